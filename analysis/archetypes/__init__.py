@@ -1,0 +1,1 @@
+"""Member archetypes: a validated book in, frozen results out."""

@@ -1,0 +1,52 @@
+"""Names that come from profiles."""
+
+import numpy as np
+
+from analysis.archetypes.model import COST, MONTHS
+from analysis.errors import StudyError
+from schemas.settings import fold
+
+
+def name_groups(z: np.ndarray, means: np.ndarray, book_cost: float, features: list[str]) -> list[str]:
+    """Groups come in order of rising cost. `z` are their centres and `means` their plain averages."""
+    k, names = len(z), {}
+    if z[0].max() < 0.1 and means[0, COST] < 0.5 * book_cost:
+        names[0] = "Healthy"
+    if z[-1, :COST].max() >= 1 and means[-1, COST] >= 2 * book_cost and means[-1, MONTHS] >= 6:
+        names[k - 1] = "Heavy-Use"
+    steady = [g for g in range(k) if g not in names and means[g, MONTHS] >= 8 and z[g, MONTHS] > 0.2 and z[g, :COST].max() < 1.5]
+    if steady:
+        names[max(steady, key=lambda g: means[g, MONTHS] - 2 * z[g, :COST].max())] = "Chronic-Maintenance"
+    for group in range(k):
+        if group not in names:
+            names[group] = next(n for n in _descriptions(z[group], features) if n not in names.values())
+    return [names[group] for group in range(k)]
+
+
+def _descriptions(z: np.ndarray, features: list[str]) -> list[str]:
+    """From the shortest to the most specific."""
+    order = np.argsort(-z[:COST], kind="stable")
+    top, bottom = (features[at][:24] for at in order[[0, -1]])
+    if z[order[0]] >= 0.5:
+        options = [f"High {top}"]
+        if len(order) > 1 and z[order[1]] >= 0.3:
+            options.append(f"High {top} and {features[order[1]][:24]}")
+    else:
+        options = ["Light Use" if z[MONTHS] < -0.25 else "Moderate Use"]
+    if z[order[-1]] <= -0.3:
+        options.append(f"{options[0]}, Low {bottom}")
+    ranks = [f"{options[0]}, {'Higher ' if n == 1 else f'Tier {n + 1} '}Cost" for n in range(1, 21)]
+    return options + ranks
+
+
+def apply_overrides(names: list[str], overrides: dict[str, str]) -> list[str]:
+    wanted = {fold(ours): theirs for ours, theirs in overrides.items()}
+    if unknown := [ours for ours in overrides if fold(ours) not in map(fold, names)]:
+        raise StudyError(
+            f"study.yml, archetypes.names: no archetype is called {' or '.join(unknown)}. "
+            f"This data gives: {'; '.join(names)}."
+        )
+    renamed = [wanted.get(fold(name), name) for name in names]
+    if len(set(map(fold, renamed))) < len(renamed):
+        raise StudyError("study.yml, archetypes.names: two archetypes would share a name.")
+    return renamed

@@ -1,0 +1,107 @@
+"""Are the groups real? Stability under resampling, and a comparison with a book that has no groups."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from scipy.spatial.distance import cdist
+
+from analysis.archetypes.clustering import crosstab, sample_rows, search
+from analysis.archetypes.model import COST, log_standardised, profiles
+from analysis.parallel import fit_each
+
+SAMPLE = 8000
+RESAMPLES = 40
+STABLE = 0.75
+NULL_BOOKS = 12
+# Real groups must be this much tighter than none. On a large book any gap at all is significant.
+TIGHT_ENOUGH = 0.96
+_MAX_PRICED = 400
+
+
+def stability(points: np.ndarray, labels: np.ndarray, k: int, seed: int) -> np.ndarray:
+    """Each group's mean Jaccard overlap with its best match, over clusterings of bootstrap resamples."""
+
+    def overlap(run: int) -> np.ndarray:
+        drawn = np.random.default_rng([seed, run]).integers(0, len(points), min(len(points), SAMPLE))
+        distinct, first = np.unique(drawn, return_index=True)
+        table = crosstab(labels[distinct], search(points[drawn], k, run, starts=3).labels[first], (k, k))
+        union = table.sum(axis=1)[:, None] + table.sum(axis=0) - table
+        return np.asarray((table / np.maximum(union, 1)).max(axis=1))
+
+    return np.asarray(np.mean(fit_each(overlap, range(RESAMPLES)), axis=0))
+
+
+def _correlation(counts: np.ndarray) -> np.ndarray:
+    scaled = log_standardised(counts)
+    return np.asarray(scaled.T @ scaled / len(scaled))
+
+
+def _count_sampler(counts: np.ndarray, seed: int) -> Callable[[int, np.random.Generator], np.ndarray]:
+    """Negative binomial counts with the book's means, variances and correlations: one smooth population."""
+    thresholds = []
+    for column in counts.T:
+        mean = max(column.mean(), 1e-9)
+        size = mean**2 / max(column.var() - mean, mean * 1e-6)
+        support = np.arange(min(3 * column.max() + 20, 100_000))
+        thresholds.append(special.ndtri(stats.nbinom.cdf(support, size, size / (size + mean))))
+
+    def draw(latent: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
+        values, vectors = np.linalg.eigh(latent)
+        root = (vectors * np.sqrt(np.maximum(values, 1e-6))) @ vectors.T
+        normal = random.standard_normal((size, len(latent))) @ (root / np.linalg.norm(root, axis=0))
+        return np.column_stack([np.searchsorted(cuts, z) for cuts, z in zip(thresholds, normal.T)])
+
+    # Rounding to counts weakens a correlation, so the latent one is raised until the counts match.
+    target = _correlation(counts)
+    latent = target.copy()
+    for _ in range(5):
+        latent = np.clip(latent + target - _correlation(draw(latent, 20_000, np.random.default_rng(seed))), -0.99, 0.99)
+        np.fill_diagonal(latent, 1)
+    return lambda size, random: draw(latent, size, random)
+
+
+def _null_profiles(counts: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Cost and active months follow from the counts, as they do in a real book."""
+    cost = np.zeros(len(counts))
+    for column, pool in zip(counts.T, prices):
+        priced = np.minimum(column, _MAX_PRICED)
+        member = np.repeat(np.arange(len(counts)), priced)
+        cost += np.bincount(member, random.choice(pool, len(member)), len(counts)) * column / np.maximum(priced, 1)
+    months = (random.multinomial(counts.sum(axis=1), month_shares) > 0).sum(axis=1)
+    return profiles(counts.T, cost, months)
+
+
+def against_no_groups(
+    table: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, k: int, seed: int
+) -> dict[str, float | bool]:
+    """The book's inertia over that of simulated books with the same shape and no groups."""
+    table = table[sample_rows(len(table), SAMPLE, seed)]
+    draw = _count_sampler(table[:, :COST], seed)
+
+    def unexplained(book: np.ndarray) -> float:
+        points = log_standardised(book)
+        return search(points, k, seed, starts=4).inertia / max(float((points**2).sum()), 1e-9)
+
+    def null_book(run: int) -> float:
+        random = np.random.default_rng([seed, run])
+        return unexplained(_null_profiles(draw(len(table), random), prices, month_shares, random))
+
+    nulls = np.maximum(fit_each(null_book, range(NULL_BOOKS if len(table) > 2000 else 3 * NULL_BOOKS)), 1e-9)
+    ratio, noise = unexplained(table) / nulls.mean(), nulls.std(ddof=1) / nulls.mean()
+    needed = min(TIGHT_ENOUGH, 1 - 2.5 * noise)
+    return {"structure_found": bool(ratio < needed), "inertia_ratio": float(ratio), "ratio_needed": float(needed)}
+
+
+def distance_contrast(points: np.ndarray, seed: int) -> pd.DataFrame:
+    """How much farther the farthest of 500 points is than the nearest: here, and for random points."""
+    random = np.random.default_rng(seed)
+    distinct = np.unique(points[sample_rows(len(points), 2000, seed)], axis=0)
+    clouds = {("book", points.shape[1]): random.permutation(distinct)[:500]}
+    clouds |= {("random", n): random.random((500, n)) for n in sorted({2, points.shape[1], 100})}
+    rows = []
+    for (kind, features), cloud in clouds.items():
+        distances = np.sort(cdist(cloud[:100], cloud), axis=1)
+        rows.append((kind, features, float(np.median(distances[:, -1] / distances[:, 1] - 1))))
+    return pd.DataFrame(rows, columns=["points", "features", "contrast"])

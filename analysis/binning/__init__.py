@@ -1,0 +1,1 @@
+"""Cluster binning: validated spells in, frozen results out."""

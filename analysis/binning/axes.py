@@ -1,0 +1,74 @@
+"""Each factor's experience in narrow cells, split into policies that search and policies that confirm."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from analysis.binning.grid import Counts, Cuts, tabulate
+from analysis.binning.scan import Fit, Profile, scan
+from analysis.binning.spells import TOLERANCE, Spells
+
+SEARCH, CONFIRM = 0, 1
+
+
+@dataclass(frozen=True)
+class Axis:
+    factor: str
+    # Cell boundaries, the outer two being the limits of the bulk of the data.
+    edges: np.ndarray
+    claims: np.ndarray
+    # Weighted by the other factors' effects, so that their features do not echo along this one.
+    exposure: np.ndarray
+
+    def profile(self, half: int | None = None) -> Profile:
+        claims, exposure = (v.sum(axis=0) if half is None else v[half] for v in (self.claims, self.exposure))
+        return Profile((self.edges[1:] + self.edges[:-1]) / 2, claims, exposure, self.claims[SEARCH] + 1e-9)
+
+    @property
+    def cuts(self) -> np.ndarray:
+        return self.edges[1:-1]
+
+
+def _edges(claims: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Cells end at claims. Durations kept in whole months then give whole-month cells, not false spikes."""
+    places = np.sort(claims[(claims > low + TOLERANCE) & (claims < high - TOLERANCE)]).round(9)
+    if not len(places):
+        return np.array([low, high])
+    even_claims = np.linspace(0, len(places) - 1, min(len(places) // 3, 180) + 2).astype(int)
+    even_width = np.searchsorted(places, np.linspace(low, high, min(len(places) // 3, 70))).clip(0, len(places) - 1)
+    return np.concatenate([[low], np.unique(places[np.append(even_claims, even_width)]), [high]])
+
+
+def _steps(axis: Axis, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """A fitted effect as few steps, each within 2% of it."""
+    level = np.round(np.log(np.maximum(fit.rate / fit.rate.max(), 1e-4)) / 0.04)
+    changes = np.flatnonzero(np.diff(level))
+    return axis.cuts[changes], np.exp(0.04 * level[np.append(changes, -1)])
+
+
+def fit_axes(spells: Spells, half: np.ndarray, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[Axis, Fit]]:
+    searching = spells.claims.take(np.flatnonzero(half[spells.claim] == SEARCH))
+    fitted: dict[str, tuple[Axis, Fit]] = {}
+
+    def count(cuts: Cuts) -> Counts:
+        return tabulate(spells, cuts, half, 2)
+
+    for factor, limits in ranges.items():
+        edges = _edges(searching.ends([factor])[:, 0], *limits)
+        counts = count({factor: edges[1:-1]})
+        axis = Axis(factor, edges, counts.claims, counts.exposure)
+        fitted[factor] = axis, scan(axis.profile(SEARCH))
+
+    # The strongest factor explains what it can first. It is refitted last, given the others.
+    order = sorted(fitted, key=lambda name: fitted[name][1].cost - fitted[name][1].profile.fit(0, []).cost)
+    for turn, factor in enumerate([*order[1:], order[0]], 1):
+        effects = {name: _steps(*fitted[name]) for name in order[:turn] if name != factor}
+        effects = {name: steps for name, steps in effects.items() if len(steps[0])}
+        if effects:
+            axis = fitted[factor][0]
+            exposure = count({factor: axis.cuts} | {name: cuts for name, (cuts, _) in effects.items()}).exposure
+            for _, levels in reversed(effects.values()):
+                exposure = exposure @ levels
+            axis = replace(axis, exposure=exposure * axis.exposure.sum() / exposure.sum())
+            fitted[factor] = axis, scan(axis.profile(SEARCH))
+    return fitted

@@ -1,0 +1,120 @@
+"""Top-down bins: exact claims and exposure on any grid of break points. Bands are (a, b]."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.binning.kernels import cross_grid
+from analysis.binning.spells import TOLERANCE, Spells
+from analysis.errors import StudyError
+from analysis.parallel import ordered_map
+
+# Each factor's inner break points. The first and last bands are open.
+Cuts = dict[str, np.ndarray]
+MAX_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Arrays with an axis for the group, then one a factor."""
+
+    claims: np.ndarray
+    exposure: np.ndarray
+    spells: np.ndarray
+
+
+def shape_of(cuts: Cuts) -> tuple[int, ...]:
+    return tuple(len(edges) + 1 for edges in cuts.values())
+
+
+def cell_of(places: np.ndarray, cuts: Cuts) -> np.ndarray:
+    bands = [np.searchsorted(edges, values - TOLERANCE) for edges, values in zip(cuts.values(), places.T)]
+    return np.asarray(np.ravel_multi_index(bands, shape_of(cuts)))
+
+
+def tabulate(spells: Spells, cuts: Cuts, group: np.ndarray | None = None, groups: int = 1, weight: np.ndarray | None = None) -> Counts:
+    group = np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64)
+    weight = np.array(spells.weight if weight is None else weight, float)
+    shape, spare = (groups, *shape_of(cuts)), 3 - len(cuts)
+    size = int(np.prod(shape))
+    if size > MAX_CELLS:
+        raise StudyError(f"The factors span {size:,} cells; the limit is {MAX_CELLS:,}. Look for impossible dates or ages.")
+    edges = np.full((3, max(shape[1:]) + 1), np.inf)
+    edges[:, 0] = -np.inf
+    for row, values in zip(edges, cuts.values()):
+        row[1 : len(values) + 1] = values
+
+    def cross(rows: slice) -> np.ndarray:
+        start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
+        origin = np.column_stack([spells.origin[factor][rows] for factor in cuts] + [np.zeros(len(start))] * spare)
+        table = np.zeros((*shape, *[1] * spare, 2))
+        cross_grid(origin, start, stop, weight[rows], group[rows], edges, TOLERANCE, table)
+        return table.reshape(*shape, 2)
+
+    chunks = [slice(at, at + 125_000) for at in range(0, len(spells), 125_000)]
+    table = np.asarray(sum((ordered_map if len(chunks) > 1 else map)(cross, chunks)))
+    cell = group[spells.claim] * (size // groups) + cell_of(spells.claims.ends(list(cuts)), cuts)
+    return Counts(np.bincount(cell, weight[spells.claim], size).reshape(shape), table[..., 0], table[..., 1])
+
+
+def unit_edges(spells: Spells, factor: str) -> np.ndarray:
+    """The lower edge of each whole year that the spells touch."""
+    low, high = spells.extent(factor)
+    first = np.floor(low + TOLERANCE)
+    return np.arange(first, max(np.ceil(high - TOLERANCE), first + 1))
+
+
+def expert_edges(spells: Spells, factor: str, breaks: list[float]) -> np.ndarray:
+    """Experience beyond the expert's break points gets a band of its own, so none is lost."""
+    low, high = spells.extent(factor)
+    below = [edge for edge in breaks if edge <= low + TOLERANCE]
+    inner = [edge for edge in breaks if low + TOLERANCE < edge < high - TOLERANCE]
+    return np.array([below[-1] if below else np.floor(low + TOLERANCE), *inner])
+
+
+def inner(edges: Cuts) -> Cuts:
+    return {factor: lower[1:] for factor, lower in edges.items()}
+
+
+def rate_year(factors: list[str]) -> str:
+    """The year over which an annual probability runs."""
+    return next(factor for factor in ("duration", "age", "calendar") if factor in factors)
+
+
+def rest_of_year(spells: Spells, factor: str) -> np.ndarray:
+    """For each claim, the time left in its rate year. Initial exposure is central exposure plus this."""
+    at = spells.claims.ends([factor])[:, 0]
+    return np.asarray(np.maximum(np.ceil(at - TOLERANCE), unit_edges(spells, factor)[0] + 1) - at).clip(0)
+
+
+def divide(top: np.ndarray | pd.Series, bottom: np.ndarray | pd.Series) -> np.ndarray:
+    """A claim with no exposure has no rate, never an infinite one."""
+    top, bottom = np.asarray(top, float), np.asarray(bottom, float)
+    return np.asarray(np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > TOLERANCE))
+
+
+def grid_table(
+    spells: Spells, edges: Cuts, year: str, amount: np.ndarray | None = None, group: pd.Categorical | None = None
+) -> pd.DataFrame:
+    """A row for each cell that has experience. `edges` are lower edges."""
+    cuts = inner(edges)
+    codes, levels = (np.zeros(len(spells), int), [""]) if group is None else (group.codes.astype(int), group.categories)
+    counts = tabulate(spells, cuts, codes, len(levels))
+    filled = np.flatnonzero((counts.claims > 0) | (counts.exposure > 0))
+    level, *bands = np.unravel_index(filled, counts.claims.shape)
+    table = pd.DataFrame({factor: lower[band] for (factor, lower), band in zip(edges.items(), bands)})
+    table = table.astype({factor: int for factor, lower in edges.items() if (lower % 1 == 0).all()})
+    cell = codes[spells.claim] * counts.claims[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
+    table["claims"], table["exposure"] = counts.claims.ravel()[filled].astype(int), counts.exposure.ravel()[filled]
+    table["rate"] = divide(table["claims"], table["exposure"])
+    table["initial_exposure"] = table["exposure"] + np.bincount(cell, rest_of_year(spells, year), counts.claims.size)[filled]
+    table["q"] = divide(table["claims"], table["initial_exposure"])
+    table["spells"] = counts.spells.ravel()[filled].astype(int)
+    if amount is not None:
+        money = tabulate(spells, cuts, codes, len(levels), amount)
+        table["claim_amount"], table["amount_exposure"] = money.claims.ravel()[filled], money.exposure.ravel()[filled]
+        table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
+    if group is not None:
+        table.insert(0, "level", np.array(levels)[level])
+    return table

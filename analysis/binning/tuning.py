@@ -1,0 +1,139 @@
+"""Chooses factor weights and the bin count by held-out deviance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from analysis.binning.clusters import ClaimClusterer
+from analysis.binning.grid import Cuts, tabulate
+from analysis.binning.nearest import find_sites
+from analysis.binning.poisson import deviance_saved
+from analysis.binning.spells import Spells
+from analysis.parallel import fit_each
+from analysis.progress import advance
+
+FOLDS = 5
+SAMPLED_CLAIMS, SAMPLED_OTHERS = 15_000, 25_000
+MOST_BINS, FEWEST_CLAIMS_A_BIN = 512, 12
+# A second factor is tried at these weights, with both measured in standard deviations.
+_STRENGTHS = (1 / 16, 1 / 4, 1)
+Weights = dict[str, float]
+
+
+def sample(spells: Spells, seed: int) -> Spells:
+    """Claims and other spells are sampled apart, and weighted back, so that rare claims are all kept."""
+    random = np.random.default_rng(seed)
+    claims = int(spells.claim.sum())
+    chance = np.where(spells.claim, min(SAMPLED_CLAIMS / claims, 1), min(SAMPLED_OTHERS / max(len(spells) - claims, 1), 1))
+    rows = np.flatnonzero(random.random(len(spells)) < chance)
+    return replace(spells.take(rows), weight=chance[spells.claim][0] / chance[rows])
+
+
+class Fold:
+    """Nearest-claim cells built from the training policies, with both sets' experience in them."""
+
+    def __init__(self, spells: Spells, held: np.ndarray, weights: Weights) -> None:
+        training, testing = (spells.take(np.flatnonzero(spells.claim & side)) for side in (~held, held))
+        self.sites, site = find_sites(training, weights)
+        self.clusterer = ClaimClusterer(self.sites.scaled, np.bincount(site))
+        found = self.sites.nearest(testing.ends(self.sites.factors).round(9))
+        self.claims = np.array([np.bincount(at, minlength=len(self.sites.places)) for at in (site, found)])
+        self.exposure = self.sites.exposure(spells, spells.weight[:, None] * np.column_stack([~held, held])).T
+
+    def merged(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bins = self.clusterer.bins(count)
+        claims, exposure = (np.array([np.bincount(bins, side) for side in both]) for both in (self.claims, self.exposure))
+        return bins, claims, exposure
+
+    def score(self, count: int) -> float:
+        return deviance_saved(*self.merged(count)[1:])
+
+
+class Judge:
+    """Scores binnings on one split of the policies into folds. A score is the deviance saved in each fold."""
+
+    def __init__(self, spells: Spells, seed: int) -> None:
+        self.spells, self.fold = spells, spells.folds(FOLDS, seed)
+        # With very few claims, a fold can leave none to train on.
+        self.usable = [n for n in range(FOLDS) if (self.fold[spells.claim] != n).any()]
+
+    def clusters(self, candidates: list[Weights], counts: list[int]) -> np.ndarray:
+        """Scores by candidate, count and fold."""
+
+        def run(job: tuple[Weights, int]) -> list[float]:
+            if job[1] not in self.usable:
+                return [0.0] * len(counts)
+            fold = Fold(self.spells, self.fold == job[1], job[0])
+            return [fold.score(count) for count in counts]
+
+        scores = fit_each(run, [(weights, n) for weights in candidates for n in range(FOLDS)])
+        return np.reshape(scores, (len(candidates), FOLDS, len(counts))).transpose(0, 2, 1)
+
+    def grid(self, cuts: Cuts) -> np.ndarray:
+        counts = tabulate(self.spells, cuts, self.fold, FOLDS)
+        both = [values.reshape(FOLDS, -1) for values in (counts.claims, counts.exposure)]
+        scores = np.zeros(FOLDS)
+        for n in self.usable:
+            scores[n] = deviance_saved(*(np.array([values.sum(axis=0) - values[n], values[n]]) for values in both))
+        return scores
+
+
+def standard_error(fold_scores: np.ndarray) -> float:
+    return float(fold_scores.std(ddof=1) * np.sqrt(FOLDS))
+
+
+def _about_as_good(score: np.ndarray, best: np.ndarray, errors: float) -> bool:
+    return bool((best - score).sum() <= max(errors * standard_error(best - score), 4))
+
+
+def count_ladder(spells: Spells, step: float) -> list[int]:
+    most = int(np.clip(spells.claim.sum() // FEWEST_CLAIMS_A_BIN, 1, MOST_BINS))
+    return sorted({round(step**power) for power in range(40) if round(step**power) <= most})
+
+
+@dataclass(frozen=True)
+class Choice:
+    weights: Weights
+    count: int
+    # Every binning tried: a weight a factor, `bins` and `deviance_saved`.
+    trials: pd.DataFrame
+
+
+def choose(spells: Spells, factors: list[str], weights: Weights | None, count: int | None, seed: int) -> Choice:
+    """Starts from the best single factor, and adds another only where it clearly helps."""
+    judge, trials = Judge(spells, seed), []
+    coarse = [count] if count else count_ladder(spells, 2)
+    spread = dict(zip(factors, np.maximum(spells.claims.ends(factors).std(axis=0), 1e-3)))
+
+    def attempt(candidates: list[Weights], counts: list[int]) -> np.ndarray:
+        scores = judge.clusters(candidates, counts)
+        for tried, by_count in zip(candidates, scores):
+            trials.extend(tried | {"bins": n, "deviance_saved": score.sum()} for n, score in zip(counts, by_count))
+        advance(f"{len(trials)} tried")
+        return scores
+
+    def ranked(candidates: list[Weights]) -> list[tuple[Weights, np.ndarray]]:
+        best = [scores[scores.sum(axis=1).argmax()] for scores in attempt(candidates, coarse)]
+        return sorted(zip(candidates, best), key=lambda pair: -pair[1].sum().round(6))
+
+    if weights is None and len(factors) > 1:
+        singles = ranked([{name: float(name == factor) for name in factors} for factor in factors])
+        (weights, score), *others = singles
+        lead = max(factors, key=weights.__getitem__)
+        for single, _ in others:
+            extra = max(factors, key=single.__getitem__)
+            options = [weights | {extra: float(f"{s * spread[lead] / spread[extra]:.2g}")} for s in _STRENGTHS]
+            rival, rival_score = ranked(options)[0]
+            if not _about_as_good(score, rival_score, errors=1.5):
+                weights, score = rival, rival_score
+    weights = weights or {factors[0]: 1.0}
+    counts = sorted({*count_ladder(spells, 2 ** (1 / 3)), count or 1})
+    (scores,) = attempt([weights], counts)
+    if count is None:
+        # Neighbouring counts are averaged, so that one lucky placing of the edges does not decide.
+        smooth = (np.vstack([scores[:1], scores[:-1]]) + 2 * scores + np.vstack([scores[1:], scores[-1:]])) / 4
+        smooth[0] = 0
+        best = smooth[smooth.sum(axis=1).argmax()]
+        count = 1 if _about_as_good(smooth[0], best, errors=1) else next(n for n, score in zip(counts, smooth) if _about_as_good(score, best, errors=0))
+    return Choice(weights, count, pd.DataFrame(trials).drop_duplicates([*factors, "bins"], ignore_index=True))

@@ -1,0 +1,88 @@
+"""Everything that the archetype study reads, validated together."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import Problems, StudyError
+from analysis.inputs.ledger import READ, UNITS, USED, Ledger
+from analysis.inputs.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS
+from analysis.inputs.local import tally_locally
+from analysis.inputs.members import Members, read_members, read_truth
+from analysis.inputs.reader import Rows, open_parts
+from analysis.inputs.spark import open_spark_parts, tally_on_spark
+from analysis.inputs.tally import Placer, Tally
+from schemas.settings import ArchetypeSettings
+from schemas.tables import ENCOUNTERS
+
+
+@dataclass(frozen=True)
+class Book:
+    """Members, and their encounters added up. The last axis of an array is the profile year, then the next."""
+
+    members: Members
+    categories: list[str]
+    counts: np.ndarray
+    cost: np.ndarray
+    uncovered_cost: np.ndarray
+    active_months: np.ndarray
+    amount_bands: np.ndarray
+    daily: pd.Series
+    truth: pd.Categorical | None
+    ledgers: dict[str, Ledger]
+    summed_repeats: float
+
+
+def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
+    problems, ledgers = Problems(), {}
+    members = truth = None
+    with problems:
+        members = read_members(folder, settings.members, settings.year)
+        ledgers["members"] = members.ledger
+    with problems:
+        on_spark = settings.engine == "spark"
+        sources = settings.encounters
+        parts = open_spark_parts(folder, sources) if on_spark else open_parts(folder, sources, ENCOUNTERS)
+        if members:
+            plans = [part.plan for part in parts]
+            placer = Placer(members.table["member_id"], settings.year, plans, settings.categories)
+            new_tally = partial(Tally, members.covered, settings.year)
+            tally = (tally_on_spark if on_spark else tally_locally)(parts, placer, new_tally)
+            ledgers["encounters"] = tally.ledger
+        elif not on_spark:
+            ledgers["encounters"] = Rows(parts, keep=False).ledger
+    with problems:
+        if settings.truth:
+            ids = members.table["member_id"] if members else None
+            truth, ledgers["truth"] = read_truth(folder, settings.truth, ids)
+    problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
+    assert members
+    _check_enough_is_left(tally.ledger, settings.year)
+    slots = tally.categories()
+    return Book(
+        members=members,
+        categories=list(slots),
+        counts=tally.counts[list(slots.values())],
+        cost=tally.units / UNITS,
+        uncovered_cost=tally.uncovered_units / UNITS,
+        active_months=tally.active.reshape(-1, 2, 12).sum(axis=2, dtype=np.int8),
+        amount_bands=tally.amount_bands[list(slots.values())],
+        daily=pd.Series(tally.daily, pd.date_range(f"{settings.year}-01-01", periods=len(tally.daily))),
+        truth=truth,
+        ledgers=ledgers,
+        summed_repeats=tally.ledger.flags[SUMMED_REPEATS] / UNITS,
+    )
+
+
+def _check_enough_is_left(ledger: Ledger, year: int) -> None:
+    lines = sum(int((rows["reason"] == LOOKS_LIKE_LINES).sum()) for rows in ledger.excluded)
+    if lines > max(10, ledger.rows[READ] / 100):
+        raise StudyError(
+            f"encounters: {lines:,} rows are too many to exclude as duplicates. The encounter_id {LOOKS_LIKE_LINES}"
+        )
+    if not ledger.rows[USED]:
+        fates = "; ".join(f"{line.lower()}: {count:,}" for line, count in ledger.rows.items() if count)
+        raise StudyError(f"encounters: no valid row is dated in {year} ({fates}). Check year and date_format.")

@@ -1,0 +1,108 @@
+"""What became of every row: the problems found, the rows excluded and the reconciliation."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+
+# Money is summed in whole millionths, so that no total depends on row order or threads.
+UNITS = 1_000_000
+READ, USED, OUTSIDE = "Read", "Used", "Outside the period"
+INVALID_COLUMNS = ["file", "row", "column", "reason", "value"]
+_SHOWN = 3
+
+
+def to_units(amounts: pd.Series) -> np.ndarray:
+    values = amounts.to_numpy(float)
+    return np.rint(np.where(np.abs(values) < 1e12, values, 0) * UNITS).astype(np.int64)
+
+
+def exact_sum(units: np.ndarray) -> int:
+    """In two halves, since a large book's total can pass 64 bits."""
+    return (int((units >> 32).sum()) << 32) + int((units & 0xFFFFFFFF).sum())
+
+
+@dataclass
+class Ledger:
+    """Counts rows, and one quantity such as money or claims, by what became of them."""
+
+    rows: Counter[str] = field(default_factory=Counter)
+    quantity: Counter[str] = field(default_factory=Counter)
+    # Rows seen and rows selected, by file and by the source entry that read it.
+    seen: Counter[tuple[str, int]] = field(default_factory=Counter)
+    selected: Counter[tuple[str, int]] = field(default_factory=Counter)
+    problems: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    examples: dict[tuple[str, str, str], list[tuple[int, str]]] = field(default_factory=dict)
+    flags: Counter[str] = field(default_factory=Counter)
+    excluded: list[pd.DataFrame] = field(default_factory=list)
+
+    def count(self, line: str, units: np.ndarray) -> None:
+        self.rows[line] += len(units)
+        self.quantity[line] += exact_sum(units)
+
+    def reject(self, invalid: pd.DataFrame) -> None:
+        """Records invalid rows: INVALID_COLUMNS, plus `exclude` and `units`. The index tells rows apart."""
+        for key, group in invalid[~invalid["exclude"]].groupby(["file", "column", "reason"], sort=False):
+            self.problems[key] += len(group)
+            self._add_examples(key, list(zip(group["row"][:_SHOWN], group["value"][:_SHOWN])))
+        left_out = invalid[invalid["exclude"]]
+        if len(left_out):
+            self.excluded.append(left_out[INVALID_COLUMNS])
+            once = left_out[~left_out.index.duplicated()]
+            for (column, reason), group in once.groupby(["column", "reason"]):
+                subject = column.replace("_", " ") or "row"
+                self.count(f"Excluded: {subject} {reason.split('. ')[0]}", group["units"].to_numpy())
+
+    def _add_examples(self, key: tuple[str, str, str], more: list[tuple[int, str]]) -> None:
+        self.examples[key] = sorted(self.examples.get(key, []) + more)[:_SHOWN]
+
+    def merge(self, other: "Ledger") -> None:
+        for name in ("rows", "quantity", "seen", "selected", "problems", "flags"):
+            getattr(self, name).update(getattr(other, name))
+        for key, more in other.examples.items():
+            self._add_examples(key, more)
+        self.excluded += other.excluded
+
+    def messages(self) -> list[str]:
+        lines = []
+        for key in sorted(self.problems):
+            (file, column, reason), count = key, self.problems[key]
+            reason, _, remedy = reason.partition(". ")
+            examples = ", ".join(
+                " ".join([f"row {row}"] * bool(row) + [f"({value!r:.60})"] * bool(value))
+                for row, value in self.examples[key]
+            )
+            what = f"column {column}: the value {reason} in" if column else f"the row {reason}, in"
+            rows = "1 row" if count == 1 else f"{count:,} rows"
+            lines.append(f"{file}, {what} {rows}{': ' if examples else ''}{examples}. {remedy}".strip())
+        return lines
+
+    def stop_on_problems(self) -> None:
+        if self.problems:
+            raise StudyError(*self.messages())
+
+    def file_rows(self) -> dict[str, int]:
+        return {file: count for (file, _), count in sorted(self.seen.items())}
+
+    def excluded_rows(self) -> pd.DataFrame:
+        frames = self.excluded or [pd.DataFrame(columns=INVALID_COLUMNS)]
+        return pd.concat(frames).sort_values(INVALID_COLUMNS, ignore_index=True)
+
+    def reconciliation(self, per_unit: int) -> pd.DataFrame:
+        """Read first, used last, and the run stops unless the lines between account for the difference."""
+        unselected = max(sum(self.file_rows().values()) - self.selected.total(), 0)
+        rows = self.rows + Counter({READ: unselected, "Not selected by the study, and not valued": unselected})
+        lines = [READ, *sorted(set(rows) - {READ, USED, OUTSIDE}), OUTSIDE, USED]
+        for counter in (rows, self.quantity):
+            if counter[READ] != sum(counter[line] for line in lines[1:]):
+                raise RuntimeError(f"the reconciliation does not balance: {dict(counter)}")
+        return pd.DataFrame(
+            {
+                "line": lines,
+                "rows": [rows[line] for line in lines],
+                "quantity": [self.quantity[line] / per_unit for line in lines],
+            }
+        )

@@ -1,0 +1,213 @@
+"""Policies as spells: the stretch of duration over which each row is observed."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pandera.pandas import DataFrameSchema
+
+from analysis.errors import Problems, StudyError
+from analysis.inputs.basis import read_basis
+from analysis.inputs.ledger import OUTSIDE, USED, Ledger
+from analysis.inputs.policy_years import LAST_DAY, calendar_time, years_between
+from analysis.inputs.reader import Rows, open_parts
+from schemas.settings import BinningSettings, fold
+from schemas.tables import POLICIES, column
+
+MAX_LEVELS = 200
+_PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
+AFTER_END = "Claims after the study ends; exposure used"
+
+
+@dataclass(frozen=True)
+class Experience:
+    """`spells` has start, stop, claim and policy; age, calendar (both at issue) and amount where known.
+
+    Its order depends on the values alone, never on the order of the file.
+    """
+
+    spells: pd.DataFrame
+    groups: pd.DataFrame
+    basis: pd.DataFrame | None
+    ledgers: dict[str, Ledger]
+    statuses: list[str]
+
+
+def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> tuple[set[str], set[str]]:
+    by_durations = "exit_duration" in present and not {"exit_date", "issue_date"} <= present
+    required = {"exit_duration"} if by_durations else {"issue_date", "exit_date"}
+    unused = {"entry_date", "exit_date"} if by_durations else {"entry_duration", "exit_duration"}
+    # An entry given the other way must not be passed over: it would add exposure that was never seen.
+    entry = {"entry_date", "entry_duration"}
+    unused -= entry if len(entry & present) == 1 else set()
+    if "age" in factors:
+        exact = "birth_date" in present and ("issue_date" in present or "issue_age" not in present)
+        required |= {"birth_date", "issue_date"} if exact else {"issue_age"}
+    if "calendar" in factors or settings.start or settings.end or "entry_date" in present - unused:
+        required.add("issue_date")
+    return required, (present - unused - {"birth_date", "issue_age"}) | required
+
+
+def _schema(settings: BinningSettings) -> DataFrameSchema:
+    if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | {"row", "units", "part"}):
+        raise StudyError(f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. Map it to another name under columns.")
+    extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
+    extra.pop("amount", None)
+    schema = POLICIES.add_columns(extra)
+    return schema.update_column("amount", required=True) if "amount" in settings.by else schema
+
+
+def read_experience(folder: Path, settings: BinningSettings) -> Experience:
+    problems, ledgers, basis = Problems(), {}, None
+    claims = {fold(status) for status in settings.claim}
+
+    def is_claim(frame: pd.DataFrame) -> np.ndarray:
+        status = frame["status"].array
+        return np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[status.codes]
+
+    with problems:
+        if settings.basis:
+            basis, ledgers["basis"] = read_basis(folder, settings.basis, list(settings.by))
+    with problems:
+        factors = {*settings.factors, *([] if basis is None else basis.columns)}
+        rows = Rows(open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, factors)), is_claim)
+        ledgers["policies"] = rows.ledger
+        statuses = list(rows.frame["status"].cat.categories)
+        with problems:
+            _check_statuses(settings.claim, rows.frame["status"])
+        _add_durations(rows, settings)
+        _check_policy_ids(rows)
+    problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
+    frame = _within_study(rows)
+    spells = frame[[name for name in ("age", "calendar", "start", "stop", "claim", "amount") if name in frame]]
+    groups = pd.DataFrame({name: _levels(name, frame[name], edges) for name, edges in settings.by.items()}, frame.index)
+    if "policy" in frame:
+        order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
+    else:
+        content = pd.util.hash_pandas_object(pd.concat([spells, groups], axis=1), index=False)
+        order, policy = np.argsort(content.to_numpy()), np.arange(len(frame))
+    spells, groups = (table.iloc[order].reset_index(drop=True) for table in (spells, groups))
+    return Experience(spells.assign(policy=policy), groups, basis, ledgers, statuses)
+
+
+def _check_statuses(wanted: list[str], status: pd.Series) -> None:
+    found = status.value_counts()
+    unmatched = [name for name in wanted if fold(name) not in {fold(seen) for seen in found.index}]
+    if unmatched and len(status):
+        listed = ", ".join(f"{name} ({count:,})" for name, count in found[:30].items())
+        raise StudyError(f"study.yml, binning.claim: no policy has the status {' or '.join(unmatched)}. The statuses found are: {listed}.")
+
+
+def _days(dates: pd.Series) -> np.ndarray:
+    """Days since 1970. Blanks, and stand-ins such as 9999-12-31, become LAST_DAY."""
+    seconds = dates.to_numpy("datetime64[s]").view(np.int64)
+    return np.where(dates.isna(), LAST_DAY, np.minimum(seconds // 86_400, LAST_DAY))
+
+
+def _add_durations(rows: Rows, settings: BinningSettings) -> None:
+    """Adds `start` and `stop` as the file has them, and `opens` and `closes` for the study window."""
+    if "exit_date" in rows.frame:
+        in_force = _days(rows.frame["exit_date"]) == LAST_DAY
+        if not settings.end and in_force.any():
+            raise StudyError(
+                f"study.yml, binning.end: this setting is needed, because {in_force.sum():,} policies have "
+                "no exit date. Give the last day that the data covers."
+            )
+        rows.drop(in_force & (rows.frame["units"] == 1), "exit_date", "is blank for a claim")
+    frame = rows.frame
+    per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
+    issue = _days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
+    frame["start"], frame["opens"], frame["closes"] = 0.0, -np.inf, np.inf
+    if "entry_duration" in frame:
+        frame["start"] = frame["entry_duration"].fillna(0) / per_year
+    if "entry_date" in frame:
+        frame["start"] = years_between(issue, _days(frame["entry_date"].fillna(frame["issue_date"])))
+    if "exit_date" in frame:
+        leaves = _days(frame["exit_date"])
+        frame["exit"] = years_between(issue, leaves + 1)
+        frame["stop"] = frame["exit"] if settings.exit_day == "exposed" else years_between(issue, leaves)
+    else:
+        frame["exit"] = frame["stop"] = frame["exit_duration"] / per_year
+    for name, day, shift in (("opens", settings.start, 0), ("closes", settings.end, 1)):
+        if day:
+            number = np.clip((day - date(1970, 1, 1)).days + shift, -135_000, LAST_DAY)
+            frame[name] = years_between(issue, np.full_like(issue, number))
+    if "birth_date" in frame:
+        frame["age"] = years_between(_days(frame["birth_date"]), issue)
+    elif "issue_age" in frame:
+        frame["age"] = frame["issue_age"]
+    if "issue_date" in frame:
+        frame["calendar"] = calendar_time(issue)
+    last = "exit_date" if "exit_date" in frame else "exit_duration"
+    rows.drop(frame["stop"] < frame["start"], last, "is before the entry")
+    too_long = np.minimum(rows.frame["stop"], rows.frame["closes"]) > 150
+    rows.drop(too_long, last, "is more than 150 years after issue. Set duration_unit if it is not in years.")
+
+
+def _check_policy_ids(rows: Rows) -> None:
+    if "policy_id" not in rows.frame:
+        return
+    rows.sort("policy_id", [name for name in ("start", "stop", "units", *rows.plans[0].positions) if name != "policy_id"])
+    frame, again = rows.frame, rows.repeats(["policy_id"])
+    frame["policy"] = np.cumsum(~again)
+    if again.any():
+        reached = frame.groupby("policy")["stop"].cummax().shift()
+        copies = rows.repeats(["policy", "start", "stop"])
+        rows.drop(
+            again & ((frame["start"] < reached - 1e-9) | copies),
+            "policy_id",
+            "is repeated for a period that overlaps. Rows of one policy must follow one another; "
+            "if one ends on the day that the next begins, set exit_day: not-exposed.",
+        )
+
+
+def _within_study(rows: Rows) -> pd.DataFrame:
+    frame, ledger = rows.frame, rows.ledger
+    inside = (frame["exit"] > frame["opens"]) & (frame["start"] < frame["closes"])
+    late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] == 1)
+    for line, chosen in ((OUTSIDE, ~inside), (AFTER_END, late), (USED, inside & ~late)):
+        ledger.count(line, frame["units"].to_numpy()[chosen])
+    frame = frame.assign(
+        claim=(frame["units"] == 1) & ~late,
+        start=np.maximum(frame["start"], frame["opens"]),
+        stop=np.minimum(frame["stop"], frame["closes"]),
+    )[inside]
+    if not (frame["stop"] > frame["start"]).any():
+        raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
+    if not frame["claim"].any():
+        raise StudyError("policies: no claim falls in the study period, so there is nothing to bin. Check claim, start and end.")
+    return frame
+
+
+def _levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series:
+    """A stationary factor as labels. Numbers are banded: at the given edges, or else in fifths."""
+    if edges is None:
+        numbers = values if name == "amount" else _as_numbers(values)
+        if numbers is not None and numbers.nunique() > 12:
+            fifths = numbers.quantile([0.2, 0.4, 0.6, 0.8])
+            values, edges = numbers, sorted({float(f"{edge:.2g}") for edge in fifths})
+    if edges is not None:
+        marks = [f"{edge:,.10g}" for edge in edges]
+        labels = [f"Under {marks[0]}", *map(" to under ".join, zip(marks, marks[1:])), f"{marks[-1]} and over"]
+        values = pd.cut(values, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
+    values = values.astype("category").cat.rename_categories(str)
+    if values.isna().any():
+        values = values.cat.set_categories([*values.cat.categories.drop("(blank)", errors="ignore"), "(blank)"]).fillna("(blank)")
+    values = values.cat.remove_unused_categories()
+    if len(values.cat.categories) > MAX_LEVELS:
+        raise StudyError(
+            f"study.yml, binning.by: {name} has {len(values.cat.categories):,} values; the limit is {MAX_LEVELS}. "
+            f"Group them, or for numbers give break points: by: {{{name}: [0, 1000, 5000]}}"
+        )
+    return values
+
+
+def _as_numbers(labels: pd.Series) -> pd.Series | None:
+    names = labels.cat.categories
+    # A leading zero marks a code, not a quantity.
+    if not len(names) or not names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all():
+        return None
+    return pd.Series(np.append(names.astype(float), np.nan)[labels.cat.codes], labels.index)

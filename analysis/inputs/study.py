@@ -1,0 +1,114 @@
+"""Reads study.yml and finds the files that it names."""
+
+import glob
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from analysis.errors import StudyError
+from analysis.inputs.encoding import decode
+from schemas.settings import ArchetypeSettings, BinningSettings, Source, Study, did_you_mean
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 200_000
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps scalars as typed: YAML would turn the status `No` into false and the code `011` into 9."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise StudyError(f"study.yml is nested more than {MAX_DEPTH} levels deep, which is the limit.")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        if isinstance(node, yaml.MappingNode):
+            keys = [key.value for key, _ in node.value]
+            if twice := [key for key, _ in node.value if keys.count(key.value) > 1]:
+                raise StudyError(
+                    f"study.yml, line {twice[-1].start_mark.line + 1}: '{twice[-1].value}' is set twice. "
+                    "Keep one."
+                )
+        # An alias counts at its full size each time, which stops a small file from expanding without end.
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value  # type: ignore[union-attr]
+        flat = [part for child in children for part in (child if isinstance(child, tuple) else [child])]
+        node.size = 1 + sum(getattr(part, "size", MAX_VALUES) for part in flat)  # type: ignore[union-attr]
+        if node.size > MAX_VALUES:  # type: ignore[union-attr]
+            raise StudyError(f"study.yml expands to more than {MAX_VALUES:,} values, which is the limit.")
+        return node
+
+
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(~|null|)$"), ["~", "n", ""])
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
+
+
+def load_study(folder: Path) -> Study:
+    path = folder / "study.yml"
+    if not path.is_file():
+        raise StudyError(f"There is no study.yml in {folder}. Start one with: riskreport init DIR")
+    if path.stat().st_size > MAX_BYTES:
+        raise StudyError(f"study.yml is larger than {MAX_BYTES:,} bytes, which is the limit.")
+    text = decode(path.read_bytes(), "study.yml").replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        given = yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise StudyError(
+            f"study.yml{f', line {mark.line + 1},' if mark else ''} is not valid YAML: "
+            f"{getattr(error, 'problem', None) or error}. "
+            "Indent with spaces, and put quotes round text that holds : # * or %."
+        ) from None
+    if not isinstance(given, dict):
+        raise StudyError("study.yml holds no settings. 'riskreport init DIR' writes a commented one.")
+    try:
+        return Study.model_validate(given)
+    except ValidationError as error:
+        raise StudyError(*dict.fromkeys(_describe(found) for found in error.errors())) from None
+
+
+def _describe(error: Any) -> str:
+    keys = [key for key in error["loc"] if isinstance(key, str) and "[" not in key]
+    place = f"study.yml, {'.'.join(keys)}" if keys else "study.yml"
+    if error["type"] == "extra_forbidden":
+        sections: dict[str, Any] = {"archetypes": ArchetypeSettings, "binning": BinningSettings}
+        model = Study if len(keys) == 1 else sections[keys[0]] if len(keys) == 2 else Source
+        return f"{place}: there is no such setting. {did_you_mean(keys[-1], model.model_fields)}"
+    if error["type"] == "missing":
+        return f"{place}: this setting is needed."
+    if error["type"] == "value_error":
+        return f"{place}: {error['ctx']['error']}."
+    words = {"k": " (or auto)", "bins": " (or auto)", "weights": " (or auto, or equal)"}
+    message = re.sub(r"dictionary( or instance of \w+)?", "set of 'name: value' settings", error["msg"])
+    return f"{place}: {message}{words.get(keys[-1], '') if keys else ''}; found {error['input']!r:.60}."
+
+
+def find_files(folder: Path, source: Source) -> list[Path]:
+    """The files of a source, in name order. A name that exists is never treated as a pattern."""
+    if source.path is None:
+        return []
+    literal = folder / Path(source.path).expanduser()
+    if literal.is_file():
+        return [literal]
+    if literal.is_dir():
+        found = list(literal.rglob("*.parquet"))
+    else:
+        names = glob.glob(str(Path(source.path).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+        found = [folder / name for name in names]
+    # Excel leaves ~$ files beside an open workbook.
+    files = sorted(path for path in found if path.is_file() and not path.name.startswith(("~$", ".")))
+    if not files:
+        raise StudyError(f"{source.path}: no such file. Paths are relative to the folder of study.yml.")
+    return files
+
+
+def display_name(folder: Path, path: Path) -> str:
+    """A file's name within the study, which never reveals where the study is kept."""
+    inside = path.is_relative_to(folder) and ".." not in path.relative_to(folder).parts
+    return path.relative_to(folder).as_posix() if inside else path.name

@@ -1,0 +1,165 @@
+"""Adds encounters up by member. Memory follows the members, however many encounters there are."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from analysis.errors import StudyError
+from analysis.inputs.cells import Plan, flat, matcher
+from analysis.inputs.ledger import OUTSIDE, UNITS, USED, Ledger
+from analysis.inputs.members import UNKNOWN_MEMBER
+from analysis.inputs.reader import reject_rows, usual_spellings
+from schemas.settings import fold
+
+MAX_CATEGORIES = 60
+NEXT_YEAR = "Used for the next year's check"
+# Amounts are also counted in bands a fifth of a doubling wide, for the book with no groups.
+AMOUNT_BANDS, _BANDS_PER_DOUBLING = 200, 5
+BAND_AMOUNTS = 2 ** ((np.arange(AMOUNT_BANDS) + 0.5) / _BANDS_PER_DOUBLING) - 1
+_hasher = duckdb.connect(config={"threads": 1, "enable_external_access": False})
+
+
+def text_array(ids: pd.Series) -> pa.Array:
+    return flat(pa.array(ids))
+
+
+def fingerprints(ids: pa.Array) -> np.ndarray:
+    with _hasher.cursor() as cursor:
+        return np.asarray(cursor.from_arrow(pa.table({"id": ids})).project("hash(id) h").fetchnumpy()["h"])
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Encounters of the two study years, by member position and day since the profile year began."""
+
+    member: np.ndarray
+    day: np.ndarray
+    category: pd.Categorical
+    units: np.ndarray
+
+
+class Placer:
+    """Finds each encounter's member and category. Threads and Spark tasks share one."""
+
+    def __init__(self, ids: pd.Series, year: int, plans: list[Plan], categories: dict[str, list[str]]) -> None:
+        self.ids, self.plans = text_array(ids), plans
+        self.mappings = [
+            {} if "service_category" in plan.source.constants else plan.source.categories or categories
+            for plan in plans
+        ]
+        self.year_starts = np.array([f"{year + n}-01-01" for n in range(3)], "datetime64[D]").astype(int)
+        # A hash table that is built once. Arrow's own lookup would rebuild it for every batch.
+        hashes = pd.Index(fingerprints(self.ids))
+        self.positions = np.flatnonzero(~hashes.duplicated()).astype(np.int32)
+        self.hashes = hashes[self.positions]
+        self.hashes.get_indexer(self.hashes[:1])
+
+    def _find(self, ids: pa.Array) -> np.ndarray:
+        slot = self.hashes.get_indexer(fingerprints(ids))
+        found = self.positions[slot]
+        same = pc.equal(self.ids.take(found), ids).to_numpy(zero_copy_only=False)
+        found[~same] = -1
+        if (clash := ~same & (slot >= 0)).any():
+            found[clash] = pc.index_in(ids.filter(clash), self.ids).fill_null(-1)
+        return found
+
+    def _categories(self, frame: pd.DataFrame) -> pd.Categorical:
+        codes = frame["service_category"].astype("category").array
+        if not any(self.mappings):
+            return codes
+        which, pairs = pd.factorize(codes.codes.astype(int) * len(self.plans) + frame["part"].to_numpy())
+        tests = [{name: matcher([name, *patterns]) for name, patterns in m.items()} for m in self.mappings]
+        names = []
+        for code, part in zip(*np.divmod(pairs, len(self.plans))):
+            written = codes.categories[code]
+            names.append(next((n for n, test in tests[part].items() if test(written)), None) if tests[part] else written)
+        return pd.Categorical(names).take(which)
+
+    def place(self, frame: pd.DataFrame, ledger: Ledger) -> Placed:
+        start, middle, end = self.year_starts
+        day = frame["service_date"].to_numpy("datetime64[s]").view(np.int64) // 86_400
+        if not (inside := (day >= start) & (day < end)).all():
+            ledger.count(OUTSIDE, frame["units"].to_numpy()[~inside])
+            frame, day = frame[inside], day[inside]
+        member, category = self._find(text_array(frame["member_id"])), self._categories(frame)
+        units = frame["units"].to_numpy()
+        if not (valid := (member >= 0) & (category.codes >= 0)).all():
+            reject_rows(ledger, self.plans, frame[member < 0], "member_id", UNKNOWN_MEMBER)
+            unmapped = 'matches none of the categories. Add it, or end them with Other: "*".'
+            reject_rows(ledger, self.plans, frame[~valid & (member >= 0)], "service_category", unmapped)
+            member, day, category, units = member[valid], day[valid], category[valid], units[valid]
+        ledger.count(USED, units[day < middle])
+        ledger.count(NEXT_YEAR, units[day >= middle])
+        return Placed(member, (day - start).astype(np.int16), category, units)
+
+
+class Tally:
+    """Whole-number totals by member, so they are the same in any order. The last axis is the year."""
+
+    def __init__(self, covered: np.ndarray, year: int) -> None:
+        members = len(covered)
+        days = np.arange(f"{year}-01-01", f"{year + 2}-01-01", dtype="datetime64[D]")
+        self.month_of_day = (days.astype("datetime64[M]") - np.datetime64(f"{year}-01")).astype(np.int32)
+        self.covered = None if (covered == 0xFFFFFF).all() else covered
+        self.slots: dict[str, int] = {}
+        self.spellings: Counter[str] = Counter()
+        self.counts = np.zeros((0, members, 2), np.int32)
+        self.amount_bands = np.zeros((0, AMOUNT_BANDS), np.int64)
+        self.units = np.zeros((members, 2), np.int64)
+        self.uncovered_units = np.zeros((members, 2), np.int64)
+        self.active = np.zeros((members, 24), bool)
+        self.daily = np.zeros(len(days), np.int64)
+        self.ledger = Ledger()
+
+    def _slots_for(self, labels: list[str]) -> np.ndarray:
+        slots = np.array([self.slots.setdefault(fold(label), len(self.slots)) for label in labels], int)
+        if len(self.slots) > MAX_CATEGORIES:
+            raise StudyError(
+                f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
+                f"{', '.join(labels[:4])}. Distances mean little over so many. Group the codes with "
+                'categories in study.yml, for example  categories: {Inpatient: ["11*"], Other: "*"}'
+            )
+        if new := len(self.slots) - len(self.counts):
+            self.counts = np.pad(self.counts, [(0, new), (0, 0), (0, 0)])
+            self.amount_bands = np.pad(self.amount_bands, [(0, new), (0, 0)])
+        return slots
+
+    def add(self, placed: Placed) -> None:
+        codes, labels = placed.category.codes, placed.category.categories
+        seen = np.bincount(codes, minlength=len(labels))
+        slots = np.zeros(len(labels), int)
+        slots[seen > 0] = self._slots_for(list(labels[seen > 0]))
+        self.spellings.update(dict(zip(labels[seen > 0], seen[seen > 0].tolist())))
+        slot, month, member = slots[codes], self.month_of_day[placed.day], placed.member.astype(np.int64)
+        later = month >= 12
+        cell = member * 2 + later
+        np.add.at(self.counts.reshape(-1), slot * self.units.size + cell, np.int32(1))
+        np.add.at(self.units.reshape(-1), cell, placed.units)
+        self.active.reshape(-1)[member * 24 + month] = True
+        self.daily += np.bincount(placed.day, minlength=len(self.daily))
+        if self.covered is not None:
+            bare = (self.covered[member] >> month) & 1 == 0
+            np.add.at(self.uncovered_units.reshape(-1), cell[bare], placed.units[bare])
+        band = (np.log2(np.maximum(placed.units[~later], 0) / UNITS + 1) * _BANDS_PER_DOUBLING).astype(int)
+        np.add.at(self.amount_bands.reshape(-1), slot[~later] * AMOUNT_BANDS + np.minimum(band, AMOUNT_BANDS - 1), 1)
+
+    def merge(self, other: "Tally") -> None:
+        slots = self._slots_for(list(other.slots))
+        self.counts[slots] += other.counts
+        self.amount_bands[slots] += other.amount_bands
+        self.spellings.update(other.spellings)
+        self.units += other.units
+        self.uncovered_units += other.uncovered_units
+        self.active |= other.active
+        self.daily += other.daily
+        self.ledger.merge(other.ledger)
+
+    def categories(self) -> dict[str, int]:
+        """Each category's usual spelling and its slot, in alphabetical order."""
+        names = sorted(set(usual_spellings(self.spellings).values()), key=fold)
+        return {name: self.slots[fold(name)] for name in names}

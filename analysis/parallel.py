@@ -1,0 +1,50 @@
+"""Work on several cores with results that do not depend on how many there are."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+WORKERS = min(_usable or 1, 8)
+
+
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], start_thread: Callable[[], Any] | None = None
+) -> Iterator[Result]:
+    """`map` on threads. It reads few items ahead, so a stream stays within memory."""
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(WORKERS, initializer=start_thread)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > WORKERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _native_pools() -> Any:
+    import sklearn.cluster  # noqa: F401  (loads the OpenMP runtime, so that the controller sees it)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def single_threaded() -> Any:
+    """Hold BLAS and OpenMP to one thread: their sums change in the last bits with the thread count."""
+    return _native_pools().limit(limits=1)
+
+
+def fit_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Several numerical jobs side by side, each on one thread."""
+    with single_threaded(), ThreadPoolExecutor(WORKERS, initializer=single_threaded) as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,1 @@
+"""Seeded simulators for the example, the tests and the benchmarks."""
