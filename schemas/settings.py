@@ -127,7 +127,6 @@ class ArchetypeSettings(Strict):
 class BinningSettings(Strict):
     policies: Sources
     claim: Texts
-    claim_name: str = Field("claim", min_length=1, max_length=30)
     start: Day | None = None
     end: Day | None = None
     factors: Annotated[list[Factor], BeforeValidator(_as_list), Field(min_length=1)] = ["age", "duration"]

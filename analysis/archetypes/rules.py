@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeClassifier
 from analysis.archetypes.model import COST
 
 HELD_OUT = 0.3
-USABLE = 0.8
 Bounds = dict[int, tuple[float, float]]
 
 

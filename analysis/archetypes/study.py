@@ -24,6 +24,9 @@ from analysis.parallel import fit_each, single_threaded
 from analysis.progress import step
 from schemas.settings import ArchetypeSettings
 
+# With less than a quarter of the next year, there is nothing to test against.
+MOST_MISSING_MONTHS = 9
+
 
 def find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> ArchetypeResults:
     with single_threaded():
@@ -46,6 +49,7 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
     order = np.argsort(np.bincount(labels, book.cost[:, 0], k) / size, kind="stable")
     centres, size, labels = centres[order], size[order], np.argsort(order).astype(np.int8)[labels]
     totals = np.column_stack([np.bincount(labels, column, k) for column in table.T])
+    users = np.column_stack([np.bincount(labels[column > 0], minlength=k) for column in table.T])
     earned = name_groups(centres, totals / size[:, None], table[:, COST].mean(), features)
     names = apply_overrides(earned, settings.names)
     model = MemberModel(year, categories, names, mean.tolist(), spread.tolist(), centres.tolist(), (size / size.sum()).tolist())
@@ -71,7 +75,7 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
 
     step("Checking the next year")
     missing = [missing_months(book.daily[str(y)]) for y in (year, year + 1)]
-    has_next = book.cost[:, 1].sum() > 0
+    has_next = book.cost[:, 1].sum() > 0 and len(missing[1]) <= MOST_MISSING_MONTHS
     tables, outlook = NO_TABLES, {"adds_prediction": None}
     if has_next:
         tables, outlook = check_next_year(book, kept, labels, model, settings, min_cell, not any(missing))
@@ -122,7 +126,7 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
         labels=pd.DataFrame({"member_id": book.members.table["member_id"], "archetype": pd.Categorical.from_codes(labels, names)}),
         k_selection=k_selection,
         features=described,
-        profiles=pd.DataFrame({"z": centres.ravel(), "mean": (totals / size[:, None]).ravel(), "total": totals.ravel()}, by_feature).reset_index(),
+        profiles=pd.DataFrame({"z": centres.ravel(), "mean": (totals / size[:, None]).ravel(), "users": users.ravel()}, by_feature).reset_index(),
         scalings=scalings,
         agreement=agreement,
         choices=choices,

@@ -22,21 +22,41 @@ class Axis:
 
     def profile(self, half: int | None = None) -> Profile:
         claims, exposure = (v.sum(axis=0) if half is None else v[half] for v in (self.claims, self.exposure))
-        return Profile((self.edges[1:] + self.edges[:-1]) / 2, claims, exposure, self.claims[SEARCH] + 1e-9)
+        return Profile(self.edges, claims, exposure, self.claims[SEARCH] + 1e-9)
 
     @property
     def cuts(self) -> np.ndarray:
         return self.edges[1:-1]
 
 
+def monthly_heap(places: np.ndarray) -> float | None:
+    """If claims heap at one point of every month, as they do on premium dates, the phase just after it."""
+    months = np.unique(np.floor(places * 12), return_inverse=True, return_counts=True)
+    # A busy month counts for no more than an ordinary one, so that a single spike is not a heap.
+    weight = np.minimum(1, 30 / months[2])[months[1]]
+    by_day = np.bincount((places * 12 % 1 * 30 + 1e-6).astype(int) % 30, weight, 30)
+    window, usual = sum(np.roll(by_day, shift) for shift in range(5)), weight.sum() / 6
+    heaped = len(months[0]) >= 6 and np.max(window) > usual + max(0.3 * usual, 5 * np.sqrt(usual))
+    return float(np.argmax(window) + 1) / 30 if heaped else None
+
+
 def _edges(claims: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Cells end at claims. Durations kept in whole months then give whole-month cells, not false spikes."""
-    places = np.sort(claims[(claims > low + TOLERANCE) & (claims < high - TOLERANCE)]).round(9)
+    """Cells end at claims and span whole days, three at least. Otherwise rounded dates would be spikes."""
+    places = np.sort(claims[(claims > low + TOLERANCE) & (claims < high - TOLERANCE)])
     if not len(places):
         return np.array([low, high])
     even_claims = np.linspace(0, len(places) - 1, min(len(places) // 3, 180) + 2).astype(int)
     even_width = np.searchsorted(places, np.linspace(low, high, min(len(places) // 3, 70))).clip(0, len(places) - 1)
-    return np.concatenate([[low], np.unique(places[np.append(even_claims, even_width)]), [high]])
+    cuts = places[np.append(even_claims, even_width)]
+    if (phase := monthly_heap(places)) is None:
+        cuts, least = np.ceil(cuts * 365 - 1e-6) / 365, 2.5 / 365
+    else:
+        cuts, least = (np.ceil(cuts * 12 - phase) + phase) / 12, 0.5 / 12
+    edges = [high]
+    for cut in np.unique(cuts)[::-1]:
+        if low + least < cut < edges[-1] - least:
+            edges.append(cut)
+    return np.array([low, *edges[::-1]])
 
 
 def _steps(axis: Axis, fit: Fit) -> tuple[np.ndarray, np.ndarray]:

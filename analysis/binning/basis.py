@@ -74,8 +74,11 @@ def basis_fitness(
     def by_cell(per_claim: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(claim_cell, per_claim, size * cells_a_group)[cell]
 
-    exposure = tabulate(spells, cuts, group, size).exposure
-    cells = basis.assign(claims=by_cell(), exposure=exposure.ravel()[cell])
+    counts = tabulate(spells, cuts, group, size)
+    exposure = counts.exposure
+    cells = basis.assign(claims=by_cell(), exposure=exposure.ravel()[cell], spells=counts.spells.ravel()[cell].astype(int))
+    for factor, edges in cuts.items():
+        cells[f"{factor}_to"] = np.append(edges, np.inf)[np.searchsorted(edges, cells[factor]) + 1]
     cells["initial_exposure"] = cells["exposure"] + by_cell(rest_of_year(spells, rate_year(factors)))
     cells["expected"] = cells["q"] * cells["initial_exposure"] if "q" in basis else cells["rate"] * cells["exposure"]
     if not cells["expected"].sum() > 0:
@@ -100,7 +103,7 @@ def basis_fitness(
     for name in (name for name in basis if name not in ("q", "rate")):
         band = _judge(cells.groupby(name, observed=True)[["claims", "expected"]].sum().reset_index())
         if name in cuts:
-            band["to"] = np.append(cuts[name], np.inf)[np.searchsorted(cuts[name], band[name]) + 1]
+            band["to"] = cells.groupby(name)[f"{name}_to"].first().to_numpy()
         bands.append(band.rename(columns={name: "from" if name in cuts else "level"}).assign(factor=name))
     by_band = pd.concat(bands, ignore_index=True)
     overall = _judge(cells[["claims", "expected"]].sum().to_frame().T).iloc[0]

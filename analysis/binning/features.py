@@ -13,11 +13,14 @@ from analysis.binning.grid import divide, tabulate
 from analysis.binning.poisson import deviance, interval
 from analysis.binning.scan import Fit, Run, flexibilities
 from analysis.binning.spells import Spells
+from analysis.parallel import fit_each
 
 # The chance, over all candidates together, of confirming one that is not there.
-FALSE_ALARM = 0.02
-# A feature differs from what lies on each side of it by this ratio, and spans at most this much of its factor.
-CONTRAST, WIDEST = 1.25, 0.4
+FALSE_ALARM = 0.01
+# A feature differs from what lies on each side of it by this ratio.
+CONTRAST = 1.25
+# With fewer claims than this, half the policies can miss a feature, so each half takes a turn at searching.
+PLENTY = 50_000
 HOLDS = "Holds"
 Ranges = dict[str, tuple[float, float]]
 
@@ -44,15 +47,11 @@ class Candidate:
         return actual >= by * expected if self.sign > 0 else by * actual <= expected
 
 
-def _is_narrow(axis: Axis, run: Run) -> bool:
-    return bool(axis.edges[run[1]] - axis.edges[run[0]] <= WIDEST * np.ptp(axis.edges))
-
-
 def _candidates(axis: Axis, fit: Fit) -> list[Candidate]:
     found = []
     for sign in (1, -1):
         groups: list[list[Run]] = []
-        for run in sorted(r for r, effect in zip(fit.runs, fit.effects) if effect * sign > 0 and _is_narrow(axis, r)):
+        for run in sorted(r for r, effect in zip(fit.runs, fit.effects) if effect * sign > 0 and fit.profile.is_narrow(*r)):
             if groups and run[0] <= max(last for _, last in groups[-1]):
                 groups[-1].append(run)
             else:
@@ -85,11 +84,13 @@ def _stands_out(candidate: Candidate, whole: Fit) -> bool:
         if trend[side].sum() >= 5 and (enough.any() or np.diff(axis.edges)[side].sum() >= width / 2):
             sides.append(side)
     inside = candidate.cells
-    return bool(sides) and all(
-        candidate.departs(claims[inside].sum() * base[side].sum(), claims[side].sum() * base[inside].sum(), by)
-        for side in sides
-        for base, by in ((trend, CONTRAST), (exposure, 1.1))
-    )
+
+    def differs(side: np.ndarray, base: np.ndarray, by: float) -> bool:
+        actual, shares = (np.array([values[inside].sum(), values[side].sum()]) for values in (claims, base))
+        beyond_chance = deviance(actual, actual.sum() * shares / shares.sum()).sum() > 4
+        return beyond_chance and candidate.departs(actual[0] * shares[1], actual[1] * shares[0], by)
+
+    return bool(sides) and all(differs(side, trend, CONTRAST) and differs(side, exposure, 1.1) for side in sides)
 
 
 def _survives_other_counts(candidate: Candidate, claims: np.ndarray, expected: np.ndarray) -> bool:
@@ -202,9 +203,9 @@ def _trend(axis: Axis, fit: Fit, threshold: float) -> dict[str, Any]:
     whole = min((profile.fit(n, confirmed) for n in flexibilities(profile)), key=lambda each: each.cost)
     share = (profile.claims.cumsum() - profile.claims / 2) / profile.claims.sum()
     bulk = np.flatnonzero((share > 0.02) & (share < 0.98))
-    rate = whole.rate_without([run for run in confirmed if _is_narrow(axis, run)])[bulk]
+    rate = whole.rate_without([run for run in confirmed if profile.is_narrow(*run)])[bulk]
     up, down = (rate / np.minimum.accumulate(rate)).max() > 1.15, (np.maximum.accumulate(rate) / rate).max() > 1.15
-    steps = any(not _is_narrow(axis, run) and abs(effect) > np.log(CONTRAST) for run, effect in zip(confirmed, whole.effects))
+    steps = any(not profile.is_narrow(*run) and abs(effect) > np.log(CONTRAST) for run, effect in zip(confirmed, whole.effects))
     return {
         "factor": axis.factor,
         "shape": "varies" if up and down else "rises" if up else "falls" if down else "level",
@@ -220,23 +221,25 @@ def _trend(axis: Axis, fit: Fit, threshold: float) -> dict[str, Any]:
 
 def find_features(spells: Spells, ranges: Ranges, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Every candidate with its verdict, strongest first; and each factor's trend."""
-    half = spells.folds(2, seed)
-    axes = fit_axes(spells, half, ranges)
-    candidates = [candidate for axis, fit in axes.values() for candidate in _candidates(axis, fit)]
+    halves = [spells.folds(2, seed)]
+    halves += [1 - halves[0]] if len(spells.claims) < PLENTY else []
+    searches = fit_each(lambda half: fit_axes(spells, half, ranges), halves)
+    candidates = [(half, c) for half, axes in zip(halves, searches) for axis, fit in axes.values() for c in _candidates(axis, fit)]
     threshold = FALSE_ALARM / max(len(candidates), 1)
     limits = [f"{factor}_{end}" for factor in ranges for end in ("from", "to")]
     columns = ["direction", "factor", *limits, "claims", "exposure", "rate", "lower", "upper", "surrounding_rate"]
     columns += ["excess_claims", "unit_rate", "unit_claims", "chance", "periods", "verdict"]
-    table = pd.DataFrame([_examine(spells, half, ranges, each, threshold) for each in candidates], columns=columns)
+    table = pd.DataFrame([_examine(spells, half, ranges, each, threshold) for half, each in candidates], columns=columns)
     strength = deviance(table["claims"].to_numpy(float), (table["claims"] - table["excess_claims"]).to_numpy(float))
-    table = table.iloc[np.argsort(-strength, kind="stable")].reset_index(drop=True)
-    trends = pd.DataFrame([_trend(axis, fit, threshold / 2) for axis, fit in axes.values()])
+    table = table.iloc[np.lexsort([-strength, table["verdict"] != HOLDS])].reset_index(drop=True)
+    trends = pd.DataFrame([_trend(axis, fit, threshold / 2) for axis, fit in searches[0].values()])
     return table[~_found_twice(table, list(ranges))].reset_index(drop=True), trends
 
 
 def _found_twice(table: pd.DataFrame, factors: list[str]) -> np.ndarray:
-    """A patch in two factors shows along both. The weaker sighting mostly lies within the stronger."""
+    """Both halves can find one feature, and a patch shows along two factors. The first sighting stays."""
     low, high = (table[[f"{factor}_{end}" for factor in factors]].to_numpy(float) for end in ("from", "to"))
     shared = (np.minimum(high[:, None], high) - np.maximum(low[:, None], low)).clip(0) / np.maximum(high - low, 1e-9)[:, None]
     same = table["direction"].to_numpy()[:, None] == table["direction"].to_numpy()
-    return np.asarray(np.tril((shared > 0.5).all(axis=2) & same & (table["verdict"] == HOLDS).to_numpy(), -1).any(axis=1))
+    within = (shared > 0.5).all(axis=2) & same
+    return np.asarray(np.tril(within | within.T, -1).any(axis=1))

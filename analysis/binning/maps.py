@@ -13,8 +13,12 @@ _CLAIMS_IN_ZOOM = 120
 
 
 def _raster(ranges: Ranges, fixed: dict[str, np.ndarray], side: int) -> pd.DataFrame:
-    axes = {factor: low + (np.arange(side) + 0.5) * (high - low) / side for factor, (low, high) in ranges.items()} | fixed
-    return pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame(index=False).round(6)
+    def binary(value: float) -> float:
+        """Exact in floating point, since plotnine finds a pixel by truncating a division."""
+        return round(value * 2**20) / 2**20
+
+    axes = {f: binary(low) + (np.arange(side) + 0.5) * binary((high - low) / side) for f, (low, high) in ranges.items()} | fixed
+    return pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame(index=False)
 
 
 def _rows_of(table: pd.DataFrame, edges: Cuts, places: pd.DataFrame) -> np.ndarray:
@@ -66,5 +70,5 @@ def profiles(spells: Spells, ranges: Ranges, tuned: Bins, year: str) -> pd.DataF
             tables.append(table[["from", "to", "claims", "rate", "lower", "upper"]].assign(factor=factor, kind=kind))
         unit = grid_table(spells, {factor: unit_edges(spells, factor)}, year)
         ends = {"from": unit[factor].astype(float).clip(*limits), "to": (unit[factor] + 1.0).clip(*limits)}
-        tables.append(unit[["claims", "rate"]].assign(**ends, factor=factor, kind=UNIT))
+        tables.append(unit[["claims", "spells", "rate"]].assign(**ends, factor=factor, kind=UNIT))
     return pd.concat(tables, ignore_index=True)

@@ -1,6 +1,8 @@
 """Along one factor: a smooth trend, plus the runs of cells that the trend cannot explain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -13,18 +15,36 @@ FLEXIBILITIES = (0, 1, 2, 4, 6, 9)
 # The deviance that a run must save. Chance often passes this; the held-out test then turns it away.
 ENTRY = 12.0
 MOST_RUNS = 14
+# A feature spans at most this much of its factor. A wider run must reach an end, and is a step.
+WIDEST = 0.4
 
 
 @dataclass(frozen=True)
 class Profile:
     """Claims and exposure in narrow cells along a factor."""
 
-    middle: np.ndarray
+    edges: np.ndarray
     claims: np.ndarray
     exposure: np.ndarray
     knots_from: np.ndarray
+    _trends: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def design(self, flexibility: int, runs: list[Run]) -> np.ndarray:
+    @property
+    def middle(self) -> np.ndarray:
+        return np.asarray(self.edges[1:] + self.edges[:-1]) / 2
+
+    def is_narrow(self, first: Any, last: Any) -> Any:
+        return self.edges[last] - self.edges[first] <= WIDEST * np.ptp(self.edges)
+
+    @cached_property
+    def possible_runs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """First cells, last cells, and which are narrow. Long runs come in steps of a few cells."""
+        first, last = np.triu_indices(len(self.edges), 1)
+        narrow, length = self.is_narrow(first, last), last - first
+        kept = narrow & (length % (length // 16 + 1) == 0) | (first == 0) | (last == len(self.claims))
+        return first[kept], last[kept], narrow[kept]
+
+    def _trend(self, flexibility: int) -> np.ndarray:
         x = (self.middle - self.middle[0]) / max(np.ptp(self.middle), 1e-9)
         smooth = np.vander(x - 0.5, min(flexibility, 2) + 1)
         if flexibility > 2:
@@ -32,21 +52,27 @@ class Profile:
             pace = 0.75 * self.knots_from.cumsum() / self.knots_from.sum() + 0.25 * x
             knots = np.unique(np.interp(np.linspace(pace[0], 1, flexibility + 1), pace, x))
             smooth = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(x)
-        cell = np.arange(len(x))
-        return np.column_stack([smooth, *((first <= cell) & (cell < last) for first, last in runs)])
+        return smooth
+
+    def design(self, flexibility: int, runs: list[Run]) -> np.ndarray:
+        if flexibility not in self._trends:
+            self._trends[flexibility] = self._trend(flexibility)
+        cell = np.arange(len(self.claims))
+        return np.column_stack([self._trends[flexibility], *((first <= cell) & (cell < last) for first, last in runs)])
 
     def fit(self, flexibility: int, runs: list[Run]) -> "Fit":
         """Poisson regression by Newton's method. There are thousands of tiny fits, too many for a GLM library."""
         design = self.design(flexibility, runs)
         flat = max(self.claims.sum(), 1e-9) / max(self.exposure.sum(), 1e-9)
         claims, base = np.where(self.exposure > 0, self.claims, 0), flat * self.exposure
-        ridge, slopes = 1e-3 * np.eye(design.shape[1]), np.zeros(design.shape[1])
+        ridge, weighted = 1e-3 * np.eye(design.shape[1]), design.T * (claims + 0.5) * (base > 0)
+        slopes = np.linalg.solve(weighted @ design + ridge, weighted @ np.log((claims + 0.5) / (base + 1e-12)))
         for _ in range(60):
             fitted = base * np.exp(design @ slopes)
             change = np.linalg.solve((design.T * fitted) @ design + ridge, design.T @ (claims - fitted) - ridge @ slopes)
             largest = np.abs(design @ change).max()
             slopes += change / max(largest / 2, 1)
-            if largest < 1e-3:
+            if largest < 1e-2:
                 break
         effects = slopes[len(slopes) - len(runs) :]
         return Fit(self, flexibility, runs, design, effects, flat * np.exp(design @ slopes))
@@ -65,7 +91,7 @@ class Fit:
     def expected(self) -> np.ndarray:
         return np.asarray(self.rate * self.profile.exposure)
 
-    @property
+    @cached_property
     def deviance(self) -> float:
         return float(deviance(self.profile.claims, self.expected)[self.profile.exposure > 0].sum())
 
@@ -83,16 +109,22 @@ class Fit:
 
 def _best_run(fit: Fit) -> Run:
     """The run that would save most, allowing for what the other terms would give back on refitting."""
-    cells, expected = len(fit.rate), fit.expected
+    expected = fit.expected
     weighted = fit.design * expected[:, None]
     root = np.linalg.cholesky(weighted.T @ fit.design + 1e-3 * np.eye(weighted.shape[1]))
     loads = np.linalg.solve(root, weighted.T).T
     actual, wanted, shared = (np.concatenate([0 * v[:1], v.cumsum(axis=0)]) for v in (fit.profile.claims, expected, loads))
     gram = shared @ shared.T
-    first, last = np.triu_indices(cells + 1, 1)
+    first, last, narrow = fit.profile.possible_runs
     a, e = actual[last] - actual[first], wanted[last] - wanted[first]
     free = e - (gram[last, last] + gram[first, first] - 2 * gram[first, last])
-    gain = np.where((free > 0.02 * e) & (e > 1e-6), deviance(a, e) * e / np.maximum(free, 1e-12), 0)
+    allowed = (free > 0.02 * e) & (e > 1e-6)
+    # Runs may nest, to shape a peak. A dip inside a spike, or across its edge, would describe neither.
+    for (start, stop), effect in zip(fit.runs, fit.effects):
+        if fit.profile.is_narrow(start, stop):
+            nested = ((first - start) * (last - stop) <= 0) & ((a > e) == (effect > 0))
+            allowed &= ~narrow | nested | (last <= start) | (first >= stop)
+    gain = np.where(allowed, deviance(a, e) * e / np.maximum(free, 1e-12), 0)
     return int(first[gain.argmax()]), int(last[gain.argmax()])
 
 

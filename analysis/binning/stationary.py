@@ -28,6 +28,7 @@ def stationary_tables(
         by_year = grid_table(spells, {year: unit_edges(spells, year)}, year, amount, group)
         summed = [c for c in ("claims", "exposure", "initial_exposure", "claim_amount", "amount_exposure") if c in by_year]
         table = by_year.groupby("level")[summed].sum().reindex(group.categories, fill_value=0).rename_axis("level").reset_index()
+        table["spells"] = np.bincount(group.codes, minlength=size)
         table["rate"], table["q"] = divide(table["claims"], table["exposure"]), divide(table["claims"], table["initial_exposure"])
         table["relativity"] = divide(table["claims"], wanted.sum(axis=0))
         table["lower"], table["upper"] = interval(table["claims"].to_numpy(), wanted.sum(axis=0))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.binning import diagnostics, maps, tuning
+from analysis.binning.axes import monthly_heap
 from analysis.binning.basis import basis_fitness
 from analysis.binning.bins import Cells
 from analysis.binning.diagnostics import ARTICLE, EXPERT, NEAREST, TUNED, UNIT
@@ -90,6 +91,7 @@ def _bin_experience(experience: Experience, settings: BinningSettings, min_cell:
         "factors": list(shown),
         "ranges": shown,
         "rate_year": year,
+        "heaped": [f for f in shown if monthly_heap(spells.claims.ends([f])[:, 0]) is not None],
         "has_dates": "calendar" in spells.origin,
         "distance_elbow": diagnostics.distance_elbow(aids),
         "sampled": len(sample) < len(spells),

@@ -1,0 +1,125 @@
+"""The riskreport command."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import analysis
+from analysis.errors import StudyError
+from analysis.progress import say, showing
+
+app = typer.Typer(
+    help="Archetype and cluster-binning reports from a study.yml.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A rich traceback would print local variables, and they hold members' records.
+    pretty_exceptions_enable=False,
+)
+assign = typer.Typer(help="Score new members or points from the stored models.", no_args_is_help=True)
+app.add_typer(assign, name="assign")
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
+Out = Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")]
+HERE = Path()
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    try:
+        with showing():
+            yield
+    except (StudyError, OSError) as error:
+        print(error, file=sys.stderr)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        print("Stopped. The last complete outputs are untouched.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+@app.command()
+def init(
+    folder: Folder,
+    example: Annotated[bool, typer.Option("--example", help="Add simulated data.")] = False,
+    reports: Annotated[bool, typer.Option("--reports", help="Add editable copies of the documents.")] = False,
+) -> None:
+    """Start a study."""
+    with _running():
+        analysis.init(folder, example, reports)
+        say(f"Next: riskreport render {folder}" if example else f"Edit {folder / 'study.yml'}, then: riskreport check {folder}")
+
+
+@app.command()
+def check(folder: Folder = HERE) -> None:
+    """Validate the settings and inputs, listing every problem at once."""
+    with _running():
+        say("\n".join([*analysis.check(folder), "No problems found."]))
+
+
+@app.command()
+def analyse(folder: Folder = HERE) -> None:
+    """Write _results/. Needs no Quarto."""
+    with _running():
+        analysis.analyse(folder)
+
+
+@app.command()
+def render(folder: Folder = HERE, watch: Annotated[bool, typer.Option("--watch", help="Rebuild on every change.")] = False) -> None:
+    """Analyse what is stale, then write _site/."""
+    with _running():
+        (analysis.watch if watch else analysis.render)(folder)
+
+
+def _deliver(assignment: Any, out: Path, *inputs: Path | None) -> None:
+    if out.resolve() in [path.resolve() for path in inputs if path]:
+        raise StudyError(f"--out would overwrite the input {out}. Choose another name.")
+    assignment.save(out)
+    say("\n".join([*assignment.notes, f"Wrote {len(assignment.table):,} rows to {out}"]))
+
+
+@assign.command()
+def members(
+    out: Out,
+    folder: Folder = HERE,
+    encounters: Annotated[Path | None, typer.Option(help="By default, the study's.")] = None,
+    members: Annotated[Path | None, typer.Option(help="By default, the study's.")] = None,
+    year: Annotated[int | None, typer.Option(help="By default, the study's.", min=1900, max=2198)] = None,
+) -> None:
+    """Archetypes for other members or years."""
+    with _running():
+        _deliver(analysis.assign_members(folder, encounters=encounters, members=members, year=year), out, encounters, members)
+
+
+@assign.command()
+def bins(points: Annotated[Path, typer.Option(help="A table with a column per factor.")], out: Out, folder: Folder = HERE) -> None:
+    """Add bin and rate to a table of points."""
+    with _running():
+        _deliver(analysis.assign_bins(folder, points=points), out, points)
+
+
+@app.command()
+def verify(folder: Folder = HERE, manifest: Annotated[Path | None, typer.Option(help="A published manifest.json.")] = None) -> None:
+    """Recompute from the inputs, and compare with what was recorded."""
+    with _running():
+        verdict = analysis.verify(folder, manifest)
+        lines = [f"Note: {note}." for note in verdict.notes] + [f"Differs: {line}." for line in verdict.differences]
+        say("\n".join([*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]))
+    raise typer.Exit(0 if verdict.passed else 1)
+
+
+@app.command()
+def publish(to: Annotated[Path, typer.Option(metavar="FOLDER", help="The static site.")], folder: Folder = HERE) -> None:
+    """Add this edition to a static site."""
+    with _running():
+        analysis.publish(folder, to=to)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app()

@@ -1,0 +1,1 @@
+"""Stored results as sentences, tables and plots. Nothing here computes a statistic."""

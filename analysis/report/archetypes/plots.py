@@ -1,0 +1,173 @@
+"""The archetype report's plots."""
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from analysis.report.archetypes.view import ReportView
+from analysis.report.style import GREY, INK, PALETTE, RED, WITHHELD_GREY, Figure, look, plain_numbers, wrapped
+from analysis.report.text import listing
+
+_RADAR_SPOKES = 14
+
+
+def _colours(view: ReportView, aesthetic: str = "color") -> list:
+    """An archetype keeps its colour in every picture."""
+    scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
+    colours = dict(zip(view.names, PALETTE)) | {"No cover": GREY, "Withheld": WITHHELD_GREY}
+    legend = p9.guide_legend(ncol=3 if max(map(len, view.names)) > 20 else 5, byrow=True, override_aes={"alpha": 1})
+    return [scale(values=colours, name=" "), p9.guides(**{aesthetic: legend})]
+
+
+def _shown(view: ReportView, table: pd.DataFrame) -> pd.DataFrame:
+    table = table[table["archetype"].isin(view.shown["archetype"])]
+    return table.assign(archetype=pd.Categorical(table["archetype"], view.shown["archetype"]))
+
+
+def elbow(view: ReportView) -> Figure:
+    panels = {"inertia": "Inertia (lower is tighter)", "silhouette": "Silhouette (higher is cleaner)"}
+    first = pd.DataFrame({"k": [1], "inertia": [view.summary["total_inertia"]]})
+    table = pd.concat([first, view.results.k_selection]).rename(columns=panels).melt("k").dropna()
+    plot = (
+        p9.ggplot(table, p9.aes("k", "value"))
+        + p9.geom_line(color=GREY)
+        + p9.geom_point(color=INK, size=1.4)
+        + p9.geom_point(data=table[table["k"] == view.summary["k"]], color=RED, size=3.5)
+        + p9.facet_wrap("variable", scales="free_y")
+        + p9.scale_x_continuous(breaks=sorted(set(table["k"])))
+        + p9.scale_y_continuous(labels=plain_numbers)
+        + p9.labs(x="Number of groups", y="")
+        + look(2.3)
+    )
+    return Figure(plot, f"Inertia and silhouette by number of groups. The elbow is at {view.summary['elbow_k']} and the silhouette peaks at {view.summary['silhouette_k']}.")
+
+
+def heatmap(view: ReportView) -> Figure | None:
+    table = _shown(view, view.results.profiles)
+    if table.empty:
+        return None
+    features, groups = list(view.results.features["feature"]), len(view.shown)
+    table = table.assign(
+        feature=pd.Categorical(table["feature"], features[::-1]),
+        label=[f"{z:+z.1f}".replace("-", "\N{MINUS SIGN}").replace("+0.0", "0.0") for z in table["z"]],
+        ink=np.where(table["z"].abs() > 1.9, "white", INK),
+    )
+    plot = (
+        p9.ggplot(table, p9.aes("archetype", "feature"))
+        + p9.geom_tile(p9.aes(fill="z.clip(-2.5, 2.5)"), color="white", size=1)
+        + p9.geom_text(p9.aes(label="label", color="ink"), size=8 if groups < 12 else 6)
+        + p9.scale_color_identity()
+        + p9.scale_fill_gradient2(low="#2166ac", mid="#f7f7f7", high="#b2182b", limits=(-2.5, 2.5), guide=None)
+        + p9.scale_x_discrete(labels=lambda names: wrapped(names, 15 if groups == 5 else 22))
+        + p9.scale_y_discrete(labels=lambda names: [name[:32] for name in names])
+        + p9.labs(x="", y="")
+        + look(
+            min(0.6 + 0.8 * (groups > 5) + 0.21 * len(features), 8.5),
+            panel_grid_major=p9.element_blank(),
+            axis_text_x=p9.element_text(rotation=90 * (groups > 5)),
+        )
+    )
+    top = table.loc[table["z"].idxmax()]
+    return Figure(plot, f"Heatmap of each archetype’s features, in standard deviations from the mean. The highest is {top.feature} for {top.archetype}.")
+
+
+def radar(view: ReportView) -> Figure | None:
+    table = _shown(view, view.results.profiles)
+    if table.empty:
+        return None
+    reach = table.groupby("feature", sort=False)["z"].agg(np.ptp)
+    features = [name for name in reach.index if name in reach.nlargest(_RADAR_SPOKES).index]
+    angles = pd.Series(np.pi / 2 - 2 * np.pi * np.arange(len(features)) / len(features), features)
+    table = table[table["feature"].isin(features)]
+    low, high = np.floor(min(table["z"].min(), 0) - 0.4), np.ceil(max(table["z"].max(), 1))
+
+    def project(frame: pd.DataFrame) -> pd.DataFrame:
+        radius, angle = (frame["z"] - low) / (high - low), angles[frame["feature"]].to_numpy()
+        return frame.assign(x=radius * np.cos(angle), y=radius * np.sin(angle))
+
+    levels = [z for z in np.arange(low + 1, high + 1) if z == high or z % np.ceil((high - low) / 5) == 0]
+    rings = project(pd.DataFrame([(z, name) for z in levels for name in features], columns=["z", "feature"]))
+    tips = rings[rings["z"] == high].assign(label=wrapped(features, 20))
+    tips["side"] = np.select([tips["x"] > 0.1, tips["x"] < -0.1], ["left", "right"], "center")
+    plot = (
+        p9.ggplot(project(table), p9.aes("x", "y"))
+        + p9.geom_polygon(p9.aes(group="z"), rings, fill=None, color="#d5dbe1", size=0.3)
+        + p9.geom_segment(p9.aes(xend=0, yend=0), tips, color="#d5dbe1", size=0.3)
+        + p9.geom_polygon(data=rings[rings["z"] == 0], fill=None, color=GREY, linetype="dashed", size=0.5)
+        + p9.geom_polygon(p9.aes(color="archetype"), fill=None, size=0.9)
+        + p9.geom_text(p9.aes("1.06 * x", "1.11 * y", label="label", ha="side"), tips, size=7.5, color=INK)
+        + p9.geom_text(p9.aes(label="z"), rings[rings["feature"] == features[0]], format_string="{:+.0f}", size=6, color=GREY, ha="left", va="top", nudge_x=0.01)
+        + _colours(view)
+        + p9.coord_fixed(xlim=(-2.2, 2.2), ylim=(-1.15, 1.15))
+        + look(3.3, axis_text=p9.element_blank(), axis_title=p9.element_blank(), panel_grid_major=p9.element_blank())
+    )
+    return Figure(plot, f"Radar chart of {listing(view.shown['archetype'])} across {len(features)} features.")
+
+
+def components(view: ReportView) -> Figure | None:
+    if view.shown.empty:
+        return None
+    if view.individuals:
+        marks = [p9.geom_point(p9.aes(fill="archetype"), _shown(view, view.results.components), size=1.1, stroke=0, alpha=0.55, raster=True)]
+    else:
+        cells = _shown(view, view.results.component_density)
+        cells = cells[~view.small(cells["members"])]
+        if cells.empty:
+            return None
+        marks = [
+            p9.geom_tile(p9.aes(fill="archetype", alpha="members", width="width", height="height"), cells),
+            p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt", guide=None),
+        ]
+    first, second = view.summary["variance_explained"]
+    plot = (
+        p9.ggplot(view.shown, p9.aes("first", "second"))
+        + marks
+        + p9.geom_point(p9.aes("first_component", "second_component"), shape="X", size=3.5, fill=INK, color="white")
+        + _colours(view, "fill")
+        + p9.labs(x=f"First component ({first:.0%} of variance)", y=f"Second component ({second:.0%})")
+        + look(3.1)
+    )
+    return Figure(plot, f"{'Members' if view.individuals else 'The density of members'} on the first two principal components, coloured by archetype.")
+
+
+def drift(view: ReportView) -> Figure | None:
+    if not view.whole_years or view.priced.empty:
+        return None
+    table = _shown(view, view.priced)
+    points = table.melt(["archetype"], ["this_relativity", "relativity"])
+    points["year"] = np.where(points["variable"] == "relativity", 1, 0)
+    plot = (
+        p9.ggplot(points, p9.aes("year", "value", color="archetype"))
+        + p9.geom_hline(yintercept=1, color=GREY, linetype="dashed")
+        + p9.geom_line(size=1)
+        + p9.geom_linerange(p9.aes(x=1, ymin="lower", ymax="upper", color="archetype"), table, inherit_aes=False, size=0.6, show_legend=False)
+        + p9.geom_point(size=2.2)
+        + _colours(view)
+        + p9.scale_x_continuous(breaks=[0, 1], labels=[str(view.year), str(view.year + 1)], expand=(0.2, 0))
+        + p9.expand_limits(y=0)
+        + p9.labs(x="", y="Cost over the book’s average")
+        + look(2.7)
+    )
+    top = table.iloc[-1]
+    return Figure(plot, f"Each archetype’s cost relative to the book in both years. {top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average.")
+
+
+def transitions(view: ReportView) -> Figure | None:
+    if not view.whole_years or view.shown.empty:
+        return None
+    counts, hidden = view.counts(view.results.transitions, "next_archetype")
+    shares = counts.div(counts.sum(axis=1), axis=0)
+    shares = shares.mask(hidden, 0).assign(Withheld=shares.where(hidden, 0).sum(axis=1))
+    table = _shown(view, shares.melt(var_name="later", ignore_index=False).reset_index().query("value > 0"))
+    table["later"] = pd.Categorical(table["later"], shares.columns).remove_unused_categories()
+    plot = (
+        p9.ggplot(table, p9.aes("archetype", "value", fill="later"))
+        + p9.geom_col(position=p9.position_stack(reverse=True), width=0.7, color="white", size=0.3)
+        + p9.scale_x_discrete(limits=list(view.shown["archetype"])[::-1], labels=lambda names: wrapped(names, 28))
+        + p9.scale_y_continuous(labels=lambda shares: [f"{share:.0%}" for share in shares])
+        + _colours(view, "fill")
+        + p9.coord_flip()
+        + p9.labs(x=f"In {view.year}", y=f"Share in each archetype in {view.year + 1}")
+        + look(1.0 + 0.34 * len(view.shown))
+    )
+    return Figure(plot, f"Stacked bars of the archetype that each group’s members were in during {view.year + 1}.")

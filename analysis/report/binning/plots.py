@@ -1,0 +1,205 @@
+"""The binning report's plots."""
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from analysis.report.binning.view import AXIS_LABELS, FACTOR_NAMES, ReportView
+from analysis.report.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, Figure, look, plain_numbers
+from analysis.report.text import when, listing, opening
+
+_TINTS = ["#cfe3f2", "#f9e3b4", "#bfe6d9", "#f0d3e3", "#dcd8f0", "#e6e6c3", "#f6d0bb", "#e2e5e8", "#a9cde6", "#f2cf87", "#98d4c0"]
+
+
+def _years(values: list[float]) -> list[str]:
+    return [f"{value:g}" for value in values]
+
+
+def _steps(view: ReportView, factors: list[str], kinds: dict[str, str]) -> pd.DataFrame:
+    table = view.results.profiles
+    table = table[table["factor"].isin(factors) & table["kind"].isin(kinds) & (table["to"] > table["from"])].dropna(subset="rate")
+    table = table.assign(
+        kind=pd.Categorical(table["kind"].map(kinds), list(dict.fromkeys(kinds.values()))),
+        factor=pd.Categorical(table["factor"].map(AXIS_LABELS), [AXIS_LABELS[factor] for factor in factors]),
+        # A line breaks where a bin is withheld.
+        run=(view.undrawable(table) | (table[["factor", "kind"]] != table[["factor", "kind"]].shift()).any(axis=1)).cumsum(),
+    )[~view.undrawable(table)]
+    return pd.concat([table.assign(x=table["from"]), table.assign(x=table["to"])]).sort_index(kind="stable")
+
+
+def _rate_axis(rates: pd.Series) -> list:
+    """A log scale when one spike would flatten everything else."""
+    if rates.min() > 0 and rates.max() > 12 * rates.median():
+        return [p9.scale_y_log10(labels=plain_numbers), p9.labs(y="Claims a year (log scale)")]
+    return [p9.scale_y_continuous(labels=plain_numbers), p9.expand_limits(y=0), p9.labs(y="Claims a year")]
+
+
+def _profile(view: ReportView, factors: list[str], height: float) -> p9.ggplot | None:
+    table = _steps(view, factors, {"chosen": "Cluster bins, with 95% interval", "unit": "Unit bins"})
+    clusters = table.dropna(subset="lower")
+    if clusters.empty:
+        return None
+    if clusters["rate"].max() > 12 * clusters["rate"].median():
+        table = table[table["rate"] > 0]
+    return (
+        p9.ggplot(table, p9.aes("x", "rate", group="run"))
+        + p9.geom_rect(p9.aes(xmin="from", xmax="to", ymin="lower", ymax="upper"), clusters[::2], fill=BLUE, alpha=0.16)
+        + p9.geom_path(p9.aes(color="kind"), size=0.7)
+        + p9.scale_color_manual(values=[BLUE, ORANGE], name=" ")
+        + p9.scale_x_continuous(labels=_years)
+        + _rate_axis(table["rate"])
+        + look(height, legend_position="top")
+    )
+
+
+def profile(view: ReportView) -> Figure | None:
+    factor, features = view.factors[0], view.results.features
+    if not (plot := _profile(view, [factor], 2.25)):
+        return None
+    alt = listing(f"{row.direction} at {view.region(row)}" for row in features[:3].itertuples())
+    return Figure(plot + p9.labs(x=AXIS_LABELS[factor]), f"The claim rate by {FACTOR_NAMES[factor]}, in cluster bins and unit bins.{when(alt, f' It is {alt}.')}")
+
+
+def other_profiles(view: ReportView) -> Figure | None:
+    if len(view.factors) < 2 or not (plot := _profile(view, view.factors[1:], 2.4)):
+        return None
+    plot += [p9.facet_wrap("factor", scales="free_x"), p9.labs(x="")] if len(view.factors) > 2 else p9.labs(x=AXIS_LABELS[view.factors[1]])
+    return Figure(plot, f"The claim rate by {listing(FACTOR_NAMES[factor] for factor in view.factors[1:])}, in cluster bins and unit bins.")
+
+
+def _plane(view: ReportView, table: pd.DataFrame, height: float, **theme: object) -> p9.ggplot:
+    """The first two factors as axes. A study in one factor is drawn as a strip."""
+    x, *rest = view.factors
+    blank = {} if rest else {"axis_text_y": p9.element_blank()}
+    return (
+        p9.ggplot(_placed(view, table), p9.aes("x", "y"))
+        + p9.scale_x_continuous(labels=_years, expand=(0, 0))
+        + p9.scale_y_continuous(labels=_years, expand=(0, 0))
+        + p9.labs(x=AXIS_LABELS[x], y=AXIS_LABELS[rest[0]] if rest else "")
+        + look(height, panel_grid_major=p9.element_blank(), panel_spacing=0.02, plot_margin_right=0.025, **blank, **theme)
+    )
+
+
+def _placed(view: ReportView, table: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    x, *rest = view.factors
+    return table.assign(x=table[prefix + x], y=table[prefix + rest[0]] if rest else 0.5)
+
+
+def _pixels(view: ReportView, fill: str) -> p9.geom_raster | p9.geom_tile:
+    return p9.geom_raster(p9.aes(fill=fill)) if len(view.factors) > 1 else p9.geom_tile(p9.aes(fill=fill), height=1, raster=True)
+
+
+def claims(view: ReportView) -> Figure | None:
+    factors, ranges = view.factors[:2], view.summary["ranges"]
+    limits = {f"{axis}lim": tuple(ranges[factor]) for axis, factor in zip("xy", factors)}
+    height = 3.3 if len(factors) > 1 else 1.7
+    if view.individuals:
+        points = view.results.claim_points
+        lines = [np.arange(np.ceil(ranges[factor][0]), ranges[factor][1] + 0.01) for factor in factors]
+        plot = _plane(view, points, height) + p9.geom_vline(xintercept=lines[0], color=GREY, size=0.3)
+        if len(factors) > 1:
+            plot += p9.geom_hline(yintercept=lines[1], color="#c5ccd3", size=0.2)
+        scatter = p9.position_jitter(width=0, height=0.45 * (len(factors) == 1), random_state=0)
+        plot += p9.geom_point(position=scatter, color=BLUE, size=0.9, stroke=0, alpha=0.75, raster=True)
+        return Figure(plot + p9.coord_cartesian(**limits), "Each claim as a point, over the grid of whole years.")
+    cells = view.results.unit_bins.groupby(factors, as_index=False)[["claims", "spells"]].sum()
+    cells = cells[cells["spells"] >= view.min_cell]
+    cells = cells.assign(claims=cells["claims"].mask(view.small(cells["claims"])), **{factor: cells[factor] + 0.5 for factor in factors})
+    if cells["claims"].isna().all():
+        return None
+    plot = (
+        _plane(view, cells, height, legend_position="right", legend_key_height=110 if len(factors) > 1 else 55, legend_key_width=9)
+        + p9.geom_tile(p9.aes(fill="claims"), width=1, height=1, color="white", size=0.2)
+        + p9.scale_fill_cmap("viridis_r", name="Claims", na_value=WITHHELD_GREY, labels=plain_numbers)
+        + p9.coord_cartesian(**limits)
+    )
+    return Figure(plot, "The number of claims in each cell of the grid of whole years.")
+
+
+def cells(view: ReportView) -> Figure | None:
+    if not view.individuals:
+        return None
+    table = view.results.cell_map
+    panels = {"Each claim’s nearest-claim cell": "site", "Cells merged into clusters": "bin"}
+    tinted = [table.assign(panel=panel, tint=np.array(_TINTS)[pd.factorize(table[column])[0] % len(_TINTS)]) for panel, column in panels.items()]
+    table = pd.concat(tinted).astype({"panel": pd.CategoricalDtype(list(panels))})
+    window = _placed(view, table)
+    points = _placed(view, table.drop_duplicates(["panel", "site"]), "claim_")
+    points = points[points["x"].between(window["x"].min(), window["x"].max()) & points["y"].between(window["y"].min(), window["y"].max())]
+    plot = (
+        _plane(view, table, 3.3 if len(view.factors) > 1 else 1.3)
+        + _pixels(view, "tint")
+        + p9.geom_point(data=points, color=INK, size=0.9, stroke=0)
+        + p9.scale_fill_identity()
+        + p9.facet_wrap("panel")
+    )
+    return Figure(plot, "A close-up in which each claim owns the area nearest to it, beside the same areas merged into clusters.")
+
+
+def rate_maps(view: ReportView) -> Figure | None:
+    results, places = view.results, view.results.rate_map
+    tables = {"expert": results.expert_bins, "unit": results.unit_bins, "article": results.article_bins, "tuned": results.bins}
+    if not view.individuals:
+        # The outline of thin experience would trace single policies.
+        places = places[(results.unit_bins["spells"] >= view.min_cell).to_numpy()[places["unit_row"]]]
+    rates = {m: np.append(t["rate"].mask(view.undrawable(t)), np.nan)[places[f"{m}_row"]] for m, t in tables.items() if len(t)}
+    known = np.concatenate([values[~np.isnan(values)] for values in rates.values()])
+    if places[view.factors[:2]].nunique().min() < 2 or not known.any():
+        return None
+    rates |= {"nearest": places["nearest_rate"].to_numpy()} if view.individuals else {}
+    order = [method for method in view.methods if method in rates]
+    top = float(f"{max(np.quantile(known, 0.99), 1.5 * view.summary['rate']):.2g}")
+    # Few distinct values keep the colouring fast.
+    table = pd.concat([places[view.factors].assign(method=m, rate=np.round(np.minimum(rates[m] / top, 1) * 100) / 100 * top) for m in order])
+    table["method"] = pd.Categorical(table["method"], order).rename_categories(lambda m: view.methods[m].replace(" c", "\nc").replace(" b", "\nb") if len(view.factors) > 1 else view.methods[m])
+    facets, height = p9.facet_wrap("method", nrow=1), 3.5
+    if len(view.factors) == 1:
+        facets, height = p9.facet_wrap("method", ncol=1), 1.1 + 0.5 * len(order)
+    elif len(view.factors) == 3:
+        third = view.factors[2]
+        table["slice"] = pd.Categorical(table[third]).rename_categories(lambda value: f"{opening(FACTOR_NAMES[third])} {value:g}")
+        facets, height = p9.facet_grid("slice", "method"), 1.4 + 1.5 * table[third].nunique()
+    plot = (
+        _plane(view, table, height, legend_key_width=200, legend_key_height=9)
+        + _pixels(view, "rate")
+        + p9.scale_fill_cmap("viridis", name="Claims a year", limits=(0, top), na_value=WITHHELD_GREY, labels=plain_numbers)
+        + facets
+    )
+    return Figure(plot, f"Maps of the claim rate on one colour scale, for {listing(view.methods[method].lower() for method in order)}.")
+
+
+def aids(view: ReportView) -> Figure | None:
+    panels = {"deviance_saved": "Held-out deviance saved", "spread": "Spread within bins", "distance": "Average distance (years)"}
+    if len(view.results.aids) < 3:
+        return None
+    table = view.results.aids.melt("bins", list(panels)).dropna()
+    table["variable"] = pd.Categorical(table["variable"], list(panels)).rename_categories(panels)
+    plot = (
+        p9.ggplot(table, p9.aes("bins", "value"))
+        + p9.geom_vline(xintercept=view.summary["bins"], color=RED, linetype="dashed")
+        + p9.geom_line(color=INK)
+        + p9.facet_wrap("variable", scales="free_y")
+        + p9.scale_x_log10(breaks=[1, 3, 10, 30, 100, 300], labels=plain_numbers)
+        + p9.scale_y_continuous(labels=plain_numbers)
+        + p9.labs(x="Number of bins (log scale)", y="")
+        + look(2.0)
+    )
+    return Figure(plot, f"Held-out fit, spread within bins and average distance against the number of bins, with {view.summary['bins']} marked.")
+
+
+def sensitivity(view: ReportView) -> Figure | None:
+    factor, profiles = view.factors[0], view.results.profiles
+    counts = profiles[profiles["factor"] == factor].groupby("kind").size()
+    table = _steps(view, [factor], {kind: f"{counts[kind]:,} bin{when(counts[kind] > 1, 's')}" for kind in ("half", "chosen", "double")})
+    if table.empty:
+        return None
+    plot = (
+        p9.ggplot(table, p9.aes("x", "rate", group="run"))
+        + p9.geom_path(color=BLUE, size=0.5)
+        + p9.facet_wrap("kind", nrow=1)
+        + p9.scale_x_continuous(labels=_years)
+        + _rate_axis(table["rate"])
+        + p9.labs(x=AXIS_LABELS[factor])
+        + look(2.0, panel_spacing=0.025)
+    )
+    return Figure(plot, f"The claim rate by {FACTOR_NAMES[factor]} at three bin counts.")

@@ -1,0 +1,97 @@
+"""A published table. The page, the workbook and the manifest all show these same cells."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from analysis.report.text import when, escape, rate_places
+
+WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
+# Python's format, then Excel's.
+FORMATS = {
+    "whole": (",.0f", "#,##0"),
+    "money": (",.2f", "#,##0.00"),
+    "tenth": (",.1f", "#,##0.0"),
+    "ratio": (",.2f", "#,##0.00"),
+    "fine": (",.3f", "0.000"),
+    "percent": (".1%", "0.0%"),
+    "whole percent": (".0%", "0%"),
+    "signed": ("+,.0f", "+#,##0;-#,##0;0"),
+    "rate": ("", "0.00000"),
+    "text": ("", "@"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    values: Any
+    # One for the column, or one a row.
+    format: str | list[str] = "text"
+    hidden: Any = False
+
+    def cells(self) -> list[tuple[Any, str]]:
+        """Each published value with its format: a number, text, WITHHELD or None."""
+        values = [value.item() if hasattr(value, "item") else value for value in self.values]
+        hidden = list(self.hidden) if hasattr(self.hidden, "__len__") else [self.hidden] * len(values)
+        formats = self.format if isinstance(self.format, list) else [self.format] * len(values)
+        blank = [value is None or isinstance(value, float) and not math.isfinite(value) for value in values]
+        return [(WITHHELD if h else None if b else v, f) for v, h, b, f in zip(values, hidden, blank, formats, strict=True)]
+
+    def shown(self) -> list[str]:
+        cells = self.cells()
+        rates = sorted(value for value, kind in cells if kind == "rate" and isinstance(value, float) and value > 0)
+        # One number of places for the column, so that its decimal points line up.
+        rate_format = f",.{max(rate_places(rates[len(rates) // 2]), 2) if rates else 3}f"
+        texts = [
+            NOT_APPLICABLE if value is None else value if isinstance(value, str) else format(value, rate_format if kind == "rate" else FORMATS[kind][0])
+            for value, kind in cells
+        ]
+        return [text if kind == "text" else re.sub(r"^[-+](?=[0.%]+$)", "", text).replace("-", "\N{MINUS SIGN}") for text, (_, kind) in zip(texts, cells)]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[Column]
+    note: str = ""
+    # Cells to emphasise, as (row, column).
+    marked: list[tuple[int, int]] = field(default_factory=list)
+    # The page shows this many rows, and the workbook all of them.
+    page_rows: int = 45
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    def full_note(self) -> str:
+        withheld = any(value == WITHHELD for column in self.columns for value, _ in column.cells())
+        return f"{self.note} {when(withheld, '* Withheld: it rests on too few people, or would reveal a cell that does.')}".strip()
+
+    def figures(self) -> dict[str, Any]:
+        """Every cell, under a name that a reader can find."""
+        found: dict[str, Any] = {}
+        names = self.columns[0].shown()
+        for column in self.columns[1:]:
+            for row, (name, (value, _)) in enumerate(zip(names, column.cells()), 1):
+                place = f"{name}, {column.label}"
+                found[f"{place} (row {row})" if place in found else place] = value
+        return found
+
+    def gt(self) -> Any:
+        import pandas as pd
+        from great_tables import GT, html, loc, style
+
+        ids = [f"column_{at}" for at in range(len(self.columns))]
+        body = pd.DataFrame({name: column.shown()[: self.page_rows] for name, column in zip(ids, self.columns)})
+        table = (
+            GT(body, id=re.sub(r"\W+", "-", self.title.lower()))
+            .fmt(escape)
+            .cols_label({name: html(escape(column.label)) for name, column in zip(ids, self.columns)})
+            .cols_align("left")
+            .cols_align("right", [name for name, column in zip(ids, self.columns) if column.format != "text"])
+        )
+        for row, column in (cell for cell in self.marked if cell[0] < self.page_rows):
+            table = table.tab_style(style.fill("#e3eef7"), loc.body(ids[column], [row]))
+        cut = when(len(self) > self.page_rows, f"The first {self.page_rows} of {len(self):,} rows; the workbook has them all. ")
+        return table.tab_source_note(html(escape(note))) if (note := cut + self.full_note()) else table

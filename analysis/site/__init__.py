@@ -1,0 +1,1 @@
+"""From documents to a site, and from a site to published editions."""

@@ -1,0 +1,115 @@
+"""Finds or installs Quarto, and runs it."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from analysis.errors import StudyError
+from analysis.progress import say
+from analysis.store.workspace import locked
+
+PINNED, OLDEST = "1.9.38", (1, 9)
+_REMEDY = f"Install Quarto {'.'.join(map(str, OLDEST))} or later from quarto.org, and put it on PATH or set QUARTO_PATH."
+
+
+@dataclass
+class Quarto:
+    program: str
+    version: str
+    environment: dict[str, str] = field(default_factory=dict)
+    _running: list[subprocess.Popen[str]] = field(default_factory=list)
+    _stopped: bool = False
+
+    def render(self, project: Path, document: str, environment: dict[str, str]) -> None:
+        # A fixed clock, zone and locale give the same bytes on every run.
+        fixed = {"QUARTO_PYTHON": sys.executable, "SOURCE_DATE_EPOCH": "0", "TZ": "UTC", "PYTHONUTF8": "1", "NO_COLOR": "1"}
+        process = subprocess.Popen(
+            [self.program, "render", document],
+            cwd=project,
+            env=os.environ | self.environment | fixed | environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+        self._running.append(process)
+        if self._stopped:
+            self.stop()
+        log = re.sub(r"\x1b\[[\d;]*m", "", process.communicate()[0])
+        if process.returncode:
+            lines = [line for line in log.splitlines() if line.strip() and not line.rstrip().endswith("Done")]
+            raise StudyError(f"Quarto could not render {document}:\n" + "\n".join(lines[-40:]))
+
+    def stop(self) -> None:
+        self._stopped = True
+        for process in (each for each in self._running if each.poll() is None):
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+
+
+def _version(program: str) -> str | None:
+    with suppress(OSError):
+        answer = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
+        if (match := re.fullmatch(r"(\d+)\.(\d+)\S*", answer.strip())) and (int(match[1]), int(match[2])) >= OLDEST:
+            return match[0]
+    return None
+
+
+def find_quarto() -> Quarto:
+    if given := os.environ.get("QUARTO_PATH"):
+        program = shutil.which("quarto", path=os.pathsep.join([given, f"{given}/bin"])) or str(Path(given).absolute())
+        if version := _version(program):
+            return Quarto(program, version)
+        raise StudyError(f"QUARTO_PATH is {given}, which is not a working, recent Quarto. {_REMEDY}")
+    if (on_path := shutil.which("quarto")) and (version := _version(on_path)):
+        return Quarto(on_path, version)
+    prefix = user_cache_path("riskreport", ensure_exists=True) / f"quarto-{PINNED}"
+    activated = prefix / "activated.json"
+    with locked(prefix.with_name("quarto.lock")):
+        if not activated.is_file():
+            say(f"Installing Quarto {PINNED} from conda-forge into {prefix}. This happens once.")
+            try:
+                variables = _install(prefix)
+            except Exception as error:
+                raise StudyError(f"Quarto could not be installed: {error!s:.300}\n{_REMEDY}") from None
+            activated.with_suffix(".part").write_text(json.dumps(variables), "utf-8")
+            activated.with_suffix(".part").replace(activated)
+    variables = json.loads(activated.read_text("utf-8"))
+    # Appended, so that the analyst's own Python stays first.
+    variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), variables["PATH"]])
+    return Quarto(variables.pop("program"), PINNED, variables)
+
+
+def _install(prefix: Path) -> dict[str, str]:
+    """Returns what the build's activation scripts set, since it runs only with them applied."""
+    from rattler import VirtualPackage, install, solve
+    from rattler.shell import ActivationVariables, Shell, activate
+
+    async def fetch() -> None:
+        records = await solve(["conda-forge"], [f"quarto=={PINNED}"], virtual_packages=VirtualPackage.detect())
+        await install(records, target_prefix=prefix, show_progress=False)
+
+    shutil.rmtree(prefix, ignore_errors=True)
+    # On its own thread, because a notebook's already has an event loop.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: asyncio.run(fetch())).result()
+    shell, script, runner = (Shell.cmd_exe, "activate.bat", ["cmd", "/q", "/c"]) if os.name == "nt" else (Shell.bash, "activate.sh", ["bash"])
+    report = f'"{sys.executable}" -c "import json, os; print(json.dumps(dict(os.environ)))"'
+    (prefix / script).write_text(f"{activate(prefix, ActivationVariables(), shell).script}\n{report}\n", "utf-8")
+    after = json.loads(subprocess.run([*runner, prefix / script], capture_output=True, text=True, check=True).stdout.splitlines()[-1])
+    path = os.pathsep.join(entry for entry in after["PATH"].split(os.pathsep) if entry.startswith(str(prefix)))
+    variables = {name: value for name, value in after.items() if name.startswith(("QUARTO_", "DENO_", "TYPST_")) and os.environ.get(name) != value}
+    return variables | {"PATH": path, "program": str(shutil.which("quarto", path=path))}

@@ -1,0 +1,103 @@
+"""Brings _results up to date, recomputing only the reports that are stale."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from analysis.errors import Problems, gather
+from analysis.inputs.study import load_study
+from analysis.progress import say
+from analysis.store.compute import RECORD, read_stamped, write_results
+from analysis.store.hashing import altered, plain, read_json, read_json_or_nothing, write_json
+from analysis.store.stamp import Stamp, changes, take_stamp
+from analysis.store.workspace import RESULTS, open_workspace
+from schemas.settings import Study
+
+MANIFEST = "manifest.json"
+
+
+class Refresh:
+    """What is stale in a study's results, and the means to renew it."""
+
+    def __init__(self, folder: Path, study: Study) -> None:
+        self.folder, self.study = folder, study
+        self.stamps = dict(zip(study.reports, gather(lambda report: take_stamp(folder, study, report), study.reports)))
+        reasons = {report: self._why_stale(report, stamp) for report, stamp in self.stamps.items()}
+        self.stale = {report: found for report, found in reasons.items() if found}
+        recorded = read_json_or_nothing(folder / RESULTS / MANIFEST).get("inputs", {})
+        self.is_current = not self.stale and list(recorded) == study.reports
+
+    def _why_stale(self, report: str, stamp: Stamp) -> list[str]:
+        results = self.folder / RESULTS / report
+        record = read_json_or_nothing(results / RECORD)
+        if not {*stamp.record(), "results"} <= set(record):
+            return ["there are no results yet"]
+        reasons = [line for lines in changes(record, stamp.record()).values() for line in lines]
+        return reasons or [f"{name} was edited or removed" for name in altered(results, record["results"])]
+
+    def stage(self, target: Path) -> Iterator[str]:
+        """Fills `target`, yielding each report once its results are there. All inputs are validated first."""
+        problems, inputs = Problems(), {}
+        for report, reasons in self.stale.items():
+            say(f"Analysing {report}: {'; '.join(reasons[:5])}{'; and more' * (len(reasons) > 5)}.")
+            with problems:
+                inputs[report] = read_stamped(self.folder, self.study, report, self.stamps[report])
+        problems.stop()
+        for report in sorted(self.study.reports, key=self.stale.__contains__):
+            if report in inputs:
+                for line in cautions(inputs[report]):
+                    say(line)
+                write_results(self.study, report, inputs.pop(report), self.stamps[report], target / report)
+            else:
+                shutil.copytree(self.folder / RESULTS / report, target / report)
+            yield report
+        write_json(target / MANIFEST, manifest_of({report: read_json(target / report / RECORD) for report in self.study.reports}))
+
+
+def cautions(inputs: Any) -> list[str]:
+    lines = [
+        f"{name}: {count:,} invalid rows were excluded."
+        for name, ledger in inputs.ledgers.items()
+        if (count := sum(rows for line, rows in ledger.rows.items() if line.startswith("Excluded")))
+    ]
+    if repeats := getattr(inputs, "summed_repeats", 0):
+        lines.append(
+            f"encounters: line_amounts: sum added {repeats:,.2f} from amounts that every line of a claim repeats. "
+            "If those are claim totals, use line_amounts: once."
+        )
+    return lines
+
+
+def manifest_of(records: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    def each(key: str) -> dict[str, Any]:
+        return {report: record[key] for report, record in records.items()}
+
+    return dict(
+        plain(
+            {
+                "inputs": {n: [item | {"rows": r["rows"].get(item["file"])} for item in r["inputs"]] for n, r in records.items()},
+                "settings": each("settings"),
+                "seeds": {report: settings["seed"] for report, settings in each("settings").items()},
+                "code": each("code"),
+                "versions": next(iter(each("versions").values())),
+                "results": {f"{report}/{name}": known for report, files in each("results").items() for name, known in files.items()},
+            }
+        )
+    )
+
+
+def analyse(folder: str | Path = ".") -> list[str]:
+    """Writes `_results/`. Returns the reports that were recomputed."""
+    folder = Path(folder).resolve()
+    study = load_study(folder)
+    with open_workspace(folder) as workspace:
+        refresh = Refresh(folder, study)
+        if refresh.is_current:
+            say("Nothing has changed: _results is up to date.")
+            return []
+        for _ in refresh.stage(workspace.stage / RESULTS):
+            pass
+        workspace.commit()
+    say(f"Wrote {folder / RESULTS}")
+    return list(refresh.stale)

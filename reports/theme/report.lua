@@ -1,0 +1,33 @@
+-- Reads great_tables' HTML into Pandoc tables. Quarto would do so too, but for PDF it starts a process a table.
+local function as_table(block)
+  if block.format ~= "html" or not block.text:match('^<table class="gt_table"') then
+    return nil
+  end
+  local result = pandoc.read(block.text, "html").blocks[1]
+  for at, cell in ipairs(result.head.rows[#result.head.rows].cells) do
+    local side = cell.classes:includes("gt_right") and pandoc.AlignRight or pandoc.AlignLeft
+    result.colspecs[at] = { side }
+  end
+  local notes = pandoc.Blocks({})
+  for _, row in ipairs(result.foot.rows) do
+    notes:extend(row.cells[1].contents)
+  end
+  result.foot = pandoc.TableFoot()
+  result.attr = pandoc.Attr("", { "report-table" })
+  if not quarto.doc.is_format("typst") then
+    return { pandoc.Div(result, { class = "report-scroll", tabindex = "0" }), pandoc.Div(notes, { class = "report-note" }) }
+  end
+  local opening = ("#report-table(%d, %d)["):format(#result.colspecs, #result.bodies[1].body)
+  local blocks = pandoc.Blocks({ pandoc.RawBlock("typst", opening), result, pandoc.RawBlock("typst", "][") })
+  return blocks .. notes .. { pandoc.RawBlock("typst", "]") }
+end
+
+-- A div of class report-alert becomes a call of the Typst function of that name, and so on.
+local function as_typst(div)
+  local class = div.classes[1]
+  if quarto.doc.is_format("typst") and class and class:match("^report%-%a+$") then
+    return pandoc.Blocks({ pandoc.RawBlock("typst", "#" .. class .. "[") }) .. div.content .. { pandoc.RawBlock("typst", "]") }
+  end
+end
+
+return { { Div = as_typst }, { RawBlock = as_table } }
