@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csc_array
 from sklearn.cluster import KMeans
@@ -30,7 +31,7 @@ class Fit:
 
 
 def sample_rows(size: int, limit: int, seed: int) -> np.ndarray:
-    return np.arange(size) if size <= limit else np.sort(np.random.default_rng(seed).choice(size, limit, replace=False))
+    return np.arange(size) if size <= limit else np.sort(stream(seed, "sample").choice(size, limit, replace=False))
 
 
 def search(points: np.ndarray, k: int, seed: int, starts: int | None = None) -> Fit:

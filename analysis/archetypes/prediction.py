@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 
 FOLDS = 10
 ARCHETYPES, THIRDS, FINER, DEMOGRAPHY = "Archetypes", "Three prior-cost bands", "Finer prior-cost bands", "Age and sex"
@@ -54,7 +55,7 @@ def compare_predictors(
         existing[f"Finer bands, {found[0].lower()}"] = [*existing[FINER], found[1]]
     kept = exposure[:, 1] > 0
     actual, years, group = cost[kept, 1], exposure[kept, 1], labels[kept]
-    fold = np.random.default_rng(seed).permutation(len(actual)) % FOLDS
+    fold = stream(seed, "prediction folds").permutation(len(actual)) % FOLDS
     total = max(float(((actual - years * actual.sum() / years.sum()) ** 2 / years).sum()), 1e-9)
 
     def score(factors: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

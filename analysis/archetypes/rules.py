@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 from sklearn.tree import DecisionTreeClassifier
 
 from analysis.archetypes.model import COST
@@ -41,7 +42,7 @@ def surrogate_rules(
     table: np.ndarray, labels: np.ndarray, features: list[str], names: list[str], min_cell: int, seed: int
 ) -> tuple[pd.DataFrame, np.ndarray, float]:
     """The rules; their held-out agreement with each archetype; and with all members."""
-    held = np.random.default_rng(seed).permutation(len(table)) < HELD_OUT * len(table)
+    held = stream(seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
     model = DecisionTreeClassifier(
         max_depth=4 if len(names) <= 5 else 6,
         max_leaf_nodes=2 * len(names) + 2,

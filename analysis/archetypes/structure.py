@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 from scipy import optimize, special
 from scipy.spatial.distance import cdist
 
@@ -25,7 +26,7 @@ def stability(points: np.ndarray, labels: np.ndarray, k: int, seed: int) -> np.n
     """Each group's mean Jaccard overlap with its best match, over clusterings of bootstrap resamples."""
 
     def overlap(run: int) -> np.ndarray:
-        drawn = np.random.default_rng([seed, run]).integers(0, len(points), min(len(points), SAMPLE))
+        drawn = stream(seed, "resample", run).integers(0, len(points), min(len(points), SAMPLE))
         distinct, first = np.unique(drawn, return_index=True)
         table = crosstab(labels[distinct], search(points[drawn], k, run, starts=3).labels[first], (k, k))
         union = table.sum(axis=1)[:, None] + table.sum(axis=0) - table
@@ -76,7 +77,7 @@ def _count_sampler(counts: np.ndarray, seed: int) -> Callable[[int, np.random.Ge
         return random.poisson(np.exp(np.column_stack(rates)))
 
     def simulated(latent: np.ndarray) -> np.ndarray:
-        return _correlation(draw(latent, 20_000, np.random.default_rng(seed)))
+        return _correlation(draw(latent, 20_000, stream(seed, "calibration")))
 
     # Chance weakens a correlation, so that of the rates is set to give the counts theirs.
     target, latent = _correlation(counts), np.eye(counts.shape[1])
@@ -120,7 +121,7 @@ def against_no_groups(
         return search(points, k, seed, starts=4).inertia / max(float((points**2).sum()), 1e-9)
 
     def null_book(run: int) -> float:
-        random = np.random.default_rng([seed, run])
+        random = stream(seed, "no groups", run)
         return unexplained(_null_profiles(draw(len(table), random), prices, month_shares, random))
 
     nulls = np.maximum(fit_each(null_book, range(NULL_BOOKS if len(table) > 2000 else 3 * NULL_BOOKS)), 1e-9)
@@ -131,7 +132,7 @@ def against_no_groups(
 
 def distance_contrast(points: np.ndarray, seed: int) -> pd.DataFrame:
     """How much farther the farthest of 500 points is than the nearest: here, and for random points."""
-    random = np.random.default_rng(seed)
+    random = stream(seed, "contrast")
     distinct = np.unique(points[sample_rows(len(points), 2000, seed)], axis=0)
     clouds = {("book", points.shape[1]): random.permutation(distinct)[:500]}
     clouds |= {("random", n): random.random((500, n)) for n in sorted({2, points.shape[1], 100})}

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 
 # Closer than this, in years, two values are the same: sums of fractions are not exact.
 TOLERANCE = 1e-9
@@ -57,4 +58,4 @@ class Spells:
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """A policy's rows stay together."""
-        return (np.random.default_rng(seed).permutation(self.policy.max() + 1) % count)[self.policy]
+        return (stream(seed, "folds", count).permutation(self.policy.max() + 1) % count)[self.policy]

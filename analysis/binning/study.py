@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 
 from analysis.binning import diagnostics, maps, tuning
 from analysis.binning.axes import monthly_heap
@@ -98,7 +99,7 @@ def _bin_experience(experience: Experience, settings: BinningSettings, min_cell:
         "limits": {"folds": tuning.FOLDS, "sampled_claims": tuning.SAMPLED_CLAIMS, "sampled_others": tuning.SAMPLED_OTHERS, "full_credibility": FULL_CREDIBILITY},
         "basis": verdict,
     }
-    drawn = np.random.default_rng(seed).permutation(claims)[:4000]
+    drawn = stream(seed, "drawn claims").permutation(claims)[:4000]
     return BinningResults(
         summary=summary,
         model={"factors": factors, "weights": cells.sites.weights, "extent": {f: spells.extent(f) for f in factors}, "rates": bins["rate"].tolist()},

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from analysis.seeds import stream
 
 from analysis.binning.clusters import ClaimClusterer
 from analysis.binning.grid import Cuts, tabulate
@@ -23,7 +24,7 @@ Weights = dict[str, float]
 
 def sample(spells: Spells, seed: int) -> Spells:
     """Claims and other spells are sampled apart, and weighted back, so that rare claims are all kept."""
-    random = np.random.default_rng(seed)
+    random = stream(seed, "tuning sample")
     claims = int(spells.claim.sum())
     chance = np.where(spells.claim, min(SAMPLED_CLAIMS / claims, 1), min(SAMPLED_OTHERS / max(len(spells) - claims, 1), 1))
     rows = np.flatnonzero(random.random(len(spells)) < chance)

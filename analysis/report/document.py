@@ -156,7 +156,7 @@ class Report:
             save_plot(figure.plot, path)
             # Quarto copies alt text into Typst source unescaped, so it keeps only harmless characters.
             described = re.sub(r"[^\w ,.;:%’-]+", " ", alt or figure.alt)
-            return f'\n![{caption}]({path.as_posix()}){{#{label} fig-alt="{described}" width=100%}}\n\n'
+            return f'\n![{caption} {escape(figure.note)}]({path.as_posix()}){{#{label} fig-alt="{described}" width=100%}}\n\n'
         if kind == "tbl":
             if (table := self.table(name) if own is None else own) is None:
                 return ""

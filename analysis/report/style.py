@@ -25,6 +25,8 @@ class Figure:
     plot: p9.ggplot
     # What the picture shows, for a reader who cannot see it.
     alt: str
+    # What the caption must add, given the data.
+    note: str = ""
 
 
 def look(height: float, **more: Any) -> p9.theme:

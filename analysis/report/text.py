@@ -80,7 +80,7 @@ def rate(value: float) -> str:
 
 def span(low: float, high: float, factor: str) -> str:
     """A range, to as many places as its width needs."""
-    places = min(max(1 - math.floor(math.log10(max(high - low, 1e-3))), 1 if factor == "age" else 2), 3)
+    places = 3 if high - low < 0.03 else 1 if factor == "age" and high - low > 0.3 else 2
     ends = [f"{end + 0.0:.{places}f}" for end in (low, high)]
     if all(float(end).is_integer() for end in ends):
         ends = [end.split(".")[0] for end in ends]

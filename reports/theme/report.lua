@@ -1,12 +1,38 @@
+local function length(cell)
+  return utf8.len(pandoc.utils.stringify(cell.contents))
+end
+
+-- Shares of the page's width: room for a column's longest value, and for its label on two lines.
+local function widths(result, header)
+  local needs, total = {}, 0
+  for at, cell in ipairs(header) do
+    local need = length(cell) / 2
+    for word in pandoc.utils.stringify(cell.contents):gmatch("[^%s-]+") do
+      need = math.max(need, 1.15 * utf8.len(word))
+    end
+    for _, row in ipairs(result.bodies[1].body) do
+      need = math.max(need, math.min(length(row.cells[at]), #header > 3 and 30 or 90))
+    end
+    needs[at] = need + 2.5
+    total = total + needs[at]
+  end
+  for at, need in ipairs(needs) do
+    needs[at] = total < 100 and (need + (100 - total) / #needs) / 100 or need / total
+  end
+  return needs
+end
+
 -- Reads great_tables' HTML into Pandoc tables. Quarto would do so too, but for PDF it starts a process a table.
 local function as_table(block)
   if block.format ~= "html" or not block.text:match('^<table class="gt_table"') then
     return nil
   end
   local result = pandoc.read(block.text, "html").blocks[1]
-  for at, cell in ipairs(result.head.rows[#result.head.rows].cells) do
+  local header = result.head.rows[#result.head.rows].cells
+  local shares = quarto.doc.is_format("typst") and widths(result, header) or {}
+  for at, cell in ipairs(header) do
     local side = cell.classes:includes("gt_right") and pandoc.AlignRight or pandoc.AlignLeft
-    result.colspecs[at] = { side }
+    result.colspecs[at] = { side, shares[at] }
   end
   local notes = pandoc.Blocks({})
   for _, row in ipairs(result.foot.rows) do

@@ -6,16 +6,16 @@ import plotnine as p9
 
 from analysis.report.archetypes.view import ReportView
 from analysis.report.style import GREY, INK, PALETTE, RED, WITHHELD_GREY, Figure, look, plain_numbers, wrapped
-from analysis.report.text import listing
+from analysis.report.text import when, listing
 
 _RADAR_SPOKES = 14
 
 
-def _colours(view: ReportView, aesthetic: str = "color") -> list:
+def _colours(view: ReportView, aesthetic: str = "color", size: float = 0) -> list:
     """An archetype keeps its colour in every picture."""
     scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
     colours = dict(zip(view.names, PALETTE)) | {"No cover": GREY, "Withheld": WITHHELD_GREY}
-    legend = p9.guide_legend(ncol=3 if max(map(len, view.names)) > 20 else 5, byrow=True, override_aes={"alpha": 1})
+    legend = p9.guide_legend(ncol=3 if max(map(len, view.names)) > 20 else 5, byrow=True, override_aes={"alpha": 1} | ({"size": size} if size else {}))
     return [scale(values=colours, name=" "), p9.guides(**{aesthetic: legend})]
 
 
@@ -50,7 +50,7 @@ def heatmap(view: ReportView) -> Figure | None:
     table = table.assign(
         feature=pd.Categorical(table["feature"], features[::-1]),
         label=[f"{z:+z.1f}".replace("-", "\N{MINUS SIGN}").replace("+0.0", "0.0") for z in table["z"]],
-        ink=np.where(table["z"].abs() > 1.9, "white", INK),
+        ink=np.where(table["z"].abs() > 1.65, "white", INK),
     )
     plot = (
         p9.ggplot(table, p9.aes("archetype", "feature"))
@@ -122,12 +122,12 @@ def components(view: ReportView) -> Figure | None:
     plot = (
         p9.ggplot(view.shown, p9.aes("first", "second"))
         + marks
-        + p9.geom_point(p9.aes("first_component", "second_component"), shape="X", size=3.5, fill=INK, color="white")
-        + _colours(view, "fill")
+        + p9.geom_point(p9.aes("first_component", "second_component"), shape="x", size=3.5, stroke=1.2, color=INK)
+        + _colours(view, "fill", 3.5 if view.individuals else 0)
         + p9.labs(x=f"First component ({first:.0%} of variance)", y=f"Second component ({second:.0%})")
         + look(3.1)
     )
-    return Figure(plot, f"{'Members' if view.individuals else 'The density of members'} on the first two principal components, coloured by archetype.")
+    return Figure(plot, f"{'Members' if view.individuals else 'The density of members'} on the first two principal components, coloured by archetype.", when(not view.individuals, f"A tile takes the colour of its commonest archetype, and is darker with more members. Tiles with under {view.min_cell} are left out."))
 
 
 def drift(view: ReportView) -> Figure | None:

@@ -28,7 +28,10 @@ def cost_share(view: ReportView) -> Table:
     ]
     if view.has_next and not view.summary["missing_months"][1]:
         columns.append(Column(f"Mean cost, {view.year + 1}", clusters["next_mean"], "whole", hidden))
-    return Table("Members and cost", columns)
+    if not view.whole_years:
+        return Table("Members and cost", columns)
+    columns.append(Column(f"Relativity, {view.year + 1}", view.on_basis(view.results.pricing)["relativity"], "ratio", view.priced_hidden))
+    return Table("Members and cost", columns, when(view.by_cover, "Means count every listed member. Relativities allow for months of cover."))
 
 
 def history(view: ReportView) -> Table | None:

@@ -54,7 +54,7 @@ def _profile(view: ReportView, factors: list[str], height: float) -> p9.ggplot |
 
 def profile(view: ReportView) -> Figure | None:
     factor, features = view.factors[0], view.results.features
-    if not (plot := _profile(view, [factor], 2.25)):
+    if not (plot := _profile(view, [factor], 2.6 - 0.15 * min(len(features), 4))):
         return None
     alt = listing(f"{row.direction} at {view.region(row)}" for row in features[:3].itertuples())
     return Figure(plot + p9.labs(x=AXIS_LABELS[factor]), f"The claim rate by {FACTOR_NAMES[factor]}, in cluster bins and unit bins.{when(alt, f' It is {alt}.')}")
@@ -86,7 +86,7 @@ def _placed(view: ReportView, table: pd.DataFrame, prefix: str = "") -> pd.DataF
 
 
 def _pixels(view: ReportView, fill: str) -> p9.geom_raster | p9.geom_tile:
-    return p9.geom_raster(p9.aes(fill=fill)) if len(view.factors) > 1 else p9.geom_tile(p9.aes(fill=fill), height=1, raster=True)
+    return p9.geom_raster(p9.aes(fill=fill), interpolation="none") if len(view.factors) > 1 else p9.geom_tile(p9.aes(fill=fill), height=1, raster=True)
 
 
 def claims(view: ReportView) -> Figure | None:
@@ -100,8 +100,8 @@ def claims(view: ReportView) -> Figure | None:
         if len(factors) > 1:
             plot += p9.geom_hline(yintercept=lines[1], color="#c5ccd3", size=0.2)
         scatter = p9.position_jitter(width=0, height=0.45 * (len(factors) == 1), random_state=0)
-        plot += p9.geom_point(position=scatter, color=BLUE, size=0.9, stroke=0, alpha=0.75, raster=True)
-        return Figure(plot + p9.coord_cartesian(**limits), "Each claim as a point, over the grid of whole years.")
+        plot += p9.geom_point(position=scatter, color=BLUE, size=1.3, stroke=0, alpha=0.75, raster=True)
+        return Figure(plot + p9.coord_cartesian(**limits), "Each claim as a point, over the grid of whole years.", when(len(points) < view.summary["claims"], f"A sample of {len(points):,} is drawn."))
     cells = view.results.unit_bins.groupby(factors, as_index=False)[["claims", "spells"]].sum()
     cells = cells[cells["spells"] >= view.min_cell]
     cells = cells.assign(claims=cells["claims"].mask(view.small(cells["claims"])), **{factor: cells[factor] + 0.5 for factor in factors})
@@ -113,7 +113,7 @@ def claims(view: ReportView) -> Figure | None:
         + p9.scale_fill_cmap("viridis_r", name="Claims", na_value=WITHHELD_GREY, labels=plain_numbers)
         + p9.coord_cartesian(**limits)
     )
-    return Figure(plot, "The number of claims in each cell of the grid of whole years.")
+    return Figure(plot, "The number of claims in each cell of the grid of whole years.", when(cells["claims"].isna().any(), "Grey cells are withheld."))
 
 
 def cells(view: ReportView) -> Figure | None:
@@ -129,7 +129,7 @@ def cells(view: ReportView) -> Figure | None:
     plot = (
         _plane(view, table, 3.3 if len(view.factors) > 1 else 1.3)
         + _pixels(view, "tint")
-        + p9.geom_point(data=points, color=INK, size=0.9, stroke=0)
+        + p9.geom_point(data=points, color=INK, size=1.2, stroke=0)
         + p9.scale_fill_identity()
         + p9.facet_wrap("panel")
     )
@@ -165,7 +165,7 @@ def rate_maps(view: ReportView) -> Figure | None:
         + p9.scale_fill_cmap("viridis", name="Claims a year", limits=(0, top), na_value=WITHHELD_GREY, labels=plain_numbers)
         + facets
     )
-    return Figure(plot, f"Maps of the claim rate on one colour scale, for {listing(view.methods[method].lower() for method in order)}.")
+    return Figure(plot, f"Maps of the claim rate on one colour scale, for {listing(view.methods[method].lower() for method in order)}.", when(table["rate"].isna().any(), "Grey is withheld."))
 
 
 def aids(view: ReportView) -> Figure | None:

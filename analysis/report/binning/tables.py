@@ -20,6 +20,7 @@ _COLUMNS = {
     "amount_rate": ("Rate by amount", "rate"),
     "credibility": ("Credibility", "whole percent"),
 }
+_BASIS_ROWS = 26
 _BOUNDS = "Low and high bound a 95% interval."
 
 
@@ -104,6 +105,10 @@ def candidates(view: ReportView) -> Table | None:
 
 
 def _actual_to_expected(title: str, places: list[str], table: pd.DataFrame, hidden: np.ndarray) -> Table:
+    if len(table) > _BASIS_ROWS:
+        # The page has room for only some rows, so the misses come first.
+        order = np.argsort(~(table["misfit"].to_numpy() & ~hidden), kind="stable")
+        table, hidden, places = table.iloc[order], hidden[order], [places[at] for at in order]
     columns = [
         Column("Where", places),
         Column("Actual", table["claims"], "whole", hidden),
@@ -111,7 +116,7 @@ def _actual_to_expected(title: str, places: list[str], table: pd.DataFrame, hidd
         *(Column(label, table[name], "whole percent", hidden) for name, label in (("ratio", "Ratio"), ("lower", "Low"), ("upper", "High"))),
         Column("Shape", np.where(table["misfit"], "Misses", "Fits"), hidden=hidden),
     ]
-    return Table(title, columns, _BOUNDS, [(int(row), at) for row in np.flatnonzero(table["misfit"] & ~hidden) for at in (3, 6)], page_rows=30)
+    return Table(title, columns, _BOUNDS, [(int(row), at) for row in np.flatnonzero(table["misfit"] & ~hidden) for at in (3, 6)], page_rows=_BASIS_ROWS)
 
 
 def basis_cells(view: ReportView) -> Table | None:

@@ -139,5 +139,5 @@ def testing(view: ReportView) -> Text:
     dated = (view.results.features["periods"] > 1).any()
     return Text(
         f"{'The feature' if held == 1 else 'Each feature'} was confirmed on policies that took no part in finding it.",
-        f"It also holds at three bin counts{when(dated, ' and across calendar periods')}." + when(tried > held, f" {opening(spelled(tried - held, 'other candidate'))} did not."),
+        f"It also holds at three bin counts{when(dated, ' and across calendar periods')}." + when(tried > held, f" {opening(spelled(tried - held, 'other candidate'))} failed these tests."),
     )
