@@ -50,7 +50,11 @@ def init(
     """Start a study."""
     with _running():
         analysis.init(folder, example, reports)
-        say(f"Next: riskreport render {folder}" if example else f"Edit {folder / 'study.yml'}, then: riskreport check {folder}")
+        say(
+            f"Next: riskreport render {folder}"
+            if example
+            else f"Edit {folder / 'study.yml'}, then: riskreport check {folder}"
+        )
 
 
 @app.command()
@@ -68,7 +72,10 @@ def analyse(folder: Folder = HERE) -> None:
 
 
 @app.command()
-def render(folder: Folder = HERE, watch: Annotated[bool, typer.Option("--watch", help="Rebuild on every change.")] = False) -> None:
+def render(
+    folder: Folder = HERE,
+    watch: Annotated[bool, typer.Option("--watch", help="Rebuild on every change.")] = False,
+) -> None:
     """Analyse what is stale, then write _site/."""
     with _running():
         (analysis.watch if watch else analysis.render)(folder)
@@ -91,28 +98,48 @@ def members(
 ) -> None:
     """Archetypes for other members or years."""
     with _running():
-        _deliver(analysis.assign_members(folder, encounters=encounters, members=members, year=year), out, encounters, members)
+        _deliver(
+            analysis.assign_members(folder, encounters=encounters, members=members, year=year),
+            out,
+            encounters,
+            members,
+        )
 
 
 @assign.command()
-def bins(points: Annotated[Path, typer.Option(help="A table with a column per factor.")], out: Out, folder: Folder = HERE) -> None:
+def bins(
+    points: Annotated[Path, typer.Option(help="A table with a column per factor.")],
+    out: Out,
+    folder: Folder = HERE,
+) -> None:
     """Add bin and rate to a table of points."""
     with _running():
         _deliver(analysis.assign_bins(folder, points=points), out, points)
 
 
 @app.command()
-def verify(folder: Folder = HERE, manifest: Annotated[Path | None, typer.Option(help="A published manifest.json.")] = None) -> None:
+def verify(
+    folder: Folder = HERE,
+    manifest: Annotated[Path | None, typer.Option(help="A published manifest.json.")] = None,
+) -> None:
     """Recompute from the inputs, and compare with what was recorded."""
     with _running():
         verdict = analysis.verify(folder, manifest)
-        lines = [f"Note: {note}." for note in verdict.notes] + [f"Differs: {line}." for line in verdict.differences]
-        say("\n".join([*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]))
+        lines = [f"Note: {note}." for note in verdict.notes] + [
+            f"Differs: {line}." for line in verdict.differences
+        ]
+        say(
+            "\n".join(
+                [*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]
+            )
+        )
     raise typer.Exit(0 if verdict.passed else 1)
 
 
 @app.command()
-def publish(to: Annotated[Path, typer.Option(metavar="FOLDER", help="The static site.")], folder: Folder = HERE) -> None:
+def publish(
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="The static site.")], folder: Folder = HERE
+) -> None:
     """Add this edition to a static site."""
     with _running():
         analysis.publish(folder, to=to)

@@ -38,13 +38,17 @@ def balltree(data: Path, factors: list[str]) -> None:
     from sklearn.neighbors import BallTree
 
     policies = pd.read_parquet(data / "policies.parquet")
-    issued = policies["issue_date"].dt.year + policies["issue_date"].dt.dayofyear / 365.25
-    origin = pd.DataFrame({"age": policies["issue_age"], "duration": 0, "calendar": issued})[factors].to_numpy()
+    issued = policies["issue_date"].dt.year + policies["issue_date"].dt.day_of_year / 365.25
+    origin = pd.DataFrame({"age": policies["issue_age"], "duration": 0, "calendar": issued})[
+        factors
+    ].to_numpy()
     start, stop = policies["entry_duration"].to_numpy(), policies["exit_duration"].to_numpy()
     began = time.perf_counter()
     tree = BallTree((origin + stop[:, None])[policies["status"] == "Lapsed"])
     built = time.perf_counter()
-    days = [origin[row] + np.arange(start[row], stop[row], 1 / 365.25)[:, None] for row in range(TIMED_POLICIES)]
+    days = [
+        origin[row] + np.arange(start[row], stop[row], 1 / 365.25)[:, None] for row in range(TIMED_POLICIES)
+    ]
     np.bincount(tree.query(np.vstack(days), return_distance=False)[:, 0])
     print(built - began + (time.perf_counter() - built) * len(policies) / TIMED_POLICIES)
 

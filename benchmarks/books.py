@@ -45,14 +45,22 @@ def health(size: int, form: str = "parquet", shape: str = "plain") -> Path:
         else:
             encounters, members, _ = simulate_health(size, seed=7)
         if shape == "long-ids":
-            for table, column in ((encounters, "encounter_id"), (encounters, "member_id"), (members, "member_id")):
+            for table, column in (
+                (encounters, "encounter_id"),
+                (encounters, "member_id"),
+                (members, "member_id"),
+            ):
                 table[column] = "3f2b8c1e-9d4a-4e67-b0c5-7a1d" + table[column]
         if shape == "lines":
             encounters = pd.concat([encounters, encounters[::2].assign(allowed=12.5)])
         return {f"encounters.{form}": encounters, "members.csv": members}
 
     source = {"path": f"encounters.{form}"} | ({"line_amounts": "sum"} if shape == "lines" else {})
-    return _study(f"health-{size}-{form}-{shape}", {"archetypes": {"year": 2024, "encounters": source, "members": "members.csv"}}, tables)
+    return _study(
+        f"health-{size}-{form}-{shape}",
+        {"archetypes": {"year": 2024, "encounters": source, "members": "members.csv"}},
+        tables,
+    )
 
 
 def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
@@ -61,11 +69,24 @@ def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
     def tables() -> dict[str, pd.DataFrame]:
         book = simulate_policies(size, seed=7)
         if shape == "tied":
-            book = book.assign(issue_age=book["issue_age"] // 1, exit_duration=np.ceil(book["exit_duration"] * 12) / 12)
+            book = book.assign(
+                issue_age=book["issue_age"] // 1, exit_duration=np.ceil(book["exit_duration"] * 12) / 12
+            )
         if shape == "many-groups":
             random = np.random.default_rng(7)
-            book = book.assign(**{f"group{n}": pd.Categorical.from_codes(random.integers(0, 100, size), [f"g{i}" for i in range(100)]) for n in range(5)})
-        basis = pd.MultiIndex.from_product([range(18, 75), range(4, 7)], names=["age", "duration"]).to_frame().assign(q=0.14)
+            book = book.assign(
+                **{
+                    f"group{n}": pd.Categorical.from_codes(
+                        random.integers(0, 100, size), [f"g{i}" for i in range(100)]
+                    )
+                    for n in range(5)
+                }
+            )
+        basis = (
+            pd.MultiIndex.from_product([range(18, 75), range(4, 7)], names=["age", "duration"])
+            .to_frame()
+            .assign(q=0.14)
+        )
         return {f"policies.{form}": book, "basis.csv": basis}
 
     extra = {

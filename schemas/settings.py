@@ -90,7 +90,7 @@ class Source(Strict):
     categories: dict[str, Texts] = {}
     sheet: str | None = None
     date_format: str | dict[str, str] | None = None
-    two_digit_years_from: int | None = Field(None, ge=1850, le=2050)
+    two_digit_years_from: int | None = Field(default=None, ge=1850, le=2050)
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     duration_unit: Literal["years", "quarters", "months", "days"] = "years"
@@ -119,9 +119,9 @@ class ArchetypeSettings(Strict):
     truth: Sources | None = None
     categories: dict[str, Texts] = {}
     names: dict[str, Annotated[str, Field(min_length=1, max_length=60)]] = {}
-    large_claim_cap: float | None = Field(None, gt=0)
+    large_claim_cap: float | None = Field(default=None, gt=0)
     engine: Literal["duckdb", "spark"] = "duckdb"
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class BinningSettings(Strict):
@@ -138,7 +138,7 @@ class BinningSettings(Strict):
     exit_day: Literal["exposed", "not-exposed"] = "exposed"
     by: Annotated[dict[str, Edges | None], BeforeValidator(_as_groupings), Field(max_length=20)] = {}
     basis: Sources | None = None
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
     @model_validator(mode="before")
     @classmethod
@@ -164,12 +164,12 @@ class BinningSettings(Strict):
 
 
 class Study(Strict):
-    title: str = Field("Risk study", max_length=200)
+    title: str = Field(default="Risk study", max_length=200)
     purpose: str | None = None
     preparer: str | None = None
     reviewer: str | None = None
     data_reliance: str | None = None
-    min_cell: int = Field(11, ge=0)
+    min_cell: int = Field(default=11, ge=0)
     archetypes: ArchetypeSettings | None = None
     binning: BinningSettings | None = None
 

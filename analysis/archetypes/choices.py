@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from analysis.archetypes.clustering import SAMPLE, sample_rows, search, share_moved
-from analysis.archetypes.model import COST, log_standardised, nearest, standardise
 from analysis.archetypes.components import principal_axes
+from analysis.archetypes.model import COST, log_standardised, nearest, standardise
 from analysis.parallel import fit_each
 
 RAW, STANDARDISED, CHOSEN = "Raw values", "Standardised", "Logged and standardised"
@@ -63,7 +63,10 @@ def compare_preparations(
     agreement = [(a, b, adjusted_rand_score(sampled[a], sampled[b])) for a, b in combinations(SCALINGS, 2)]
     if truth is not None:
         known = truth >= 0
-        agreement += [(name, "Answer key", adjusted_rand_score(truth[known], groupings[name][known])) for name in SCALINGS]
+        agreement += [
+            (name, "Answer key", adjusted_rand_score(truth[known], groupings[name][known]))
+            for name in SCALINGS
+        ]
     return (
         choices,
         pd.DataFrame(sizes, columns=["preparation", "rank", "members"]),

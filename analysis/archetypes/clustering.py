@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from analysis.seeds import stream
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csc_array
 from sklearn.cluster import KMeans
@@ -14,6 +13,7 @@ from sklearn.metrics import euclidean_distances
 
 from analysis.archetypes.model import nearest
 from analysis.parallel import fit_each
+from analysis.seeds import stream
 
 SAMPLE = 20_000
 SILHOUETTE_SAMPLE = 10_000
@@ -31,7 +31,11 @@ class Fit:
 
 
 def sample_rows(size: int, limit: int, seed: int) -> np.ndarray:
-    return np.arange(size) if size <= limit else np.sort(stream(seed, "sample").choice(size, limit, replace=False))
+    return (
+        np.arange(size)
+        if size <= limit
+        else np.sort(stream(seed, "sample").choice(size, limit, replace=False))
+    )
 
 
 def search(points: np.ndarray, k: int, seed: int, starts: int | None = None) -> Fit:
@@ -62,7 +66,9 @@ def settle(points: np.ndarray, centres: np.ndarray, seed: int) -> Fit:
 
     def rival(run: int) -> Fit:
         sample = points[sample_rows(len(points), SAMPLE, seed + run)]
-        return polish(judges, search(sample, len(centres), seed + run, starts=5).centres if run else centres, 30, 1e-5)
+        return polish(
+            judges, search(sample, len(centres), seed + run, starts=5).centres if run else centres, 30, 1e-5
+        )
 
     best = min(fit_each(rival, range(4)), key=lambda fit: fit.inertia)
     return polish(points, best.centres, 100, 1e-6)

@@ -18,7 +18,9 @@ def standing(members: Members, year: int, horizon: int) -> tuple[np.ndarray, np.
     history = np.select([this >= 12, this > 0], [0, 1], 2)
     died = np.zeros(len(this), bool)
     if "death_date" in members.table:
-        died = (members.table["death_date"] < pd.Timestamp(year, 1, 1) + pd.DateOffset(months=horizon)).to_numpy()
+        died = (
+            members.table["death_date"] < pd.Timestamp(year, 1, 1) + pd.DateOffset(months=horizon)
+        ).to_numpy()
     if horizon <= 12:
         following = this
     if members.cover_from == "years":
@@ -31,13 +33,19 @@ def standing(members: Members, year: int, horizon: int) -> tuple[np.ndarray, np.
     return history, np.select([died, this + following == 0, left, joined], [DIED, 4, 2, 1], 0)
 
 
-def cover_table(labels: np.ndarray, history: np.ndarray, movement: np.ndarray, names: list[str]) -> pd.DataFrame:
-    tables = []
-    for kind, codes, states in (("history", history, HISTORIES), ("movement", movement, MOVEMENTS)):
-        counts = crosstab(labels, codes, (len(names), len(states)))
-        index = pd.MultiIndex.from_product([names, states], names=["archetype", "state"])
-        tables.append(pd.DataFrame({"kind": kind, "members": counts.ravel()}, index).reset_index())
-    return pd.concat(tables, ignore_index=True)
+def history_table(labels: np.ndarray, history: np.ndarray, names: list[str]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([names, HISTORIES], names=["archetype", "history"])
+    return pd.DataFrame(
+        {"members": crosstab(labels, history, (len(names), len(HISTORIES))).ravel()}, index
+    ).reset_index()
+
+
+def movement_table(movement: np.ndarray, cost: np.ndarray, months: np.ndarray) -> pd.DataFrame:
+    table = pd.DataFrame({"movement": MOVEMENTS, "members": np.bincount(movement, minlength=len(MOVEMENTS))})
+    for year, prefix in enumerate(["", "next_"]):
+        table[f"{prefix}member_months"] = np.bincount(movement, months[:, year], len(MOVEMENTS))
+        table[f"{prefix}total_allowed"] = np.bincount(movement, cost[:, year], len(MOVEMENTS))
+    return table
 
 
 def missing_months(daily: pd.Series) -> list[int]:

@@ -14,7 +14,11 @@ def name_groups(z: np.ndarray, means: np.ndarray, book_cost: float, features: li
         names[0] = "Healthy"
     if z[-1, :COST].max() >= 1 and means[-1, COST] >= 2 * book_cost and means[-1, MONTHS] >= 6:
         names[k - 1] = "Heavy-Use"
-    steady = [g for g in range(k) if g not in names and means[g, MONTHS] >= 8 and z[g, MONTHS] > 0.2 and z[g, :COST].max() < 1.5]
+    steady = [
+        g
+        for g in range(k)
+        if g not in names and means[g, MONTHS] >= 8 and z[g, MONTHS] > 0.2 and z[g, :COST].max() < 1.5
+    ]
     if steady:
         names[max(steady, key=lambda g: means[g, MONTHS] - 2 * z[g, :COST].max())] = "Chronic-Maintenance"
     for group in range(k):

@@ -23,7 +23,13 @@ NO_TABLES = {
 
 
 def check_next_year(
-    book: Book, kept: np.ndarray, labels: np.ndarray, model: MemberModel, settings: ArchetypeSettings, min_cell: int, both_whole: bool
+    book: Book,
+    kept: np.ndarray,
+    labels: np.ndarray,
+    model: MemberModel,
+    settings: ArchetypeSettings,
+    min_cell: int,
+    both_whole: bool,
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
     """Figures a listed member and, where cover is known, a covered year. The last basis gives the verdict."""
     names, months = model.archetypes, book.members.months
@@ -38,7 +44,13 @@ def check_next_year(
         # Bands rank what a member cost in all; the outcome is on the basis in hand.
         outcome = np.column_stack([book.cost[rows, 0], cost[rows, 1]])
         scores, ratios, verdict = compare_predictors(
-            outcome, exposure[rows], labels[rows], book.members.table.iloc[rows], names, settings.year, settings.seed
+            outcome,
+            exposure[rows],
+            labels[rows],
+            book.members.table.iloc[rows],
+            names,
+            settings.year,
+            settings.seed,
         )
         for name, table in zip(parts, [pricing_table(cost, exposure, labels, names, cap), scores, ratios]):
             parts[name].append(table.assign(basis=basis))
@@ -48,8 +60,14 @@ def check_next_year(
         moves = crosstab(labels, np.where(months[:, 1] > 0, later, len(names)), (len(names), len(names) + 1))
         targets = [*names, GONE][: len(names) + bool(moves[:, -1].any())]
         index = pd.MultiIndex.from_product([names, targets], names=["archetype", "next_archetype"])
-        tables["transitions"] = pd.DataFrame({"members": moves[:, : len(targets)].ravel()}, index).reset_index()
+        tables["transitions"] = pd.DataFrame(
+            {"members": moves[:, : len(targets)].ravel()}, index
+        ).reset_index()
     else:
         # Part of a year against a whole one is no measure of what persists.
         tables["pricing"] = tables["pricing"].assign(persists=np.nan)
-    return tables, verdict | {"basis": basis, "cap": cap, "cap_percentile": None if settings.large_claim_cap else percentile}
+    return tables, verdict | {
+        "basis": basis,
+        "cap": cap,
+        "cap_percentile": None if settings.large_claim_cap else percentile,
+    }

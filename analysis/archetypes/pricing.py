@@ -13,7 +13,9 @@ def _ratio(top: np.ndarray, bottom: np.ndarray | float) -> np.ndarray:
 def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
     """The 99th percentile, or a lower one where too few members lie above that."""
     percentile = int(np.clip(100 * (1 - (min_cell + 1) / len(values)), 50, 99))
-    return percentile, np.array([np.percentile(column, percentile) for column in values.reshape(len(values), -1).T])
+    return percentile, np.array(
+        [np.percentile(column, percentile) for column in values.reshape(len(values), -1).T]
+    )
 
 
 def relativities(cost: np.ndarray, exposure: np.ndarray, labels: np.ndarray, k: int) -> pd.DataFrame:
@@ -29,10 +31,14 @@ def relativities(cost: np.ndarray, exposure: np.ndarray, labels: np.ndarray, k: 
     on_group = cost * _ratio(np.ones(k), costs)[labels] - exposure * _ratio(np.ones(k), exposures)[labels]
     variance = by_group((on_group - on_book) ** 2) + (on_book**2).sum() - by_group(on_book**2)
     margin = np.exp(Z95 * np.sqrt(np.maximum(variance, 0)))
-    return pd.DataFrame({"relativity": relativity, "lower": relativity / margin, "upper": relativity * margin})
+    return pd.DataFrame(
+        {"relativity": relativity, "lower": relativity / margin, "upper": relativity * margin}
+    )
 
 
-def pricing_table(cost: np.ndarray, exposure: np.ndarray, labels: np.ndarray, names: list[str], cap: float) -> pd.DataFrame:
+def pricing_table(
+    cost: np.ndarray, exposure: np.ndarray, labels: np.ndarray, names: list[str], cap: float
+) -> pd.DataFrame:
     """`cost` and `exposure` have a column a year. Relativities are to the same year's book, so net of trend."""
     k = len(names)
     table = relativities(cost[:, 1], exposure[:, 1], labels, k)
@@ -50,7 +56,9 @@ def cluster_table(
     size = np.bincount(labels, minlength=k)
     table = pd.DataFrame({"archetype": names, "members": size, "member_share": size / len(labels)})
     for year, prefix in enumerate(["", "next_"]):
-        total, bare, exposure = (np.bincount(labels, column[:, year], k) for column in (cost, uncovered, months))
+        total, bare, exposure = (
+            np.bincount(labels, column[:, year], k) for column in (cost, uncovered, months)
+        )
         table[f"{prefix}total_allowed"] = total
         table["next_mean" if year else "mean_allowed"] = total / size
         table[f"{prefix}median"] = [np.median(cost[labels == group, year]) for group in range(k)]

@@ -19,7 +19,8 @@ class ArchetypeResults:
     agreement: pd.DataFrame
     choices: pd.DataFrame
     confusion: pd.DataFrame
-    cover: pd.DataFrame
+    history: pd.DataFrame
+    movement: pd.DataFrame
     contrast: pd.DataFrame
     components: pd.DataFrame
     component_density: pd.DataFrame

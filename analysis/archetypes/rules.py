@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from analysis.seeds import stream
 from sklearn.tree import DecisionTreeClassifier
 
 from analysis.archetypes.model import COST
+from analysis.seeds import stream
 
 HELD_OUT = 0.3
 Bounds = dict[int, tuple[float, float]]
@@ -55,8 +55,20 @@ def surrogate_rules(
         model.tree_.threshold[node] = float(f"{model.tree_.threshold[node]:.2g}")
     agrees = pd.Series(model.predict(table[held]) == labels[held])
     rules = [
-        (model.classes_[answer], "; ".join(_phrase(features[f], float(low), float(high), f == cost) for f, (low, high) in bounds.items()))
+        (
+            model.classes_[answer],
+            "; ".join(
+                _phrase(features[f], float(low), float(high), f == cost) for f, (low, high) in bounds.items()
+            ),
+        )
         for bounds, answer in _leaves(model.tree_, 0, {})
     ]
-    listed = pd.DataFrame([(names[group], rule or "Every member") for group, rule in sorted(rules)], columns=["archetype", "rule"])
-    return listed, agrees.groupby(labels[held]).mean().reindex(range(len(names))).to_numpy(), float(agrees.mean())
+    listed = pd.DataFrame(
+        [(names[group], rule or "Every member") for group, rule in sorted(rules)],
+        columns=["archetype", "rule"],
+    )
+    return (
+        listed,
+        agrees.groupby(labels[held]).mean().reindex(range(len(names))).to_numpy(),
+        float(agrees.mean()),
+    )

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from analysis.seeds import stream
 from scipy import optimize, special
 from scipy.spatial.distance import cdist
 
 from analysis.archetypes.clustering import crosstab, sample_rows, search
 from analysis.archetypes.model import COST, log_standardised, profiles
 from analysis.parallel import fit_each
+from analysis.seeds import stream
 
 SAMPLE = 8000
 RESAMPLES = 40
@@ -28,7 +28,11 @@ def stability(points: np.ndarray, labels: np.ndarray, k: int, seed: int) -> np.n
     def overlap(run: int) -> np.ndarray:
         drawn = stream(seed, "resample", run).integers(0, len(points), min(len(points), SAMPLE))
         distinct, first = np.unique(drawn, return_index=True)
-        table = crosstab(labels[distinct], search(points[drawn], k, run, starts=3).labels[first], (k, k))
+        table = crosstab(
+            labels[distinct],
+            search(points[drawn], k, run, starts=10 if len(drawn) < 2000 else 3).labels[first],
+            (k, k),
+        )
         union = table.sum(axis=1)[:, None] + table.sum(axis=0) - table
         return np.asarray((table / np.maximum(union, 1)).max(axis=1))
 
@@ -61,7 +65,9 @@ def _one_humped_rates(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return -members @ np.log(likelihood) / len(counts), -slope @ shape
 
     bounds = [(None, None)] + [(0, 200)] * len(grid)
-    found = optimize.minimize(loss, np.full(len(bounds), 0.05), jac=True, bounds=bounds, options={"ftol": 1e-8})
+    found = optimize.minimize(
+        loss, np.full(len(bounds), 0.05), jac=True, bounds=bounds, options={"ftol": 1e-8}
+    )
     return grid, special.softmax(shape @ found.x).cumsum()
 
 
@@ -98,13 +104,19 @@ def _valid_correlation(matrix: np.ndarray) -> np.ndarray:
     return np.asarray(root @ root.T)
 
 
-def _null_profiles(counts: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _null_profiles(
+    counts: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     """Cost and active months follow from the counts, as they do in a real book."""
     cost = np.zeros(len(counts))
     for column, pool in zip(counts.T, prices):
         priced = np.minimum(column, _MAX_PRICED)
         member = np.repeat(np.arange(len(counts)), priced)
-        cost += np.bincount(member, random.choice(pool, len(member)), len(counts)) * column / np.maximum(priced, 1)
+        cost += (
+            np.bincount(member, random.choice(pool, len(member)), len(counts))
+            * column
+            / np.maximum(priced, 1)
+        )
     months = (random.multinomial(counts.sum(axis=1), month_shares) > 0).sum(axis=1)
     return profiles(counts.T, cost, months)
 
@@ -127,7 +139,11 @@ def against_no_groups(
     nulls = np.maximum(fit_each(null_book, range(NULL_BOOKS if len(table) > 2000 else 3 * NULL_BOOKS)), 1e-9)
     ratio, noise = unexplained(table) / nulls.mean(), nulls.std(ddof=1) / nulls.mean()
     needed = min(TIGHT_ENOUGH, 1 - 2.5 * noise)
-    return {"structure_found": bool(ratio < needed), "inertia_ratio": float(ratio), "ratio_needed": float(needed)}
+    return {
+        "structure_found": bool(ratio < needed),
+        "inertia_ratio": float(ratio),
+        "ratio_needed": float(needed),
+    }
 
 
 def distance_contrast(points: np.ndarray, seed: int) -> pd.DataFrame:

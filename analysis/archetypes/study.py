@@ -9,7 +9,7 @@ from analysis.archetypes import clustering, structure
 from analysis.archetypes.choices import CHOSEN, COMPARED, compare_preparations
 from analysis.archetypes.clustering import Fit, crosstab, sample_rows
 from analysis.archetypes.components import component_view
-from analysis.archetypes.cover import cover_table, missing_months, standing
+from analysis.archetypes.cover import history_table, missing_months, movement_table, standing
 from analysis.archetypes.model import COST, MemberModel, feature_names, nearest, profiles, standardise
 from analysis.archetypes.naming import apply_overrides, name_groups
 from analysis.archetypes.next_year import NO_TABLES, PREDICTION_SAMPLE, check_next_year
@@ -52,7 +52,15 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
     users = np.column_stack([np.bincount(labels[column > 0], minlength=k) for column in table.T])
     earned = name_groups(centres, totals / size[:, None], table[:, COST].mean(), features)
     names = apply_overrides(earned, settings.names)
-    model = MemberModel(year, categories, names, mean.tolist(), spread.tolist(), centres.tolist(), (size / size.sum()).tolist())
+    model = MemberModel(
+        year,
+        categories,
+        names,
+        mean.tolist(),
+        spread.tolist(),
+        centres.tolist(),
+        (size / size.sum()).tolist(),
+    )
 
     step("Testing the groups")
     clusters = cluster_table(book.cost, book.uncovered_cost, book.members.months, labels, names)
@@ -64,12 +72,17 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
     daily = book.daily[str(year)]
     monthly = daily.groupby(daily.index.month).sum().to_numpy()
     quantiles = (np.arange(2000) + 0.5) / 2000
-    prices = [BAND_AMOUNTS[np.searchsorted(bands.cumsum() / bands.sum(), quantiles)] for bands in book.amount_bands[kept]]
+    prices = [
+        BAND_AMOUNTS[np.searchsorted(bands.cumsum() / bands.sum(), quantiles)]
+        for bands in book.amount_bands[kept]
+    ]
     verdict = structure.against_no_groups(table, prices, monthly / monthly.sum(), k, seed)
     truth = None if book.truth is None else book.truth.codes
     choices, scalings, agreement = compare_preparations(table, labels, truth, k, seed)
     rows = sample_rows(len(table), 50_000, seed)
-    rules, clusters["rule_agreement"], rule_agreement = surrogate_rules(table[rows], labels[rows], features, names, min_cell, seed)
+    rules, clusters["rule_agreement"], rule_agreement = surrogate_rules(
+        table[rows], labels[rows], features, names, min_cell, seed
+    )
     percentile, described = _describe(table, features, min_cell)
     del table
 
@@ -82,8 +95,11 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
     if missing[1]:
         # Part of a year must never be read as a year.
         clusters["next_mean_so_far"] = clusters["next_mean"].where(pd.Series(has_next, clusters.index))
-        clusters[["next_mean", "next_median", "next_cost_per_member_month", "next_covered_cost_per_member_month"]] = np.nan
+        clusters[
+            ["next_mean", "next_median", "next_cost_per_member_month", "next_covered_cost_per_member_month"]
+        ] = np.nan
 
+    history, movement = standing(book.members, year, 24 - len(missing[1]))
     ledger = book.ledgers["encounters"]
     by_feature = pd.MultiIndex.from_product([names, features], names=["archetype", "feature"])
     summary = {
@@ -123,15 +139,24 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
         summary=summary,
         model=model.to_dict(),
         clusters=clusters,
-        labels=pd.DataFrame({"member_id": book.members.table["member_id"], "archetype": pd.Categorical.from_codes(labels, names)}),
+        labels=pd.DataFrame(
+            {
+                "member_id": book.members.table["member_id"],
+                "archetype": pd.Categorical.from_codes(labels, names),
+            }
+        ),
         k_selection=k_selection,
         features=described,
-        profiles=pd.DataFrame({"z": centres.ravel(), "mean": (totals / size[:, None]).ravel(), "users": users.ravel()}, by_feature).reset_index(),
+        profiles=pd.DataFrame(
+            {"z": centres.ravel(), "mean": (totals / size[:, None]).ravel(), "users": users.ravel()},
+            by_feature,
+        ).reset_index(),
         scalings=scalings,
         agreement=agreement,
         choices=choices,
         confusion=_confusion(book.truth, labels, names),
-        cover=cover_table(labels, *standing(book.members, year, 24 - len(missing[1])), names),
+        history=history_table(labels, history, names),
+        movement=movement_table(movement, book.cost, book.members.months),
         contrast=contrast,
         rules=rules,
         reconciliation=ledger.reconciliation(UNITS),
@@ -141,28 +166,39 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
     )
 
 
-def _choose_k(points: np.ndarray, settings: ArchetypeSettings) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
+def _choose_k(
+    points: np.ndarray, settings: ArchetypeSettings
+) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
     seed = settings.seed
     sample = points[sample_rows(len(points), clustering.SAMPLE, seed)]
     distinct = len(np.unique(sample, axis=0))
     if distinct < max(settings.k or 0, 3):
-        raise StudyError(f"The members have only {distinct} distinct profiles in {settings.year}, too few for {settings.k or 'any'} archetypes.")
+        raise StudyError(
+            f"The members have only {distinct} distinct profiles in {settings.year}, too few for {settings.k or 'any'} archetypes."
+        )
     ks = sorted({*(k for k in clustering.K_RANGE if k < distinct), *([settings.k] if settings.k else [])})
     sampled = len(sample) < len(points)
 
     def fit(k: int) -> Fit:
         found = clustering.search(sample, k, seed)
-        return clustering.polish(points, found.centres, steps=1) if sampled else found
+        return clustering.polish(points, found.centres, steps=2) if sampled else found
 
     fits = dict(zip(ks[::-1], fit_each(fit, ks[::-1])))
-    curve = pd.Series({1: float(np.einsum("ij,ij->", points, points))} | {k: fits[k].inertia for k in ks if k <= 10})
+    curve = pd.Series(
+        {1: float(np.einsum("ij,ij->", points, points))} | {k: fits[k].inertia for k in ks if k <= 10}
+    )
     elbow = clustering.elbow(curve)
     k = settings.k or elbow
     fits[k] = clustering.settle(points, fits[k].centres, seed) if sampled else fits[k]
     rows = sample_rows(len(points), clustering.SILHOUETTE_SAMPLE, seed)
     scores = clustering.silhouettes(points[rows], [fits[each].labels[rows] for each in ks])
     table = pd.DataFrame({"k": ks, "inertia": [fits[each].inertia for each in ks], "silhouette": scores})
-    picks = {"k_is_set": settings.k is not None, "elbow_k": elbow, "silhouette_k": ks[np.argmax(scores)], "total_inertia": curve[1]}
+    picks = {
+        "k_is_set": settings.k is not None,
+        "elbow_k": elbow,
+        "silhouette_k": ks[np.argmax(scores)],
+        "total_inertia": curve[1],
+    }
     return fits[k].centres, table, picks
 
 

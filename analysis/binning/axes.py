@@ -46,7 +46,9 @@ def _edges(claims: np.ndarray, low: float, high: float) -> np.ndarray:
     if not len(places):
         return np.array([low, high])
     even_claims = np.linspace(0, len(places) - 1, min(len(places) // 3, 180) + 2).astype(int)
-    even_width = np.searchsorted(places, np.linspace(low, high, min(len(places) // 3, 70))).clip(0, len(places) - 1)
+    even_width = np.searchsorted(places, np.linspace(low, high, min(len(places) // 3, 70))).clip(
+        0, len(places) - 1
+    )
     cuts = places[np.append(even_claims, even_width)]
     if (phase := monthly_heap(places)) is None:
         cuts, least = np.ceil(cuts * 365 - 1e-6) / 365, 2.5 / 365
@@ -59,14 +61,16 @@ def _edges(claims: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.array([low, *edges[::-1]])
 
 
-def _steps(axis: Axis, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-    """A fitted effect as few steps, each within 2% of it."""
-    level = np.round(np.log(np.maximum(fit.rate / fit.rate.max(), 1e-4)) / 0.04)
-    changes = np.flatnonzero(np.diff(level))
-    return axis.cuts[changes], np.exp(0.04 * level[np.append(changes, -1)])
+def as_steps(axis: Axis, rate: np.ndarray, also_at: tuple[float, ...] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """A fitted rate as few steps, each within 2% of it: their cuts and their levels."""
+    level = np.round(np.log(np.maximum(rate / rate.max(), 1e-5)) / 0.04)
+    changes = np.flatnonzero((np.diff(level) != 0) | np.isin(axis.cuts, also_at))
+    return axis.cuts[changes], rate.max() * np.exp(0.04 * level[np.append(changes, -1)])
 
 
-def fit_axes(spells: Spells, half: np.ndarray, ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[Axis, Fit]]:
+def fit_axes(
+    spells: Spells, half: np.ndarray, ranges: dict[str, tuple[float, float]]
+) -> dict[str, tuple[Axis, Fit]]:
     searching = spells.claims.take(np.flatnonzero(half[spells.claim] == SEARCH))
     fitted: dict[str, tuple[Axis, Fit]] = {}
 
@@ -82,11 +86,15 @@ def fit_axes(spells: Spells, half: np.ndarray, ranges: dict[str, tuple[float, fl
     # The strongest factor explains what it can first. It is refitted last, given the others.
     order = sorted(fitted, key=lambda name: fitted[name][1].cost - fitted[name][1].profile.fit(0, []).cost)
     for turn, factor in enumerate([*order[1:], order[0]], 1):
-        effects = {name: _steps(*fitted[name]) for name in order[:turn] if name != factor}
+        effects = {
+            name: as_steps(fitted[name][0], fitted[name][1].rate) for name in order[:turn] if name != factor
+        }
         effects = {name: steps for name, steps in effects.items() if len(steps[0])}
         if effects:
             axis = fitted[factor][0]
-            exposure = count({factor: axis.cuts} | {name: cuts for name, (cuts, _) in effects.items()}).exposure
+            exposure = count(
+                {factor: axis.cuts} | {name: cuts for name, (cuts, _) in effects.items()}
+            ).exposure
             for _, levels in reversed(effects.values()):
                 exposure = exposure @ levels
             axis = replace(axis, exposure=exposure * axis.exposure.sum() / exposure.sum())

@@ -28,7 +28,11 @@ def _pieces(spells: Spells, cuts: Cuts) -> tuple[Spells, np.ndarray]:
         rows = np.repeat(np.arange(len(spells)), count)
         band = first[rows] + np.arange(len(rows)) - (count.cumsum() - count)[rows]
         spells, source = spells.take(rows), source[rows]
-        spells = replace(spells, start=np.maximum(spells.start, padded[band] - origin[rows]), stop=np.minimum(spells.stop, padded[band + 1] - origin[rows]))
+        spells = replace(
+            spells,
+            start=np.maximum(spells.start, padded[band] - origin[rows]),
+            stop=np.minimum(spells.stop, padded[band + 1] - origin[rows]),
+        )
     return spells, source
 
 
@@ -39,7 +43,9 @@ def _groups(basis: pd.DataFrame, groups: pd.DataFrame) -> tuple[np.ndarray, np.n
         known = pd.Index(basis[name].cat.categories.map(fold))
         found = known.get_indexer(groups[name].cat.categories.map(fold))
         if (found < 0).any():
-            raise StudyError(f"basis: there is no row for {name} = {', '.join(groups[name].cat.categories[found < 0])}.")
+            raise StudyError(
+                f"basis: there is no row for {name} = {', '.join(groups[name].cat.categories[found < 0])}."
+            )
         of_basis = of_basis * len(known) + basis[name].cat.codes.to_numpy()
         of_spells = of_spells * len(known) + found[groups[name].cat.codes]
         size *= len(known)
@@ -52,7 +58,11 @@ def _judge(table: pd.DataFrame) -> pd.DataFrame:
     levelled = expected * claims.sum() / max(expected.sum(), 1e-12)
     lower, upper = interval(claims, expected)
     material = (claims > MATERIAL * levelled) | (MATERIAL * claims < levelled)
-    misfit = material & (chdtrc(1, deviance(claims, levelled)) < FALSE_ALARM / 4 / len(table)) & (np.maximum(claims, levelled) >= 5)
+    misfit = (
+        material
+        & (chdtrc(1, deviance(claims, levelled)) < FALSE_ALARM / 4 / len(table))
+        & (np.maximum(claims, levelled) >= 5)
+    )
     return table.assign(ratio=divide(claims, expected), lower=lower, upper=upper, misfit=misfit)
 
 
@@ -60,7 +70,7 @@ def basis_fitness(
     spells: Spells, groups: pd.DataFrame, basis: pd.DataFrame, bins: Bins
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, dict[str, Any]]:
     """By cell, by cluster bin and by each factor's bands; then the verdict."""
-    factors = [factor for factor in FACTORS if factor in basis]
+    factors: list[str] = [factor for factor in FACTORS if factor in basis]
     # Band 0 lies below the basis. The top band is open.
     cuts: Cuts = {factor: np.unique(basis[factor]) for factor in factors}
     of_basis, group, size = _groups(basis, groups)
@@ -76,13 +86,19 @@ def basis_fitness(
 
     counts = tabulate(spells, cuts, group, size)
     exposure = counts.exposure
-    cells = basis.assign(claims=by_cell(), exposure=exposure.ravel()[cell], spells=counts.spells.ravel()[cell].astype(int))
+    cells = basis.assign(
+        claims=by_cell(), exposure=exposure.ravel()[cell], spells=counts.spells.ravel()[cell].astype(int)
+    )
     for factor, edges in cuts.items():
         cells[f"{factor}_to"] = np.append(edges, np.inf)[np.searchsorted(edges, cells[factor]) + 1]
     cells["initial_exposure"] = cells["exposure"] + by_cell(rest_of_year(spells, rate_year(factors)))
-    cells["expected"] = cells["q"] * cells["initial_exposure"] if "q" in basis else cells["rate"] * cells["exposure"]
+    cells["expected"] = (
+        cells["q"] * cells["initial_exposure"] if "q" in basis else cells["rate"] * cells["exposure"]
+    )
     if not cells["expected"].sum() > 0:
-        raise StudyError("basis: it expects no claims anywhere in the experience. Its factors must be bands' lower edges, in years.")
+        raise StudyError(
+            "basis: it expects no claims anywhere in the experience. Its factors must be bands' lower edges, in years."
+        )
 
     # A narrow bin has no year to run to, so there q is turned into its constant force.
     force = np.zeros(size * cells_a_group)
@@ -96,7 +112,9 @@ def basis_fitness(
         expected += bins.cells.sites.exposure(pieces, weight[:, None])[:, 0]
     covered = np.isin(claim_cell, cell)
     actual = np.bincount(bins.of_site[bins.cells.site_of_claim[covered]], minlength=len(bins.claims))
-    by_bin = _judge(pd.DataFrame({"bin": np.arange(len(actual)) + 1, "claims": actual, "expected": bins.total(expected)}))
+    by_bin = _judge(
+        pd.DataFrame({"bin": np.arange(len(actual)) + 1, "claims": actual, "expected": bins.total(expected)})
+    )
 
     cells = _judge(cells[(cells["claims"] > 0) | (cells["exposure"] > 0)].reset_index(drop=True))
     bands = []
@@ -107,10 +125,15 @@ def basis_fitness(
         bands.append(band.rename(columns={name: "from" if name in cuts else "level"}).assign(factor=name))
     by_band = pd.concat(bands, ignore_index=True)
     overall = _judge(cells[["claims", "expected"]].sum().to_frame().T).iloc[0]
-    return cells, by_bin, by_band, {
-        "measure": "q" if "q" in basis else "rate",
-        **{key: float(overall[key]) for key in ("claims", "expected", "ratio", "lower", "upper")},
-        "shape_fits": not any(table["misfit"].any() for table in (cells, by_bin, by_band)),
-        "claims_outside": int((~covered).sum()),
-        "exposure_outside": max(float(exposure.sum() - cells["exposure"].sum()), 0),
-    }
+    return (
+        cells,
+        by_bin,
+        by_band,
+        {
+            "measure": "q" if "q" in basis else "rate",
+            **{key: float(overall[key]) for key in ("claims", "expected", "ratio", "lower", "upper")},
+            "shape_fits": not any(table["misfit"].any() for table in (cells, by_bin, by_band)),
+            "claims_outside": int((~covered).sum()),
+            "exposure_outside": max(float(exposure.sum() - cells["exposure"].sum()), 0),
+        },
+    )

@@ -23,7 +23,11 @@ class Cells:
         measures = np.column_stack([spells.weight] + ([] if amount is None else [amount]))
         self.exposure, *amount_exposure = self.sites.exposure(spells, measures).T
         self.claims = np.bincount(self.site_of_claim)
-        self.amounts = None if amount is None else (np.bincount(self.site_of_claim, amount[spells.claim]), *amount_exposure)
+        self.amounts = (
+            None
+            if amount is None
+            else (np.bincount(self.site_of_claim, amount[spells.claim]), *amount_exposure)
+        )
 
     @cached_property
     def _clusterer(self) -> ClaimClusterer:
@@ -62,7 +66,9 @@ class Bins:
     def table(self, ranges: dict[str, tuple[float, float]]) -> pd.DataFrame:
         """In one factor, ranges are the exact break points. In more, they hold the middle 90% of a bin's claims."""
         cells, lower_upper = self.cells, interval(self.claims, self.exposure)
-        table = pd.DataFrame({"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure})
+        table = pd.DataFrame(
+            {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
+        )
         table["rate"], (table["lower"], table["upper"]) = self.rate, lower_upper
         table["credibility"], table["probability"] = credibility(self.claims), -np.expm1(-self.rate)
         for factor, (low, high) in ranges.items():
@@ -72,9 +78,14 @@ class Bins:
                 breaks = ((places[1:] + places[:-1]) / 2)[np.diff(self.of_site) != 0]
                 first, last = np.append(low, breaks), np.append(breaks, high)  # type: ignore[assignment]
             elif factor in cells.sites.factors:
-                at = pd.Series(cells.spells.claims.ends([factor])[:, 0]).groupby(self.of_site[cells.site_of_claim])
+                at = pd.Series(cells.spells.claims.ends([factor])[:, 0]).groupby(
+                    self.of_site[cells.site_of_claim]
+                )
                 first, last = at.quantile([0.05, 0.95]).to_numpy().reshape(-1, 2).T
-            table[f"{factor}_from"], table[f"{factor}_to"] = np.clip(first, low, high), np.clip(last, low, high)
+            table[f"{factor}_from"], table[f"{factor}_to"] = (
+                np.clip(first, low, high),
+                np.clip(last, low, high),
+            )
         if cells.amounts:
             table["claim_amount"], table["amount_exposure"] = map(self.total, cells.amounts)
             table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])

@@ -12,7 +12,9 @@ from analysis.parallel import fit_each
 FLAT, EXPERT, UNIT, NEAREST, ARTICLE, TUNED = "flat", "expert", "unit", "nearest", "article", "tuned"
 
 
-def league_table(spells: Spells, grids: dict[str, Cuts], clusters: dict[str, tuple[Weights, int]], seed: int) -> pd.DataFrame:
+def league_table(
+    spells: Spells, grids: dict[str, Cuts], clusters: dict[str, tuple[Weights, int]], seed: int
+) -> pd.DataFrame:
     """Held-out deviance saved against one flat rate. `seed` must give other folds than the tuning used."""
     judge = Judge(spells, seed)
     scores = {FLAT: np.zeros(FOLDS)} | {name: judge.grid(inner(edges)) for name, edges in grids.items()}
@@ -39,7 +41,9 @@ def count_aids(cells: Cells, counts: list[int]) -> pd.DataFrame:
         spread = np.sqrt(np.average((log_rate - usual[bins.of_site]) ** 2, weights=weight))
         return count, spread, distance, bins.rate.min(), bins.rate.max()
 
-    return pd.DataFrame(fit_each(row, counts), columns=["bins", "spread", "distance", "lowest_rate", "highest_rate"])
+    return pd.DataFrame(
+        fit_each(row, counts), columns=["bins", "spread", "distance", "lowest_rate", "highest_rate"]
+    )
 
 
 def distance_elbow(aids: pd.DataFrame) -> int:
@@ -53,6 +57,29 @@ def evenness(methods: dict[str, tuple[np.ndarray, np.ndarray]], claims: int, exp
     rows = []
     for method, (counts, years) in methods.items():
         if counts.sum() != claims or not np.isclose(years.sum(), exposure, rtol=1e-8, atol=0):
-            raise RuntimeError(f"{method} bins hold {counts.sum()} claims and {years.sum()} years, not {claims} and {exposure}")
-        rows.append((method, len(counts), counts.sum(), years.sum(), counts.std() / counts.mean(), years.std() / years.mean(), (counts < 30).mean()))
-    return pd.DataFrame(rows, columns=["method", "bins", "claims", "exposure", "claims_variation", "exposure_variation", "share_thin"])
+            raise RuntimeError(
+                f"{method} bins hold {counts.sum()} claims and {years.sum()} years, not {claims} and {exposure}"
+            )
+        rows.append(
+            (
+                method,
+                len(counts),
+                counts.sum(),
+                years.sum(),
+                counts.std() / counts.mean(),
+                years.std() / years.mean(),
+                (counts < 30).mean(),
+            )
+        )
+    return pd.DataFrame(
+        rows,
+        columns=[
+            "method",
+            "bins",
+            "claims",
+            "exposure",
+            "claims_variation",
+            "exposure_variation",
+            "share_thin",
+        ],
+    )

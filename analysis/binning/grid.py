@@ -33,13 +33,21 @@ def cell_of(places: np.ndarray, cuts: Cuts) -> np.ndarray:
     return np.asarray(np.ravel_multi_index(bands, shape_of(cuts)))
 
 
-def tabulate(spells: Spells, cuts: Cuts, group: np.ndarray | None = None, groups: int = 1, weight: np.ndarray | None = None) -> Counts:
+def tabulate(
+    spells: Spells,
+    cuts: Cuts,
+    group: np.ndarray | None = None,
+    groups: int = 1,
+    weight: np.ndarray | None = None,
+) -> Counts:
     group = np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64)
     weight = np.array(spells.weight if weight is None else weight, float)
     shape, spare = (groups, *shape_of(cuts)), 3 - len(cuts)
     size = int(np.prod(shape))
     if size > MAX_CELLS:
-        raise StudyError(f"The factors span {size:,} cells; the limit is {MAX_CELLS:,}. Look for impossible dates or ages.")
+        raise StudyError(
+            f"The factors span {size:,} cells; the limit is {MAX_CELLS:,}. Look for impossible dates or ages."
+        )
     edges = np.full((3, max(shape[1:]) + 1), np.inf)
     edges[:, 0] = -np.inf
     for row, values in zip(edges, cuts.values()):
@@ -47,7 +55,9 @@ def tabulate(spells: Spells, cuts: Cuts, group: np.ndarray | None = None, groups
 
     def cross(rows: slice) -> np.ndarray:
         start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
-        origin = np.column_stack([spells.origin[factor][rows] for factor in cuts] + [np.zeros(len(start))] * spare)
+        origin = np.column_stack(
+            [spells.origin[factor][rows] for factor in cuts] + [np.zeros(len(start))] * spare
+        )
         table = np.zeros((*shape, *[1] * spare, 2))
         cross_grid(origin, start, stop, weight[rows], group[rows], edges, TOLERANCE, table)
         return table.reshape(*shape, 2)
@@ -95,25 +105,39 @@ def divide(top: np.ndarray | pd.Series, bottom: np.ndarray | pd.Series) -> np.nd
 
 
 def grid_table(
-    spells: Spells, edges: Cuts, year: str, amount: np.ndarray | None = None, group: pd.Categorical | None = None
+    spells: Spells,
+    edges: Cuts,
+    year: str,
+    amount: np.ndarray | None = None,
+    group: pd.Categorical | None = None,
 ) -> pd.DataFrame:
     """A row for each cell that has experience. `edges` are lower edges."""
     cuts = inner(edges)
-    codes, levels = (np.zeros(len(spells), int), [""]) if group is None else (group.codes.astype(int), group.categories)
+    codes, levels = (
+        (np.zeros(len(spells), int), [""]) if group is None else (group.codes.astype(int), group.categories)
+    )
     counts = tabulate(spells, cuts, codes, len(levels))
     filled = np.flatnonzero((counts.claims > 0) | (counts.exposure > 0))
     level, *bands = np.unravel_index(filled, counts.claims.shape)
     table = pd.DataFrame({factor: lower[band] for (factor, lower), band in zip(edges.items(), bands)})
     table = table.astype({factor: int for factor, lower in edges.items() if (lower % 1 == 0).all()})
     cell = codes[spells.claim] * counts.claims[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
-    table["claims"], table["exposure"] = counts.claims.ravel()[filled].astype(int), counts.exposure.ravel()[filled]
+    table["claims"], table["exposure"] = (
+        counts.claims.ravel()[filled].astype(int),
+        counts.exposure.ravel()[filled],
+    )
     table["rate"] = divide(table["claims"], table["exposure"])
-    table["initial_exposure"] = table["exposure"] + np.bincount(cell, rest_of_year(spells, year), counts.claims.size)[filled]
+    table["initial_exposure"] = (
+        table["exposure"] + np.bincount(cell, rest_of_year(spells, year), counts.claims.size)[filled]
+    )
     table["q"] = divide(table["claims"], table["initial_exposure"])
     table["spells"] = counts.spells.ravel()[filled].astype(int)
     if amount is not None:
         money = tabulate(spells, cuts, codes, len(levels), amount)
-        table["claim_amount"], table["amount_exposure"] = money.claims.ravel()[filled], money.exposure.ravel()[filled]
+        table["claim_amount"], table["amount_exposure"] = (
+            money.claims.ravel()[filled],
+            money.exposure.ravel()[filled],
+        )
         table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
     if group is not None:
         table.insert(0, "level", np.array(levels)[level])

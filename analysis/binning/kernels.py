@@ -39,7 +39,12 @@ def _envelope(
 
 @njit(cache=True, nogil=True)
 def _survivors(
-    sites: np.ndarray, candidates: np.ndarray, box: np.ndarray, owner: np.ndarray, begins: np.ndarray, offset: np.ndarray
+    sites: np.ndarray,
+    candidates: np.ndarray,
+    box: np.ndarray,
+    owner: np.ndarray,
+    begins: np.ndarray,
+    offset: np.ndarray,
 ) -> np.ndarray:
     """The sites that can be nearest somewhere in a box of lines. `box` has rows (low, high) for along, u, v.
 
@@ -51,7 +56,9 @@ def _survivors(
     pieces = _envelope(sites, candidates, u, v, box[0, 0], box[0, 1], owner, begins, offset)
     reach = 0.0
     for piece in range(pieces):
-        reach = max(reach, wide_u * abs(sites[owner[piece], 1] - u) + wide_v * abs(sites[owner[piece], 2] - v))
+        reach = max(
+            reach, wide_u * abs(sites[owner[piece], 1] - u) + wide_v * abs(sites[owner[piece], 2] - v)
+        )
     kept, count, closest = np.empty_like(candidates), 0, 0
     for site in candidates:
         along, own_u, own_v = sites[site, 0], sites[site, 1], sites[site, 2]
@@ -68,7 +75,10 @@ def _survivors(
                 trails = (at - along) ** 2 + across - (at - sites[rival, 0]) ** 2 - offset[piece]
                 if trails > most:
                     break
-                survives = trails <= wide_u * abs(own_u - sites[rival, 1]) + wide_v * abs(own_v - sites[rival, 2]) + 1e-12
+                survives = (
+                    trails
+                    <= wide_u * abs(own_u - sites[rival, 1]) + wide_v * abs(own_v - sites[rival, 2]) + 1e-12
+                )
                 piece += way
         if survives:
             kept[count] = site
@@ -121,9 +131,21 @@ def walk(
             stack.append((split, last, candidates))
             continue
         for line in order[first:last]:
-            pieces = _envelope(sites, candidates, lines[line, 2], lines[line, 3], lines[line, 0], lines[line, 1], owner, begins, offset)
+            pieces = _envelope(
+                sites,
+                candidates,
+                lines[line, 2],
+                lines[line, 3],
+                lines[line, 0],
+                lines[line, 1],
+                owner,
+                begins,
+                offset,
+            )
             for piece in range(pieces if len(site_rates) else 0):
-                integral[piece + 1] = integral[piece] + site_rates[owner[piece]] * (begins[piece + 1] - begins[piece])
+                integral[piece + 1] = integral[piece] + site_rates[owner[piece]] * (
+                    begins[piece + 1] - begins[piece]
+                )
             # A segment counts as everything up to its end, less everything up to its start.
             for segment in range(first_segment[line], first_segment[line + 1]):
                 for side in range(2):
@@ -166,4 +188,8 @@ def cross_grid(
             table[group[spell], i, j, k, 0] += (until - now) * weight[spell]
             table[group[spell], i, j, k, 1] += 1
             now = until
-            i, j, k = i + (next_i <= now + tolerance), j + (next_j <= now + tolerance), k + (next_k <= now + tolerance)
+            i, j, k = (
+                i + (next_i <= now + tolerance),
+                j + (next_j <= now + tolerance),
+                k + (next_k <= now + tolerance),
+            )

@@ -17,7 +17,10 @@ def _raster(ranges: Ranges, fixed: dict[str, np.ndarray], side: int) -> pd.DataF
         """Exact in floating point, since plotnine finds a pixel by truncating a division."""
         return round(value * 2**20) / 2**20
 
-    axes = {f: binary(low) + (np.arange(side) + 0.5) * binary((high - low) / side) for f, (low, high) in ranges.items()} | fixed
+    axes = {
+        f: binary(low) + (np.arange(side) + 0.5) * binary((high - low) / side)
+        for f, (low, high) in ranges.items()
+    } | fixed
     return pd.MultiIndex.from_product(list(axes.values()), names=list(axes)).to_frame(index=False)
 
 
@@ -29,15 +32,26 @@ def _rows_of(table: pd.DataFrame, edges: Cuts, places: pd.DataFrame) -> np.ndarr
     return np.asarray(row[cell_of(places[list(edges)].to_numpy(), cuts)])
 
 
-def rate_map(spells: Spells, ranges: Ranges, grids: dict[str, tuple[Cuts, pd.DataFrame]], clusters: dict[str, Bins], cells: Cells) -> pd.DataFrame:
+def rate_map(
+    spells: Spells,
+    ranges: Ranges,
+    grids: dict[str, tuple[Cuts, pd.DataFrame]],
+    clusters: dict[str, Bins],
+    cells: Cells,
+) -> pd.DataFrame:
     """At each point with experience, every method's row in its own table. A third factor gives three slices."""
     factors = list(ranges)
-    slices = {f: np.unique(np.floor(np.quantile(spells.claims.ends([f]), [1 / 6, 1 / 2, 5 / 6]) - 1e-6) + 0.5) for f in factors[2:]}
+    slices = {
+        f: np.unique(np.floor(np.quantile(spells.claims.ends([f]), [1 / 6, 1 / 2, 5 / 6]) - 1e-6) + 0.5)
+        for f in factors[2:]
+    }
     places = _raster({f: ranges[f] for f in factors[:2]}, slices, {1: 600, 2: 120, 3: 72}[len(factors)])
     for method, (edges, table) in grids.items():
         places[f"{method}_row"] = _rows_of(table, edges, places)
     for method, bins in clusters.items():
-        places[f"{method}_row"] = bins.of_site[bins.cells.sites.nearest(places[bins.cells.sites.factors].to_numpy())]
+        places[f"{method}_row"] = bins.of_site[
+            bins.cells.sites.nearest(places[bins.cells.sites.factors].to_numpy())
+        ]
     site = cells.sites.nearest(places[cells.sites.factors].to_numpy())
     places[f"{NEAREST}_rate"] = divide(cells.claims, cells.exposure)[site].round(6)
     return places[places[f"{UNIT}_row"] >= 0].reset_index(drop=True)
@@ -50,10 +64,16 @@ def cell_map(bins: Bins, ranges: Ranges) -> pd.DataFrame:
     distance = np.abs(sites.places - list(middle.values())).max(axis=1)
     wanted = _CLAIMS_IN_ZOOM * {1: 0.25, 2: 1, 3: 6}[len(factors)]
     reach = max(float(np.quantile(distance, min(wanted / len(distance), 1))), 1e-3)
-    window = {f: (max(middle[f] - reach, ranges[f][0]), min(middle[f] + reach, ranges[f][1])) for f in factors[:2]}
-    places = _raster(window, {f: np.array([middle[f]]) for f in factors[2:]}, 600 if len(factors) == 1 else 140)
+    window = {
+        f: (max(middle[f] - reach, ranges[f][0]), min(middle[f] + reach, ranges[f][1])) for f in factors[:2]
+    }
+    places = _raster(
+        window, {f: np.array([middle[f]]) for f in factors[2:]}, 600 if len(factors) == 1 else 140
+    )
     site = sites.nearest(places[sites.factors].to_numpy())
-    owners = pd.DataFrame(sites.places[site].round(6), columns=[f"claim_{factor}" for factor in sites.factors])
+    owners = pd.DataFrame(
+        sites.places[site].round(6), columns=[f"claim_{factor}" for factor in sites.factors]
+    )
     return pd.concat([places, owners], axis=1).assign(site=site, bin=bins.of_site[site] + 1)
 
 
@@ -63,11 +83,17 @@ def profiles(spells: Spells, ranges: Ranges, tuned: Bins, year: str) -> pd.DataF
     for factor, limits in ranges.items():
         alone = tuned.cells.sites.factors == [factor]
         cells = tuned.cells if alone else Cells(spells, {factor: 1})
-        count = len(tuned.claims) if alone else int(np.clip(cells.claims.sum() // 100, 1, 12 + len(tuned.claims) // 8))
+        count = (
+            len(tuned.claims)
+            if alone
+            else int(np.clip(cells.claims.sum() // 100, 1, 12 + len(tuned.claims) // 8))
+        )
         for kind, number in (("half", max(count // 2, 1)), ("chosen", count), ("double", 2 * count)):
             table = cells.merge(number).table({factor: limits})
             table = table.rename(columns={f"{factor}_from": "from", f"{factor}_to": "to"})
-            tables.append(table[["from", "to", "claims", "rate", "lower", "upper"]].assign(factor=factor, kind=kind))
+            tables.append(
+                table[["from", "to", "claims", "rate", "lower", "upper"]].assign(factor=factor, kind=kind)
+            )
         unit = grid_table(spells, {factor: unit_edges(spells, factor)}, year)
         ends = {"from": unit[factor].astype(float).clip(*limits), "to": (unit[factor] + 1.0).clip(*limits)}
         tables.append(unit[["claims", "spells", "rate"]].assign(**ends, factor=factor, kind=UNIT))

@@ -37,7 +37,9 @@ class Sites:
         return KDTree(self.scaled, balanced_tree=False)
 
     def nearest(self, places: np.ndarray) -> np.ndarray:
-        return np.asarray(self._tree.query(self.scale(places), workers=WORKERS if len(places) > 50_000 else 1)[1])
+        return np.asarray(
+            self._tree.query(self.scale(places), workers=WORKERS if len(places) > 50_000 else 1)[1]
+        )
 
     def exposure(self, spells: Spells, weights: np.ndarray) -> np.ndarray:
         """Years by site. Each column of `weights` (a row a spell) gives a column of the result."""
@@ -68,11 +70,19 @@ class Sites:
         exposure, expected = np.zeros((len(sites), weights.shape[1])), np.zeros(len(spells))
         if not len(rows):
             return exposure, expected
-        across, segments, weights = origin[rows, 1:], segments[rows], np.ascontiguousarray(weights[rows], float)
+        across, segments, weights = (
+            origin[rows, 1:],
+            segments[rows],
+            np.ascontiguousarray(weights[rows], float),
+        )
         first = np.flatnonzero(np.append(True, (across[1:] != across[:-1]).any(axis=1)))
         extents = [np.minimum.reduceat(segments[:, 0], first), np.maximum.reduceat(segments[:, 1], first)]
         lines, first = np.column_stack([*extents, across[first]]), np.append(first, len(rows))
-        sites, rates, integrals = sites[by_along], rates[by_along] if len(rates) else rates, np.zeros(len(rows))
+        sites, rates, integrals = (
+            sites[by_along],
+            rates[by_along] if len(rates) else rates,
+            np.zeros(len(rows)),
+        )
 
         def walk_strip(order: np.ndarray) -> np.ndarray:
             found = np.zeros_like(exposure)

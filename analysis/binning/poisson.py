@@ -12,7 +12,9 @@ FULL_CREDIBILITY = 1082
 def interval(claims: np.ndarray, exposure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The exact 95% interval of claims over exposure."""
     claims = np.asarray(claims, float)
-    return divide(np.nan_to_num(gammaincinv(claims, 0.025)), exposure), divide(gammaincinv(claims + 1, 0.975), exposure)
+    return divide(np.nan_to_num(gammaincinv(claims, 0.025)), exposure), divide(
+        gammaincinv(claims + 1, 0.975), exposure
+    )
 
 
 def credibility(claims: np.ndarray) -> np.ndarray:

@@ -58,7 +58,9 @@ class Profile:
         if flexibility not in self._trends:
             self._trends[flexibility] = self._trend(flexibility)
         cell = np.arange(len(self.claims))
-        return np.column_stack([self._trends[flexibility], *((first <= cell) & (cell < last) for first, last in runs)])
+        return np.column_stack(
+            [self._trends[flexibility], *((first <= cell) & (cell < last) for first, last in runs)]
+        )
 
     def fit(self, flexibility: int, runs: list[Run]) -> "Fit":
         """Poisson regression by Newton's method. There are thousands of tiny fits, too many for a GLM library."""
@@ -66,10 +68,14 @@ class Profile:
         flat = max(self.claims.sum(), 1e-9) / max(self.exposure.sum(), 1e-9)
         claims, base = np.where(self.exposure > 0, self.claims, 0), flat * self.exposure
         ridge, weighted = 1e-3 * np.eye(design.shape[1]), design.T * (claims + 0.5) * (base > 0)
-        slopes = np.linalg.solve(weighted @ design + ridge, weighted @ np.log((claims + 0.5) / (base + 1e-12)))
+        slopes = np.linalg.solve(
+            weighted @ design + ridge, weighted @ np.log((claims + 0.5) / (base + 1e-12))
+        )
         for _ in range(60):
             fitted = base * np.exp(design @ slopes)
-            change = np.linalg.solve((design.T * fitted) @ design + ridge, design.T @ (claims - fitted) - ridge @ slopes)
+            change = np.linalg.solve(
+                (design.T * fitted) @ design + ridge, design.T @ (claims - fitted) - ridge @ slopes
+            )
             largest = np.abs(design @ change).max()
             slopes += change / max(largest / 2, 1)
             if largest < 1e-2:
@@ -97,7 +103,11 @@ class Fit:
 
     @property
     def cost(self) -> float:
-        return float(self.deviance + ENTRY * len(self.runs) + self.flexibility * np.log(max(self.profile.claims.sum(), 8)))
+        return float(
+            self.deviance
+            + ENTRY * len(self.runs)
+            + self.flexibility * np.log(max(self.profile.claims.sum(), 8))
+        )
 
     def rate_without(self, dropped: list[Run]) -> np.ndarray:
         rate = self.rate.copy()
@@ -107,24 +117,33 @@ class Fit:
         return rate
 
 
-def _best_run(fit: Fit) -> Run:
-    """The run that would save most, allowing for what the other terms would give back on refitting."""
+def best_run(fit: Fit, near: Run | None = None, sign: int = 0) -> Run:
+    """The run that would save most, allowing for what the other terms would give back on refitting.
+
+    Given `near`, only narrow runs that overlap it and depart in the direction of `sign` compete.
+    """
     expected = fit.expected
     weighted = fit.design * expected[:, None]
     root = np.linalg.cholesky(weighted.T @ fit.design + 1e-3 * np.eye(weighted.shape[1]))
     loads = np.linalg.solve(root, weighted.T).T
-    actual, wanted, shared = (np.concatenate([0 * v[:1], v.cumsum(axis=0)]) for v in (fit.profile.claims, expected, loads))
+    actual, wanted, shared = (
+        np.concatenate([0 * v[:1], v.cumsum(axis=0)]) for v in (fit.profile.claims, expected, loads)
+    )
     gram = shared @ shared.T
     first, last, narrow = fit.profile.possible_runs
     a, e = actual[last] - actual[first], wanted[last] - wanted[first]
     free = e - (gram[last, last] + gram[first, first] - 2 * gram[first, last])
     allowed = (free > 0.02 * e) & (e > 1e-6)
+    if near:
+        allowed &= narrow & (first < near[1]) & (last > near[0]) & ((a - e) * sign > 0)
     # Runs may nest, to shape a peak. A dip inside a spike, or across its edge, would describe neither.
     for (start, stop), effect in zip(fit.runs, fit.effects):
         if fit.profile.is_narrow(start, stop):
             nested = ((first - start) * (last - stop) <= 0) & ((a > e) == (effect > 0))
             allowed &= ~narrow | nested | (last <= start) | (first >= stop)
     gain = np.where(allowed, deviance(a, e) * e / np.maximum(free, 1e-12), 0)
+    if near and not gain.any():
+        return near
     return int(first[gain.argmax()]), int(last[gain.argmax()])
 
 
@@ -132,14 +151,16 @@ def _grow(profile: Profile, flexibility: int) -> Fit:
     """Runs enter one at a time: a trend fitted through a spike would bend, and its neighbours look like dips."""
     fit = profile.fit(flexibility, [])
     while len(fit.runs) < MOST_RUNS:
-        larger = profile.fit(flexibility, [*fit.runs, _best_run(fit)])
+        larger = profile.fit(flexibility, [*fit.runs, best_run(fit)])
         if larger.cost >= fit.cost:
             break
         fit = larger
     # An early run was placed without knowing the later ones, so each gets a second look.
     for run in fit.runs if len(fit.runs) > 1 else []:
         without = profile.fit(flexibility, [other for other in fit.runs if other != run])
-        fit = min(without, fit, profile.fit(flexibility, [*without.runs, _best_run(without)]), key=lambda f: f.cost)
+        fit = min(
+            without, fit, profile.fit(flexibility, [*without.runs, best_run(without)]), key=lambda f: f.cost
+        )
     return fit
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+
 from analysis.seeds import stream
 
 # Closer than this, in years, two values are the same: sums of fractions are not exact.
@@ -34,7 +35,9 @@ class Spells:
 
     def take(self, rows: np.ndarray) -> "Spells":
         origin = {name: values[rows] for name, values in self.origin.items()}
-        return Spells(origin, *(a[rows] for a in (self.start, self.stop, self.claim, self.policy, self.weight)))
+        return Spells(
+            origin, *(a[rows] for a in (self.start, self.stop, self.claim, self.policy, self.weight))
+        )
 
     @cached_property
     def claims(self) -> "Spells":

@@ -21,15 +21,35 @@ def stationary_tables(
     for name, column in groups.items():
         group, size = column.array, len(column.cat.categories)
         cell = fold * size + group.codes
-        actual, wanted = (np.bincount(cell, v, FOLDS * size).reshape(FOLDS, size) for v in (spells.claim, expected))
-        saved = np.array([deviance_saved(*(np.array([v.sum(axis=0) - v[n], v[n]]) for v in (actual, wanted))) for n in range(FOLDS)])
+        actual, wanted = (
+            np.bincount(cell, v, FOLDS * size).reshape(FOLDS, size) for v in (spells.claim, expected)
+        )
+        saved = np.array(
+            [
+                deviance_saved(*(np.array([v.sum(axis=0) - v[n], v[n]]) for v in (actual, wanted)))
+                for n in range(FOLDS)
+            ]
+        )
         error = standard_error(saved)
         ranking.append((name, size, saved.sum(), error, saved.sum() > max(1.5 * error, 6)))
         by_year = grid_table(spells, {year: unit_edges(spells, year)}, year, amount, group)
-        summed = [c for c in ("claims", "exposure", "initial_exposure", "claim_amount", "amount_exposure") if c in by_year]
-        table = by_year.groupby("level")[summed].sum().reindex(group.categories, fill_value=0).rename_axis("level").reset_index()
+        summed = [
+            c
+            for c in ("claims", "exposure", "initial_exposure", "claim_amount", "amount_exposure")
+            if c in by_year
+        ]
+        table = (
+            by_year.groupby("level")[summed]
+            .sum()
+            .reindex(group.categories, fill_value=0)
+            .rename_axis("level")
+            .reset_index()
+        )
         table["spells"] = np.bincount(group.codes, minlength=size)
-        table["rate"], table["q"] = divide(table["claims"], table["exposure"]), divide(table["claims"], table["initial_exposure"])
+        table["rate"], table["q"] = (
+            divide(table["claims"], table["exposure"]),
+            divide(table["claims"], table["initial_exposure"]),
+        )
         table["relativity"] = divide(table["claims"], wanted.sum(axis=0))
         table["lower"], table["upper"] = interval(table["claims"].to_numpy(), wanted.sum(axis=0))
         if amount is not None:
@@ -38,4 +58,5 @@ def stationary_tables(
         years.append(by_year.assign(by=name))
     ranked = pd.DataFrame(ranking, columns=["by", "levels", "deviance_saved", "error", "matters"])
     ranked = ranked.sort_values("deviance_saved", ascending=False, kind="stable", ignore_index=True)
-    return ranked, *(pd.concat(tables, ignore_index=True).set_index("by").reset_index() for tables in (levels, years))  # type: ignore[return-value]
+    by_level, by_year = (pd.concat(tables).set_index("by").reset_index() for tables in (levels, years))
+    return ranked, by_level, by_year

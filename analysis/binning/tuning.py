@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from analysis.seeds import stream
 
 from analysis.binning.clusters import ClaimClusterer
 from analysis.binning.grid import Cuts, tabulate
@@ -13,6 +12,7 @@ from analysis.binning.poisson import deviance_saved
 from analysis.binning.spells import Spells
 from analysis.parallel import fit_each
 from analysis.progress import advance
+from analysis.seeds import stream
 
 FOLDS = 5
 SAMPLED_CLAIMS, SAMPLED_OTHERS = 15_000, 25_000
@@ -26,7 +26,9 @@ def sample(spells: Spells, seed: int) -> Spells:
     """Claims and other spells are sampled apart, and weighted back, so that rare claims are all kept."""
     random = stream(seed, "tuning sample")
     claims = int(spells.claim.sum())
-    chance = np.where(spells.claim, min(SAMPLED_CLAIMS / claims, 1), min(SAMPLED_OTHERS / max(len(spells) - claims, 1), 1))
+    chance = np.where(
+        spells.claim, min(SAMPLED_CLAIMS / claims, 1), min(SAMPLED_OTHERS / max(len(spells) - claims, 1), 1)
+    )
     rows = np.flatnonzero(random.random(len(spells)) < chance)
     return replace(spells.take(rows), weight=chance[spells.claim][0] / chance[rows])
 
@@ -44,7 +46,9 @@ class Fold:
 
     def merged(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         bins = self.clusterer.bins(count)
-        claims, exposure = (np.array([np.bincount(bins, side) for side in both]) for both in (self.claims, self.exposure))
+        claims, exposure = (
+            np.array([np.bincount(bins, side) for side in both]) for both in (self.claims, self.exposure)
+        )
         return bins, claims, exposure
 
     def score(self, count: int) -> float:
@@ -76,7 +80,9 @@ class Judge:
         both = [values.reshape(FOLDS, -1) for values in (counts.claims, counts.exposure)]
         scores = np.zeros(FOLDS)
         for n in self.usable:
-            scores[n] = deviance_saved(*(np.array([values.sum(axis=0) - values[n], values[n]]) for values in both))
+            scores[n] = deviance_saved(
+                *(np.array([values.sum(axis=0) - values[n], values[n]]) for values in both)
+            )
         return scores
 
 
@@ -101,16 +107,21 @@ class Choice:
     trials: pd.DataFrame
 
 
-def choose(spells: Spells, factors: list[str], weights: Weights | None, count: int | None, seed: int) -> Choice:
+def choose(
+    spells: Spells, factors: list[str], weights: Weights | None, count: int | None, seed: int
+) -> Choice:
     """Starts from the best single factor, and adds another only where it clearly helps."""
-    judge, trials = Judge(spells, seed), []
+    judge = Judge(spells, seed)
+    trials: list[dict[str, float]] = []
     coarse = [count] if count else count_ladder(spells, 2)
     spread = dict(zip(factors, np.maximum(spells.claims.ends(factors).std(axis=0), 1e-3)))
 
     def attempt(candidates: list[Weights], counts: list[int]) -> np.ndarray:
         scores = judge.clusters(candidates, counts)
         for tried, by_count in zip(candidates, scores):
-            trials.extend(tried | {"bins": n, "deviance_saved": score.sum()} for n, score in zip(counts, by_count))
+            trials.extend(
+                tried | {"bins": n, "deviance_saved": score.sum()} for n, score in zip(counts, by_count)
+            )
         advance(f"{len(trials)} tried")
         return scores
 
@@ -124,7 +135,9 @@ def choose(spells: Spells, factors: list[str], weights: Weights | None, count: i
         lead = max(factors, key=weights.__getitem__)
         for single, _ in others:
             extra = max(factors, key=single.__getitem__)
-            options = [weights | {extra: float(f"{s * spread[lead] / spread[extra]:.2g}")} for s in _STRENGTHS]
+            options = [
+                weights | {extra: float(f"{s * spread[lead] / spread[extra]:.2g}")} for s in _STRENGTHS
+            ]
             rival, rival_score = ranked(options)[0]
             if not _about_as_good(score, rival_score, errors=1.5):
                 weights, score = rival, rival_score
@@ -133,8 +146,14 @@ def choose(spells: Spells, factors: list[str], weights: Weights | None, count: i
     (scores,) = attempt([weights], counts)
     if count is None:
         # Neighbouring counts are averaged, so that one lucky placing of the edges does not decide.
-        smooth = (np.vstack([scores[:1], scores[:-1]]) + 2 * scores + np.vstack([scores[1:], scores[-1:]])) / 4
+        smooth = (
+            np.vstack([scores[:1], scores[:-1]]) + 2 * scores + np.vstack([scores[1:], scores[-1:]])
+        ) / 4
         smooth[0] = 0
         best = smooth[smooth.sum(axis=1).argmax()]
-        count = 1 if _about_as_good(smooth[0], best, errors=1) else next(n for n, score in zip(counts, smooth) if _about_as_good(score, best, errors=0))
+        count = (
+            1
+            if _about_as_good(smooth[0], best, errors=1)
+            else next(n for n, score in zip(counts, smooth) if _about_as_good(score, best, errors=0))
+        )
     return Choice(weights, count, pd.DataFrame(trials).drop_duplicates([*factors, "bins"], ignore_index=True))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,17 @@ from analysis.archetypes.cover import missing_months
 from analysis.archetypes.model import MemberModel, feature_names, nearest, profiles
 from analysis.errors import StudyError
 from analysis.inputs.book import read_book
-from analysis.inputs.cells import as_text
 from analysis.inputs.formats import ROW
 from analysis.inputs.reader import Part, Rows, open_parts
-from analysis.inputs.study import find_files, load_study
+from analysis.inputs.study import load_study
 from analysis.store.hashing import read_json
 from analysis.store.refresh import cautions
 from analysis.store.tables import read_csv, write_csv
 from analysis.store.workspace import RESULTS
-from schemas.settings import ArchetypeSettings, Source, fold
+from schemas.settings import Source, fold
 from schemas.tables import ENCOUNTERS, MEMBERS, POINTS
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 # A feature's mean, in the study's standard deviations; and the population stability index of the shares.
 FEATURE_DRIFT, SHARE_DRIFT = 0.25, 0.1
 
@@ -75,12 +75,18 @@ def _sources(folder: Path, path: str, sources: list[Source], schema: DataFrameSc
             by_file.setdefault(source.path, []).append(moved)
     kinds = list(by_file.values())
     if any(kind != kinds[0] for kind in kinds):
-        raise StudyError(f"{path} fits several of the {schema.name} entries in study.yml. List the new files there, and give only --year.")
+        raise StudyError(
+            f"{path} fits several of the {schema.name} entries in study.yml. List the new files there, and give only --year."
+        )
     return kinds[0] if kinds else [Source(path=path)]
 
 
 def assign_members(
-    folder: str | Path = ".", *, encounters: Table | None = None, members: Table | None = None, year: int | None = None
+    folder: str | Path = ".",
+    *,
+    encounters: Table | None = None,
+    members: Table | None = None,
+    year: int | None = None,
 ) -> Assignment:
     """Each member's archetype. What is not given is as in study.yml."""
     folder = Path(folder).resolve()
@@ -89,10 +95,16 @@ def assign_members(
     if settings is None:
         raise StudyError("study.yml has no archetypes section.")
     year = year or model.year
-    with _as_file("" if encounters is None else encounters) as first, _as_file("" if members is None else members) as second:
+    with (
+        _as_file("" if encounters is None else encounters) as first,
+        _as_file("" if members is None else members) as second,
+    ):
         update: dict = {"year": year, "truth": None}
         if encounters is not None:
-            update |= {"encounters": _sources(folder, first, settings.encounters, ENCOUNTERS), "engine": "duckdb"}
+            update |= {
+                "encounters": _sources(folder, first, settings.encounters, ENCOUNTERS),
+                "engine": "duckdb",
+            }
         if members is not None:
             update["members"] = _sources(folder, second, settings.members, MEMBERS)
         book = read_book(folder, settings.model_copy(update=update))
@@ -102,19 +114,44 @@ def assign_members(
     labels = nearest(scaled, np.array(model.centres))
 
     notes = cautions(book)
-    unknown = {n: int(counts[fold(n)].sum()) for n in book.categories if fold(n) not in map(fold, model.categories)}
-    notes += [f"Unknown category {name}: its {count:,} encounters add to cost and active months only." for name, count in unknown.items() if count]
-    notes += [f"The category {name} has no encounters in {year}." for name, values in zip(model.categories, known) if not values.any()]
+    unknown = {
+        n: int(counts[fold(n)].sum()) for n in book.categories if fold(n) not in map(fold, model.categories)
+    }
+    notes += [
+        f"Unknown category {name}: its {count:,} encounters add to cost and active months only."
+        for name, count in unknown.items()
+        if count
+    ]
+    notes += [
+        f"The category {name} has no encounters in {year}."
+        for name, values in zip(model.categories, known)
+        if not values.any()
+    ]
     if missing := missing_months(book.daily[str(year)]):
         notes.append(f"{len(missing)} months of {year} are missing, so members look healthier than they are.")
     shifts = zip(feature_names(model.categories), scaled.mean(axis=0))
-    notes += [f"Drift: {name} is {shift:+.2f} standard deviations from {model.year}." for name, shift in shifts if abs(shift) > FEATURE_DRIFT]
+    notes += [
+        f"Drift: {name} is {shift:+.2f} standard deviations from {model.year}."
+        for name, shift in shifts
+        if abs(shift) > FEATURE_DRIFT
+    ]
     shares = np.maximum(np.bincount(labels, minlength=len(model.shares)) / len(labels), 1e-4)
     index = float(((shares - model.shares) * np.log(shares / model.shares)).sum())
-    moves = "; ".join(f"{name} {was:.0%} to {now:.0%}" for name, was, now in zip(model.archetypes, model.shares, shares))
-    notes.append(f"{'Drift in the' if index > SHARE_DRIFT else 'Steady'} shares (stability index {index:.2f}): {moves}.")
-    table = pd.DataFrame({"member_id": book.members.table["member_id"], "archetype": np.array(model.archetypes)[labels]})
-    return Assignment(table.assign(months_covered=book.members.months[:, 0]) if book.members.cover_from != "assumed" else table, notes)
+    moves = "; ".join(
+        f"{name} {was:.0%} to {now:.0%}" for name, was, now in zip(model.archetypes, model.shares, shares)
+    )
+    notes.append(
+        f"{'Drift in the' if index > SHARE_DRIFT else 'Steady'} shares (stability index {index:.2f}): {moves}."
+    )
+    table = pd.DataFrame(
+        {"member_id": book.members.table["member_id"], "archetype": np.array(model.archetypes)[labels]}
+    )
+    return Assignment(
+        table.assign(months_covered=book.members.months[:, 0])
+        if book.members.cover_from != "assumed"
+        else table,
+        notes,
+    )
 
 
 def assign_bins(folder: str | Path = ".", *, points: Table) -> Assignment:
@@ -123,18 +160,39 @@ def assign_bins(folder: str | Path = ".", *, points: Table) -> Assignment:
     model = read_json(stored / "model.json")
     factors, weights = list(model["weights"]), list(model["weights"].values())
     with _as_file(points) as path:
-        parts = open_parts(Path.cwd(), [Source(path=path)], POINTS, lambda present: (set(factors), present & set(model["factors"])))
+        parts = open_parts(
+            Path.cwd(),
+            [Source(path=path)],
+            POINTS,
+            lambda present: (set(factors), present & set(model["factors"])),
+        )
         rows = Rows(parts)
         rows.ledger.stop_on_problems()
-        table = points.reset_index(drop=True) if isinstance(points, pd.DataFrame) else _whole_table(parts, rows.frame)
+        table = (
+            points.reset_index(drop=True)
+            if isinstance(points, pd.DataFrame)
+            else _whole_table(parts, rows.frame)
+        )
     if taken := {"bin", "rate"} & set(table):
-        raise StudyError(f"The points already have a column {' and '.join(sorted(taken))}. Rename it, so that it is not lost.")
+        raise StudyError(
+            f"The points already have a column {' and '.join(sorted(taken))}. Rename it, so that it is not lost."
+        )
     sites = read_csv(stored / "sites.csv", read_json(stored / "columns.json")["tables"]["sites"])
     origin = sites[factors].to_numpy()[0]
     tree = KDTree((sites[factors].to_numpy() - origin) * weights, balanced_tree=False)
-    bins = sites["bin"].to_numpy()[tree.query((rows.frame[factors].to_numpy() - origin) * weights, workers=-1)[1]]
-    outside = {f: int((~rows.frame[f].between(low - 1e-9, high + 1e-9)).sum()) for f, (low, high) in model["extent"].items() if f in rows.frame}
-    notes = [f"{count:,} points lie outside the experience in {f}, and take the nearest bin." for f, count in outside.items() if count]
+    bins = sites["bin"].to_numpy()[
+        tree.query((rows.frame[factors].to_numpy() - origin) * weights, workers=-1)[1]
+    ]
+    outside = {
+        f: int((~rows.frame[f].between(low - 1e-9, high + 1e-9)).sum())
+        for f, (low, high) in model["extent"].items()
+        if f in rows.frame
+    }
+    notes = [
+        f"{count:,} points lie outside the experience in {f}, and take the nearest bin."
+        for f, count in outside.items()
+        if count
+    ]
     return Assignment(table.assign(bin=bins, rate=np.array(model["rates"])[bins - 1]), notes)
 
 

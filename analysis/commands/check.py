@@ -14,6 +14,10 @@ def check(folder: str | Path = ".") -> list[str]:
     study = load_study(folder)
     lines = []
     for inputs in gather(lambda report: read_inputs(folder, study, report), study.reports):
-        lines += [f"{file}: {rows:,} rows" for ledger in inputs.ledgers.values() for file, rows in ledger.file_rows().items()]
+        lines += [
+            f"{file}: {rows:,} rows"
+            for ledger in inputs.ledgers.values()
+            for file, rows in ledger.file_rows().items()
+        ]
         lines += cautions(inputs)
     return lines

@@ -22,7 +22,9 @@ def init(folder: str | Path, example: bool = False, reports: bool = False) -> No
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / name)
     if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("data/\n_results/\n_site/\n.riskreport/\n.quarto/\nreports/figures/\n", "utf-8")
+        (folder / ".gitignore").write_text(
+            "data/\n_results/\n_site/\n.riskreport/\n.quarto/\nreports/figures/\n", "utf-8"
+        )
     if example:
         written = write_example(folder / RECORD.parent)
         (folder / RECORD).write_text(json.dumps([hash_file(path) for path in written], indent=1), "utf-8")

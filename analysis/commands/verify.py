@@ -46,10 +46,16 @@ class Verdict:
             elif math.isclose(was, now, rel_tol=RELATIVE, abs_tol=ABSOLUTE):
                 rounded += 1
             else:
-                wrong.append(f"{place}, {name}: recorded {was:.10g}, recomputed {now:.10g} ({now - was:+.4g})")
-        self.differences += wrong[:_MOST_NAMED] + [f"{place}: {len(wrong) - _MOST_NAMED:,} more values differ"] * (len(wrong) > _MOST_NAMED)
+                wrong.append(
+                    f"{place}, {name}: recorded {was:.10g}, recomputed {now:.10g} ({now - was:+.4g})"
+                )
+        self.differences += wrong[:_MOST_NAMED] + [
+            f"{place}: {len(wrong) - _MOST_NAMED:,} more values differ"
+        ] * (len(wrong) > _MOST_NAMED)
         if rounded:
-            self.notes.append(f"{place}: {rounded:,} values differ only by rounding, within {RELATIVE:g} of their size")
+            self.notes.append(
+                f"{place}: {rounded:,} values differ only by rounding, within {RELATIVE:g} of their size"
+            )
 
 
 def _differing_cells(recorded: Path, fresh: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -75,7 +81,9 @@ def _leaves(value: Any) -> dict[str, Any]:
 
 def _check_results(verdict: Verdict, report: str, hashes: dict[str, str], stored: Path, fresh: Path) -> None:
     own = {name: known for name, known in hashes.items() if name.startswith(f"{report}/")}
-    verdict.differences += [f"{RESULTS}/{name} was edited or removed after it was written" for name in altered(stored, own)]
+    verdict.differences += [
+        f"{RESULTS}/{name} was edited or removed after it was written" for name in altered(stored, own)
+    ]
     for name, path in files_in(fresh / report).items():
         kept = stored / report / name
         if name != RECORD and f"{report}/{name}" not in own:
@@ -91,12 +99,22 @@ def _check_site(verdict: Verdict, site: Path, manifest: dict[str, Any]) -> None:
     if not any((site / name).exists() for name in manifest["files"]):
         verdict.notes.append("The pages are not beside the manifest, so they were not checked")
         return
-    verdict.differences += [f"the published file {name} was edited or removed" for name in altered(site, manifest["files"])]
+    verdict.differences += [
+        f"the published file {name} was edited or removed" for name in altered(site, manifest["files"])
+    ]
 
 
-def _check_provenance(verdict: Verdict, manifest: dict[str, Any], report: str, record: dict[str, Any]) -> None:
-    recorded = {key: manifest[key][report] for key in ("inputs", "settings", "code")} | {"versions": manifest["versions"]}
-    libraries = {name: value for name, value in (versions(for_pages=True) | versions()).items() if name in manifest["versions"]}
+def _check_provenance(
+    verdict: Verdict, manifest: dict[str, Any], report: str, record: dict[str, Any]
+) -> None:
+    recorded = {key: manifest[key][report] for key in ("inputs", "settings", "code")} | {
+        "versions": manifest["versions"]
+    }
+    libraries = {
+        name: value
+        for name, value in (versions(for_pages=True) | versions()).items()
+        if name in manifest["versions"]
+    }
     # A published manifest holds no paths, and an auditor's copy may be kept anywhere.
     sides = [side | {"settings": public_settings(side["settings"])} for side in (recorded, record)]
     found = changes(sides[0], sides[1] | {"versions": manifest["versions"] | libraries})
@@ -117,8 +135,14 @@ def verify(folder: str | Path = ".", manifest: str | Path | None = None) -> Verd
     folder, verdict = Path(folder).resolve(), Verdict()
     study = load_study(folder)
     if manifest is None and not (folder / RESULTS / MANIFEST).is_file():
-        raise StudyError("There is nothing to verify yet. Run riskreport render, or give a published --manifest.")
-    paths = [Path(manifest)] if manifest else [p for name in (RESULTS, SITE) if (p := folder / name / MANIFEST).is_file()]
+        raise StudyError(
+            "There is nothing to verify yet. Run riskreport render, or give a published --manifest."
+        )
+    paths = (
+        [Path(manifest)]
+        if manifest
+        else [p for name in (RESULTS, SITE) if (p := folder / name / MANIFEST).is_file()]
+    )
     records = [read_json(path) for path in paths]
     for path, record in zip(paths, records):
         if not {"inputs", "settings", "code", "versions", "results"} <= set(record):
@@ -127,7 +151,9 @@ def verify(folder: str | Path = ".", manifest: str | Path | None = None) -> Verd
         fresh = Path(scratch)
         _recompute(folder, study, fresh)
         if list(records[0]["inputs"]) != study.reports:
-            verdict.differences.append(f"the record covers {' and '.join(records[0]['inputs'])}, and study.yml {' and '.join(study.reports)}")
+            verdict.differences.append(
+                f"the record covers {' and '.join(records[0]['inputs'])}, and study.yml {' and '.join(study.reports)}"
+            )
         for report in (name for name in study.reports if name in records[0]["inputs"]):
             _check_provenance(verdict, records[0], report, read_json(fresh / report / RECORD))
         for path, record in zip(paths, records):
@@ -135,7 +161,9 @@ def verify(folder: str | Path = ".", manifest: str | Path | None = None) -> Verd
             if is_site:
                 _check_site(verdict, path.parent, record)
             if not current:
-                verdict.differences.append(f"{SITE} was rendered from other results than those in {RESULTS}. Run riskreport render")
+                verdict.differences.append(
+                    f"{SITE} was rendered from other results than those in {RESULTS}. Run riskreport render"
+                )
             elif is_site:
                 verdict.compare("setting", record["presentation"], presentation(study))
             for report in (name for name in study.reports if name in record["inputs"] and current):

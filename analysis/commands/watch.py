@@ -22,7 +22,9 @@ def _snapshot(folder: Path) -> dict[Path, tuple[int, int, int]]:
     paths = [folder / "study.yml", *document_files(folder).values()]
     with suppress(StudyError, OSError):
         study = load_study(folder)
-        for source in (s for report in study.reports for sources in study.sources(report).values() for s in sources):
+        for source in (
+            s for report in study.reports for sources in study.sources(report).values() for s in sources
+        ):
             with suppress(StudyError):
                 paths += find_files(folder, source)
     found = {}

@@ -14,7 +14,9 @@ MAX_CELLS = 2_000_000
 
 
 def read_basis(folder: Path, sources: list[Source], by: list[str]) -> tuple[pd.DataFrame, Ledger]:
-    schema = BASIS.add_columns({name: column("label", required=False) for name in by if name not in BASIS.columns})
+    schema = BASIS.add_columns(
+        {name: column("label", required=False) for name in by if name not in BASIS.columns}
+    )
     rows = Rows(open_parts(folder, sources, schema))
     name, columns = rows.plans[0].name, list(rows.plans[0].positions)
     values = [value for value in ("q", "rate") if value in columns]
@@ -25,7 +27,11 @@ def read_basis(folder: Path, sources: list[Source], by: list[str]) -> tuple[pd.D
             f"either q or rate. Its header is: {', '.join(rows.plans[0].header)!s:.600}. Map them under columns."
         )
     rows.frame = rows.frame.sort_values(columns, ignore_index=True)
-    rows.drop(rows.repeats(keys), keys[0], "is listed twice. If the basis varies by another column, name it under by.")
+    rows.drop(
+        rows.repeats(keys),
+        keys[0],
+        "is listed twice. If the basis varies by another column, name it under by.",
+    )
     if rows.frame[keys].nunique().astype(float).prod() > MAX_CELLS:
         raise StudyError(f"{name} spans more than {MAX_CELLS:,} cells, which is the limit.")
     if rows.frame.empty:

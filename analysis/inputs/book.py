@@ -85,4 +85,6 @@ def _check_enough_is_left(ledger: Ledger, year: int) -> None:
         )
     if not ledger.rows[USED]:
         fates = "; ".join(f"{line.lower()}: {count:,}" for line, count in ledger.rows.items() if count)
-        raise StudyError(f"encounters: no valid row is dated in {year} ({fates}). Check year and date_format.")
+        raise StudyError(
+            f"encounters: no valid row is dated in {year} ({fates}). Check year and date_format."
+        )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -142,20 +143,20 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
     return pd.Series(array.to_numpy(zero_copy_only=False)), np.unique(np.concatenate([nothing, *wrong]))
 
 
+def _failure(error: Any) -> tuple[str, str, np.ndarray]:
+    if error.check == "not_nullable":
+        return error.schema.name, "is blank", error.failure_cases["index"].to_numpy()
+    column = error.check.name if isinstance(error.schema, DataFrameSchema) else error.schema.name
+    return column, error.check.error, error.check_output.index[~error.check_output.to_numpy(bool)].to_numpy()
+
+
 def _schema_failures(schema: DataFrameSchema, frame: pd.DataFrame) -> list[tuple[str, str, np.ndarray]]:
     # Set here because environment variables could otherwise switch the checks off.
     with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
         try:
             schema.validate(frame, lazy=True, inplace=True)
         except SchemaErrors as errors:
-            return [
-                (
-                    error.check.name if isinstance(error.schema, DataFrameSchema) else error.schema.name,
-                    "is blank" if error.check == "not_nullable" else error.check.error,
-                    error.check_output.index[~error.check_output.to_numpy(bool)].to_numpy(),
-                )
-                for error in errors.schema_errors
-            ]
+            return [_failure(error) for error in errors.schema_errors]
     return []
 
 

@@ -13,7 +13,20 @@ import pyarrow.compute as pc
 from analysis.errors import StudyError
 
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST, EXCEL = "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "excel"
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _TIME = r"(?i),?[T :]+\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)?$"
 _SHAPES = {
     YEAR_FIRST: r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
@@ -26,7 +39,12 @@ _SHAPES = {
     EXCEL: r"(?P<serial>\d{3,5}|2958465)([.,]\d+)?",
 }
 _PATTERNS = {name: re.compile(shape) for name, shape in _SHAPES.items()}
-_ALIASES = {"day-first": DAY_FIRST, "dd/mm/yyyy": DAY_FIRST, "month-first": MONTH_FIRST, "mm/dd/yyyy": MONTH_FIRST}
+_ALIASES = {
+    "day-first": DAY_FIRST,
+    "dd/mm/yyyy": DAY_FIRST,
+    "month-first": MONTH_FIRST,
+    "mm/dd/yyyy": MONTH_FIRST,
+}
 _DEFAULT_FIRST_YEAR = 1950
 
 
@@ -41,7 +59,9 @@ def _read(text: str, form: str, first_year: int) -> date | None:
         if form == EXCEL:
             return date(1899, 12, 30) + timedelta(int(match["serial"]))
         month = match["m"].lower()
-        number = int(month) if month.isdigit() else [name.startswith(month) for name in _MONTHS].index(True) + 1
+        number = (
+            int(month) if month.isdigit() else [name.startswith(month) for name in _MONTHS].index(True) + 1
+        )
         year = int(match["y"]) if len(match["y"]) == 4 else _century(int(match["y"]), first_year)
         return date(year, number, int(match["d"]))
     except (ValueError, re.error):
@@ -112,11 +132,17 @@ def find_date_format(
     for value in seen if len(forms) > 1 else ():
         readings = {form: day for form in forms if (day := _read(value, form, start))}
         if len(set(readings.values())) > 1:
-            ways = " or ".join(f"{day.day} {_MONTHS[day.month - 1].title()} {day.year}" for day in readings.values())
+            ways = " or ".join(
+                f"{day.day} {_MONTHS[day.month - 1].title()} {day.year}" for day in readings.values()
+            )
             options = " or ".join(f'"{form}"' for form in readings)
-            raise StudyError(f"{place}: '{value}' could be {ways}, and no other value settles it. Set date_format: {options}.")
+            raise StudyError(
+                f"{place}: '{value}' could be {ways}, and no other value settles it. Set date_format: {options}."
+            )
     if forms[0] == EXCEL and not given and all(len(value) < 5 for value in seen):
-        raise StudyError(f"{place} holds numbers such as '{next(iter(seen))}', not full dates. Set date_format: \"%Y\" for years, or excel.")
+        raise StudyError(
+            f"{place} holds numbers such as '{next(iter(seen))}', not full dates. Set date_format: \"%Y\" for years, or excel."
+        )
     short = (v for v in seen if _read(v, forms[0], start) != _read(v, forms[0], start + 100))
     if is_birth and first_year is None and (example := next(short, None)):
         raise StudyError(

@@ -42,7 +42,9 @@ def readable(name: str) -> Iterator[None]:
                 f"{name} has a row that is too long (the limit is {BLOCK_BYTES:,} bytes), "
                 "or a quote that is never closed."
             ) from None
-        raise StudyError(f"{name} cannot be read: {error!s:.200}. Is it complete, and in the set encoding?") from None
+        raise StudyError(
+            f"{name} cannot be read: {error!s:.200}. Is it complete, and in the set encoding?"
+        ) from None
 
 
 class TableFile:
@@ -87,7 +89,10 @@ class Workbook(TableFile):
             book = CalamineWorkbook.from_filelike(file)
         if source.sheet and source.sheet not in book.sheet_names:
             raise StudyError(f"{name} has no sheet '{source.sheet}'. It has: {', '.join(book.sheet_names)}.")
-        sheets = {title: book.get_sheet_by_name(title) for title in ([source.sheet] if source.sheet else book.sheet_names)}
+        sheets = {
+            title: book.get_sheet_by_name(title)
+            for title in ([source.sheet] if source.sheet else book.sheet_names)
+        }
         heads = {
             title: [[_cell_text(cell) for cell in row] for row in islice(sheet.iter_rows(), SEARCHED_ROWS)]
             for title, sheet in sheets.items()
@@ -118,6 +123,12 @@ def _cell_text(cell: Any, numeric: bool = False) -> str:
         # With an exponent, a true number cannot be mistaken for text such as 1.234.
         return f"{cell:.17e}" if numeric else repr(cell)
     return cell.isoformat() if isinstance(cell, date) else str(cell)
+
+
+def _unquoted(values: pa.Array) -> pa.Array:
+    """Arrow leaves the quotes on a value when a space comes before them."""
+    spaced = b' "' in values.buffers()[2].to_pybytes()
+    return pc.replace_substring_regex(values, r'^ +"(.*)" *$', r"\1") if spaced else values
 
 
 class TextFile(TableFile):
@@ -151,7 +162,9 @@ class TextFile(TableFile):
             while block := stream.read(BLOCK_BYTES):
                 if not block.isascii():
                     rest = stream.read(4096)
-                    return bytes(block + rest[: rest.find(b"\n") // 2 * 2] if len(rest) == 4096 else block + rest)
+                    return bytes(
+                        block + rest[: rest.find(b"\n") // 2 * 2] if len(rest) == 4096 else block + rest
+                    )
         return b""
 
     def batches(self, columns: list[int], numeric: Collection[int]) -> Iterator[pa.Table]:
@@ -175,7 +188,9 @@ class TextFile(TableFile):
                     parts += [self._mend(row, columns) for row in ragged[placed : placed + passed]]
                     next_row, placed = rows[-1] + 1, placed + passed
                     self._check_quotes(block, rows)
-                    parts.append(make_batch({at: block.column(at) for at in columns}, rows, self._overflow(block)))
+                    parts.append(
+                        make_batch({at: _unquoted(block.column(at)) for at in columns}, rows, self._overflow(block))
+                    )
                 if sum(map(len, parts)) >= BATCH_ROWS:
                     yield pa.concat_tables(parts).sort_by(ROW) if placed else pa.concat_tables(parts)
                     parts = []
@@ -194,7 +209,10 @@ class TextFile(TableFile):
                     use_threads=False,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+                    delimiter=self.delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
@@ -211,14 +229,20 @@ class TextFile(TableFile):
         if len(self.header) == self.named:
             return None
         spare = pc.not_equal(block.column(self.named), "")
-        return pc.if_else(spare, f"has more than the header's {self.named} fields", pa.scalar(None, pa.string()))
+        return pc.if_else(
+            spare, f"has more than the header's {self.named} fields", pa.scalar(None, pa.string())
+        )
 
     def _mend(self, row: Any, columns: list[int]) -> pa.Table:
         self._check_quotes(pa.record_batch({"text": [row.text]}), [row.number])
         cells = next(csv.reader([row.text], delimiter=self.delimiter, skipinitialspace=True), [])
         # A short row may be a cut-off file, and a long one a shifted row: neither is guessed at.
         sound = len(cells) >= self.named and not "".join(cells[self.named :]).strip()
-        fault = None if sound else f"has {'fewer' if len(cells) < self.named else 'more'} than the header's {self.named} fields"
+        fault = (
+            None
+            if sound
+            else f"has {'fewer' if len(cells) < self.named else 'more'} than the header's {self.named} fields"
+        )
         cells += [""] * self.named
         return make_batch({at: [cells[at]] for at in columns}, [row.number], pa.array([fault], pa.string()))
 

@@ -14,7 +14,14 @@ MAX_COLUMNS = 2000
 _SYNONYMS = {
     "encounter_id": ["claim_id", "clm_id", "claim_number", "claim_no", "visit_id", "pde_id"],
     "member_id": ["patient_id", "person_id", "bene_id", "desynpuf_id", "subscriber_id", "mbr_id"],
-    "service_date": ["claim_start_date", "clm_from_dt", "date_of_service", "dos", "srvc_dt", "dispensing_date"],
+    "service_date": [
+        "claim_start_date",
+        "clm_from_dt",
+        "date_of_service",
+        "dos",
+        "srvc_dt",
+        "dispensing_date",
+    ],
     "service_category": ["claim_type", "category", "service_type", "type_of_service"],
     "allowed": ["allowed_amount", "paid_amount", "amount", "cost", "clm_pmt_amt", "tot_rx_cst_amt"],
     "archetype": ["label", "group", "segment"],

@@ -94,7 +94,9 @@ class Ledger:
     def reconciliation(self, per_unit: int) -> pd.DataFrame:
         """Read first, used last, and the run stops unless the lines between account for the difference."""
         unselected = max(sum(self.file_rows().values()) - self.selected.total(), 0)
-        rows = self.rows + Counter({READ: unselected, "Not selected by the study, and not valued": unselected})
+        rows = self.rows + Counter(
+            {READ: unselected, "Not selected by the study, and not valued": unselected}
+        )
         lines = [READ, *sorted(set(rows) - {READ, USED, OUTSIDE}), OUTSIDE, USED]
         for counter in (rows, self.quantity):
             if counter[READ] != sum(counter[line] for line in lines[1:]):

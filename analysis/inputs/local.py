@@ -57,7 +57,9 @@ def _stream(
         if len(repeated):
             order = np.argsort(hashes)
             shared = np.empty(len(frame), bool)
-            shared[order] = repeated.take(np.searchsorted(repeated, hashes[order]), mode="clip") == hashes[order]
+            shared[order] = (
+                repeated.take(np.searchsorted(repeated, hashes[order]), mode="clip") == hashes[order]
+            )
             frame, lines = frame[~shared], frame[shared]
         return placer.place(frame, ledger), ledger, np.sort(hashes), lines
 
@@ -86,14 +88,22 @@ def tally_locally(parts: list[Part], placer: Placer, new_tally: Callable[[], Tal
 
     tally = new_tally()
     with tempfile.TemporaryDirectory() as scratch:
-        config = {"threads": WORKERS, "memory_limit": f"{200 * WORKERS}MB", "autoinstall_known_extensions": False}
+        config = {
+            "threads": WORKERS,
+            "memory_limit": f"{200 * WORKERS}MB",
+            "autoinstall_known_extensions": False,
+        }
         with duckdb.connect(Path(scratch) / "lines.db", config=config) as database:  # type: ignore[arg-type]
             database.execute("SET enable_progress_bar = false")
             for number, (_, lines) in enumerate(_stream(parts, placer, tally, repeated)):
-                batch = database.from_arrow(pa.Table.from_pandas(lines.astype({"service_category": "str"}), preserve_index=False))
+                batch = database.from_arrow(
+                    pa.Table.from_pandas(lines.astype({"service_category": "str"}), preserve_index=False)
+                )
                 (batch.insert_into if number else batch.create)("lines")
             reader = database.table("lines").order("encounter_id").to_arrow_reader(250_000)
-            for placed, ledger in ordered_map(prepare, whole_encounters(batch.to_pandas() for batch in reader)):
+            for placed, ledger in ordered_map(
+                prepare, whole_encounters(batch.to_pandas() for batch in reader)
+            ):
                 tally.add(placed)
                 tally.ledger.merge(ledger)
     return tally

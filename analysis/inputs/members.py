@@ -13,7 +13,10 @@ from schemas.settings import Source
 from schemas.tables import MEMBERS, TRUTH
 
 MAX_TRUE_GROUPS = 30
-UNKNOWN_MEMBER = "is not a listed member. Check that both files write ids the same way, leading zeros included."
+_NEVER = 1200
+UNKNOWN_MEMBER = (
+    "is not a listed member. Check that both files write ids the same way, leading zeros included."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,11 @@ def read_members(folder: Path, sources: list[Source], year: int) -> Members:
     rest = [*facts, "months_covered"] if "months_covered" in rows.frame else facts
     rows.sort("member_id", [*period, *rest])
     if "enrolment_start" not in period:
-        again = "is listed twice for one year" if period else "is listed twice. For a row a year or a span, add year or enrolment_start."
+        again = (
+            "is listed twice for one year"
+            if period
+            else "is listed twice. For a row a year or a span, add year or enrolment_start."
+        )
         rows.drop(rows.repeats(["member_id", *period]), "member_id", again)
     frame = rows.frame
     if frame.empty:
@@ -58,39 +65,36 @@ def read_members(folder: Path, sources: list[Source], year: int) -> Members:
 
 def _month_number(days: pd.Series, year: int) -> np.ndarray:
     """Months since January of the profile year. A blank date is far in the future."""
-    return ((days.dt.year - year) * 12 + days.dt.month - 1).fillna(99).to_numpy(int)
+    return ((days.dt.year - year) * 12 + days.dt.month - 1).fillna(_NEVER).to_numpy(int)
 
 
 def _bits(first: np.ndarray | int, last: np.ndarray) -> np.ndarray:
     return ((1 << np.clip(last + 1, 0, 24)) - 1) & ~((1 << np.clip(first, 0, 24)) - 1)
 
 
-def _cover(
-    frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: int
-) -> tuple[str, bool, np.ndarray, np.ndarray]:
-    covered, stated = np.zeros(len(table), np.int64), np.zeros((len(table), 2))
+def _cover(frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: int) -> tuple[str, bool, np.ndarray, np.ndarray]:
+    """Cover that the file states is taken as stated. A death ends cover that has no stated end."""
+    never = np.full(len(table), _NEVER)
+    death = _month_number(table["death_date"], year) if "death_date" in table else never
+    alive, covered, stated = _bits(0, death), np.zeros(len(table), np.int64), np.zeros((len(table), 2))
     if "enrolment_start" in frame:
         source = "spans"
-        last = _month_number(frame["enrolment_end"], year) if "enrolment_end" in frame else np.array(99)
-        np.bitwise_or.at(covered, member, _bits(_month_number(frame["enrolment_start"], year), last))
+        last = _month_number(frame["enrolment_end"], year) if "enrolment_end" in frame else never[member]
+        first = _month_number(frame["enrolment_start"], year)
+        np.bitwise_or.at(covered, member, _bits(first, np.where(last >= _NEVER, death[member], last)))
     elif "year" in frame:
         source = "years"
         which = frame["year"].to_numpy(int) - year
         inside = (which == 0) | (which == 1)
-        months = frame["months_covered"].to_numpy()[inside] if "months_covered" in frame else 12
-        stated[member[inside], which[inside]] = months
-        covered = (stated > 0) @ np.array([0xFFF, 0xFFF000])
+        stated[member[inside], which[inside]] = frame["months_covered"].to_numpy()[inside] if "months_covered" in frame else 12
+        covered = ((stated > 0) @ np.array([0xFFF, 0xFFF000])) & (0xFFFFFF if "months_covered" in frame else alive)
     else:
-        source = "deaths" if "death_date" in frame else "assumed"
-        covered[:] = 0xFFFFFF
+        source, covered = "deaths" if "death_date" in frame else "assumed", alive
     if not (covered & 0xFFF).any():
         raise StudyError(f"members: nobody has cover in {year}. Check year, and the enrolment columns.")
     # A list that stops at the profile year says nothing of the next: its members have not all left.
-    next_assumed = not (covered >> 12).any()
-    if next_assumed:
-        covered |= np.where(covered & 0x800, 0xFFF000, 0)
-    if "death_date" in table:
-        covered &= _bits(0, _month_number(table["death_date"], year))
+    if next_assumed := not (covered >> 12).any():
+        covered = covered | np.where(covered & 0x800, 0xFFF000 & alive, 0)
     months = np.column_stack([np.bitwise_count(covered & 0xFFF), np.bitwise_count(covered >> 12)]).astype(float)
     if "months_covered" in frame and source == "years":
         known = slice(0, 1 if next_assumed else 2)
@@ -98,13 +102,17 @@ def _cover(
     return source, next_assumed, months, covered.astype(np.int32)
 
 
-def read_truth(folder: Path, sources: list[Source], ids: pd.Series | None) -> tuple[pd.Categorical | None, Ledger]:
+def read_truth(
+    folder: Path, sources: list[Source], ids: pd.Series | None
+) -> tuple[pd.Categorical | None, Ledger]:
     """The answer key in member order; blank for a member that it leaves out."""
     rows = Rows(open_parts(folder, sources, TRUTH))
     rows.sort("member_id", ["archetype"])
     rows.drop(rows.repeats(["member_id"]), "member_id", "is listed twice")
     if rows.frame["archetype"].nunique() > MAX_TRUE_GROUPS:
-        raise StudyError(f"{rows.plans[0].name} has more than {MAX_TRUE_GROUPS} archetypes, which is the limit.")
+        raise StudyError(
+            f"{rows.plans[0].name} has more than {MAX_TRUE_GROUPS} archetypes, which is the limit."
+        )
     if ids is None:
         return None, rows.ledger
     rows.drop(~rows.frame["member_id"].isin(ids), "member_id", UNKNOWN_MEMBER)

@@ -47,7 +47,9 @@ class NumberFormat:
         if self.percent:
             values = pc.utf8_rtrim(values, "% ")
         valid = pc.match_substring_regex(values, _shape(self.decimal))
-        rival = pc.and_not(pc.match_substring_regex(values, _shape("," if self.decimal == "." else ".")), valid)
+        rival = pc.and_not(
+            pc.match_substring_regex(values, _shape("," if self.decimal == "." else ".")), valid
+        )
         if not self.is_set and pc.any(rival).as_py():
             raise StudyError(
                 f"{self.place} mixes decimal points and decimal commas, such as "
@@ -71,7 +73,9 @@ def find_number_format(
         values = _bare(values.filter(pc.match_substring_regex(values, "[.,]")))
         values = pc.utf8_rtrim(values, "% ")
         point, comma = (pc.match_substring_regex(values, _shape(mark)) for mark in ".,")
-        for_point, for_comma = (pc.sum(pc.and_not(a, b)).as_py() or 0 for a, b in [(point, comma), (comma, point)])
+        for_point, for_comma = (
+            pc.sum(pc.and_not(a, b)).as_py() or 0 for a, b in [(point, comma), (comma, point)]
+        )
         if for_point or for_comma:
             return NumberFormat(place, "." if for_point >= for_comma else ",", False, not is_money)
         both = values.filter(pc.and_not(point, pc.match_substring(values, "e", ignore_case=True)))

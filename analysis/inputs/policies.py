@@ -53,7 +53,9 @@ def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> t
 
 def _schema(settings: BinningSettings) -> DataFrameSchema:
     if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | {"row", "units", "part"}):
-        raise StudyError(f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. Map it to another name under columns.")
+        raise StudyError(
+            f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. Map it to another name under columns."
+        )
     extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
     extra.pop("amount", None)
     schema = POLICIES.add_columns(extra)
@@ -66,14 +68,19 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
 
     def is_claim(frame: pd.DataFrame) -> np.ndarray:
         status = frame["status"].array
-        return np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[status.codes]
+        return np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[
+            status.codes
+        ]
 
     with problems:
         if settings.basis:
             basis, ledgers["basis"] = read_basis(folder, settings.basis, list(settings.by))
     with problems:
         factors = {*settings.factors, *([] if basis is None else basis.columns)}
-        rows = Rows(open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, factors)), is_claim)
+        rows = Rows(
+            open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, factors)),
+            is_claim,
+        )
         ledgers["policies"] = rows.ledger
         statuses = list(rows.frame["status"].cat.categories)
         with problems:
@@ -82,8 +89,12 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         _check_policy_ids(rows)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     frame = _within_study(rows)
-    spells = frame[[name for name in ("age", "calendar", "start", "stop", "claim", "amount") if name in frame]]
-    groups = pd.DataFrame({name: _levels(name, frame[name], edges) for name, edges in settings.by.items()}, frame.index)
+    spells = frame[
+        [name for name in ("age", "calendar", "start", "stop", "claim", "amount") if name in frame]
+    ]
+    groups = pd.DataFrame(
+        {name: _levels(name, frame[name], edges) for name, edges in settings.by.items()}, frame.index
+    )
     if "policy" in frame:
         order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
     else:
@@ -98,7 +109,9 @@ def _check_statuses(wanted: list[str], status: pd.Series) -> None:
     unmatched = [name for name in wanted if fold(name) not in {fold(seen) for seen in found.index}]
     if unmatched and len(status):
         listed = ", ".join(f"{name} ({count:,})" for name, count in found[:30].items())
-        raise StudyError(f"study.yml, binning.claim: no policy has the status {' or '.join(unmatched)}. The statuses found are: {listed}.")
+        raise StudyError(
+            f"study.yml, binning.claim: no policy has the status {' or '.join(unmatched)}. The statuses found are: {listed}."
+        )
 
 
 def _days(dates: pd.Series) -> np.ndarray:
@@ -150,7 +163,10 @@ def _add_durations(rows: Rows, settings: BinningSettings) -> None:
 def _check_policy_ids(rows: Rows) -> None:
     if "policy_id" not in rows.frame:
         return
-    rows.sort("policy_id", [name for name in ("start", "stop", "units", *rows.plans[0].positions) if name != "policy_id"])
+    rows.sort(
+        "policy_id",
+        [name for name in ("start", "stop", "units", *rows.plans[0].positions) if name != "policy_id"],
+    )
     frame, again = rows.frame, rows.repeats(["policy_id"])
     frame["policy"] = np.cumsum(~again)
     if again.any():
@@ -178,7 +194,9 @@ def _within_study(rows: Rows) -> pd.DataFrame:
     if not (frame["stop"] > frame["start"]).any():
         raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
     if not frame["claim"].any():
-        raise StudyError("policies: no claim falls in the study period, so there is nothing to bin. Check claim, start and end.")
+        raise StudyError(
+            "policies: no claim falls in the study period, so there is nothing to bin. Check claim, start and end."
+        )
     return frame
 
 
@@ -191,11 +209,17 @@ def _levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Serie
             values, edges = numbers, sorted({float(f"{edge:.2g}") for edge in fifths})
     if edges is not None:
         marks = [f"{edge:,.10g}" for edge in edges]
-        labels = [f"Under {marks[0]}", *map(" to under ".join, zip(marks, marks[1:])), f"{marks[-1]} and over"]
+        labels = [
+            f"Under {marks[0]}",
+            *map(" to under ".join, zip(marks, marks[1:])),
+            f"{marks[-1]} and over",
+        ]
         values = pd.cut(values, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
     values = values.astype("category").cat.rename_categories(str)
     if values.isna().any():
-        values = values.cat.set_categories([*values.cat.categories.drop("(blank)", errors="ignore"), "(blank)"]).fillna("(blank)")
+        values = values.cat.set_categories(
+            [*values.cat.categories.drop("(blank)", errors="ignore"), "(blank)"]
+        ).fillna("(blank)")
     values = values.cat.remove_unused_categories()
     if len(values.cat.categories) > MAX_LEVELS:
         raise StudyError(

@@ -38,7 +38,9 @@ class Part:
 
     def cells(self) -> Iterator[pa.Table]:
         plan = self.plan
-        numeric = {at for c, spots in plan.positions.items() if plan.kind(c) in ("money", "number") for at in spots}
+        numeric = {
+            at for c, spots in plan.positions.items() if plan.kind(c) in ("money", "number") for at in spots
+        }
         with readable(plan.name):
             batches = self.file.batches(plan.columns_read(), numeric)
             yield from _without_furniture(plan, batches) if self.file.typed_by_hand else batches
@@ -73,7 +75,9 @@ def _is_footer(plan: Plan, row: pa.Table) -> bool:
     dates = [cells.get(at) for c, spots in plan.positions.items() if plan.kind(c) == "date" for at in spots]
     if any(value and value[0].isdigit() and not _TOTAL.fullmatch(value) for value in dates):
         return False
-    amounts = {at for c, spots in plan.positions.items() if plan.kind(c) in ("money", "number") for at in spots}
+    amounts = {
+        at for c, spots in plan.positions.items() if plan.kind(c) in ("money", "number") for at in spots
+    }
     # The label of a totals row may sit in a column that is not read.
     only_sums = len(amounts) < len(cells) and all(at in amounts for at, value in cells.items() if value)
     is_note = len(filled) == 1 and len(filled[0].split()) > 2
@@ -85,22 +89,35 @@ def wanted_names(source: Source, schema: DataFrameSchema) -> list[str]:
 
 
 def plan_part(
-    file: TableFile, name: str, source: Source, schema: DataFrameSchema, entry: int, needs: Needs | None = None
+    file: TableFile,
+    name: str,
+    source: Source,
+    schema: DataFrameSchema,
+    entry: int,
+    needs: Needs | None = None,
 ) -> Part:
-    for ours in {*source.columns, *source.constants, *(source.date_format if isinstance(source.date_format, dict) else ())}:
+    for ours in {
+        *source.columns,
+        *source.constants,
+        *(source.date_format if isinstance(source.date_format, dict) else ()),
+    }:
         if ours not in schema.columns:
-            raise StudyError(f"study.yml, {schema.name}: '{ours}' is not one of our column names. {did_you_mean(ours, schema.columns)}")
+            raise StudyError(
+                f"study.yml, {schema.name}: '{ours}' is not one of our column names. {did_you_mean(ours, schema.columns)}"
+            )
 
     def position(theirs: str) -> int | None:
         spots = [at for at, cell in enumerate(file.header) if header.key(cell) == header.key(theirs)]
         exact = [at for at in spots if file.header[at].strip() == theirs]
         if len(spots) > 1 and len(exact) != 1:
             raise StudyError(f"{name} has {len(spots)} columns named '{theirs}'. Rename or remove one.")
-        return (exact or spots or [None])[0]
+        return next(iter(exact or spots), None)
 
     found = {ours: [position(n) for n in source.columns.get(ours, [ours])] for ours in schema.columns}
     found |= {ours: [-1 - at] for at, ours in enumerate(source.constants)}
-    positions = {ours: [at for at in spots if at is not None] for ours, spots in found.items() if None not in spots}
+    positions = {
+        ours: [at for at in spots if at is not None] for ours, spots in found.items() if None not in spots
+    }
     required, read = needs(set(positions)) if needs else (set(), set(positions))
     required |= {ours for ours, column in schema.columns.items() if column.required} | set(source.columns)
     if missing := [ours for ours in schema.columns if ours in required and ours not in positions]:
@@ -114,7 +131,9 @@ def plan_part(
     for keep, rules in ((True, source.where), (False, source.where_not)):
         for theirs, patterns in rules.items():
             if (at := position(theirs)) is None:
-                raise StudyError(f"{name} has no column '{theirs}', which where names. {did_you_mean(theirs, file.header):.600}")
+                raise StudyError(
+                    f"{name} has no column '{theirs}', which where names. {did_you_mean(theirs, file.header):.600}"
+                )
             filters.append((at, patterns, keep))
     positions = {ours: spots for ours, spots in positions.items() if ours in read}
     part = Part(Plan(name, entry, source, schema, file.header, positions, filters), file)
@@ -145,15 +164,25 @@ def _find_formats(part: Part) -> dict:
         given = source.date_format.get(column) if isinstance(source.date_format, dict) else source.date_format
         return find_date_format(place, values, given, source.two_digit_years_from, column == "birth_date")
 
-    spots = [(c, at) for c, ats in plan.positions.items() if plan.kind(c) not in ("id", "label") for at in ats]
+    spots = [
+        (c, at) for c, ats in plan.positions.items() if plan.kind(c) not in ("id", "label") for at in ats
+    ]
     return dict(zip([at for _, at in spots], gather(lambda spot: find(*spot), spots)))
 
 
-def open_parts(folder: Path, sources: list[Source], schema: DataFrameSchema, needs: Needs | None = None, first_entry: int = 0) -> list[Part]:
+def open_parts(
+    folder: Path,
+    sources: list[Source],
+    schema: DataFrameSchema,
+    needs: Needs | None = None,
+    first_entry: int = 0,
+) -> list[Part]:
     def open_entry(entry: int) -> list[Part]:
         source = sources[entry]
         if source.table:
-            raise StudyError(f"study.yml, {schema.name}: table is for encounters with engine: spark. Give a path.")
+            raise StudyError(
+                f"study.yml, {schema.name}: table is for encounters with engine: spark. Give a path."
+            )
 
         def open_file(path: Path) -> Part:
             name = display_name(folder, path)

@@ -40,7 +40,9 @@ def session() -> Any:
     try:
         from pyspark.sql import SparkSession
     except ImportError:
-        raise StudyError('engine: spark needs the spark extra. From the checkout: pip install ".[spark]"') from None
+        raise StudyError(
+            'engine: spark needs the spark extra. From the checkout: pip install ".[spark]"'
+        ) from None
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if active := SparkSession.getActiveSession():
         return active
@@ -68,16 +70,22 @@ class _Table(TableFile):
 
     def batches(self, columns: list[int], numeric: Collection[int]) -> Iterator[pa.Table]:
         """Only to settle formats: each column's distinct values, with no tie to any member."""
-        values = {at: self.frame.select(str(at)).distinct().limit(50_000).toArrow().column(0) for at in columns}
+        values = {
+            at: self.frame.select(str(at)).distinct().limit(50_000).toArrow().column(0) for at in columns
+        }
         size = max(map(len, values.values()))
-        yield make_batch({at: v.take(np.arange(size) % max(len(v), 1)) for at, v in values.items()}, np.zeros(size, int))
+        yield make_batch(
+            {at: v.take(np.arange(size) % max(len(v), 1)) for at, v in values.items()}, np.zeros(size, int)
+        )
 
 
 def table_fingerprint(name: str) -> str:
     """Stands in for a file's hash, and does not depend on row order."""
     table = _Table(name)
     cells = ", ".join(f"`{at}`, isnull(`{at}`)" for at in range(len(table.header)))
-    rows, total = table.frame.selectExpr("count(*)", f"sum(cast(xxhash64({cells}) as decimal(38, 0)))").first()
+    rows, total = table.frame.selectExpr(
+        "count(*)", f"sum(cast(xxhash64({cells}) as decimal(38, 0)))"
+    ).first()
     return f"{rows}:{total}:{zlib.crc32(repr(table.header).encode())}"
 
 
@@ -88,13 +96,17 @@ def open_spark_parts(folder: Path, sources: list[Source]) -> list[Part]:
             return [plan_part(_Table(source.table), source.table, source, ENCOUNTERS, entry)]
         parts = open_parts(folder, [source], ENCOUNTERS, first_entry=entry)
         if strays := [part.plan.name for part in parts if not isinstance(part.file, ParquetFile)]:
-            raise StudyError(f"{strays[0]}: engine: spark reads Parquet or a table. Use engine: duckdb for this file.")
+            raise StudyError(
+                f"{strays[0]}: engine: spark reads Parquet or a table. Use engine: duckdb for this file."
+            )
         return parts
 
     return [part for parts in gather(open_entry, range(len(sources))) for part in parts]
 
 
-def _cleaner(plan: Plan, part: int, zones: dict[str, str]) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
+def _cleaner(
+    plan: Plan, part: int, zones: dict[str, str]
+) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         ledger = Ledger()
         note: Ledger | StudyError = ledger
@@ -102,9 +114,13 @@ def _cleaner(plan: Plan, part: int, zones: dict[str, str]) -> Callable[[Iterator
             for batch in batches:
                 cells = {int(name): batch[name] for name in batch.schema.names}
                 # Spark drops a column's time zone, and with it the date as written.
-                cells |= {int(n): batch[n].cast(pa.timestamp("us", z)) for n, z in zones.items() if int(n) in cells}
+                cells |= {
+                    int(n): batch[n].cast(pa.timestamp("us", z)) for n, z in zones.items() if int(n) in cells
+                }
                 frame = clean(plan, make_batch(cells, np.zeros(len(batch), int)), ledger, money)
-                lines = pa.Table.from_pandas(frame.assign(part=part, note=None)[_SHUFFLED.names], preserve_index=False)
+                lines = pa.Table.from_pandas(
+                    frame.assign(part=part, note=None)[_SHUFFLED.names], preserve_index=False
+                )
                 yield from lines.cast(_SHUFFLED).to_batches()
         except StudyError as error:
             note = error
@@ -122,7 +138,9 @@ def _cleaned(part: Part, number: int) -> Any:
         zones = {str(at): f.type.tz for at, f in enumerate(part.file.schema) if getattr(f.type, "tz", None)}
     else:
         frame = part.file.frame  # type: ignore[attr-defined]
-    return frame.select(*map(str, part.plan.columns_read())).mapInArrow(_cleaner(part.plan, number, zones), _SHUFFLED_DDL)
+    return frame.select(*map(str, part.plan.columns_read())).mapInArrow(
+        _cleaner(part.plan, number, zones), _SHUFFLED_DDL
+    )
 
 
 def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Tally]) -> Tally:
@@ -136,7 +154,9 @@ def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Ta
                     if isinstance(note, StudyError):
                         raise note
                     tally.ledger.merge(note)
-                yield batch.filter(batch["note"].is_null()).select(LINE_COLUMNS).to_pandas(date_as_object=False)
+                yield (
+                    batch.filter(batch["note"].is_null()).select(LINE_COLUMNS).to_pandas(date_as_object=False)
+                )
 
         try:
             for lines in whole_encounters(frames()):

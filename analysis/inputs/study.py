@@ -27,7 +27,7 @@ class _TextLoader(yaml.SafeLoader):
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise StudyError(f"study.yml is nested more than {MAX_DEPTH} levels deep, which is the limit.")
-        node = super().compose_node(parent, index)
+        node: Any = super().compose_node(parent, index)
         self.depth -= 1
         if isinstance(node, yaml.MappingNode):
             keys = [key.value for key, _ in node.value]
@@ -37,10 +37,10 @@ class _TextLoader(yaml.SafeLoader):
                     "Keep one."
                 )
         # An alias counts at its full size each time, which stops a small file from expanding without end.
-        children = [] if isinstance(node, yaml.ScalarNode) else node.value  # type: ignore[union-attr]
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value
         flat = [part for child in children for part in (child if isinstance(child, tuple) else [child])]
-        node.size = 1 + sum(getattr(part, "size", MAX_VALUES) for part in flat)  # type: ignore[union-attr]
-        if node.size > MAX_VALUES:  # type: ignore[union-attr]
+        node.size = 1 + sum(getattr(part, "size", MAX_VALUES) for part in flat)
+        if node.size > MAX_VALUES:
             raise StudyError(f"study.yml expands to more than {MAX_VALUES:,} values, which is the limit.")
         return node
 

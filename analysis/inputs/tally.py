@@ -46,7 +46,9 @@ class Placed:
 class Placer:
     """Finds each encounter's member and category. Threads and Spark tasks share one."""
 
-    def __init__(self, ids: pd.Series, year: int, plans: list[Plan], categories: dict[str, list[str]]) -> None:
+    def __init__(
+        self, ids: pd.Series, year: int, plans: list[Plan], categories: dict[str, list[str]]
+    ) -> None:
         self.ids, self.plans = text_array(ids), plans
         self.mappings = [
             {} if "service_category" in plan.source.constants else plan.source.categories or categories
@@ -77,7 +79,11 @@ class Placer:
         names = []
         for code, part in zip(*np.divmod(pairs, len(self.plans))):
             written = codes.categories[code]
-            names.append(next((n for n, test in tests[part].items() if test(written)), None) if tests[part] else written)
+            names.append(
+                next((n for n, test in tests[part].items() if test(written)), None)
+                if tests[part]
+                else written
+            )
         return pd.Categorical(names).take(which)
 
     def place(self, frame: pd.DataFrame, ledger: Ledger) -> Placed:
@@ -146,7 +152,9 @@ class Tally:
             bare = (self.covered[member] >> month) & 1 == 0
             np.add.at(self.uncovered_units.reshape(-1), cell[bare], placed.units[bare])
         band = (np.log2(np.maximum(placed.units[~later], 0) / UNITS + 1) * _BANDS_PER_DOUBLING).astype(int)
-        np.add.at(self.amount_bands.reshape(-1), slot[~later] * AMOUNT_BANDS + np.minimum(band, AMOUNT_BANDS - 1), 1)
+        np.add.at(
+            self.amount_bands.reshape(-1), slot[~later] * AMOUNT_BANDS + np.minimum(band, AMOUNT_BANDS - 1), 1
+        )
 
     def merge(self, other: "Tally") -> None:
         slots = self._slots_for(list(other.slots))

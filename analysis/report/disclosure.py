@@ -15,7 +15,9 @@ def withhold(counts: Any, min_cell: int, already: Any = False) -> np.ndarray:
     A list has a known total. A table has known row and column totals.
     """
     table = np.atleast_2d(np.asarray(counts, float))
-    hidden = is_small(table, min_cell) | np.reshape(already, (-1, 1) if np.ndim(counts) == 2 and np.ndim(already) == 1 else np.shape(already))
+    hidden = is_small(table, min_cell) | np.reshape(
+        already, (-1, 1) if np.ndim(counts) == 2 and np.ndim(already) == 1 else np.shape(already)
+    )
     rows, columns = np.indices(table.shape).reshape(2, -1)
     lines = np.eye(len(table), dtype=bool)[:, rows]
     if np.ndim(counts) == 2:

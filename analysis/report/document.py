@@ -29,7 +29,11 @@ if TYPE_CHECKING:
 TITLES = {"archetypes": "Member archetypes", "binning": "Cluster binning"}
 # `riskreport render` sets these, since its documents run outside the study and before the results are swapped in.
 STUDY_FOLDER, STAGED_RESULTS = "RISKREPORT_STUDY", "RISKREPORT_STAGED_RESULTS"
-_MODULES = {"fig": ["plots"], "tbl": ["tables", "..common_tables"], "text": ["summary", "findings", "..common_text"]}
+_MODULES = {
+    "fig": ["plots"],
+    "tbl": ["tables", "..common_tables"],
+    "text": ["summary", "findings", "..common_text"],
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,14 @@ class Report:
         known = simulated_hashes(self.folder)
         simulated = [item["sha256"] in known for item in self.record["inputs"] if item["input"] != "basis"]
         kind = import_module(f"analysis.report.{self.name}.view").ReportView
-        return kind(self.results, self.study, self.record, self.edition, any(simulated), all(simulated) or self.study.min_cell <= 1)
+        return kind(
+            self.results,
+            self.study,
+            self.record,
+            self.edition,
+            any(simulated),
+            all(simulated) or self.study.min_cell <= 1,
+        )
 
     def require_enough(self) -> None:
         noun = "members" if self.name == "archetypes" else "claims"
@@ -83,14 +94,27 @@ class Report:
     def _makers(self, kind: str) -> dict[str, Callable[..., Any]]:
         package = f"analysis.report.{self.name}"
         modules = [import_module(name if name[0] == "." else f".{name}", package) for name in _MODULES[kind]]
-        own = [(module, name, value) for module in modules for name, value in vars(module).items() if name[0] != "_"]
-        return {name.replace("_", "-"): v for module, name, v in own if getattr(v, "__module__", "") == module.__name__}
+        own = [
+            (module, name, value)
+            for module in modules
+            for name, value in vars(module).items()
+            if name[0] != "_"
+        ]
+        return {
+            name.replace("_", "-"): v
+            for module, name, v in own
+            if getattr(v, "__module__", "") == module.__name__
+        }
 
     def _make(self, kind: str, name: str) -> Any:
         makers = self._makers(kind)
         if name not in makers:
             raise StudyError(f"The {self.name} report has no part '{name}'. {did_you_mean(name, makers)}")
         return makers[name](self.view)
+
+    def part_names(self, kind: str) -> list[str]:
+        """The names that `plot` ("fig"), `table` ("tbl") or `finding` ("text") takes."""
+        return list(self._makers(kind))
 
     def plot(self, name: str) -> Any:
         """An unrendered ggplot, or None when the study has nothing for it."""
@@ -200,8 +224,15 @@ def overview(folder: str | Path | None = None) -> Markdown:
     parts = [Text(body=study.title, style="title").markdown(), Text(body=study.purpose or "").markdown()]
     for name in study.reports:
         report = Report(name, folder, study, results)
-        parts += [f"## [{TITLES[name]}](/reports/{name}.qmd)\n\n", *(text.markdown() for text in report._make("text", "in-brief"))]
-        parts.append(f"\n[Read the report](/reports/{name}.qmd) · [PDF](/reports/{name}.pdf) · Edition {escape(report.edition)}\n\n")
+        parts += [
+            f"## [{TITLES[name]}](/reports/{name}.qmd)\n\n",
+            *(text.markdown() for text in report._make("text", "in-brief")),
+        ]
+        parts.append(
+            f"\n[Read the report](/reports/{name}.qmd) · [PDF](/reports/{name}.pdf) · Edition {escape(report.edition)}\n\n"
+        )
     if STAGED_RESULTS in os.environ:
-        parts.append("## Downloads\n\n- [Every table, as a workbook](tables.xlsx)\n- [The manifest, for an auditor](manifest.json)\n")
+        parts.append(
+            "## Downloads\n\n- [Every table, as a workbook](tables.xlsx)\n- [The manifest, for an auditor](manifest.json)\n"
+        )
     return Markdown("".join(parts))

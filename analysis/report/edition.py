@@ -17,24 +17,37 @@ def presentation(study: Study) -> dict[str, Any]:
     return study.model_dump(exclude={"archetypes", "binning", "min_cell"})
 
 
-def _each_source(settings: dict[str, Any], change: Callable[[dict[str, Any]], dict[str, Any]]) -> dict[str, Any]:
+def _each_source(
+    settings: dict[str, Any], change: Callable[[dict[str, Any]], dict[str, Any]]
+) -> dict[str, Any]:
     return {
-        name: [source | change(source) for source in value] if isinstance(value, list) and isinstance(value[0], dict) else value
+        name: [source | change(source) for source in value]
+        if isinstance(value, list) and isinstance(value[0], dict)
+        else value
         for name, value in settings.items()
     }
 
 
 def _without_folders(settings: dict[str, Any]) -> dict[str, Any]:
-    return _each_source(settings, lambda source: {"path": source["path"] and PureWindowsPath(source["path"]).name})
+    return _each_source(
+        settings, lambda source: {"path": source["path"] and PureWindowsPath(source["path"]).name}
+    )
 
 
 def public_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Without the folders of the analyst's machine, or the ids that a filter names."""
 
     def without_ids(source: dict[str, Any]) -> dict[str, Any]:
-        ids = {key(name) for ours in ("member_id", "policy_id", "encounter_id") for name in source["columns"].get(ours, [ours])}
+        ids = {
+            key(name)
+            for ours in ("member_id", "policy_id", "encounter_id")
+            for name in source["columns"].get(ours, [ours])
+        }
         return {
-            rule: {column: ["(withheld)"] if key(column) in ids else values for column, values in source[rule].items()}
+            rule: {
+                column: ["(withheld)"] if key(column) in ids else values
+                for column, values in source[rule].items()
+            }
             for rule in ("where", "where_not")
         }
 
@@ -49,7 +62,10 @@ def page_sources(folder: Path, study: Study, page: str, records: dict[str, dict[
         for name, path in document_files(folder).items()
         if path.suffix != ".qmd" or path.stem == page or path.stem.startswith("_")
     ]
-    made_from = [([(i["file"], i["sha256"]) for i in r["inputs"]], _without_folders(r["settings"]), r["code"]) for r in records.values()]
+    made_from = [
+        ([(i["file"], i["sha256"]) for i in r["inputs"]], _without_folders(r["settings"]), r["code"])
+        for r in records.values()
+    ]
     return {
         "analysis": hash_value(made_from),
         "presentation": hash_value([presentation(study), study.reports]),

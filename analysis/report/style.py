@@ -15,7 +15,18 @@ BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 PALETTE = [
     *(BLUE, ORANGE, RED, "#009e73", "#cc79a7", "#56b4e9", "#332288", "#999933", "#882255", "#44aa99"),
-    *("#117733", "#aa4499", "#ddcc77", "#cc6677", "#88ccee", "#661100", "#6699cc", "#555555", "#bbcc33", "#000000"),
+    *(
+        "#117733",
+        "#aa4499",
+        "#ddcc77",
+        "#cc6677",
+        "#88ccee",
+        "#661100",
+        "#6699cc",
+        "#555555",
+        "#bbcc33",
+        "#000000",
+    ),
 ]
 WIDTH = 6.9
 
@@ -45,11 +56,11 @@ def look(height: float, **more: Any) -> p9.theme:
     return theme + p9.theme(**more)
 
 
-def wrapped(labels: Iterable[str], width: int = 16) -> list[str]:
+def wrapped(labels: Iterable[Any], width: int = 16) -> list[str]:
     return [textwrap.fill(label, width, max_lines=3, placeholder="…") for label in labels]
 
 
-def plain_numbers(values: Iterable[float]) -> list[str]:
+def plain_numbers(values: Iterable[Any]) -> list[str]:
     return [f"{value:,.10g}".replace("-", "\N{MINUS SIGN}") for value in values]
 
 
@@ -57,7 +68,10 @@ def save_plot(plot: p9.ggplot, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     metadata = {"Date": None, "Creator": None, "Type": None, "Format": None} if path.suffix == ".svg" else {}
     # Users' labels are text, dollar signs and all. The salt makes an SVG's ids repeatable.
-    with matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "riskreport"}), warnings.catch_warnings():
+    with (
+        matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "riskreport"}),
+        warnings.catch_warnings(),
+    ):
         # Rows of pixels with no experience are left out on purpose, and are drawn as gaps.
         warnings.filterwarnings("ignore", "Raster pixels are placed at uneven")
         plot.save(path, dpi=170, verbose=False, metadata=metadata)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from analysis.report.text import when, escape, rate_places
+from analysis.report.text import escape, rate_places, when
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
 # Python's format, then Excel's.
@@ -37,18 +37,30 @@ class Column:
         hidden = list(self.hidden) if hasattr(self.hidden, "__len__") else [self.hidden] * len(values)
         formats = self.format if isinstance(self.format, list) else [self.format] * len(values)
         blank = [value is None or isinstance(value, float) and not math.isfinite(value) for value in values]
-        return [(WITHHELD if h else None if b else v, f) for v, h, b, f in zip(values, hidden, blank, formats, strict=True)]
+        return [
+            (WITHHELD if h else None if b else v, f)
+            for v, h, b, f in zip(values, hidden, blank, formats, strict=True)
+        ]
 
     def shown(self) -> list[str]:
         cells = self.cells()
-        rates = sorted(value for value, kind in cells if kind == "rate" and isinstance(value, float) and value > 0)
+        rates = sorted(
+            value for value, kind in cells if kind == "rate" and isinstance(value, float) and value > 0
+        )
         # One number of places for the column, so that its decimal points line up.
         rate_format = f",.{max(rate_places(rates[len(rates) // 2]), 2) if rates else 3}f"
         texts = [
-            NOT_APPLICABLE if value is None else value if isinstance(value, str) else format(value, rate_format if kind == "rate" else FORMATS[kind][0])
+            NOT_APPLICABLE
+            if value is None
+            else value
+            if isinstance(value, str)
+            else format(value, rate_format if kind == "rate" else FORMATS[kind][0])
             for value, kind in cells
         ]
-        return [text if kind == "text" else re.sub(r"^[-+](?=[0.%]+$)", "", text).replace("-", "\N{MINUS SIGN}") for text, (_, kind) in zip(texts, cells)]
+        return [
+            text if kind == "text" else re.sub(r"^[-+](?=[0.%]+$)", "", text).replace("-", "\N{MINUS SIGN}")
+            for text, (_, kind) in zip(texts, cells)
+        ]
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,8 @@ class Table:
     marked: list[tuple[int, int]] = field(default_factory=list)
     # The page shows this many rows, and the workbook all of them.
     page_rows: int = 45
+    # Which rows matter most, when the page cannot have them all: the words for them, and a rank a row.
+    priority: tuple[str, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -82,16 +96,21 @@ class Table:
         import pandas as pd
         from great_tables import GT, html, loc, style
 
+        which, rank = self.priority or ("the first", range(len(self)))
+        rows = sorted(sorted(range(len(self)), key=rank.__getitem__)[: self.page_rows])
         ids = [f"column_{at}" for at in range(len(self.columns))]
-        body = pd.DataFrame({name: column.shown()[: self.page_rows] for name, column in zip(ids, self.columns)})
+        body = pd.DataFrame({name: column.shown() for name, column in zip(ids, self.columns)})
         table = (
-            GT(body, id=re.sub(r"\W+", "-", self.title.lower()))
+            GT(body.iloc[rows].reset_index(drop=True), id=re.sub(r"\W+", "-", self.title.lower()))
             .fmt(escape)
             .cols_label({name: html(escape(column.label)) for name, column in zip(ids, self.columns)})
             .cols_align("left")
             .cols_align("right", [name for name, column in zip(ids, self.columns) if column.format != "text"])
         )
-        for row, column in (cell for cell in self.marked if cell[0] < self.page_rows):
-            table = table.tab_style(style.fill("#e3eef7"), loc.body(ids[column], [row]))
-        cut = when(len(self) > self.page_rows, f"The first {self.page_rows} of {len(self):,} rows; the workbook has them all. ")
+        for row, column in (cell for cell in self.marked if cell[0] in rows):
+            table = table.tab_style(style.fill("#e3eef7"), loc.body(ids[column], [rows.index(row)]))
+        cut = when(
+            len(rows) < len(self),
+            f"This shows {len(rows)} of {len(self):,} rows: {which}. The workbook has them all. ",
+        )
         return table.tab_source_note(html(escape(note))) if (note := cut + self.full_note()) else table

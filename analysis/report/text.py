@@ -7,7 +7,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
-_NUMBER_WORDS = "no one two three four five six seven eight nine ten".split()
+# In English whatever the locale, so that a page is the same everywhere.
+MONTHS = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+]
+_NUMBER_WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 
 
 def escape(text: str) -> str:
@@ -22,7 +37,9 @@ class Text:
 
     lead: str = ""
     body: str = ""
-    style: Literal["paragraph", "bullet", "alert", "section", "heading", "note", "title", "command"] = "paragraph"
+    style: Literal["paragraph", "bullet", "alert", "section", "heading", "note", "title", "command"] = (
+        "paragraph"
+    )
 
     def __str__(self) -> str:
         return f"{self.lead} {self.body}".strip()
@@ -38,7 +55,10 @@ class Text:
 
 
 def bullets(heading: str, items: Iterable[Text | None]) -> list[Text]:
-    return [Text(body=heading, style="heading"), *(Text(item.lead, item.body, "bullet") for item in items if item)]
+    return [
+        Text(body=heading, style="heading"),
+        *(Text(item.lead, item.body, "bullet") for item in items if item),
+    ]
 
 
 def when(condition: object, text: str) -> str:
@@ -80,6 +100,9 @@ def rate(value: float) -> str:
 
 def span(low: float, high: float, factor: str) -> str:
     """A range, to as many places as its width needs."""
+    if factor == "calendar" and high - low > 0.07 and (low % 1 or high % 1):
+        first, last = round(low * 12), max(round(high * 12) - 1, round(low * 12))
+        return " to ".join(f"{MONTHS[month % 12][:3]} {month // 12}" for month in sorted({first, last}))
     places = 3 if high - low < 0.03 else 1 if factor == "age" and high - low > 0.3 else 2
     ends = [f"{end + 0.0:.{places}f}" for end in (low, high)]
     if all(float(end).is_integer() for end in ends):

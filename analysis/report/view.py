@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from analysis.report.text import when
 from analysis.report.disclosure import is_small
+from analysis.report.text import when
 from schemas.settings import Study
 
 
@@ -64,11 +64,17 @@ class View:
 
     def public_inputs(self) -> list[dict[str, Any]]:
         """Row counts are left out where, beside the counts used, they would give back a small one."""
-        revealing = {"encounters": self.hidden_lines.any(), "policies": self.hidden_lines.any(), "basis": False}
+        revealing = {
+            "encounters": self.hidden_lines.any(),
+            "policies": self.hidden_lines.any(),
+            "basis": False,
+        }
         inputs = []
         for item in self.record["inputs"]:
             rows = self.record["rows"].get(item["file"], 0)
-            near = self.small(abs(rows - self.summary.get("members", 0))) or self.small(self.summary.get("excluded_member_rows", 0))
+            near = self.small(abs(rows - self.summary.get("members", 0))) or self.small(
+                self.summary.get("excluded_member_rows", 0)
+            )
             hidden = revealing.get(item["input"], near) or (item["input"] != "basis" and self.small(rows))
             inputs.append(item | {"rows": None if hidden else rows})
         return [item for at, item in enumerate(inputs) if item not in inputs[:at]]

@@ -9,9 +9,9 @@ from typing import Any
 
 import xlsxwriter
 
-from analysis.report.text import when
 from analysis.report.document import TITLES, Report
 from analysis.report.table import FORMATS, Table
+from analysis.report.text import when
 
 
 def write_workbook(path: Path, reports: list[Report]) -> None:
@@ -27,7 +27,9 @@ def write_workbook(path: Path, reports: list[Report]) -> None:
         line = 1
         for report in reports:
             simulated = when(report.view.simulated, " (simulated data)")
-            contents.write_string(line + 1, 0, f"{TITLES[report.name]}, edition {report.edition}{simulated}", style(bold=True))
+            contents.write_string(
+                line + 1, 0, f"{TITLES[report.name]}, edition {report.edition}{simulated}", style(bold=True)
+            )
             line += 2
             for number, table in enumerate(report.tables().values(), 1):
                 name = re.sub(r"[^\w ]", "", f"{report.name[0].upper()}{number} {table.title}")[:31].strip()
@@ -44,7 +46,9 @@ def _write_sheet(sheet: Any, table: Table, style: Any) -> None:
     sheet.freeze_panes(3, 1)
     for at, column in enumerate(table.columns):
         side = "left" if column.format == "text" else "right"
-        sheet.write_string(2, at, column.label, style(bold=True, bottom=1, bg_color="#e3eef7", align=side, text_wrap=True))
+        sheet.write_string(
+            2, at, column.label, style(bold=True, bottom=1, bg_color="#e3eef7", align=side, text_wrap=True)
+        )
         sheet.set_column(at, at, min(max([14, *map(len, column.shown())]) + 2, 80))
         for row, (value, kind) in enumerate(column.cells(), 3):
             if value is not None:

@@ -24,7 +24,9 @@ _COST_SPREAD = 0.8
 _TREND = 1.06
 
 
-def simulate_encounters(rates: np.ndarray, prices: np.ndarray, year: int, random: np.random.Generator) -> pd.DataFrame:
+def simulate_encounters(
+    rates: np.ndarray, prices: np.ndarray, year: int, random: np.random.Generator
+) -> pd.DataFrame:
     """Poisson visits at `rates` (members by services), in date order. `member` is a row of `rates`."""
     cell = np.repeat(np.arange(rates.size), random.poisson(rates).ravel())
     random.shuffle(cell)
@@ -49,7 +51,9 @@ def with_ids(encounters: pd.DataFrame, size: int) -> tuple[pd.DataFrame, pd.Data
     return encounters, pd.DataFrame({"member_id": ids})
 
 
-def simulate_health(size: int = 8000, seed: int = 0, year: int = 2024) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def simulate_health(
+    size: int = 8000, seed: int = 0, year: int = 2024
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Encounters for `year` and the next, members, and the first year's true states."""
     random = np.random.default_rng(seed)
     visits, prices = (np.array(column).T for column in zip(*_SERVICES.values()))
@@ -59,7 +63,11 @@ def simulate_health(size: int = 8000, seed: int = 0, year: int = 2024) -> tuple[
     for step, now in enumerate([state, later]):
         frailty = random.gamma(_FRAILTY_SHAPE[now], 1 / _FRAILTY_SHAPE[now])[:, None]
         taste = random.gamma(_SERVICE_SHAPE, 1 / _SERVICE_SHAPE, (size, len(_SERVICES)))
-        years.append(simulate_encounters(visits[now] * frailty * taste, prices[now] * _TREND**step, year + step, random))
+        years.append(
+            simulate_encounters(
+                visits[now] * frailty * taste, prices[now] * _TREND**step, year + step, random
+            )
+        )
     encounters, members = with_ids(pd.concat(years, ignore_index=True), size)
     truth = members.assign(archetype=STATES[state])
     age = np.clip(random.normal(np.array([37, 52, 55])[state], 14), 1, 85)

@@ -11,12 +11,16 @@ Force = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 def spike_and_dip(spike: float = 5.3, dip: float = 5.7) -> Force:
     def force(age: np.ndarray, duration: np.ndarray, calendar: np.ndarray) -> np.ndarray:
-        return 0.15 * (1 + np.exp(-((duration - spike) ** 2) / 0.05) - np.exp(-((duration - dip) ** 2) / 0.05))
+        return 0.15 * (
+            1 + np.exp(-((duration - spike) ** 2) / 0.05) - np.exp(-((duration - dip) ** 2) / 0.05)
+        )
 
     return force
 
 
-def simulate_policies(size: int = 5000, seed: int = 0, force: Force | None = None, ceiling: float = 0.31) -> pd.DataFrame:
+def simulate_policies(
+    size: int = 5000, seed: int = 0, force: Force | None = None, ceiling: float = 0.31
+) -> pd.DataFrame:
     """Policies watched from duration 4 to 7. `ceiling` is at least the highest force."""
     force, random = force or spike_and_dip(), np.random.default_rng(seed)
     age = random.uniform(18, 65, size).round(3)

@@ -40,7 +40,10 @@ def _section(edition: dict[str, Any]) -> str:
         f"<small>report edition {escape(own_id)}</small>"
         for name, own_id in edition["reports"].items()
     ]
-    links += [_link(edition, WORKBOOK, "Every table, as a workbook"), _link(edition, "manifest.json", "Manifest, for an auditor")]
+    links += [
+        _link(edition, WORKBOOK, "Every table, as a workbook"),
+        _link(edition, "manifest.json", "Manifest, for an auditor"),
+    ]
     return (
         f"<section><h2>{_link(edition, 'index.html', edition['published'])}</h2><small>Edition {escape(edition['edition'])}</small>"
         f"<ul>{''.join(f'<li>{link}</li>' for link in links)}</ul><h3>What changed</h3>"
@@ -63,17 +66,29 @@ def _shown(value: Any) -> str:
 def describe_changes(before: dict[str, Any] | None, now: dict[str, Any]) -> list[str]:
     if before is None:
         return ["This is the first edition."]
-    lines = [f"{TITLES[report]}: no longer published." for report in before["editions"] if report not in now["editions"]]
+    lines = [
+        f"{TITLES[report]}: no longer published."
+        for report in before["editions"]
+        if report not in now["editions"]
+    ]
     for report, own_id in now["editions"].items():
         if before["editions"].get(report) in (own_id, None):
             lines.append(f"{TITLES[report]}: {'unchanged' if report in before['editions'] else 'new'}.")
             continue
-        records = [{key: m[key][report] for key in ("inputs", "settings", "code")} | {"versions": m["versions"]} for m in (before, now)]
-        causes = [line for found in changes(*records).values() for line in found] or ["the wording or layout changed"]
+        records = [
+            {key: m[key][report] for key in ("inputs", "settings", "code")} | {"versions": m["versions"]}
+            for m in (before, now)
+        ]
+        causes = [line for found in changes(*records).values() for line in found] or [
+            "the wording or layout changed"
+        ]
         was, new = (flatten(manifest["figures"][report]) for manifest in (before, now))
         moved = [name for name in new | was if _shown(was.get(name)) != _shown(new.get(name))]
         count = f"{len(moved):,} of its figures moved" if moved else "No figure moved"
         lines.append(f"{TITLES[report]}: {'; '.join(causes[:8])}. {count}.")
         headlines = [name for name in moved if name.startswith(f"{HEADLINES}.")]
-        lines += [f"{name.partition('.')[2]}: from {_shown(was.get(name))} to {_shown(new.get(name))}." for name in headlines[:12]]
+        lines += [
+            f"{name.partition('.')[2]}: from {_shown(was.get(name))} to {_shown(new.get(name))}."
+            for name in headlines[:12]
+        ]
     return lines

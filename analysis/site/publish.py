@@ -22,13 +22,19 @@ def publish(folder: str | Path = ".", *, to: str | Path) -> Path:
     folder, target = Path(folder).resolve(), Path(to).resolve()
     study = load_study(folder)
     if folder.is_relative_to(target) or any(target.is_relative_to(folder / name) for name in (SITE, RESULTS)):
-        raise StudyError(f"Publish to a folder of its own: not one that holds the study's data, nor inside {SITE} or {RESULTS}.")
+        raise StudyError(
+            f"Publish to a folder of its own: not one that holds the study's data, nor inside {SITE} or {RESULTS}."
+        )
     with open_workspace(folder):
         state = SiteState(folder, study, None)
         if not state.is_current:
-            reasons = [line for lines in state.refresh.stale.values() for line in lines] or list(state.stale.values())
+            reasons = [line for lines in state.refresh.stale.values() for line in lines] or list(
+                state.stale.values()
+            )
             reasons += [f"{name} was edited or added" for name in state.edited + state.strays]
-            raise StudyError(f"{SITE} is stale or missing ({'; '.join(reasons[:3])}). Run riskreport render first.")
+            raise StudyError(
+                f"{SITE} is stale or missing ({'; '.join(reasons[:3])}). Run riskreport render first."
+            )
         target.mkdir(parents=True, exist_ok=True)
         with locked(target / ".riskreport.lock"):
             return _add_edition(state.site, state.recorded, target)
@@ -40,7 +46,9 @@ def _add_edition(site: Path, manifest: dict[str, Any], target: Path) -> Path:
     retired = {f"reports/{report}.html" for edition in editions for report in edition["reports"]} - set(pages)
     for path in [target / "index.html", *(target / LATEST / page for page in pages)]:
         if path.exists() and MARK.encode() not in path.read_bytes():
-            raise StudyError(f"{path} was not written by riskreport, and publishing would replace it. Choose another folder.")
+            raise StudyError(
+                f"{path} was not written by riskreport, and publishing would replace it. Choose another folder."
+            )
     home = target / EDITIONS / manifest["edition"]
     if not home.exists():
         partial = home.with_name(f".riskreport-{home.name}")
@@ -59,13 +67,18 @@ def _add_edition(site: Path, manifest: dict[str, Any], target: Path) -> Path:
                 "published": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
                 "title": manifest["presentation"]["title"],
                 "reports": manifest["editions"],
-                "changes": describe_changes(read_json(before) if before and before.is_file() else None, manifest),
+                "changes": describe_changes(
+                    read_json(before) if before and before.is_file() else None, manifest
+                ),
             }
         )
         write_json(target / ".riskreport.part", {"editions": editions})
         (target / ".riskreport.part").replace(target / CATALOGUE)
         say(f"Published edition {home.name}: {target / 'index.html'}")
-    written = {f"{LATEST}/{page}": redirect_page(f"{'../' * (page.count('/') + 1)}{EDITIONS}/{home.name}/{page}") for page in pages}
+    written = {
+        f"{LATEST}/{page}": redirect_page(f"{'../' * (page.count('/') + 1)}{EDITIONS}/{home.name}/{page}")
+        for page in pages
+    }
     written |= {f"{LATEST}/{page}": redirect_page("../../index.html") for page in retired}
     for name, text in (written | {"index.html": index_page(editions)}).items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,13 @@ class Quarto:
 
     def render(self, project: Path, document: str, environment: dict[str, str]) -> None:
         # A fixed clock, zone and locale give the same bytes on every run.
-        fixed = {"QUARTO_PYTHON": sys.executable, "SOURCE_DATE_EPOCH": "0", "TZ": "UTC", "PYTHONUTF8": "1", "NO_COLOR": "1"}
+        fixed = {
+            "QUARTO_PYTHON": sys.executable,
+            "SOURCE_DATE_EPOCH": "0",
+            "TZ": "UTC",
+            "PYTHONUTF8": "1",
+            "NO_COLOR": "1",
+        }
         process = subprocess.Popen(
             [self.program, "render", document],
             cwd=project,
@@ -63,14 +69,19 @@ class Quarto:
 def _version(program: str) -> str | None:
     with suppress(OSError):
         answer = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-        if (match := re.fullmatch(r"(\d+)\.(\d+)\S*", answer.strip())) and (int(match[1]), int(match[2])) >= OLDEST:
+        if (match := re.fullmatch(r"(\d+)\.(\d+)\S*", answer.strip())) and (
+            int(match[1]),
+            int(match[2]),
+        ) >= OLDEST:
             return match[0]
     return None
 
 
 def find_quarto() -> Quarto:
     if given := os.environ.get("QUARTO_PATH"):
-        program = shutil.which("quarto", path=os.pathsep.join([given, f"{given}/bin"])) or str(Path(given).absolute())
+        program = shutil.which("quarto", path=os.pathsep.join([given, f"{given}/bin"])) or str(
+            Path(given).absolute()
+        )
         if version := _version(program):
             return Quarto(program, version)
         raise StudyError(f"QUARTO_PATH is {given}, which is not a working, recent Quarto. {_REMEDY}")
@@ -99,17 +110,35 @@ def _install(prefix: Path) -> dict[str, str]:
     from rattler.shell import ActivationVariables, Shell, activate
 
     async def fetch() -> None:
-        records = await solve(["conda-forge"], [f"quarto=={PINNED}"], virtual_packages=VirtualPackage.detect())
+        records = await solve(
+            ["conda-forge"], [f"quarto=={PINNED}"], virtual_packages=VirtualPackage.detect()
+        )
         await install(records, target_prefix=prefix, show_progress=False)
 
     shutil.rmtree(prefix, ignore_errors=True)
     # On its own thread, because a notebook's already has an event loop.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(lambda: asyncio.run(fetch())).result()
-    shell, script, runner = (Shell.cmd_exe, "activate.bat", ["cmd", "/q", "/c"]) if os.name == "nt" else (Shell.bash, "activate.sh", ["bash"])
+    shell, script, runner = (
+        (Shell.cmd_exe, "activate.bat", ["cmd", "/q", "/c"])
+        if os.name == "nt"
+        else (Shell.bash, "activate.sh", ["bash"])
+    )
     report = f'"{sys.executable}" -c "import json, os; print(json.dumps(dict(os.environ)))"'
-    (prefix / script).write_text(f"{activate(prefix, ActivationVariables(), shell).script}\n{report}\n", "utf-8")
-    after = json.loads(subprocess.run([*runner, prefix / script], capture_output=True, text=True, check=True).stdout.splitlines()[-1])
-    path = os.pathsep.join(entry for entry in after["PATH"].split(os.pathsep) if entry.startswith(str(prefix)))
-    variables = {name: value for name, value in after.items() if name.startswith(("QUARTO_", "DENO_", "TYPST_")) and os.environ.get(name) != value}
+    (prefix / script).write_text(
+        f"{activate(prefix, ActivationVariables(), shell).script}\n{report}\n", "utf-8"
+    )
+    after = json.loads(
+        subprocess.run(
+            [*runner, prefix / script], capture_output=True, text=True, check=True
+        ).stdout.splitlines()[-1]
+    )
+    path = os.pathsep.join(
+        entry for entry in after["PATH"].split(os.pathsep) if entry.startswith(str(prefix))
+    )
+    variables = {
+        name: value
+        for name, value in after.items()
+        if name.startswith(("QUARTO_", "DENO_", "TYPST_")) and os.environ.get(name) != value
+    }
     return variables | {"PATH": path, "program": str(shutil.which("quarto", path=path))}

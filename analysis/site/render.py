@@ -13,7 +13,15 @@ from analysis.report.document import Report
 from analysis.report.edition import edition_id, page_sources, presentation, public_settings
 from analysis.site.pages import page_names, render_page
 from analysis.site.quarto import Quarto, find_quarto
-from analysis.store.hashing import altered, files_in, hash_folder, hash_value, read_json, read_json_or_nothing, write_json
+from analysis.store.hashing import (
+    altered,
+    files_in,
+    hash_folder,
+    hash_value,
+    read_json,
+    read_json_or_nothing,
+    write_json,
+)
 from analysis.store.refresh import MANIFEST, Refresh
 from analysis.store.stamp import versions
 from analysis.store.workspace import RESULTS, SITE, open_workspace
@@ -38,7 +46,10 @@ class SiteState:
         quarto_version = quarto_version or self.recorded.get("versions", {}).get("quarto")
         self.versions = versions() | versions(for_pages=True) | {"quarto": quarto_version}
         records = {report: stamp.record() for report, stamp in self.refresh.stamps.items()}
-        self.sources = {name: page_sources(folder, study, name, records) | {"versions": hash_value(self.versions)} for name in page_names(folder, study)}
+        self.sources = {
+            name: page_sources(folder, study, name, records) | {"versions": hash_value(self.versions)}
+            for name in page_names(folder, study)
+        }
         known = self.recorded.get("files", {})
         self.edited = altered(self.site, known)
         self.strays = [name for name in files_in(self.site) if name not in known and name != MANIFEST]
@@ -50,11 +61,16 @@ class SiteState:
             return "there is no page yet"
         if edited := set(page["files"]) & set(self.edited):
             return f"{min(edited)} was edited or removed"
-        return next((_REASONS[key] for key, value in self.sources[name].items() if page["sources"].get(key) != value), None)
+        return next(
+            (_REASONS[key] for key, value in self.sources[name].items() if page["sources"].get(key) != value),
+            None,
+        )
 
     @property
     def is_current(self) -> bool:
-        return not (self.stale or self.edited or self.strays) and list(self.recorded["pages"]) == list(self.sources)
+        return not (self.stale or self.edited or self.strays) and list(self.recorded["pages"]) == list(
+            self.sources
+        )
 
 
 def render(folder: str | Path = ".") -> list[str]:
@@ -69,7 +85,8 @@ def render(folder: str | Path = ".") -> list[str]:
             return []
         _build(folder, study, state, quarto, workspace.stage)
         if load_study(folder) != study or any(
-            page_sources(folder, study, name, {})["documents"] != sources["documents"] for name, sources in state.sources.items()
+            page_sources(folder, study, name, {})["documents"] != sources["documents"]
+            for name, sources in state.sources.items()
         ):
             raise StudyError("study.yml or a document changed during the run. Run again.")
         workspace.commit()
@@ -99,7 +116,11 @@ def _build(folder: Path, study: Study, state: SiteState, quarto: Quarto, stage: 
             _write_extras(folder, reports, state, results, site)
             pages = {}
             for name, sources in state.sources.items():
-                files = files_in(jobs[name].result()) if name in jobs else {f: state.site / f for f in state.recorded["pages"][name]["files"]}
+                files = (
+                    files_in(jobs[name].result())
+                    if name in jobs
+                    else {f: state.site / f for f in state.recorded["pages"][name]["files"]}
+                )
                 for file, source in files.items():
                     (site / file).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy2(source, site / file)
@@ -110,7 +131,9 @@ def _build(folder: Path, study: Study, state: SiteState, quarto: Quarto, stage: 
     _write_manifests(study, reports, state, pages, results, site)
 
 
-def _write_extras(folder: Path, reports: dict[str, Report], state: SiteState, results: Path, site: Path) -> None:
+def _write_extras(
+    folder: Path, reports: dict[str, Report], state: SiteState, results: Path, site: Path
+) -> None:
     from analysis.report.workbook import write_workbook
 
     write_workbook(site / WORKBOOK, list(reports.values()))
@@ -121,9 +144,16 @@ def _write_extras(folder: Path, reports: dict[str, Report], state: SiteState, re
             report.save_private_pictures(results / PICTURES / name)
 
 
-def _write_manifests(study: Study, reports: dict[str, Report], state: SiteState, pages: dict[str, Any], results: Path, site: Path) -> None:
+def _write_manifests(
+    study: Study,
+    reports: dict[str, Report],
+    state: SiteState,
+    pages: dict[str, Any],
+    results: Path,
+    site: Path,
+) -> None:
     editions = {name: edition_id(sources) for name, sources in state.sources.items()}
-    manifest = read_json(results / MANIFEST) | {
+    manifest: dict[str, Any] = read_json(results / MANIFEST) | {
         "edition": hash_value(editions)[:12],
         "editions": {name: editions[name] for name in reports},
         "presentation": presentation(study),

@@ -23,7 +23,9 @@ def hash_value(value: Any) -> str:
 
 def hash_source(paths: Iterable[Path]) -> str:
     """Of code or documents, whatever line ends the checkout gave them."""
-    return hash_value([hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for path in paths])
+    return hash_value(
+        [hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for path in paths]
+    )
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -37,7 +39,11 @@ def hash_folder(folder: Path) -> dict[str, str]:
 
 def altered(folder: Path, hashes: dict[str, str]) -> list[str]:
     """The recorded files that are missing or no longer the same."""
-    return [name for name, known in hashes.items() if not (folder / name).is_file() or hash_file(folder / name) != known]
+    return [
+        name
+        for name, known in hashes.items()
+        if not (folder / name).is_file() or hash_file(folder / name) != known
+    ]
 
 
 def plain(value: Any) -> Any:

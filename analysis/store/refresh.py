@@ -22,7 +22,9 @@ class Refresh:
 
     def __init__(self, folder: Path, study: Study) -> None:
         self.folder, self.study = folder, study
-        self.stamps = dict(zip(study.reports, gather(lambda report: take_stamp(folder, study, report), study.reports)))
+        self.stamps = dict(
+            zip(study.reports, gather(lambda report: take_stamp(folder, study, report), study.reports))
+        )
         reasons = {report: self._why_stale(report, stamp) for report, stamp in self.stamps.items()}
         self.stale = {report: found for report, found in reasons.items() if found}
         recorded = read_json_or_nothing(folder / RESULTS / MANIFEST).get("inputs", {})
@@ -52,7 +54,10 @@ class Refresh:
             else:
                 shutil.copytree(self.folder / RESULTS / report, target / report)
             yield report
-        write_json(target / MANIFEST, manifest_of({report: read_json(target / report / RECORD) for report in self.study.reports}))
+        write_json(
+            target / MANIFEST,
+            manifest_of({report: read_json(target / report / RECORD) for report in self.study.reports}),
+        )
 
 
 def cautions(inputs: Any) -> list[str]:
@@ -76,12 +81,19 @@ def manifest_of(records: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return dict(
         plain(
             {
-                "inputs": {n: [item | {"rows": r["rows"].get(item["file"])} for item in r["inputs"]] for n, r in records.items()},
+                "inputs": {
+                    n: [item | {"rows": r["rows"].get(item["file"])} for item in r["inputs"]]
+                    for n, r in records.items()
+                },
                 "settings": each("settings"),
                 "seeds": {report: settings["seed"] for report, settings in each("settings").items()},
                 "code": each("code"),
                 "versions": next(iter(each("versions").values())),
-                "results": {f"{report}/{name}": known for report, files in each("results").items() for name, known in files.items()},
+                "results": {
+                    f"{report}/{name}": known
+                    for report, files in each("results").items()
+                    for name, known in files.items()
+                },
             }
         )
     )

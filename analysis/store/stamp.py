@@ -19,7 +19,9 @@ _PAGE_LIBRARIES = "great-tables matplotlib mizani plotnine xlsxwriter"
 
 @cache
 def code_hash(*parts: str) -> str:
-    return hash_source(path for part in parts for path in files_in(_PACKAGE / part).values() if path.suffix == ".py")
+    return hash_source(
+        path for part in parts for path in files_in(_PACKAGE / part).values() if path.suffix == ".py"
+    )
 
 
 @cache
@@ -43,7 +45,12 @@ class Stamp:
     identities: list[tuple[int, ...]]
 
     def record(self) -> dict[str, Any]:
-        return {"inputs": self.inputs, "settings": self.settings, "code": self.code, "versions": self.versions}
+        return {
+            "inputs": self.inputs,
+            "settings": self.settings,
+            "code": self.code,
+            "versions": self.versions,
+        }
 
 
 def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
@@ -67,7 +74,9 @@ def confirm_unchanged(stamp: Stamp, folder: Path, study: Study, report: str) -> 
     now = take_stamp(folder, study, report)
     if now != stamp:
         moved = [a["file"] for a, b in zip(stamp.inputs, now.inputs) if a != b] or ["An input file"]
-        raise StudyError(f"{', '.join(moved)} changed while it was being read. Run again once it is complete.")
+        raise StudyError(
+            f"{', '.join(moved)} changed while it was being read. Run again once it is complete."
+        )
 
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
@@ -76,7 +85,11 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
         value = {str(at + 1): item for at, item in enumerate(value)}
     if not isinstance(value, dict):
         return {prefix: value}
-    return {name: leaf for key, item in value.items() for name, leaf in flatten(item, f"{prefix}.{key}".lstrip(".")).items()}
+    return {
+        name: leaf
+        for key, item in value.items()
+        for name, leaf in flatten(item, f"{prefix}.{key}".lstrip(".")).items()
+    }
 
 
 def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
@@ -92,7 +105,11 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
     }
     for kind, noun in (("settings", "setting"), ("versions", "version of")):
         a, b = flatten(old[kind]), flatten(new[kind])
-        found[kind] = [f"{noun} {name} was {a.get(name)} and is {b.get(name)}" for name in a | b if a.get(name) != b.get(name)]
+        found[kind] = [
+            f"{noun} {name} was {a.get(name)} and is {b.get(name)}"
+            for name in a | b
+            if a.get(name) != b.get(name)
+        ]
     # The first matching category wins, so their order is a setting too.
     if not found["settings"] and list(flatten(old["settings"])) != list(flatten(new["settings"])):
         found["settings"] = ["the order of the settings changed"]

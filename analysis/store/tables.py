@@ -47,7 +47,9 @@ def read_csv(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
     )
     table = pyarrow.csv.read_csv(path, None, pyarrow.csv.ParseOptions(newlines_in_values=True), options)
     columns = [
-        pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1") if values.type == pa.string() else values
+        pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
+        if values.type == pa.string()
+        else values
         for values in table.columns
     ]
     return pa.table(columns, list(kinds)).to_pandas()
@@ -67,4 +69,9 @@ def save(results: Any, folder: Path) -> None:
 def load(kind: type[Results], folder: Path) -> Results:
     kinds = read_json(folder / "columns.json")["tables"]
     names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    return kind(*(read_csv(folder / f"{n}.csv", kinds[n]) if n in kinds else read_json(folder / f"{n}.json") for n in names))
+    return kind(
+        *(
+            read_csv(folder / f"{n}.csv", kinds[n]) if n in kinds else read_json(folder / f"{n}.json")
+            for n in names
+        )
+    )

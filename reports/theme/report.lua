@@ -43,8 +43,16 @@ local function as_table(block)
   if not quarto.doc.is_format("typst") then
     return { pandoc.Div(result, { class = "report-scroll", tabindex = "0" }), pandoc.Div(notes, { class = "report-note" }) }
   end
+  for _, row in ipairs(result.bodies[1].body) do
+    for _, cell in ipairs(row.cells) do
+      local fill = (cell.attributes.style or ""):match("background%-color: *(#%x+)")
+      cell.attributes = fill and { ["typst:fill"] = ('rgb("%s")'):format(fill) } or {}
+    end
+  end
+  result.classes:insert("typst:no-figure")
   local opening = ("#report-table(%d, %d)["):format(#result.colspecs, #result.bodies[1].body)
-  local blocks = pandoc.Blocks({ pandoc.RawBlock("typst", opening), result, pandoc.RawBlock("typst", "][") })
+  -- Written out now, so that Quarto's many passes do not walk every cell.
+  local blocks = pandoc.Blocks({ pandoc.RawBlock("typst", opening .. pandoc.write(pandoc.Pandoc(result), "typst") .. "][") })
   return blocks .. notes .. { pandoc.RawBlock("typst", "]") }
 end
 

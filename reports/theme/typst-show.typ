@@ -33,9 +33,9 @@
   set text(if columns > 13 { 6pt } else if columns > 8 { 8.5pt } else { 9.5pt })
   set table(
     inset: (x: if columns > 13 { 1.5pt } else { 5pt }, y: 3.4pt),
-    stroke: (_, y) => (bottom: if y == 0 { 0.7pt + accent } else { 0.3pt + rgb("#d5dbe1") }),
+    stroke: (bottom: 0.3pt + rgb("#d5dbe1")),
   )
-  set table.hline(stroke: none)
+  set table.hline(stroke: 0.7pt + accent)
   show table.cell.where(y: 0): set text(accent, weight: "bold")
   show table.cell.where(y: 0): set align(bottom)
   align(left, body)

@@ -52,26 +52,40 @@ def groups(view: ReportView) -> list[Text]:
         if len(high := z[z > 0.4][:3]):
             use = f"Use is well above average for {listing(high.index)}."
         else:
-            use = "Use is below average for every service." if z.max() < 0 else "No service stands far above average."
+            use = (
+                "Use is below average for every service."
+                if z.max() < 0
+                else "No service stands far above average."
+            )
         months = view.grid(view.results.profiles, "archetype", "feature", "mean").loc[row.archetype].iloc[-1]
         body = f"{row.members:,} members, at {row.mean_allowed:,.0f} a head, active in {months:.1f} months of the year. {use}"
         texts.append(Text(f"{row.archetype}:", body, "bullet"))
     if view.hidden.any():
         hidden = listing(view.clusters["archetype"][view.hidden])
-        texts.append(Text(body=f"Figures for {hidden} are withheld, because they rest on fewer than {view.min_cell} members or would reveal figures that do."))
+        texts.append(
+            Text(
+                body=f"Figures for {hidden} are withheld, because they rest on fewer than {view.min_cell} members or would reveal figures that do."
+            )
+        )
     return texts
 
 
 def how_many(view: ReportView) -> list[Text]:
     k, elbow, best = (view.summary[key] for key in ("k", "elbow_k", "silhouette_k"))
     scores = view.results.k_selection.set_index("k")["silhouette"]
-    lead = f"The study sets {spelled(k, 'group')}, and the elbow is at {spelled(elbow)}." if view.summary["k_is_set"] else f"The elbow gives {spelled(k, 'group')}."
+    lead = (
+        f"The study sets {spelled(k, 'group')}, and the elbow is at {spelled(elbow)}."
+        if view.summary["k_is_set"]
+        else f"The elbow gives {spelled(k, 'group')}."
+    )
     rule = (
         "The rule draws a straight line between the ends of the inertia curve, which starts at one group, "
         "and takes the number at which the curve lies furthest below it."
     )
     if best == elbow:
-        return [Text(lead, f"{rule} The silhouette agrees with the elbow: it peaks there, at {scores[best]:.3f}.")]
+        return [
+            Text(lead, f"{rule} The silhouette agrees with the elbow: it peaks there, at {scores[best]:.3f}.")
+        ]
     return [
         Text(lead, rule),
         Text(
@@ -105,7 +119,10 @@ def answer_key(view: ReportView) -> list[Text]:
 def choices(view: ReportView) -> list[Text]:
     raw = view.results.choices.iloc[0]
     moved = view.count(raw.moved, "member") if view.small(raw.moved) else percent(raw.share_moved)
-    return [verdicts.choices(view), Text(body=f"Clustering raw values, which lets cost drown out the counts, would move {moved}.")]
+    return [
+        verdicts.choices(view),
+        Text(body=f"Clustering raw values, which lets cost drown out the counts, would move {moved}."),
+    ]
 
 
 def next_year(view: ReportView) -> list[Text]:
@@ -125,7 +142,12 @@ def next_year(view: ReportView) -> list[Text]:
     )
     return [
         verdicts.outlook(view),
-        Text("The groups drift toward the middle." if closer else "The groups did not drift toward the middle.", f"{range_} {meaning}"),
+        Text(
+            "The groups drift toward the middle."
+            if closer
+            else "The groups did not drift toward the middle.",
+            f"{range_} {meaning}",
+        ),
     ]
 
 
@@ -133,7 +155,11 @@ def moves(view: ReportView) -> list[Text]:
     if not view.whole_years:
         return []
     counts, hidden = view.counts(view.results.transitions, "next_archetype")
-    stayed = [f"{percent(counts.iloc[at, at] / counts.iloc[at].sum())} of {name}" for at, name in enumerate(view.names) if not hidden[at, at]]
+    stayed = [
+        f"{percent(counts.iloc[at, at] / counts.iloc[at].sum())} of {name}"
+        for at, name in enumerate(view.names)
+        if not hidden[at, at]
+    ]
     return [Text(f"A year later, {listing(stayed)} were in the same archetype.")] if stayed else []
 
 
@@ -163,7 +189,20 @@ def samples(view: ReportView) -> list[Text]:
         "rules": "the rules",
         "prediction": "the comparison of predictors",
     }
-    sampled = [f"{uses[use]} ({size:,})" for use, size in view.summary["samples"].items() if size < view.summary["members"]]
+    sampled = [
+        f"{uses[use]} ({size:,})"
+        for use, size in view.summary["samples"].items()
+        if size < view.summary["members"]
+    ]
     if not sampled:
-        return [Text("Samples.", "Every figure uses all members. A picture of single members draws 4,000 at most.")]
-    return [Text("Samples.", f"Every member is labelled and counted. These use a random sample of members: {'; '.join(sampled)}.")]
+        return [
+            Text(
+                "Samples.", "Every figure uses all members. A picture of single members draws 4,000 at most."
+            )
+        ]
+    return [
+        Text(
+            "Samples.",
+            f"Every member is labelled and counted. These use a random sample of members: {'; '.join(sampled)}.",
+        )
+    ]

@@ -6,7 +6,7 @@ import plotnine as p9
 
 from analysis.report.archetypes.view import ReportView
 from analysis.report.style import GREY, INK, PALETTE, RED, WITHHELD_GREY, Figure, look, plain_numbers, wrapped
-from analysis.report.text import when, listing
+from analysis.report.text import listing, when
 
 _RADAR_SPOKES = 14
 
@@ -15,13 +15,51 @@ def _colours(view: ReportView, aesthetic: str = "color", size: float = 0) -> lis
     """An archetype keeps its colour in every picture."""
     scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
     colours = dict(zip(view.names, PALETTE)) | {"No cover": GREY, "Withheld": WITHHELD_GREY}
-    legend = p9.guide_legend(ncol=3 if max(map(len, view.names)) > 20 else 5, byrow=True, override_aes={"alpha": 1} | ({"size": size} if size else {}))
+    legend = p9.guide_legend(
+        ncol=3 if max(map(len, view.names)) > 20 else 5,
+        byrow=True,
+        override_aes={"alpha": 1} | ({"size": size} if size else {}),
+    )
     return [scale(values=colours, name=" "), p9.guides(**{aesthetic: legend})]
 
 
 def _shown(view: ReportView, table: pd.DataFrame) -> pd.DataFrame:
     table = table[table["archetype"].isin(view.shown["archetype"])]
     return table.assign(archetype=pd.Categorical(table["archetype"], view.shown["archetype"]))
+
+
+def _stacked_shares(view: ReportView, shares: pd.DataFrame, hidden: np.ndarray, height: float) -> p9.ggplot:
+    """A bar for each row of `shares`, split by its columns."""
+    shares = (
+        shares.mask(hidden, 0)
+        .assign(Withheld=shares.where(hidden, 0).sum(axis=1))
+        .rename_axis(index="bar", columns=None)
+    )
+    table = shares.melt(var_name="part", ignore_index=False).reset_index().query("value > 0")
+    table["part"] = pd.Categorical(table["part"], shares.columns).remove_unused_categories()
+    return (
+        p9.ggplot(table, p9.aes("bar", "value", fill="part"))
+        + p9.geom_col(position=p9.position_stack(reverse=True), width=0.75, color="white", size=0.3)
+        + p9.scale_x_discrete(limits=list(shares.index)[::-1], labels=lambda names: wrapped(names, 28))
+        + p9.scale_y_continuous(labels=lambda values: [f"{share:.0%}" for share in values], expand=(0.02, 0))
+        + _colours(view, "fill")
+        + p9.coord_flip()
+        + look(height + 0.16 * (len(view.names) // 4))
+    )
+
+
+def shares(view: ReportView) -> Figure | None:
+    if view.shown.empty:
+        return None
+    table = view.clusters.set_index("archetype")[["member_share", "cost_share"]].set_axis(
+        ["Members", f"Cost in {view.year}"], axis=1
+    )
+    plot = _stacked_shares(view, table.T, np.tile(view.hidden, (2, 1)), 1.2) + p9.theme(
+        axis_title=p9.element_blank()
+    )
+    return Figure(
+        plot, f"Two stacked bars: each archetype’s share of the members, and of the cost in {view.year}."
+    )
 
 
 def elbow(view: ReportView) -> Figure:
@@ -39,7 +77,10 @@ def elbow(view: ReportView) -> Figure:
         + p9.labs(x="Number of groups", y="")
         + look(2.3)
     )
-    return Figure(plot, f"Inertia and silhouette by number of groups. The elbow is at {view.summary['elbow_k']} and the silhouette peaks at {view.summary['silhouette_k']}.")
+    return Figure(
+        plot,
+        f"Inertia and silhouette by number of groups. The elbow is at {view.summary['elbow_k']} and the silhouette peaks at {view.summary['silhouette_k']}.",
+    )
 
 
 def heatmap(view: ReportView) -> Figure | None:
@@ -57,9 +98,11 @@ def heatmap(view: ReportView) -> Figure | None:
         + p9.geom_tile(p9.aes(fill="z.clip(-2.5, 2.5)"), color="white", size=1)
         + p9.geom_text(p9.aes(label="label", color="ink"), size=8 if groups < 12 else 6)
         + p9.scale_color_identity()
-        + p9.scale_fill_gradient2(low="#2166ac", mid="#f7f7f7", high="#b2182b", limits=(-2.5, 2.5), guide=None)
+        + p9.scale_fill_gradient2(
+            low="#2166ac", mid="#f7f7f7", high="#b2182b", limits=(-2.5, 2.5), guide=None
+        )
         + p9.scale_x_discrete(labels=lambda names: wrapped(names, 15 if groups == 5 else 22))
-        + p9.scale_y_discrete(labels=lambda names: [name[:32] for name in names])
+        + p9.scale_y_discrete(labels=lambda names: [f"{name:.32}" for name in names])
         + p9.labs(x="", y="")
         + look(
             min(0.6 + 0.8 * (groups > 5) + 0.21 * len(features), 8.5),
@@ -68,7 +111,10 @@ def heatmap(view: ReportView) -> Figure | None:
         )
     )
     top = table.loc[table["z"].idxmax()]
-    return Figure(plot, f"Heatmap of each archetype’s features, in standard deviations from the mean. The highest is {top.feature} for {top.archetype}.")
+    return Figure(
+        plot,
+        f"Heatmap of each archetype’s features, in standard deviations from the mean. The highest is {top.feature} for {top.archetype}.",
+    )
 
 
 def radar(view: ReportView) -> Figure | None:
@@ -96,10 +142,24 @@ def radar(view: ReportView) -> Figure | None:
         + p9.geom_polygon(data=rings[rings["z"] == 0], fill=None, color=GREY, linetype="dashed", size=0.5)
         + p9.geom_polygon(p9.aes(color="archetype"), fill=None, size=0.9)
         + p9.geom_text(p9.aes("1.06 * x", "1.11 * y", label="label", ha="side"), tips, size=7.5, color=INK)
-        + p9.geom_text(p9.aes(label="z"), rings[rings["feature"] == features[0]], format_string="{:+.0f}", size=6, color=GREY, ha="left", va="top", nudge_x=0.01)
+        + p9.geom_text(
+            p9.aes(label="z"),
+            rings[rings["feature"] == features[0]],
+            format_string="{:+.0f}",
+            size=6,
+            color=GREY,
+            ha="left",
+            va="top",
+            nudge_x=0.01,
+        )
         + _colours(view)
         + p9.coord_fixed(xlim=(-2.2, 2.2), ylim=(-1.15, 1.15))
-        + look(3.3, axis_text=p9.element_blank(), axis_title=p9.element_blank(), panel_grid_major=p9.element_blank())
+        + look(
+            3.3,
+            axis_text=p9.element_blank(),
+            axis_title=p9.element_blank(),
+            panel_grid_major=p9.element_blank(),
+        )
     )
     return Figure(plot, f"Radar chart of {listing(view.shown['archetype'])} across {len(features)} features.")
 
@@ -107,8 +167,18 @@ def radar(view: ReportView) -> Figure | None:
 def components(view: ReportView) -> Figure | None:
     if view.shown.empty:
         return None
+    marks: list
     if view.individuals:
-        marks = [p9.geom_point(p9.aes(fill="archetype"), _shown(view, view.results.components), size=1.1, stroke=0, alpha=0.55, raster=True)]
+        marks = [
+            p9.geom_point(
+                p9.aes(fill="archetype"),
+                _shown(view, view.results.components),
+                size=1.1,
+                stroke=0,
+                alpha=0.55,
+                raster=True,
+            )
+        ]
     else:
         cells = _shown(view, view.results.component_density)
         cells = cells[~view.small(cells["members"])]
@@ -116,18 +186,28 @@ def components(view: ReportView) -> Figure | None:
             return None
         marks = [
             p9.geom_tile(p9.aes(fill="archetype", alpha="members", width="width", height="height"), cells),
-            p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt", guide=None),
+            p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt"),
+            p9.guides(alpha=False),
         ]
     first, second = view.summary["variance_explained"]
     plot = (
         p9.ggplot(view.shown, p9.aes("first", "second"))
         + marks
-        + p9.geom_point(p9.aes("first_component", "second_component"), shape="x", size=3.5, stroke=1.2, color=INK)
+        + p9.geom_point(
+            p9.aes("first_component", "second_component"), shape="x", size=3.5, stroke=1.2, color=INK
+        )
         + _colours(view, "fill", 3.5 if view.individuals else 0)
         + p9.labs(x=f"First component ({first:.0%} of variance)", y=f"Second component ({second:.0%})")
         + look(3.1)
     )
-    return Figure(plot, f"{'Members' if view.individuals else 'The density of members'} on the first two principal components, coloured by archetype.", when(not view.individuals, f"A tile takes the colour of its commonest archetype, and is darker with more members. Tiles with under {view.min_cell} are left out."))
+    return Figure(
+        plot,
+        f"{'Members' if view.individuals else 'The density of members'} on the first two principal components, coloured by archetype.",
+        when(
+            not view.individuals,
+            f"A tile takes the colour of its commonest archetype, and is darker with more members. Tiles with under {view.min_cell} are left out.",
+        ),
+    )
 
 
 def drift(view: ReportView) -> Figure | None:
@@ -140,7 +220,13 @@ def drift(view: ReportView) -> Figure | None:
         p9.ggplot(points, p9.aes("year", "value", color="archetype"))
         + p9.geom_hline(yintercept=1, color=GREY, linetype="dashed")
         + p9.geom_line(size=1)
-        + p9.geom_linerange(p9.aes(x=1, ymin="lower", ymax="upper", color="archetype"), table, inherit_aes=False, size=0.6, show_legend=False)
+        + p9.geom_linerange(
+            p9.aes(x=1, ymin="lower", ymax="upper", color="archetype"),
+            table,
+            inherit_aes=False,
+            size=0.6,
+            show_legend=False,
+        )
         + p9.geom_point(size=2.2)
         + _colours(view)
         + p9.scale_x_continuous(breaks=[0, 1], labels=[str(view.year), str(view.year + 1)], expand=(0.2, 0))
@@ -149,25 +235,19 @@ def drift(view: ReportView) -> Figure | None:
         + look(2.7)
     )
     top = table.iloc[-1]
-    return Figure(plot, f"Each archetype’s cost relative to the book in both years. {top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average.")
+    return Figure(
+        plot,
+        f"Each archetype’s cost relative to the book in both years. {top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average.",
+    )
 
 
 def transitions(view: ReportView) -> Figure | None:
     if not view.whole_years or view.shown.empty:
         return None
     counts, hidden = view.counts(view.results.transitions, "next_archetype")
-    shares = counts.div(counts.sum(axis=1), axis=0)
-    shares = shares.mask(hidden, 0).assign(Withheld=shares.where(hidden, 0).sum(axis=1))
-    table = _shown(view, shares.melt(var_name="later", ignore_index=False).reset_index().query("value > 0"))
-    table["later"] = pd.Categorical(table["later"], shares.columns).remove_unused_categories()
-    plot = (
-        p9.ggplot(table, p9.aes("archetype", "value", fill="later"))
-        + p9.geom_col(position=p9.position_stack(reverse=True), width=0.7, color="white", size=0.3)
-        + p9.scale_x_discrete(limits=list(view.shown["archetype"])[::-1], labels=lambda names: wrapped(names, 28))
-        + p9.scale_y_continuous(labels=lambda shares: [f"{share:.0%}" for share in shares])
-        + _colours(view, "fill")
-        + p9.coord_flip()
-        + p9.labs(x=f"In {view.year}", y=f"Share in each archetype in {view.year + 1}")
-        + look(1.0 + 0.34 * len(view.shown))
+    rows = counts.div(counts.sum(axis=1), axis=0)[~view.hidden]
+    plot = _stacked_shares(view, rows, hidden[~view.hidden], 1.0 + 0.34 * len(rows))
+    plot += p9.labs(x=f"In {view.year}", y=f"Share in each archetype in {view.year + 1}")
+    return Figure(
+        plot, f"Stacked bars of the archetype that each group’s members were in during {view.year + 1}."
     )
-    return Figure(plot, f"Stacked bars of the archetype that each group’s members were in during {view.year + 1}.")

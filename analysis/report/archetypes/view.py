@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.report.disclosure import withhold
-from analysis.report.text import listing
+from analysis.report.text import MONTHS, listing
 from analysis.report.view import View
-
 
 
 class ReportView(View):
@@ -66,7 +65,9 @@ class ReportView(View):
     def priced_hidden(self) -> np.ndarray:
         if not self.by_cover:
             return self.hidden
-        return withhold(self.clusters["next_covered_members"], self.min_cell, self.resting_on("covered_members"))
+        return withhold(
+            self.clusters["next_covered_members"], self.min_cell, self.resting_on("covered_members")
+        )
 
     def on_basis(self, table: pd.DataFrame, basis: str | None = None) -> pd.DataFrame:
         return table[table["basis"] == (basis or self.summary["basis"])].reset_index(drop=True)
@@ -77,18 +78,21 @@ class ReportView(View):
         return self.on_basis(self.results.pricing)[~self.priced_hidden].dropna(subset=["relativity", "lower"])
 
     def counts(self, table: pd.DataFrame, columns: str) -> tuple[pd.DataFrame, np.ndarray]:
-        """Members by archetype and something else, and which of those cells are withheld."""
+        """Members by archetype and something else, and which cells are withheld. Only row totals are published."""
         counts = self.grid(table, "archetype", columns)
-        return counts, withhold(counts, self.min_cell, self.hidden)
-
-    def cover(self, kind: str) -> tuple[pd.DataFrame, np.ndarray]:
-        return self.counts(self.results.cover[self.results.cover["kind"] == kind], "state")
+        return counts, np.array(
+            [withhold(row, self.min_cell, hidden) for row, hidden in zip(counts.to_numpy(), self.hidden)]
+        )
 
     def missing(self, later: bool) -> str:
         """The months that a year lacks, in words."""
         months = self.summary["missing_months"][later]
-        names = [pd.Timestamp(2000, month, 1).month_name() for month in months]
-        return f"{names[0]} to {names[-1]}" if len(months) > 2 and months[-1] - months[0] == len(months) - 1 else listing(names)
+        names = [MONTHS[month - 1] for month in months]
+        return (
+            f"{names[0]} to {names[-1]}"
+            if len(months) > 2 and months[-1] - months[0] == len(months) - 1
+            else listing(names)
+        )
 
     def headlines(self) -> dict[str, Any]:
         found = {
@@ -99,5 +103,7 @@ class ReportView(View):
         }
         found |= {f"Members in {row.archetype}": row.members for row in self.shown.itertuples()}
         if self.has_next:
-            found |= {f"Next-year relativity of {row.archetype}": row.relativity for row in self.priced.itertuples()}
+            found |= {
+                f"Next-year relativity of {row.archetype}": row.relativity for row in self.priced.itertuples()
+            }
         return found

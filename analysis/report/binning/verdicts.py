@@ -3,7 +3,7 @@
 from typing import Any
 
 from analysis.report.binning.view import FACTOR_NAMES, ReportView
-from analysis.report.text import when, Text, listing, opening, percent, rate, sentences, span, spelled
+from analysis.report.text import Text, listing, opening, percent, rate, sentences, span, spelled, when
 
 
 def overall(view: ReportView) -> Text:
@@ -34,24 +34,39 @@ def feature(view: ReportView, row: Any) -> Text:
 
 
 def no_features(view: ReportView) -> Text:
-    return Text("No spike or dip holds up.", "Nothing stands out from its surroundings by more than chance and the trend explain.")
+    return Text(
+        "No spike or dip holds up.",
+        "Nothing stands out from its surroundings by more than chance and the trend explain.",
+    )
 
 
 def trends(view: ReportView) -> Text:
     table = view.results.trends.set_index("factor").loc[view.factors]
     clauses = []
     for factor, row in table[table["shape"] != "level"].iterrows():
-        name, ends = FACTOR_NAMES[str(factor)], [f"{row[end]:.{0 if factor == 'age' else 1}f}" for end in ("from", "to")]
+        name, ends = (
+            FACTOR_NAMES[str(factor)],
+            [f"{row[end]:.{0 if factor == 'age' else 1}f}" for end in ("from", "to")],
+        )
         if row["shape"] == "varies":
-            clauses.append(f"It rises and falls with {name}, between {rate(row.lowest)} and {rate(row.highest)}.")
+            clauses.append(
+                f"It rises and falls with {name}, between {rate(row.lowest)} and {rate(row.highest)}."
+            )
         else:
             manner = "smoothly" if row.smooth else "with a step"
-            clauses.append(f"It {row['shape']} {manner} from {rate(row.rate_from)} at {name} {ends[0]} to {rate(row.rate_to)} at {ends[1]}.")
-    sloping, level = ([FACTOR_NAMES[f] for f in table.index[(table["shape"] == "level") == flat]] for flat in (False, True))
+            clauses.append(
+                f"It {row['shape']} {manner} from {rate(row.rate_from)} at {name} {ends[0]} to {rate(row.rate_to)} at {ends[1]}."
+            )
+    sloping, level = (
+        [FACTOR_NAMES[f] for f in table.index[(table["shape"] == "level") == flat]] for flat in (False, True)
+    )
     aside = "Those aside, the" if len(view.results.features) else "The"
     if not sloping:
         return Text(f"{aside} rate shows no trend with {listing(level, 'or')}.")
-    return Text(f"{aside} rate has a trend with {listing(sloping)}.", sentences(*clauses, bool(level) and f"It shows none with {listing(level, 'or')}."))
+    return Text(
+        f"{aside} rate has a trend with {listing(sloping)}.",
+        sentences(*clauses, bool(level) and f"It shows none with {listing(level, 'or')}."),
+    )
 
 
 def winner(view: ReportView) -> str:
@@ -59,17 +74,35 @@ def winner(view: ReportView) -> str:
     league = view.results.league.set_index("method")
     best = league["deviance_saved"].idxmax()
     gap = league.loc["tuned", "deviance_saved"] - league["deviance_saved"]
-    return str(best if best != "tuned" else next((m for m in ("flat", "expert", "unit") if m in gap and gap[m] <= max(league["gap_error"][m], 1e-9)), best))
+    return str(
+        best
+        if best != "tuned"
+        else next(
+            (
+                m
+                for m in ("flat", "expert", "unit")
+                if m in gap and gap[m] <= max(league["gap_error"][m], 1e-9)
+            ),
+            best,
+        )
+    )
 
 
 def league(view: ReportView) -> Text:
     saved, best, names = view.results.league.set_index("method")["deviance_saved"], winner(view), view.methods
-    scores = listing(f"{saved[method]:z,.0f} for {names[method].lower()}" for method in ("tuned", "article", "unit"))
-    body = f"On held-out policies, the deviance saved against one flat rate is {scores}.".replace(" -", " \N{MINUS SIGN}")
+    scores = listing(
+        f"{saved[method]:z,.0f} for {names[method].lower()}" for method in ("tuned", "article", "unit")
+    )
+    body = f"On held-out policies, the deviance saved against one flat rate is {scores}.".replace(
+        " -", " \N{MINUS SIGN}"
+    )
     if best == "tuned":
         return Text(f"{names[best]} predict best.", body)
     verb = "predicts" if best == "flat" else "predict"
-    return Text(f"The plainer method wins: {names[best].lower()} {verb} at least as well as {names['tuned'].lower()}.", body)
+    return Text(
+        f"The plainer method wins: {names[best].lower()} {verb} at least as well as {names['tuned'].lower()}.",
+        body,
+    )
 
 
 def misfits(view: ReportView) -> list[str]:
@@ -78,16 +111,29 @@ def misfits(view: ReportView) -> list[str]:
     bins = results.basis_bins.merge(results.bins.drop(columns=["claims", "lower", "upper"]))
     for table, place in ((results.basis_bands, band), (bins, ReportView.region), (results.basis_cells, cell)):
         rows = table[table["misfit"] & ~view.small(table["claims"])]
-        found += [(-abs(row["claims"] - level * row["expected"]), f"{place(view, row)} ({percent(row['ratio'])} of expected)") for _, row in rows.iterrows() if row["expected"] > 0]
+        found += [
+            (
+                -abs(row["claims"] - level * row["expected"]),
+                f"{place(view, row)} ({percent(row['ratio'])} of expected)",
+            )
+            for _, row in rows.iterrows()
+            if row["expected"] > 0
+        ]
     return list(dict.fromkeys(words for _, words in sorted(found)))
 
 
 def _band(factor: str, low: float, high: float) -> str:
-    return f"{FACTOR_NAMES[factor]} {f'{low:g} and over' if high == float('inf') else span(low, high, factor)}"
+    return (
+        f"{FACTOR_NAMES[factor]} {f'{low:g} and over' if high == float('inf') else span(low, high, factor)}"
+    )
 
 
 def band(view: ReportView, row: Any) -> str:
-    return _band(row["factor"], row["from"], row["to"]) if row["factor"] in FACTOR_NAMES else f"{row['factor']} {row['level']}"
+    return (
+        _band(row["factor"], row["from"], row["to"])
+        if row["factor"] in FACTOR_NAMES
+        else f"{row['factor']} {row['level']}"
+    )
 
 
 def cell(view: ReportView, row: Any) -> str:
@@ -104,7 +150,10 @@ def basis(view: ReportView, most: int = 2) -> Text | None:
     if fit["shape_fits"]:
         return Text("The shape of the basis still fits.", level)
     where = listing(misfits(view)[:most])
-    return Text("The shape of the basis no longer fits.", sentences(bool(where) and f"It misses most at {where}.", level))
+    return Text(
+        "The shape of the basis no longer fits.",
+        sentences(bool(where) and f"It misses most at {where}.", level),
+    )
 
 
 def label(name: str) -> str:
@@ -116,7 +165,10 @@ def stationary(view: ReportView) -> Text | None:
     if ranking.empty:
         return None
     useful, idle = (ranking[ranking["matters"] == flag]["by"] for flag in (True, False))
-    rest = len(idle) > 0 and f"{listing(map(label, idle))} {'adds' if len(idle) == 1 else 'add'} nothing to the bins on held-out policies."
+    rest = (
+        len(idle) > 0
+        and f"{listing(map(label, idle))} {'adds' if len(idle) == 1 else 'add'} nothing to the bins on held-out policies."
+    )
     if useful.empty:
         return Text(str(rest))
     own = levels[levels["by"] == useful.iloc[0]]
@@ -126,7 +178,8 @@ def stationary(view: ReportView) -> Text | None:
         f"{label(useful.iloc[0])} matters{when(len(useful) > 1, ' most')}.",
         sentences(
             len(ends) > 1 and f"Its relativities run from {ends[0]} to {ends[-1]}.",
-            len(useful) > 1 and f"{listing(map(label, useful[1:]))} also {'helps' if len(useful) == 2 else 'help'}.",
+            len(useful) > 1
+            and f"{listing(map(label, useful[1:]))} also {'helps' if len(useful) == 2 else 'help'}.",
             rest,
         ),
     )
@@ -135,9 +188,13 @@ def stationary(view: ReportView) -> Text | None:
 def testing(view: ReportView) -> Text:
     held, tried = len(view.results.features), len(view.results.candidates)
     if not held:
-        return Text(f"The search turned up {spelled(tried, 'candidate')}{when(tried, ', and none passed the tests')}.", "A small feature can still hide in thin data.")
+        return Text(
+            f"The search turned up {spelled(tried, 'candidate')}{when(tried, ', and none passed the tests')}.",
+            "A small feature can still hide in thin data.",
+        )
     dated = (view.results.features["periods"] > 1).any()
     return Text(
         f"{'The feature' if held == 1 else 'Each feature'} was confirmed on policies that took no part in finding it.",
-        f"It also holds at three bin counts{when(dated, ' and across calendar periods')}." + when(tried > held, f" {opening(spelled(tried - held, 'other candidate'))} failed these tests."),
+        f"It also holds at three bin counts{when(dated, ' and across calendar periods')}."
+        + when(tried > held, f" {opening(spelled(tried - held, 'other candidate'))} failed these tests."),
     )

@@ -59,12 +59,28 @@ class ReportView(View):
 
     def region(self, row: Any) -> str:
         """A bin or a feature in words, by the factors in which it is narrower than the book."""
-        ends = {factor: (getattr(row, f"{factor}_from"), getattr(row, f"{factor}_to")) for factor in self.factors}
-        narrower = [f for f, pair in ends.items() if not np.allclose(pair, self.summary["ranges"][f], rtol=0, atol=1e-6)]
-        return listing(f"{FACTOR_NAMES[factor]} {span(*ends[factor], factor)}" for factor in narrower) or "the whole book"
+        ends = {
+            factor: (getattr(row, f"{factor}_from"), getattr(row, f"{factor}_to")) for factor in self.factors
+        }
+        narrower = [
+            f
+            for f, pair in ends.items()
+            if not np.allclose(pair, self.summary["ranges"][f], rtol=0, atol=1e-6)
+        ]
+        return (
+            listing(f"{FACTOR_NAMES[factor]} {span(*ends[factor], factor)}" for factor in narrower)
+            or "the whole book"
+        )
 
     def headlines(self) -> dict[str, Any]:
         summary, features = self.summary, self.results.features
-        found = {"Claims": summary["claims"], "Years of exposure": summary["exposure"], "Claim rate": summary["rate"], "Bins": summary["bins"]}
-        found["Features"] = "; ".join(f"{row.direction} at {self.region(row)}" for row in features.itertuples()) or "none"
+        found = {
+            "Claims": summary["claims"],
+            "Years of exposure": summary["exposure"],
+            "Claim rate": summary["rate"],
+            "Bins": summary["bins"],
+        }
+        found["Features"] = (
+            "; ".join(f"{row.direction} at {self.region(row)}" for row in features.itertuples()) or "none"
+        )
         return found | ({"Actual over expected": summary["basis"]["ratio"]} if summary["basis"] else {})

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def third_party():
+    folder = os.environ.get("RISKREPORT_THIRD_PARTY_DATA")
+    if not folder:
+        pytest.skip("RISKREPORT_THIRD_PARTY_DATA is not set")
+    return Path(folder).resolve()

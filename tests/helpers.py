@@ -1,0 +1,83 @@
+"""Small studies for the tests."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+import analysis
+from analysis.inputs.book import read_book
+from analysis.inputs.policies import read_experience
+from analysis.inputs.study import load_study
+from analysis.simulate.health import simulate_health
+from analysis.simulate.policies import simulate_policies
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMAND = str(Path(sys.executable).with_name("riskreport"))
+HEADER = "encounter_id,member_id,service_date,service_category,allowed\n"
+HEALTH = {"year": 2024, "encounters": "encounters.parquet", "members": "members.csv"}
+LAPSES = {"policies": "policies.csv", "claim": "Lapsed"}
+
+
+def write_study(folder, settings, files=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "study.yml").write_text(yaml.safe_dump(settings, sort_keys=False), "utf-8")
+    for name, content in (files or {}).items():
+        path = folder / name
+        path.parent.mkdir(exist_ok=True)
+        if not isinstance(content, pd.DataFrame):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        elif path.suffix == ".parquet":
+            content.to_parquet(path, index=False)
+        elif path.suffix == ".xlsx":
+            content.to_excel(path, index=False)
+        else:
+            content.to_csv(path, index=False)
+    return folder
+
+
+def book_of(folder, encounters, members="member_id\nA\nB\n", name="e.csv", **source):
+    settings = {"year": 2024, "encounters": {"path": name} | source, "members": "m.csv"}
+    write_study(folder, {"archetypes": settings}, {name: encounters, "m.csv": members})
+    return read_book(folder, load_study(folder).archetypes)
+
+
+def experience_of(folder, policies, source=None, **settings):
+    section = {"policies": {"path": "p.csv"} | (source or {}), "claim": "Lapsed", "factors": ["duration"]}
+    write_study(folder, {"binning": section | settings}, {"p.csv": policies})
+    return read_experience(folder, load_study(folder).binning)
+
+
+def archetypes_of(folder, encounters, members, **settings):
+    files = {"encounters.parquet": encounters, "members.csv": members}
+    return analysis.archetype_report(write_study(folder, {"archetypes": HEALTH | settings}, files))
+
+
+def binning_of(folder, policies, files=None, **settings):
+    files = {"policies.csv": policies} | (files or {})
+    return analysis.binning_report(write_study(folder, {"binning": LAPSES | settings}, files))
+
+
+def small_study(folder, **settings):
+    encounters, members, _ = simulate_health(400, seed=3)
+    files = {
+        "encounters.parquet": encounters,
+        "members.csv": members,
+        "policies.csv": simulate_policies(600, 3),
+    }
+    return write_study(
+        folder, {"archetypes": HEALTH | {"k": 3}, "binning": LAPSES | {"bins": 4}} | settings, files
+    )
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(analysis.StudyError) as caught:
+        call(*arguments, **options)
+    return str(caught.value)
+
+
+def riskreport(*arguments, **options):
+    return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)

@@ -1,0 +1,163 @@
+"""What the binning study finds, and what it must not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import analysis
+from analysis.binning.features import find_features
+from analysis.simulate.policies import simulate_policies
+from benchmarks.accuracy import SCENARIOS, as_spells, run_book
+from tests.helpers import binning_of, refusal
+
+
+def flat(age, duration, calendar):
+    return 0.15 + 0 * age
+
+
+def basis(*rates, column="rate"):
+    return {"basis.csv": pd.DataFrame({"duration": [4, 5, 6], column: rates})}
+
+
+@pytest.fixture(scope="module")
+def article(tmp_path_factory):
+    return binning_of(
+        tmp_path_factory.mktemp("article"),
+        simulate_policies(seed=50),
+        basis(0.15, 0.15, 0.15),
+        basis="basis.csv",
+    )
+
+
+def test_the_spike_and_dip_are_found_on_fresh_books():
+    books = pd.DataFrame(run_book(next(iter(SCENARIOS)), seed) for seed in range(500, 510)).mean()
+    assert books["Exactly right"] >= 0.9
+    assert books["RMSE tuned"] <= 0.03 < books["RMSE unit"]
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("Spike at age 45", 16), ("Spike in mid-2020", 16), ("Flat rate", 19), ("Rising 9% a year of age", 19)],
+)
+def test_other_books_list_what_is_there_and_no_more(name, least):
+    assert sum(run_book(name, seed)["Exactly right"] for seed in range(500, 520)) >= least
+
+
+def test_a_factor_that_does_not_matter_fades_out(article):
+    assert article.results.summary["weights"] == {"age": 0, "duration": 1}
+    assert article.results.league.set_index("method")["deviance_saved"].idxmax() == "tuned"
+    assert "A spike at duration 5." in article.finding("found")
+
+
+def test_a_yearly_basis_fits_its_own_cells_and_misses_the_spike(article):
+    results = article.results
+    assert not results.basis_cells["misfit"].any()
+    assert results.basis_bins["expected"].to_numpy() == pytest.approx(
+        0.15 * results.bins["exposure"].to_numpy()
+    )
+    assert "no longer fits" in article.finding("basis")
+
+
+def test_on_a_flat_book_the_plain_method_wins_and_the_basis_needs_only_rescaling(tmp_path):
+    report = binning_of(
+        tmp_path, simulate_policies(seed=1, force=flat), basis(0.1, 0.1, 0.1, column="q"), basis="basis.csv"
+    )
+    assert report.results.basis_cells["expected"].tolist() == pytest.approx(
+        (0.1 * report.results.years["initial_exposure"]).tolist()
+    )
+    assert "The plainer method wins" in report.finding("methods")
+    assert "rescale it by 1." in report.finding("advice")
+    assert (tmp_path / "_results/binning/features.csv").read_text().count("\n") == 1
+
+
+def test_a_smooth_rise_is_a_trend(tmp_path):
+    rising = SCENARIOS["Rising 9% a year of age"]
+    report = binning_of(tmp_path, simulate_policies(seed=2, force=rising.force, ceiling=rising.ceiling))
+    assert "rises smoothly" in report.finding("found")
+    assert report.results.summary["weights"]["age"] > 0
+
+
+def features_of(policies, factors=("age", "duration")):
+    spells = as_spells(policies)
+    return find_features(spells, {factor: spells.bulk(factor, 11) for factor in factors}, 0)[0]
+
+
+def bump(duration):
+    return 0.15 * (np.abs(duration - 5.3) < 0.15)
+
+
+def test_a_spike_among_the_young_alone_gets_an_age_range():
+    found = features_of(simulate_policies(60_000, force=lambda a, d, c: 0.15 + bump(d) * (a < 40)))
+    (feature,) = found[found["verdict"] == "Holds"].itertuples()
+    assert (feature.duration_from, feature.duration_to) == pytest.approx((5.15, 5.45), abs=0.05)
+    assert feature.age_to == pytest.approx(40, abs=4)
+
+
+def test_a_spike_that_stopped_is_not_listed():
+    found = features_of(simulate_policies(60_000, force=lambda a, d, c: 0.15 + bump(d) * (c < 2020.5)))
+    assert found["verdict"][0] == "Absent in one calendar period"
+
+
+def test_whole_ages_and_whole_months_make_no_false_features():
+    book = simulate_policies(100_000)
+    found = features_of(
+        book.assign(issue_age=book["issue_age"] // 1, exit_duration=np.ceil(book["exit_duration"] * 12) / 12)
+    )
+    assert sorted(found.query("verdict == 'Holds'")[["factor", "direction"]].agg(" ".join, axis=1)) == [
+        "duration high",
+        "duration low",
+    ]
+
+
+def test_stationary_factors_are_ranked_and_a_basis_can_vary_by_one(tmp_path):
+    book = pd.concat(
+        [
+            simulate_policies(2500, 1, flat).assign(smoker="N"),
+            simulate_policies(2500, 2, lambda a, d, c: 0.3 + 0 * a).assign(smoker="Y"),
+        ]
+    )
+    files = {"basis.csv": "duration,smoker,rate\n0,n,0.15\n0,y,0.3\n"}
+    results = binning_of(
+        tmp_path,
+        book.drop(columns="policy_id"),
+        files,
+        by=["channel", "smoker", {"amount": [20000]}],
+        basis="basis.csv",
+    ).results
+    assert results.by_ranking.query("matters")["by"].tolist() == ["smoker"] == [results.by_ranking["by"][0]]
+    assert results.by_levels.query("by == 'amount'")["level"].tolist() == ["Under 20,000", "20,000 and over"]
+    assert results.summary["basis"]["ratio"] == pytest.approx(1, abs=0.06)
+    assert results.summary["basis"]["shape_fits"]
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_row_order_changes_nothing(tmp_path, with_ids):
+    book = simulate_policies(800).drop(columns=[] if with_ids else ["policy_id"])
+    first, second = (
+        binning_of(tmp_path / str(n), book.sample(frac=1, random_state=n), by="channel").record["results"]
+        for n in (1, 2)
+    )
+    assert first == second
+
+
+def test_the_stored_model_gives_each_claim_its_own_bin(tmp_path):
+    book = simulate_policies(1500)
+    bins = binning_of(tmp_path, book, weights={"age": 0.1, "duration": 1}, bins=17).results.bins
+    claims = book[book["status"] == "Lapsed"]
+    points = pd.DataFrame(
+        {
+            "Ref": "007",
+            "Age": claims["issue_age"] + claims["exit_duration"],
+            "duration": claims["exit_duration"],
+        }
+    )
+    points.to_csv(tmp_path / "points.csv", index=False)
+    for given in (points, tmp_path / "points.csv"):
+        table = analysis.assign_bins(tmp_path, points=given).table
+        assert table.groupby("bin").size().tolist() == bins["claims"].tolist()
+        assert table.groupby("bin")["rate"].first().tolist() == bins["rate"].tolist()
+        assert (len(bins), set(table["Ref"])) == (17, {"007"})
+    assert (
+        "outside the experience" in analysis.assign_bins(tmp_path, points=points.assign(duration=30)).notes[0]
+    )
+    assert "no column age" in refusal(analysis.assign_bins, tmp_path, points=points[["duration"]])

@@ -1,0 +1,209 @@
+"""Results follow the content of their sources, and survive failed, killed and simultaneous runs."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+import analysis
+from analysis.commands import watch
+from analysis.store import compute, stamp
+from analysis.store.hashing import hash_folder
+from tests.helpers import COMMAND, refusal, riskreport, small_study
+
+
+@pytest.fixture(scope="module")
+def analysed(tmp_path_factory):
+    folder = small_study(tmp_path_factory.mktemp("analysed"))
+    assert analysis.analyse(folder) == ["archetypes", "binning"]
+    return folder
+
+
+@pytest.fixture
+def study(analysed, tmp_path):
+    return shutil.copytree(analysed, tmp_path / "study")
+
+
+def drop_last_policy(study):
+    path = study / "policies.csv"
+    times = path.stat().st_atime_ns, path.stat().st_mtime_ns
+    path.write_text("".join(path.read_text().splitlines(True)[:-1]))
+    os.utime(path, ns=times)
+
+
+def edit_settings(study, change):
+    settings = yaml.safe_load((study / "study.yml").read_text())
+    change(settings)
+    (study / "study.yml").write_text(yaml.safe_dump(settings))
+
+
+def test_a_touched_file_or_a_new_title_recomputes_nothing(study):
+    (study / "policies.csv").touch()
+    edit_settings(study, lambda settings: settings.update(title="Another"))
+    assert analysis.analyse(study) == []
+
+
+def test_new_policies_with_an_old_timestamp_redo_only_binning(study):
+    drop_last_policy(study)
+    run = riskreport("analyse", study)
+    assert "Analysing binning: input policies.csv changed" in run.stdout
+    assert "archetypes" not in run.stdout
+
+
+def test_a_setting_a_version_code_or_an_edited_result_makes_it_stale(study, monkeypatch):
+    edit_settings(study, lambda settings: settings["binning"].update(bins=5))
+    assert analysis.analyse(study) == ["binning"]
+    (study / "_results/binning/bins.csv").write_text("edited")
+    assert analysis.analyse(study) == ["binning"]
+    code_hash, versions = stamp.code_hash, stamp.versions()
+    monkeypatch.setattr(stamp, "code_hash", lambda *parts: "new" if "binning" in parts else code_hash(*parts))
+    assert analysis.analyse(study) == ["binning"]
+    monkeypatch.setattr(stamp, "versions", lambda: versions | {"numpy": "0"})
+    assert analysis.analyse(study) == ["archetypes", "binning"]
+
+
+def test_a_removed_section_takes_its_results_with_it(study):
+    edit_settings(study, lambda settings: settings.pop("archetypes"))
+    analysis.analyse(study)
+    assert sorted(path.name for path in (study / "_results").iterdir()) == ["binning", "manifest.json"]
+
+
+def test_bad_input_in_both_reports_exits_1_and_touches_nothing(study):
+    before = hash_folder(study / "_results")
+    for name, row in (("members.csv", "M0000001,never,F\n"), ("policies.csv", "P,2015-01-01,old,4,5,Lapsed,Direct,1\n")):
+        with (study / name).open("a") as file:
+            file.write(row)
+    (study / "policies.csv").write_text((study / "policies.csv").read_text() + "Q,2015-01-01,40,4,3,Lapsed,Direct,1\n")
+    run = riskreport("analyse", study)
+    assert run.returncode == 1
+    assert "3 problems" in run.stderr and "Traceback" not in run.stderr
+    assert hash_folder(study / "_results") == before
+    assert riskreport("analyse", "--nonsense").returncode == 2
+
+
+def test_a_full_disk_leaves_the_last_results_and_the_next_run_recovers(study):
+    before = hash_folder(study / "_results")
+    drop_last_policy(study)
+    run = riskreport("analyse", study, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)))
+    assert run.returncode == 1 and "Traceback" not in run.stderr
+    assert hash_folder(study / "_results") == before
+    assert analysis.analyse(study) == ["binning"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_leaves_the_last_results_and_the_next_run_recovers(study, number):
+    before = hash_folder(study / "_results")
+    drop_last_policy(study)
+    with subprocess.Popen([COMMAND, "analyse", study], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+        assert any(line.startswith("Choosing the bins") for line in run.stderr)
+        run.send_signal(number)
+        assert "Traceback" not in run.stderr.read()
+    assert run.returncode == (130 if number == signal.SIGINT else -number)
+    assert hash_folder(study / "_results") == before
+    assert analysis.analyse(study) == ["binning"]
+
+
+def test_a_run_that_dies_halfway_through_the_swap_is_finished_by_the_next(study, monkeypatch):
+    drop_last_policy(study)
+    rename = Path.rename
+
+    def die_before_the_last_step(path, target):
+        if Path(target) == study / "_results":
+            raise SystemExit
+        return rename(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "rename", die_before_the_last_step)
+        analysis.analyse(study)
+    assert analysis.analyse(study) == []
+    assert analysis.verify(study).passed
+
+
+def test_two_runs_at_once_take_turns(study):
+    drop_last_policy(study)
+    runs = [subprocess.Popen([COMMAND, "analyse", study], stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    outputs = [run.communicate()[0] for run in runs]
+    assert sorted("Nothing has changed" in output for output in outputs) == [False, True]
+    assert analysis.verify(study).passed
+
+
+@pytest.mark.parametrize("changes_back", [False, True])
+def test_a_file_that_changes_while_it_is_read_is_not_recorded(study, monkeypatch, changes_back):
+    drop_last_policy(study)
+    read, content = compute.read_inputs, (study / "policies.csv").read_bytes()
+
+    def read_during_a_copy(*arguments):
+        drop_last_policy(study)
+        inputs = read(*arguments)
+        if changes_back:
+            (study / "policies.csv").write_bytes(content)
+        return inputs
+
+    monkeypatch.setattr(compute, "read_inputs", read_during_a_copy)
+    assert "changed while it was being read" in refusal(analysis.analyse, study)
+
+
+def test_watch_waits_for_a_copy_and_outlives_bad_input(study, monkeypatch):
+    seen, stop, content = [], threading.Event(), (study / "policies.csv").read_text()
+
+    def render(folder):
+        seen.append((folder / "policies.csv").read_text())
+        analysis.analyse(folder)
+
+    def wait_for(count):
+        deadline = time.monotonic() + 60
+        while len(seen) < count and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    monkeypatch.setattr(watch, "render", render)
+    monkeypatch.setattr(watch, "POLL_SECONDS", 0.05)
+    watcher = threading.Thread(target=watch.watch, args=(study, stop))
+    (study / "policies.csv").write_text("nonsense")
+    watcher.start()
+    wait_for(1)
+    for end in [*range(1000, len(content), len(content) // 30), None]:
+        (study / "policies.csv").write_text(content[:end])
+        time.sleep(0.1)
+    wait_for(2)
+    stop.set()
+    watcher.join()
+    assert seen == ["nonsense", content]
+
+
+def test_verify_passes_from_elsewhere_on_other_threads_zone_and_locale(study):
+    elsewhere = {"TZ": "Pacific/Auckland", "LC_ALL": "C", "PYTHONUTF8": "0", "OMP_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
+    one_core = (lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])) if hasattr(os, "sched_setaffinity") else None
+    run = riskreport("verify", study, cwd="/", env=os.environ | elsewhere, preexec_fn=one_core)
+    assert (run.returncode, run.stdout) == (0, "Verified: the recomputed figures match.\n")
+
+
+def test_verify_names_an_edited_result_and_by_how_much(study):
+    path = study / "_results/archetypes/summary.json"
+    path.write_text(path.read_text().replace('"members": 400', '"members": 410'))
+    assert analysis.verify(study).differences == [
+        "_results/archetypes/summary.json was edited or removed after it was written",
+        "archetypes/summary.json, members: recorded 410, recomputed 400 (-10)",
+    ]
+
+
+def test_verify_names_an_input_and_a_setting(study):
+    drop_last_policy(study)
+    edit_settings(study, lambda settings: settings["archetypes"].update(k=4))
+    run = riskreport("verify", study)
+    assert run.returncode == 1
+    assert "input policies.csv changed" in run.stdout and "setting k was 3 and is 4" in run.stdout
+
+
+def test_init_never_overwrites_and_its_settings_are_valid(tmp_path):
+    analysis.init(tmp_path)
+    assert "data/policies.csv: no such file" in refusal(analysis.check, tmp_path)
+    assert "does not overwrite" in refusal(analysis.init, tmp_path, example=True)
+    analysis.init(tmp_path, reports=True)
+    assert (tmp_path / "reports/binning.qmd").is_file()

@@ -1,0 +1,143 @@
+"""Claim lines, reversals, duplicates, several files, categories and enrolment."""
+
+import pandas as pd
+import pytest
+
+from analysis.inputs.book import read_book
+from analysis.inputs.ledger import UNITS
+from analysis.inputs.lines import whole_encounters
+from analysis.inputs.study import load_study
+from tests.helpers import HEADER, book_of, refusal, write_study
+
+
+def lines(*amounts, encounter="1", member="A"):
+    return "".join(f"{encounter},{member},2024-01-31,Lab,{amount}\n" for amount in amounts)
+
+
+OTHER = lines(5, encounter="9", member="B")
+
+
+@pytest.mark.parametrize(
+    ("amounts", "rule", "cost", "count"),
+    [
+        ((10, 20, 20), "sum", 50, 1),
+        ((30, 30, 30), "once", 30, 1),
+        ((30, 0, 0), "once", 30, 1),
+        ((30, 30, -30, -30), "once", 0, 0),
+        ((100, -100), None, 0, 0),
+        ((100, -100, 120), None, 120, 1),
+        ((-40,), None, -40, 1),
+    ],
+)
+def test_lines_and_reversals_roll_up(tmp_path, amounts, rule, cost, count):
+    book = book_of(tmp_path, HEADER + lines(*amounts) + OTHER, line_amounts=rule)
+    assert (book.cost[0, 0], book.counts[0, 0, 0]) == (cost, count)
+    table = book.ledgers["encounters"].reconciliation(UNITS).set_index("line")
+    assert table.loc["Read"].tolist() == [len(amounts) + 1, sum(amounts) + 5]
+    assert table.loc["Used"].tolist() == [count + 1, cost + 5]
+
+
+@pytest.mark.parametrize("amounts", [(30, 30), (10, 20)])
+def test_a_repeated_id_is_never_summed_unasked(tmp_path, amounts):
+    assert "line_amounts" in refusal(book_of, tmp_path, HEADER + lines(*amounts))
+
+
+def test_a_file_of_lines_is_not_excluded_away(tmp_path):
+    text = HEADER + "".join(lines(10, 20, encounter=n) for n in range(20)) + lines(1, encounter="x")
+    assert "line_amounts" in refusal(book_of, tmp_path, text, on_invalid="exclude")
+
+
+def test_once_refuses_amounts_that_differ(tmp_path):
+    assert "differs between the lines" in refusal(
+        book_of, tmp_path, HEADER + lines(10, 20), line_amounts="once"
+    )
+
+
+def test_summing_a_repeated_amount_is_reported(tmp_path):
+    assert book_of(tmp_path, HEADER + lines(30, 30, 30), line_amounts="sum").summed_repeats == 60
+
+
+def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
+    text = (
+        HEADER
+        + lines(30, 30)
+        + lines(30, encounter="2")
+        + lines(7, encounter="3", member="Z")
+        + "4,Z,2019-01-01,Lab,2\n"
+    )
+    book = book_of(tmp_path, text, on_invalid="exclude")
+    assert book.cost[0, 0] == 60
+    assert book.ledgers["encounters"].excluded_rows()[["row", "column"]].to_numpy().tolist() == [
+        [3, "encounter_id"],
+        [5, "member_id"],
+    ]
+    assert book.ledgers["encounters"].reconciliation(UNITS)["quantity"].tolist() == [99, 30, 7, 2, 60]
+
+
+def test_an_id_is_not_split_between_batches():
+    frames = [pd.DataFrame({"encounter_id": list(ids)}) for ids in ("aab", "bb", "bc")]
+    assert ["".join(frame["encounter_id"]) for frame in whole_encounters(frames)] == ["aa", "bbbb", "c"]
+
+
+def several(folder, sources, files):
+    write_study(
+        folder,
+        {"archetypes": {"year": 2024, "encounters": sources, "members": "m.csv"}},
+        files | {"m.csv": "member_id\nA\nB\n"},
+    )
+    return read_book(folder, load_study(folder).archetypes)
+
+
+def test_files_with_their_own_columns_and_their_own_numbering(tmp_path):
+    drugs = {
+        "path": "rx.csv",
+        "columns": {
+            "encounter_id": "n",
+            "member_id": "who",
+            "service_date": "day",
+            "allowed": ["plan", "copay"],
+        },
+        "constants": {"service_category": "Pharmacy"},
+    }
+    files = {
+        "e.csv": HEADER + lines(10),
+        "rx.csv": "n,who,day,plan,copay\n1,A,20240131,4,1.5\n2,B,20240201,3,\n",
+    }
+    book = several(tmp_path, ["e.csv", drugs], files)
+    assert (book.categories, book.cost[:, 0].tolist()) == (["Lab", "Pharmacy"], [15.5, 3])
+
+
+def test_overlapping_extracts_are_not_counted_twice(tmp_path):
+    files = dict.fromkeys(["e1.csv", "e2.csv"], HEADER + lines(10, 20))
+    assert "repeats an earlier row" in refusal(
+        several, tmp_path, {"path": "e*.csv", "line_amounts": "sum"}, files
+    )
+
+
+def test_codes_map_to_categories_and_hundreds_point_to_the_mapping(tmp_path):
+    text = HEADER + "".join(f"{code},A,2024-01-31,{code},1\n" for code in range(100, 400))
+    assert "categories" in refusal(book_of, tmp_path, text)
+    assert "matches none of the categories" in refusal(
+        book_of, tmp_path, text, categories={"Inpatient": "11*"}
+    )
+    book = book_of(tmp_path, text, categories={"Inpatient": ["11*", "200"], "Other": "*"})
+    assert dict(zip(book.categories, book.counts[:, 0, 0])) == {"Inpatient": 11, "Other": 289}
+
+
+@pytest.mark.parametrize(
+    ("members", "months", "uncovered"),
+    [
+        ("member_id\nA\nB", [[12, 12], [12, 12]], 0),
+        ("member_id,death_date\nA,2025-03-02\nB,", [[12, 3], [12, 12]], 0),
+        ("member_id,year,months_covered\nA,2024,0\nA,2025,7\nB,2024,12", [[0, 7], [12, 0]], 10),
+        ("member_id,year,months_covered\nA,2024,5\nB,2024,12", [[5, 12], [12, 12]], 0),
+        (
+            "member_id,enrolment_start,enrolment_end\nA,2024-02-29,2024-04-01\nA,2024-04-01,2024-05-31\nB,2020-01-01,",
+            [[4, 0], [12, 12]],
+            10,
+        ),
+    ],
+)
+def test_months_of_cover(tmp_path, members, months, uncovered):
+    book = book_of(tmp_path, HEADER + lines(10), members)
+    assert (book.members.months.tolist(), book.uncovered_cost[0, 0]) == (months, uncovered)
