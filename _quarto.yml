@@ -5,13 +5,7 @@ project:
     - reports/*.qmd
 
 website:
-  title: Risk report
   search: false
-  navbar:
-    left:
-      - {href: reports/index.qmd, text: Overview}
-      - {href: reports/archetypes.qmd, text: Member archetypes}
-      - {href: reports/binning.qmd, text: Cluster binning}
 
 lang: en-GB
 jupyter: python3
@@ -29,9 +23,12 @@ filters:
 
 format:
   html:
+    # No scripts: a browser blocks Quarto's when a page is opened from the file system.
+    minimal: true
+    theme: none
+    document-css: false
     css: reports/theme/report.css
     toc: true
     toc-depth: 2
     html-math-method: mathml
-    anchor-sections: false
     header-includes: <link rel="icon" href="data:,">

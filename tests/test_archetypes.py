@@ -114,11 +114,11 @@ def test_money_is_conserved_in_any_row_order(tmp_path_factory, drawn, random):
 @given(st.integers(2, 20), st.integers(1, 6), st.integers(0, 1000))
 def test_names_are_distinct_for_any_k_and_categories(k, categories, seed):
     random = np.random.default_rng(seed)
-    z, means = (
+    z, months = (
         random.normal(0, 1, (k, categories + 2)),
-        np.sort(random.uniform(0, 12, (k, categories + 2)), axis=0),
+        random.uniform(0, 12, k),
     )
-    assert len(set(name_groups(z, means, 4, [f"Service {n}" for n in range(categories + 2)]))) == k
+    assert len(set(name_groups(z, months, [f"Service {n}" for n in range(categories + 2)]))) == k
 
 
 def test_names_can_be_overridden_and_a_stale_override_stops(tmp_path, book):

@@ -29,4 +29,7 @@ def test_init_and_render_from_a_fresh_environment(tmp_path, origin):
     run("env/bin/riskreport", "render", "s")
     for report in ("archetypes", "binning"):
         assert "The data is simulated" in (tmp_path / f"s/_site/reports/{report}.html").read_text()
-        assert "The data is simulated" in PdfReader(tmp_path / f"s/_site/reports/{report}.pdf").pages[0].extract_text()
+        assert (
+            "The data is simulated"
+            in PdfReader(tmp_path / f"s/_site/reports/{report}.pdf").pages[0].extract_text()
+        )

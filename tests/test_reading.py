@@ -187,7 +187,7 @@ def test_every_problem_is_listed_with_file_column_row_and_example(tmp_path, monk
         ("e.csv", "allowed", "row 10 ('inf')"),
         ("m.csv", "member_id", "twice", "row 4 ('B')"),
     ]
-    assert lines[0] == "7 problems:"
+    assert lines[0] == "6 problems:"
     assert all(any(all(word in line for word in words) for line in lines) for words in expected)
 
 

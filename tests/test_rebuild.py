@@ -77,10 +77,15 @@ def test_a_removed_section_takes_its_results_with_it(study):
 
 def test_bad_input_in_both_reports_exits_1_and_touches_nothing(study):
     before = hash_folder(study / "_results")
-    for name, row in (("members.csv", "M0000001,never,F\n"), ("policies.csv", "P,2015-01-01,old,4,5,Lapsed,Direct,1\n")):
+    for name, row in (
+        ("members.csv", "M0000001,never,F\n"),
+        ("policies.csv", "P,2015-01-01,old,4,5,Lapsed,Direct,1\n"),
+    ):
         with (study / name).open("a") as file:
             file.write(row)
-    (study / "policies.csv").write_text((study / "policies.csv").read_text() + "Q,2015-01-01,40,4,3,Lapsed,Direct,1\n")
+    (study / "policies.csv").write_text(
+        (study / "policies.csv").read_text() + "Q,2015-01-01,40,4,3,Lapsed,Direct,1\n"
+    )
     run = riskreport("analyse", study)
     assert run.returncode == 1
     assert "3 problems" in run.stderr and "Traceback" not in run.stderr
@@ -91,7 +96,9 @@ def test_bad_input_in_both_reports_exits_1_and_touches_nothing(study):
 def test_a_full_disk_leaves_the_last_results_and_the_next_run_recovers(study):
     before = hash_folder(study / "_results")
     drop_last_policy(study)
-    run = riskreport("analyse", study, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)))
+    run = riskreport(
+        "analyse", study, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+    )
     assert run.returncode == 1 and "Traceback" not in run.stderr
     assert hash_folder(study / "_results") == before
     assert analysis.analyse(study) == ["binning"]
@@ -101,7 +108,9 @@ def test_a_full_disk_leaves_the_last_results_and_the_next_run_recovers(study):
 def test_a_killed_run_leaves_the_last_results_and_the_next_run_recovers(study, number):
     before = hash_folder(study / "_results")
     drop_last_policy(study)
-    with subprocess.Popen([COMMAND, "analyse", study], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [COMMAND, "analyse", study], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as run:
         assert any(line.startswith("Choosing the bins") for line in run.stderr)
         run.send_signal(number)
         assert "Traceback" not in run.stderr.read()
@@ -128,7 +137,9 @@ def test_a_run_that_dies_halfway_through_the_swap_is_finished_by_the_next(study,
 
 def test_two_runs_at_once_take_turns(study):
     drop_last_policy(study)
-    runs = [subprocess.Popen([COMMAND, "analyse", study], stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    runs = [
+        subprocess.Popen([COMMAND, "analyse", study], stdout=subprocess.PIPE, text=True) for _ in range(2)
+    ]
     outputs = [run.communicate()[0] for run in runs]
     assert sorted("Nothing has changed" in output for output in outputs) == [False, True]
     assert analysis.verify(study).passed
@@ -178,8 +189,18 @@ def test_watch_waits_for_a_copy_and_outlives_bad_input(study, monkeypatch):
 
 
 def test_verify_passes_from_elsewhere_on_other_threads_zone_and_locale(study):
-    elsewhere = {"TZ": "Pacific/Auckland", "LC_ALL": "C", "PYTHONUTF8": "0", "OMP_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
-    one_core = (lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])) if hasattr(os, "sched_setaffinity") else None
+    elsewhere = {
+        "TZ": "Pacific/Auckland",
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "OMP_NUM_THREADS": "3",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    one_core = (
+        (lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+        if hasattr(os, "sched_setaffinity")
+        else None
+    )
     run = riskreport("verify", study, cwd="/", env=os.environ | elsewhere, preexec_fn=one_core)
     assert (run.returncode, run.stdout) == (0, "Verified: the recomputed figures match.\n")
 

@@ -26,7 +26,16 @@ from analysis.site import quarto
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import HEALTH, LAPSES, ROOT, refusal, write_study
 
-HOSTILE = ["<script>", "$a$", "@fig-x", "#panic()", "{{< env HOME >}}", "\"q\" 'r' \\ `s`", "=1+1", "*b* // [c] $\\x$"]
+HOSTILE = [
+    "<script>",
+    "$a$",
+    "@fig-x",
+    "#panic()",
+    "{{< env HOME >}}",
+    "\"q\" 'r' \\ `s`",
+    "=1+1",
+    "*b* // [c] $\\x$",
+]
 TITLE = " ".join(HOSTILE)
 FILE = "<script> $a$ @fig-x #panic() {{< env HOME >}} '=1+1.csv"
 LARGEST = 7_654_321
@@ -38,9 +47,20 @@ def hostile_study(folder):
     encounters.loc[0, "allowed"] = LARGEST
     policies = simulate_policies(3000, 8).replace({"Adviser": "=1+1", "Direct": "<script>$a$"})
     members_source = {"path": str(folder / FILE), "where_not": {"member_id": "M0009999"}}
-    archetypes = HEALTH | {"members": members_source, "k": 3, "names": {"Healthy": "$a$ <b> @fig-x \"", "Heavy-Use": "=1+1 #panic()"}}
-    settings = {"title": TITLE, "preparer": TITLE, "archetypes": archetypes, "binning": LAPSES | {"by": "channel"}}
-    return write_study(folder, settings, {"encounters.parquet": encounters, FILE: members, "policies.csv": policies})
+    archetypes = HEALTH | {
+        "members": members_source,
+        "k": 3,
+        "names": {"Healthy": '$a$ <b> @fig-x "', "Heavy-Use": "=1+1 #panic()"},
+    }
+    settings = {
+        "title": TITLE,
+        "preparer": TITLE,
+        "archetypes": archetypes,
+        "binning": LAPSES | {"by": "channel"},
+    }
+    return write_study(
+        folder, settings, {"encounters.parquet": encounters, FILE: members, "policies.csv": policies}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +94,7 @@ def test_users_text_stays_text(rendered, name):
     if name.endswith("html"):
         text = html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"(?s)<script.*?</script>", "", text)))
     squeezed = "".join(text.split())
-    for hostile in [TITLE, FILE, "$a$ <b> @fig-x \"", "=1+1 #panic()"]:
+    for hostile in [TITLE, FILE, '$a$ <b> @fig-x "', "=1+1 #panic()"]:
         assert "".join(hostile.split()) in squeezed
     assert all(squeezed.count("".join(hostile.split())) >= 4 for hostile in HOSTILE)
 
@@ -86,8 +106,12 @@ def test_the_workbook_has_numbers_as_numbers_and_no_formula(rendered):
     assert "f" not in {cell.data_type for cell in cells}
     assert sum(book["A1 Members and cost"][f"B{row}"].value for row in (4, 5, 6)) == 900
     titles = {sheet["A1"].value for sheet in book}
-    assert all(table.title in titles for open_ in (analysis.archetype_report, analysis.binning_report) for table in open_(rendered).tables().values())
-    assert "\"'=1+1\"" in (rendered / "_results/archetypes/features.csv").read_text()
+    assert all(
+        table.title in titles
+        for open_ in (analysis.archetype_report, analysis.binning_report)
+        for table in open_(rendered).tables().values()
+    )
+    assert '"\'=1+1"' in (rendered / "_results/archetypes/features.csv").read_text()
 
 
 def test_the_site_identifies_nobody(rendered):
@@ -97,7 +121,9 @@ def test_the_site_identifies_nobody(rendered):
     files = files_in(rendered / "_site")
     assert not [name for name, path in files.items() if re.search(secrets, text_of(path))]
     assert not [name for name in files if name.endswith((".csv", ".parquet", ".yml", "cells.svg"))]
-    assert {"archetypes/components.png", "binning/cells.png", "binning/claims.png"} <= set(files_in(rendered / "_results/pictures"))
+    assert {"archetypes/components.png", "binning/cells.png", "binning/claims.png"} <= set(
+        files_in(rendered / "_results/pictures")
+    )
 
 
 def test_each_report_shows_its_edition_and_reads_cleanly(rendered):
@@ -135,7 +161,12 @@ def test_plain_quarto_never_shows_stale_numbers(study):
     pd.read_csv(study / "policies.csv")[:2345].to_csv(study / "policies.csv", index=False)
     found = quarto.find_quarto()
     environment = os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}
-    subprocess.run([found.program, "render", "reports/binning.qmd", "--to", "html"], cwd=study, env=environment, check=True)
+    subprocess.run(
+        [found.program, "render", "reports/binning.qmd", "--to", "html"],
+        cwd=study,
+        env=environment,
+        check=True,
+    )
     assert "2,345 policies" in text_of(study / "_site/reports/binning.html")
 
 
@@ -188,35 +219,55 @@ def test_a_new_edition_says_what_changed_and_alters_no_earlier_one(rendered, pub
     assert (site / "notes.txt").read_text() == "theirs"
     index = text_of(site / "index.html")
     assert index.count("<section>") == 2
-    assert all(words in index for words in ("input policies.csv changed", "Member archetypes: unchanged", "Claims: from "))
+    assert all(
+        words in index
+        for words in ("input policies.csv changed", "Member archetypes: unchanged", "Claims: from ")
+    )
 
 
 @pytest.mark.parametrize("served", [True, False], ids=["sub-path", "file system"])
 def test_the_published_site_works_in_a_browser(published, served):
     from playwright.sync_api import sync_playwright
 
-    browser_path = os.environ.get("RISKREPORT_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    browser_path = (
+        os.environ.get("RISKREPORT_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    )
     if not browser_path and not os.environ.get("CI"):
         pytest.skip("Chromium is not on PATH")
     site, faults = published[0], []
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)) as server, sync_playwright() as playwright:
+    with (
+        ThreadingHTTPServer(
+            ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)
+        ) as server,
+        sync_playwright() as playwright,
+    ):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         root = f"http://127.0.0.1:{server.server_port}/pricing/" if served else f"{site.as_uri()}/"
-        page = playwright.chromium.launch(executable_path=browser_path).new_page(viewport={"width": 360, "height": 700})
+        page = playwright.chromium.launch(executable_path=browser_path).new_page(
+            viewport={"width": 360, "height": 700}
+        )
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("requestfailed", lambda request: faults.append(request.url))
-        page.on("request", lambda request: request.url.startswith((root, "data:", "blob:")) or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith((root, "data:", "blob:")) or faults.append(request.url),
+        )
         waiting, visited = [f"{root}index.html"], set()
         while waiting:
             visited.add(address := waiting.pop())
             page.goto(address)
             page.wait_for_url(lambda url: "/latest/" not in url)
             assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth"), address
-            assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth)"), address
+            assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth)"), (
+                address
+            )
             for link in page.evaluate("[...document.links].map(link => link.href)"):
                 target = urldefrag(link).url
-                assert target.startswith(root) and (site / target.removeprefix(root)).is_file(), (address, link)
+                assert target.startswith(root) and (site / target.removeprefix(root)).is_file(), (
+                    address,
+                    link,
+                )
                 if target.endswith(".html") and target not in {*visited, *waiting}:
                     waiting.append(target)
         server.shutdown()

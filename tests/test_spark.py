@@ -30,20 +30,35 @@ def untidy():
 
 def test_parquet_on_spark_gives_the_same_results(tmp_path, untidy):
     source = {"path": "encounters.parquet", "line_amounts": "sum", "on_invalid": "exclude"}
-    local, remote = (archetypes_of(tmp_path / engine, *untidy, encounters=source, engine=engine) for engine in ("duckdb", "spark"))
+    local, remote = (
+        archetypes_of(tmp_path / engine, *untidy, encounters=source, engine=engine)
+        for engine in ("duckdb", "spark")
+    )
     # Spark has no row numbers.
-    assert {name for name, _ in local.record["results"].items() ^ remote.record["results"].items()} == {"excluded.csv"}
+    assert {name for name, _ in local.record["results"].items() ^ remote.record["results"].items()} == {
+        "excluded.csv"
+    }
     assert remote.results.excluded["value"].tolist() == ["nobody", ""]
 
 
 def test_a_table_is_read_validated_and_watched_for_changes(tmp_path, untidy):
     encounters, members = untidy[0].drop_duplicates("encounter_id")[:-3], untidy[1]
-    encounters = encounters.assign(service_date=encounters["service_date"].dt.strftime("%d/%m/%Y")).rename(columns={"allowed": "paid `$`"})
+    encounters = encounters.assign(service_date=encounters["service_date"].dt.strftime("%d/%m/%Y")).rename(
+        columns={"allowed": "paid `$`"}
+    )
     source = {"columns": {"allowed": "paid `$`"}}
-    local = archetypes_of(tmp_path / "local", encounters, members, encounters=source | {"path": "encounters.parquet"})
-    folder = write_study(tmp_path, {"archetypes": HEALTH | {"encounters": source | {"table": "claims"}, "engine": "spark"}}, {"members.csv": members})
+    local = archetypes_of(
+        tmp_path / "local", encounters, members, encounters=source | {"path": "encounters.parquet"}
+    )
+    folder = write_study(
+        tmp_path,
+        {"archetypes": HEALTH | {"encounters": source | {"table": "claims"}, "engine": "spark"}},
+        {"members.csv": members},
+    )
     spark.session().createDataFrame(encounters).createOrReplaceTempView("claims")
     assert analysis.archetype_report(folder).record["results"] == local.record["results"]
     assert analysis.analyse(folder) == []
-    spark.session().createDataFrame(encounters.assign(member_id=encounters["member_id"].mask(encounters.index == 0, "nobody"))).createOrReplaceTempView("claims")
+    spark.session().createDataFrame(
+        encounters.assign(member_id=encounters["member_id"].mask(encounters.index == 0, "nobody"))
+    ).createOrReplaceTempView("claims")
     assert "'nobody'" in refusal(analysis.analyse, folder)

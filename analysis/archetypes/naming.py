@@ -7,23 +7,19 @@ from analysis.errors import StudyError
 from schemas.settings import fold
 
 
-def name_groups(z: np.ndarray, means: np.ndarray, book_cost: float, features: list[str]) -> list[str]:
-    """Groups come in order of rising cost. `z` are their centres and `means` their plain averages."""
+def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[str]:
+    """`z` are the groups' centres and `months` their mean active months. On logs, one huge claim renames nothing."""
     k, names = len(z), {}
-    if z[0].max() < 0.1 and means[0, COST] < 0.5 * book_cost:
-        names[0] = "Healthy"
-    if z[-1, :COST].max() >= 1 and means[-1, COST] >= 2 * book_cost and means[-1, MONTHS] >= 6:
-        names[k - 1] = "Heavy-Use"
-    steady = [
-        g
-        for g in range(k)
-        if g not in names and means[g, MONTHS] >= 8 and z[g, MONTHS] > 0.2 and z[g, :COST].max() < 1.5
-    ]
+    cheapest, costliest, peak = int(z[:, COST].argmin()), int(z[:, COST].argmax()), z[:, :COST].max(axis=1)
+    if z[cheapest].max() < 0.1 and z[cheapest, COST] < -0.3:
+        names[cheapest] = "Healthy"
+    if peak[costliest] >= 1 and z[costliest, COST] >= 0.6 and z[costliest, MONTHS] > 0.2:
+        names[costliest] = "Heavy-Use"
+    steady = [g for g in range(k) if g not in names and months[g] >= 8 and z[g, MONTHS] > 0.2 and peak[g] < 1.5]
     if steady:
-        names[max(steady, key=lambda g: means[g, MONTHS] - 2 * z[g, :COST].max())] = "Chronic-Maintenance"
-    for group in range(k):
-        if group not in names:
-            names[group] = next(n for n in _descriptions(z[group], features) if n not in names.values())
+        names[max(steady, key=lambda group: months[group] - 2 * peak[group])] = "Chronic-Maintenance"
+    for group in (group for group in range(k) if group not in names):
+        names[group] = next(name for name in _descriptions(z[group], features) if name not in names.values())
     return [names[group] for group in range(k)]
 
 

@@ -10,7 +10,7 @@ from analysis.archetypes.choices import CHOSEN, COMPARED, compare_preparations
 from analysis.archetypes.clustering import Fit, crosstab, sample_rows
 from analysis.archetypes.components import component_view
 from analysis.archetypes.cover import history_table, missing_months, movement_table, standing
-from analysis.archetypes.model import COST, MemberModel, feature_names, nearest, profiles, standardise
+from analysis.archetypes.model import MONTHS, MemberModel, feature_names, nearest, profiles, standardise
 from analysis.archetypes.naming import apply_overrides, name_groups
 from analysis.archetypes.next_year import NO_TABLES, PREDICTION_SAMPLE, check_next_year
 from analysis.archetypes.pricing import cluster_table, high_quantile
@@ -50,7 +50,7 @@ def _find_archetypes(book: Book, settings: ArchetypeSettings, min_cell: int) -> 
     centres, size, labels = centres[order], size[order], np.argsort(order).astype(np.int8)[labels]
     totals = np.column_stack([np.bincount(labels, column, k) for column in table.T])
     users = np.column_stack([np.bincount(labels[column > 0], minlength=k) for column in table.T])
-    earned = name_groups(centres, totals / size[:, None], table[:, COST].mean(), features)
+    earned = name_groups(centres, totals[:, MONTHS] / size, features)
     names = apply_overrides(earned, settings.names)
     model = MemberModel(
         year,

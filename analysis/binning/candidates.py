@@ -173,7 +173,10 @@ def examine(
     # Once confirmed, its range is drawn again from all the policies.
     without = axis.profile().fit(fit.flexibility, [run for run in fit.runs if run not in candidate.runs])
     redrawn = best_run(without, candidate.run, candidate.sign)
-    candidate, whole = replace(candidate, run=redrawn), without.profile.fit(fit.flexibility, [*without.runs, redrawn])
+    candidate, whole = (
+        replace(candidate, run=redrawn),
+        without.profile.fit(fit.flexibility, [*without.runs, redrawn]),
+    )
     usual = whole.rate_without([redrawn])
     found = Examined(candidate, HOLDS, chance, {axis.factor: candidate.limits})
     if without.deviance - whole.deviance < STRENGTH:

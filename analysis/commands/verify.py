@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.study import load_study
@@ -91,8 +90,8 @@ def _check_results(verdict: Verdict, report: str, hashes: dict[str, str], stored
         if name != RECORD and kept.is_file() and hash_file(kept) != hash_file(path):
             try:
                 verdict.compare(f"{report}/{name}", *_differing_cells(kept, path))
-            except (StudyError, pa.ArrowException):
-                verdict.differences.append(f"{report}/{name} no longer has the shape that it was written in")
+            except (StudyError, ValueError):
+                verdict.differences.append(f"{report}/{name} has other columns or types than the recomputed one")
 
 
 def _check_site(verdict: Verdict, site: Path, manifest: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
@@ -21,6 +22,8 @@ from analysis.inputs.ledger import READ, Ledger, to_units
 from analysis.inputs.numbers import NumberFormat
 from schemas.settings import Source, fold
 
+# Pandera imports pandas-on-Spark whenever Spark is installed. Nothing here uses it.
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 _BLANK_WORDS = pa.array(["NA", "N/A", "n/a", "NULL", "null", "NaT", "NaN", "nan", "None", ".", r"\N"])
 _NOTHING = pa.scalar(None, pa.string())

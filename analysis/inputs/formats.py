@@ -189,7 +189,9 @@ class TextFile(TableFile):
                     next_row, placed = rows[-1] + 1, placed + passed
                     self._check_quotes(block, rows)
                     parts.append(
-                        make_batch({at: _unquoted(block.column(at)) for at in columns}, rows, self._overflow(block))
+                        make_batch(
+                            {at: _unquoted(block.column(at)) for at in columns}, rows, self._overflow(block)
+                        )
                     )
                 if sum(map(len, parts)) >= BATCH_ROWS:
                     yield pa.concat_tables(parts).sort_by(ROW) if placed else pa.concat_tables(parts)

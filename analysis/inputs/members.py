@@ -72,7 +72,9 @@ def _bits(first: np.ndarray | int, last: np.ndarray) -> np.ndarray:
     return ((1 << np.clip(last + 1, 0, 24)) - 1) & ~((1 << np.clip(first, 0, 24)) - 1)
 
 
-def _cover(frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: int) -> tuple[str, bool, np.ndarray, np.ndarray]:
+def _cover(
+    frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: int
+) -> tuple[str, bool, np.ndarray, np.ndarray]:
     """Cover that the file states is taken as stated. A death ends cover that has no stated end."""
     never = np.full(len(table), _NEVER)
     death = _month_number(table["death_date"], year) if "death_date" in table else never
@@ -86,8 +88,12 @@ def _cover(frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: i
         source = "years"
         which = frame["year"].to_numpy(int) - year
         inside = (which == 0) | (which == 1)
-        stated[member[inside], which[inside]] = frame["months_covered"].to_numpy()[inside] if "months_covered" in frame else 12
-        covered = ((stated > 0) @ np.array([0xFFF, 0xFFF000])) & (0xFFFFFF if "months_covered" in frame else alive)
+        stated[member[inside], which[inside]] = (
+            frame["months_covered"].to_numpy()[inside] if "months_covered" in frame else 12
+        )
+        covered = ((stated > 0) @ np.array([0xFFF, 0xFFF000])) & (
+            0xFFFFFF if "months_covered" in frame else alive
+        )
     else:
         source, covered = "deaths" if "death_date" in frame else "assumed", alive
     if not (covered & 0xFFF).any():
@@ -95,7 +101,9 @@ def _cover(frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: i
     # A list that stops at the profile year says nothing of the next: its members have not all left.
     if next_assumed := not (covered >> 12).any():
         covered = covered | np.where(covered & 0x800, 0xFFF000 & alive, 0)
-    months = np.column_stack([np.bitwise_count(covered & 0xFFF), np.bitwise_count(covered >> 12)]).astype(float)
+    months = np.column_stack([np.bitwise_count(covered & 0xFFF), np.bitwise_count(covered >> 12)]).astype(
+        float
+    )
     if "months_covered" in frame and source == "years":
         known = slice(0, 1 if next_assumed else 2)
         months[:, known] = stated[:, known]

@@ -160,6 +160,11 @@ class Report:
             (parts / f".{key}").touch()
         return parts
 
+    def links(self) -> Markdown:
+        """The bar at the top of the web page."""
+        overview = "../index.html" if STAGED_RESULTS in os.environ else "index.html"
+        return Markdown(_link_bar({"Overview": overview} | _pages(self.study, "") | {"PDF": f"{self.name}.pdf"}))
+
     def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown:
         """A part as Markdown: `fig-NAME`, `tbl-NAME` or a finding's name. `own` is a ggplot or GT to use instead."""
         kept = self._parts / f".{hash_value([label, caption])[:16]}"
@@ -188,6 +193,15 @@ class Report:
             markup = re.search(r"<table.*</table>", table.as_raw_html(), re.DOTALL)[0]  # type: ignore[index]
             return f"\n::: {{#{label}}}\n```{{=html}}\n{markup}\n```\n\n{caption}\n:::\n\n"
         return "".join(text.markdown() for text in self._make("text", label))
+
+
+def _pages(study: Study, folder: str) -> dict[str, str]:
+    return {TITLES[name]: f"{folder}{name}.html" for name in study.reports}
+
+
+def _link_bar(links: dict[str, str]) -> str:
+    anchors = " ".join(f'<a href="{address}">{text}</a>' for text, address in links.items())
+    return f'\n```{{=html}}\n<nav class="report-links"><p>{anchors}</p></nav>\n```\n\n'
 
 
 def _open(folder: str | Path | None) -> tuple[Path, Study, Path]:
@@ -221,18 +235,15 @@ def binning_report(folder: str | Path | None = None) -> Report:
 def overview(folder: str | Path | None = None) -> Markdown:
     """The front page: each report's main findings, and its links."""
     folder, study, results = _open(folder)
-    parts = [Text(body=study.title, style="title").markdown(), Text(body=study.purpose or "").markdown()]
+    # riskreport render puts this page at the top of the site; plain Quarto leaves it beside the reports.
+    below = "reports/" if STAGED_RESULTS in os.environ else ""
+    parts = [_link_bar({"Overview": "index.html"} | _pages(study, below))]
+    parts += [Text(body=study.title, style="title").markdown(), Text(body=study.purpose or "").markdown()]
     for name in study.reports:
         report = Report(name, folder, study, results)
-        parts += [
-            f"## [{TITLES[name]}](/reports/{name}.qmd)\n\n",
-            *(text.markdown() for text in report._make("text", "in-brief")),
-        ]
-        parts.append(
-            f"\n[Read the report](/reports/{name}.qmd) · [PDF](/reports/{name}.pdf) · Edition {escape(report.edition)}\n\n"
-        )
-    if STAGED_RESULTS in os.environ:
-        parts.append(
-            "## Downloads\n\n- [Every table, as a workbook](tables.xlsx)\n- [The manifest, for an auditor](manifest.json)\n"
-        )
+        parts += [f"## {TITLES[name]}\n\n", *(text.markdown() for text in report._make("text", "in-brief"))]
+        parts.append(f"\n[Read the report]({below}{name}.html) · [PDF]({below}{name}.pdf) · Edition {report.edition}\n\n")
+    if below:
+        parts.append("## Downloads\n\n- [Every table, as a workbook](tables.xlsx)\n")
+        parts.append("- [The manifest, for an auditor](manifest.json)\n")
     return Markdown("".join(parts))

@@ -103,7 +103,7 @@ def _build(folder: Path, study: Study, state: SiteState, quarto: Quarto, stage: 
         def start(name: str) -> None:
             if name in state.stale:
                 say(f"Rendering {name}: {state.stale[name]}.")
-                jobs[name] = pool.submit(render_page, quarto, folder, study, name, results, stage / name)
+                jobs[name] = pool.submit(render_page, quarto, folder, name, results, stage / name)
 
         try:
             for name in state.refresh.stage(results):

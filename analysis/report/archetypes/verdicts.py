@@ -86,7 +86,7 @@ def outlook(view: ReportView) -> Text:
         )
     if view.priced.empty:
         return Text(f"Too few members remain in each archetype to show its {following} cost.")
-    top, unit = view.priced.iloc[-1], when(view.by_cover, " a covered year")
+    top, unit = view.priced.loc[view.clusters["median"][view.priced.index][::-1].idxmax()], when(view.by_cover, " a covered year")
     lead = f"In {following}{when(view.summary['missing_months'][1], ' so far')}, {top.archetype} cost {top.relativity:.2f} times the average{unit}."
     interval = f"The 95% interval is {top.lower:.2f} to {top.upper:.2f}."
     if not view.whole_years:

@@ -39,7 +39,9 @@ class ReportView(View):
 
     @property
     def costliest(self) -> pd.Series | None:
-        return None if self.hidden[-1] else self.clusters.iloc[-1]
+        """By its typical member, so that one huge claim does not pick the group."""
+        top = self.clusters["median"][::-1].idxmax()
+        return None if self.hidden[top] else self.clusters.loc[top]
 
     def resting_on(self, column: str) -> np.ndarray:
         """The archetypes for which a figure that rests on these members must be withheld."""

@@ -178,6 +178,7 @@ def claims(view: ReportView) -> Figure | None:
         )
         + p9.geom_tile(p9.aes(fill="claims"), width=1, height=1, color="white", size=0.2)
         + p9.scale_fill_cmap("viridis_r", name="Claims", na_value=WITHHELD_GREY, labels=plain_numbers)
+        + p9.guides(fill=p9.guide_colorbar(display="raster"))
         + p9.coord_cartesian(**limits)
     )
     return Figure(
@@ -275,6 +276,7 @@ def rate_maps(view: ReportView) -> Figure | None:
             na_value=WITHHELD_GREY,
             labels=plain_numbers,
         )
+        + p9.guides(fill=p9.guide_colorbar(display="raster"))
         + facets
     )
     return Figure(
