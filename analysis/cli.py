@@ -11,6 +11,7 @@ import typer
 
 import analysis
 from analysis.errors import StudyError
+from analysis.parallel import collect_garbage_rarely
 from analysis.progress import say, showing
 
 app = typer.Typer(
@@ -146,6 +147,7 @@ def publish(
 
 
 def main() -> None:
+    collect_garbage_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,5 +1,6 @@
 """Work on several cores with results that do not depend on how many there are."""
 
+import gc
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,11 @@ Result = TypeVar("Result")
 
 _usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 WORKERS = min(_usable or 1, 8)
+
+
+def collect_garbage_rarely() -> None:
+    """For processes that are ours. Imports and plots make many objects, and Python would keep rescanning them."""
+    gc.set_threshold(100_000, 20, 50)
 
 
 def ordered_map(

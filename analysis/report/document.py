@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
+from analysis.parallel import collect_garbage_rarely
 from analysis.report.edition import HEADLINES, edition_id, page_sources
 from analysis.report.sources import FIGURES
 from analysis.report.table import Table
@@ -206,6 +207,7 @@ def _link_bar(links: dict[str, str]) -> str:
 
 def _open(folder: str | Path | None) -> tuple[Path, Study, Path]:
     if folder is None and STAGED_RESULTS in os.environ:
+        collect_garbage_rarely()
         folder = Path(os.environ[STUDY_FOLDER])
         return folder, load_study(folder), Path(os.environ[STAGED_RESULTS])
     # A document runs in its own folder, below the study's.

@@ -3,6 +3,7 @@
 That project holds no data, so a stray link cannot copy an input into the site.
 """
 
+import glob
 import re
 import shutil
 from pathlib import Path
@@ -35,20 +36,39 @@ def _placed(file: str) -> str:
     return "index.qmd" if file == _INDEX else file
 
 
+def _settings(text: str, name: str) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise StudyError(f"{name} has settings that are not valid YAML: {error}") from None
+    return settings if isinstance(settings, dict) else {}
+
+
 def render_page(quarto: Quarto, folder: Path, name: str, results: Path, project: Path) -> Path:
     """Returns the folder that holds this document's part of the site."""
-    document = f"reports/{name}.qmd"
-    for file, source in document_files(folder).items():
-        if file == document or not _is_page(file):
-            (project / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, project / _placed(file))
-    try:
-        config = yaml.safe_load((project / CONFIG).read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise StudyError(f"{CONFIG} is not valid YAML: {error}") from None
-    config["project"] = config.get("project", {}) | {"output-dir": SITE, "render": [_placed(document)]}
-    (project / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), "utf-8")
-    quarto.render(project, _placed(document), {STUDY_FOLDER: str(folder), STAGED_RESULTS: str(results)})
+    file = f"reports/{name}.qmd"
+    for other, source in document_files(folder).items():
+        if other == file or not _is_page(other):
+            (project / other).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, project / _placed(other))
+    document = project / _placed(file)
+    config = _settings((project / CONFIG).read_text("utf-8-sig"), CONFIG)
+    front = re.match(r"---\n(.*?)\n---", document.read_text("utf-8-sig"), re.DOTALL)
+    formats = _settings(front[1] if front else "", file).get("format") or config.get("format") or "html"
+    first, *others = [formats] if isinstance(formats, str) else formats
+
+    def render(source: Path, *options: str) -> None:
+        target = source.relative_to(project).as_posix()
+        config["project"] = config.get("project", {}) | {"output-dir": SITE, "render": [target]}
+        (project / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), "utf-8")
+        quarto.render(project, target, list(options), {STUDY_FOLDER: str(folder), STAGED_RESULTS: str(results)})
+
+    # Quarto would start a kernel for each format. The others are made from the Markdown that the first leaves.
+    render(document, "--to", first, "--metadata", "keep-md:true")
+    if others:
+        executed = next(document.parent.glob(f"{glob.escape(name)}.*.md"), document).rename(document.with_suffix(".md"))
+        document.unlink(missing_ok=True)
+        render(executed, "--to", ",".join(others), "--no-clean")
     # Quarto adds a search index of this page alone, and a redirect in place of an index.
     for extra in ["search.json", *["index.html"] * (name != "index")]:
         (project / SITE / extra).unlink(missing_ok=True)

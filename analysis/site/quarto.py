@@ -31,7 +31,7 @@ class Quarto:
     _running: list[subprocess.Popen[str]] = field(default_factory=list)
     _stopped: bool = False
 
-    def render(self, project: Path, document: str, environment: dict[str, str]) -> None:
+    def render(self, project: Path, document: str, options: list[str], environment: dict[str, str]) -> None:
         # A fixed clock, zone and locale give the same bytes on every run.
         fixed = {
             "QUARTO_PYTHON": sys.executable,
@@ -41,7 +41,7 @@ class Quarto:
             "NO_COLOR": "1",
         }
         process = subprocess.Popen(
-            [self.program, "render", document],
+            [self.program, "render", document, *options],
             cwd=project,
             env=os.environ | self.environment | fixed | environment,
             stdin=subprocess.DEVNULL,
