@@ -16,7 +16,7 @@ WORKERS = min(_usable or 1, 8)
 
 
 def collect_garbage_rarely() -> None:
-    """For processes that are ours. Imports and plots make many objects, and Python would keep rescanning them."""
+    """For our own processes. Imports and plots make many objects, which Python keeps rescanning."""
     gc.set_threshold(100_000, 20, 50)
 
 

@@ -1,4 +1,7 @@
-"""What an actuary would write instead. Run: python -m benchmarks.baselines recipe STUDY | balltree STUDY FACTORS..."""
+"""What an actuary would write instead.
+
+Run: python -m benchmarks.baselines recipe STUDY | balltree STUDY FACTORS...
+"""
 
 import sys
 import time

@@ -69,7 +69,8 @@ def archetypes() -> None:
     folder = book("health", MILLION)
     theirs, ours = baseline("recipe", folder), from_nothing("analyse", folder)
     print(
-        f"  recipe {theirs}; analyse {ours}: {theirs.seconds / ours.seconds:.1f}x faster, {theirs.gigabytes / ours.gigabytes:.1f}x leaner"
+        f"  recipe {theirs}; analyse {ours}: {theirs.seconds / ours.seconds:.1f}x faster, "
+        f"{theirs.gigabytes / ours.gigabytes:.1f}x leaner"
     )
     full = {int(k): float(inertia) for k, inertia in map(str.split, theirs.output.splitlines())}
     gaps = (
@@ -87,7 +88,8 @@ def nearest() -> None:
         theirs = float(baseline("balltree", folder, *factors).output)
         ours = float(run(sys.executable, "-m", "benchmarks.walk", folder, *factors).output)
         print(
-            f"  {len(factors)} factors: BallTree {theirs:.0f} s (extrapolated); exact {ours:.1f} s: {theirs / ours:.0f}x faster"
+            f"  {len(factors)} factors: BallTree {theirs:.0f} s (extrapolated); exact {ours:.1f} s: "
+            f"{theirs / ours:.0f}x faster"
         )
 
 
@@ -106,12 +108,14 @@ def commands() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, out = Path(scratch, "study"), Path(scratch, "out.csv")
         print(
-            f"  --help {run(COMMAND, '--help').seconds:.2f} s; init --example {run(COMMAND, 'init', folder, '--example').seconds:.1f} s"
+            f"  --help {run(COMMAND, '--help').seconds:.2f} s; "
+            f"init --example {run(COMMAND, 'init', folder, '--example').seconds:.1f} s"
         )
         from_nothing("render", folder)
         theirs, ours = baseline("recipe", folder / "data/example"), from_nothing("render", folder)
         print(
-            f"  recipe {theirs.seconds:.1f} s; render from nothing {ours.seconds:.1f} s: {ours.seconds / theirs.seconds:.1f}x the recipe"
+            f"  recipe {theirs.seconds:.1f} s; render from nothing {ours.seconds:.1f} s: "
+            f"{ours.seconds / theirs.seconds:.1f}x the recipe"
         )
         points = folder / "data/example/basis.csv"
         twins = {
@@ -134,7 +138,8 @@ def commands() -> None:
         for name, (arguments, call) in twins.items():
             twin = python(f"DIR = {str(folder)!r}; analysis.{call}")
             print(
-                f"  {name}: command {run(COMMAND, *arguments, folder).seconds:.1f} s; Python {twin.seconds:.1f} s"
+                f"  {name}: command {run(COMMAND, *arguments, folder).seconds:.1f} s; "
+                f"Python {twin.seconds:.1f} s"
             )
 
 
@@ -145,7 +150,8 @@ def growth() -> None:
             analysed, rendered = from_nothing("analyse", folder), run(COMMAND, "render", folder)
             megabytes = sum(path.stat().st_size for path in (folder / "_site").rglob("*")) / 1e6
             print(
-                f"  {kind} {size:,}: analyse {analysed}; then render {rendered.seconds:.1f} s, site {megabytes:.1f} MB"
+                f"  {kind} {size:,}: analyse {analysed}; then render {rendered.seconds:.1f} s, "
+                f"site {megabytes:.1f} MB"
             )
 
 
@@ -159,7 +165,8 @@ def shapes() -> None:
     for case in cases:
         folder = book(*case)
         print(
-            f"  {folder.name}: check {run(COMMAND, 'check', folder).seconds:.1f} s; analyse {from_nothing('analyse', folder)}"
+            f"  {folder.name}: check {run(COMMAND, 'check', folder).seconds:.1f} s; "
+            f"analyse {from_nothing('analyse', folder)}"
         )
 
 
@@ -168,7 +175,8 @@ def capped() -> None:
     folder, cap = book("health", MILLION, "csv"), 1.9e9
     size = (folder / "encounters.csv").stat().st_size
     print(
-        f"  a {size / 1e9:.1f} GB file under a {cap / 1e9:.1f} GB cap: {from_nothing('analyse', folder, 'prlimit', f'--data={cap:.0f}')}"
+        f"  a {size / 1e9:.1f} GB file under a {cap / 1e9:.1f} GB cap: "
+        f"{from_nothing('analyse', folder, 'prlimit', f'--data={cap:.0f}')}"
     )
 
 

@@ -1,4 +1,7 @@
-"""Prints the seconds that exact nearest-claim exposure takes. Run: python -m benchmarks.walk STUDY FACTORS..."""
+"""Prints the seconds that exact nearest-claim exposure takes.
+
+Run: python -m benchmarks.walk STUDY FACTORS...
+"""
 
 import sys
 import time

@@ -4,20 +4,20 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Factor = Literal["age", "duration", "calendar"]
-FACTORS: tuple[Factor, ...] = ("age", "duration", "calendar")
+FACTORS = ("age", "duration", "calendar")
 MAX_BINS = 2000
 MAX_K = 20
 
 
 def fold(text: str) -> str:
-    """The form in which labels are compared: case, spacing and Unicode spelling aside."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """The form in which labels are compared: case, spacing, a full stop and Unicode spelling aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -35,16 +35,23 @@ def _as_sources(value: Any) -> Any:
 
 
 def _auto_as_none(value: Any) -> Any:
-    return None if isinstance(value, str) and fold(value) == "auto" else value
+    return None if _keyword(value) == "auto" else value
 
 
-def _iso_date(value: Any) -> Any:
+def _plain_date(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"(\d{4})[-/]?(\d\d)[-/]?(\d\d)|(\d{4})[-/](\d\d?)[-/](\d\d?)", value)
-    if not match:
+    readings = set()
+    for form in ("%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y"):
+        with suppress(ValueError):
+            readings.add(datetime.strptime(re.sub("[-/.]", " ", value), form).date())
+    if len(readings) != 1 or len(value) < 8:
         raise ValueError(f"write the date '{value}' as year-month-day, such as 2024-12-31")
-    return date(*(int(part) for part in match.groups() if part))
+    return readings.pop()
+
+
+def _keyword(value: Any) -> Any:
+    return fold(value) if isinstance(value, str) else value
 
 
 def _rising(edges: list[float]) -> list[float]:
@@ -60,8 +67,10 @@ def _as_groupings(value: Any) -> Any:
     return {name: edges for pair in pairs for name, edges in pair.items()}
 
 
+AnyCase = BeforeValidator(_keyword)
+Factor = Annotated[Literal["age", "duration", "calendar"], AnyCase]
 Texts = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
-Day = Annotated[date, BeforeValidator(_iso_date)]
+Day = Annotated[date, BeforeValidator(_plain_date)]
 Edges = Annotated[list[float], Field(min_length=1, max_length=200), AfterValidator(_rising)]
 
 
@@ -85,6 +94,7 @@ class Source(Strict):
     table: str | None = None
     columns: dict[str, Texts] = {}
     constants: dict[str, str] = {}
+    ignore: Annotated[list[str], BeforeValidator(_as_list)] = []
     where: dict[str, Texts] = {}
     where_not: dict[str, Texts] = {}
     categories: dict[str, Texts] = {}
@@ -93,9 +103,9 @@ class Source(Strict):
     two_digit_years_from: int | None = Field(default=None, ge=1850, le=2050)
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
-    duration_unit: Literal["years", "quarters", "months", "days"] = "years"
-    line_amounts: Literal["sum", "once"] | None = None
-    on_invalid: Literal["stop", "exclude"] = "stop"
+    duration_unit: Annotated[Literal["years", "quarters", "months", "days"], AnyCase] = "years"
+    line_amounts: Annotated[Literal["sum", "once"], AnyCase] | None = None
+    on_invalid: Annotated[Literal["stop", "exclude"], AnyCase] = "stop"
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -120,7 +130,7 @@ class ArchetypeSettings(Strict):
     categories: dict[str, Texts] = {}
     names: dict[str, Annotated[str, Field(min_length=1, max_length=60)]] = {}
     large_claim_cap: float | None = Field(default=None, gt=0)
-    engine: Literal["duckdb", "spark"] = "duckdb"
+    engine: Annotated[Literal["duckdb", "spark"], AnyCase] = "duckdb"
     seed: int = Field(default=0, ge=0, lt=2**31)
 
 
@@ -135,7 +145,7 @@ class BinningSettings(Strict):
         dict[Factor, Annotated[float, Field(ge=0, le=1e6)]] | None, BeforeValidator(_auto_as_none)
     ] = None
     expert: dict[Factor, Edges] = {}
-    exit_day: Literal["exposed", "not-exposed"] = "exposed"
+    exit_day: Annotated[Literal["exposed", "not-exposed"], AnyCase] = "exposed"
     by: Annotated[dict[str, Edges | None], BeforeValidator(_as_groupings), Field(max_length=20)] = {}
     basis: Sources | None = None
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -143,9 +153,9 @@ class BinningSettings(Strict):
     @model_validator(mode="before")
     @classmethod
     def _spell_out_equal_weights(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("weights") == "equal":
+        if isinstance(given, dict) and _keyword(given.get("weights")) == "equal":
             factors = _as_list(given.get("factors") or cls.model_fields["factors"].default)
-            return given | {"weights": {factor: 1 for factor in factors if factor in FACTORS}}
+            return given | {"weights": {factor: 1 for factor in map(_keyword, factors) if factor in FACTORS}}
         return given
 
     @model_validator(mode="after")

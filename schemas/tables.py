@@ -43,6 +43,10 @@ def _not_before(later: str, earlier: str) -> Check:
     return Check(in_order, name=later, error=f"is before {earlier}", ignore_na=False)
 
 
+def _status_is_known(table: pd.DataFrame) -> pd.Series:
+    return table["status"].notna() | (table["exit_date"].isna() if "exit_date" in table else False)
+
+
 ENCOUNTERS = DataFrameSchema(
     {
         "encounter_id": column("id"),
@@ -76,7 +80,7 @@ TRUTH = DataFrameSchema({"member_id": column("id"), "archetype": column("label")
 POLICIES = DataFrameSchema(
     {
         "policy_id": column("id", required=False),
-        "status": column("label"),
+        "status": column("label", blank=True),
         "issue_date": column("date", required=False),
         "entry_date": column("date", required=False, blank=True),
         "exit_date": column("date", required=False, blank=True),
@@ -87,6 +91,12 @@ POLICIES = DataFrameSchema(
         "amount": column("money", _between(0, MAX_AMOUNT), required=False),
     },
     checks=[
+        Check(
+            _status_is_known,
+            name="status",
+            error="is blank. Only a policy with no exit date may have no status.",
+            ignore_na=False,
+        ),
         _not_before("issue_date", "birth_date"),
         _not_before("entry_date", "issue_date"),
         _not_before("exit_date", "issue_date"),

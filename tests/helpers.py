@@ -51,7 +51,7 @@ def experience_of(folder, policies, source=None, **settings):
     return read_experience(folder, load_study(folder).binning)
 
 
-def archetypes_of(folder, encounters, members, **settings):
+def archetypes_of(folder, encounters, members, /, **settings):
     files = {"encounters.parquet": encounters, "members.csv": members}
     return analysis.archetype_report(write_study(folder, {"archetypes": HEALTH | settings}, files))
 

@@ -99,7 +99,7 @@ rows = st.tuples(
 @given(st.lists(rows, max_size=25), st.randoms())
 def test_money_is_conserved_in_any_row_order(tmp_path_factory, drawn, random):
     lines = [f"{n},{'AB'[n % 2]},{day},{category},{cents / 100}\n" for n, day, category, cents in drawn] + [
-        "x,A,2024-01-01,Rx,0.01\n"
+        "x,A,2024-01-01,Rx,5000\n"
     ]
     books = [
         book_of(tmp_path_factory.mktemp("order"), HEADER + "".join(order), line_amounts="sum")
@@ -108,7 +108,7 @@ def test_money_is_conserved_in_any_row_order(tmp_path_factory, drawn, random):
     assert books[0].categories == books[1].categories
     assert (books[0].counts == books[1].counts).all() and (books[0].cost == books[1].cost).all()
     outside = books[0].ledgers["encounters"].quantity["Outside the period"] / 1e6
-    assert books[0].cost.sum() + outside == pytest.approx(sum(row[3] for row in drawn) / 100 + 0.01, abs=1e-6)
+    assert books[0].cost.sum() + outside == pytest.approx(sum(row[3] for row in drawn) / 100 + 5000, abs=1e-6)
 
 
 @given(st.integers(2, 20), st.integers(1, 6), st.integers(0, 1000))

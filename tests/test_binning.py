@@ -47,7 +47,9 @@ def test_a_factor_that_does_not_matter_fades_out(article):
     assert article.results.summary["weights"] == {"age": 0, "duration": 1}
     assert article.results.league.set_index("method")["deviance_saved"].idxmax() == "tuned"
     assert "A spike at duration" in article.finding("found")
-    assert (article.results.features.set_index("direction").loc["high", ["duration_from", "duration_to"]] - 5.3).prod() < 0
+    assert (
+        article.results.features.set_index("direction").loc["high", ["duration_from", "duration_to"]] - 5.3
+    ).prod() < 0
 
 
 def test_a_yearly_basis_fits_its_own_cells_and_misses_the_spike(article):

@@ -16,7 +16,7 @@ CASES = {
     "issue on day 30": ("2021-11-30,2022-02-28,Lapsed", {}, {0: (1, 91 / 365)}),
     "issue on day 31": ("2021-01-31,2022-01-30,Lapsed", {}, {0: (1, 1)}),
     "study ends on 29 February": (
-        "2019-03-01,,Active\n2020-02-29,2020-02-29,Lapsed",
+        "2019-03-01,,\n2020-02-29,2020-02-29,Lapsed",
         {"end": "2020-02-29"},
         {0: (1, 1 + 1 / 365)},
     ),
@@ -106,6 +106,8 @@ def test_age_and_calendar_start_from_their_values_at_issue(tmp_path):
         (HEADER + "2020-01-01,2022-01-01,Lapsed", {"end": "2021-01-01"}, "no claim falls"),
         (HEADER + "2020-01-01,2022-01-01,Lapsed", {"factors": "age"}, "issue_age"),
         ("policy_id,exit_duration,status\n1,2,Active\n1,3,Lapsed", {}, "overlaps"),
+        ("policy_id,entry_duration,exit_duration,status\n1,0,2,Lapsed\n1,2,3,Lapsed", {}, "last row only"),
+        (HEADER + "2020-01-01,2021-01-01,\n2020-01-01,2021-01-01,Lapsed", {}, "status: the value is blank"),
         ("exit_duration,status\n900,Lapsed", {}, "duration_unit"),
     ],
 )

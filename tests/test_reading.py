@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import resource
 import zipfile
 from datetime import date
 
@@ -10,8 +11,8 @@ import pytest
 import xlsxwriter
 
 import analysis
-from analysis.inputs import formats
-from tests.helpers import HEADER, book_of, refusal, write_study
+from analysis.inputs import delimited, workbook
+from tests.helpers import HEADER, book_of, refusal, riskreport, write_study
 
 CLEAN = HEADER + "1,A,2024-01-31,Café,1234.5\n2,A,2024-03-04,Lab,-12\n3,B,2024-12-31,Lab,7\n"
 
@@ -46,6 +47,7 @@ FORMS = {
         HEADER, "Encounter ID,MemberId, SERVICE DATE ,service-category,Allowed\n"
     ),
     "trailing separators": HEADER + CLEAN.removeprefix(HEADER).replace("\n", ",\n"),
+    "accent as its own character": CLEAN.replace("é", "e\u0301"),
     "spaces": CLEAN.replace(",", " , "),
     "space before quotes": with_values(amounts=("1,234.50", "-12", "7")).replace('","', '", "'),
 }
@@ -111,7 +113,7 @@ def test_a_two_digit_birth_year_is_not_guessed(tmp_path):
 
 
 def test_what_comes_after_many_plain_rows_is_still_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 1000)
     rows = "".join(f"{n},A,01/02/2024,Lab,10\n" for n in range(60_000))
     book = book_of(tmp_path, (HEADER + rows + '#x,B,25/02/2024,"Café",10.75\n').encode("cp1252"))
     assert book.cost[:, 0].tolist() == [600_000, 10.75]
@@ -222,7 +224,7 @@ def test_an_unusable_file_is_refused_clearly(tmp_path, content, words):
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_UNPACKED_WORKBOOK", 1000)
+    monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", " " * 2000)
@@ -258,3 +260,25 @@ def test_settings_keep_codes_as_typed(tmp_path):
         "p.csv": "status,exit_duration\nNo,1\n011,2\n9,3\n",
     }
     assert analysis.binning_report(write_study(tmp_path, {}, files)).results.summary["claims"] == 2
+
+
+def far_cell():
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, HEADER.strip().split(","))
+        sheet.write("XFD1048576", 1)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize(
+    "make", [far_cell, lambda: gzip.compress(b"x" * 50_000_000) * 200], ids=["stray cell", "10 GB line"]
+)
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path, make):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    write_study(tmp_path, {"binning": {"policies": "big", "claim": "a"}}, {"big": make()})
+    run = riskreport("check", tmp_path, preexec_fn=cap)
+    assert run.returncode == 1 and "which is the limit" in run.stderr

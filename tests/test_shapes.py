@@ -26,7 +26,7 @@ OTHER = lines(5, encounter="9", member="B")
         ((30, 30, -30, -30), "once", 0, 0),
         ((100, -100), None, 0, 0),
         ((100, -100, 120), None, 120, 1),
-        ((-40,), None, -40, 1),
+        ((-4,), None, -4, 1),
     ],
 )
 def test_lines_and_reversals_roll_up(tmp_path, amounts, rule, cost, count):

@@ -1,4 +1,4 @@
-"""Real renders of one study whose every text is hostile: the pages, privacy, editions and a browser's view."""
+"""Real renders of a study whose every text is hostile: pages, privacy, editions and a browser's view."""
 
 import html
 import json
@@ -117,7 +117,8 @@ def test_the_workbook_has_numbers_as_numbers_and_no_formula(rendered):
 def test_the_site_identifies_nobody(rendered):
     largest = pd.read_csv(rendered / "_results/archetypes/features.csv")["maximum"].max()
     assert largest > LARGEST
-    secrets = rf"\b[MP]000\d{{4}}\b|{largest:,.0f}|{int(largest)}|{re.escape(str(rendered))}|{re.escape(str(ROOT))}|{re.escape(str(Path.home()))}/"
+    paths = "|".join(re.escape(f"{path}/") for path in (rendered, ROOT, Path.home()))
+    secrets = rf"\b[MP]000\d{{4}}\b|{largest:,.0f}|{int(largest)}|{paths}"
     files = files_in(rendered / "_site")
     assert not [name for name, path in files.items() if re.search(secrets, text_of(path))]
     assert not [name for name in files if name.endswith((".csv", ".parquet", ".yml", "cells.svg"))]

@@ -8,14 +8,16 @@ from schemas.settings import fold
 
 
 def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[str]:
-    """`z` are the groups' centres and `months` their mean active months. On logs, one huge claim renames nothing."""
+    """`z` are the groups' centres. They are on logs, so one huge claim renames nothing."""
     k, names = len(z), {}
     cheapest, costliest, peak = int(z[:, COST].argmin()), int(z[:, COST].argmax()), z[:, :COST].max(axis=1)
     if z[cheapest].max() < 0.1 and z[cheapest, COST] < -0.3:
         names[cheapest] = "Healthy"
     if peak[costliest] >= 1 and z[costliest, COST] >= 0.6 and z[costliest, MONTHS] > 0.2:
         names[costliest] = "Heavy-Use"
-    steady = [g for g in range(k) if g not in names and months[g] >= 8 and z[g, MONTHS] > 0.2 and peak[g] < 1.5]
+    steady = [
+        g for g in range(k) if g not in names and months[g] >= 8 and z[g, MONTHS] > 0.2 and peak[g] < 1.5
+    ]
     if steady:
         names[max(steady, key=lambda group: months[group] - 2 * peak[group])] = "Chronic-Maintenance"
     for group in (group for group in range(k) if group not in names):

@@ -39,7 +39,7 @@ def relativities(cost: np.ndarray, exposure: np.ndarray, labels: np.ndarray, k: 
 def pricing_table(
     cost: np.ndarray, exposure: np.ndarray, labels: np.ndarray, names: list[str], cap: float
 ) -> pd.DataFrame:
-    """`cost` and `exposure` have a column a year. Relativities are to the same year's book, so net of trend."""
+    """`cost` and `exposure` have a column a year. Each year has its own base, which removes trend."""
     k = len(names)
     table = relativities(cost[:, 1], exposure[:, 1], labels, k)
     capped = relativities(np.minimum(cost[:, 1], cap), exposure[:, 1], labels, k).add_prefix("capped_")

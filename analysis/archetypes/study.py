@@ -174,7 +174,8 @@ def _choose_k(
     distinct = len(np.unique(sample, axis=0))
     if distinct < max(settings.k or 0, 3):
         raise StudyError(
-            f"The members have only {distinct} distinct profiles in {settings.year}, too few for {settings.k or 'any'} archetypes."
+            f"The members have only {distinct} distinct profiles in {settings.year}, "
+            f"too few for {settings.k or 'any'} archetypes."
         )
     ks = sorted({*(k for k in clustering.K_RANGE if k < distinct), *([settings.k] if settings.k else [])})
     sampled = len(sample) < len(points)

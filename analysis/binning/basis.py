@@ -97,7 +97,8 @@ def basis_fitness(
     )
     if not cells["expected"].sum() > 0:
         raise StudyError(
-            "basis: it expects no claims anywhere in the experience. Its factors must be bands' lower edges, in years."
+            "basis: it expects no claims anywhere in the experience. "
+            "Its factors must be bands' lower edges, in years."
         )
 
     # A narrow bin has no year to run to, so there q is turned into its constant force.

@@ -64,7 +64,7 @@ class Bins:
         return divide(self.claims, self.exposure)
 
     def table(self, ranges: dict[str, tuple[float, float]]) -> pd.DataFrame:
-        """In one factor, ranges are the exact break points. In more, they hold the middle 90% of a bin's claims."""
+        """Ranges are exact break points in one factor, and hold the middle 90% of the claims in more."""
         cells, lower_upper = self.cells, interval(self.claims, self.exposure)
         table = pd.DataFrame(
             {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}

@@ -112,7 +112,7 @@ def _survives_other_counts(candidate: Candidate, claims: np.ndarray, expected: n
 def _across(
     spells: Spells, half: np.ndarray, candidate: Candidate, rate: np.ndarray, factor: str, bands: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The candidate's actual and expected claims by half and by band of another factor, and the bands' cuts."""
+    """Actual and expected claims by half and by band of another factor, and the bands' cuts."""
     cuts = np.unique(np.quantile(spells.claims.ends([factor]), np.arange(1, bands) / bands))
     steps, levels = as_steps(candidate.axis, rate, candidate.limits)
     counts = tabulate(spells, {candidate.axis.factor: steps, factor: cuts}, half, 2)

@@ -58,7 +58,8 @@ def evenness(methods: dict[str, tuple[np.ndarray, np.ndarray]], claims: int, exp
     for method, (counts, years) in methods.items():
         if counts.sum() != claims or not np.isclose(years.sum(), exposure, rtol=1e-8, atol=0):
             raise RuntimeError(
-                f"{method} bins hold {counts.sum()} claims and {years.sum()} years, not {claims} and {exposure}"
+                f"{method} bins hold {counts.sum()} claims and {years.sum()} years, "
+                f"not {claims} and {exposure}"
             )
         rows.append(
             (

@@ -99,7 +99,8 @@ def _piece_at(begins: np.ndarray, pieces: int, at: float) -> int:
 @njit(cache=True, nogil=True)
 def walk(
     sites: np.ndarray, lines: np.ndarray, first_segment: np.ndarray, order: np.ndarray,
-    segments: np.ndarray, weights: np.ndarray, site_rates: np.ndarray, exposure: np.ndarray, expected: np.ndarray,
+    segments: np.ndarray, weights: np.ndarray, site_rates: np.ndarray,
+    exposure: np.ndarray, expected: np.ndarray,
 ) -> None:  # fmt: skip
     """Adds each segment's length, times its weights, to the `exposure` of the sites nearest to it.
 

@@ -39,7 +39,7 @@ def rate_map(
     clusters: dict[str, Bins],
     cells: Cells,
 ) -> pd.DataFrame:
-    """At each point with experience, every method's row in its own table. A third factor gives three slices."""
+    """Each method's row, in its own table, at every point. A third factor gives three slices."""
     factors = list(ranges)
     slices = {
         f: np.unique(np.floor(np.quantile(spells.claims.ends([f]), [1 / 6, 1 / 2, 5 / 6]) - 1e-6) + 0.5)

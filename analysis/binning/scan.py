@@ -63,7 +63,7 @@ class Profile:
         )
 
     def fit(self, flexibility: int, runs: list[Run]) -> "Fit":
-        """Poisson regression by Newton's method. There are thousands of tiny fits, too many for a GLM library."""
+        """Poisson regression by Newton's method. A GLM library is too slow for thousands of tiny fits."""
         design = self.design(flexibility, runs)
         flat = max(self.claims.sum(), 1e-9) / max(self.exposure.sum(), 1e-9)
         claims, base = np.where(self.exposure > 0, self.claims, 0), flat * self.exposure
@@ -148,7 +148,7 @@ def best_run(fit: Fit, near: Run | None = None, sign: int = 0) -> Run:
 
 
 def _grow(profile: Profile, flexibility: int) -> Fit:
-    """Runs enter one at a time: a trend fitted through a spike would bend, and its neighbours look like dips."""
+    """Runs enter one at a time: a trend fitted through a spike would bend, and make false dips."""
     fit = profile.fit(flexibility, [])
     while len(fit.runs) < MOST_RUNS:
         larger = profile.fit(flexibility, [*fit.runs, best_run(fit)])

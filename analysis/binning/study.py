@@ -21,7 +21,7 @@ from analysis.progress import step
 from analysis.seeds import stream
 from schemas.settings import BinningSettings
 
-OLDEST_PLAUSIBLE = 110
+OLDEST_PLAUSIBLE, MOST_STATUSES = 110, 30
 
 
 def bin_experience(experience: Experience, settings: BinningSettings, min_cell: int) -> BinningResults:
@@ -119,7 +119,7 @@ def _bin_experience(experience: Experience, settings: BinningSettings, min_cell:
         "ranges": shown,
         "rate_year": year,
         "heaped": [f for f in shown if monthly_heap(spells.claims.ends([f])[:, 0]) is not None],
-        "has_dates": "calendar" in spells.origin,
+        "other_statuses": experience.other_statuses[:MOST_STATUSES],
         "distance_elbow": diagnostics.distance_elbow(aids),
         "sampled": len(sample) < len(spells),
         "limits": {

@@ -18,7 +18,8 @@ from analysis.archetypes.model import MemberModel, feature_names, nearest, profi
 from analysis.errors import StudyError
 from analysis.inputs.book import read_book
 from analysis.inputs.formats import ROW
-from analysis.inputs.reader import Part, Rows, open_parts
+from analysis.inputs.reader import Part, open_parts
+from analysis.inputs.rows import Rows
 from analysis.inputs.study import load_study
 from analysis.store.hashing import read_json
 from analysis.store.refresh import cautions
@@ -76,7 +77,8 @@ def _sources(folder: Path, path: str, sources: list[Source], schema: DataFrameSc
     kinds = list(by_file.values())
     if any(kind != kinds[0] for kind in kinds):
         raise StudyError(
-            f"{path} fits several of the {schema.name} entries in study.yml. List the new files there, and give only --year."
+            f"{path} fits several of the {schema.name} entries in study.yml. List the new files there, "
+            "and give only --year."
         )
     return kinds[0] if kinds else [Source(path=path)]
 
@@ -141,7 +143,8 @@ def assign_members(
         f"{name} {was:.0%} to {now:.0%}" for name, was, now in zip(model.archetypes, model.shares, shares)
     )
     notes.append(
-        f"{'Drift in the' if index > SHARE_DRIFT else 'Steady'} shares (stability index {index:.2f}): {moves}."
+        f"{'Drift in the' if index > SHARE_DRIFT else 'Steady'} shares (stability index {index:.2f}): "
+        f"{moves}."
     )
     table = pd.DataFrame(
         {"member_id": book.members.table["member_id"], "archetype": np.array(model.archetypes)[labels]}
@@ -175,7 +178,8 @@ def assign_bins(folder: str | Path = ".", *, points: Table) -> Assignment:
         )
     if taken := {"bin", "rate"} & set(table):
         raise StudyError(
-            f"The points already have a column {' and '.join(sorted(taken))}. Rename it, so that it is not lost."
+            f"The points already have a column {' and '.join(sorted(taken))}. Rename it, "
+            "so that it is not lost."
         )
     sites = read_csv(stored / "sites.csv", read_json(stored / "columns.json")["tables"]["sites"])
     origin = sites[factors].to_numpy()[0]
@@ -201,7 +205,7 @@ def _whole_table(parts: list[Part], valid: pd.DataFrame) -> pd.DataFrame:
     frames = []
     for at, part in enumerate(parts):
         named = [spot for spot, name in enumerate(part.file.header) if name.strip()]
-        cells = pa.concat_tables(part.file.batches(named, ())).to_pandas().set_index(ROW)
+        cells = pa.concat_tables(part.file.batches(dict.fromkeys(named, "label"))).to_pandas().set_index(ROW)
         kept = cells.loc[valid["row"][valid["part"] == at], list(map(str, named))]
         frames.append(kept.set_axis([part.file.header[spot].strip() for spot in named], axis=1))
     return pd.concat(frames, ignore_index=True)

@@ -91,7 +91,9 @@ def _check_results(verdict: Verdict, report: str, hashes: dict[str, str], stored
             try:
                 verdict.compare(f"{report}/{name}", *_differing_cells(kept, path))
             except (StudyError, ValueError):
-                verdict.differences.append(f"{report}/{name} has other columns or types than the recomputed one")
+                verdict.differences.append(
+                    f"{report}/{name} has other columns or types than the recomputed one"
+                )
 
 
 def _check_site(verdict: Verdict, site: Path, manifest: dict[str, Any]) -> None:
@@ -151,7 +153,8 @@ def verify(folder: str | Path = ".", manifest: str | Path | None = None) -> Verd
         _recompute(folder, study, fresh)
         if list(records[0]["inputs"]) != study.reports:
             verdict.differences.append(
-                f"the record covers {' and '.join(records[0]['inputs'])}, and study.yml {' and '.join(study.reports)}"
+                f"the record covers {' and '.join(records[0]['inputs'])}, "
+                f"and study.yml {' and '.join(study.reports)}"
             )
         for report in (name for name in study.reports if name in records[0]["inputs"]):
             _check_provenance(verdict, records[0], report, read_json(fresh / report / RECORD))

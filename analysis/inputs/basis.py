@@ -6,7 +6,8 @@ import pandas as pd
 
 from analysis.errors import StudyError
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.reader import Rows, open_parts
+from analysis.inputs.reader import open_parts
+from analysis.inputs.rows import Rows
 from schemas.settings import FACTORS, Source
 from schemas.tables import BASIS, column
 
@@ -24,7 +25,8 @@ def read_basis(folder: Path, sources: list[Source], by: list[str]) -> tuple[pd.D
     if len(values) != 1 or not set(keys) & set(FACTORS):
         raise StudyError(
             f"{name} needs a column for at least one of {', '.join(FACTORS)} (each band's lower edge), and "
-            f"either q or rate. Its header is: {', '.join(rows.plans[0].header)!s:.600}. Map them under columns."
+            f"either q or rate. Its header is: {', '.join(rows.plans[0].header)!s:.600}. "
+            "Map them under columns."
         )
     rows.frame = rows.frame.sort_values(columns, ignore_index=True)
     rows.drop(

@@ -12,7 +12,8 @@ from analysis.inputs.ledger import READ, UNITS, USED, Ledger
 from analysis.inputs.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS
 from analysis.inputs.local import tally_locally
 from analysis.inputs.members import Members, read_members, read_truth
-from analysis.inputs.reader import Rows, open_parts
+from analysis.inputs.reader import open_parts
+from analysis.inputs.rows import Rows
 from analysis.inputs.spark import open_spark_parts, tally_on_spark
 from analysis.inputs.tally import Placer, Tally
 from schemas.settings import ArchetypeSettings
@@ -21,7 +22,7 @@ from schemas.tables import ENCOUNTERS
 
 @dataclass(frozen=True)
 class Book:
-    """Members, and their encounters added up. The last axis of an array is the profile year, then the next."""
+    """Members, and their encounters added up. An array's last axis is this year, then next."""
 
     members: Members
     categories: list[str]
@@ -81,10 +82,15 @@ def _check_enough_is_left(ledger: Ledger, year: int) -> None:
     lines = sum(int((rows["reason"] == LOOKS_LIKE_LINES).sum()) for rows in ledger.excluded)
     if lines > max(10, ledger.rows[READ] / 100):
         raise StudyError(
-            f"encounters: {lines:,} rows are too many to exclude as duplicates. The encounter_id {LOOKS_LIKE_LINES}"
+            f"encounters: {lines:,} rows are too many to exclude as duplicates. "
+            f"The encounter_id {LOOKS_LIKE_LINES}"
         )
     if not ledger.rows[USED]:
         fates = "; ".join(f"{line.lower()}: {count:,}" for line, count in ledger.rows.items() if count)
         raise StudyError(
             f"encounters: no valid row is dated in {year} ({fates}). Check year and date_format."
+        )
+    if ledger.quantity[USED] <= 0:
+        raise StudyError(
+            f"encounters: allowed adds up to zero or less in {year}. Check which column it is mapped to."
         )

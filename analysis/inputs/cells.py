@@ -91,9 +91,10 @@ class Plan:
     def kind(self, column: str) -> str:
         return str(self.schema.columns[column].metadata["kind"])
 
-    def columns_read(self) -> list[int]:
-        used = {at for spots in self.positions.values() for at in spots if at >= 0}
-        return sorted(used | {at for at, _, _ in self.filters})
+    def columns_read(self) -> dict[int, str]:
+        """The kind of each position that is needed."""
+        kinds = {at: self.kind(column) for column, spots in self.positions.items() for at in spots if at >= 0}
+        return dict(sorted(({at: "filter" for at, _, _ in self.filters} | kinds).items()))
 
     def selected(self, cells: pa.Table) -> pa.Table:
         for at, patterns, keep in self.filters:
@@ -126,8 +127,12 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
     kind, nothing = plan.kind(column), np.empty(0, int)
     if kind == "id":
         text = plan.written(cells, column)
-        if not text.buffers()[2].to_pybytes().isascii():
+        letters = text.buffers()[2].to_pybytes()
+        if not letters.isascii():
             text = pc.utf8_normalize(text, "NFC")
+        if b"." in letters:
+            # An integer id that passed through a float column.
+            text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
         return pd.Series(text, dtype="str"), nothing
     if kind == "label":
         coded = plan.written(cells, column).dictionary_encode()

@@ -137,11 +137,13 @@ def find_date_format(
             )
             options = " or ".join(f'"{form}"' for form in readings)
             raise StudyError(
-                f"{place}: '{value}' could be {ways}, and no other value settles it. Set date_format: {options}."
+                f"{place}: '{value}' could be {ways}, and no other value settles it. Set date_format: "
+                f"{options}."
             )
     if forms[0] == EXCEL and not given and all(len(value) < 5 for value in seen):
         raise StudyError(
-            f"{place} holds numbers such as '{next(iter(seen))}', not full dates. Set date_format: \"%Y\" for years, or excel."
+            f"{place} holds numbers such as '{next(iter(seen))}', not full dates. Set date_format: "
+            '"%Y" for years, or excel.'
         )
     short = (v for v in seen if _read(v, forms[0], start) != _read(v, forms[0], start + 100))
     if is_birth and first_year is None and (example := next(short, None)):

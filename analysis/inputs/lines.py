@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.inputs.cells import Plan
 from analysis.inputs.ledger import Ledger, exact_sum
-from analysis.inputs.reader import reject_rows
+from analysis.inputs.rows import reject_rows
 
 LINE_COLUMNS = ["encounter_id", "member_id", "service_date", "service_category", "units", "row", "part"]
 _REMEDY = (

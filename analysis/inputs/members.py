@@ -8,7 +8,8 @@ import pandas as pd
 
 from analysis.errors import StudyError
 from analysis.inputs.ledger import USED, Ledger
-from analysis.inputs.reader import Rows, open_parts
+from analysis.inputs.reader import open_parts
+from analysis.inputs.rows import Rows
 from schemas.settings import Source
 from schemas.tables import MEMBERS, TRUTH
 

@@ -53,7 +53,8 @@ class NumberFormat:
         if not self.is_set and pc.any(rival).as_py():
             raise StudyError(
                 f"{self.place} mixes decimal points and decimal commas, such as "
-                f"'{coded.dictionary.filter(rival)[0]}'. Save it one way, or set decimal if that value is a slip."
+                f"'{coded.dictionary.filter(rival)[0]}'. Save it one way, "
+                "or set decimal if that value is a slip."
             )
         plain = pc.replace_substring_regex(values, "[,' ]" if self.decimal == "." else "[.' ]", "")
         plain = pc.if_else(pc.match_substring_regex(values, f"^[-+]?{_EXPONENT}$"), values, plain)

@@ -13,13 +13,14 @@ from analysis.errors import Problems, StudyError
 from analysis.inputs.basis import read_basis
 from analysis.inputs.ledger import OUTSIDE, USED, Ledger
 from analysis.inputs.policy_years import LAST_DAY, calendar_time, years_between
-from analysis.inputs.reader import Rows, open_parts
+from analysis.inputs.reader import open_parts
+from analysis.inputs.rows import Rows
 from schemas.settings import BinningSettings, fold
 from schemas.tables import POLICIES, column
 
 MAX_LEVELS = 200
 _PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
-AFTER_END = "Claims after the study ends; exposure used"
+AFTER_END = "Claim after the study ends; exposure used"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Experience:
     groups: pd.DataFrame
     basis: pd.DataFrame | None
     ledgers: dict[str, Ledger]
-    statuses: list[str]
+    other_statuses: list[str]
 
 
 def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> tuple[set[str], set[str]]:
@@ -54,7 +55,8 @@ def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> t
 def _schema(settings: BinningSettings) -> DataFrameSchema:
     if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | {"row", "units", "part"}):
         raise StudyError(
-            f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. Map it to another name under columns."
+            f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
+            "Map it to another name under columns."
         )
     extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
     extra.pop("amount", None)
@@ -82,7 +84,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
             is_claim,
         )
         ledgers["policies"] = rows.ledger
-        statuses = list(rows.frame["status"].cat.categories)
+        statuses = [name for name in rows.frame["status"].cat.categories if fold(name) not in claims]
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
         _add_durations(rows, settings)
@@ -110,7 +112,8 @@ def _check_statuses(wanted: list[str], status: pd.Series) -> None:
     if unmatched and len(status):
         listed = ", ".join(f"{name} ({count:,})" for name, count in found[:30].items())
         raise StudyError(
-            f"study.yml, binning.claim: no policy has the status {' or '.join(unmatched)}. The statuses found are: {listed}."
+            f"study.yml, binning.claim: no policy has the status {' or '.join(unmatched)}. "
+            f"The statuses found are: {listed}."
         )
 
 
@@ -178,6 +181,13 @@ def _check_policy_ids(rows: Rows) -> None:
             "is repeated for a period that overlaps. Rows of one policy must follow one another; "
             "if one ends on the day that the next begins, set exit_day: not-exposed.",
         )
+        claims = rows.frame.groupby("policy")["units"]
+        rows.drop(
+            (claims.transform("min") == 1) & (claims.transform("size") > 1),
+            "status",
+            "is a claim on every row of one policy. Give a final status on its last row only; "
+            "if each row is a claim of its own, set ignore: [policy_id].",
+        )
 
 
 def _within_study(rows: Rows) -> pd.DataFrame:
@@ -195,7 +205,8 @@ def _within_study(rows: Rows) -> pd.DataFrame:
         raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
     if not frame["claim"].any():
         raise StudyError(
-            "policies: no claim falls in the study period, so there is nothing to bin. Check claim, start and end."
+            "policies: no claim falls in the study period, so there is nothing to bin. Check claim, "
+            "start and end."
         )
     return frame
 
@@ -223,7 +234,8 @@ def _levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Serie
     values = values.cat.remove_unused_categories()
     if len(values.cat.categories) > MAX_LEVELS:
         raise StudyError(
-            f"study.yml, binning.by: {name} has {len(values.cat.categories):,} values; the limit is {MAX_LEVELS}. "
+            f"study.yml, binning.by: {name} has {len(values.cat.categories):,} values; "
+            f"the limit is {MAX_LEVELS}. "
             f"Group them, or for numbers give break points: by: {{{name}: [0, 1000, 5000]}}"
         )
     return values

@@ -1,29 +1,27 @@
-"""Opens an input's files, plans how to read each, and streams or gathers its valid rows."""
+"""Opens an input's files, plans how to read each, and streams its cells."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
 from analysis.inputs import header
-from analysis.inputs.cells import Plan, Quantity, as_text, clean, is_typed, no_quantity
+from analysis.inputs.cells import Plan, as_text, is_typed
 from analysis.inputs.dates import find_date_format
-from analysis.inputs.formats import TableFile, open_table, readable
-from analysis.inputs.ledger import Ledger
+from analysis.inputs.delimited import TextFile
+from analysis.inputs.formats import ParquetFile, TableFile, readable
 from analysis.inputs.numbers import find_number_format
 from analysis.inputs.study import display_name, find_files
-from analysis.parallel import ordered_map
-from schemas.settings import Source, did_you_mean, fold
+from analysis.inputs.workbook import Workbook
+from schemas.settings import Source, did_you_mean
 
-_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?( .*|:.*)?|sum:?|\(?\d+ rows?\b.*")
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?( .*|:.*)?|sum:?|\(?\d+ rows?\b.*|```")
 _EDGE_ROWS = 20
 # Which of the optional columns a file must have, and which to read, given those that it has.
 Needs = Callable[[set[str]], tuple[set[str], set[str]]]
@@ -38,11 +36,8 @@ class Part:
 
     def cells(self) -> Iterator[pa.Table]:
         plan = self.plan
-        numeric = {
-            at for c, spots in plan.positions.items() if plan.kind(c) in ("money", "number") for at in spots
-        }
         with readable(plan.name):
-            batches = self.file.batches(plan.columns_read(), numeric)
+            batches = self.file.batches(plan.columns_read())
             yield from _without_furniture(plan, batches) if self.file.typed_by_hand else batches
 
 
@@ -84,6 +79,25 @@ def _is_footer(plan: Plan, row: pa.Table) -> bool:
     return only_sums or is_note or bool(_TOTAL.fullmatch(filled[0]))
 
 
+def open_table(path: Path, name: str, source: Source, wanted: Collection[str]) -> TableFile:
+    """Goes by a file's first bytes, since extensions are often wrong."""
+    with readable(name):
+        with path.open("rb") as file:
+            magic = file.read(4)
+        table: TableFile
+        if magic == b"PAR1":
+            table = ParquetFile(path)
+        elif magic == b"PK\x03\x04":
+            table = Workbook(path, name, source, wanted)
+        elif magic == b"\xd0\xcf\x11\xe0":
+            raise StudyError(f"{name} is an old or password-protected workbook. Save it as a plain .xlsx.")
+        else:
+            table = TextFile(path, name, source, wanted, zipped=magic[:2] == b"\x1f\x8b")
+    if len(table.header) > header.MAX_COLUMNS:
+        raise StudyError(f"{name} has {len(table.header):,} columns; the limit is {header.MAX_COLUMNS:,}.")
+    return table
+
+
 def wanted_names(source: Source, schema: DataFrameSchema) -> list[str]:
     return [name for ours in schema.columns for name in source.columns.get(ours, [ours])]
 
@@ -99,11 +113,13 @@ def plan_part(
     for ours in {
         *source.columns,
         *source.constants,
+        *source.ignore,
         *(source.date_format if isinstance(source.date_format, dict) else ()),
     }:
         if ours not in schema.columns:
             raise StudyError(
-                f"study.yml, {schema.name}: '{ours}' is not one of our column names. {did_you_mean(ours, schema.columns)}"
+                f"study.yml, {schema.name}: '{ours}' is not one of our column names. "
+                f"{did_you_mean(ours, schema.columns)}"
             )
 
     def position(theirs: str) -> int | None:
@@ -118,21 +134,23 @@ def plan_part(
     positions = {
         ours: [at for at in spots if at is not None] for ours, spots in found.items() if None not in spots
     }
+    positions = {ours: spots for ours, spots in positions.items() if ours not in source.ignore}
     required, read = needs(set(positions)) if needs else (set(), set(positions))
     required |= {ours for ours, column in schema.columns.items() if column.required} | set(source.columns)
     if missing := [ours for ours in schema.columns if ours in required and ours not in positions]:
         lacking = [n for ours in missing for n in source.columns.get(ours, [ours]) if position(n) is None]
         raise StudyError(
             f"{name} has no column {', '.join(lacking)}. Its header is: {', '.join(file.header)!s:.600}.\n"
-            f"  Say which is which under {schema.name} in study.yml, for example:\n    path: {source.path or source.table}\n"
-            + header.suggest_columns(missing, file.header, source.columns)
+            f"  Say which is which under {schema.name} in study.yml, for example:\n    path: "
+            f"{source.path or source.table}\n" + header.suggest_columns(missing, file.header, source.columns)
         )
     filters = []
     for keep, rules in ((True, source.where), (False, source.where_not)):
         for theirs, patterns in rules.items():
             if (at := position(theirs)) is None:
                 raise StudyError(
-                    f"{name} has no column '{theirs}', which where names. {did_you_mean(theirs, file.header):.600}"
+                    f"{name} has no column '{theirs}', which where names. "
+                    f"{did_you_mean(theirs, file.header):.600}"
                 )
             filters.append((at, patterns, keep))
     positions = {ours: spots for ours, spots in positions.items() if ours in read}
@@ -192,75 +210,3 @@ def open_parts(
         return gather(open_file, find_files(folder, source))
 
     return [part for parts in gather(open_entry, range(len(sources))) for part in parts]
-
-
-class Rows:
-    """A whole input in memory. Whole-table checks drop rows from it."""
-
-    def __init__(self, parts: list[Part], quantity: Quantity = no_quantity, keep: bool = True) -> None:
-        self.plans, self.ledger = [part.plan for part in parts], Ledger()
-
-        def read(job: tuple[int, pa.Table]) -> tuple[pd.DataFrame, Ledger]:
-            ledger = Ledger()
-            return clean(self.plans[job[0]], job[1], ledger, quantity).assign(part=np.int32(job[0])), ledger
-
-        frames = []
-        for frame, ledger in ordered_map(read, ((at, c) for at, p in enumerate(parts) for c in p.cells())):
-            frames.append(frame if keep else frame[:0].copy())
-            self.ledger.merge(ledger)
-        for plan in self.plans[1:]:
-            if odd := set(plan.positions) ^ set(self.plans[0].positions):
-                raise StudyError(
-                    f"Only one of {self.plans[0].name} and {plan.name} has {', '.join(sorted(odd))}. "
-                    "Map it under columns, or give it under constants."
-                )
-        self.frame = pd.concat(frames, ignore_index=True)
-        for column in self.plans[0].positions:
-            if self.plans[0].kind(column) == "label":
-                self.frame[column] = merge_spellings(self.frame[column].astype("category"))
-
-    def sort(self, id_column: str, then: list[str]) -> None:
-        self.frame = self.frame.sort_values(id_column, ignore_index=True)
-        if self.repeats([id_column]).any():
-            rank = np.cumsum(~self.repeats([id_column]))
-            ranked = self.frame.assign(**{id_column: rank}).sort_values([id_column, *then])
-            self.frame = self.frame.take(ranked.index).reset_index(drop=True)
-
-    def repeats(self, columns: list[str]) -> np.ndarray:
-        """Which rows equal the row above."""
-        keys = self.frame[columns]
-        return (keys == keys.shift()).all(axis=1).to_numpy()
-
-    def drop(self, invalid: pd.Series | np.ndarray, column: str, reason: str) -> None:
-        if np.any(invalid):
-            reject_rows(self.ledger, self.plans, self.frame[invalid], column, reason)
-            self.frame = self.frame[~invalid].reset_index(drop=True)
-
-
-def reject_rows(ledger: Ledger, plans: list[Plan], rows: pd.DataFrame, column: str, reason: str) -> None:
-    """Records rows that fail a check across rows or files."""
-    if len(rows):
-        part = rows["part"].to_numpy()
-        ledger.reject(
-            rows[["row", "units"]].assign(
-                file=np.array([plan.name for plan in plans])[part],
-                exclude=np.array([plan.source.on_invalid == "exclude" for plan in plans])[part],
-                column=column,
-                reason=reason,
-                value=rows[column].astype("str").fillna(""),
-            )
-        )
-
-
-def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
-    """Labels that differ only in case or spacing all take the commonest spelling."""
-    usual: dict[str, str] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        usual.setdefault(fold(label), label)
-    return {label: usual[fold(label)] for label in counts}
-
-
-def merge_spellings(labels: pd.Series) -> pd.Series:
-    counts = labels.value_counts()
-    usual = usual_spellings(counts[counts > 0].to_dict())
-    return labels.map(usual).astype("category").cat.set_categories(sorted(set(usual.values())))

@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -68,15 +68,16 @@ class _Table(TableFile):
         self.header = spark.table(name).columns
         self.frame = _by_position(spark.table(name))
 
-    def batches(self, columns: list[int], numeric: Collection[int]) -> Iterator[pa.Table]:
-        """Only to settle formats: each column's distinct values, with no tie to any member."""
-        values = {
-            at: self.frame.select(str(at)).distinct().limit(50_000).toArrow().column(0) for at in columns
-        }
-        size = max(map(len, values.values()))
-        yield make_batch(
-            {at: v.take(np.arange(size) % max(len(v), 1)) for at, v in values.items()}, np.zeros(size, int)
-        )
+    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+        """Only to settle formats: each column's distinct values, with no id beside them."""
+        labels = [str(at) for at, kind in columns.items() if kind in ("label", "filter")]
+        parts = [self.frame.select(*map(str, columns)).limit(0).toArrow()]
+        for name in (str(at) for at, kind in columns.items() if kind in ("date", "money")):
+            values = self.frame.select(name, *labels)
+            is_text = dict(self.frame.dtypes)[name] == "string"
+            parts.append((values.distinct().limit(200_000) if is_text else values.limit(1)).toArrow())
+        cells = pa.concat_tables(parts, promote_options="default")
+        yield make_batch({at: cells[str(at)] for at in columns}, np.zeros(len(cells), int))
 
 
 def table_fingerprint(name: str) -> str:

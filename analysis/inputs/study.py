@@ -2,6 +2,7 @@
 
 import glob
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,12 @@ class _TextLoader(yaml.SafeLoader):
         node: Any = super().compose_node(parent, index)
         self.depth -= 1
         if isinstance(node, yaml.MappingNode):
-            keys = [key.value for key, _ in node.value]
-            if twice := [key for key, _ in node.value if keys.count(key.value) > 1]:
+            last = {key.value: key for key, _ in node.value if isinstance(key, yaml.ScalarNode)}
+            if twice := [
+                last[key.value]
+                for key, _ in node.value
+                if isinstance(key, yaml.ScalarNode) and last[key.value] is not key
+            ]:
                 raise StudyError(
                     f"study.yml, line {twice[-1].start_mark.line + 1}: '{twice[-1].value}' is set twice. "
                     "Keep one."
@@ -57,8 +62,8 @@ def load_study(folder: Path) -> Study:
         raise StudyError(f"study.yml is larger than {MAX_BYTES:,} bytes, which is the limit.")
     text = decode(path.read_bytes(), "study.yml").replace("\N{NO-BREAK SPACE}", " ")
     try:
-        given = yaml.load(text, _TextLoader)
-    except yaml.YAMLError as error:
+        given = yaml.load(unicodedata.normalize("NFC", text), _TextLoader)
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         raise StudyError(
             f"study.yml{f', line {mark.line + 1},' if mark else ''} is not valid YAML: "

@@ -13,7 +13,7 @@ from analysis.errors import StudyError
 from analysis.inputs.cells import Plan, flat, matcher
 from analysis.inputs.ledger import OUTSIDE, UNITS, USED, Ledger
 from analysis.inputs.members import UNKNOWN_MEMBER
-from analysis.inputs.reader import reject_rows, usual_spellings
+from analysis.inputs.rows import reject_rows, usual_spellings
 from schemas.settings import fold
 
 MAX_CATEGORIES = 60

@@ -63,7 +63,8 @@ def audit(view: View) -> list[Text]:
     return [
         Text(
             f"This is edition {view.edition}.",
-            "The id follows from the inputs, settings, code and document, so the same ones always give the same id. "
+            "The id follows from the inputs, settings, code and document, "
+            "so the same ones always give the same id. "
             "To reproduce it, put the files below beside the study’s settings and run these commands there. "
             "The first recomputes everything and compares it with the manifest published with this report.",
         ),

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from analysis.report.view import View
 
 TITLES = {"archetypes": "Member archetypes", "binning": "Cluster binning"}
-# `riskreport render` sets these, since its documents run outside the study and before the results are swapped in.
+# `riskreport render` sets these: its documents run outside the study, on results not yet swapped in.
 STUDY_FOLDER, STAGED_RESULTS = "RISKREPORT_STUDY", "RISKREPORT_STAGED_RESULTS"
 _MODULES = {
     "fig": ["plots"],
@@ -164,10 +164,12 @@ class Report:
     def links(self) -> Markdown:
         """The bar at the top of the web page."""
         overview = "../index.html" if STAGED_RESULTS in os.environ else "index.html"
-        return Markdown(_link_bar({"Overview": overview} | _pages(self.study, "") | {"PDF": f"{self.name}.pdf"}))
+        return Markdown(
+            _link_bar({"Overview": overview} | _pages(self.study, "") | {"PDF": f"{self.name}.pdf"})
+        )
 
     def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown:
-        """A part as Markdown: `fig-NAME`, `tbl-NAME` or a finding's name. `own` is a ggplot or GT to use instead."""
+        """A part as Markdown: `fig-NAME`, `tbl-NAME` or a finding's name. `own` is your ggplot or GT."""
         kept = self._parts / f".{hash_value([label, caption])[:16]}"
         if own is not None:
             return Markdown(self._markdown(label, caption, own, alt or caption))
@@ -186,11 +188,14 @@ class Report:
             save_plot(figure.plot, path)
             # Quarto copies alt text into Typst source unescaped, so it keeps only harmless characters.
             described = re.sub(r"[^\w ,.;:%’-]+", " ", alt or figure.alt)
-            return f'\n![{caption} {escape(figure.note)}]({path.as_posix()}){{#{label} fig-alt="{described}" width=100%}}\n\n'
+            return (
+                f"\n![{caption} "
+                f'{escape(figure.note)}]({path.as_posix()}){{#{label} fig-alt="{described}" width=100%}}\n\n'
+            )
         if kind == "tbl":
             if (table := self.table(name) if own is None else own) is None:
                 return ""
-            # The theme styles the table. In a raw block, it does not make the page load jQuery from the network.
+            # The theme styles the table. A raw block keeps the page from loading jQuery.
             markup = re.search(r"<table.*</table>", table.as_raw_html(), re.DOTALL)[0]  # type: ignore[index]
             return f"\n::: {{#{label}}}\n```{{=html}}\n{markup}\n```\n\n{caption}\n:::\n\n"
         return "".join(text.markdown() for text in self._make("text", label))
@@ -244,7 +249,10 @@ def overview(folder: str | Path | None = None) -> Markdown:
     for name in study.reports:
         report = Report(name, folder, study, results)
         parts += [f"## {TITLES[name]}\n\n", *(text.markdown() for text in report._make("text", "in-brief"))]
-        parts.append(f"\n[Read the report]({below}{name}.html) · [PDF]({below}{name}.pdf) · Edition {report.edition}\n\n")
+        parts.append(
+            f"\n[Read the report]({below}{name}.html) · [PDF]({below}{name}.pdf) · Edition "
+            f"{report.edition}\n\n"
+        )
     if below:
         parts.append("## Downloads\n\n- [Every table, as a workbook](tables.xlsx)\n")
         parts.append("- [The manifest, for an auditor](manifest.json)\n")

@@ -80,7 +80,10 @@ class Table:
 
     def full_note(self) -> str:
         withheld = any(value == WITHHELD for column in self.columns for value, _ in column.cells())
-        return f"{self.note} {when(withheld, '* Withheld: it rests on too few people, or would reveal a cell that does.')}".strip()
+        return (
+            f"{self.note} "
+            f"{when(withheld, '* Withheld: it rests on too few people, or would reveal a cell that does.')}"
+        ).strip()
 
     def figures(self) -> dict[str, Any]:
         """Every cell, under a name that a reader can find."""

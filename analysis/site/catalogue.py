@@ -10,9 +10,10 @@ from analysis.store.stamp import changes, flatten
 
 MARK = '<meta name="generator" content="riskreport">'
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1d2733; max-width: 46rem; margin: 2rem auto; padding: 0 1rem;
-  overflow-wrap: anywhere }
-h1, h2, a { color: #17466b } h2 { font-size: 1.15rem; margin-bottom: 0 } h3 { font-size: 1rem; margin-bottom: 0 }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1d2733; max-width: 46rem; margin: 2rem auto;
+  padding: 0 1rem; overflow-wrap: anywhere }
+h1, h2, a { color: #17466b }
+h2 { font-size: 1.15rem; margin-bottom: 0 } h3 { font-size: 1rem; margin-bottom: 0 }
 section { border-top: 1px solid #d5dbe1; margin-top: 1.5rem } ul { margin: .4rem 0 } small { color: #566270 }
 """
 
@@ -20,7 +21,8 @@ section { border-top: 1px solid #d5dbe1; margin-top: 1.5rem } ul { margin: .4rem
 def _page(title: str, head: str, body: str) -> str:
     return (
         f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">{MARK}<link rel="icon" href="data:,">'
-        f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{escape(title)}</title>{head}'
+        '<meta name="viewport" content="width=device-width, '
+        f'initial-scale=1"><title>{escape(title)}</title>{head}'
         f"</head>\n<body><main>{body}</main></body></html>\n"
     )
 
@@ -36,7 +38,8 @@ def _link(edition: dict[str, Any], file: str, text: str) -> str:
 
 def _section(edition: dict[str, Any]) -> str:
     links = [
-        f"{_link(edition, f'reports/{name}.html', TITLES[name])} ({_link(edition, f'reports/{name}.pdf', 'PDF')}) "
+        f"{_link(edition, f'reports/{name}.html', TITLES[name])} "
+        f"({_link(edition, f'reports/{name}.pdf', 'PDF')}) "
         f"<small>report edition {escape(own_id)}</small>"
         for name, own_id in edition["reports"].items()
     ]
@@ -45,7 +48,8 @@ def _section(edition: dict[str, Any]) -> str:
         _link(edition, "manifest.json", "Manifest, for an auditor"),
     ]
     return (
-        f"<section><h2>{_link(edition, 'index.html', edition['published'])}</h2><small>Edition {escape(edition['edition'])}</small>"
+        f"<section><h2>{_link(edition, 'index.html', edition['published'])}</h2><small>Edition "
+        f"{escape(edition['edition'])}</small>"
         f"<ul>{''.join(f'<li>{link}</li>' for link in links)}</ul><h3>What changed</h3>"
         f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in edition['changes'])}</ul></section>\n"
     )
@@ -53,7 +57,10 @@ def _section(edition: dict[str, Any]) -> str:
 
 def index_page(editions: list[dict[str, Any]]) -> str:
     title = editions[-1]["title"]
-    opening = f'<h1>{escape(title)}</h1><p><a href="latest/index.html">Open the latest edition</a>. That link never changes.</p>'
+    opening = (
+        f'<h1>{escape(title)}</h1><p><a href="latest/index.html">Open the latest edition</a>. '
+        "That link never changes.</p>"
+    )
     return _page(title, f"<style>{_STYLE}</style>", opening + "".join(map(_section, reversed(editions))))
 
 

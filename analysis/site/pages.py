@@ -61,12 +61,16 @@ def render_page(quarto: Quarto, folder: Path, name: str, results: Path, project:
         target = source.relative_to(project).as_posix()
         config["project"] = config.get("project", {}) | {"output-dir": SITE, "render": [target]}
         (project / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), "utf-8")
-        quarto.render(project, target, list(options), {STUDY_FOLDER: str(folder), STAGED_RESULTS: str(results)})
+        quarto.render(
+            project, target, list(options), {STUDY_FOLDER: str(folder), STAGED_RESULTS: str(results)}
+        )
 
-    # Quarto would start a kernel for each format. The others are made from the Markdown that the first leaves.
+    # Quarto would start a kernel for each format. The others reuse the first one's Markdown.
     render(document, "--to", first, "--metadata", "keep-md:true")
     if others:
-        executed = next(document.parent.glob(f"{glob.escape(name)}.*.md"), document).rename(document.with_suffix(".md"))
+        executed = next(document.parent.glob(f"{glob.escape(name)}.*.md"), document).rename(
+            document.with_suffix(".md")
+        )
         document.unlink(missing_ok=True)
         render(executed, "--to", ",".join(others), "--no-clean")
     # Quarto adds a search index of this page alone, and a redirect in place of an index.

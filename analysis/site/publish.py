@@ -23,7 +23,8 @@ def publish(folder: str | Path = ".", *, to: str | Path) -> Path:
     study = load_study(folder)
     if folder.is_relative_to(target) or any(target.is_relative_to(folder / name) for name in (SITE, RESULTS)):
         raise StudyError(
-            f"Publish to a folder of its own: not one that holds the study's data, nor inside {SITE} or {RESULTS}."
+            "Publish to a folder of its own: not one that holds the study's data, "
+            f"nor inside {SITE} or {RESULTS}."
         )
     with open_workspace(folder):
         state = SiteState(folder, study, None)
@@ -47,7 +48,8 @@ def _add_edition(site: Path, manifest: dict[str, Any], target: Path) -> Path:
     for path in [target / "index.html", *(target / LATEST / page for page in pages)]:
         if path.exists() and MARK.encode() not in path.read_bytes():
             raise StudyError(
-                f"{path} was not written by riskreport, and publishing would replace it. Choose another folder."
+                f"{path} was not written by riskreport, and publishing would replace it. "
+                "Choose another folder."
             )
     home = target / EDITIONS / manifest["edition"]
     if not home.exists():

@@ -20,7 +20,10 @@ from analysis.progress import say
 from analysis.store.workspace import locked
 
 PINNED, OLDEST = "1.9.38", (1, 9)
-_REMEDY = f"Install Quarto {'.'.join(map(str, OLDEST))} or later from quarto.org, and put it on PATH or set QUARTO_PATH."
+_REMEDY = (
+    f"Install Quarto {'.'.join(map(str, OLDEST))} or later from quarto.org, "
+    "and put it on PATH or set QUARTO_PATH."
+)
 
 
 @dataclass

@@ -154,7 +154,7 @@ def _write_manifests(
 ) -> None:
     editions = {name: edition_id(sources) for name, sources in state.sources.items()}
     manifest: dict[str, Any] = read_json(results / MANIFEST) | {
-        "edition": hash_value(editions)[:12],
+        "edition": hash_value(hash_folder(site))[:12],
         "editions": {name: editions[name] for name in reports},
         "presentation": presentation(study),
         "versions": state.versions,

@@ -1,4 +1,4 @@
-"""Reads a report's inputs and writes its results. Heavy libraries load here, and only for the report in hand."""
+"""Reads a report's inputs and writes its results. Heavy libraries load here, and only when needed."""
 
 from pathlib import Path
 from typing import Any

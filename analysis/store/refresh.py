@@ -68,7 +68,8 @@ def cautions(inputs: Any) -> list[str]:
     ]
     if repeats := getattr(inputs, "summed_repeats", 0):
         lines.append(
-            f"encounters: line_amounts: sum added {repeats:,.2f} from amounts that every line of a claim repeats. "
+            f"encounters: line_amounts: sum added {repeats:,.2f} from amounts that every line of a claim "
+            "repeats. "
             "If those are claim totals, use line_amounts: once."
         )
     return lines

@@ -1,4 +1,4 @@
-"""What a report's results are made from. They are stale when any of it differs, whatever the timestamps say."""
+"""What a report's results are made from. They are stale when any of it differs in content."""
 
 import platform
 from dataclasses import dataclass
@@ -13,7 +13,10 @@ from analysis.store.hashing import files_in, hash_file, hash_source
 from schemas.settings import Study
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_LIBRARIES = "riskreport charset-normalizer duckdb numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
+_LIBRARIES = (
+    "riskreport charset-normalizer duckdb numba numpy pandas pandera pyarrow python-calamine scikit-learn "
+    "scipy"
+)
 _PAGE_LIBRARIES = "great-tables matplotlib mizani plotnine xlsxwriter"
 
 

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,11 +29,12 @@ def _uninterrupted() -> Iterator[None]:
 
 
 class Workspace:
-    """A run writes to `stage`. One rename marks the stage complete, and whoever finds it so finishes the swap."""
+    """A run writes to `stage`. One rename marks it complete; whoever finds it so finishes the swap."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.private = folder, folder / ".riskreport"
-        self.stage, self._complete = self.private / "stage", self.private / "complete"
+        # Its own name, so that a process left over from a killed run cannot write into it.
+        self.stage, self._complete = self.private / f"stage-{uuid.uuid4().hex[:8]}", self.private / "complete"
 
     def commit(self) -> None:
         with _uninterrupted():
@@ -51,7 +53,8 @@ class Workspace:
 
     def clear(self) -> None:
         self._swap()
-        shutil.rmtree(self.stage, ignore_errors=True)
+        for left_over in self.private.glob("stage-*"):
+            shutil.rmtree(left_over, ignore_errors=True)
 
 
 @contextmanager

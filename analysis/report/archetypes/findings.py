@@ -12,18 +12,29 @@ def _present(*texts: Text | None) -> list[Text]:
 def who_is_counted(view: ReportView) -> list[Text]:
     summary, idle = view.summary, view.summary["members_without_encounters"]
     counted = Text(
-        f"All {summary['members']:,} listed members are counted, with {view.count(summary['encounters'], 'encounter')} in {view.year}.",
+        f"All {summary['members']:,} listed members are counted, "
+        f"with {view.count(summary['encounters'], 'encounter')} in {view.year}.",
         sentences(
             idle > 0 and f"That includes {view.count(idle, 'member')} with no encounters, kept as zeros.",
             (refunded := summary["members_with_negative_total"]) > 0
-            and f"Refunds exceed costs for {view.count(refunded, 'member')}; their profiles count that as no cost.",
+            and (
+                f"Refunds exceed costs for {view.count(refunded, 'member')}; "
+                "their profiles count that as no cost."
+            ),
         ),
     )
     assumed = {
-        "assumed": "The member list has no enrolment or death dates, so everyone is assumed to be covered throughout. "
+        "assumed": "The member list has no enrolment or death dates, so everyone is assumed to be covered "
+        "throughout. "
         "A member who joined late or left therefore looks healthy.",
-        "deaths": "The member list has death dates but no enrolment, so everyone is assumed to be covered until the month of death.",
-        "years": "Cover is given by year. Fewer months than the year before counts as leaving, and more as joining.",
+        "deaths": (
+            "The member list has death dates but no enrolment, "
+            "so everyone is assumed to be covered until the month of death."
+        ),
+        "years": (
+            "Cover is given by year. Fewer months than the year before counts as leaving, "
+            "and more as joining."
+        ),
         "spans": "A month counts as covered when an enrolment span touches it.",
     }[summary["cover_from"]]
     bare = view.clusters["uncovered_cost"].sum()
@@ -35,10 +46,15 @@ def who_is_counted(view: ReportView) -> list[Text]:
                 assumed,
                 bare > 0
                 and not view.small(view.clusters["uncovered_members"].sum())
-                and f"Of the {view.year} cost, {percent(bare / summary['total_allowed'])} fell outside any cover.",
+                and (
+                    f"Of the {view.year} cost, {percent(bare / summary['total_allowed'])} fell outside any "
+                    "cover."
+                ),
                 summary["next_cover_assumed"]
                 and view.has_next
-                and f"Enrolment stops at {view.year}, so those covered at its end are assumed to have stayed.",
+                and (
+                    f"Enrolment stops at {view.year}, so those covered at its end are assumed to have stayed."
+                ),
             )
         ),
     )
@@ -46,7 +62,7 @@ def who_is_counted(view: ReportView) -> list[Text]:
 
 def groups(view: ReportView) -> list[Text]:
     texts = [verdicts.concentration(view)]
-    by_feature = view.grid(view.results.profiles, "archetype", "feature", "z").iloc[:, :-2]
+    by_feature = view.grid(view.centres, "archetype", "feature", "z").iloc[:, :-2]
     for row in view.shown.itertuples():
         z = by_feature.loc[row.archetype].sort_values(ascending=False, kind="stable")
         if len(high := z[z > 0.4][:3]):
@@ -58,13 +74,19 @@ def groups(view: ReportView) -> list[Text]:
                 else "No service stands far above average."
             )
         months = view.grid(view.results.profiles, "archetype", "feature", "mean").loc[row.archetype].iloc[-1]
-        body = f"{row.members:,} members, at {row.mean_allowed:,.0f} a head, active in {months:.1f} months of the year. {use}"
+        body = (
+            f"{row.members:,} members, at {row.mean_allowed:,.0f} a head, "
+            f"active in {months:.1f} months of the year. {use}"
+        )
         texts.append(Text(f"{row.archetype}:", body, "bullet"))
     if view.hidden.any():
         hidden = listing(view.clusters["archetype"][view.hidden])
         texts.append(
             Text(
-                body=f"Figures for {hidden} are withheld, because they rest on fewer than {view.min_cell} members or would reveal figures that do."
+                body=(
+                    f"Figures for {hidden} are withheld, because they rest on fewer than {view.min_cell} "
+                    "members or would reveal figures that do."
+                )
             )
         )
     return texts
@@ -90,7 +112,8 @@ def how_many(view: ReportView) -> list[Text]:
         Text(lead, rule),
         Text(
             "The two measures disagree.",
-            f"The silhouette peaks at {spelled(best, 'group')} ({scores[best]:.3f}), against {scores[elbow]:.3f} at the elbow. "
+            f"The silhouette peaks at {spelled(best, 'group')} ({scores[best]:.3f}), "
+            f"against {scores[elbow]:.3f} at the elbow. "
             "The silhouette rewards clean gaps between groups, and the elbow rewards variation explained. "
             "Neither knows what the business needs, so the study can set the number.",
         ),
@@ -102,9 +125,12 @@ def are_they_real(view: ReportView) -> list[Text]:
     features = len(view.results.features)
     own = contrast["book", features]
     distances = Text(
-        f"Distances {'still tell members apart' if own >= 1 else 'barely tell members apart'} with {features} features.",
-        f"A member’s farthest neighbour is {own + 1:,.1f} times as far away as the nearest. For random points the figure is "
-        f"{contrast['random', features] + 1:,.1f} with {features} features, and {contrast['random', 100] + 1:.1f} with 100.",
+        f"Distances {'still tell members apart' if own >= 1 else 'barely tell members apart'} with "
+        f"{features} features.",
+        f"A member’s farthest neighbour is {own + 1:,.1f} times as far away as the nearest. "
+        "For random points the figure is "
+        f"{contrast['random', features] + 1:,.1f} with {features} features, "
+        f"and {contrast['random', 100] + 1:.1f} with 100.",
     )
     return _present(verdicts.structure(view), verdicts.stability(view), distances)
 
@@ -135,7 +161,8 @@ def next_year(view: ReportView) -> list[Text]:
         f"and from {low.relativity:.2f} to {high.relativity:.2f} in {view.year + 1}."
     )
     meaning = (
-        "Some heavy users recover and some light users fall ill. A price set on the first year would overcharge "
+        "Some heavy users recover and some light users fall ill. "
+        "A price set on the first year would overcharge "
         "the costliest group and undercharge the cheapest."
         if closer
         else "That is unusual, so check the data before relying on it."
@@ -167,7 +194,10 @@ def better_than_now(view: ReportView) -> list[Text]:
     verdict = verdicts.prediction(view)
     if verdict is None:
         return [Text(f"That cannot be told without {view.year + 1} data.")]
-    note = "A gain counts only when it is at least 0.005 and beyond chance. The comparison is with the best of the existing predictors."
+    note = (
+        "A gain counts only when it is at least 0.005 and beyond chance. "
+        "The comparison is with the best of the existing predictors."
+    )
     return [verdict, Text(body=note)]
 
 
@@ -176,7 +206,10 @@ def rules(view: ReportView) -> list[Text]:
 
 
 def care_management(view: ReportView) -> list[Text]:
-    caution = "Judge a programme against a control group: the cost of a group picked for a bad year tends to fall without any help."
+    caution = (
+        "Judge a programme against a control group: the cost of a group picked for a bad year tends to fall "
+        "without any help."
+    )
     return [verdicts.target(view), Text(body=caution)]
 
 
@@ -203,6 +236,7 @@ def samples(view: ReportView) -> list[Text]:
     return [
         Text(
             "Samples.",
-            f"Every member is labelled and counted. These use a random sample of members: {'; '.join(sampled)}.",
+            "Every member is labelled and counted. These use a random sample of members: "
+            f"{'; '.join(sampled)}.",
         )
     ]

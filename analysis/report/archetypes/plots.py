@@ -79,15 +79,16 @@ def elbow(view: ReportView) -> Figure:
     )
     return Figure(
         plot,
-        f"Inertia and silhouette by number of groups. The elbow is at {view.summary['elbow_k']} and the silhouette peaks at {view.summary['silhouette_k']}.",
+        f"Inertia and silhouette by number of groups. The elbow is at {view.summary['elbow_k']} and the "
+        f"silhouette peaks at {view.summary['silhouette_k']}.",
     )
 
 
 def heatmap(view: ReportView) -> Figure | None:
-    table = _shown(view, view.results.profiles)
+    table = _shown(view, view.centres)
     if table.empty:
         return None
-    features, groups = list(view.results.features["feature"]), len(view.shown)
+    features, groups = list(table["feature"].unique()), len(view.shown)
     table = table.assign(
         feature=pd.Categorical(table["feature"], features[::-1]),
         label=[f"{z:+z.1f}".replace("-", "\N{MINUS SIGN}").replace("+0.0", "0.0") for z in table["z"]],
@@ -113,12 +114,13 @@ def heatmap(view: ReportView) -> Figure | None:
     top = table.loc[table["z"].idxmax()]
     return Figure(
         plot,
-        f"Heatmap of each archetype’s features, in standard deviations from the mean. The highest is {top.feature} for {top.archetype}.",
+        "Heatmap of each archetype’s features, in standard deviations from the mean. "
+        f"The highest is {top.feature} for {top.archetype}.",
     )
 
 
 def radar(view: ReportView) -> Figure | None:
-    table = _shown(view, view.results.profiles)
+    table = _shown(view, view.centres)
     if table.empty:
         return None
     reach = table.groupby("feature", sort=False)["z"].agg(np.ptp)
@@ -202,10 +204,12 @@ def components(view: ReportView) -> Figure | None:
     )
     return Figure(
         plot,
-        f"{'Members' if view.individuals else 'The density of members'} on the first two principal components, coloured by archetype.",
+        f"{'Members' if view.individuals else 'The density of members'} on the first two principal "
+        "components, coloured by archetype.",
         when(
             not view.individuals,
-            f"A tile takes the colour of its commonest archetype, and is darker with more members. Tiles with under {view.min_cell} are left out.",
+            "A tile takes the colour of its commonest archetype, and is darker with more members. "
+            f"Tiles with under {view.min_cell} are left out.",
         ),
     )
 
@@ -237,7 +241,8 @@ def drift(view: ReportView) -> Figure | None:
     top = table.iloc[-1]
     return Figure(
         plot,
-        f"Each archetype’s cost relative to the book in both years. {top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average.",
+        "Each archetype’s cost relative to the book in both years. "
+        f"{top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average.",
     )
 
 

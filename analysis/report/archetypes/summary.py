@@ -12,21 +12,24 @@ def alerts(view: ReportView) -> list[Text]:
         found.append(
             Text(
                 f"{view.year} is only partly there.",
-                f"Encounters are missing for {view.missing(False)}, so costs and counts are not a full year’s.",
+                f"Encounters are missing for {view.missing(False)}, "
+                "so costs and counts are not a full year’s.",
             )
         )
     if view.summary["missing_months"][1] and view.summary["next_year_claimants"]:
         found.append(
             Text(
                 f"{view.year + 1} is only partly there.",
-                f"Encounters are missing for {view.missing(True)}, so its cost cannot be set against {view.year}.",
+                f"Encounters are missing for {view.missing(True)}, "
+                f"so its cost cannot be set against {view.year}.",
             )
         )
     if (share := view.summary["summed_repeats"] / max(view.results.reconciliation["quantity"][0], 1)) > 0.02:
         found.append(
             Text(
                 "Cost may be overstated.",
-                f"The study sums claim lines, and {share:.0%} of the amount read is one figure repeated on every line of a claim.",
+                f"The study sums claim lines, and {share:.0%} of the amount read is one figure repeated "
+                "on every line of a claim.",
             )
         )
     return [Text(text.lead, text.body, "alert") for text in found] + data_alerts(view)

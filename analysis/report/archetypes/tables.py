@@ -157,7 +157,10 @@ def stability(view: ReportView) -> Table:
             "Agreement with the rules", view.clusters["rule_agreement"].round(2), "whole percent", view.hidden
         ),
     ]
-    note = f"Overlap is the mean Jaccard index over {view.summary['limits']['resamples']} bootstrap resamples. Agreement is on held-out members."
+    note = (
+        f"Overlap is the mean Jaccard index over {view.summary['limits']['resamples']} bootstrap resamples. "
+        "Agreement is on held-out members."
+    )
     return Table("Reliability", columns, note)
 
 
@@ -200,7 +203,8 @@ def scalings(view: ReportView) -> Table:
     return Table(
         "Three scalings",
         [labels, *columns],
-        "Agreement is the adjusted Rand index: 1 is identical and 0 is chance. This report uses the last scaling.",
+        "Agreement is the adjusted Rand index: 1 is identical and 0 is chance. "
+        "This report uses the last scaling.",
     )
 
 
@@ -272,7 +276,8 @@ def relativities(view: ReportView) -> Table | None:
             )
         )
     note = (
-        f"Cost {'under cover, a covered year,' if view.by_cover else 'a head'} over the book’s in the same year, so net of trend. "
+        f"Cost {'under cover, a covered year,' if view.by_cover else 'a head'} over the book’s in the "
+        "same year, so net of trend. "
         f"Low and high bound a 95% interval. The cap is {view.summary['cap']:,.0f} a member."
     )
     return Table("Relativities", [_names(view), *columns], note, [(row, 2) for row in range(len(table))])

@@ -16,14 +16,18 @@ def concentration(view: ReportView) -> Text:
         return Text(lead, "The costliest is too small to report on.")
     return Text(
         lead,
-        f"{top.archetype} has {percent(top.member_share)} of the members and {percent(top.cost_share)} of the {view.year} cost.",
+        f"{top.archetype} has {percent(top.member_share)} of the members and {percent(top.cost_share)} "
+        f"of the {view.year} cost.",
     )
 
 
 def structure(view: ReportView) -> Text:
     ratio, needed = view.summary["inertia_ratio"], view.summary["ratio_needed"]
     gap = f"{percent(abs(1 - ratio))} {'tighter' if ratio < 1 else 'looser'}"
-    compared = f"than the clusters of a book with the same shape and no groups; {percent(1 - needed)} tighter is needed."
+    compared = (
+        "than the clusters of a book with the same shape and no groups; "
+        f"{percent(1 - needed)} tighter is needed."
+    )
     if view.summary["structure_found"]:
         return Text("The groups are real.", f"They are {gap} {compared}")
     return Text(
@@ -40,7 +44,8 @@ def stability(view: ReportView) -> Text | None:
         every = "Every archetype" + when(view.hidden.any(), " shown")
         return Text(
             f"{every} is stable.",
-            f"On resampled members the lowest overlap is {shown['stability'].min():.2f}, against a usual floor of {floor}.",
+            f"On resampled members the lowest overlap is {shown['stability'].min():.2f}, "
+            f"against a usual floor of {floor}.",
         )
     scores = listing(f"{score:.2f}" for score in weak["stability"])
     return Text(
@@ -56,7 +61,10 @@ def cover(view: ReportView) -> Text | None:
     partial = counts[["Short history", "No cover"]].where(~hidden[:, 1:])
     shares = partial.sum(axis=1) / counts.sum(axis=1)
     months = view.clusters["member_months"].sum()
-    overall = f"The book cost {view.summary['total_allowed'] / months:,.0f} a member month, over {months:,.0f} member months."
+    overall = (
+        f"The book cost {view.summary['total_allowed'] / months:,.0f} a member month, "
+        f"over {months:,.0f} member months."
+    )
     if shares.iloc[0] < 0.1 or view.resting_on("covered_members")[0]:
         return Text(overall)
     first = view.clusters.iloc[0]
@@ -71,7 +79,10 @@ def cover(view: ReportView) -> Text | None:
         sentences(
             "Low use may there mean no cover, and not good health.",
             later
-            and f"Their {view.year + 1} cost is {12 * first.next_cost_per_member_month:,.0f} a covered year, against {first.next_mean:,.0f} a head.",
+            and (
+                f"Their {view.year + 1} cost is {12 * first.next_cost_per_member_month:,.0f} a covered year, "
+                f"against {first.next_mean:,.0f} a head."
+            ),
             overall,
         ),
     )
@@ -82,12 +93,19 @@ def outlook(view: ReportView) -> Text:
     if not view.has_next:
         amount = "too little" if view.summary["next_year_claimants"] else "no"
         return Text(
-            f"There is {amount} {following} data, so the archetypes have not been tested against the next year’s cost."
+            f"There is {amount} {following} data, so the archetypes have not been tested against the "
+            "next year’s cost."
         )
     if view.priced.empty:
         return Text(f"Too few members remain in each archetype to show its {following} cost.")
-    top, unit = view.priced.loc[view.clusters["median"][view.priced.index][::-1].idxmax()], when(view.by_cover, " a covered year")
-    lead = f"In {following}{when(view.summary['missing_months'][1], ' so far')}, {top.archetype} cost {top.relativity:.2f} times the average{unit}."
+    top, unit = (
+        view.priced.loc[view.clusters["median"][view.priced.index][::-1].idxmax()],
+        when(view.by_cover, " a covered year"),
+    )
+    lead = (
+        f"In {following}{when(view.summary['missing_months'][1], ' so far')}, "
+        f"{top.archetype} cost {top.relativity:.2f} times the average{unit}."
+    )
     interval = f"The 95% interval is {top.lower:.2f} to {top.upper:.2f}."
     if not view.whole_years:
         return Text(
@@ -96,10 +114,9 @@ def outlook(view: ReportView) -> Text:
     now = f"In {view.year} it was {top.this_relativity:.2f} times"
     if not top.persists > 0:
         return Text(lead, f"{interval} {now}.")
-    return Text(
-        lead,
-        f"{interval} {now}, so {f'{percent(top.persists)} of its gap to the average persisted' if top.persists <= 1 else 'the gap widened'}.",
-    )
+    if top.persists > 1:
+        return Text(lead, f"{interval} {now}, so the gap widened.")
+    return Text(lead, f"{interval} {now}, so {percent(top.persists)} of its gap to the average persisted.")
 
 
 def prediction(view: ReportView) -> Text | None:
@@ -137,12 +154,16 @@ def choices(view: ReportView) -> Text:
 def rules(view: ReportView) -> Text:
     weak = view.shown[view.shown["rule_agreement"] < USABLE_RULES]
     count = opening(spelled(len(view.results.rules), "plain rule"))
-    lead = f"{count} {'gives' if len(view.results.rules) == 1 else 'give'} the same archetype for {view.summary['rule_agreement']:.0%} of held-out members."
+    lead = (
+        f"{count} {'gives' if len(view.results.rules) == 1 else 'give'} the same archetype for "
+        f"{view.summary['rule_agreement']:.0%} of held-out members."
+    )
     if view.summary["rule_agreement"] >= USABLE_RULES and weak.empty:
         return Text(lead, "An underwriter can apply them by hand.")
     return Text(
         lead,
-        f"They are not reliable{when(len(weak[:1]), f' for {listing(weak.archetype)}')}, so score with the stored model instead.",
+        f"They are not reliable{when(len(weak[:1]), f' for {listing(weak.archetype)}')}, "
+        "so score with the stored model instead.",
     )
 
 

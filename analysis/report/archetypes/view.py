@@ -43,6 +43,13 @@ class ReportView(View):
         top = self.clusters["median"][::-1].idxmax()
         return None if self.hidden[top] else self.clusters.loc[top]
 
+    @property
+    def centres(self) -> pd.DataFrame:
+        """Profiles without the services that only a few members used at all."""
+        features, profiles = self.results.features, self.results.profiles
+        rare = features["feature"][:-2][self.small(features["users"][:-2])]
+        return profiles[~profiles["feature"].isin(rare)]
+
     def resting_on(self, column: str) -> np.ndarray:
         """The archetypes for which a figure that rests on these members must be withheld."""
         return withhold(self.clusters[column], self.min_cell, self.hidden)
@@ -80,7 +87,7 @@ class ReportView(View):
         return self.on_basis(self.results.pricing)[~self.priced_hidden].dropna(subset=["relativity", "lower"])
 
     def counts(self, table: pd.DataFrame, columns: str) -> tuple[pd.DataFrame, np.ndarray]:
-        """Members by archetype and something else, and which cells are withheld. Only row totals are published."""
+        """Members by archetype and something else, and the cells withheld. Only row totals are known."""
         counts = self.grid(table, "archetype", columns)
         return counts, np.array(
             [withhold(row, self.min_cell, hidden) for row, hidden in zip(counts.to_numpy(), self.hidden)]

@@ -29,6 +29,7 @@ def experience(view: ReportView) -> list[Text]:
             if day
         )
     )
+    others = summary["other_statuses"]
     bare, old = summary["claims_without_exposure"], summary["implausible_ages"]
     return [
         verdicts.overall(view),
@@ -36,6 +37,8 @@ def experience(view: ReportView) -> list[Text]:
             body=sentences(
                 f"The study covers {summary['policies']:,} policies{when(window, ', ')}{window}.",
                 f"A claim is an exit with the status {listing(settings.claim, 'or')}.",
+                0 < len(others) <= 12
+                and f"The other statuses found, which are not claims: {listing(others)}.",
                 summary["q"] <= 1 and f"On initial exposure, the annual probability is {rate(summary['q'])}.",
                 bare > 0 and f"The totals include {view.count(bare, 'claim')} with no exposure.",
                 old > 0 and f"Check the dates of birth: the age is over 110 in {view.count(old, 'record')}.",
@@ -61,13 +64,17 @@ def bins(view: ReportView) -> list[Text]:
     ends = [f"{rate(row.rate)} at {view.region(row)}" for row in shown.itertuples()]
     return [
         Text(
-            f"The experience falls into {len(table):,} bins, by {listing(FACTOR_NAMES[factor] for factor in view.active)}.",
+            f"The experience falls into {len(table):,} bins, by "
+            f"{listing(FACTOR_NAMES[factor] for factor in view.active)}.",
             sentences(
                 len(ends) > 1 and f"Their rates run from {ends[0]} to {ends[-1]}.",
                 len(view.active) > 1 and f"Distance is weighted {stated}.",
                 faded
                 and view.settings.weights is None
-                and f"Adding {faded} did not clearly improve the fit on held-out policies, and was left out of the distance.",
+                and (
+                    f"Adding {faded} did not clearly improve the fit on held-out policies, "
+                    "and was left out of the distance."
+                ),
             ),
         )
     ]
@@ -77,9 +84,11 @@ def methods(view: ReportView) -> list[Text]:
     table = view.results.evenness.set_index("method")
     unit, tuned = table.loc["unit"], table.loc["tuned"]
     evenly = Text(
-        f"{view.methods['tuned']} spread the claims {'more' if tuned.claims_variation < unit.claims_variation else 'no more'} evenly than unit bins.",
+        f"{view.methods['tuned']} spread the claims "
+        f"{'more' if tuned.claims_variation < unit.claims_variation else 'no more'} evenly than unit bins.",
         sentences(
-            f"Claims per bin vary by {percent(tuned.claims_variation)} of their mean, against {percent(unit.claims_variation)}.",
+            f"Claims per bin vary by {percent(tuned.claims_variation)} of their mean, "
+            f"against {percent(unit.claims_variation)}.",
             "Every method keeps all the claims and all the exposure.",
             "expert" not in table.index and "The study gives no expert break points.",
         ),
@@ -93,8 +102,10 @@ def construction(view: ReportView) -> list[Text]:
         Text(
             f"The {view.summary['claims']:,} claims sit at {cells:,} distinct points.",
             sentences(
-                "Each moment of exposure goes to the nearest of them, and neighbouring points are then merged.",
-                f"The pictures here give a year of each factor equal weight, as the original method does, with {spelled(clusters, 'cluster')}.",
+                "Each moment of exposure goes to the nearest of them, "
+                "and neighbouring points are then merged.",
+                "The pictures here give a year of each factor equal weight, "
+                f"as the original method does, with {spelled(clusters, 'cluster')}.",
                 not view.individuals and "Pictures of single claims and their cells stay with the analyst.",
             ),
         )
@@ -126,11 +137,13 @@ def bin_count(view: ReportView) -> list[Text]:
         ),
         Text(
             "Spread within bins:",
-            f"the standard deviation of the log rate is {near:.2f}, against {spread.iloc[0]:.2f} with one bin. Chance alone keeps it well above zero.",
+            f"the standard deviation of the log rate is {near:.2f}, "
+            f"against {spread.iloc[0]:.2f} with one bin. Chance alone keeps it well above zero.",
         ),
         Text(
             "Average distance:",
-            f"its elbow is at {spelled(view.summary['distance_elbow'], 'bin')}. It looks only at where claims are, so it cannot see a feature.",
+            f"its elbow is at {spelled(view.summary['distance_elbow'], 'bin')}. "
+            "It looks only at where claims are, so it cannot see a feature.",
         ),
         Text(
             "Sensitivity:",
@@ -149,7 +162,8 @@ def basis(view: ReportView) -> list[Text]:
     fit = view.summary["basis"]
     outside = fit["claims_outside"] > 0 or fit["exposure_outside"] > 1e-6 * view.summary["exposure"]
     body = sentences(
-        "Shape is judged after allowing for the overall level. A miss must exceed 10%, and chance across all the cells tested.",
+        "Shape is judged after allowing for the overall level. A miss must exceed 10%, "
+        "and chance across all the cells tested.",
         outside
         and f"The basis does not reach all the experience: {view.count(fit['claims_outside'], 'claim')} and "
         f"{percent(fit['exposure_outside'] / view.summary['exposure'])} of the exposure fall outside it.",
@@ -174,8 +188,10 @@ def samples(view: ReportView) -> list[Text]:
     return [
         Text(
             "Samples.",
-            f"The search for weights and count, the comparison of methods and the aids use at most about {limits['sampled_claims']:,} claims "
-            f"and {limits['sampled_others']:,} other policies, weighted back. Cluster centres are fitted to at most about 30,000 points. "
+            "The search for weights and count, the comparison of methods and the aids use at most about "
+            f"{limits['sampled_claims']:,} claims "
+            f"and {limits['sampled_others']:,} other policies, weighted back. "
+            "Cluster centres are fitted to at most about 30,000 points. "
             "Bins, features and all totals count every claim and all exposure.",
         )
     ]

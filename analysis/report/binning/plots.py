@@ -91,7 +91,8 @@ def profile(view: ReportView) -> Figure | None:
     alt = listing(f"{row.direction} at {view.region(row)}" for row in features[:3].itertuples())
     return Figure(
         plot + p9.labs(x=AXIS_LABELS[factor]),
-        f"The claim rate by {FACTOR_NAMES[factor]}, in cluster bins and unit bins.{when(alt, f' It is {alt}.')}",
+        f"The claim rate by {FACTOR_NAMES[factor]}, in cluster bins and unit "
+        f"bins.{when(alt, f' It is {alt}.')}",
     )
 
 
@@ -105,7 +106,8 @@ def other_profiles(view: ReportView) -> Figure | None:
     )
     return Figure(
         plot,
-        f"The claim rate by {listing(FACTOR_NAMES[factor] for factor in view.factors[1:])}, in cluster bins and unit bins.",
+        f"The claim rate by {listing(FACTOR_NAMES[factor] for factor in view.factors[1:])}, "
+        "in cluster bins and unit bins.",
     )
 
 
@@ -213,7 +215,8 @@ def cells(view: ReportView) -> Figure | None:
     )
     return Figure(
         plot,
-        "A close-up in which each claim owns the area nearest to it, beside the same areas merged into clusters.",
+        "A close-up in which each claim owns the area nearest to it, "
+        "beside the same areas merged into clusters.",
     )
 
 
@@ -281,7 +284,8 @@ def rate_maps(view: ReportView) -> Figure | None:
     )
     return Figure(
         plot,
-        f"Maps of the claim rate on one colour scale, for {listing(view.methods[method].lower() for method in order)}.",
+        "Maps of the claim rate on one colour scale, for "
+        f"{listing(view.methods[method].lower() for method in order)}.",
         when(table["rate"].isna().any(), "Grey is withheld."),
     )
 
@@ -308,7 +312,8 @@ def aids(view: ReportView) -> Figure | None:
     )
     return Figure(
         plot,
-        f"Held-out fit, spread within bins and average distance against the number of bins, with {view.summary['bins']} marked.",
+        "Held-out fit, spread within bins and average distance against the number of bins, "
+        f"with {view.summary['bins']} marked.",
     )
 
 

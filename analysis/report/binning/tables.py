@@ -95,7 +95,8 @@ def league(view: ReportView) -> Table:
         Column("Bins with under 30 claims", table["share_thin"], "whole percent"),
     ]
     note = (
-        "Deviance saved is on held-out policies, against one flat rate: more is better, and below zero is worse than no bins at all. "
+        "Deviance saved is on held-out policies, against one flat rate: more is better, "
+        "and below zero is worse than no bins at all. "
         "Variation is the standard deviation between bins over the mean."
     )
     return Table(

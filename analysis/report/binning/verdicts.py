@@ -55,7 +55,8 @@ def trends(view: ReportView) -> Text:
         else:
             manner = "smoothly" if row.smooth else "with a step"
             clauses.append(
-                f"It {row['shape']} {manner} from {rate(row.rate_from)} at {name} {ends[0]} to {rate(row.rate_to)} at {ends[1]}."
+                f"It {row['shape']} {manner} from {rate(row.rate_from)} at {name} {ends[0]} to "
+                f"{rate(row.rate_to)} at {ends[1]}."
             )
     sloping, level = (
         [FACTOR_NAMES[f] for f in table.index[(table["shape"] == "level") == flat]] for flat in (False, True)
@@ -100,7 +101,8 @@ def league(view: ReportView) -> Text:
         return Text(f"{names[best]} predict best.", body)
     verb = "predicts" if best == "flat" else "predict"
     return Text(
-        f"The plainer method wins: {names[best].lower()} {verb} at least as well as {names['tuned'].lower()}.",
+        f"The plainer method wins: {names[best].lower()} {verb} at least as well as "
+        f"{names['tuned'].lower()}.",
         body,
     )
 
@@ -146,7 +148,10 @@ def basis(view: ReportView, most: int = 2) -> Text | None:
         return None
     if view.small(fit["claims"]):
         return Text("Too few claims fall within the basis to test it.")
-    level = f"Overall, claims are {percent(fit['ratio'])} of expected (95% interval {percent(fit['lower'])} to {percent(fit['upper'])})."
+    level = (
+        f"Overall, claims are {percent(fit['ratio'])} of expected (95% interval {percent(fit['lower'])} to "
+        f"{percent(fit['upper'])})."
+    )
     if fit["shape_fits"]:
         return Text("The shape of the basis still fits.", level)
     where = listing(misfits(view)[:most])
@@ -165,9 +170,9 @@ def stationary(view: ReportView) -> Text | None:
     if ranking.empty:
         return None
     useful, idle = (ranking[ranking["matters"] == flag]["by"] for flag in (True, False))
-    rest = (
-        len(idle) > 0
-        and f"{listing(map(label, idle))} {'adds' if len(idle) == 1 else 'add'} nothing to the bins on held-out policies."
+    rest = len(idle) > 0 and (
+        f"{listing(map(label, idle))} {'adds' if len(idle) == 1 else 'add'} nothing to the bins on "
+        "held-out policies."
     )
     if useful.empty:
         return Text(str(rest))
@@ -189,12 +194,14 @@ def testing(view: ReportView) -> Text:
     held, tried = len(view.results.features), len(view.results.candidates)
     if not held:
         return Text(
-            f"The search turned up {spelled(tried, 'candidate')}{when(tried, ', and none passed the tests')}.",
+            "The search turned up "
+            f"{spelled(tried, 'candidate')}{when(tried, ', and none passed the tests')}.",
             "A small feature can still hide in thin data.",
         )
     dated = (view.results.features["periods"] > 1).any()
     return Text(
-        f"{'The feature' if held == 1 else 'Each feature'} was confirmed on policies that took no part in finding it.",
+        f"{'The feature' if held == 1 else 'Each feature'} was confirmed on policies that took no part "
+        "in finding it.",
         f"It also holds at three bin counts{when(dated, ' and across calendar periods')}."
         + when(tried > held, f" {opening(spelled(tried - held, 'other candidate'))} failed these tests."),
     )
