@@ -1,11 +1,15 @@
 project:
   type: website
   output-dir: _site
+  pre-render: reports/theme/before_render.py
   render:
     - reports/*.qmd
 
 website:
   search: false
+
+metadata-files:
+  - .riskreport/watched.yml
 
 lang: en-GB
 jupyter: python3

@@ -5,6 +5,8 @@ import json
 import os
 import re
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,6 +15,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urldefrag
+from urllib.request import urlopen
 
 import openpyxl
 import pandas as pd
@@ -23,6 +26,7 @@ import analysis
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
+from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import HEALTH, LAPSES, ROOT, refusal, write_study
 
@@ -157,18 +161,33 @@ def test_edited_prose_redoes_one_page_and_a_broken_one_changes_nothing(study):
     assert not (study / "_site/policies.csv").exists()
 
 
-def test_plain_quarto_never_shows_stale_numbers(study):
+def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
+    def keep_policies(count):
+        pd.read_csv(study / "policies.csv")[:count].to_csv(study / "policies.csv", index=False)
+
     analysis.init(study, reports=True)
-    pd.read_csv(study / "policies.csv")[:2345].to_csv(study / "policies.csv", index=False)
     found = quarto.find_quarto()
-    environment = os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}
-    subprocess.run(
-        [found.program, "render", "reports/binning.qmd", "--to", "html"],
-        cwd=study,
-        env=environment,
-        check=True,
-    )
+    there = {"cwd": study, "env": os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}}
+    keep_policies(2345)
+    subprocess.run([found.program, "render", "reports/binning.qmd", "--to", "html"], check=True, **there)
     assert "2,345 policies" in text_of(study / "_site/reports/binning.html")
+
+    (study / WATCH_LIST).unlink()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [found.program, "preview", "--no-browser", "--host", "127.0.0.1", "--port", str(port)]
+    keep_policies(2000)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, **there
+    ) as preview:
+        try:
+            assert any("Listening on" in line for line in preview.stderr)
+            page = partial(urlopen, f"http://127.0.0.1:{port}/reports/binning.html", timeout=300)
+            assert b"2,000 policies" in page().read()
+            keep_policies(1500)
+            assert b"1,500 policies" in page().read()
+        finally:
+            os.killpg(preview.pid, signal.SIGKILL)
 
 
 def test_a_quarto_path_that_does_not_work_says_how_to_install(monkeypatch, tmp_path):

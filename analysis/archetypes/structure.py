@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from analysis.archetypes.clustering import crosstab, sample_rows, search
 from analysis.archetypes.model import COST, log_standardised, profiles
+from analysis.inputs.tally import BAND_AMOUNTS
 from analysis.parallel import fit_each
 from analysis.seeds import stream
 
@@ -122,10 +123,15 @@ def _null_profiles(
 
 
 def against_no_groups(
-    table: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, k: int, seed: int
+    table: np.ndarray, amount_bands: np.ndarray, daily: pd.Series, k: int, seed: int
 ) -> dict[str, float | bool]:
     """The book's inertia over that of simulated books with the same shape and no groups."""
     table = table[sample_rows(len(table), SAMPLE, seed)]
+    quantiles = (np.arange(2000) + 0.5) / 2000
+    prices = [
+        BAND_AMOUNTS[np.searchsorted(bands.cumsum() / bands.sum(), quantiles)] for bands in amount_bands
+    ]
+    month_shares = daily.groupby(daily.index.month).sum().to_numpy() / daily.sum()
     draw = _count_sampler(table[:, :COST], seed)
 
     def unexplained(book: np.ndarray) -> float:

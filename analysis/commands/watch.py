@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Event
 
 from analysis.errors import StudyError
-from analysis.inputs.study import find_files, load_study
+from analysis.inputs.study import source_files
 from analysis.progress import say, step
 from analysis.report.sources import document_files
 from analysis.site.render import render
@@ -19,16 +19,8 @@ SETTLE_SECONDS = 2.0
 
 def _snapshot(folder: Path) -> dict[Path, tuple[int, int, int]]:
     """Polled, because network shares send no change events."""
-    paths = [folder / "study.yml", *document_files(folder).values()]
-    with suppress(StudyError, OSError):
-        study = load_study(folder)
-        for source in (
-            s for report in study.reports for sources in study.sources(report).values() for s in sources
-        ):
-            with suppress(StudyError):
-                paths += find_files(folder, source)
     found = {}
-    for path in paths:
+    for path in [*source_files(folder), *document_files(folder).values()]:
         with suppress(OSError):
             status = path.stat()
             found[path] = status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -3,6 +3,7 @@
 import glob
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -111,6 +112,18 @@ def find_files(folder: Path, source: Source) -> list[Path]:
     if not files:
         raise StudyError(f"{source.path}: no such file. Paths are relative to the folder of study.yml.")
     return files
+
+
+def source_files(folder: Path) -> list[Path]:
+    """The files to watch: study.yml, and as many of its inputs as can be found just now."""
+    paths = [folder / "study.yml"]
+    with suppress(StudyError, OSError):
+        study = load_study(folder)
+        for sources in (sources for report in study.reports for sources in study.sources(report).values()):
+            for source in sources:
+                with suppress(StudyError):
+                    paths += find_files(folder, source)
+    return paths
 
 
 def display_name(folder: Path, path: Path) -> str:

@@ -30,11 +30,6 @@ if TYPE_CHECKING:
 TITLES = {"archetypes": "Member archetypes", "binning": "Cluster binning"}
 # `riskreport render` sets these: its documents run outside the study, on results not yet swapped in.
 STUDY_FOLDER, STAGED_RESULTS = "RISKREPORT_STUDY", "RISKREPORT_STAGED_RESULTS"
-_MODULES = {
-    "fig": ["plots"],
-    "tbl": ["tables", "..common_tables"],
-    "text": ["summary", "findings", "..common_text"],
-}
 
 
 @dataclass(frozen=True)
@@ -94,7 +89,7 @@ class Report:
 
     def _makers(self, kind: str) -> dict[str, Callable[..., Any]]:
         package = f"analysis.report.{self.name}"
-        modules = [import_module(name if name[0] == "." else f".{name}", package) for name in _MODULES[kind]]
+        modules = [import_module(f".{name}", package) for name in import_module(package).PARTS[kind]]
         own = [
             (module, name, value)
             for module in modules

@@ -64,6 +64,10 @@ def plain_numbers(values: Iterable[Any]) -> list[str]:
     return [f"{value:,.10g}".replace("-", "\N{MINUS SIGN}") for value in values]
 
 
+def plain_years(values: Iterable[Any]) -> list[str]:
+    return [f"{value:g}" for value in values]
+
+
 def save_plot(plot: p9.ggplot, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     metadata = {"Date": None, "Creator": None, "Type": None, "Format": None} if path.suffix == ".svg" else {}

@@ -18,7 +18,7 @@ from analysis.site.quarto import Quarto
 from analysis.store.workspace import SITE
 from schemas.settings import Study
 
-_INDEX = "reports/index.qmd"
+_INDEX, _PREVIEW_SCRIPT = "reports/index.qmd", "reports/theme/before_render.py"
 
 
 def _is_page(file: str) -> bool:
@@ -53,6 +53,8 @@ def render_page(quarto: Quarto, folder: Path, name: str, results: Path, project:
             shutil.copyfile(source, project / _placed(other))
     document = project / _placed(file)
     config = _settings((project / CONFIG).read_text("utf-8-sig"), CONFIG)
+    if config.get("project", {}).get("pre-render") == _PREVIEW_SCRIPT:
+        del config["project"]["pre-render"]
     front = re.match(r"---\n(.*?)\n---", document.read_text("utf-8-sig"), re.DOTALL)
     formats = _settings(front[1] if front else "", file).get("format") or config.get("format") or "html"
     first, *others = [formats] if isinstance(formats, str) else formats

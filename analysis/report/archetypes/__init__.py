@@ -1,1 +1,8 @@
-"""The archetype report's parts. Each public function in summary, findings, tables and plots is one."""
+"""The archetype report's parts."""
+
+# Each public function in these modules takes a view and makes one part, or None when there is nothing to show.
+PARTS = {
+    "fig": ["plots"],
+    "tbl": ["tables", "pricing_tables", ".common_tables"],
+    "text": ["summary", "findings", ".common_text"],
+}

@@ -1,28 +1,18 @@
-"""The archetype report's tables."""
+"""The archetype report's tables on the profile year."""
 
 import numpy as np
-import pandas as pd
 
+from analysis.report.archetypes.columns import count_columns, name_column
 from analysis.report.archetypes.view import ReportView
 from analysis.report.disclosure import withhold
 from analysis.report.table import Column, Table
 from analysis.report.text import when
 
 
-def _names(view: ReportView) -> Column:
-    return Column("Archetype", view.names)
-
-
-def _counts(counts: pd.DataFrame, hidden: np.ndarray) -> list[Column]:
-    return [
-        Column(label, counts.iloc[:, at], "whole", hidden[:, at]) for at, label in enumerate(counts.columns)
-    ]
-
-
 def cost_share(view: ReportView) -> Table:
     clusters, hidden = view.clusters, view.hidden
     columns = [
-        _names(view),
+        name_column(view),
         Column("Members", clusters["members"], "whole", hidden),
         Column("Share of members", clusters["member_share"], "percent", hidden),
         Column("Share of cost", clusters["cost_share"], "percent", hidden),
@@ -59,8 +49,8 @@ def history(view: ReportView) -> Table | None:
     return Table(
         f"Cover in {view.year}",
         [
-            _names(view),
-            *_counts(counts, hidden),
+            name_column(view),
+            *count_columns(counts, hidden),
             Column("Member months", clusters["member_months"], "whole", covered),
             Column("Cost a member month", clusters["cost_per_member_month"], "whole", covered),
             Column("Cost with no cover", clusters["uncovered_cost"], "whole", bare),
@@ -151,7 +141,7 @@ def k_selection(view: ReportView) -> Table:
 
 def stability(view: ReportView) -> Table:
     columns = [
-        _names(view),
+        name_column(view),
         Column("Overlap on resampling", view.clusters["stability"], "ratio", view.hidden),
         Column(
             "Agreement with the rules", view.clusters["rule_agreement"].round(2), "whole percent", view.hidden
@@ -176,7 +166,7 @@ def confusion(view: ReportView) -> Table | None:
     ]
     return Table(
         "Against the answer key",
-        [Column("Answer key", list(counts.columns)), *_counts(counts.T, hidden.T)],
+        [Column("Answer key", list(counts.columns)), *count_columns(counts.T, hidden.T)],
         "Columns are the archetypes found.",
         diagonal,
     )
@@ -216,120 +206,6 @@ def choices(view: ReportView) -> Table:
         Column("Share", table["share_moved"], "percent", hidden),
     ]
     return Table("Other choices", [Column("Clustered instead on", table["choice"]), *columns])
-
-
-def next_year(view: ReportView) -> Table | None:
-    if not view.has_next:
-        return None
-    clusters, following = view.clusters, view.year + 1
-    columns = [_names(view), Column(f"Mean, {view.year}", clusters["mean_allowed"], "whole", view.hidden)]
-    if view.summary["missing_months"][1]:
-        columns.append(
-            Column(f"Mean, {following} so far", clusters["next_mean_so_far"], "whole", view.hidden)
-        )
-        return Table(
-            "Next year’s cost", columns, f"{following} is incomplete, so the two columns are not comparable."
-        )
-    columns += [
-        Column(f"{name.title()}, {following}", clusters[f"next_{name}"], "whole", view.hidden)
-        for name in ("mean", "median")
-    ]
-    if view.by_cover:
-        columns.append(
-            Column(
-                f"A covered year, {following}",
-                12 * clusters["next_cost_per_member_month"],
-                "whole",
-                view.priced_hidden,
-            )
-        )
-    return Table(
-        "Next year’s cost",
-        columns,
-        "Means and medians count every listed member, and one with no encounters as zero.",
-    )
-
-
-def relativities(view: ReportView) -> Table | None:
-    if not view.has_next:
-        return None
-    table, hidden, following = view.on_basis(view.results.pricing), view.priced_hidden, view.year + 1
-    labels = {
-        "this_relativity": str(view.year),
-        "relativity": str(following),
-        "lower": "Low",
-        "upper": "High",
-        "capped_relativity": f"{following}, capped",
-        "capped_lower": "Capped low",
-        "capped_upper": "Capped high",
-    }
-    columns = [Column(label, table[name], "ratio", hidden) for name, label in labels.items()]
-    if view.whole_years:
-        columns.append(Column("Excess that persists", table["persists"], "whole percent", hidden))
-    if view.by_cover:
-        columns.append(
-            Column(
-                f"{following}, a head",
-                view.on_basis(view.results.pricing, "member")["relativity"],
-                "ratio",
-                view.hidden,
-            )
-        )
-    note = (
-        f"Cost {'under cover, a covered year,' if view.by_cover else 'a head'} over the book’s in the "
-        "same year, so net of trend. "
-        f"Low and high bound a 95% interval. The cap is {view.summary['cap']:,.0f} a member."
-    )
-    return Table("Relativities", [_names(view), *columns], note, [(row, 2) for row in range(len(table))])
-
-
-def transitions(view: ReportView) -> Table | None:
-    if not view.whole_years:
-        return None
-    columns = [
-        Column(f"In {view.year}", view.names),
-        *_counts(*view.counts(view.results.transitions, "next_archetype")),
-    ]
-    return Table(
-        "Where members move",
-        columns,
-        f"Columns are the archetype in {view.year + 1}, from the {view.year} model.",
-        [(at, at + 1) for at in range(len(view.names))],
-    )
-
-
-def prediction(view: ReportView) -> Table | None:
-    if not view.has_next:
-        return None
-    table = view.on_basis(view.results.prediction)
-    columns = [
-        Column("Predictor", table["model"]),
-        Column("R²", table["r2"], "fine"),
-        Column("R² with archetypes added", table["r2_with_archetypes"], "fine"),
-    ]
-    if view.by_cover:
-        heads = view.on_basis(view.results.prediction, "member")
-        columns += [
-            Column("R², a head", heads["r2"], "fine"),
-            Column("With archetypes, a head", heads["r2_with_archetypes"], "fine"),
-        ]
-    note = "Ten-fold cross-validation." + when(
-        view.by_cover,
-        " The first two columns allow for months of cover; the last two count every listed member.",
-    )
-    return Table("Prediction", columns, note)
-
-
-def predictive_ratios(view: ReportView) -> Table | None:
-    if not view.has_next:
-        return None
-    ratios = view.grid(view.on_basis(view.results.predictive_ratios), "archetype", "model", "ratio")
-    columns = [Column(model, ratios[model], "ratio", view.priced_hidden) for model in ratios]
-    return Table(
-        "Predictive ratios",
-        [_names(view), *columns],
-        "Predicted over actual cost on held-out members. Below 1, the predictor underprices the group.",
-    )
 
 
 def rules(view: ReportView) -> Table | None:

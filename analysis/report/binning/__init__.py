@@ -1,1 +1,8 @@
-"""The binning report's parts. Each public function in summary, findings, tables and plots is one."""
+"""The binning report's parts."""
+
+# Each public function in these modules takes a view and makes one part, or None when there is nothing to show.
+PARTS = {
+    "fig": ["plots", "maps"],
+    "tbl": ["tables", ".common_tables"],
+    "text": ["summary", "findings", ".common_text"],
+}
