@@ -11,7 +11,7 @@ local function widths(result, header)
       need = math.max(need, 1.15 * utf8.len(word))
     end
     for _, row in ipairs(result.bodies[1].body) do
-      need = math.max(need, math.min(length(row.cells[at]), #header > 3 and 30 or 90))
+      need = math.max(need, math.min(length(row.cells[at]), #header > 3 and 36 or 90))
     end
     needs[at] = need + 2.5
     total = total + needs[at]

@@ -1,6 +1,6 @@
 """The archetype report's parts."""
 
-# Each public function in these modules takes a view and makes one part, or None when there is nothing to show.
+# Each public function in these modules takes a view and makes one part, or None if it has nothing.
 PARTS = {
     "fig": ["plots"],
     "tbl": ["tables", "pricing_tables", ".common_tables"],

@@ -8,7 +8,7 @@ from analysis.report.archetypes.view import ReportView
 from analysis.report.style import GREY, INK, PALETTE, RED, WITHHELD_GREY, Figure, look, plain_numbers, wrapped
 from analysis.report.text import listing, when
 
-_RADAR_SPOKES = 14
+_RADAR_SPOKES, _FEWEST_TILES = 14, 4
 
 
 def _colours(view: ReportView, aesthetic: str = "color", size: float = 0) -> list:
@@ -184,7 +184,7 @@ def components(view: ReportView) -> Figure | None:
     else:
         cells = _shown(view, view.results.component_density)
         cells = cells[~view.small(cells["members"])]
-        if cells.empty:
+        if len(cells) < _FEWEST_TILES:
             return None
         marks = [
             p9.geom_tile(p9.aes(fill="archetype", alpha="members", width="width", height="height"), cells),

@@ -77,7 +77,7 @@ def cover(view: ReportView) -> Text | None:
     return Text(
         f"Of the {first.members:,} {first.archetype} members, {listing(parts)} in {view.year}.",
         sentences(
-            "Low use may there mean no cover, and not good health.",
+            "So low use need not mean good health.",
             later
             and (
                 f"Their {view.year + 1} cost is {12 * first.next_cost_per_member_month:,.0f} a covered year, "

@@ -1,6 +1,6 @@
 """The binning report's parts."""
 
-# Each public function in these modules takes a view and makes one part, or None when there is nothing to show.
+# Each public function in these modules takes a view and makes one part, or None if it has nothing.
 PARTS = {
     "fig": ["plots", "maps"],
     "tbl": ["tables", ".common_tables"],

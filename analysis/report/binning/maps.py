@@ -17,7 +17,7 @@ from analysis.report.style import (
     plain_numbers,
     plain_years,
 )
-from analysis.report.text import listing, opening, when
+from analysis.report.text import listing, opening, sentences, when
 
 _TINTS = [
     "#cfe3f2",
@@ -84,33 +84,41 @@ def claims(view: ReportView) -> Figure | None:
             "Each claim as a point, over the grid of whole years.",
             when(len(points) < view.summary["claims"], f"A sample of {len(points):,} is drawn."),
         )
-    cells = view.results.unit_bins.groupby(factors, as_index=False)[["claims", "spells"]].sum()
-    cells = cells[cells["spells"] >= view.min_cell]
-    cells = cells.assign(
-        claims=cells["claims"].mask(view.small(cells["claims"])),
-        **{factor: cells[factor] + 0.5 for factor in factors},
+    # Years are merged along the factor with most of them, until a typical cell has enough claims to show.
+    cells = view.results.unit_bins
+    longest = max(factors, key=lambda factor: cells[factor].nunique())
+    typical = cells.groupby(factors)["claims"].sum().median()
+    band = next(
+        (years for years in (1, 2, 5) if typical * years >= 1.5 * view.min_cell),
+        10 if cells[longest].nunique() > 30 else 1,
     )
+    sizes = {factor: band if factor == longest else 1 for factor in factors}
+    cells = cells.assign(**{factor: (cells[factor] // size + 0.5) * size for factor, size in sizes.items()})
+    cells = cells.groupby(factors, as_index=False).agg(claims=("claims", "sum"), spells=("spells", "max"))
+    cells = cells.assign(claims=cells["claims"].mask(view.small(cells["claims"])))[
+        cells["spells"] >= view.min_cell
+    ]
     if cells["claims"].isna().all():
         return None
+    key = {
+        "legend_position": "right",
+        "legend_key_height": 110 if len(factors) > 1 else 55,
+        "legend_key_width": 9,
+    }
     plot = (
-        _plane(
-            view,
-            cells,
-            height,
-            legend_position="right",
-            legend_key_height=110 if len(factors) > 1 else 55,
-            legend_key_width=9,
+        _plane(view, cells, height, **key)
+        + p9.geom_tile(
+            p9.aes(fill="claims"), width=sizes[factors[0]], height=sizes[factors[-1]], color="white", size=0.2
         )
-        + p9.geom_tile(p9.aes(fill="claims"), width=1, height=1, color="white", size=0.2)
         + p9.scale_fill_cmap("viridis_r", name="Claims", na_value=WITHHELD_GREY, labels=plain_numbers)
-        + p9.guides(fill=p9.guide_colorbar(display="raster"))
+        + p9.guides(fill=p9.guide_colorbar(display="rectangles", nbin=80))
         + p9.coord_cartesian(**limits)
     )
-    return Figure(
-        plot,
-        "The number of claims in each cell of the grid of whole years.",
-        when(cells["claims"].isna().any(), "Grey cells are withheld."),
+    note = sentences(
+        band > 1 and f"{opening(FACTOR_NAMES[longest])} is in bands of {band} years here.",
+        cells["claims"].isna().any() and "Grey cells are withheld.",
     )
+    return Figure(plot, "The number of claims in each cell of the grid of years.", note)
 
 
 def cells(view: ReportView) -> Figure | None:
@@ -202,7 +210,7 @@ def rate_maps(view: ReportView) -> Figure | None:
             na_value=WITHHELD_GREY,
             labels=plain_numbers,
         )
-        + p9.guides(fill=p9.guide_colorbar(display="raster"))
+        + p9.guides(fill=p9.guide_colorbar(display="rectangles", nbin=80))
         + facets
     )
     return Figure(

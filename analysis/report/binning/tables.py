@@ -40,7 +40,10 @@ def _figures(table: pd.DataFrame, names: list[str], hidden: np.ndarray) -> list[
 
 
 def _regions(view: ReportView, table: pd.DataFrame) -> list[str]:
-    return [opening(view.region(row)) for row in table.itertuples()]
+    return [
+        opening(view.region(row).replace(" to ", "\N{EN DASH}").replace(" and ", ", "))
+        for row in table.itertuples()
+    ]
 
 
 def _grid_labels(

@@ -61,11 +61,11 @@ def trends(view: ReportView) -> Text:
     sloping, level = (
         [FACTOR_NAMES[f] for f in table.index[(table["shape"] == "level") == flat]] for flat in (False, True)
     )
-    aside = "Those aside, the" if len(view.results.features) else "The"
+    aside = ["The", "That aside, the", "Those aside, the"][min(len(view.results.features), 2)]
     if not sloping:
         return Text(f"{aside} rate shows no trend with {listing(level, 'or')}.")
     return Text(
-        f"{aside} rate has a trend with {listing(sloping)}.",
+        f"{aside} rate has a trend with {listing(sloping)}{when(len(sloping) > 1, ', each net of the rest')}.",
         sentences(*clauses, bool(level) and f"It shows none with {listing(level, 'or')}."),
     )
 
@@ -157,7 +157,7 @@ def basis(view: ReportView, most: int = 2) -> Text | None:
     where = listing(misfits(view)[:most])
     return Text(
         "The shape of the basis no longer fits.",
-        sentences(bool(where) and f"It misses most at {where}.", level),
+        sentences(level, where and f"It is furthest from that level at {where}."),
     )
 
 
