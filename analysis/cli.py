@@ -1,5 +1,6 @@
 """The riskreport command."""
 
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -36,6 +37,12 @@ def _running() -> Iterator[None]:
             yield
     except (StudyError, OSError) as error:
         print(error, file=sys.stderr)
+        raise typer.Exit(1) from None
+    except MemoryError:
+        print(
+            "There is not enough memory for this study. The last complete outputs are untouched.",
+            file=sys.stderr,
+        )
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         print("Stopped. The last complete outputs are untouched.", file=sys.stderr)
@@ -147,6 +154,8 @@ def publish(
 
 
 def main() -> None:
+    # Arrow's own allocator reserves a gigabyte at a time, which counts against a cap on memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     collect_garbage_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

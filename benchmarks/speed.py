@@ -157,7 +157,12 @@ def growth() -> None:
 
 def shapes() -> None:
     cases = [("health", 100_000, "parquet", shape) for shape in ("30-categories", "long-ids", "lines")]
-    cases += [("health", 8000, "xlsx"), ("health", 8000, "csv"), ("health", MILLION, "csv")]
+    cases += [
+        ("health", 8000, "xlsx"),
+        ("health", 8000, "csv"),
+        ("health", MILLION, "csv"),
+        ("health", MILLION, "parquet", "lines"),
+    ]
     cases += [
         ("policies", MILLION, "parquet", shape) for shape in ("three-factors", "tied", "many-groups", "basis")
     ]
@@ -172,7 +177,7 @@ def shapes() -> None:
 
 def capped() -> None:
     """Linux only. The cap is on writable memory, which counts more than is ever touched."""
-    folder, cap = book("health", MILLION, "csv"), 1.9e9
+    folder, cap = book("health", MILLION, "csv"), 1.5e9
     size = (folder / "encounters.csv").stat().st_size
     print(
         f"  a {size / 1e9:.1f} GB file under a {cap / 1e9:.1f} GB cap: "

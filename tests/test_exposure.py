@@ -124,3 +124,8 @@ def test_rows_of_one_policy_stay_in_one_fold(tmp_path):
     assert (folds[::2] == folds[1::2]).all()
     assert len(set(folds)) == 5
     assert analysis.binning_report(tmp_path).results.by_levels["claims"].tolist() == [0, 50]
+
+
+def test_a_last_status_that_starts_with_total_is_a_policy_and_a_totals_row_is_not(tmp_path):
+    policies = "status;exit_duration\nLapsed;1,250\nTotal disability;2,500\nTotal;3,750\n"
+    assert sorted(experience_of(tmp_path, policies).spells["stop"]) == [1.25, 2.5]

@@ -75,8 +75,8 @@ def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
 
 
 def test_an_id_is_not_split_between_batches():
-    frames = [pd.DataFrame({"encounter_id": list(ids)}) for ids in ("aab", "bb", "bc")]
-    assert ["".join(frame["encounter_id"]) for frame in whole_encounters(frames)] == ["aa", "bbbb", "c"]
+    frames = [pd.DataFrame({"key": list(ids)}) for ids in ("aab", "bb", "bc")]
+    assert ["".join(frame["key"]) for frame in whole_encounters(frames)] == ["aa", "bbbb", "c"]
 
 
 def several(folder, sources, files):

@@ -28,7 +28,7 @@ from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
-from tests.helpers import HEALTH, LAPSES, ROOT, refusal, write_study
+from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, refusal, write_study
 
 HOSTILE = [
     "<script>",
@@ -159,6 +159,20 @@ def test_edited_prose_redoes_one_page_and_a_broken_one_changes_nothing(study):
     assert "Our own words." in text_of(study / "_site/reports/binning.html")
     assert bins.stat().st_mtime_ns == written
     assert not (study / "_site/policies.csv").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_render_that_is_stopped_leaves_site_and_results_as_they_were(study, number):
+    before = [hash_folder(study / name) for name in ("_site", "_results")]
+    pd.read_csv(study / "policies.csv")[:900].to_csv(study / "policies.csv", index=False)
+    with subprocess.Popen([COMMAND, "render", study], stdout=subprocess.PIPE, text=True) as run:
+        assert any(line.startswith("Rendering index") for line in run.stdout)
+        run.send_signal(number)
+    assert run.returncode == (130 if number == signal.SIGINT else -number)
+    assert [hash_folder(study / name) for name in ("_site", "_results")] == before
+    if number == signal.SIGKILL:
+        assert analysis.render(study) == ["binning", "index"]
+        assert analysis.verify(study).passed
 
 
 def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):

@@ -27,6 +27,8 @@ def readable(name: str) -> Iterator[None]:
     """Turns a library's complaint about a damaged file into one of ours."""
     try:
         yield
+    except MemoryError:
+        raise
     except (
         pa.ArrowException,
         OSError,

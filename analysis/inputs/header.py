@@ -41,7 +41,7 @@ _SYNONYMS = {
 
 def key(name: str) -> str:
     """`Member ID`, `member_id` and `MemberId` are one name."""
-    return re.sub(r"[\W_]+", "", fold(name))
+    return re.sub(r"[\W_]+", "", fold(name)).replace("enrollment", "enrolment")
 
 
 def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
@@ -55,21 +55,33 @@ def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[in
     return (scores.index(best) if scores else 0), best
 
 
-def suggest_columns(missing: Collection[str], header: Sequence[str], given: dict[str, list[str]]) -> str:
-    """A `columns:` block to paste, pairing the closest names first."""
+def suggest_columns(
+    missing: list[str], absent: set[str], header: Sequence[str], given: dict[str, list[str]]
+) -> str:
+    """A `columns:` block to paste, pairing the closest names first. An optional column needs a sure match."""
     pairs = {ours: theirs for ours, theirs in given.items() if ours not in missing}
     free = [name for name in header if name.strip() and [name] not in pairs.values()]
     likeness = sorted(
         (-difflib.SequenceMatcher(None, key(alias), key(theirs)).ratio(), ours, theirs)
-        for ours in missing
+        for ours in absent
         for alias in [ours, *_SYNONYMS.get(ours, []), *given.get(ours, [])]
         for theirs in free
     )
     for score, ours, theirs in likeness:
-        if score < -0.75 and ours not in pairs and [theirs] not in pairs.values():
+        if (
+            -score > (0.75 if ours in missing else 0.95)
+            and ours not in pairs
+            and [theirs] not in pairs.values()
+        ):
             pairs[ours] = [theirs]
-    lines = [f"{ours}: {_as_yaml(theirs)}" for ours, theirs in pairs.items()]
-    lines += [f"{ours}: YOUR_COLUMN" for ours in missing if ours not in pairs]
+    unmatched = [
+        ours
+        for ours in missing
+        if ours not in pairs and not (ours == "exit_date" and "exit_duration" in pairs)
+    ]
+    lines = [f"{ours}: {_as_yaml(theirs)}" for ours, theirs in pairs.items()] + [
+        f"{ours}: YOUR_COLUMN" for ours in unmatched
+    ]
     return "    columns:\n" + "\n".join(f"      {line}" for line in lines)
 
 

@@ -1,7 +1,9 @@
 """The default engine: streams encounters on this machine, with DuckDB to hash ids and sort on disk."""
 
+import glob
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -9,16 +11,23 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from analysis.inputs.cells import clean, money
+from analysis.inputs.formats import BATCH_ROWS
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.lines import LINE_COLUMNS, roll_up, whole_encounters
+from analysis.inputs.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
 from analysis.inputs.reader import Part
-from analysis.inputs.tally import Placed, Placer, Tally, fingerprints, text_array
+from analysis.inputs.tally import Placed, Placer, Tally
 from analysis.parallel import WORKERS, ordered_map
 from analysis.progress import advance
 
-_RANGES = np.arange(64, dtype=np.uint64) << np.uint64(58)
+_RANGES = np.arange(-32, 32) << 58
+_SORTING: dict = {
+    "threads": WORKERS,
+    "memory_limit": f"{200 * WORKERS}MB",
+    "autoinstall_known_extensions": False,
+}
 
 
 class _Repeats:
@@ -35,7 +44,7 @@ class _Repeats:
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         self.file.seek(start * 8)
-        return np.frombuffer(self.file.read((stop - start) * 8), np.uint64)
+        return np.frombuffer(self.file.read((stop - start) * 8), np.int64)
 
     def found(self) -> np.ndarray:
         repeated = []
@@ -46,41 +55,51 @@ class _Repeats:
 
 
 def _stream(
-    parts: list[Part], placer: Placer, tally: Tally, repeated: np.ndarray
+    parts: list[Part], placer: Placer, tally: Tally, is_shared: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
-    """Tallies the rows whose id is not repeated. Yields each batch's sorted hashes and its other rows."""
+    """Tallies the rows whose key is not shared. Yields each batch's sorted keys, and its other rows."""
 
     def prepare(job: tuple[int, pa.Table]) -> tuple[Placed, Ledger, np.ndarray, pd.DataFrame]:
         ledger = Ledger()
-        frame = clean(parts[job[0]].plan, job[1], ledger, money).assign(part=np.int32(job[0]))[LINE_COLUMNS]
-        hashes, lines = fingerprints(text_array(frame["encounter_id"])), frame[:0]
-        if len(repeated):
-            order = np.argsort(hashes)
-            shared = np.empty(len(frame), bool)
-            shared[order] = (
-                repeated.take(np.searchsorted(repeated, hashes[order]), mode="clip") == hashes[order]
-            )
-            frame, lines = frame[~shared], frame[shared]
-        return placer.place(frame, ledger), ledger, np.sort(hashes), lines
+        frame = as_lines(clean(parts[job[0]].plan, job[1], ledger, money), job[0])
+        keys = frame["key"].to_numpy()
+        shared = is_shared(keys)
+        return (
+            placer.place(frame[~shared] if shared.any() else frame, ledger),
+            ledger,
+            np.sort(keys),
+            frame[shared],
+        )
 
     jobs = ((at, cells) for at, part in enumerate(parts) for cells in part.cells())
-    for placed, ledger, hashes, lines in ordered_map(prepare, jobs):
+    for placed, ledger, keys, lines in ordered_map(prepare, jobs):
         tally.add(placed)
         tally.ledger.merge(ledger)
         advance(f"{tally.ledger.seen.total():,} rows")
-        yield hashes, lines
+        yield keys, lines
+
+
+def _among(repeated: np.ndarray | None, keys: np.ndarray) -> np.ndarray:
+    """Which keys are repeated; all of them, when that is not known."""
+    found = np.full(len(keys), repeated is None)
+    if repeated is not None and len(repeated):
+        order = np.argsort(keys)
+        found[order] = repeated.take(np.searchsorted(repeated, keys[order]), mode="clip") == keys[order]
+    return found
 
 
 def tally_locally(parts: list[Part], placer: Placer, new_tally: Callable[[], Tally]) -> Tally:
-    """One pass when no id repeats. Otherwise a second, in which only the repeated ids are sorted."""
-    tally = new_tally()
-    with tempfile.TemporaryFile() as file:
-        repeats = _Repeats(file)
-        for hashes, _ in _stream(parts, placer, tally, np.empty(0, np.uint64)):
-            repeats.add(hashes)
-        repeated = repeats.found()
-    if not len(repeated):
-        return tally
+    """One pass when no id repeats. Otherwise rows that may share one are sorted on disk and rolled up."""
+    repeated = None
+    if not any(part.plan.source.line_amounts for part in parts):
+        tally = new_tally()
+        with tempfile.TemporaryFile() as file:
+            repeats = _Repeats(file)
+            for keys, _ in _stream(parts, placer, tally, partial(_among, np.empty(0))):
+                repeats.add(keys)
+            repeated = repeats.found()
+        if not len(repeated):
+            return tally
 
     def prepare(lines: pd.DataFrame) -> tuple[Placed, Ledger]:
         ledger = Ledger()
@@ -88,22 +107,22 @@ def tally_locally(parts: list[Part], placer: Placer, new_tally: Callable[[], Tal
 
     tally = new_tally()
     with tempfile.TemporaryDirectory() as scratch:
-        config = {
-            "threads": WORKERS,
-            "memory_limit": f"{200 * WORKERS}MB",
-            "autoinstall_known_extensions": False,
-        }
-        with duckdb.connect(Path(scratch) / "lines.db", config=config) as database:  # type: ignore[arg-type]
+        unsorted = Path(scratch, "lines.parquet")
+        with pq.ParquetWriter(
+            unsorted, LINE_SCHEMA, compression="none", use_dictionary=False, write_statistics=False
+        ) as file:
+            for _, lines in _stream(parts, placer, tally, partial(_among, repeated)):
+                file.write_table(pa.Table.from_pandas(lines, preserve_index=False).cast(LINE_SCHEMA))
+        with duckdb.connect(config=_SORTING | {"temp_directory": scratch}) as database:
             database.execute("SET enable_progress_bar = false")
-            for number, (_, lines) in enumerate(_stream(parts, placer, tally, repeated)):
-                batch = database.from_arrow(
-                    pa.Table.from_pandas(lines.astype({"service_category": "str"}), preserve_index=False)
-                )
-                (batch.insert_into if number else batch.create)("lines")
-            reader = database.table("lines").order("encounter_id").to_arrow_reader(250_000)
-            for placed, ledger in ordered_map(
-                prepare, whole_encounters(batch.to_pandas() for batch in reader)
-            ):
+            reader = (
+                database.read_parquet(glob.escape(str(unsorted)))
+                .order("key, part, row")
+                .to_arrow_reader(BATCH_ROWS)
+            )
+            frames = (batch.to_pandas(date_as_object=False) for batch in reader)
+            for placed, ledger in ordered_map(prepare, whole_encounters(frames)):
                 tally.add(placed)
                 tally.ledger.merge(ledger)
+                advance("rolling up lines")
     return tally

@@ -63,7 +63,7 @@ class NumberFormat:
 
 
 def find_number_format(
-    place: str, batches: Iterable[pa.Array], given: str | None, is_money: bool, delimiter: str
+    place: str, batches: Iterable[pa.Array], given: str | None, is_money: bool, is_small: bool, delimiter: str
 ) -> NumberFormat:
     """Reads on until a value fits one decimal mark only. `1.234` and `1,234` fit both."""
     if given:
@@ -81,6 +81,8 @@ def find_number_format(
             return NumberFormat(place, "." if for_point >= for_comma else ",", False, not is_money)
         both = values.filter(pc.and_not(point, pc.match_substring(values, "e", ignore_case=True)))
         doubtful |= {"." if "." in value else ",": value for value in both.to_pylist()}
+    if is_small and len(doubtful) == 1:
+        return NumberFormat(place, next(iter(doubtful)), False, True)
     # In a comma-separated file, money is grouped with commas and durations have decimal points.
     usual = {"," if is_money else "."} if delimiter == "," else set()
     if unsettled := sorted(set(doubtful) - usual):

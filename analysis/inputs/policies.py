@@ -15,11 +15,15 @@ from analysis.inputs.ledger import OUTSIDE, USED, Ledger
 from analysis.inputs.policy_years import LAST_DAY, calendar_time, years_between
 from analysis.inputs.reader import open_parts
 from analysis.inputs.rows import Rows
-from schemas.settings import BinningSettings, fold
+from schemas.settings import FACTORS, BinningSettings, fold
 from schemas.tables import POLICIES, column
 
 MAX_LEVELS = 200
 _PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
+_WORKING_COLUMNS = {
+    *FACTORS,
+    *["row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy", "q", "rate"],
+}
 AFTER_END = "Claim after the study ends; exposure used"
 
 
@@ -53,7 +57,7 @@ def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> t
 
 
 def _schema(settings: BinningSettings) -> DataFrameSchema:
-    if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | {"row", "units", "part"}):
+    if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | _WORKING_COLUMNS):
         raise StudyError(
             f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
             "Map it to another name under columns."

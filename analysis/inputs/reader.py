@@ -21,8 +21,18 @@ from analysis.inputs.study import display_name, find_files
 from analysis.inputs.workbook import Workbook
 from schemas.settings import Source, did_you_mean
 
-_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?( .*|:.*)?|sum:?|\(?\d+ rows?\b.*|```")
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?(:.*|(?P<more> .*))?|sum:?|\(?\d+ rows?\b.*|```")
 _EDGE_ROWS = 20
+_NEVER_THOUSANDS = {
+    "issue_age",
+    "entry_duration",
+    "exit_duration",
+    "months_covered",
+    "age",
+    "duration",
+    "q",
+    "rate",
+}
 # Which of the optional columns a file must have, and which to read, given those that it has.
 Needs = Callable[[set[str]], tuple[set[str], set[str]]]
 
@@ -76,7 +86,13 @@ def _is_footer(plan: Plan, row: pa.Table) -> bool:
     # The label of a totals row may sit in a column that is not read.
     only_sums = len(amounts) < len(cells) and all(at in amounts for at, value in cells.items() if value)
     is_note = len(filled) == 1 and len(filled[0].split()) > 2
-    return only_sums or is_note or bool(_TOTAL.fullmatch(filled[0]))
+    # A status such as "Total disability" is no label, so more words count only on a row with gaps.
+    needed = (
+        at for c, spots in plan.positions.items() if not plan.schema.columns[c].nullable for at in spots
+    )
+    has_gaps = any(at in cells and not cells[at] for at in needed)
+    label = _TOTAL.fullmatch(filled[0])
+    return only_sums or is_note or bool(label and (has_gaps or not label["more"]))
 
 
 def open_table(path: Path, name: str, source: Source, wanted: Collection[str]) -> TableFile:
@@ -142,7 +158,10 @@ def plan_part(
         raise StudyError(
             f"{name} has no column {', '.join(lacking)}. Its header is: {', '.join(file.header)!s:.600}.\n"
             f"  Say which is which under {schema.name} in study.yml, for example:\n    path: "
-            f"{source.path or source.table}\n" + header.suggest_columns(missing, file.header, source.columns)
+            f"{source.path or source.table}\n"
+            + header.suggest_columns(
+                missing, set(schema.columns) - set(positions), file.header, source.columns
+            )
         )
     filters = []
     for keep, rules in ((True, source.where), (False, source.where_not)):
@@ -176,7 +195,12 @@ def _find_formats(part: Part) -> dict:
         kind, values = plan.kind(column), texts(column, at, plan.kind(column))
         place = f"{plan.name}, column {column if at < 0 else plan.header[at].strip()}"
         if kind != "date":
-            return find_number_format(place, values, source.decimal, kind == "money", part.file.delimiter)
+            is_small = column in _NEVER_THOUSANDS and not (
+                source.duration_unit == "days" and "_duration" in column
+            )
+            return find_number_format(
+                place, values, source.decimal, kind == "money", is_small, part.file.delimiter
+            )
         if len(plan.positions[column]) > 1:
             raise StudyError(f"study.yml, {plan.schema.name}: {column} takes one column, not a list.")
         given = source.date_format.get(column) if isinstance(source.date_format, dict) else source.date_format

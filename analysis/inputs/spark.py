@@ -17,22 +17,17 @@ from analysis.errors import StudyError, gather
 from analysis.inputs.cells import Plan, clean, money
 from analysis.inputs.formats import BATCH_ROWS, ParquetFile, TableFile, make_batch
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.lines import LINE_COLUMNS, roll_up, whole_encounters
+from analysis.inputs.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
 from analysis.inputs.reader import Part, open_parts, plan_part
 from analysis.inputs.tally import Placer, Tally
 from schemas.settings import Source
 from schemas.tables import ENCOUNTERS
 
 # Rows travel between executors in this shape. One with a `note` carries a task's ledger or error instead.
-_SHUFFLED = pa.schema(
-    zip(
-        [*LINE_COLUMNS, "note"],
-        [pa.string(), pa.string(), pa.date32(), pa.string(), pa.int64(), pa.int64(), pa.int32(), pa.binary()],
-    )
-)
+_SHUFFLED = LINE_SCHEMA.append(pa.field("note", pa.binary()))
 _SHUFFLED_DDL = (
     "encounter_id string, member_id string, service_date date, service_category string, "
-    "units long, row long, part int, note binary"
+    "units long, row long, part int, key long, note binary"
 )
 
 
@@ -119,9 +114,7 @@ def _cleaner(
                     int(n): batch[n].cast(pa.timestamp("us", z)) for n, z in zones.items() if int(n) in cells
                 }
                 frame = clean(plan, make_batch(cells, np.zeros(len(batch), int)), ledger, money)
-                lines = pa.Table.from_pandas(
-                    frame.assign(part=part, note=None)[_SHUFFLED.names], preserve_index=False
-                )
+                lines = pa.Table.from_pandas(as_lines(frame, part).assign(note=None), preserve_index=False)
                 yield from lines.cast(_SHUFFLED).to_batches()
         except StudyError as error:
             note = error
@@ -156,7 +149,9 @@ def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Ta
                         raise note
                     tally.ledger.merge(note)
                 yield (
-                    batch.filter(batch["note"].is_null()).select(LINE_COLUMNS).to_pandas(date_as_object=False)
+                    batch.filter(batch["note"].is_null())
+                    .select(LINE_SCHEMA.names)
+                    .to_pandas(date_as_object=False)
                 )
 
         try:
@@ -167,7 +162,7 @@ def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Ta
         yield pa.record_batch({"tally": [zlib.compress(pickle.dumps(outcome), 1)]})
 
     lines = reduce(lambda a, b: a.union(b), [_cleaned(part, number) for number, part in enumerate(parts)])
-    grouped = lines.repartition("encounter_id").sortWithinPartitions("encounter_id")
+    grouped = lines.repartition("key").sortWithinPartitions("key")
     total = new_tally()
     for row in grouped.mapInArrow(run, "tally binary").toLocalIterator(prefetchPartitions=True):
         outcome = pickle.loads(zlib.decompress(row.tally))

@@ -152,9 +152,9 @@ def choices(view: ReportView) -> list[Text]:
 
 
 def next_year(view: ReportView) -> list[Text]:
-    if not view.whole_years or len(view.priced) < 2:
+    if not view.whole_years or len(view.priced_twice) < 2:
         return [verdicts.outlook(view)]
-    low, high = view.priced.iloc[0], view.priced.iloc[-1]
+    low, high = view.priced_twice.iloc[0], view.priced_twice.iloc[-1]
     closer = high.relativity - low.relativity < high.this_relativity - low.this_relativity
     range_ = (
         f"Relativities ran from {low.this_relativity:.2f} to {high.this_relativity:.2f} in {view.year}, "

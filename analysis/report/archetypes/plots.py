@@ -215,9 +215,9 @@ def components(view: ReportView) -> Figure | None:
 
 
 def drift(view: ReportView) -> Figure | None:
-    if not view.whole_years or view.priced.empty:
+    if not view.whole_years or view.priced_twice.empty:
         return None
-    table = _shown(view, view.priced)
+    table = _shown(view, view.priced_twice)
     points = table.melt(["archetype"], ["this_relativity", "relativity"])
     points["year"] = np.where(points["variable"] == "relativity", 1, 0)
     plot = (

@@ -111,6 +111,8 @@ def outlook(view: ReportView) -> Text:
         return Text(
             lead, f"{interval} With a year incomplete, how much of its excess persists cannot be measured."
         )
+    if top.name not in view.priced_twice.index:
+        return Text(lead, interval)
     now = f"In {view.year} it was {top.this_relativity:.2f} times"
     if not top.persists > 0:
         return Text(lead, f"{interval} {now}.")

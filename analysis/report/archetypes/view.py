@@ -86,6 +86,11 @@ class ReportView(View):
         """The relativities that lead the findings."""
         return self.on_basis(self.results.pricing)[~self.priced_hidden].dropna(subset=["relativity", "lower"])
 
+    @property
+    def priced_twice(self) -> pd.DataFrame:
+        """Those that also have one for the profile year, which a group of joiners does not."""
+        return self.priced.dropna(subset="this_relativity")
+
     def counts(self, table: pd.DataFrame, columns: str) -> tuple[pd.DataFrame, np.ndarray]:
         """Members by archetype and something else, and the cells withheld. Only row totals are known."""
         counts = self.grid(table, "archetype", columns)

@@ -64,8 +64,9 @@ def trends(view: ReportView) -> Text:
     aside = ["The", "That aside, the", "Those aside, the"][min(len(view.results.features), 2)]
     if not sloping:
         return Text(f"{aside} rate shows no trend with {listing(level, 'or')}.")
+    net = when(len(sloping) > 1, ", each net of the rest")
     return Text(
-        f"{aside} rate has a trend with {listing(sloping)}{when(len(sloping) > 1, ', each net of the rest')}.",
+        f"{aside} rate has a trend with {listing(sloping)}{net}.",
         sentences(*clauses, bool(level) and f"It shows none with {listing(level, 'or')}."),
     )
 
