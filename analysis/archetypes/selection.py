@@ -12,6 +12,10 @@ from analysis.parallel import fit_each
 from schemas.settings import ArchetypeSettings
 
 
+# Starts on a sample are cheap, and with ten the luck of the draw can cost nearly 1% of inertia at high k.
+SAMPLED_STARTS = 24
+
+
 def choose_k(
     points: np.ndarray, settings: ArchetypeSettings
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
@@ -27,7 +31,7 @@ def choose_k(
     sampled = len(sample) < len(points)
 
     def fit(k: int) -> Fit:
-        found = clustering.search(sample, k, seed)
+        found = clustering.search(sample, k, seed, SAMPLED_STARTS if sampled else None)
         return clustering.polish(points, found.centres, steps=2) if sampled else found
 
     fits = dict(zip(ks[::-1], fit_each(fit, ks[::-1])))

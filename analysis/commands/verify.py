@@ -117,10 +117,19 @@ def _check_provenance(
         if name in manifest["versions"]
     }
     # A published manifest holds no paths, and an auditor's copy may be kept anywhere.
-    sides = [side | {"settings": public_settings(side["settings"])} for side in (recorded, record)]
+    sides = [
+        side
+        | {
+            "settings": public_settings(side["settings"]),
+            "inputs": [item | {"file": Path(item["file"]).name} for item in side["inputs"]],
+        }
+        for side in (recorded, record)
+    ]
     found = changes(sides[0], sides[1] | {"versions": manifest["versions"] | libraries})
     verdict.differences += [f"{report}: {line}" for line in found["inputs"] + found["settings"]]
-    verdict.notes += [line for line in found["versions"] + found["code"] if line not in verdict.notes]
+    verdict.notes += [
+        line for line in found["versions"] + found["code"] + found["order"] if line not in verdict.notes
+    ]
 
 
 def _recompute(folder: Path, study: Study, target: Path) -> None:

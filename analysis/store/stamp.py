@@ -22,9 +22,8 @@ _PAGE_LIBRARIES = "great-tables matplotlib mizani plotnine xlsxwriter"
 
 @cache
 def code_hash(*parts: str) -> str:
-    return hash_source(
-        path for part in parts for path in files_in(_PACKAGE / part).values() if path.suffix == ".py"
-    )
+    paths = (path for part in parts for path in files_in(_PACKAGE / part).values() or [_PACKAGE / part])
+    return hash_source(path for path in paths if path.suffix == ".py")
 
 
 @cache
@@ -69,7 +68,13 @@ def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
             identities.append(_identity(path))
             inputs.append({"input": role, "file": display_name(folder, path), "sha256": hash_once(path)})
     settings = getattr(study, report).model_dump(mode="json") | {"min_cell": study.min_cell}
-    return Stamp(inputs, settings, code_hash("../schemas", "inputs", "store", report), versions(), identities)
+    return Stamp(
+        inputs,
+        settings,
+        code_hash("../schemas", "inputs", "store", "seeds.py", "parallel.py", report),
+        versions(),
+        identities,
+    )
 
 
 def confirm_unchanged(stamp: Stamp, folder: Path, study: Study, report: str) -> None:
@@ -113,7 +118,6 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
             for name in a | b
             if a.get(name) != b.get(name)
         ]
-    # The first matching category wins, so their order is a setting too.
-    if not found["settings"] and list(flatten(old["settings"])) != list(flatten(new["settings"])):
-        found["settings"] = ["the order of the settings changed"]
-    return found
+    # The first matching category wins, so order can matter too.
+    rearranged = not found["settings"] and list(flatten(old["settings"])) != list(flatten(new["settings"]))
+    return found | {"order": ["the settings were rearranged"] * rearranged}

@@ -119,7 +119,9 @@ def _thin_profiles(view: ReportView) -> np.ndarray:
 
 
 def profiles(view: ReportView) -> Table:
-    means = view.grid(view.results.profiles, "feature", "archetype", "mean").round(2)
+    means = view.grid(view.results.profiles, "feature", "archetype", "mean")
+    # Exact means of the services would give back one that is withheld.
+    means.iloc[:-2] = means.iloc[:-2].round(2)
     hidden, formats = _thin_profiles(view) | view.hidden, ["ratio"] * (len(means) - 2) + ["whole", "tenth"]
     columns = [Column(name, means[name], formats, hidden[:, at]) for at, name in enumerate(view.names)]
     return Table("Profiles", [Column("Mean per member", list(means.index)), *columns], page_rows=62)
