@@ -1,5 +1,6 @@
 """Small studies for the tests."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -81,3 +82,8 @@ def refusal(call, *arguments, **options):
 
 def riskreport(*arguments, **options):
     return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def as_on_a_terminal():
+    """A background job, such as CI, hands its children an ignored Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -16,7 +16,7 @@ import analysis
 from analysis.commands import watch
 from analysis.store import compute, stamp
 from analysis.store.hashing import hash_folder
-from tests.helpers import COMMAND, refusal, riskreport, small_study
+from tests.helpers import COMMAND, as_on_a_terminal, refusal, riskreport, small_study
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +109,11 @@ def test_a_killed_run_leaves_the_last_results_and_the_next_run_recovers(study, n
     before = hash_folder(study / "_results")
     drop_last_policy(study)
     with subprocess.Popen(
-        [COMMAND, "analyse", study], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        [COMMAND, "analyse", study],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=as_on_a_terminal,
     ) as run:
         assert any(line.startswith("Choosing the bins") for line in run.stderr)
         run.send_signal(number)

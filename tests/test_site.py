@@ -28,7 +28,7 @@ from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
-from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, refusal, write_study
+from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
 
 HOSTILE = [
     "<script>",
@@ -165,7 +165,9 @@ def test_edited_prose_redoes_one_page_and_a_broken_one_changes_nothing(study):
 def test_a_render_that_is_stopped_leaves_site_and_results_as_they_were(study, number):
     before = [hash_folder(study / name) for name in ("_site", "_results")]
     pd.read_csv(study / "policies.csv")[:900].to_csv(study / "policies.csv", index=False)
-    with subprocess.Popen([COMMAND, "render", study], stdout=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [COMMAND, "render", study], stdout=subprocess.PIPE, text=True, preexec_fn=as_on_a_terminal
+    ) as run:
         assert any(line.startswith("Rendering index") for line in run.stdout)
         run.send_signal(number)
     assert run.returncode == (130 if number == signal.SIGINT else -number)

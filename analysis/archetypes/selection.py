@@ -11,7 +11,6 @@ from analysis.errors import StudyError
 from analysis.parallel import fit_each
 from schemas.settings import ArchetypeSettings
 
-
 # Starts on a sample are cheap, and with ten the luck of the draw can cost nearly 1% of inertia at high k.
 SAMPLED_STARTS = 24
 

@@ -48,7 +48,7 @@ class Workbook(TableFile):
         if source.sheet and source.sheet not in book.sheet_names:
             raise StudyError(f"{name} has no sheet '{source.sheet}'. It has: {', '.join(book.sheet_names)}.")
         sheets = {
-            title: book.get_sheet_by_name(title)
+            title: book.get_sheet_by_name(title, load_merged_cells=False)
             for title in ([source.sheet] if source.sheet else book.sheet_names)
         }
         heads = {
