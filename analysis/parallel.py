@@ -29,7 +29,7 @@ def ordered_map(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > WORKERS:
+            if len(pending) > WORKERS + 2:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -50,9 +50,21 @@ def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**63))
         integers = values.cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, integers, values.cast(pa.string()))
-    text = pc.utf8_trim(values.cast(pa.string()), _PADDING)
+    text = values.cast(pa.string())
+    # As signed bytes, everything that could be padding is at most a space.
+    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
+        text = pc.utf8_trim(text, _PADDING)
     blank = pc.equal(pc.binary_length(text), 0)
     return pc.if_else(blank, _NOTHING, text) if pc.any(blank).as_py() else text
+
+
+def _as_labels(values: pa.Array) -> pd.Categorical:
+    """Each distinct value is tidied once."""
+    coded = values.dictionary_encode()
+    used = coded.indices.dictionary_encode()
+    names = as_text(coded.dictionary.take(used.dictionary)).dictionary_encode()
+    codes = names.indices.take(used.indices).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(codes, names.dictionary.to_pandas())
 
 
 def is_typed(values: pa.Array | pa.ChunkedArray, kind: str) -> bool:
@@ -135,9 +147,10 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
             text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
         return pd.Series(text, dtype="str"), nothing
     if kind == "label":
-        coded = plan.written(cells, column).dictionary_encode()
-        codes = coded.indices.fill_null(-1).to_numpy()
-        return pd.Series(pd.Categorical.from_codes(codes, coded.dictionary.to_pandas())), nothing
+        first, *others = plan.positions[column]
+        is_built = others or column in plan.source.constants
+        labels = plan.written(cells, column) if is_built else flat(cells[str(first)])
+        return pd.Series(_as_labels(labels)), nothing
     if column in plan.source.constants:
         parts = [_parse_cells(plan, plan.written(cells, column), plan.positions[column][0], kind)]
     else:

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from analysis.inputs.cells import Plan
 from analysis.inputs.ledger import UNITS, Ledger, exact_sum
+from analysis.inputs.lookup import fingerprints
 from analysis.inputs.rows import reject_rows
-from analysis.inputs.tally import fingerprints, text_array
+from analysis.inputs.tally import text_array
 from schemas.settings import fold
 
 LINE_SCHEMA = pa.schema(
@@ -35,7 +36,7 @@ SUMMED_REPEATS = "summed repeats"
 
 def as_lines(frame: pd.DataFrame, part: int) -> pd.DataFrame:
     """Clean rows, with the number of their file and a hash of their id, which is quicker to sort by."""
-    key = fingerprints(text_array(frame["encounter_id"])).view(np.int64)
+    key = fingerprints(text_array(frame["encounter_id"]))
     return frame.assign(part=np.int32(part), key=key)[LINE_SCHEMA.names]
 
 

@@ -3,15 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from analysis.errors import StudyError
 from analysis.inputs.cells import Plan, flat, matcher
 from analysis.inputs.ledger import OUTSIDE, UNITS, USED, Ledger
+from analysis.inputs.lookup import IdLookup
 from analysis.inputs.members import UNKNOWN_MEMBER
 from analysis.inputs.rows import reject_rows, usual_spellings
 from schemas.settings import fold
@@ -21,16 +20,10 @@ NEXT_YEAR = "Used for the next year's check"
 # Amounts are also counted in bands a fifth of a doubling wide, for the book with no groups.
 AMOUNT_BANDS, _BANDS_PER_DOUBLING = 200, 5
 BAND_AMOUNTS = 2 ** ((np.arange(AMOUNT_BANDS) + 0.5) / _BANDS_PER_DOUBLING) - 1
-_hasher = duckdb.connect(config={"threads": 1, "enable_external_access": False})
 
 
 def text_array(ids: pd.Series) -> pa.Array:
     return flat(pa.array(ids))
-
-
-def fingerprints(ids: pa.Array) -> np.ndarray:
-    with _hasher.cursor() as cursor:
-        return np.asarray(cursor.from_arrow(pa.table({"id": ids})).project("hash(id) h").fetchnumpy()["h"])
 
 
 @dataclass(frozen=True)
@@ -49,26 +42,12 @@ class Placer:
     def __init__(
         self, ids: pd.Series, year: int, plans: list[Plan], categories: dict[str, list[str]]
     ) -> None:
-        self.ids, self.plans = text_array(ids), plans
+        self.members, self.plans = IdLookup(text_array(ids)), plans
         self.mappings = [
             {} if "service_category" in plan.source.constants else plan.source.categories or categories
             for plan in plans
         ]
         self.year_starts = np.array([f"{year + n}-01-01" for n in range(3)], "datetime64[D]").astype(int)
-        # A hash table that is built once. Arrow's own lookup would rebuild it for every batch.
-        hashes = pd.Index(fingerprints(self.ids))
-        self.positions = np.flatnonzero(~hashes.duplicated()).astype(np.int32)
-        self.hashes = hashes[self.positions]
-        self.hashes.get_indexer(self.hashes[:1])
-
-    def _find(self, ids: pa.Array) -> np.ndarray:
-        slot = self.hashes.get_indexer(fingerprints(ids))
-        found = self.positions[slot]
-        same = pc.equal(self.ids.take(found), ids).to_numpy(zero_copy_only=False)
-        found[~same] = -1
-        if (clash := ~same & (slot >= 0)).any():
-            found[clash] = pc.index_in(ids.filter(clash), self.ids).fill_null(-1)
-        return found
 
     def _categories(self, frame: pd.DataFrame) -> pd.Categorical:
         codes = frame["service_category"].astype("category").array
@@ -92,7 +71,7 @@ class Placer:
         if not (inside := (day >= start) & (day < end)).all():
             ledger.count(OUTSIDE, frame["units"].to_numpy()[~inside])
             frame, day = frame[inside], day[inside]
-        member, category = self._find(text_array(frame["member_id"])), self._categories(frame)
+        member, category = self.members.find(text_array(frame["member_id"])), self._categories(frame)
         units = frame["units"].to_numpy()
         if not (valid := (member >= 0) & (category.codes >= 0)).all():
             reject_rows(ledger, self.plans, frame[member < 0], "member_id", UNKNOWN_MEMBER)
