@@ -1,5 +1,6 @@
 """Claim lines, reversals, duplicates, several files, categories and enrolment."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -72,6 +73,15 @@ def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
         [5, "member_id"],
     ]
     assert book.ledgers["encounters"].reconciliation(UNITS)["quantity"].tolist() == [99, 30, 7, 2, 60]
+
+
+def test_ids_with_the_same_hash_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("analysis.inputs.lines.fingerprints", lambda ids: np.zeros(len(ids), np.int64))
+    text = HEADER + lines(10) + lines(1, encounter="2") + OTHER + lines(20) + lines(2, encounter="2")
+    book = book_of(tmp_path, text, line_amounts="sum")
+    assert (book.cost[:2, 0].tolist(), book.counts[0, :2, 0].tolist()) == ([33, 5], [2, 1])
+    shared = text + lines(7, member="B")
+    assert "more than one member in 3 rows" in refusal(book_of, tmp_path, shared, line_amounts="sum")
 
 
 def test_an_id_is_not_split_between_batches():

@@ -54,13 +54,20 @@ def whole_encounters(sorted_frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataF
         yield held
 
 
-def _codes(first: pd.Series | np.ndarray, *others: pd.Series | np.ndarray) -> np.ndarray:
-    """A number for each distinct combination."""
-    combined = pd.factorize(first)[0]
-    for column in others:
+def _split(group: np.ndarray, *columns: pd.Series | np.ndarray) -> np.ndarray:
+    """Numbers the groups afresh, so that the rows of each agree in these columns."""
+    for column in columns:
         codes, distinct = pd.factorize(column)
-        combined = pd.factorize(combined * len(distinct) + codes)[0] if len(distinct) > 1 else combined
-    return np.asarray(combined)
+        group = pd.factorize(group * len(distinct) + codes)[0] if len(distinct) > 1 else group
+    return group
+
+
+def _variants(text: pd.Series, run: np.ndarray) -> np.ndarray:
+    """Codes that tell texts apart within a run. Few runs hold two, and neighbours are quick to compare."""
+    changes = np.append(False, (text.array[1:] != text.array[:-1]) & (run[1:] == run[:-1]))
+    codes, mixed = np.zeros(len(run), int), _any(changes, run)
+    codes[mixed] = pd.factorize(text[mixed])[0]
+    return codes
 
 
 def _any(flags: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -74,18 +81,20 @@ def _varies(values: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 
 def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFrame:
-    """One row an encounter. Invalid rows and the lines merged away go to the ledger."""
+    """One row an encounter, from lines sorted by key. Invalid and merged rows go to the ledger."""
     lines = lines.reset_index(drop=True).astype({"service_category": "category"})
     part, units = lines["part"].to_numpy(), lines["units"].to_numpy()
     entry = np.array([plan.entry for plan in plans])[part]
     unset, once = (
         np.array([plan.source.line_amounts == rule for plan in plans])[part] for rule in (None, "once")
     )
-    identity, member = _codes(lines["encounter_id"]), _codes(lines["member_id"])
-    category = _codes(lines["service_category"].map(fold))
-    claim = _codes(identity, member)
+    keys = lines["key"].to_numpy()
+    run = np.cumsum(np.append(False, keys[1:] != keys[:-1]))
+    identity, member = _split(run, _variants(lines["encounter_id"], run)), _variants(lines["member_id"], run)
+    category = pd.factorize(lines["service_category"].map(fold))[0]
+    claim = _split(identity, member)
     # Separate sources, such as medical and pharmacy, may number their encounters independently.
-    claim = _codes(claim, np.where(_varies(entry, claim) & _varies(category, claim), entry, -1))
+    claim = _split(claim, np.where(_varies(entry, claim) & _varies(category, claim), entry, -1))
     valid = np.ones(len(lines), bool)
 
     def reject(invalid: np.ndarray, column: str, reason: str) -> None:
@@ -94,11 +103,11 @@ def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFr
             reject_rows(ledger, plans, rows.assign(allowed=rows["units"] / UNITS), column, reason)
             valid[invalid] = False
 
-    reject(_varies(member, _codes(identity, entry)), "encounter_id", "is used for more than one member")
+    reject(_varies(member, _split(identity, entry)), "encounter_id", "is used for more than one member")
     plain = unset & ~_any(units < 0, claim)
     if plain.any() or _varies(part, claim).any():
         copy, in_files = (
-            _codes(claim, lines["service_date"], category, units),
+            _split(claim, lines["service_date"], category, units),
             np.lexsort([lines["row"], part]),
         )
         first = in_files[np.unique(copy[in_files], return_index=True)[1]][copy]
@@ -109,7 +118,7 @@ def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFr
         signs = np.sign(units) * valid
         uneven = _any(signs > 0, claim) & _any(signs < 0, claim) & (np.bincount(claim, signs)[claim] != 0)
         reject(
-            once & (uneven | _any(_varies(units * valid, _codes(claim, signs)), claim)),
+            once & (uneven | _any(_varies(units * valid, _split(claim, signs)), claim)),
             "allowed",
             "differs between the lines of one encounter. line_amounts: once needs one amount a claim; "
             "use where to read the other claims with line_amounts: sum.",

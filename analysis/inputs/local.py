@@ -109,7 +109,7 @@ def tally_locally(parts: list[Part], placer: Placer, new_tally: Callable[[], Tal
     with tempfile.TemporaryDirectory() as scratch:
         unsorted = Path(scratch, "lines.parquet")
         with pq.ParquetWriter(
-            unsorted, LINE_SCHEMA, compression="none", use_dictionary=False, write_statistics=False
+            unsorted, LINE_SCHEMA, use_dictionary=["service_category", "part"], write_statistics=False
         ) as file:
             for _, lines in _stream(parts, placer, tally, partial(_among, repeated)):
                 file.write_table(pa.Table.from_pandas(lines, preserve_index=False).cast(LINE_SCHEMA))
@@ -124,5 +124,5 @@ def tally_locally(parts: list[Part], placer: Placer, new_tally: Callable[[], Tal
             for placed, ledger in ordered_map(prepare, whole_encounters(frames)):
                 tally.add(placed)
                 tally.ledger.merge(ledger)
-                advance("rolling up lines")
+                advance(f"{tally.daily.sum():,} encounters rolled up")
     return tally
