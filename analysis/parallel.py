@@ -29,6 +29,7 @@ def ordered_map(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
+            # The spare items keep the workers busy while the caller uses a result.
             if len(pending) > WORKERS + 2:
                 yield pending.popleft().result()
         while pending:

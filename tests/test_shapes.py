@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from analysis.inputs.book import read_book
@@ -151,3 +153,17 @@ def test_codes_map_to_categories_and_hundreds_point_to_the_mapping(tmp_path):
 def test_months_of_cover(tmp_path, members, months, uncovered):
     book = book_of(tmp_path, HEADER + lines(10), members)
     assert (book.members.months.tolist(), book.uncovered_cost[0, 0]) == (months, uncovered)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+def test_labels_read_alike_however_parquet_stores_them(tmp_path, kind):
+    table = {
+        "encounter_id": ["1", "2", "3"],
+        "member_id": ["A", "A", "B"],
+        "service_date": ["2024-01-31"] * 3,
+        "service_category": pa.array(["Lab", " Lab ", "Pharmacy"], kind),
+        "allowed": [1.0, 2.0, 4.0],
+    }
+    pq.write_table(pa.table(table), tmp_path / "stored.parquet")
+    book = book_of(tmp_path, HEADER + OTHER, path="stored.parquet")
+    assert (book.categories, book.counts[:, :2, 0].tolist()) == (["Lab", "Pharmacy"], [[2, 0], [0, 1]])

@@ -62,7 +62,7 @@ def _as_labels(values: pa.Array) -> pd.Categorical:
     """Each distinct value is tidied once."""
     coded = values.dictionary_encode()
     used = coded.indices.dictionary_encode()
-    names = as_text(coded.dictionary.take(used.dictionary)).dictionary_encode()
+    names = as_text(coded.dictionary).take(used.dictionary).dictionary_encode()
     codes = names.indices.take(used.indices).fill_null(-1).to_numpy()
     return pd.Categorical.from_codes(codes, names.dictionary.to_pandas())
 
@@ -82,9 +82,10 @@ def matcher(patterns: list[str]) -> Callable[[str], bool]:
     return lambda value: fold(value) in exact or bool(wild.match(fold(value)))
 
 
-def _matches(text: pa.Array, patterns: list[str]) -> np.ndarray:
-    coded, test = text.fill_null("").dictionary_encode(), matcher(patterns)
-    return np.array([test(value) for value in coded.dictionary.to_pylist()], bool)[coded.indices]
+def _matches(values: pa.Array, patterns: list[str]) -> np.ndarray:
+    labels, test = _as_labels(values), matcher(patterns)
+    # A blank has code -1, so it comes last.
+    return np.array([test(value) for value in [*labels.categories, ""]])[labels.codes]
 
 
 @dataclass(frozen=True)
@@ -110,15 +111,19 @@ class Plan:
 
     def selected(self, cells: pa.Table) -> pa.Table:
         for at, patterns, keep in self.filters:
-            cells = cells.filter(_matches(as_text(cells[str(at)]), patterns) == keep)
+            cells = cells.filter(_matches(flat(cells[str(at)]), patterns) == keep)
         return cells
+
+    def raw(self, cells: pa.Table, column: str) -> pa.Array:
+        """A column's constant, its cells as stored, or the text of its several cells joined."""
+        if column in self.source.constants:
+            return pa.repeat(self.source.constants[column], len(cells))
+        parts = [flat(cells[str(at)]) for at in self.positions[column]]
+        return pc.binary_join_element_wise(*map(as_text, parts), " | ") if len(parts) > 1 else parts[0]
 
     def written(self, cells: pa.Table, column: str) -> pa.Array:
         """A column as the analyst wrote it."""
-        if column in self.source.constants:
-            return pa.repeat(self.source.constants[column], len(cells))
-        parts = [as_text(cells[str(at)]) for at in self.positions[column]]
-        return pc.binary_join_element_wise(*parts, " | ") if len(parts) > 1 else parts[0]
+        return as_text(self.raw(cells, column))
 
 
 def _parse_cells(plan: Plan, values: pa.Array, at: int, kind: str) -> tuple[pa.Array, pa.Array | None]:
@@ -147,12 +152,9 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
             text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
         return pd.Series(text, dtype="str"), nothing
     if kind == "label":
-        first, *others = plan.positions[column]
-        is_built = others or column in plan.source.constants
-        labels = plan.written(cells, column) if is_built else flat(cells[str(first)])
-        return pd.Series(_as_labels(labels)), nothing
+        return pd.Series(_as_labels(plan.raw(cells, column))), nothing
     if column in plan.source.constants:
-        parts = [_parse_cells(plan, plan.written(cells, column), plan.positions[column][0], kind)]
+        parts = [_parse_cells(plan, plan.raw(cells, column), plan.positions[column][0], kind)]
     else:
         parts = [_parse_cells(plan, flat(cells[str(at)]), at, kind) for at in plan.positions[column]]
     values = parts[0][0]
