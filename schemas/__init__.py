@@ -1,1 +1,1 @@
-"""The model of study.yml (`settings`) and the pandera schemas of the inputs (`tables`)."""
+"""The model of study.yml, and the pandera schemas of the inputs."""

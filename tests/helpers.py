@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 import analysis
-from analysis.inputs.book import read_book
-from analysis.inputs.policies import read_experience
+from analysis.inputs.encounters.book import read_book
+from analysis.inputs.policies.experience import read_experience
 from analysis.inputs.study import load_study
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from analysis.inputs import lookup
+from analysis.inputs.encounters import lookup
 
 LISTS = {
     "one id": ["7"],

@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 import analysis
-from analysis.inputs import delimited, workbook
+from analysis.inputs.files import delimited, workbook
 from tests.helpers import HEADER, book_of, refusal, riskreport, write_study
 
 CLEAN = HEADER + "1,A,2024-01-31,Café,1234.5\n2,A,2024-03-04,Lab,-12\n3,B,2024-12-31,Lab,7\n"

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from analysis.inputs.book import read_book
+from analysis.inputs.encounters.book import read_book
+from analysis.inputs.encounters.lines import whole_encounters
 from analysis.inputs.ledger import UNITS
-from analysis.inputs.lines import whole_encounters
 from analysis.inputs.study import load_study
 from tests.helpers import HEADER, book_of, refusal, write_study
 
@@ -78,7 +78,9 @@ def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
 
 
 def test_ids_with_the_same_hash_stay_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr("analysis.inputs.lines.fingerprints", lambda ids: np.zeros(len(ids), np.int64))
+    monkeypatch.setattr(
+        "analysis.inputs.encounters.lines.fingerprints", lambda ids: np.zeros(len(ids), np.int64)
+    )
     text = HEADER + lines(10) + lines(1, encounter="2") + OTHER + lines(20) + lines(2, encounter="2")
     book = book_of(tmp_path, text, line_amounts="sum")
     assert (book.cost[:2, 0].tolist(), book.counts[0, :2, 0].tolist()) == ([33, 5], [2, 1])

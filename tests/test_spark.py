@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.inputs import spark
+from analysis.inputs.encounters import spark
 from analysis.simulate.health import simulate_health
 from tests.helpers import HEALTH, archetypes_of, refusal, write_study
 

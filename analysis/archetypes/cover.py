@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import pdtr
 
 from analysis.archetypes.clustering import crosstab
-from analysis.inputs.members import Members
+from analysis.inputs.encounters.members import Members
 
 HISTORIES = ["Full year", "Short history", "No cover"]
 MOVEMENTS = ["Stayed", "Joined", "Left", "Died", "Never covered"]

@@ -8,7 +8,7 @@ import pandas as pd
 from analysis.archetypes.clustering import crosstab
 from analysis.archetypes.model import MemberModel, feature_names
 from analysis.archetypes.pricing import high_quantile
-from analysis.inputs.book import Book
+from analysis.inputs.encounters.book import Book
 from analysis.inputs.ledger import UNITS, USED
 
 

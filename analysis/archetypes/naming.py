@@ -4,7 +4,7 @@ import numpy as np
 
 from analysis.archetypes.model import COST, MONTHS
 from analysis.errors import StudyError
-from schemas.settings import fold
+from schemas.fields import fold
 
 
 def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[str]:

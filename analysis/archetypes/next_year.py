@@ -9,8 +9,8 @@ from analysis.archetypes.clustering import crosstab, sample_rows
 from analysis.archetypes.model import MemberModel, profiles
 from analysis.archetypes.prediction import compare_predictors
 from analysis.archetypes.pricing import high_quantile, pricing_table
-from analysis.inputs.book import Book
-from schemas.settings import ArchetypeSettings
+from analysis.inputs.encounters.book import Book
+from schemas.archetypes import ArchetypeSettings
 
 GONE = "No cover"
 PREDICTION_SAMPLE = 200_000

@@ -9,7 +9,7 @@ from analysis.archetypes import clustering
 from analysis.archetypes.clustering import Fit, sample_rows
 from analysis.errors import StudyError
 from analysis.parallel import fit_each
-from schemas.settings import ArchetypeSettings
+from schemas.archetypes import ArchetypeSettings
 
 # Starts on a sample are cheap, and with ten the luck of the draw can cost nearly 1% of inertia at high k.
 SAMPLED_STARTS = 24

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from analysis.archetypes.clustering import crosstab, sample_rows, search
 from analysis.archetypes.model import COST, log_standardised, profiles
-from analysis.inputs.tally import BAND_AMOUNTS
+from analysis.inputs.encounters.tally import BAND_AMOUNTS
 from analysis.parallel import fit_each
 from analysis.seeds import stream
 

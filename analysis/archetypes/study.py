@@ -16,11 +16,11 @@ from analysis.archetypes.pricing import cluster_table
 from analysis.archetypes.results import ArchetypeResults
 from analysis.archetypes.rules import surrogate_rules
 from analysis.archetypes.selection import choose_k
-from analysis.inputs.book import Book
+from analysis.inputs.encounters.book import Book
 from analysis.inputs.ledger import UNITS
 from analysis.parallel import single_threaded
 from analysis.progress import step
-from schemas.settings import ArchetypeSettings
+from schemas.archetypes import ArchetypeSettings
 
 # With less than a quarter of the next year, there is nothing to test against.
 MOST_MISSING_MONTHS = 9

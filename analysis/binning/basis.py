@@ -12,7 +12,8 @@ from analysis.binning.grid import Cuts, cell_of, divide, rate_year, rest_of_year
 from analysis.binning.poisson import deviance, interval
 from analysis.binning.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
-from schemas.settings import FACTORS, fold
+from schemas.binning import FACTORS
+from schemas.fields import fold
 
 # A band misfits when it is this far from the basis's overall level, by more than chance.
 MATERIAL, FALSE_ALARM = 1.1, 0.02

@@ -15,11 +15,11 @@ from analysis.binning.poisson import FULL_CREDIBILITY, interval
 from analysis.binning.results import BinningResults
 from analysis.binning.spells import Spells
 from analysis.binning.stationary import stationary_tables
-from analysis.inputs.policies import Experience
+from analysis.inputs.policies.experience import Experience
 from analysis.parallel import single_threaded
 from analysis.progress import step
 from analysis.seeds import stream
-from schemas.settings import BinningSettings
+from schemas.binning import BinningSettings
 
 OLDEST_PLAUSIBLE, MOST_STATUSES = 110, 30
 

@@ -16,17 +16,19 @@ from scipy.spatial import KDTree
 from analysis.archetypes.cover import missing_months
 from analysis.archetypes.model import MemberModel, feature_names, nearest, profiles
 from analysis.errors import StudyError
-from analysis.inputs.book import read_book
-from analysis.inputs.formats import ROW
-from analysis.inputs.reader import Part, open_parts
+from analysis.inputs.encounters.book import read_book
+from analysis.inputs.files.formats import ROW
+from analysis.inputs.files.reader import Part, open_parts
 from analysis.inputs.rows import Rows
 from analysis.inputs.study import load_study
 from analysis.store.hashing import read_json
 from analysis.store.refresh import cautions
 from analysis.store.tables import read_csv, write_csv
 from analysis.store.workspace import RESULTS
-from schemas.settings import Source, fold
-from schemas.tables import ENCOUNTERS, MEMBERS, POINTS
+from schemas.fields import fold
+from schemas.member_tables import ENCOUNTERS, MEMBERS
+from schemas.policy_tables import POINTS
+from schemas.source import Source
 
 Table: TypeAlias = str | Path | pd.DataFrame
 # A feature's mean, in the study's standard deviations; and the population stability index of the shares.

@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.cells import Plan, Quantity, clean, no_quantity
+from analysis.inputs.files.reader import Part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.reader import Part
+from analysis.inputs.values.cells import Plan, Quantity, clean, no_quantity
 from analysis.parallel import ordered_map
-from schemas.settings import fold
+from schemas.fields import fold
 
 
 class Rows:

@@ -11,8 +11,12 @@ import yaml
 from pydantic import ValidationError
 
 from analysis.errors import StudyError
-from analysis.inputs.encoding import decode
-from schemas.settings import ArchetypeSettings, BinningSettings, Source, Study, did_you_mean
+from analysis.inputs.files.encoding import decode
+from schemas.archetypes import ArchetypeSettings
+from schemas.binning import BinningSettings
+from schemas.fields import did_you_mean
+from schemas.settings import Study
+from schemas.source import Source
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

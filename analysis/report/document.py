@@ -22,7 +22,8 @@ from analysis.store.compute import RECORD, load_results
 from analysis.store.hashing import hash_value, plain, read_json
 from analysis.store.refresh import analyse
 from analysis.store.workspace import RESULTS
-from schemas.settings import Study, did_you_mean
+from schemas.fields import did_you_mean
+from schemas.settings import Study
 
 if TYPE_CHECKING:
     from analysis.report.view import View

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from analysis.inputs.header import key
+from analysis.inputs.files.header import key
 from analysis.report.sources import document_files
 from analysis.store.hashing import hash_source, hash_value
 from analysis.store.stamp import code_hash

@@ -13,11 +13,11 @@ RECORD = "record.json"
 
 def read_inputs(folder: Path, study: Study, report: str) -> Any:
     if report == "archetypes":
-        from analysis.inputs.book import read_book
+        from analysis.inputs.encounters.book import read_book
 
         step("Reading members and encounters")
         return read_book(folder, study.archetypes)  # type: ignore[arg-type]
-    from analysis.inputs.policies import read_experience
+    from analysis.inputs.policies.experience import read_experience
 
     step("Reading policies")
     return read_experience(folder, study.binning)  # type: ignore[arg-type]

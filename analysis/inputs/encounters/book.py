@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
+from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS
+from analysis.inputs.encounters.local import tally_locally
+from analysis.inputs.encounters.members import Members, read_members, read_truth
+from analysis.inputs.encounters.spark import open_spark_parts, tally_on_spark
+from analysis.inputs.encounters.tally import Placer, Tally
+from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import READ, UNITS, USED, Ledger
-from analysis.inputs.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS
-from analysis.inputs.local import tally_locally
-from analysis.inputs.members import Members, read_members, read_truth
-from analysis.inputs.reader import open_parts
 from analysis.inputs.rows import Rows
-from analysis.inputs.spark import open_spark_parts, tally_on_spark
-from analysis.inputs.tally import Placer, Tally
-from schemas.settings import ArchetypeSettings
-from schemas.tables import ENCOUNTERS
+from schemas.archetypes import ArchetypeSettings
+from schemas.member_tables import ENCOUNTERS
 
 
 @dataclass(frozen=True)

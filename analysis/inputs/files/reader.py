@@ -11,15 +11,16 @@ import pyarrow.compute as pc
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
-from analysis.inputs import header
-from analysis.inputs.cells import Plan, as_text, is_typed
-from analysis.inputs.dates import find_date_format
-from analysis.inputs.delimited import TextFile
-from analysis.inputs.formats import ParquetFile, TableFile, readable
-from analysis.inputs.numbers import find_number_format
+from analysis.inputs.files import header
+from analysis.inputs.files.delimited import TextFile
+from analysis.inputs.files.formats import ParquetFile, TableFile, readable
+from analysis.inputs.files.workbook import Workbook
 from analysis.inputs.study import display_name, find_files
-from analysis.inputs.workbook import Workbook
-from schemas.settings import Source, did_you_mean
+from analysis.inputs.values.cells import Plan, as_text, is_typed
+from analysis.inputs.values.dates import find_date_format
+from analysis.inputs.values.numbers import find_number_format
+from schemas.fields import did_you_mean
+from schemas.source import Source
 
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?(:.*|(?P<more> .*))?|sum:?|\(?\d+ rows?\b.*|```")
 _EDGE_ROWS = 20

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Collection, Sequence
 
-from schemas.settings import fold
+from schemas.fields import fold
 
 SEARCHED_ROWS = 60
 MAX_COLUMNS = 2000

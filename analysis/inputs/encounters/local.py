@@ -13,12 +13,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from analysis.inputs.cells import clean, money
-from analysis.inputs.formats import BATCH_ROWS
+from analysis.inputs.encounters.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
+from analysis.inputs.encounters.tally import Placed, Placer, Tally
+from analysis.inputs.files.formats import BATCH_ROWS
+from analysis.inputs.files.reader import Part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
-from analysis.inputs.reader import Part
-from analysis.inputs.tally import Placed, Placer, Tally
+from analysis.inputs.values.cells import clean, money
 from analysis.parallel import WORKERS, ordered_map
 from analysis.progress import advance
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import USED, Ledger
-from analysis.inputs.reader import open_parts
 from analysis.inputs.rows import Rows
-from schemas.settings import Source
-from schemas.tables import MEMBERS, TRUTH
+from schemas.member_tables import MEMBERS, TRUTH
+from schemas.source import Source
 
 MAX_TRUE_GROUPS = 30
 _NEVER = 1200

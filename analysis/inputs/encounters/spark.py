@@ -14,14 +14,14 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError, gather
-from analysis.inputs.cells import Plan, clean, money
-from analysis.inputs.formats import BATCH_ROWS, ParquetFile, TableFile, make_batch
+from analysis.inputs.encounters.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
+from analysis.inputs.encounters.tally import Placer, Tally
+from analysis.inputs.files.formats import BATCH_ROWS, ParquetFile, TableFile, make_batch
+from analysis.inputs.files.reader import Part, open_parts, plan_part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
-from analysis.inputs.reader import Part, open_parts, plan_part
-from analysis.inputs.tally import Placer, Tally
-from schemas.settings import Source
-from schemas.tables import ENCOUNTERS
+from analysis.inputs.values.cells import Plan, clean, money
+from schemas.member_tables import ENCOUNTERS
+from schemas.source import Source
 
 # Rows travel between executors in this shape. One with a `note` carries a task's ledger or error instead.
 _SHUFFLED = LINE_SCHEMA.append(pa.field("note", pa.binary()))

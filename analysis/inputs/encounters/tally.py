@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.cells import Plan, flat, matcher
+from analysis.inputs.encounters.lookup import IdLookup
+from analysis.inputs.encounters.members import UNKNOWN_MEMBER
 from analysis.inputs.ledger import OUTSIDE, UNITS, USED, Ledger
-from analysis.inputs.lookup import IdLookup
-from analysis.inputs.members import UNKNOWN_MEMBER
 from analysis.inputs.rows import reject_rows, usual_spellings
-from schemas.settings import fold
+from analysis.inputs.values.cells import Plan, flat, matcher
+from schemas.fields import fold
 
 MAX_CATEGORIES = 60
 NEXT_YEAR = "Used for the next year's check"

@@ -16,11 +16,12 @@ from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaErrors
 from pandera.pandas import DataFrameSchema
 
-from analysis.inputs.dates import DateFormat
-from analysis.inputs.formats import FAULT, ROW
+from analysis.inputs.files.formats import FAULT, ROW
 from analysis.inputs.ledger import READ, Ledger, to_units
-from analysis.inputs.numbers import NumberFormat
-from schemas.settings import Source, fold
+from analysis.inputs.values.dates import DateFormat
+from analysis.inputs.values.numbers import NumberFormat
+from schemas.fields import fold
+from schemas.source import Source
 
 # Pandera imports pandas-on-Spark whenever Spark is installed. Nothing here uses it.
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")

@@ -10,13 +10,15 @@ import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.basis import read_basis
+from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, USED, Ledger
-from analysis.inputs.policy_years import LAST_DAY, calendar_time, years_between
-from analysis.inputs.reader import open_parts
+from analysis.inputs.policies.basis import read_basis
+from analysis.inputs.policies.policy_years import LAST_DAY, calendar_time, years_between
 from analysis.inputs.rows import Rows
-from schemas.settings import FACTORS, BinningSettings, fold
-from schemas.tables import POLICIES, column
+from schemas.binning import FACTORS, BinningSettings
+from schemas.fields import fold
+from schemas.policy_tables import POLICIES
+from schemas.tables import column
 
 MAX_LEVELS = 200
 _PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}

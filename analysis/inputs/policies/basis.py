@@ -5,11 +5,13 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.reader import open_parts
 from analysis.inputs.rows import Rows
-from schemas.settings import FACTORS, Source
-from schemas.tables import BASIS, column
+from schemas.binning import FACTORS
+from schemas.policy_tables import BASIS
+from schemas.source import Source
+from schemas.tables import column
 
 MAX_CELLS = 2_000_000
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from analysis.inputs.cells import Plan
+from analysis.inputs.encounters.lookup import fingerprints
+from analysis.inputs.encounters.tally import text_array
 from analysis.inputs.ledger import UNITS, Ledger, exact_sum
-from analysis.inputs.lookup import fingerprints
 from analysis.inputs.rows import reject_rows
-from analysis.inputs.tally import text_array
-from schemas.settings import fold
+from analysis.inputs.values.cells import Plan
+from schemas.fields import fold
 
 LINE_SCHEMA = pa.schema(
     {

@@ -14,9 +14,9 @@ import pyarrow.csv
 from python_calamine import CalamineWorkbook
 
 from analysis.errors import StudyError
-from analysis.inputs.formats import BLOCK_BYTES, TableFile, make_batch
-from analysis.inputs.header import SEARCHED_ROWS, best_row
-from schemas.settings import Source
+from analysis.inputs.files.formats import BLOCK_BYTES, TableFile, make_batch
+from analysis.inputs.files.header import SEARCHED_ROWS, best_row
+from schemas.source import Source
 
 MAX_UNPACKED, MAX_CELLS = 1 << 30, 50_000_000
 

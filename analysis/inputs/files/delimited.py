@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from analysis.errors import StudyError
-from analysis.inputs.encoding import find_encoding
-from analysis.inputs.formats import BATCH_ROWS, BLOCK_BYTES, ROW, TableFile, make_batch
-from analysis.inputs.header import SEARCHED_ROWS, best_row
-from schemas.settings import Source
+from analysis.inputs.files.encoding import find_encoding
+from analysis.inputs.files.formats import BATCH_ROWS, BLOCK_BYTES, ROW, TableFile, make_batch
+from analysis.inputs.files.header import SEARCHED_ROWS, best_row
+from schemas.source import Source
 
 MAX_RAGGED_ROWS = 10_000
 

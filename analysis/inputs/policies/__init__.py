@@ -1,0 +1,1 @@
+"""Policies as spells, and the basis that they are judged against."""

@@ -1,0 +1,1 @@
+"""From cells to dates, amounts, ids and labels."""
