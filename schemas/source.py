@@ -1,20 +1,37 @@
 """One input of a study, and how to read it."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from schemas.fields import AnyCase, Strict, Texts, as_list
 
 
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__")
+
+
+def _long_form(item: Any) -> Any:
+    if isinstance(item, str | os.PathLike):
+        return {"path": item}
+    return {"frame": item} if _is_frame(item) else item
+
+
 def _as_sources(value: Any) -> Any:
-    return [{"path": item} if isinstance(item, str) else item for item in as_list(value)]
+    return [_long_form(item) for item in as_list(value)]
+
+
+def _path_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class Source(Strict):
-    """One file or glob (or, on Spark, a table) and how to read it."""
+    """A file, folder or glob, a data frame, or a Spark table, and how to read it."""
 
-    path: str | None = None
+    path: Annotated[str | None, BeforeValidator(_path_text)] = None
+    frame: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
     table: str | None = None
     columns: dict[str, Texts] = {}
     constants: dict[str, str] = {}
@@ -33,7 +50,9 @@ class Source(Strict):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if bool(self.path) == bool(self.table):
+        if self.frame is not None and not _is_frame(self.frame):
+            raise ValueError("frame takes a pandas, Polars or Arrow table, from Python; for a file, set path")
+        if bool(self.path) + bool(self.table) + (self.frame is not None) != 1:
             raise ValueError("give a path (or, with engine: spark, a table)")
         try:
             "".encode(self.encoding or "utf-8")

@@ -89,7 +89,8 @@ def _describe(error: Any) -> str:
     if error["type"] == "extra_forbidden":
         sections: dict[str, Any] = {"archetypes": ArchetypeSettings, "binning": BinningSettings}
         model = Study if len(keys) == 1 else sections[keys[0]] if len(keys) == 2 else Source
-        return f"{place}: there is no such setting. {did_you_mean(keys[-1], model.model_fields)}"
+        known = [name for name, field in model.model_fields.items() if not field.exclude]
+        return f"{place}: there is no such setting. {did_you_mean(keys[-1], known)}"
     if error["type"] == "missing":
         return f"{place}: this setting is needed."
     if error["type"] == "value_error":

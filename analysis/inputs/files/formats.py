@@ -5,12 +5,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
@@ -65,6 +65,30 @@ def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table
     return pa.table({str(at): values for at, values in cells.items()} | {ROW: rows, FAULT: faults})
 
 
+def flat(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
+
+
+def typed_batch(cells: dict[int, Any], kinds: dict[int, str], done: int) -> pa.Table:
+    """Rows count from 1. Only labels stay dictionary-coded."""
+    for at, values in cells.items():
+        if pa.types.is_dictionary(values.type) and kinds[at] not in ("label", "filter"):
+            cells[at] = flat(values).dictionary_decode()
+    return make_batch(cells, np.arange(done + 1, done + 1 + len(values)))
+
+
+def cell_text(cell: Any, kind: str = "label") -> str:
+    """A Python value as text that reads back as that value."""
+    if isinstance(cell, float):
+        if cell.is_integer():
+            return str(int(cell))
+        # With an exponent, a true number cannot be mistaken for text such as 1.234.
+        return f"{cell:.17e}" if kind in ("money", "number") else str(cell)
+    return cell.isoformat() if isinstance(cell, date) else str(cell)
+
+
 class ParquetFile(TableFile):
     typed_by_hand = False
 
@@ -77,6 +101,5 @@ class ParquetFile(TableFile):
         names, done = [self.header[at] for at in columns], 0
         with pq.ParquetFile(self.path, buffer_size=BLOCK_BYTES, pre_buffer=False) as file:
             for batch in file.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
-                rows = np.arange(done + 1, done + 1 + len(batch))
+                yield typed_batch({at: batch[self.header[at]] for at in columns}, columns, done)
                 done += len(batch)
-                yield make_batch({at: batch[self.header[at]] for at in columns}, rows)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from schemas.fields import fold
+from schemas.source import Source
 
 SEARCHED_ROWS = 60
 MAX_COLUMNS = 2000
@@ -57,8 +58,8 @@ def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[in
 
 def suggest_columns(
     missing: list[str], absent: set[str], header: Sequence[str], given: dict[str, list[str]]
-) -> str:
-    """A `columns:` block to paste, pairing the closest names first. An optional column needs a sure match."""
+) -> dict[str, list[str]]:
+    """Pairs the closest names first. An optional column needs a sure match."""
     pairs = {ours: theirs for ours, theirs in given.items() if ours not in missing}
     free = [name for name in header if name.strip() and [name] not in pairs.values()]
     likeness = sorted(
@@ -79,10 +80,19 @@ def suggest_columns(
         for ours in missing
         if ours not in pairs and not (ours == "exit_date" and "exit_duration" in pairs)
     ]
-    lines = [f"{ours}: {_as_yaml(theirs)}" for ours, theirs in pairs.items()] + [
-        f"{ours}: YOUR_COLUMN" for ours in unmatched
-    ]
-    return "    columns:\n" + "\n".join(f"      {line}" for line in lines)
+    return pairs | {ours: ["YOUR_COLUMN"] for ours in unmatched}
+
+
+def mapping_advice(role: str, source: Source, pairs: dict[str, list[str]]) -> str:
+    """The `columns` setting to paste."""
+    if source.frame is not None:
+        columns = {ours: theirs[0] if len(theirs) == 1 else theirs for ours, theirs in pairs.items()}
+        return f"  Say which is which by passing, for example: {{'frame': {role}, 'columns': {columns}}}"
+    return (
+        f"  Say which is which under {role} in study.yml, for example:\n"
+        f"    path: {source.path or source.table}\n    columns:"
+        + "".join(f"\n      {ours}: {_as_yaml(theirs)}" for ours, theirs in pairs.items())
+    )
 
 
 def _as_yaml(names: list[str]) -> str:

@@ -14,6 +14,7 @@ from analysis.errors import StudyError, gather
 from analysis.inputs.files import header
 from analysis.inputs.files.delimited import TextFile
 from analysis.inputs.files.formats import ParquetFile, TableFile, readable
+from analysis.inputs.files.frames import Frame
 from analysis.inputs.files.workbook import Workbook
 from analysis.inputs.study import display_name, find_files
 from analysis.inputs.values.cells import Plan, as_text, is_typed
@@ -158,10 +159,12 @@ def plan_part(
         lacking = [n for ours in missing for n in source.columns.get(ours, [ours]) if position(n) is None]
         raise StudyError(
             f"{name} has no column {', '.join(lacking)}. Its header is: {', '.join(file.header)!s:.600}.\n"
-            f"  Say which is which under {schema.name} in study.yml, for example:\n    path: "
-            f"{source.path or source.table}\n"
-            + header.suggest_columns(
-                missing, set(schema.columns) - set(positions), file.header, source.columns
+            + header.mapping_advice(
+                schema.name,
+                source,
+                header.suggest_columns(
+                    missing, set(schema.columns) - set(positions), file.header, source.columns
+                ),
             )
         )
     filters = []
@@ -226,6 +229,11 @@ def open_parts(
             raise StudyError(
                 f"study.yml, {schema.name}: table is for encounters with engine: spark. Give a path."
             )
+        if source.frame is not None:
+            name = f"{schema.name} (data frame{f' {entry + 1}' if len(sources) > 1 else ''})"
+            with readable(name):
+                frame = Frame(source.frame)
+            return [plan_part(frame, name, source, schema, first_entry + entry, needs)]
 
         def open_file(path: Path) -> Part:
             name = display_name(folder, path)

@@ -3,18 +3,15 @@
 import re
 import zipfile
 from collections.abc import Collection, Iterator
-from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 from python_calamine import CalamineWorkbook
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import BLOCK_BYTES, TableFile, make_batch
+from analysis.inputs.files.formats import BLOCK_BYTES, TableFile, cell_text, make_batch
 from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
@@ -52,7 +49,7 @@ class Workbook(TableFile):
             for title in ([source.sheet] if source.sheet else book.sheet_names)
         }
         heads = {
-            title: [[_cell_text(cell) for cell in row] for row in islice(sheet.iter_rows(), SEARCHED_ROWS)]
+            title: [[cell_text(cell) for cell in row] for row in islice(sheet.iter_rows(), SEARCHED_ROWS)]
             for title, sheet in sheets.items()
             if sheet.height
         }
@@ -69,18 +66,6 @@ class Workbook(TableFile):
         done = self.header_at + 1
         rows = islice(self.sheet.iter_rows(), done, None)
         while chunk := list(islice(rows, 50_000)):
-            cells = {
-                at: pa.array([_cell_text(row[at], columns[at] in ("money", "number")) for row in chunk])
-                for at in columns
-            }
+            cells = {at: pa.array([cell_text(row[at], columns[at]) for row in chunk]) for at in columns}
             yield make_batch(cells, np.arange(done + 1, done + 1 + len(chunk)))
             done += len(chunk)
-
-
-def _cell_text(cell: Any, numeric: bool = False) -> str:
-    if isinstance(cell, float):
-        if cell.is_integer():
-            return str(int(cell))
-        # With an exponent, a true number cannot be mistaken for text such as 1.234.
-        return f"{cell:.17e}" if numeric else repr(cell)
-    return cell.isoformat() if isinstance(cell, date) else str(cell)

@@ -16,7 +16,7 @@ from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaErrors
 from pandera.pandas import DataFrameSchema
 
-from analysis.inputs.files.formats import FAULT, ROW
+from analysis.inputs.files.formats import FAULT, ROW, flat
 from analysis.inputs.ledger import READ, Ledger, to_units
 from analysis.inputs.values.dates import DateFormat
 from analysis.inputs.values.numbers import NumberFormat
@@ -35,15 +35,11 @@ _UNREADABLE = {
 }
 
 
-def flat(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
-
-
 def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Trimmed text, with null for a blank. A whole number is the same text however it was stored."""
     values = flat(values)
+    if pa.types.is_dictionary(values.type):
+        return as_text(values.dictionary).take(values.indices)
     if pa.types.is_integer(values.type):
         return values.cast(pa.string())
     if pa.types.is_floating(values.type):
