@@ -34,7 +34,7 @@ OTHER = lines(5, encounter="9", member="B")
 )
 def test_lines_and_reversals_roll_up(tmp_path, amounts, rule, cost, count):
     book = book_of(tmp_path, HEADER + lines(*amounts) + OTHER, line_amounts=rule)
-    assert (book.cost[0, 0], book.counts[0, 0, 0]) == (cost, count)
+    assert (book.this_year.cost[0], book.this_year.counts[0, 0]) == (cost, count)
     table = book.ledgers["encounters"].reconciliation(UNITS).set_index("line")
     assert table.loc["Read"].tolist() == [len(amounts) + 1, sum(amounts) + 5]
     assert table.loc["Used"].tolist() == [count + 1, cost + 5]
@@ -69,7 +69,7 @@ def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
         + "4,Z,2019-01-01,Lab,2\n"
     )
     book = book_of(tmp_path, text, on_invalid="exclude")
-    assert book.cost[0, 0] == 60
+    assert book.this_year.cost[0] == 60
     assert book.ledgers["encounters"].excluded_rows()[["row", "column"]].to_numpy().tolist() == [
         [3, "encounter_id"],
         [5, "member_id"],
@@ -83,7 +83,7 @@ def test_ids_with_the_same_hash_stay_apart(tmp_path, monkeypatch):
     )
     text = HEADER + lines(10) + lines(1, encounter="2") + OTHER + lines(20) + lines(2, encounter="2")
     book = book_of(tmp_path, text, line_amounts="sum")
-    assert (book.cost[:2, 0].tolist(), book.counts[0, :2, 0].tolist()) == ([33, 5], [2, 1])
+    assert (book.this_year.cost[:2].tolist(), book.this_year.counts[0, :2].tolist()) == ([33, 5], [2, 1])
     shared = text + lines(7, member="B")
     assert "more than one member in 3 rows" in refusal(book_of, tmp_path, shared, line_amounts="sum")
 
@@ -118,7 +118,7 @@ def test_files_with_their_own_columns_and_their_own_numbering(tmp_path):
         "rx.csv": "n,who,day,plan,copay\n1,A,20240131,4,1.5\n2,B,20240201,3,\n",
     }
     book = several(tmp_path, ["e.csv", drugs], files)
-    assert (book.categories, book.cost[:, 0].tolist()) == (["Lab", "Pharmacy"], [15.5, 3])
+    assert (book.categories, book.this_year.cost.tolist()) == (["Lab", "Pharmacy"], [15.5, 3])
 
 
 def test_overlapping_extracts_are_not_counted_twice(tmp_path):
@@ -135,7 +135,7 @@ def test_codes_map_to_categories_and_hundreds_point_to_the_mapping(tmp_path):
         book_of, tmp_path, text, categories={"Inpatient": "11*"}
     )
     book = book_of(tmp_path, text, categories={"Inpatient": ["11*", "200"], "Other": "*"})
-    assert dict(zip(book.categories, book.counts[:, 0, 0])) == {"Inpatient": 11, "Other": 289}
+    assert dict(zip(book.categories, book.this_year.counts[:, 0])) == {"Inpatient": 11, "Other": 289}
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,8 @@ def test_codes_map_to_categories_and_hundreds_point_to_the_mapping(tmp_path):
 )
 def test_months_of_cover(tmp_path, members, months, uncovered):
     book = book_of(tmp_path, HEADER + lines(10), members)
-    assert (book.members.months.tolist(), book.uncovered_cost[0, 0]) == (months, uncovered)
+    assert np.c_[book.this_year.months_covered, book.next_year.months_covered].tolist() == months
+    assert book.this_year.uncovered_cost[0] == uncovered
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
@@ -168,4 +169,4 @@ def test_labels_read_alike_however_parquet_stores_them(tmp_path, kind):
     }
     pq.write_table(pa.table(table), tmp_path / "stored.parquet")
     book = book_of(tmp_path, HEADER + OTHER, path="stored.parquet")
-    assert (book.categories, book.counts[:, :2, 0].tolist()) == (["Lab", "Pharmacy"], [[2, 0], [0, 1]])
+    assert (book.categories, book.this_year.counts[:, :2].tolist()) == (["Lab", "Pharmacy"], [[2, 0], [0, 1]])

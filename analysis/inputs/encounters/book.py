@@ -11,8 +11,10 @@ from analysis.errors import Problems, StudyError
 from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS
 from analysis.inputs.encounters.local import tally_locally
 from analysis.inputs.encounters.members import Members, read_members, read_truth
+from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.spark import open_spark_parts, tally_on_spark
 from analysis.inputs.encounters.tally import Placer, Tally
+from analysis.inputs.encounters.year import Year
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import READ, UNITS, USED, Ledger
 from analysis.inputs.rows import Rows
@@ -22,26 +24,30 @@ from schemas.member_tables import ENCOUNTERS
 
 @dataclass(frozen=True)
 class Book:
-    """Members, and their encounters added up. An array's last axis is this year, then next."""
+    """Members, and their encounters added up."""
 
     members: Members
     categories: list[str]
-    counts: np.ndarray
-    cost: np.ndarray
-    uncovered_cost: np.ndarray
-    active_months: np.ndarray
+    this_year: Year
+    next_year: Year
     amount_bands: np.ndarray
-    daily: pd.Series
     truth: pd.Categorical | None
     ledgers: dict[str, Ledger]
     summed_repeats: float
 
+    def __getattr__(self, name: str) -> np.ndarray:
+        """Both years side by side, for callers that do not yet name the year."""
+        if name not in ("counts", "cost", "uncovered_cost", "active_months", "daily"):
+            raise AttributeError(name)
+        both = [getattr(year, name) for year in (self.this_year, self.next_year)]
+        return pd.concat(both) if name == "daily" else np.stack(both, axis=-1)
+
 
 def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
-    problems, ledgers = Problems(), {}
+    problems, ledgers, year = Problems(), {}, Period.of(settings.year)
     members = truth = None
     with problems:
-        members = read_members(folder, settings.members, settings.year)
+        members = read_members(folder, settings.members, year)
         ledgers["members"] = members.ledger
     with problems:
         on_spark = settings.engine == "spark"
@@ -49,8 +55,8 @@ def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
         parts = open_spark_parts(folder, sources) if on_spark else open_parts(folder, sources, ENCOUNTERS)
         if members:
             plans = [part.plan for part in parts]
-            placer = Placer(members.table["member_id"], settings.year, plans, settings.categories)
-            new_tally = partial(Tally, members.covered, settings.year)
+            placer = Placer(members.table["member_id"], year, plans, settings.categories)
+            new_tally = partial(Tally, members.cover, year)
             tally = (tally_on_spark if on_spark else tally_locally)(parts, placer, new_tally)
             ledgers["encounters"] = tally.ledger
         elif not on_spark:
@@ -61,24 +67,21 @@ def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
             truth, ledgers["truth"] = read_truth(folder, settings.truth, ids)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     assert members
-    _check_enough_is_left(tally.ledger, settings.year)
-    slots = tally.categories()
+    _check_enough_is_left(tally.ledger, year.label)
+    slots, (this_year, next_year) = tally.categories(), tally.years()
     return Book(
         members=members,
         categories=list(slots),
-        counts=tally.counts[list(slots.values())],
-        cost=tally.units / UNITS,
-        uncovered_cost=tally.uncovered_units / UNITS,
-        active_months=tally.active.reshape(-1, 2, 12).sum(axis=2, dtype=np.int8),
+        this_year=this_year,
+        next_year=next_year,
         amount_bands=tally.amount_bands[list(slots.values())],
-        daily=pd.Series(tally.daily, pd.date_range(f"{settings.year}-01-01", periods=len(tally.daily))),
         truth=truth,
         ledgers=ledgers,
         summed_repeats=tally.ledger.flags[SUMMED_REPEATS] / UNITS,
     )
 
 
-def _check_enough_is_left(ledger: Ledger, year: int) -> None:
+def _check_enough_is_left(ledger: Ledger, year: str) -> None:
     lines = sum(int((rows["reason"] == LOOKS_LIKE_LINES).sum()) for rows in ledger.excluded)
     if lines > max(10, ledger.rows[READ] / 100):
         raise StudyError(

@@ -1,12 +1,14 @@
 """The member list, with each member's cover in the profile year and the next."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.inputs.encounters.period import Period
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import USED, Ledger
 from analysis.inputs.rows import Rows
@@ -14,10 +16,16 @@ from schemas.member_tables import MEMBERS, TRUTH
 from schemas.source import Source
 
 MAX_TRUE_GROUPS = 30
-_NEVER = 1200
+_COVER_FROM = {"enrolment_start": "spans", "year": "years", "death_date": "deaths"}
 UNKNOWN_MEMBER = (
     "is not a listed member. Check that both files write ids the same way, leading zeros included."
 )
+
+
+@dataclass(frozen=True)
+class Cover:
+    by_month: np.ndarray
+    months: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -28,10 +36,16 @@ class Members:
     # "spans", "years", "deaths" or "assumed": what the cover is known from.
     cover_from: str
     next_cover_assumed: bool
-    months: np.ndarray
-    # Bit m is set when month m of the 24 is covered.
-    covered: np.ndarray
+    cover: list[Cover]
     ledger: Ledger
+
+    @property
+    def months(self) -> np.ndarray:
+        return np.column_stack([each.months for each in self.cover])
+
+    @property
+    def covered(self) -> np.ndarray:
+        return np.hstack([each.by_month for each in self.cover]) @ (1 << np.arange(24))
 
 
 def _needs(present: set[str]) -> tuple[set[str], set[str]]:
@@ -39,7 +53,7 @@ def _needs(present: set[str]) -> tuple[set[str], set[str]]:
     return {partner for column, partner in partners.items() if column in present}, present
 
 
-def read_members(folder: Path, sources: list[Source], year: int) -> Members:
+def read_members(folder: Path, sources: list[Source], year: Period) -> Members:
     rows = Rows(open_parts(folder, sources, MEMBERS, _needs))
     period = [column for column in ("year", "enrolment_start", "enrolment_end") if column in rows.frame]
     facts = [column for column in ("birth_date", "sex", "death_date") if column in rows.frame]
@@ -61,54 +75,34 @@ def read_members(folder: Path, sources: list[Source], year: int) -> Members:
     if period:
         # A member's latest row that states a fact wins.
         table = table.groupby(member).last()
-    return Members(table, *_cover(frame, member, table, year), rows.ledger)
-
-
-def _month_number(days: pd.Series, year: int) -> np.ndarray:
-    """Months since January of the profile year. A blank date is far in the future."""
-    return ((days.dt.year - year) * 12 + days.dt.month - 1).fillna(_NEVER).to_numpy(int)
-
-
-def _bits(first: np.ndarray | int, last: np.ndarray) -> np.ndarray:
-    return ((1 << np.clip(last + 1, 0, 24)) - 1) & ~((1 << np.clip(first, 0, 24)) - 1)
-
-
-def _cover(
-    frame: pd.DataFrame, member: np.ndarray, table: pd.DataFrame, year: int
-) -> tuple[str, bool, np.ndarray, np.ndarray]:
-    """Cover that the file states is taken as stated. A death ends cover that has no stated end."""
-    never = np.full(len(table), _NEVER)
-    death = _month_number(table["death_date"], year) if "death_date" in table else never
-    alive, covered, stated = _bits(0, death), np.zeros(len(table), np.int64), np.zeros((len(table), 2))
-    if "enrolment_start" in frame:
-        source = "spans"
-        last = _month_number(frame["enrolment_end"], year) if "enrolment_end" in frame else never[member]
-        first = _month_number(frame["enrolment_start"], year)
-        np.bitwise_or.at(covered, member, _bits(first, np.where(last >= _NEVER, death[member], last)))
-    elif "year" in frame:
-        source = "years"
-        which = frame["year"].to_numpy(int) - year
-        inside = (which == 0) | (which == 1)
-        stated[member[inside], which[inside]] = (
-            frame["months_covered"].to_numpy()[inside] if "months_covered" in frame else 12
-        )
-        covered = ((stated > 0) @ np.array([0xFFF, 0xFFF000])) & (
-            0xFFFFFF if "months_covered" in frame else alive
-        )
-    else:
-        source, covered = "deaths" if "death_date" in frame else "assumed", alive
-    if not (covered & 0xFFF).any():
-        raise StudyError(f"members: nobody has cover in {year}. Check year, and the enrolment columns.")
+    deaths = table["death_date"] if "death_date" in table else pd.Series(pd.NaT, table.index)
+    this, following = (_stated_cover(frame, member, deaths, each) for each in (year, year.next))
+    if not this.by_month.any():
+        raise StudyError(f"members: nobody has cover in {year.label}. Check year, and the enrolment columns.")
     # A list that stops at the profile year says nothing of the next: its members have not all left.
-    if next_assumed := not (covered >> 12).any():
-        covered = covered | np.where(covered & 0x800, 0xFFF000 & alive, 0)
-    months = np.column_stack([np.bitwise_count(covered & 0xFFF), np.bitwise_count(covered >> 12)]).astype(
-        float
-    )
-    if "months_covered" in frame and source == "years":
-        known = slice(0, 1 if next_assumed else 2)
-        months[:, known] = stated[:, known]
-    return source, next_assumed, months, covered.astype(np.int32)
+    if next_assumed := not following.by_month.any():
+        staying = _stated_cover(frame[[]], member, deaths, year.next).by_month & this.by_month[:, -1:]
+        following = Cover(staying, staying.sum(axis=1, dtype=float))
+    cover_from = next((source for column, source in _COVER_FROM.items() if column in frame), "assumed")
+    return Members(table, cover_from, next_assumed, [this, following], rows.ledger)
+
+
+def _stated_cover(frame: pd.DataFrame, member: np.ndarray, deaths: pd.Series, period: Period) -> Cover:
+    """Cover that the file states is taken as stated. A death ends cover that has no stated end."""
+    covered = ~(deaths.to_numpy()[:, None] < period.month_starts.to_numpy())
+    if "enrolment_start" in frame:
+        ends = frame["enrolment_end"] if "enrolment_end" in frame else pd.Series(pd.NaT, frame.index)
+        ends = ends.where(ends.dt.year < period.start.year + 100, deaths.to_numpy()[member])
+        covered[:] = False
+        for month, (first, after) in enumerate(pairwise([*period.month_starts, pd.Timestamp(period.end)])):
+            covered[member[(frame["enrolment_start"] < after) & ~(ends < first)], month] = True
+    elif "year" in frame:
+        rows, stated = frame["year"] == period.start.year, np.zeros(len(deaths))
+        stated[member[rows]] = frame["months_covered"][rows] if "months_covered" in frame else 12
+        if "months_covered" in frame:
+            return Cover(np.repeat(stated[:, None] > 0, 12, axis=1), stated)
+        covered &= stated[:, None] > 0
+    return Cover(covered, covered.sum(axis=1, dtype=float))
 
 
 def read_truth(

@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from analysis.errors import StudyError
 from analysis.inputs.encounters.lookup import IdLookup
-from analysis.inputs.encounters.members import UNKNOWN_MEMBER
+from analysis.inputs.encounters.members import UNKNOWN_MEMBER, Cover
+from analysis.inputs.encounters.period import Period
+from analysis.inputs.encounters.year import Year
 from analysis.inputs.ledger import OUTSIDE, UNITS, USED, Ledger
 from analysis.inputs.rows import reject_rows, usual_spellings
 from analysis.inputs.values.cells import Plan, flat, matcher
@@ -40,14 +42,14 @@ class Placer:
     """Finds each encounter's member and category. Threads and Spark tasks share one."""
 
     def __init__(
-        self, ids: pd.Series, year: int, plans: list[Plan], categories: dict[str, list[str]]
+        self, ids: pd.Series, year: Period, plans: list[Plan], categories: dict[str, list[str]]
     ) -> None:
         self.members, self.plans = IdLookup(text_array(ids)), plans
         self.mappings = [
             {} if "service_category" in plan.source.constants else plan.source.categories or categories
             for plan in plans
         ]
-        self.year_starts = np.array([f"{year + n}-01-01" for n in range(3)], "datetime64[D]").astype(int)
+        self.year_starts = np.array([year.start, year.end, year.next.end], "datetime64[D]").astype(int)
 
     def _categories(self, frame: pd.DataFrame) -> pd.Categorical:
         codes = frame["service_category"].astype("category").array
@@ -86,11 +88,12 @@ class Placer:
 class Tally:
     """Whole-number totals by member, so they are the same in any order. The last axis is the year."""
 
-    def __init__(self, covered: np.ndarray, year: int) -> None:
-        members = len(covered)
-        days = np.arange(f"{year}-01-01", f"{year + 2}-01-01", dtype="datetime64[D]")
-        self.month_of_day = (days.astype("datetime64[M]") - np.datetime64(f"{year}-01")).astype(np.int32)
-        self.covered = None if (covered == 0xFFFFFF).all() else covered
+    def __init__(self, cover: list[Cover], year: Period) -> None:
+        self.cover, self.periods, members = cover, [year, year.next], len(cover[0].months)
+        self.days = pd.date_range(year.start, year.next.last_day)
+        self.month_of_day = Period(year.start, 24).month_starts.searchsorted(self.days, "right") - 1
+        covered = np.hstack([each.by_month for each in cover])
+        self.covered = None if covered.all() else covered
         self.slots: dict[str, int] = {}
         self.spellings: Counter[str] = Counter()
         self.counts = np.zeros((0, members, 2), np.int32)
@@ -98,7 +101,7 @@ class Tally:
         self.units = np.zeros((members, 2), np.int64)
         self.uncovered_units = np.zeros((members, 2), np.int64)
         self.active = np.zeros((members, 24), bool)
-        self.daily = np.zeros(len(days), np.int64)
+        self.daily = np.zeros(len(self.days), np.int64)
         self.ledger = Ledger()
 
     def _slots_for(self, labels: list[str]) -> np.ndarray:
@@ -128,7 +131,7 @@ class Tally:
         self.active.reshape(-1)[member * 24 + month] = True
         self.daily += np.bincount(placed.day, minlength=len(self.daily))
         if self.covered is not None:
-            bare = (self.covered[member] >> month) & 1 == 0
+            bare = ~self.covered.reshape(-1)[member * 24 + month]
             np.add.at(self.uncovered_units.reshape(-1), cell[bare], placed.units[bare])
         band = (np.log2(np.maximum(placed.units[~later], 0) / UNITS + 1) * _BANDS_PER_DOUBLING).astype(int)
         np.add.at(
@@ -150,3 +153,19 @@ class Tally:
         """Each category's usual spelling and its slot, in alphabetical order."""
         names = sorted(set(usual_spellings(self.spellings).values()), key=fold)
         return {name: self.slots[fold(name)] for name in names}
+
+    def years(self) -> list[Year]:
+        slots, daily = list(self.categories().values()), pd.Series(self.daily, self.days)
+        return [
+            Year(
+                period=period,
+                counts=self.counts[slots, :, at],
+                cost=self.units[:, at] / UNITS,
+                uncovered_cost=self.uncovered_units[:, at] / UNITS,
+                active_months=self.active.reshape(-1, 2, 12)[:, at].sum(axis=1, dtype=np.int8),
+                months_covered=cover.months,
+                covered=cover.by_month,
+                daily=daily[str(period.start) : str(period.last_day)],
+            )
+            for at, (period, cover) in enumerate(zip(self.periods, self.cover))
+        ]
