@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -58,6 +58,19 @@ class Section(BaseModel):
     @classmethod
     def _drop_blanks(cls, given: Any) -> Any:
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+    @classmethod
+    def names_under(cls, keys: list[str]) -> list[str]:
+        """The settings that may be written here, or in the section that `keys` lead to."""
+        if keys and (inner := _section_in(cls.model_fields[keys[0]].annotation)):
+            return inner.names_under(keys[1:])
+        return [name for name, field in cls.model_fields.items() if not field.exclude]
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
 class Strict(Section):

@@ -60,5 +60,15 @@ class Source(Strict):
             raise ValueError(f"the encoding '{self.encoding}' is unknown; try utf-8 or cp1252") from None
         return self
 
+    def theirs(self, ours: str) -> list[str]:
+        """The names under which the file has one of our columns."""
+        return self.columns.get(ours, [ours])
+
+    @property
+    def named_columns(self) -> set[str]:
+        """Those of our columns that the settings mention."""
+        dated = self.date_format if isinstance(self.date_format, dict) else ()
+        return {*self.columns, *self.constants, *self.ignore, *dated}
+
 
 Sources = Annotated[list[Source], BeforeValidator(_as_sources), Field(min_length=1)]

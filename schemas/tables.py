@@ -10,6 +10,17 @@ from pandera.pandas import Check, Column
 
 Kind = Literal["id", "label", "date", "money", "number"]
 MAX_AMOUNT = 1e11
+# In these columns, 1.234 and 1,234 are both fractions.
+NEVER_THOUSANDS = {
+    "issue_age",
+    "entry_duration",
+    "exit_duration",
+    "months_covered",
+    "age",
+    "duration",
+    "q",
+    "rate",
+}
 _DTYPES: dict[Kind, Any] = {
     "id": "str",
     "label": "category",

@@ -19,8 +19,8 @@ CLEAN = HEADER + "1,A,2024-01-31,Café,1234.5\n2,A,2024-03-04,Lab,-12\n3,B,2024-
 
 def assert_as_clean(book):
     assert book.categories == ["Café", "Lab"]
-    assert book.cost[:, 0].tolist() == [1222.5, 7]
-    assert book.daily[book.daily > 0].index.strftime("%F").tolist() == [
+    assert book.this_year.cost.tolist() == [1222.5, 7]
+    assert book.this_year.daily[book.this_year.daily > 0].index.strftime("%F").tolist() == [
         "2024-01-31",
         "2024-03-04",
         "2024-12-31",
@@ -92,7 +92,7 @@ def test_dates_that_read_two_ways_stop_until_date_format_is_set(tmp_path):
     text = with_values(["03/04/2024"] * 3)
     assert "3 April 2024 or 4 March 2024" in refusal(book_of, tmp_path, text)
     assert "date_format" in refusal(book_of, tmp_path, text)
-    assert book_of(tmp_path, text, date_format="%d/%m/%Y").daily["2024-04-03"] == 3
+    assert book_of(tmp_path, text, date_format="%d/%m/%Y").this_year.daily["2024-04-03"] == 3
 
 
 def test_mixed_date_orders_stop_even_when_invalid_rows_are_excluded(tmp_path):
@@ -105,7 +105,7 @@ def test_mixed_date_orders_stop_even_when_invalid_rows_are_excluded(tmp_path):
 def test_an_amount_that_reads_two_ways_stops_until_decimal_is_set(tmp_path):
     text = with_values(amounts=("1.234", "12", "7"))
     assert "Set decimal" in refusal(book_of, tmp_path, text)
-    assert book_of(tmp_path, text, decimal=",").cost[0, 0] == 1246
+    assert book_of(tmp_path, text, decimal=",").this_year.cost[0] == 1246
 
 
 def test_a_two_digit_birth_year_is_not_guessed(tmp_path):
@@ -116,16 +116,16 @@ def test_what_comes_after_many_plain_rows_is_still_read(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BATCH_ROWS", 1000)
     rows = "".join(f"{n},A,01/02/2024,Lab,10\n" for n in range(60_000))
     book = book_of(tmp_path, (HEADER + rows + '#x,B,25/02/2024,"Café",10.75\n').encode("cp1252"))
-    assert book.cost[:, 0].tolist() == [600_000, 10.75]
+    assert book.this_year.cost.tolist() == [600_000, 10.75]
     assert book.categories == ["Café", "Lab"]
-    assert book.daily["2024-02-01"] == 60_000
+    assert book.this_year.daily["2024-02-01"] == 60_000
 
 
 def test_ids_stay_text(tmp_path):
     ids = ["000123", "123", "123E4", "NA"]
     rows = "".join(f"{n},{member},2024-01-31,Lab,{n}\n" for n, member in enumerate(ids, 1))
     book = book_of(tmp_path, HEADER + rows, "member_id\n" + "\n".join(ids))
-    assert dict(zip(book.members.table["member_id"], book.cost[:, 0])) == dict(zip(ids, [1, 2, 3, 4]))
+    assert dict(zip(book.members.table["member_id"], book.this_year.cost)) == dict(zip(ids, [1, 2, 3, 4]))
 
 
 @pytest.mark.parametrize(("name", "kind"), [("e.parquet", int), ("e.parquet", float), ("e.xlsx", int)])
@@ -159,7 +159,7 @@ def test_a_workbook_table_is_found_among_sheets_and_under_a_title(tmp_path):
         for at, row in enumerate([*rows, ["Total", None, None, None, 2.234]], 2):
             sheet.write_row(at, 1, row)
     assert "row 7 ('x')" in refusal(book_of, tmp_path, data.getvalue(), "member_id\n000123\n", "e.xlsx")
-    assert book_of(tmp_path, data.getvalue(), "member_id\n000123\nx\n", "e.xlsx").cost[:, 0].tolist() == [
+    assert book_of(tmp_path, data.getvalue(), "member_id\n000123\nx\n", "e.xlsx").this_year.cost.tolist() == [
         1.234,
         1,
     ]
@@ -173,7 +173,7 @@ def test_a_file_name_is_not_a_pattern(tmp_path):
 def test_categories_that_differ_in_case_or_spaces_are_one(tmp_path):
     book = book_of(tmp_path, CLEAN + "4,B,2024-12-31, LAB ,0\n")
     assert book.categories == ["Café", "Lab"]
-    assert book.counts[1, :, 0].tolist() == [1, 2]
+    assert book.this_year.counts[1].tolist() == [1, 2]
 
 
 def test_every_problem_is_listed_with_file_column_row_and_example(tmp_path, monkeypatch):

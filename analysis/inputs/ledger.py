@@ -11,6 +11,7 @@ from analysis.errors import StudyError
 # Money is summed in whole millionths, so that no total depends on row order or threads.
 UNITS = 1_000_000
 READ, USED, OUTSIDE = "Read", "Used", "Outside the period"
+UNSELECTED = "Not selected by the study, and not valued"
 INVALID_COLUMNS = ["file", "row", "column", "reason", "value"]
 _SHOWN = 3
 
@@ -94,17 +95,10 @@ class Ledger:
     def reconciliation(self, per_unit: int) -> pd.DataFrame:
         """Read first, used last, and the run stops unless the lines between account for the difference."""
         unselected = max(sum(self.file_rows().values()) - self.selected.total(), 0)
-        rows = self.rows + Counter(
-            {READ: unselected, "Not selected by the study, and not valued": unselected}
-        )
+        rows = self.rows + Counter({READ: unselected, UNSELECTED: unselected})
         lines = [READ, *sorted(set(rows) - {READ, USED, OUTSIDE}), OUTSIDE, USED]
         for counter in (rows, self.quantity):
             if counter[READ] != sum(counter[line] for line in lines[1:]):
                 raise RuntimeError(f"the reconciliation does not balance: {dict(counter)}")
-        return pd.DataFrame(
-            {
-                "line": lines,
-                "rows": [rows[line] for line in lines],
-                "quantity": [self.quantity[line] / per_unit for line in lines],
-            }
-        )
+        table = [(line, rows[line], self.quantity[line] / per_unit) for line in lines]
+        return pd.DataFrame(table, columns=["line", "rows", "quantity"])

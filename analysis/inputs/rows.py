@@ -61,15 +61,10 @@ def reject_rows(ledger: Ledger, plans: list[Plan], rows: pd.DataFrame, column: s
     """Records rows that fail a check across rows or files."""
     if len(rows):
         part = rows["part"].to_numpy()
-        ledger.reject(
-            rows[["row", "units"]].assign(
-                file=np.array([plan.name for plan in plans])[part],
-                exclude=np.array([plan.source.on_invalid == "exclude" for plan in plans])[part],
-                column=column,
-                reason=reason,
-                value=rows[column].astype("str").fillna(""),
-            )
-        )
+        files = np.array([plan.name for plan in plans])[part]
+        exclude = np.array([plan.source.on_invalid == "exclude" for plan in plans])[part]
+        invalid = rows[["row", "units"]].assign(file=files, exclude=exclude, column=column, reason=reason)
+        ledger.reject(invalid.assign(value=rows[column].astype("str").fillna("")))
 
 
 def usual_spellings(counts: dict[str, int]) -> dict[str, str]:

@@ -5,22 +5,21 @@ import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
 from analysis.errors import StudyError
-from analysis.inputs.files.encoding import decode
-from schemas.archetypes import ArchetypeSettings
-from schemas.binning import BinningSettings
-from schemas.fields import did_you_mean
+from analysis.inputs.files.formats import find_encoding
+from schemas.fields import Section, did_you_mean
 from schemas.settings import Study
 from schemas.source import Source
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
+Settings = TypeVar("Settings", bound=Section)
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -35,17 +34,12 @@ class _TextLoader(yaml.SafeLoader):
             raise StudyError(f"study.yml is nested more than {MAX_DEPTH} levels deep, which is the limit.")
         node: Any = super().compose_node(parent, index)
         self.depth -= 1
-        if isinstance(node, yaml.MappingNode):
-            last = {key.value: key for key, _ in node.value if isinstance(key, yaml.ScalarNode)}
-            if twice := [
-                last[key.value]
-                for key, _ in node.value
-                if isinstance(key, yaml.ScalarNode) and last[key.value] is not key
-            ]:
-                raise StudyError(
-                    f"study.yml, line {twice[-1].start_mark.line + 1}: '{twice[-1].value}' is set twice. "
-                    "Keep one."
-                )
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                line = key.start_mark.line + 1
+                raise StudyError(f"study.yml, line {line}: '{key.value}' is set twice. Keep one.")
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
         # An alias counts at its full size each time, which stops a small file from expanding without end.
         children = [] if isinstance(node, yaml.ScalarNode) else node.value
         flat = [part for child in children for part in (child if isinstance(child, tuple) else [child])]
@@ -65,7 +59,8 @@ def load_study(folder: Path) -> Study:
         raise StudyError(f"There is no study.yml in {folder}. Start one with: riskreport init DIR")
     if path.stat().st_size > MAX_BYTES:
         raise StudyError(f"study.yml is larger than {MAX_BYTES:,} bytes, which is the limit.")
-    text = decode(path.read_bytes(), "study.yml").replace("\N{NO-BREAK SPACE}", " ")
+    data = path.read_bytes()
+    text = data.decode(find_encoding(data, "study.yml")).replace("\N{NO-BREAK SPACE}", " ")
     try:
         given = yaml.load(unicodedata.normalize("NFC", text), _TextLoader)
     except (yaml.YAMLError, ValueError) as error:
@@ -77,20 +72,22 @@ def load_study(folder: Path) -> Study:
         ) from None
     if not isinstance(given, dict):
         raise StudyError("study.yml holds no settings. 'riskreport init DIR' writes a commented one.")
+    return checked(Study, given, "study.yml")
+
+
+def checked(model: type[Settings], given: dict[str, Any], where: str) -> Settings:
+    """Settings from study.yml or from Python, or a StudyError that names every mistake in them."""
     try:
-        return Study.model_validate(given)
+        return model.model_validate(given)
     except ValidationError as error:
-        raise StudyError(*dict.fromkeys(_describe(found) for found in error.errors())) from None
+        raise StudyError(*dict.fromkeys(_describe(model, found, where) for found in error.errors())) from None
 
 
-def _describe(error: Any) -> str:
+def _describe(model: type[Section], error: Any, where: str) -> str:
     keys = [key for key in error["loc"] if isinstance(key, str) and "[" not in key]
-    place = f"study.yml, {'.'.join(keys)}" if keys else "study.yml"
+    place = f"{where}, {'.'.join(keys)}" if keys else where
     if error["type"] == "extra_forbidden":
-        sections: dict[str, Any] = {"archetypes": ArchetypeSettings, "binning": BinningSettings}
-        model = Study if len(keys) == 1 else sections[keys[0]] if len(keys) == 2 else Source
-        known = [name for name, field in model.model_fields.items() if not field.exclude]
-        return f"{place}: there is no such setting. {did_you_mean(keys[-1], known)}"
+        return f"{place}: there is no such setting. {did_you_mean(keys[-1], model.names_under(keys[:-1]))}"
     if error["type"] == "missing":
         return f"{place}: this setting is needed."
     if error["type"] == "value_error":

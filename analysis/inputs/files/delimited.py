@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from analysis.errors import StudyError
-from analysis.inputs.files.encoding import find_encoding
-from analysis.inputs.files.formats import BATCH_ROWS, BLOCK_BYTES, ROW, TableFile, make_batch
+from analysis.inputs.files.formats import BATCH_ROWS, BLOCK_BYTES, ROW, TableFile, find_encoding, make_batch
 from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
@@ -32,99 +31,73 @@ class TextFile(TableFile):
     def __init__(self, path: Path, name: str, source: Source, wanted: Collection[str], zipped: bool) -> None:
         self.path, self.name, self.compression = path, name, "gzip" if zipped else None
         self.encoding = codecs.lookup(source.encoding or find_encoding(self._telling_bytes(), name)).name
-        with self._open() as stream:
+        with pa.input_stream(path, self.compression) as stream:
             head = stream.read(2 * BLOCK_BYTES).decode(self.encoding, "ignore").removeprefix("\ufeff")
-        lines = list(islice(io.StringIO(head, newline=None), SEARCHED_ROWS))
         if not head.strip():
             raise StudyError(f"{name} is empty.")
-        if max(map(len, lines)) > BLOCK_BYTES:
-            raise StudyError(f"{name} has a line of more than {BLOCK_BYTES:,} bytes, which is the limit.")
+        lines = list(islice(io.StringIO(head, newline=None), SEARCHED_ROWS))
         split = {mark: list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"}
         found = {mark: best_row(rows, wanted) for mark, rows in split.items()}
         self.delimiter = max(found, key=lambda mark: (found[mark][1], len(split[mark][found[mark][0]])))
         rows, self.header_at = split[self.delimiter], found[self.delimiter][0]
-        self.header = rows[self.header_at]
+        self.header, below = rows[self.header_at], rows[self.header_at + 1 :]
         self.named = len(self.header)
+        self.too_long = f"has more than the header's {self.named} fields"
         # Some exports end every row, but not the header, with a separator.
-        below = rows[self.header_at + 1 :]
         if sum(row[self.named :] == [""] for row in below) > len(below) / 2:
             self.header = [*self.header, ""]
 
-    def _open(self) -> Any:
-        return pa.input_stream(self.path, compression=self.compression)
-
     def _telling_bytes(self) -> bytes:
         """The first stretch that is not plain ASCII, since only that tells the encodings apart."""
-        with self._open() as stream:
+        with pa.input_stream(self.path, self.compression) as stream:
             while block := stream.read(BLOCK_BYTES):
                 if len(block) == BLOCK_BYTES and b"\n" not in block and b"\r" not in block:
-                    raise StudyError(
-                        f"{self.name} has a line of more than {BLOCK_BYTES:,} bytes, which is the limit."
-                    )
+                    raise csv.Error("field limit")
                 if not block.isascii():
-                    # Read on, so that the sample does not end inside a character.
-                    while (
-                        not block[-2:].isascii()
-                        and len(block) < BLOCK_BYTES + 2000
-                        and (more := stream.read(2))
-                    ):
-                        block += more
-                    return bytes(block)
+                    # Read to the end of the line, so that the sample does not end inside a character.
+                    block += stream.read(BLOCK_BYTES).partition(b"\n")[0]
+                    return bytes(block + b" " * (len(block) % 2))
         return b""
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         ragged: list[Any] = []
+        parts: list[pa.Table] = []
+        next_row, placed = self.header_at + 2, 0
+        for block in filter(len, self._blocks(ragged)):
+            # Arrow numbers only the rows that it set aside; the others fill the gaps between them.
+            aside = np.array([row.number for row in ragged[placed:]], dtype=np.int64)
+            span = np.arange(next_row, next_row + len(block) + len(aside))
+            rows = np.setdiff1d(span, aside, assume_unique=True)[: len(block)]
+            passed = int((aside < rows[-1]).sum())
+            parts += [self._mend(row, columns) for row in ragged[placed : placed + passed]]
+            next_row, placed = rows[-1] + 1, placed + passed
+            self._check_quotes(block, rows)
+            cells = {at: _unquoted(block.column(at)) for at in columns}
+            parts.append(make_batch(cells, rows, self._overflow(block)))
+            if sum(map(len, parts)) >= BATCH_ROWS:
+                yield pa.concat_tables(parts).sort_by(ROW) if placed else pa.concat_tables(parts)
+                parts = []
+        if parts := parts + [self._mend(row, columns) for row in ragged[placed:]]:
+            yield pa.concat_tables(parts).sort_by(ROW)
+
+    def _blocks(self, ragged: list[Any]) -> Iterator[pa.RecordBatch]:
+        """The rows that have as many fields as the header. The others are added to `ragged`."""
 
         def set_aside(row: Any) -> str:
             ragged.append(row)
             return "skip" if len(ragged) <= MAX_RAGGED_ROWS else "error"
 
         names = [str(at) for at in range(len(self.header))]
-        next_row, placed = self.header_at + 2, 0
-        parts: list[pa.Table] = []
-        with self._open() as stream:
-            for block in self._blocks(stream, names, set_aside):
-                # Arrow numbers only the rows that it set aside; the others fill the gaps between them.
-                aside = np.array([row.number for row in ragged[placed:]], dtype=np.int64)
-                span = np.arange(next_row, next_row + len(block) + len(aside))
-                rows = np.setdiff1d(span, aside, assume_unique=True)[: len(block)]
-                if len(rows):
-                    passed = int((aside < rows[-1]).sum())
-                    parts += [self._mend(row, columns) for row in ragged[placed : placed + passed]]
-                    next_row, placed = rows[-1] + 1, placed + passed
-                    self._check_quotes(block, rows)
-                    parts.append(
-                        make_batch(
-                            {at: _unquoted(block.column(at)) for at in columns}, rows, self._overflow(block)
-                        )
-                    )
-                if sum(map(len, parts)) >= BATCH_ROWS:
-                    yield pa.concat_tables(parts).sort_by(ROW) if placed else pa.concat_tables(parts)
-                    parts = []
-        if parts := parts + [self._mend(row, columns) for row in ragged[placed:]]:
-            yield pa.concat_tables(parts).sort_by(ROW)
-
-    def _blocks(self, stream: Any, names: list[str], set_aside: Any) -> Iterator[pa.RecordBatch]:
+        read = pyarrow.csv.ReadOptions(column_names=names, encoding=self.encoding, use_threads=False)
+        read.skip_rows, read.block_size = self.header_at + 1, BLOCK_BYTES
+        parse = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
+        parse.delimiter, parse.invalid_row_handler = self.delimiter, set_aside
+        as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         try:
-            yield from pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=self.header_at + 1,
-                    encoding=self.encoding,
-                    block_size=BLOCK_BYTES,
-                    use_threads=False,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=set_aside,
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
+            with pa.input_stream(self.path, self.compression) as stream:
+                yield from pyarrow.csv.open_csv(stream, read, parse, as_text)
         except pa.ArrowInvalid as error:
-            if "Expected" in str(error):
+            if len(ragged) > MAX_RAGGED_ROWS:
                 raise StudyError(
                     f"{self.name}: more than {MAX_RAGGED_ROWS:,} rows do not have the header's "
                     f"{self.named} fields. Save it with quotes round values that hold the separator."
@@ -135,22 +108,15 @@ class TextFile(TableFile):
     def _overflow(self, block: pa.RecordBatch) -> pa.Array | None:
         if len(self.header) == self.named:
             return None
-        spare = pc.not_equal(block.column(self.named), "")
-        return pc.if_else(
-            spare, f"has more than the header's {self.named} fields", pa.scalar(None, pa.string())
-        )
+        return pc.if_else(pc.equal(block.column(self.named), ""), pa.scalar(None, pa.string()), self.too_long)
 
     def _mend(self, row: Any, columns: Collection[int]) -> pa.Table:
         self._check_quotes(pa.record_batch({"text": [row.text]}), [row.number])
         cells = next(csv.reader([row.text], delimiter=self.delimiter, skipinitialspace=True), [])
         # A short row may be a cut-off file, and a long one a shifted row: neither is guessed at.
-        sound = len(cells) >= self.named and not "".join(cells[self.named :]).strip()
-        fault = (
-            None
-            if sound
-            else f"has {'fewer' if len(cells) < self.named else 'more'} than the header's {self.named} fields"
-        )
-        cells += [""] * self.named
+        fault = self.too_long if "".join(cells[self.named :]).strip() else None
+        if len(cells) < self.named:
+            fault, cells = f"has fewer than the header's {self.named} fields", cells + [""] * self.named
         return make_batch({at: [cells[at]] for at in columns}, [row.number], pa.array([fault], pa.string()))
 
     def _check_quotes(self, block: pa.RecordBatch, rows: Any) -> None:

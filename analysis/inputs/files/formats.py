@@ -1,17 +1,18 @@
 """A file as batches of uninterpreted cells, with the row numbers that Excel shows."""
 
 import csv
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from charset_normalizer import from_bytes
 from python_calamine import CalamineError
 
 from analysis.errors import StudyError
@@ -20,6 +21,7 @@ BATCH_ROWS = 250_000
 BLOCK_BYTES = 1 << 20
 # Columns that every batch carries beside the cells.
 ROW, FAULT = "_row", "_fault"
+_DAMAGED = (pa.ArrowException, OSError, UnicodeError, CalamineError, BadZipFile, zlib.error, csv.Error)
 
 
 @contextmanager
@@ -29,23 +31,17 @@ def readable(name: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (
-        pa.ArrowException,
-        OSError,
-        UnicodeError,
-        CalamineError,
-        zipfile.BadZipFile,
-        zlib.error,
-        csv.Error,
-    ) as error:
+    except _DAMAGED as error:
+        problem = f"cannot be read: {error!s:.200}. Is it complete, and in the set encoding?"
         if "straddl" in str(error) or "field limit" in str(error):
-            raise StudyError(
-                f"{name} has a row that is too long (the limit is {BLOCK_BYTES:,} bytes), "
-                "or a quote that is never closed."
-            ) from None
-        raise StudyError(
-            f"{name} cannot be read: {error!s:.200}. Is it complete, and in the set encoding?"
-        ) from None
+            problem = f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or an open quote."
+        raise StudyError(f"{name} {problem}") from None
+
+
+def find_encoding(sample: bytes, name: str) -> str:
+    if match := from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best():
+        return match.encoding
+    raise StudyError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save as UTF-8, or set encoding.")
 
 
 class TableFile:

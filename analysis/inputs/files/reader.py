@@ -22,19 +22,10 @@ from analysis.inputs.values.dates import find_date_format
 from analysis.inputs.values.numbers import find_number_format
 from schemas.fields import did_you_mean
 from schemas.source import Source
+from schemas.tables import NEVER_THOUSANDS
 
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?(:.*|(?P<more> .*))?|sum:?|\(?\d+ rows?\b.*|```")
 _EDGE_ROWS = 20
-_NEVER_THOUSANDS = {
-    "issue_age",
-    "entry_duration",
-    "exit_duration",
-    "months_covered",
-    "age",
-    "duration",
-    "q",
-    "rate",
-}
 # Which of the optional columns a file must have, and which to read, given those that it has.
 Needs = Callable[[set[str]], tuple[set[str], set[str]]]
 
@@ -79,19 +70,15 @@ def _without_furniture(plan: Plan, batches: Iterator[pa.Table]) -> Iterator[pa.T
 def _is_footer(plan: Plan, row: pa.Table) -> bool:
     cells = {int(name): as_text(row[name])[0].as_py() for name in row.column_names[:-2]}
     filled = [value for value in cells.values() if value]
-    dates = [cells.get(at) for c, spots in plan.positions.items() if plan.kind(c) == "date" for at in spots]
+    dates = [cells.get(at) for at in plan.spots("date")]
     if any(value and value[0].isdigit() and not _TOTAL.fullmatch(value) for value in dates):
         return False
-    amounts = {
-        at for c, spots in plan.positions.items() if plan.kind(c) in ("money", "number") for at in spots
-    }
+    amounts = plan.spots("money", "number")
     # The label of a totals row may sit in a column that is not read.
     only_sums = len(amounts) < len(cells) and all(at in amounts for at, value in cells.items() if value)
     is_note = len(filled) == 1 and len(filled[0].split()) > 2
     # A status such as "Total disability" is no label, so more words count only on a row with gaps.
-    needed = (
-        at for c, spots in plan.positions.items() if not plan.schema.columns[c].nullable for at in spots
-    )
+    needed = [at for c, ats in plan.positions.items() if not plan.schema.columns[c].nullable for at in ats]
     has_gaps = any(at in cells and not cells[at] for at in needed)
     label = _TOTAL.fullmatch(filled[0])
     return only_sums or is_note or bool(label and (has_gaps or not label["more"]))
@@ -99,25 +86,15 @@ def _is_footer(plan: Plan, row: pa.Table) -> bool:
 
 def open_table(path: Path, name: str, source: Source, wanted: Collection[str]) -> TableFile:
     """Goes by a file's first bytes, since extensions are often wrong."""
-    with readable(name):
-        with path.open("rb") as file:
-            magic = file.read(4)
-        table: TableFile
-        if magic == b"PAR1":
-            table = ParquetFile(path)
-        elif magic == b"PK\x03\x04":
-            table = Workbook(path, name, source, wanted)
-        elif magic == b"\xd0\xcf\x11\xe0":
-            raise StudyError(f"{name} is an old or password-protected workbook. Save it as a plain .xlsx.")
-        else:
-            table = TextFile(path, name, source, wanted, zipped=magic[:2] == b"\x1f\x8b")
-    if len(table.header) > header.MAX_COLUMNS:
-        raise StudyError(f"{name} has {len(table.header):,} columns; the limit is {header.MAX_COLUMNS:,}.")
-    return table
-
-
-def wanted_names(source: Source, schema: DataFrameSchema) -> list[str]:
-    return [name for ours in schema.columns for name in source.columns.get(ours, [ours])]
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PAR1":
+        return ParquetFile(path)
+    if magic == b"PK\x03\x04":
+        return Workbook(path, name, source, wanted)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise StudyError(f"{name} is an old or password-protected workbook. Save it as a plain .xlsx.")
+    return TextFile(path, name, source, wanted, zipped=magic[:2] == b"\x1f\x8b")
 
 
 def plan_part(
@@ -128,17 +105,11 @@ def plan_part(
     entry: int,
     needs: Needs | None = None,
 ) -> Part:
-    for ours in {
-        *source.columns,
-        *source.constants,
-        *source.ignore,
-        *(source.date_format if isinstance(source.date_format, dict) else ()),
-    }:
-        if ours not in schema.columns:
-            raise StudyError(
-                f"study.yml, {schema.name}: '{ours}' is not one of our column names. "
-                f"{did_you_mean(ours, schema.columns)}"
-            )
+    if len(file.header) > header.MAX_COLUMNS:
+        raise StudyError(f"{name} has {len(file.header):,} columns; the limit is {header.MAX_COLUMNS:,}.")
+    if strays := source.named_columns - set(schema.columns):
+        hint = did_you_mean(min(strays), schema.columns)
+        raise StudyError(f"study.yml, {schema.name}: '{min(strays)}' is not one of our column names. {hint}")
 
     def position(theirs: str) -> int | None:
         spots = [at for at, cell in enumerate(file.header) if header.key(cell) == header.key(theirs)]
@@ -147,38 +118,28 @@ def plan_part(
             raise StudyError(f"{name} has {len(spots)} columns named '{theirs}'. Rename or remove one.")
         return next(iter(exact or spots), None)
 
-    found = {ours: [position(n) for n in source.columns.get(ours, [ours])] for ours in schema.columns}
+    found: dict = {ours: [position(theirs) for theirs in source.theirs(ours)] for ours in schema.columns}
     found |= {ours: [-1 - at] for at, ours in enumerate(source.constants)}
-    positions = {
-        ours: [at for at in spots if at is not None] for ours, spots in found.items() if None not in spots
-    }
-    positions = {ours: spots for ours, spots in positions.items() if ours not in source.ignore}
-    required, read = needs(set(positions)) if needs else (set(), set(positions))
+    present = {ours for ours, spots in found.items() if None not in spots and ours not in source.ignore}
+    required, read = needs(present) if needs else (set(), present)
     required |= {ours for ours, column in schema.columns.items() if column.required} | set(source.columns)
-    if missing := [ours for ours in schema.columns if ours in required and ours not in positions]:
-        lacking = [n for ours in missing for n in source.columns.get(ours, [ours]) if position(n) is None]
+    if missing := [ours for ours in schema.columns if ours in required - present]:
+        lacking = [theirs for ours in missing for theirs in source.theirs(ours) if position(theirs) is None]
+        pairs = header.suggest_columns(missing, set(schema.columns) - present, file.header, source)
         raise StudyError(
             f"{name} has no column {', '.join(lacking)}. Its header is: {', '.join(file.header)!s:.600}.\n"
-            + header.mapping_advice(
-                schema.name,
-                source,
-                header.suggest_columns(
-                    missing, set(schema.columns) - set(positions), file.header, source.columns
-                ),
-            )
+            f"  {header.mapping_advice(schema.name, source, pairs)}"
         )
     filters = []
     for keep, rules in ((True, source.where), (False, source.where_not)):
         for theirs, patterns in rules.items():
             if (at := position(theirs)) is None:
-                raise StudyError(
-                    f"{name} has no column '{theirs}', which where names. "
-                    f"{did_you_mean(theirs, file.header):.600}"
-                )
+                hint = did_you_mean(theirs, file.header)
+                raise StudyError(f"{name} has no column '{theirs}', which where names. {hint:.600}")
             filters.append((at, patterns, keep))
-    positions = {ours: spots for ours, spots in positions.items() if ours in read}
-    part = Part(Plan(name, entry, source, schema, file.header, positions, filters), file)
-    return replace(part, plan=replace(part.plan, formats=_find_formats(part)))
+    positions = {ours: spots for ours, spots in found.items() if ours in read & present}
+    plan = Plan(name, entry, source, schema, file.header, positions, filters)
+    return Part(replace(plan, formats=_find_formats(Part(plan, file))), file)
 
 
 def _find_formats(part: Part) -> dict:
@@ -199,21 +160,16 @@ def _find_formats(part: Part) -> dict:
         kind, values = plan.kind(column), texts(column, at, plan.kind(column))
         place = f"{plan.name}, column {column if at < 0 else plan.header[at].strip()}"
         if kind != "date":
-            is_small = column in _NEVER_THOUSANDS and not (
-                source.duration_unit == "days" and "_duration" in column
-            )
-            return find_number_format(
-                place, values, source.decimal, kind == "money", is_small, part.file.delimiter
-            )
+            in_days = source.duration_unit == "days" and "_duration" in column
+            small = column in NEVER_THOUSANDS and not in_days
+            return find_number_format(place, values, source.decimal, kind, small, part.file.delimiter)
         if len(plan.positions[column]) > 1:
             raise StudyError(f"study.yml, {plan.schema.name}: {column} takes one column, not a list.")
         given = source.date_format.get(column) if isinstance(source.date_format, dict) else source.date_format
         return find_date_format(place, values, given, source.two_digit_years_from, column == "birth_date")
 
-    spots = [
-        (c, at) for c, ats in plan.positions.items() if plan.kind(c) not in ("id", "label") for at in ats
-    ]
-    return dict(zip([at for _, at in spots], gather(lambda spot: find(*spot), spots)))
+    spots = plan.spots("date", "money", "number")
+    return dict(zip(spots, gather(lambda at: find(spots[at], at), spots)))
 
 
 def open_parts(
@@ -226,20 +182,16 @@ def open_parts(
     def open_entry(entry: int) -> list[Part]:
         source = sources[entry]
         if source.table:
-            raise StudyError(
-                f"study.yml, {schema.name}: table is for encounters with engine: spark. Give a path."
-            )
-        if source.frame is not None:
-            name = f"{schema.name} (data frame{f' {entry + 1}' if len(sources) > 1 else ''})"
-            with readable(name):
-                frame = Frame(source.frame)
-            return [plan_part(frame, name, source, schema, first_entry + entry, needs)]
+            raise StudyError(f"study.yml, {schema.name}: give a path. Only Spark's encounters take a table.")
+        wanted = [theirs for ours in schema.columns for theirs in source.theirs(ours)]
+        frame_name = f"{schema.name} (data frame{f' {entry + 1}' if len(sources) > 1 else ''})"
 
-        def open_file(path: Path) -> Part:
-            name = display_name(folder, path)
-            file = open_table(path, name, source, wanted_names(source, schema))
+        def open_part(path: Path | None) -> Part:
+            name = display_name(folder, path) if path else frame_name
+            with readable(name):
+                file = open_table(path, name, source, wanted) if path else Frame(source.frame)
             return plan_part(file, name, source, schema, first_entry + entry, needs)
 
-        return gather(open_file, find_files(folder, source))
+        return gather(open_part, find_files(folder, source)) or [open_part(None)]
 
     return [part for parts in gather(open_entry, range(len(sources))) for part in parts]

@@ -101,6 +101,10 @@ class Plan:
     def kind(self, column: str) -> str:
         return str(self.schema.columns[column].metadata["kind"])
 
+    def spots(self, *kinds: str) -> dict[int, str]:
+        """Our column at each position that is of one of these kinds."""
+        return {at: ours for ours, ats in self.positions.items() if self.kind(ours) in kinds for at in ats}
+
     def columns_read(self) -> dict[int, str]:
         """The kind of each position that is needed."""
         kinds = {at: self.kind(column) for column, spots in self.positions.items() for at in spots if at >= 0}

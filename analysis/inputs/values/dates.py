@@ -1,5 +1,6 @@
 """Dates: one format a column, found from the values and never guessed."""
 
+import calendar
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,20 +14,7 @@ import pyarrow.compute as pc
 from analysis.errors import StudyError
 
 YEAR_FIRST, DAY_FIRST, MONTH_FIRST, EXCEL = "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "excel"
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = [name.lower() for name in calendar.month_name[1:]]
 _TIME = r"(?i),?[T :]+\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)?$"
 _SHAPES = {
     YEAR_FIRST: r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
@@ -39,12 +27,8 @@ _SHAPES = {
     EXCEL: r"(?P<serial>\d{3,5}|2958465)([.,]\d+)?",
 }
 _PATTERNS = {name: re.compile(shape) for name, shape in _SHAPES.items()}
-_ALIASES = {
-    "day-first": DAY_FIRST,
-    "dd/mm/yyyy": DAY_FIRST,
-    "month-first": MONTH_FIRST,
-    "mm/dd/yyyy": MONTH_FIRST,
-}
+_ALIASES = dict.fromkeys(["day-first", "dd/mm/yyyy"], DAY_FIRST)
+_ALIASES |= dict.fromkeys(["month-first", "mm/dd/yyyy"], MONTH_FIRST)
 _DEFAULT_FIRST_YEAR = 1950
 
 
@@ -59,11 +43,9 @@ def _read(text: str, form: str, first_year: int) -> date | None:
         if form == EXCEL:
             return date(1899, 12, 30) + timedelta(int(match["serial"]))
         month = match["m"].lower()
-        number = (
-            int(month) if month.isdigit() else [name.startswith(month) for name in _MONTHS].index(True) + 1
-        )
+        number = month if month.isdigit() else [name.startswith(month) for name in _MONTHS].index(True) + 1
         year = int(match["y"]) if len(match["y"]) == 4 else _century(int(match["y"]), first_year)
-        return date(year, number, int(match["d"]))
+        return date(year, int(number), int(match["d"]))
     except (ValueError, re.error):
         return None
 
@@ -92,9 +74,7 @@ class DateFormat:
                 return text.cast(pa.date32())
         coded = _without_time(text).dictionary_encode()
         values = coded.dictionary.to_pylist()
-        days = [_read(value, self.form, self.first_year) for value in values]
-        for at in (at for at, day in enumerate(days) if day is None):
-            days[at] = self._read_stray(values[at])
+        days = [_read(value, self.form, self.first_year) or self._read_stray(value) for value in values]
         return pa.array(days, pa.date32()).take(coded.indices)
 
     def _read_stray(self, value: str) -> date | None:
@@ -132,14 +112,9 @@ def find_date_format(
     for value in seen if len(forms) > 1 else ():
         readings = {form: day for form in forms if (day := _read(value, form, start))}
         if len(set(readings.values())) > 1:
-            ways = " or ".join(
-                f"{day.day} {_MONTHS[day.month - 1].title()} {day.year}" for day in readings.values()
-            )
-            options = " or ".join(f'"{form}"' for form in readings)
-            raise StudyError(
-                f"{place}: '{value}' could be {ways}, and no other value settles it. Set date_format: "
-                f"{options}."
-            )
+            ways = " or ".join(f"{day.day} {day:%B %Y}" for day in readings.values())
+            remedy = "Set date_format: " + " or ".join(f'"{form}"' for form in readings)
+            raise StudyError(f"{place}: '{value}' could be {ways}, and no other value settles it. {remedy}.")
     if forms[0] == EXCEL and not given and all(len(value) < 5 for value in seen):
         raise StudyError(
             f"{place} holds numbers such as '{next(iter(seen))}', not full dates. Set date_format: "
