@@ -4,9 +4,12 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+from analysis.inputs.encounters.year import Year
+from schemas.fields import fold
 
 COST, MONTHS = -2, -1
-_CHUNK = 50_000
 
 
 def profiles(counts: np.ndarray, cost: np.ndarray, months: np.ndarray) -> np.ndarray:
@@ -37,9 +40,7 @@ def log_standardised(table: np.ndarray) -> np.ndarray:
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    offsets = (centres**2).sum(axis=1) / 2
-    chunks = (points[at : at + _CHUNK] for at in range(0, len(points), _CHUNK))
-    return np.concatenate([(offsets - chunk @ centres.T).argmin(axis=1) for chunk in chunks])
+    return np.asarray(pairwise_distances_argmin(points, centres), np.int8)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class MemberModel:
     spread: list[float]
     centres: list[list[float]]
     shares: list[float]
+
+    def profiles(self, year: Year, categories: list[str]) -> np.ndarray:
+        """Any book's year, in the model's columns. A category that the model lacks has no column."""
+        counts = dict(zip(map(fold, categories), year.counts))
+        known = [counts.get(fold(name), np.zeros(len(year.cost), np.int32)) for name in self.categories]
+        return profiles(np.array(known), year.cost, year.active_months)
 
     def scale(self, table: np.ndarray) -> np.ndarray:
         scaled = np.log1p(table)
