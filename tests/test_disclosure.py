@@ -1,81 +1,190 @@
-"""No small count is shown, and none can be worked out from the totals."""
+"""The rules of the one disclosure step, on tables small enough to work by hand."""
+
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
-import analysis
-from analysis.report.disclosure import withhold
-from analysis.report.table import WITHHELD
-from analysis.simulate.health import simulate_health
-from analysis.simulate.policies import simulate_policies
-from tests.helpers import HEALTH, LAPSES, write_study
+from analysis.report.disclosure import disclose, disclose_table
+from analysis.results import Answer, Results, roles_of
+from schemas import roles
+from schemas.roles import Count, Estimate, Exposure, Label, Money, Private, Public, Table, ratio
+
+NAN = float("nan")
 
 
-def test_one_small_cell_takes_the_next_smallest_with_it():
-    assert withhold([500, 3, 40, 0], 11).tolist() == [False, True, True, False]
-    assert withhold([500, 3, 4, 40], 11).tolist() == [False, True, True, True]
-    assert not withhold([500, 11, 0], 11).any()
+def shown(table, **columns):
+    return disclose_table(table.worked(pd.DataFrame(columns)), table, 11)
 
 
-@given(arrays(int, st.tuples(st.integers(2, 5), st.integers(2, 5)), elements=st.integers(0, 40)))
-def test_no_withheld_cell_follows_from_row_and_column_totals(counts):
-    hidden = withhold(counts, 11)
-    assert hidden[(counts > 0) & (counts < 11)].all()
-    rows, columns = np.nonzero(hidden)
-    totals = np.vstack([np.eye(5)[rows].T, np.eye(5)[columns].T])
-    for cell in np.eye(len(rows)):
-        assert np.linalg.matrix_rank(np.vstack([totals, cell])) > np.linalg.matrix_rank(totals)
+def same(values, wanted):
+    np.testing.assert_array_equal(np.array(values, float), wanted)
 
 
-COUNTS = ("Members", "Claims", "Actual", "Rows", "Members who move")
-
-
-@pytest.mark.parametrize(
-    ("members", "k", "policies", "factors"),
-    [
-        (14, 2, 45, ["calendar"]),
-        (60, 7, 150, ["age", "duration", "calendar"]),
-        (300, 12, 500, ["age", "calendar"]),
-    ],
+GROUPS = Table(
+    "",
+    {
+        "group": Public(""),
+        "members": Count(""),
+        "cost": Money("", largest="largest", capped="capped"),
+        "largest": Private(""),
+        "capped": Money("", largest=None),
+        "mean": ratio("", "cost", "members"),
+        "upper": Estimate("", follows="mean"),
+        "median": Estimate(""),
+    },
 )
-def test_every_part_of_a_thin_study_is_made_and_shows_no_small_count(
-    tmp_path, monkeypatch, members, k, policies, factors
-):
-    encounters, people, truth = simulate_health(members, seed=members)
-    people["death_date"] = np.where(people.index < 3, "2025-02-01", None)
-    files = {
-        "encounters.parquet": encounters,
-        "members.csv": people,
-        "truth.csv": truth,
-        "policies.csv": simulate_policies(policies, policies),
-        "basis.csv": pd.DataFrame({"age": [30, 40, 70], "q": 0.1}),
-    }
-    binning = LAPSES | {"factors": factors, "bins": 9, "by": ["channel", "amount"], "basis": "basis.csv"}
-    write_study(tmp_path, {"archetypes": HEALTH | {"k": k, "truth": "truth.csv"}, "binning": binning}, files)
-    monkeypatch.chdir(tmp_path)
-    for report in (analysis.archetype_report(), analysis.binning_report()):
-        columns = [
-            column
-            for table in report.tables().values()
-            if table.title != "Inputs"
-            for column in table.columns
-        ]
-        counts = [
-            v
-            for column in columns
-            if column.label in (*COUNTS, *getattr(report.view, "names", []))
-            for v, kind in column.cells()
-            if kind == "whole"
-        ]
-        assert WITHHELD in counts
-        assert not [value for value in counts if isinstance(value, int) and 0 < value < 11]
-        text = " ".join(report.finding(name) for name in report.part_names("text"))
-        assert not {"nan", "None", "inf", "False"} & set(
-            text.replace(".", " ").replace(",", " ").replace("%", " ").split()
-        )
-        drawn = [report.show(f"fig-{name}").text for name in report.part_names("fig")]
-        assert any(drawn)
+
+
+def groups(members, largest):
+    return shown(
+        GROUPS,
+        group=["A", "B"],
+        members=members,
+        cost=[123_456.0, 7654.0],
+        largest=largest,
+        capped=[101_111.0, 7654.0],
+        upper=[5000.0, 900.0],
+        median=[1234.56, 333.33],
+        undeclared=[1, 2],
+    )
+
+
+def test_counts_round_to_five_money_to_three_figures_and_means_follow_from_those():
+    table = groups([48, 13], [100, 100])
+    assert list(table) == ["group", "members", "cost", "capped", "upper", "median", "mean", "withheld"]
+    same(table["members"], [50, 15])
+    same(table["cost"], [123_000, 7650])
+    same(table["mean"], [2460, 510])
+    same(table["median"], [1200, 300])
+    same(table["upper"], [4800, 800])
+    assert not table["withheld"].any()
+
+
+@pytest.mark.parametrize("few", [1, 10])
+def test_every_figure_of_a_small_group_is_withheld(few):
+    table = groups([48, few], [100, 100])
+    assert table.iloc[1].drop(["group", "withheld"]).isna().all()
+    assert table.iloc[0].notna().all() and table["withheld"].tolist() == [False, True]
+
+
+def test_eleven_is_shown():
+    same(groups([48, 11], [100, 100])["members"], [50, 10])
+
+
+def test_where_one_person_is_over_a_third_only_capped_money_is_shown():
+    table = groups([48, 13], [42_000, 100])
+    assert table[["cost", "mean", "upper", "median"]].isna().all().all()
+    same(table["capped"], [101_000, 7650])
+    assert groups([48, 13], [41_000, 100])["cost"].notna().all()
+
+
+def test_a_small_group_that_one_person_dominates_does_not_hide_the_others():
+    same(groups([48, 2], [100, 7000])["cost"], [123_000, NAN])
+
+
+YEARS = Table(
+    "",
+    {
+        "level": Label(""),
+        "from": Public(""),
+        "to": Public(""),
+        "policies": Count("", overlaps=True),
+        "claims": Count("", out_of="initial"),
+        "initial": Exposure(""),
+        "q": ratio("", "claims", "initial"),
+    },
+    band=("from", "to"),
+)
+
+
+def years(policies, claims, level=None):
+    edges = pd.Series(level or ["A"] * len(claims)).pipe(lambda names: names.groupby(names).cumcount())
+    given = {"from": edges, "to": edges + 1} | ({"level": level} if level else {})
+    return shown(YEARS, **given, policies=policies, claims=claims, initial=np.array(policies, float))
+
+
+def test_thin_bands_are_pooled_and_the_last_is_left_open():
+    table = years([900, 800, 700, 300, 40, 2], [52, 4, 9, 30, 3, 0])
+    same(table["from"], [0, 1, 3])
+    same(table["to"], [1, 3, np.inf])
+    same(table["claims"], [50, 15, 35])
+    same(table["policies"], [900, 800, 300])
+    same(table["q"], [0.0556, 0.01, 0.103])
+
+
+def test_a_small_remainder_is_withheld_like_a_small_count():
+    table = years([200, 200], [197, 180])
+    same(table["claims"], [NAN, 180])
+    same(table["q"], [NAN, 0.9])
+
+
+def test_exposure_that_counts_people_is_rounded_as_a_count_is():
+    same(years([48], [13])["initial"], [50])
+    narrow = Table("", {"claims": Count(""), "exposure": Exposure("")})
+    same(shown(narrow, claims=[1409], exposure=[12.43])["exposure"], [12.4])
+
+
+def test_one_policy_seen_in_twelve_years_is_still_a_rare_label():
+    table = years([500, *[1] * 12], [40, *[0] * 12], ["Usual", *["Unique"] * 12])
+    assert table["level"].tolist() == ["Usual", "Other"]
+    same(table["claims"], [40, NAN])
+    same(table["initial"], [500, NAN])
+
+
+def test_thin_labels_are_pooled_but_a_lone_common_one_keeps_its_name():
+    table = years([500, 300, 200], [40, 7, 6], ["A", "B", "C"])
+    assert table["level"].tolist() == ["A", "Other"]
+    same(table["claims"], [40, 15])
+    table = years([500, 300], [40, 7], ["A", "B"])
+    assert table["level"].tolist() == ["A", "B"]
+    same(table["q"], [0.08, NAN])
+
+
+@dataclass(frozen=True)
+class Book(Answer):
+    members: Annotated[int, Count("")]
+    deaths: Annotated[int, Count("")]
+    months: Annotated[float, Exposure("", of="members", person=12)]
+    death_cost: Annotated[float, roles.Amount("")]
+    oldest: Annotated[float, Private("")]
+    verdict: Annotated[list[str], Public("")]
+    people: Annotated[pd.DataFrame, Table("", {"x": Public(""), "id": Private("")}, shown="individuals")]
+    ids: Annotated[pd.DataFrame, Table("", {"id": Public("")}, shown="never")]
+
+
+@dataclass(frozen=True)
+class BookResults(Results):
+    book: Book
+
+
+def book(min_cell, individuals=False):
+    people = pd.DataFrame({"x": [1.5], "id": ["A"]})
+    exact = Book(48, 3, 576.0, 999.0, 104.5, ["real"], people, people[["id"]])
+    return disclose(BookResults(exact, model={"a": 1}, earlier={"b": 2}), min_cell, individuals)
+
+
+def test_single_figures_meet_the_same_rules():
+    results = book(11)
+    assert (results.book.members, results.book.months, results.book.verdict) == (50, 600, ["real"])
+    same([results.book.deaths, results.book.death_cost], [NAN, NAN])
+    assert results.book.oldest is None and results.people.empty and results.model == results.earlier == {}
+
+
+def test_an_exact_report_has_exact_figures_and_still_no_ids():
+    results = book(0, individuals=True)
+    assert (results.book.members, results.book.deaths, results.book.death_cost) == (48, 3, 999)
+    assert list(results.people) == ["x", "withheld"] and len(results.people) == 1 and results.ids.empty
+
+
+def test_a_figure_with_no_role_or_nothing_to_rest_on_is_refused():
+    @dataclass(frozen=True)
+    class Careless(Answer):
+        members: int
+
+    with pytest.raises(TypeError, match="no role"):
+        roles_of(Careless)
+    with pytest.raises(TypeError, match="needs a Count"):
+        Table("", {"mean": Estimate("")})

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from analysis.errors import gather
 from analysis.inputs.study import load_study
-from analysis.store.compute import read_inputs
-from analysis.store.refresh import cautions
+from analysis.store.compute import model_of
 
 
 def check(folder: str | Path = ".") -> list[str]:
@@ -13,11 +12,12 @@ def check(folder: str | Path = ".") -> list[str]:
     folder = Path(folder).resolve()
     study = load_study(folder)
     lines = []
-    for inputs in gather(lambda report: read_inputs(folder, study, report), study.reports):
+    models = [model_of(folder, study, report) for report in study.reports]
+    for model, inputs in zip(models, gather(lambda model: model.read(), models)):
         lines += [
             f"{file}: {rows:,} rows"
             for ledger in inputs.ledgers.values()
             for file, rows in ledger.file_rows().items()
         ]
-        lines += cautions(inputs)
+        lines += model.cautions(inputs)
     return lines

@@ -1,43 +1,179 @@
-"""Which cells a published table must withhold."""
+"""The one step between results and anything that is published. Each figure's role decides its fate.
 
-from typing import Any
+Small counts are withheld and the rest rounded, as in NHS statistics and OpenSAFELY. Withheld values are NaN.
+"""
+
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
+
+from analysis.report.pooling import is_small, pool
+from analysis.results import Answer, Results, roles_of
+from schemas.roles import (
+    BOOK,
+    Amount,
+    Count,
+    Estimate,
+    Exposure,
+    Money,
+    Private,
+    Public,
+    Role,
+    Table,
+    Worked,
+    as_names,
+)
+
+COUNT_STEP, FIGURES = 5, 3
+# One person's share of a cell's money, above which it is withheld.
+DOMINANT = 1 / 3
+Disclosed = TypeVar("Disclosed", bound=Results)
 
 
-def is_small(counts: Any, min_cell: int) -> Any:
-    return (counts > 0) & (counts < min_cell)
+def disclose(results: Disclosed, min_cell: int, individuals: bool = False) -> Disclosed:
+    """Results of the same type, holding only what may be shown. With `min_cell` 0, figures are exact."""
+    answers = {name: getattr(results, name) for name in results.questions()}
+    shown = {name: answer and _answer(answer, min_cell, individuals) for name, answer in answers.items()}
+    return replace(results, model={}, earlier={}, **shown)
 
 
-def withhold(counts: Any, min_cell: int, already: Any = False) -> np.ndarray:
-    """Small counts, and enough others that the totals do not give them back.
+def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
+    shown: dict[str, Any] = {}
+    figures = {}
+    for name, role in roles_of(type(answer)).items():
+        value = getattr(answer, name)
+        if isinstance(role, Table):
+            allowed = role.shown == "always" or (role.shown == "individuals" and individuals)
+            limit = min_cell if role.shown == "always" else 0
+            shown[name] = disclose_table(value if allowed else value[:0].copy(), role, limit)
+        else:
+            figures[name] = role
+    # Single figures are a table of one row, so that they meet the same rules.
+    row = pd.DataFrame({name: [getattr(answer, name)] for name in figures})
+    counted = any(isinstance(role, Count) for role in figures.values())
+    row = disclose_table(row, Table("", figures, of=None if counted else BOOK), min_cell)
+    for name, role in figures.items():
+        value = None if getattr(answer, name) is None or name not in row else row[name].iloc[0]
+        shown[name] = int(value) if isinstance(role, Count) and value is not None and value >= 0 else value
+    return replace(answer, **shown)
 
-    A list has a known total. A table has known row and column totals.
-    """
-    table = np.atleast_2d(np.asarray(counts, float))
-    hidden = is_small(table, min_cell) | np.reshape(
-        already, (-1, 1) if np.ndim(counts) == 2 and np.ndim(already) == 1 else np.shape(already)
-    )
-    rows, columns = np.indices(table.shape).reshape(2, -1)
-    lines = np.eye(len(table), dtype=bool)[:, rows]
-    if np.ndim(counts) == 2:
-        lines = np.vstack([lines, np.eye(table.shape[1], dtype=bool)[:, columns]])
-    values, hidden = table.ravel(), hidden.ravel()
-    while (options := _next_to_hide(values, hidden, lines, min_cell)).any():
-        # Best is a cell whose other line is protected already; then the smallest that is not zero.
-        opens_a_line = (~(lines & hidden).any(axis=1)) @ lines
-        order = np.lexsort([values, opens_a_line, values == 0])
-        hidden[order[options[order]][0]] = True
-    return np.asarray(hidden.reshape(np.shape(counts)))
+
+def disclose_table(exact: pd.DataFrame, table: Table, min_cell: int) -> pd.DataFrame:
+    """Adds the column `withheld`, which marks the rows that have lost a value."""
+    listed = table.columns | {name: table.others for name in exact if name not in table.columns}
+    roles = {name: role for name, role in listed.items() if role and name in exact}
+    names = [name for name in exact if name in roles and not isinstance(roles[name], Private)]
+    if min_cell <= 1 or exact.empty:
+        return exact[names].assign(withheld=False)
+    exact = pool(exact[list(roles)], roles, table, min_cell)
+    shown = _Rules(exact, roles, table, min_cell).apply()[names]
+    return shown.assign(withheld=(shown.isna() & exact[names].notna()).any(axis=1))
 
 
-def _next_to_hide(values: np.ndarray, hidden: np.ndarray, lines: np.ndarray, min_cell: int) -> np.ndarray:
-    """The visible cells that share a line with a leak."""
-    equations = lines[:, hidden].astype(float)
-    # A cell can be solved for exactly when its unit vector lies in the span of the totals' equations.
-    solved = np.isclose(np.einsum("ij,ji->i", np.linalg.pinv(equations), equations), 1)
-    leaks = (equations[:, solved] > 0).any(axis=1) | is_small(equations @ values[hidden], min_cell)
-    for line in lines[leaks]:
-        if (line & ~hidden).any():
-            return np.asarray(line & ~hidden)
-    return np.zeros_like(hidden)
+class _Rules:
+    """Builds the shown table a role at a time. What is worked out sees only what is shown already."""
+
+    def __init__(self, exact: pd.DataFrame, roles: dict[str, Role], table: Table, min_cell: int) -> None:
+        self.exact, self.roles, self.table, self.min_cell = exact, roles, table, min_cell
+        self.shown = exact[[]].copy()
+        self.counts = self._named(Count)
+
+    def _named(self, kind: Any) -> list[str]:
+        return [name for name, role in self.roles.items() if isinstance(role, kind)]
+
+    def apply(self) -> pd.DataFrame:
+        for name in self.counts:
+            self.shown[name] = self._count(name)
+        for name in self._named(Amount):
+            self.shown[name] = self._amount(name).mask(self._lacks(self._rests_on(name)))
+        for name, role in self.roles.items():
+            if name not in self.shown and not isinstance(role, Private | Worked | Estimate):
+                unsupported = isinstance(role, Public) and self._lacks(as_names(role.of or BOOK))
+                self.shown[name] = self.exact[name].mask(unsupported | pd.Series(False, self.exact.index))
+        for name, role in self.roles.items():
+            if isinstance(role, Worked):
+                values = pd.Series(role.formula(self.shown), self.exact.index)
+                self.shown[name] = values.where(self.exact[name].notna())
+            elif isinstance(role, Estimate):
+                self.shown[name] = self._estimate(name, role).mask(self._lacks(self._rests_on(name)))
+        for name in self._named(Worked):
+            if self.shown[name].dtype.kind == "f":
+                self.shown[name] = significant(self.shown[name])
+        return self.shown
+
+    def _rests_on(self, name: str) -> list[str]:
+        role = self.roles[name]
+        stated = self.table.of if role.of is None else role.of
+        names = self.counts if stated is None else as_names(stated)
+        if isinstance(role, Estimate):
+            # Unless it says otherwise, a statistic could size the person who dominates the money.
+            names = names + ([role.follows] if role.follows else self._named(Money) * (role.of is None))
+        return [other for other in names if other in self.roles]
+
+    def _lacks(self, names: list[str]) -> pd.Series:
+        names = [name for name in names if name in self.roles]
+        return (self.shown[names].isna() & self.exact[names].notna()).any(axis=1)
+
+    def _count(self, name: str) -> pd.Series:
+        role, values = self.roles[name], self.exact[name].astype(float)
+        # That none of three policies claimed is a fact about each of them.
+        hidden = is_small(values, self.min_cell) | is_small(self._people(), self.min_cell)
+        if isinstance(role, Count) and role.out_of in self.exact:
+            remainder = self.exact[role.out_of] - values
+            hidden |= (values > 0) & remainder.between(-1, self.min_cell, inclusive="neither")
+        return to_step(values, COUNT_STEP).mask(hidden | self._lacks(as_names(role.of or BOOK)))
+
+    def _people(self) -> pd.Series:
+        return self.exact[self.counts].astype(float).max(axis=1)
+
+    def _amount(self, name: str) -> pd.Series:
+        role, values = self.roles[name], self.exact[name].astype(float)
+        if isinstance(role, Exposure):
+            # Where most people are exposed all year, exposure is a count of them.
+            is_count = values >= role.person * self._people().clip(lower=self.min_cell) / 2
+            values = values.mask(is_count, to_step(values, COUNT_STEP * role.person))
+        if isinstance(role, Money) and role.largest:
+            dominated = self.exact[role.largest].astype(float).abs() > DOMINANT * values.abs()
+            if role.capped:
+                # The other cells and the total would give it back. A cell withheld anyway does not count.
+                parts = [self.exact[key] for key in as_names(self.table.within)] or np.zeros(len(values))
+                seen = dominated & ~self._lacks(self._rests_on(name))
+                dominated = seen.groupby(parts, dropna=False).transform("any")
+            values = values.mask(dominated)
+        return significant(values)
+
+    def _estimate(self, name: str, role: Estimate) -> pd.Series:
+        values = self.exact[name].astype(float)
+        if role.follows:
+            moved = self.shown[role.follows] / self.exact[role.follows].astype(float)
+            values = values * moved.where(np.isfinite(moved), 1)
+        counts = self.shown[[other for other in self._rests_on(name) if other in self.counts]]
+        # No finer than the change that a few people more or fewer would make.
+        change = values.abs() * COUNT_STEP / counts.where(counts > 0).min(axis=1)
+        if role.step:
+            return to_step(values, role.step)
+        return significant(to_step(values, _round_step(change)).fillna(values))
+
+
+def to_step(values: Any, step: Any) -> Any:
+    return np.floor(values / step + 0.5) * step
+
+
+def _round_step(most: pd.Series) -> pd.Series:
+    """The largest of 1, 2 or 5 times a power of ten that is no more than `most`."""
+    power = 10 ** np.floor(np.log10(most.where(most > 0)))
+    return power * np.select([most >= 5 * power, most >= 2 * power], [5, 2], 1)
+
+
+def significant(values: pd.Series) -> pd.Series:
+    rounded = {value: float(f"{value:.{FIGURES}g}") for value in values.dropna().unique()}
+    return values.map(rounded).astype(float)
+
+
+def shown_count(count: int, min_cell: int) -> int | None:
+    """For a count that is no part of the results, such as the rows of a file."""
+    if min_cell <= 1:
+        return count
+    return None if is_small(count, min_cell) else int(to_step(count, COUNT_STEP))

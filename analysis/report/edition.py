@@ -10,8 +10,6 @@ from analysis.store.hashing import hash_source, hash_value
 from analysis.store.stamp import code_hash
 from schemas.settings import Study
 
-HEADLINES = "Headlines"
-
 
 def presentation(study: Study) -> dict[str, Any]:
     return study.model_dump(exclude={"archetypes", "binning", "min_cell"})

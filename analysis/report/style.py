@@ -4,6 +4,7 @@ import textwrap
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,8 @@ BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 PALETTE = [
     *(BLUE, ORANGE, RED, "#009e73", "#cc79a7", "#56b4e9", "#332288", "#999933", "#882255", "#44aa99"),
-    *(
-        "#117733",
-        "#aa4499",
-        "#ddcc77",
-        "#cc6677",
-        "#88ccee",
-        "#661100",
-        "#6699cc",
-        "#555555",
-        "#bbcc33",
-        "#000000",
-    ),
+    *("#117733", "#aa4499", "#ddcc77", "#cc6677", "#88ccee", "#661100", "#6699cc", "#555555"),
+    *("#bbcc33", "#000000"),
 ]
 WIDTH = 6.9
 
@@ -68,9 +59,9 @@ def plain_years(values: Iterable[Any]) -> list[str]:
     return [f"{value:g}" for value in values]
 
 
-def save_plot(plot: p9.ggplot, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    metadata = {"Date": None, "Creator": None, "Type": None, "Format": None} if path.suffix == ".svg" else {}
+def save_plot(plot: p9.ggplot, target: Path | BytesIO) -> None:
+    kind = target.suffix[1:] if isinstance(target, Path) else "svg"
+    metadata = {"Date": None, "Creator": None, "Type": None, "Format": None} if kind == "svg" else {}
     # Users' labels are text, dollar signs and all. The salt makes an SVG's ids repeatable.
     with (
         matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "riskreport"}),
@@ -78,4 +69,4 @@ def save_plot(plot: p9.ggplot, path: Path) -> None:
     ):
         # Rows of pixels with no experience are left out on purpose, and are drawn as gaps.
         warnings.filterwarnings("ignore", "Raster pixels are placed at uneven")
-        plot.save(path, dpi=170, verbose=False, metadata=metadata)
+        plot.save(target, kind, dpi=170, verbose=False, metadata=metadata)

@@ -2,10 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from analysis.report.text import escape, rate_places, when
+import numpy as np
+import pandas as pd
+
+from analysis.report.text import escape, rate_places, sentences, when
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
 # Python's format, then Excel's.
@@ -29,17 +32,18 @@ class Column:
     values: Any
     # One for the column, or one a row.
     format: str | list[str] = "text"
-    hidden: Any = False
+    # The rows in which a blank means withheld. Its table fills this in.
+    withheld: Any = False
 
     def cells(self) -> list[tuple[Any, str]]:
         """Each published value with its format: a number, text, WITHHELD or None."""
         values = [value.item() if hasattr(value, "item") else value for value in self.values]
-        hidden = list(self.hidden) if hasattr(self.hidden, "__len__") else [self.hidden] * len(values)
+        hidden = np.broadcast_to(np.asarray(self.withheld, bool), len(values))
         formats = self.format if isinstance(self.format, list) else [self.format] * len(values)
-        blank = [value is None or isinstance(value, float) and not math.isfinite(value) for value in values]
+        blank = [pd.isna(value) or value in (math.inf, -math.inf) for value in values]
         return [
-            (WITHHELD if h else None if b else v, f)
-            for v, h, b, f in zip(values, hidden, blank, formats, strict=True)
+            (value if not is_blank else WITHHELD if is_hidden else None, kind)
+            for value, is_hidden, is_blank, kind in zip(values, hidden, blank, formats, strict=True)
         ]
 
     def shown(self) -> list[str]:
@@ -74,16 +78,23 @@ class Table:
     page_rows: int = 45
     # Which rows matter most, when the page cannot have them all: the words for them, and a rank a row.
     priority: tuple[str, Any] | None = None
+    # The disclosed frame's column of that name, or True if every blank is a withheld value.
+    withheld: Any = False
+
+    def __post_init__(self) -> None:
+        """A column with nothing in it is left out."""
+        columns = [replace(column, withheld=self.withheld) for column in self.columns]
+        filled = [any(value not in (None, WITHHELD) for value, _ in column.cells()) for column in columns]
+        kept = [at for at in range(len(columns)) if at == 0 or filled[at]]
+        object.__setattr__(self, "columns", [columns[at] for at in kept])
+        object.__setattr__(self, "marked", [(row, kept.index(at)) for row, at in self.marked if at in kept])
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
     def full_note(self) -> str:
         withheld = any(value == WITHHELD for column in self.columns for value, _ in column.cells())
-        return (
-            f"{self.note} "
-            f"{when(withheld, '* Withheld: it rests on too few people, or would reveal a cell that does.')}"
-        ).strip()
+        return sentences(self.note, withheld and "* Withheld: it rests on too few people, or mostly on one.")
 
     def figures(self) -> dict[str, Any]:
         """Every cell, under a name that a reader can find."""
@@ -96,7 +107,6 @@ class Table:
         return found
 
     def gt(self) -> Any:
-        import pandas as pd
         from great_tables import GT, html, loc, style
 
         which, rank = self.priority or ("the first", range(len(self)))

@@ -8,20 +8,7 @@ from typing import Literal
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
-MONTHS = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-]
+MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _NUMBER_WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 
 
@@ -52,6 +39,11 @@ class Text:
             return f"\n::: {{.report-{self.style}}}\n{line}\n:::\n\n"
         marks = {"paragraph": "", "section": "## ", "heading": "### "}
         return f"- {line}\n" if self.style == "bullet" else f"\n{marks[self.style]}{line}\n\n"
+
+    def html(self) -> str:
+        """For a notebook."""
+        tag = {"bullet": "li", "section": "h2", "heading": "h3", "command": "pre"}.get(self.style, "p")
+        return f"<{tag}><b>{escape(self.lead)}</b> {escape(self.body)}</{tag}>"
 
 
 def bullets(heading: str, items: Iterable[Text | None]) -> list[Text]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from analysis.errors import StudyError
 
-FORMAT = 1
+FORMAT = 2
 
 
 def hash_file(path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from analysis.errors import Problems, gather
 from analysis.inputs.study import load_study
 from analysis.progress import say
-from analysis.store.compute import RECORD, read_stamped, write_results
+from analysis.store.compute import RECORD, model_of, read_stamped, write_results
 from analysis.store.hashing import altered, plain, read_json, read_json_or_nothing, write_json
 from analysis.store.stamp import Stamp, changes, take_stamp
 from analysis.store.workspace import RESULTS, open_workspace
@@ -41,16 +41,17 @@ class Refresh:
     def stage(self, target: Path) -> Iterator[str]:
         """Fills `target`, yielding each report once its results are there. All inputs are validated first."""
         problems, inputs = Problems(), {}
+        models = {report: model_of(self.folder, self.study, report) for report in self.stale}
         for report, reasons in self.stale.items():
             say(f"Analysing {report}: {'; '.join(reasons[:5])}{'; and more' * (len(reasons) > 5)}.")
             with problems:
-                inputs[report] = read_stamped(self.folder, self.study, report, self.stamps[report])
+                inputs[report] = read_stamped(models[report], self.stamps[report])
         problems.stop()
         for report in sorted(self.study.reports, key=self.stale.__contains__):
             if report in inputs:
-                for line in cautions(inputs[report]):
+                for line in models[report].cautions(inputs[report]):
                     say(line)
-                write_results(self.study, report, inputs.pop(report), self.stamps[report], target / report)
+                write_results(models.pop(report), inputs.pop(report), self.stamps[report], target / report)
             else:
                 shutil.copytree(self.folder / RESULTS / report, target / report)
             yield report
@@ -58,21 +59,6 @@ class Refresh:
             target / MANIFEST,
             manifest_of({report: read_json(target / report / RECORD) for report in self.study.reports}),
         )
-
-
-def cautions(inputs: Any) -> list[str]:
-    lines = [
-        f"{name}: {count:,} invalid rows were excluded."
-        for name, ledger in inputs.ledgers.items()
-        if (count := sum(rows for line, rows in ledger.rows.items() if line.startswith("Excluded")))
-    ]
-    if repeats := getattr(inputs, "summed_repeats", 0):
-        lines.append(
-            f"encounters: line_amounts: sum added {repeats:,.2f} from amounts that every line of a claim "
-            "repeats. "
-            "If those are claim totals, use line_amounts: once."
-        )
-    return lines
 
 
 def manifest_of(records: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _LIBRARIES = (
     "riskreport charset-normalizer duckdb numba numpy pandas pandera pyarrow python-calamine scikit-learn "
     "scipy"
 )
+_SHARED_CODE = ["arithmetic.py", "csv_files.py", "parallel.py", "results.py", "seeds.py"]
 _PAGE_LIBRARIES = "great-tables matplotlib mizani plotnine xlsxwriter"
 
 
@@ -71,7 +72,7 @@ def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
     return Stamp(
         inputs,
         settings,
-        code_hash("../schemas", "inputs", "store", "seeds.py", "parallel.py", report),
+        code_hash("../schemas", "inputs", "store", "models", *_SHARED_CODE, report),
         versions(),
         identities,
     )

@@ -1,77 +1,53 @@
-"""Saves a results object as CSV and JSON files, and loads it back unchanged."""
+"""Saves results as CSV and JSON files, and loads them back unchanged."""
 
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import Any, get_type_hints
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-
+from analysis.csv_files import read_csv, write_csv
+from analysis.kinds import KINDS
+from analysis.results import Answer, Results, roles_of
 from analysis.store.hashing import read_json, write_json
 
-Results = TypeVar("Results")
-# A spreadsheet would run such text as a formula, so it gets an apostrophe, which loading takes off.
-_FORMULA = r"'*(?:[=+@\t\r]|-.*[^\d.,])"
-_TYPES = {"text": pa.string(), "integer": pa.int64(), "number": pa.float64(), "flag": pa.bool_()}
 
-
-def _kind(values: pa.DataType) -> str:
-    tests = {"integer": pa.types.is_integer, "number": pa.types.is_floating, "flag": pa.types.is_boolean}
-    return next((kind for kind, test in tests.items() if test(values)), "text")
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> dict[str, str]:
-    """Returns each column's kind, which CSV does not record."""
-    table = pa.Table.from_pandas(frame, preserve_index=False)
-    kinds = {field.name: _kind(field.type) for field in table.schema}
-
-    def as_data(text: Any) -> Any:
-        return pc.replace_substring_regex(text.cast(pa.string()), f"(?s)^({_FORMULA})", r"'\1")
-
-    columns = [as_data(table[name]) if kind == "text" else table[name] for name, kind in kinds.items()]
-    names = as_data(pa.array(list(kinds), pa.string())).to_pylist()
-    with path.open("wb") as file:
-        file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
-        pyarrow.csv.write_csv(pa.table(columns, names), file, pyarrow.csv.WriteOptions(include_header=False))
-    return kinds
-
-
-def read_csv(path: Path, kinds: dict[str, str]) -> pd.DataFrame:
-    options = pyarrow.csv.ConvertOptions(
-        column_types={name: _TYPES[kind] for name, kind in kinds.items()},
-        null_values=[""],
-        strings_can_be_null=True,
-        quoted_strings_can_be_null=False,
-    )
-    table = pyarrow.csv.read_csv(path, None, pyarrow.csv.ParseOptions(newlines_in_values=True), options)
-    columns = [
-        pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
-        if values.type == pa.string()
-        else values
-        for values in table.columns
-    ]
-    return pa.table(columns, list(kinds)).to_pandas()
-
-
-def save(results: Any, folder: Path) -> None:
+def save(results: Results, folder: Path) -> None:
     folder.mkdir(parents=True)
-    kinds = {}
-    for name, value in vars(results).items():
-        if isinstance(value, dict):
-            write_json(folder / f"{name}.json", value)
-        else:
-            kinds[name] = write_csv(value, folder / f"{name}.csv")
-    write_json(folder / "columns.json", {"tables": kinds})
+    write_json(folder / "summary.json", results.summary)
+    write_json(folder / "model.json", results.model)
+    kinds = {name: write_csv(table, folder / f"{name}.csv") for name, table in results.tables.items()}
+    answered = [name for name in results.questions() if getattr(results, name)]
+    write_json(folder / "columns.json", {"tables": kinds, "answered": answered})
 
 
-def load(kind: type[Results], folder: Path) -> Results:
-    kinds = read_json(folder / "columns.json")["tables"]
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    return kind(
-        *(
-            read_csv(folder / f"{n}.csv", kinds[n]) if n in kinds else read_json(folder / f"{n}.json")
-            for n in names
-        )
-    )
+def load_results(report: str, folder: Path) -> Results:
+    """A question that is newer than the stored results has no answer. What is older is kept as it was."""
+    kind: type[Results] = resolve_name(KINDS[report].results)
+    index, summary, model = (read_json(folder / f"{name}.json") for name in ("columns", "summary", "model"))
+    del summary["format"], model["format"]
+    tables = {name: read_csv(folder / f"{name}.csv", kinds) for name, kinds in index["tables"].items()}
+    # Format 1 did not list its questions, so each is answered if all its figures are there.
+    answered = index.get("answered", kind.questions())
+    answers = {
+        name: _answer(question, summary, tables) if name in answered else None
+        for name, question in kind.questions().items()
+    }
+    held = {
+        question.stored_under if question.stored_under and key not in tables else key
+        for name, question in kind.questions().items()
+        if answers[name] or name not in answered
+        for key in roles_of(question)
+    }
+    earlier = {key: value for key, value in (summary | tables).items() if key not in held}
+    return kind(model=model, earlier=earlier, **answers)
+
+
+def _answer(question: type[Answer], summary: dict[str, Any], tables: dict[str, Any]) -> Answer | None:
+    figures = (summary.get(question.stored_under) or {}) if question.stored_under else summary
+    stored, types = figures | tables, get_type_hints(question)
+    if any(each.name not in stored and each.default is MISSING for each in fields(question)):
+        return None
+    values = {name: stored[name] for name in roles_of(question) if name in stored}
+    # JSON has no NaN.
+    blank = {name: float("nan") for name, value in values.items() if value is None and types[name] is float}
+    return question(**values | blank)

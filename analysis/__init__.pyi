@@ -1,0 +1,15 @@
+from .commands.assign import assign_bins as assign_bins
+from .commands.assign import assign_members as assign_members
+from .commands.check import check as check
+from .commands.init import init as init
+from .commands.verify import verify as verify
+from .commands.watch import watch as watch
+from .errors import StudyError as StudyError
+from .models.archetypes import Archetypes as Archetypes
+from .models.bins import ClusterBins as ClusterBins
+from .report.document import archetype_report as archetype_report
+from .report.document import binning_report as binning_report
+from .report.document import overview as overview
+from .site.publish import publish as publish
+from .site.render import render as render
+from .store.refresh import analyse as analyse

@@ -1,0 +1,111 @@
+"""The shape of a study's results: one frozen answer for each question that its report asks."""
+
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Annotated, Any, ClassVar, get_args, get_type_hints
+
+import numpy as np
+import pandas as pd
+
+from schemas.roles import Count, Private, Public, Role, Table
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Every field is `Annotated` with a role. A frame is stored as NAME.csv, and the rest in summary.json."""
+
+    # The key of summary.json that holds its figures, if they are not at the top.
+    stored_under: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        for name in roles_of(type(self)):
+            object.__setattr__(self, name, _as_stored(getattr(self, name)))
+
+
+def _as_stored(value: Any) -> Any:
+    """So that results are the same whether fitted or loaded."""
+    if isinstance(value, pd.DataFrame):
+        labels = value.select_dtypes("category").columns
+        return value.astype(dict.fromkeys(labels, "str")).reset_index(drop=True)
+    if isinstance(value, dict):
+        return {key: _as_stored(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_as_stored(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+@cache
+def roles_of(answer: type) -> dict[str, Role]:
+    hints = get_type_hints(answer, include_extras=True)
+    roles = {each.name: getattr(hints[each.name], "__metadata__", [None])[0] for each in fields(answer)}
+    if bare := [name for name, role in roles.items() if not isinstance(role, Role)]:
+        raise TypeError(f"{answer.__name__}.{bare[0]} has no role: write Annotated[its type, its role]")
+    return roles  # type: ignore[return-value]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """A field for each answer. `results.NAME` is also the table stored as NAME.csv."""
+
+    model: dict[str, Any]
+    # The tables and figures that an earlier release stored, and that no answer holds now.
+    earlier: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    @cache
+    def questions(cls) -> dict[str, type[Answer]]:
+        options = {name: (hint, *get_args(hint)) for name, hint in get_type_hints(cls).items()}
+        return {name: kind for name, kinds in options.items() for kind in kinds if Answer in _parents(kind)}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """summary.json. The figures of a question with no answer are None."""
+        summary: dict[str, Any] = {}
+        for question, kind in self.questions().items():
+            answer = getattr(self, question)
+            names = [name for name, role in roles_of(kind).items() if not isinstance(role, Table)]
+            figures = {name: getattr(answer, name, None) for name in names}
+            summary |= {kind.stored_under: answer and figures} if kind.stored_under else figures
+        return summary | {name: v for name, v in self.earlier.items() if not isinstance(v, pd.DataFrame)}
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The tables of a question with no answer have no rows."""
+        tables = {
+            name: getattr(answer, name) if (answer := getattr(self, question)) else _no_rows(role)
+            for question, kind in self.questions().items()
+            for name, role in roles_of(kind).items()
+            if isinstance(role, Table)
+        }
+        return tables | {name: v for name, v in self.earlier.items() if isinstance(v, pd.DataFrame)}
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name.startswith("_") or hasattr(type(self), name) or name not in self.tables:
+            raise AttributeError(f"{type(self).__name__} has no answer or table '{name}'")
+        return self.tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
+
+
+def _no_rows(table: Table) -> pd.DataFrame:
+    return pd.DataFrame(columns=list(table.columns))
+
+
+def _parents(kind: Any) -> tuple[type, ...]:
+    return getattr(kind, "__mro__", ())
+
+
+def reconciliation_of(quantity: Role) -> Table:
+    columns = {"line": Public("What became of them"), "rows": Count("Rows"), "quantity": quantity}
+    return Table("What became of the rows that were read", columns)
+
+
+Excluded = Annotated[
+    pd.DataFrame,
+    Table(
+        "Each fault in a row that was excluded",
+        {name: Private(f"The {name}") for name in ("file", "row", "column", "reason", "value")},
+        shown="never",
+    ),
+]
