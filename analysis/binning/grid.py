@@ -55,9 +55,7 @@ def tabulate(
 
     def cross(rows: slice) -> np.ndarray:
         start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
-        origin = np.column_stack(
-            [spells.origin[factor][rows] for factor in cuts] + [np.zeros(len(start))] * spare
-        )
+        origin = np.column_stack([*(spells.origin[f][rows] for f in cuts), np.zeros((len(start), spare))])
         table = np.zeros((*shape, *[1] * spare, 2))
         cross_grid(origin, start, stop, weight[rows], group[rows], edges, TOLERANCE, table)
         return table.reshape(*shape, 2)
@@ -113,32 +111,28 @@ def grid_table(
 ) -> pd.DataFrame:
     """A row for each cell that has experience. `edges` are lower edges."""
     cuts = inner(edges)
-    codes, levels = (
-        (np.zeros(len(spells), int), [""]) if group is None else (group.codes.astype(int), group.categories)
-    )
-    counts = tabulate(spells, cuts, codes, len(levels))
-    filled = np.flatnonzero((counts.claims > 0) | (counts.exposure > 0))
-    level, *bands = np.unravel_index(filled, counts.claims.shape)
-    table = pd.DataFrame({factor: lower[band] for (factor, lower), band in zip(edges.items(), bands)})
-    table = table.astype({factor: int for factor, lower in edges.items() if (lower % 1 == 0).all()})
-    cell = codes[spells.claim] * counts.claims[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
-    table["claims"], table["exposure"] = (
-        counts.claims.ravel()[filled].astype(int),
-        counts.exposure.ravel()[filled],
-    )
+    codes = np.zeros(len(spells), int) if group is None else group.codes.astype(int)
+    levels = 1 if group is None else len(group.categories)
+    counts = tabulate(spells, cuts, codes, levels)
+    filled = (counts.claims > 0) | (counts.exposure > 0)
+    cell = codes[spells.claim] * filled[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
+    rest = np.bincount(cell, rest_of_year(spells, year), filled.size).reshape(filled.shape)
+    table = label_cells(filled, edges, group)
+    table["claims"], table["exposure"] = counts.claims[filled].astype(int), counts.exposure[filled]
     table["rate"] = divide(table["claims"], table["exposure"])
-    table["initial_exposure"] = (
-        table["exposure"] + np.bincount(cell, rest_of_year(spells, year), counts.claims.size)[filled]
-    )
+    table["initial_exposure"] = table["exposure"] + rest[filled]
     table["q"] = divide(table["claims"], table["initial_exposure"])
-    table["spells"] = counts.spells.ravel()[filled].astype(int)
+    table["spells"] = counts.spells[filled].astype(int)
     if amount is not None:
-        money = tabulate(spells, cuts, codes, len(levels), amount)
-        table["claim_amount"], table["amount_exposure"] = (
-            money.claims.ravel()[filled],
-            money.exposure.ravel()[filled],
-        )
+        money = tabulate(spells, cuts, codes, levels, amount)
+        table["claim_amount"], table["amount_exposure"] = money.claims[filled], money.exposure[filled]
         table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
-    if group is not None:
-        table.insert(0, "level", np.array(levels)[level])
+    return table
+
+
+def label_cells(filled: np.ndarray, edges: Cuts, group: pd.Categorical | None) -> pd.DataFrame:
+    level, *bands = np.nonzero(filled)
+    table = pd.DataFrame({} if group is None else {"level": np.array(group.categories)[level]})
+    for (factor, lower), band in zip(edges.items(), bands):
+        table[factor] = lower[band].astype(int if (lower % 1 == 0).all() else float)
     return table

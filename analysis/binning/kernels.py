@@ -4,19 +4,18 @@ import numpy as np
 from numba import njit
 
 _LEAF_LINES = 24
+# For each piece of a line: its nearest site, where it begins, and that site's squared distance off the line.
+Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @njit(cache=True, nogil=True)
-def _envelope(
-    sites: np.ndarray, candidates: np.ndarray, u: float, v: float, low: float, high: float,
-    owner: np.ndarray, begins: np.ndarray, offset: np.ndarray,
-) -> int:  # fmt: skip
+def _envelope(sites: np.ndarray, candidates: np.ndarray, line: tuple, found: Pieces) -> int:
     """Cuts one line into pieces by nearest site, and returns their number.
 
     Sites are (along, u, v), sorted by `along`. Their squared distances from a point on the line are
     parabolas of equal curvature, so each takes over from the one before at a single crossing.
     """
-    pieces = 0
+    (low, high, u, v), (owner, begins, offset), pieces = line, found, 0
     for site in candidates:
         along, across = sites[site, 0], (sites[site, 1] - u) ** 2 + (sites[site, 2] - v) ** 2
         crossing = low
@@ -38,14 +37,7 @@ def _envelope(
 
 
 @njit(cache=True, nogil=True)
-def _survivors(
-    sites: np.ndarray,
-    candidates: np.ndarray,
-    box: np.ndarray,
-    owner: np.ndarray,
-    begins: np.ndarray,
-    offset: np.ndarray,
-) -> np.ndarray:
+def _survivors(sites: np.ndarray, candidates: np.ndarray, box: np.ndarray, found: Pieces) -> np.ndarray:
     """The sites that can be nearest somewhere in a box of lines. `box` has rows (low, high) for along, u, v.
 
     Moving off the box's centre line changes one site's lead over another by a known amount at most,
@@ -53,12 +45,10 @@ def _survivors(
     """
     u, v = (box[1, 0] + box[1, 1]) / 2, (box[2, 0] + box[2, 1]) / 2
     wide_u, wide_v = box[1, 1] - box[1, 0], box[2, 1] - box[2, 0]
-    pieces = _envelope(sites, candidates, u, v, box[0, 0], box[0, 1], owner, begins, offset)
-    reach = 0.0
-    for piece in range(pieces):
-        reach = max(
-            reach, wide_u * abs(sites[owner[piece], 1] - u) + wide_v * abs(sites[owner[piece], 2] - v)
-        )
+    pieces = _envelope(sites, candidates, (box[0, 0], box[0, 1], u, v), found)
+    (owner, begins, offset), reach = found, 0.0
+    for site in owner[:pieces]:
+        reach = max(reach, wide_u * abs(sites[site, 1] - u) + wide_v * abs(sites[site, 2] - v))
     kept, count, closest = np.empty_like(candidates), 0, 0
     for site in candidates:
         along, own_u, own_v = sites[site, 0], sites[site, 1], sites[site, 2]
@@ -75,10 +65,8 @@ def _survivors(
                 trails = (at - along) ** 2 + across - (at - sites[rival, 0]) ** 2 - offset[piece]
                 if trails > most:
                     break
-                survives = (
-                    trails
-                    <= wide_u * abs(own_u - sites[rival, 1]) + wide_v * abs(own_v - sites[rival, 2]) + 1e-12
-                )
+                change = wide_u * abs(own_u - sites[rival, 1]) + wide_v * abs(own_v - sites[rival, 2])
+                survives = trails <= change + 1e-12
                 piece += way
         if survives:
             kept[count] = site
@@ -108,7 +96,8 @@ def walk(
     The lines in `order` are halved again and again, each half keeping only the sites that can matter to it.
     Given `site_rates`, it also writes each segment's integral of them to `expected`.
     """
-    owner, begins, offset = np.empty(len(sites), np.int64), np.empty(len(sites) + 1), np.empty(len(sites))
+    found = np.empty(len(sites), np.int64), np.empty(len(sites) + 1), np.empty(len(sites))
+    owner, begins, _ = found
     change, integral = np.zeros((len(sites), weights.shape[1])), np.zeros(len(sites) + 1)
     box = np.empty((3, 2))
     stack = [(0, len(order), np.arange(len(sites)))]
@@ -119,7 +108,7 @@ def walk(
             for axis in range(3):
                 box[axis, 0] = min(box[axis, 0], lines[line, axis + 1 if axis else 0])
                 box[axis, 1] = max(box[axis, 1], lines[line, axis + 1])
-        candidates = _survivors(sites, candidates, box, owner, begins, offset)
+        candidates = _survivors(sites, candidates, box, found)
         axis = 1 if box[1, 1] - box[1, 0] >= box[2, 1] - box[2, 0] else 2
         split = first
         if last - first > _LEAF_LINES:
@@ -132,21 +121,11 @@ def walk(
             stack.append((split, last, candidates))
             continue
         for line in order[first:last]:
-            pieces = _envelope(
-                sites,
-                candidates,
-                lines[line, 2],
-                lines[line, 3],
-                lines[line, 0],
-                lines[line, 1],
-                owner,
-                begins,
-                offset,
-            )
+            low, high, u, v = lines[line, 0], lines[line, 1], lines[line, 2], lines[line, 3]
+            pieces = _envelope(sites, candidates, (low, high, u, v), found)
             for piece in range(pieces if len(site_rates) else 0):
-                integral[piece + 1] = integral[piece] + site_rates[owner[piece]] * (
-                    begins[piece + 1] - begins[piece]
-                )
+                length = begins[piece + 1] - begins[piece]
+                integral[piece + 1] = integral[piece] + site_rates[owner[piece]] * length
             # A segment counts as everything up to its end, less everything up to its start.
             for segment in range(first_segment[line], first_segment[line + 1]):
                 for side in range(2):
@@ -189,8 +168,6 @@ def cross_grid(
             table[group[spell], i, j, k, 0] += (until - now) * weight[spell]
             table[group[spell], i, j, k, 1] += 1
             now = until
-            i, j, k = (
-                i + (next_i <= now + tolerance),
-                j + (next_j <= now + tolerance),
-                k + (next_k <= now + tolerance),
-            )
+            i += next_i <= now + tolerance
+            j += next_j <= now + tolerance
+            k += next_k <= now + tolerance

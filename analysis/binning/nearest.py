@@ -37,9 +37,8 @@ class Sites:
         return KDTree(self.scaled, balanced_tree=False)
 
     def nearest(self, places: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            self._tree.query(self.scale(places), workers=WORKERS if len(places) > 50_000 else 1)[1]
-        )
+        workers = WORKERS if len(places) > 50_000 else 1
+        return np.asarray(self._tree.query(self.scale(places), workers=workers)[1])
 
     def exposure(self, spells: Spells, weights: np.ndarray) -> np.ndarray:
         """Years by site. Each column of `weights` (a row a spell) gives a column of the result."""
@@ -56,13 +55,10 @@ class Sites:
         rotation = np.zeros((len(direction), 3))
         rotation[:, : len(direction)] = np.linalg.qr(direction[:, None], mode="complete")[0]
         rotation[:, 0] = direction / speed
-
-        def rotate(points: np.ndarray) -> np.ndarray:
-            return np.asarray(np.einsum("ij,jk->ik", points, rotation))
-
-        sites = rotate(self.scaled)
+        at_issue = self.scale(np.column_stack([spells.origin[name] for name in self.factors]))
+        sites, origin = (np.einsum("ij,jk->ik", points, rotation) for points in (self.scaled, at_issue))
         by_along = np.argsort(sites[:, 0], kind="stable")
-        origin = rotate(self.scale(np.column_stack([spells.origin[name] for name in self.factors])))
+        sites, rates = sites[by_along], rates[by_along] if len(rates) else rates
         segments = origin[:, :1] + speed * np.column_stack([spells.start, spells.stop])
         rows = np.flatnonzero(segments[:, 1] > segments[:, 0])
         if len(direction) > 1:
@@ -70,19 +66,11 @@ class Sites:
         exposure, expected = np.zeros((len(sites), weights.shape[1])), np.zeros(len(spells))
         if not len(rows):
             return exposure, expected
-        across, segments, weights = (
-            origin[rows, 1:],
-            segments[rows],
-            np.ascontiguousarray(weights[rows], float),
-        )
+        across, segments = origin[rows, 1:], segments[rows]
+        weights, integrals = np.ascontiguousarray(weights[rows], float), np.zeros(len(rows))
         first = np.flatnonzero(np.append(True, (across[1:] != across[:-1]).any(axis=1)))
         extents = [np.minimum.reduceat(segments[:, 0], first), np.maximum.reduceat(segments[:, 1], first)]
         lines, first = np.column_stack([*extents, across[first]]), np.append(first, len(rows))
-        sites, rates, integrals = (
-            sites[by_along],
-            rates[by_along] if len(rates) else rates,
-            np.zeros(len(rows)),
-        )
 
         def walk_strip(order: np.ndarray) -> np.ndarray:
             found = np.zeros_like(exposure)

@@ -35,9 +35,8 @@ class Spells:
 
     def take(self, rows: np.ndarray) -> "Spells":
         origin = {name: values[rows] for name, values in self.origin.items()}
-        return Spells(
-            origin, *(a[rows] for a in (self.start, self.stop, self.claim, self.policy, self.weight))
-        )
+        arrays = self.start, self.stop, self.claim, self.policy, self.weight
+        return Spells(origin, *(values[rows] for values in arrays))
 
     @cached_property
     def claims(self) -> "Spells":

@@ -24,13 +24,8 @@ def write_example(data: Path) -> list[Path]:
     data.mkdir(parents=True, exist_ok=True)
     encounters, members, truth = simulate_health(seed=SEED)
     encounters.to_parquet(data / "encounters.parquet", index=False, compression="zstd")
-    basis = pd.DataFrame({"duration": [4, 5, 6], "q": 0.14})
-    tables = {
-        "members": members,
-        "archetypes": truth,
-        "policies": simulate_policies(seed=SEED),
-        "basis": basis,
-    }
+    policies, basis = simulate_policies(seed=SEED), pd.DataFrame({"duration": [4, 5, 6], "q": 0.14})
+    tables = {"members": members, "archetypes": truth, "policies": policies, "basis": basis}
     for name, table in tables.items():
         table.to_csv(data / f"{name}.csv", index=False, lineterminator="\n")
     return [data / name for name in ("encounters.parquet", "members.csv", "archetypes.csv", "policies.csv")]

@@ -11,9 +11,8 @@ Force = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 def spike_and_dip(spike: float = 5.3, dip: float = 5.7) -> Force:
     def force(age: np.ndarray, duration: np.ndarray, calendar: np.ndarray) -> np.ndarray:
-        return 0.15 * (
-            1 + np.exp(-((duration - spike) ** 2) / 0.05) - np.exp(-((duration - dip) ** 2) / 0.05)
-        )
+        rise, fall = (np.exp(-((duration - centre) ** 2) / 0.05) for centre in (spike, dip))
+        return 0.15 * (1 + rise - fall)
 
     return force
 

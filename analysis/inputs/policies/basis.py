@@ -17,10 +17,8 @@ MAX_CELLS = 2_000_000
 
 
 def read_basis(folder: Path, sources: list[Source], by: list[str]) -> tuple[pd.DataFrame, Ledger]:
-    schema = BASIS.add_columns(
-        {name: column("label", required=False) for name in by if name not in BASIS.columns}
-    )
-    rows = Rows(open_parts(folder, sources, schema))
+    levels = {name: column("label", required=False) for name in by if name not in BASIS.columns}
+    rows = Rows(open_parts(folder, sources, BASIS.add_columns(levels)))
     name, columns = rows.plans[0].name, list(rows.plans[0].positions)
     values = [value for value in ("q", "rate") if value in columns]
     keys = [key for key in columns if key not in values]
@@ -31,11 +29,8 @@ def read_basis(folder: Path, sources: list[Source], by: list[str]) -> tuple[pd.D
             "Map them under columns."
         )
     rows.frame = rows.frame.sort_values(columns, ignore_index=True)
-    rows.drop(
-        rows.repeats(keys),
-        keys[0],
-        "is listed twice. If the basis varies by another column, name it under by.",
-    )
+    twice = "is listed twice. If the basis varies by another column, name it under by."
+    rows.drop(rows.repeats(keys), keys[0], twice)
     if rows.frame[keys].nunique().astype(float).prod() > MAX_CELLS:
         raise StudyError(f"{name} spans more than {MAX_CELLS:,} cells, which is the limit.")
     if rows.frame.empty:

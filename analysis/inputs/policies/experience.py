@@ -13,19 +13,16 @@ from analysis.errors import Problems, StudyError
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, USED, Ledger
 from analysis.inputs.policies.basis import read_basis
-from analysis.inputs.policies.policy_years import LAST_DAY, calendar_time, years_between
+from analysis.inputs.policies.levels import as_levels
+from analysis.inputs.policies.policy_years import LAST_DAY, as_days, calendar_time, years_between
 from analysis.inputs.rows import Rows
-from schemas.binning import FACTORS, BinningSettings
+from schemas.binning import BinningSettings
 from schemas.fields import fold
-from schemas.policy_tables import POLICIES
+from schemas.policy_tables import BASIS, POLICIES
 from schemas.tables import column
 
-MAX_LEVELS = 200
 _PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
-_WORKING_COLUMNS = {
-    *FACTORS,
-    *["row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy", "q", "rate"],
-}
+_WORKING_COLUMNS = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy"}
 AFTER_END = "Claim after the study ends; exposure used"
 
 
@@ -59,7 +56,7 @@ def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> t
 
 
 def _schema(settings: BinningSettings) -> DataFrameSchema:
-    if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | _WORKING_COLUMNS):
+    if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | {*BASIS.columns, *_WORKING_COLUMNS}):
         raise StudyError(
             f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
             "Map it to another name under columns."
@@ -76,19 +73,16 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
 
     def is_claim(frame: pd.DataFrame) -> np.ndarray:
         status = frame["status"].array
-        return np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[
-            status.codes
-        ]
+        claimed = [fold(name) in claims for name in status.categories]
+        return np.array([*claimed, False], np.int64)[status.codes]
 
     with problems:
         if settings.basis:
             basis, ledgers["basis"] = read_basis(folder, settings.basis, list(settings.by))
     with problems:
         factors = {*settings.factors, *([] if basis is None else basis.columns)}
-        rows = Rows(
-            open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, factors)),
-            is_claim,
-        )
+        needs = partial(_needs, settings, factors)
+        rows = Rows(open_parts(folder, settings.policies, _schema(settings), needs), is_claim)
         ledgers["policies"] = rows.ledger
         statuses = [name for name in rows.frame["status"].cat.categories if fold(name) not in claims]
         with problems:
@@ -97,11 +91,9 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         _check_policy_ids(rows)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     frame = _within_study(rows)
-    spells = frame[
-        [name for name in ("age", "calendar", "start", "stop", "claim", "amount") if name in frame]
-    ]
+    spells = frame.filter(["age", "calendar", "start", "stop", "claim", "amount"])
     groups = pd.DataFrame(
-        {name: _levels(name, frame[name], edges) for name, edges in settings.by.items()}, frame.index
+        {by: as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
     )
     if "policy" in frame:
         order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
@@ -123,16 +115,10 @@ def _check_statuses(wanted: list[str], status: pd.Series) -> None:
         )
 
 
-def _days(dates: pd.Series) -> np.ndarray:
-    """Days since 1970. Blanks, and stand-ins such as 9999-12-31, become LAST_DAY."""
-    seconds = dates.to_numpy("datetime64[s]").view(np.int64)
-    return np.where(dates.isna(), LAST_DAY, np.minimum(seconds // 86_400, LAST_DAY))
-
-
 def _add_durations(rows: Rows, settings: BinningSettings) -> None:
     """Adds `start` and `stop` as the file has them, and `opens` and `closes` for the study window."""
     if "exit_date" in rows.frame:
-        in_force = _days(rows.frame["exit_date"]) == LAST_DAY
+        in_force = as_days(rows.frame["exit_date"]) == LAST_DAY
         if not settings.end and in_force.any():
             raise StudyError(
                 f"study.yml, binning.end: this setting is needed, because {in_force.sum():,} policies have "
@@ -141,14 +127,14 @@ def _add_durations(rows: Rows, settings: BinningSettings) -> None:
         rows.drop(in_force & (rows.frame["units"] == 1), "exit_date", "is blank for a claim")
     frame = rows.frame
     per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
-    issue = _days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
+    issue = as_days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
     frame["start"], frame["opens"], frame["closes"] = 0.0, -np.inf, np.inf
     if "entry_duration" in frame:
         frame["start"] = frame["entry_duration"].fillna(0) / per_year
     if "entry_date" in frame:
-        frame["start"] = years_between(issue, _days(frame["entry_date"].fillna(frame["issue_date"])))
+        frame["start"] = years_between(issue, as_days(frame["entry_date"].fillna(frame["issue_date"])))
     if "exit_date" in frame:
-        leaves = _days(frame["exit_date"])
+        leaves = as_days(frame["exit_date"])
         frame["exit"] = years_between(issue, leaves + 1)
         frame["stop"] = frame["exit"] if settings.exit_day == "exposed" else years_between(issue, leaves)
     else:
@@ -158,7 +144,7 @@ def _add_durations(rows: Rows, settings: BinningSettings) -> None:
             number = np.clip((day - date(1970, 1, 1)).days + shift, -135_000, LAST_DAY)
             frame[name] = years_between(issue, np.full_like(issue, number))
     if "birth_date" in frame:
-        frame["age"] = years_between(_days(frame["birth_date"]), issue)
+        frame["age"] = years_between(as_days(frame["birth_date"]), issue)
     elif "issue_age" in frame:
         frame["age"] = frame["issue_age"]
     if "issue_date" in frame:
@@ -172,10 +158,8 @@ def _add_durations(rows: Rows, settings: BinningSettings) -> None:
 def _check_policy_ids(rows: Rows) -> None:
     if "policy_id" not in rows.frame:
         return
-    rows.sort(
-        "policy_id",
-        [name for name in ("start", "stop", "units", *rows.plans[0].positions) if name != "policy_id"],
-    )
+    others = [name for name in rows.plans[0].positions if name != "policy_id"]
+    rows.sort("policy_id", ["start", "stop", "units", *others])
     frame, again = rows.frame, rows.repeats(["policy_id"])
     frame["policy"] = np.cumsum(~again)
     if again.any():
@@ -202,11 +186,8 @@ def _within_study(rows: Rows) -> pd.DataFrame:
     late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] == 1)
     for line, chosen in ((OUTSIDE, ~inside), (AFTER_END, late), (USED, inside & ~late)):
         ledger.count(line, frame["units"].to_numpy()[chosen])
-    frame = frame.assign(
-        claim=(frame["units"] == 1) & ~late,
-        start=np.maximum(frame["start"], frame["opens"]),
-        stop=np.minimum(frame["stop"], frame["closes"]),
-    )[inside]
+    start, stop = np.maximum(frame["start"], frame["opens"]), np.minimum(frame["stop"], frame["closes"])
+    frame = frame.assign(claim=(frame["units"] == 1) & ~late, start=start, stop=stop)[inside]
     if not (frame["stop"] > frame["start"]).any():
         raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
     if not frame["claim"].any():
@@ -215,41 +196,3 @@ def _within_study(rows: Rows) -> pd.DataFrame:
             "start and end."
         )
     return frame
-
-
-def _levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series:
-    """A stationary factor as labels. Numbers are banded: at the given edges, or else in fifths."""
-    if edges is None:
-        numbers = values if name == "amount" else _as_numbers(values)
-        if numbers is not None and numbers.nunique() > 12:
-            fifths = numbers.quantile([0.2, 0.4, 0.6, 0.8])
-            values, edges = numbers, sorted({float(f"{edge:.2g}") for edge in fifths})
-    if edges is not None:
-        marks = [f"{edge:,.10g}" for edge in edges]
-        labels = [
-            f"Under {marks[0]}",
-            *map(" to under ".join, zip(marks, marks[1:])),
-            f"{marks[-1]} and over",
-        ]
-        values = pd.cut(values, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
-    values = values.astype("category").cat.rename_categories(str)
-    if values.isna().any():
-        values = values.cat.set_categories(
-            [*values.cat.categories.drop("(blank)", errors="ignore"), "(blank)"]
-        ).fillna("(blank)")
-    values = values.cat.remove_unused_categories()
-    if len(values.cat.categories) > MAX_LEVELS:
-        raise StudyError(
-            f"study.yml, binning.by: {name} has {len(values.cat.categories):,} values; "
-            f"the limit is {MAX_LEVELS}. "
-            f"Group them, or for numbers give break points: by: {{{name}: [0, 1000, 5000]}}"
-        )
-    return values
-
-
-def _as_numbers(labels: pd.Series) -> pd.Series | None:
-    names = labels.cat.categories
-    # A leading zero marks a code, not a quantity.
-    if not len(names) or not names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all():
-        return None
-    return pd.Series(np.append(names.astype(float), np.nan)[labels.cat.codes], labels.index)
