@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from analysis.arithmetic import divide
 from analysis.binning.kernels import cross_grid
 from analysis.binning.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
@@ -94,12 +95,6 @@ def rest_of_year(spells: Spells, factor: str) -> np.ndarray:
     """For each claim, the time left in its rate year. Initial exposure is central exposure plus this."""
     at = spells.claims.ends([factor])[:, 0]
     return np.asarray(np.maximum(np.ceil(at - TOLERANCE), unit_edges(spells, factor)[0] + 1) - at).clip(0)
-
-
-def divide(top: np.ndarray | pd.Series, bottom: np.ndarray | pd.Series) -> np.ndarray:
-    """A claim with no exposure has no rate, never an infinite one."""
-    top, bottom = np.asarray(top, float), np.asarray(bottom, float)
-    return np.asarray(np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > TOLERANCE))
 
 
 def grid_table(
