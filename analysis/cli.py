@@ -3,8 +3,6 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,25 +26,7 @@ app.add_typer(assign, name="assign")
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 Out = Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")]
 HERE = Path()
-
-
-@contextmanager
-def _running() -> Iterator[None]:
-    try:
-        with showing():
-            yield
-    except (StudyError, OSError) as error:
-        print(error, file=sys.stderr)
-        raise typer.Exit(1) from None
-    except MemoryError:
-        print(
-            "There is not enough memory for this study. The last complete outputs are untouched.",
-            file=sys.stderr,
-        )
-        raise typer.Exit(1) from None
-    except KeyboardInterrupt:
-        print("Stopped. The last complete outputs are untouched.", file=sys.stderr)
-        raise typer.Exit(130) from None
+_UNTOUCHED = "The last complete outputs are untouched."
 
 
 @app.command()
@@ -56,27 +36,21 @@ def init(
     reports: Annotated[bool, typer.Option("--reports", help="Add editable copies of the documents.")] = False,
 ) -> None:
     """Start a study."""
-    with _running():
-        analysis.init(folder, example, reports)
-        say(
-            f"Next: riskreport render {folder}"
-            if example
-            else f"Edit {folder / 'study.yml'}, then: riskreport check {folder}"
-        )
+    analysis.init(folder, example, reports)
+    first = f"Edit {folder / 'study.yml'}, then: riskreport check {folder}"
+    say(f"Next: riskreport render {folder}" if example else first)
 
 
 @app.command()
 def check(folder: Folder = HERE) -> None:
     """Validate the settings and inputs, listing every problem at once."""
-    with _running():
-        say("\n".join([*analysis.check(folder), "No problems found."]))
+    say("\n".join([*analysis.check(folder), "No problems found."]))
 
 
 @app.command()
 def analyse(folder: Folder = HERE) -> None:
     """Write _results/. Needs no Quarto."""
-    with _running():
-        analysis.analyse(folder)
+    analysis.analyse(folder)
 
 
 @app.command()
@@ -85,8 +59,7 @@ def render(
     watch: Annotated[bool, typer.Option("--watch", help="Rebuild on every change.")] = False,
 ) -> None:
     """Analyse what is stale, then write _site/."""
-    with _running():
-        (analysis.watch if watch else analysis.render)(folder)
+    (analysis.watch if watch else analysis.render)(folder)
 
 
 def _deliver(assignment: Any, out: Path, *inputs: Path | None) -> None:
@@ -105,13 +78,8 @@ def members(
     year: Annotated[int | None, typer.Option(help="By default, the study's.", min=1900, max=2198)] = None,
 ) -> None:
     """Archetypes for other members or years."""
-    with _running():
-        _deliver(
-            analysis.assign_members(folder, encounters=encounters, members=members, year=year),
-            out,
-            encounters,
-            members,
-        )
+    assignment = analysis.assign_members(folder, encounters=encounters, members=members, year=year)
+    _deliver(assignment, out, encounters, members)
 
 
 @assign.command()
@@ -121,8 +89,7 @@ def bins(
     folder: Folder = HERE,
 ) -> None:
     """Add bin and rate to a table of points."""
-    with _running():
-        _deliver(analysis.assign_bins(folder, points=points), out, points)
+    _deliver(analysis.assign_bins(folder, points=points), out, points)
 
 
 @app.command()
@@ -131,16 +98,9 @@ def verify(
     manifest: Annotated[Path | None, typer.Option(help="A published manifest.json.")] = None,
 ) -> None:
     """Recompute from the inputs, and compare with what was recorded."""
-    with _running():
-        verdict = analysis.verify(folder, manifest)
-        lines = [f"Note: {note}." for note in verdict.notes] + [
-            f"Differs: {line}." for line in verdict.differences
-        ]
-        say(
-            "\n".join(
-                [*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]
-            )
-        )
+    verdict = analysis.verify(folder, manifest)
+    lines = [*map("Note: {}.".format, verdict.notes), *map("Differs: {}.".format, verdict.differences)]
+    say("\n".join([*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]))
     raise typer.Exit(0 if verdict.passed else 1)
 
 
@@ -149,8 +109,7 @@ def publish(
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="The static site.")], folder: Folder = HERE
 ) -> None:
     """Add this edition to a static site."""
-    with _running():
-        analysis.publish(folder, to=to)
+    analysis.publish(folder, to=to)
 
 
 def main() -> None:
@@ -160,4 +119,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    app()
+    try:
+        with showing():
+            app()
+    except (StudyError, OSError) as error:
+        sys.exit(str(error))
+    except MemoryError:
+        sys.exit(f"There is not enough memory for this study. {_UNTOUCHED}")
+    except SystemExit as ending:
+        if ending.code == 128 + signal.SIGINT:
+            print(f"Stopped. {_UNTOUCHED}", file=sys.stderr)
+        raise

@@ -28,10 +28,9 @@ class Study(Strict):
 
     @property
     def reports(self) -> list[str]:
-        return [name for name in ("archetypes", "binning") if getattr(self, name)]
+        return [name for name, section in self if isinstance(section, Strict)]
 
     def sources(self, report: str) -> dict[str, list[Source]]:
         """A report's inputs by name."""
-        names = ("encounters", "members", "truth", "policies", "basis")
-        found = {name: getattr(getattr(self, report), name, None) for name in names}
-        return {name: sources for name, sources in found.items() if sources}
+        lists = {name: value for name, value in getattr(self, report) if value and isinstance(value, list)}
+        return {name: value for name, value in lists.items() if isinstance(value[0], Source)}

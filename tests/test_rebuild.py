@@ -14,7 +14,8 @@ import yaml
 
 import analysis
 from analysis.commands import watch
-from analysis.store import compute, stamp
+from analysis.models.bins import ClusterBins
+from analysis.store import stamp
 from analysis.store.hashing import hash_folder
 from tests.helpers import COMMAND, as_on_a_terminal, refusal, riskreport, small_study
 
@@ -152,7 +153,7 @@ def test_two_runs_at_once_take_turns(study):
 @pytest.mark.parametrize("changes_back", [False, True])
 def test_a_file_that_changes_while_it_is_read_is_not_recorded(study, monkeypatch, changes_back):
     drop_last_policy(study)
-    read, content = compute.read_inputs, (study / "policies.csv").read_bytes()
+    read, content = ClusterBins.read, (study / "policies.csv").read_bytes()
 
     def read_during_a_copy(*arguments):
         drop_last_policy(study)
@@ -161,7 +162,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_recorded(study, monkeypatch
             (study / "policies.csv").write_bytes(content)
         return inputs
 
-    monkeypatch.setattr(compute, "read_inputs", read_during_a_copy)
+    monkeypatch.setattr(ClusterBins, "read", read_during_a_copy)
     assert "changed while it was being read" in refusal(analysis.analyse, study)
 
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from analysis.csv_files import read_csv
 from analysis.errors import StudyError, gather
 from analysis.inputs.study import load_study
-from analysis.report.document import Report
+from analysis.report.document import StudyReport
 from analysis.report.edition import presentation, public_settings
-from analysis.store.compute import RECORD, read_stamped, write_results
-from analysis.store.hashing import altered, files_in, hash_file, read_json
+from analysis.store.compute import RECORD, model_of, read_stamped, write_results
+from analysis.store.hashing import altered, files_in, hash_file, plain, read_json
 from analysis.store.refresh import MANIFEST
 from analysis.store.stamp import changes, flatten, take_stamp, versions
-from analysis.store.tables import read_csv
 from analysis.store.workspace import RESULTS, SITE
 from schemas.settings import Study
 
@@ -134,8 +134,8 @@ def _check_provenance(
 
 def _recompute(folder: Path, study: Study, target: Path) -> None:
     def recompute(report: str) -> None:
-        stamp = take_stamp(folder, study, report)
-        write_results(study, report, read_stamped(folder, study, report, stamp), stamp, target / report)
+        model, stamp = model_of(folder, study, report), take_stamp(folder, study, report)
+        write_results(model, read_stamped(model, stamp), stamp, target / report)
 
     gather(recompute, study.reports)
 
@@ -179,7 +179,7 @@ def verify(folder: str | Path = ".", manifest: str | Path | None = None) -> Verd
                 verdict.compare("setting", record["presentation"], presentation(study))
             for report in (name for name in study.reports if name in record["inputs"] and current):
                 if is_site:
-                    figures = Report(report, folder, study, fresh).figures()
+                    figures = plain(StudyReport(report, folder, study, fresh).figures())
                     verdict.compare(f"{report} figure", flatten(record["figures"][report]), flatten(figures))
                 else:
                     _check_results(verdict, report, record["results"], path.parent, fresh)

@@ -1,4 +1,4 @@
-"""What a document or a notebook calls. It loads little until a part has to be made."""
+"""What a document or a notebook calls."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from analysis.errors import StudyError
 from analysis.inputs.study import load_study
 from analysis.kinds import KINDS
 from analysis.parallel import collect_garbage_rarely
-from analysis.report.edition import edition_id, page_sources
+from analysis.report.edition import STAGED_RESULTS, STUDY_FOLDER, edition_id, page_sources
 from analysis.report.parts import Report, split_label
 from analysis.report.sources import FIGURES
 from analysis.report.text import Text, escape
@@ -25,9 +25,6 @@ from analysis.store.refresh import analyse
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
 from schemas.settings import Study
-
-# `riskreport render` sets these: its documents run outside the study, on results not yet swapped in.
-STUDY_FOLDER, STAGED_RESULTS = "RISKREPORT_STUDY", "RISKREPORT_STAGED_RESULTS"
 
 
 @dataclass(frozen=True)

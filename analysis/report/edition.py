@@ -5,14 +5,19 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from analysis.inputs.files.header import key
+from analysis.kinds import KINDS
 from analysis.report.sources import document_files
 from analysis.store.hashing import hash_source, hash_value
 from analysis.store.stamp import code_hash
 from schemas.settings import Study
 
+HEADLINES = "Headlines"
+# `riskreport render` sets these: its documents run outside the study, on results not yet swapped in.
+STUDY_FOLDER, STAGED_RESULTS = "RISKREPORT_STUDY", "RISKREPORT_STAGED_RESULTS"
+
 
 def presentation(study: Study) -> dict[str, Any]:
-    return study.model_dump(exclude={"archetypes", "binning", "min_cell"})
+    return study.model_dump(exclude={*KINDS, "min_cell"})
 
 
 def _each_source(

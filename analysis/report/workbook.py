@@ -9,12 +9,13 @@ from typing import Any
 
 import xlsxwriter
 
-from analysis.report.document import TITLES, Report
+from analysis.kinds import KINDS
+from analysis.report.document import StudyReport
 from analysis.report.table import FORMATS, Table
 from analysis.report.text import when
 
 
-def write_workbook(path: Path, reports: list[Report]) -> None:
+def write_workbook(path: Path, reports: list[StudyReport]) -> None:
     data = io.BytesIO()
     with xlsxwriter.Workbook(data, {"in_memory": True}) as book:
         # A fixed date keeps the bytes the same from run to run.
@@ -28,7 +29,10 @@ def write_workbook(path: Path, reports: list[Report]) -> None:
         for report in reports:
             simulated = when(report.view.simulated, " (simulated data)")
             contents.write_string(
-                line + 1, 0, f"{TITLES[report.name]}, edition {report.edition}{simulated}", style(bold=True)
+                line + 1,
+                0,
+                f"{KINDS[report.name].title}, edition {report.edition}{simulated}",
+                style(bold=True),
             )
             line += 2
             for number, table in enumerate(report.tables().values(), 1):

@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from analysis.errors import StudyError
-from analysis.report.document import STAGED_RESULTS, STUDY_FOLDER, TITLES
+from analysis.kinds import KINDS
+from analysis.report.edition import STAGED_RESULTS, STUDY_FOLDER
 from analysis.report.sources import CONFIG, document_files
 from analysis.site.quarto import Quarto
 from analysis.store.workspace import SITE
@@ -28,7 +29,7 @@ def _is_page(file: str) -> bool:
 def page_names(folder: Path, study: Study) -> list[str]:
     """The documents to render: the study's reports, then the others."""
     found = [Path(file).stem for file in document_files(folder) if _is_page(file)]
-    return [*study.reports, *(name for name in found if name not in TITLES)]
+    return [*study.reports, *(name for name in found if name not in KINDS)]
 
 
 def _placed(file: str) -> str:

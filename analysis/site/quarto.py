@@ -56,13 +56,17 @@ class Quarto:
         )
         self._running.append(process)
         if self._stopped:
-            self.stop()
+            self.__exit__()
         log = re.sub(r"\x1b\[[\d;]*m", "", process.communicate()[0])
         if process.returncode:
             lines = [line for line in log.splitlines() if line.strip() and not line.rstrip().endswith("Done")]
             raise StudyError(f"Quarto could not render {document}:\n" + "\n".join(lines[-40:]))
 
-    def stop(self) -> None:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        """Ends whatever is still running."""
         self._stopped = True
         for process in (each for each in self._running if each.poll() is None):
             with suppress(OSError):

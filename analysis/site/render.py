@@ -1,16 +1,15 @@
 """Brings _site up to date, rendering only the pages that are stale."""
 
 import shutil
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
 from analysis.parallel import WORKERS
 from analysis.progress import say, step
-from analysis.report.document import Report
-from analysis.report.edition import edition_id, page_sources, presentation, public_settings
+from analysis.report.edition import page_sources, presentation, public_settings
 from analysis.site.pages import page_names, render_page
 from analysis.site.quarto import Quarto, find_quarto
 from analysis.store.hashing import (
@@ -95,76 +94,42 @@ def render(folder: str | Path = ".") -> list[str]:
 
 
 def _build(folder: Path, study: Study, state: SiteState, quarto: Quarto, stage: Path) -> None:
-    results, site = stage / RESULTS, stage / SITE
-    jobs: dict[str, Future[Path]] = {}
-    reports = {name: Report(name, folder, study, results) for name in study.reports}
-    with ThreadPoolExecutor(max(WORKERS, 3)) as pool:
+    from analysis.report.document import StudyReport
+    from analysis.report.workbook import write_workbook
 
-        def start(name: str) -> None:
+    results, site = stage / RESULTS, stage / SITE
+    reports = {name: StudyReport(name, folder, study, results) for name in study.reports}
+    jobs, figures, inputs, pages = {}, {}, {}, {}
+    with ThreadPoolExecutor(max(WORKERS, 3)) as pool, quarto:
+        for name in chain(state.refresh.stage(results), (n for n in state.sources if n not in reports)):
+            if name in reports:
+                figures[name], inputs[name] = reports[name].figures(), reports[name].view.record["inputs"]
             if name in state.stale:
                 say(f"Rendering {name}: {state.stale[name]}.")
                 jobs[name] = pool.submit(render_page, quarto, folder, name, results, stage / name)
-
-        try:
-            for name in state.refresh.stage(results):
-                reports[name].require_enough()
-                start(name)
-            for name in (name for name in state.sources if name not in reports):
-                start(name)
-            step("Rendering")
-            site.mkdir()
-            _write_extras(folder, reports, state, results, site)
-            pages = {}
-            for name, sources in state.sources.items():
-                files = (
-                    files_in(jobs[name].result())
-                    if name in jobs
-                    else {f: state.site / f for f in state.recorded["pages"][name]["files"]}
-                )
-                for file, source in files.items():
-                    (site / file).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(source, site / file)
-                pages[name] = {"sources": sources, "files": list(files)}
-        except BaseException:
-            quarto.stop()
-            raise
-    _write_manifests(study, reports, state, pages, results, site)
-
-
-def _write_extras(
-    folder: Path, reports: dict[str, Report], state: SiteState, results: Path, site: Path
-) -> None:
-    from analysis.report.workbook import write_workbook
-
-    write_workbook(site / WORKBOOK, list(reports.values()))
-    for name, report in reports.items():
-        if name not in state.stale and (folder / RESULTS / PICTURES / name).is_dir():
-            shutil.copytree(folder / RESULTS / PICTURES / name, results / PICTURES / name)
-        else:
-            report.save_private_pictures(results / PICTURES / name)
-
-
-def _write_manifests(
-    study: Study,
-    reports: dict[str, Report],
-    state: SiteState,
-    pages: dict[str, Any],
-    results: Path,
-    site: Path,
-) -> None:
-    editions = {name: edition_id(sources) for name, sources in state.sources.items()}
-    manifest: dict[str, Any] = read_json(results / MANIFEST) | {
+        step("Rendering")
+        site.mkdir()
+        write_workbook(site / WORKBOOK, list(reports.values()))
+        for name, report in reports.items():
+            if name not in state.stale and (folder / RESULTS / PICTURES / name).is_dir():
+                shutil.copytree(folder / RESULTS / PICTURES / name, results / PICTURES / name)
+            else:
+                report.save_private_pictures(results / PICTURES / name)
+        for name, sources in state.sources.items():
+            made = jobs[name].result() if name in jobs else state.site
+            files = list(files_in(made)) if name in jobs else state.recorded["pages"][name]["files"]
+            for file in files:
+                (site / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(made / file, site / file)
+            pages[name] = {"sources": sources, "files": files}
+    manifest = read_json(results / MANIFEST) | {
         "edition": hash_value(hash_folder(site))[:12],
-        "editions": {name: editions[name] for name in reports},
+        "editions": {name: report.edition for name, report in reports.items()},
         "presentation": presentation(study),
         "versions": state.versions,
-        "figures": {name: report.figures() for name, report in reports.items()},
+        "figures": figures,
     }
     write_json(results / MANIFEST, manifest)
-    public = {
-        "inputs": {name: report.public_inputs() for name, report in reports.items()},
-        "settings": {name: public_settings(settings) for name, settings in manifest["settings"].items()},
-        "pages": pages,
-        "files": hash_folder(site),
-    }
+    settings = {name: public_settings(settings) for name, settings in manifest["settings"].items()}
+    public = {"inputs": inputs, "settings": settings, "pages": pages, "files": hash_folder(site)}
     write_json(site / MANIFEST, manifest | public)
