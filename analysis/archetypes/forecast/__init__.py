@@ -1,0 +1,1 @@
+"""The questions about the year after the profile year."""

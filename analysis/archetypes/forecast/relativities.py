@@ -1,0 +1,59 @@
+"""A group's cost over the book's, with its interval."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from analysis.archetypes.forecast.outcome import Outcome
+from analysis.arithmetic import divide
+from schemas.roles import Count, Estimate, Money, Private, Role
+
+Z95 = 1.959964
+TOTALS: dict[str, Role] = {
+    "members": Count("Members with any exposure in the next year"),
+    "cost": Money("Their cost in it", of="members", largest="largest", capped="capped_relativity"),
+    "largest": Private("The costliest member's cost"),
+}
+_ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
+RELATIVITIES = (
+    TOTALS
+    | {name: Estimate(meaning, of=("members", "cost")) for name, meaning in _ENDS.items()}
+    | {f"capped_{name}": Estimate(f"{meaning}, capped", of="members") for name, meaning in _ENDS.items()}
+)
+
+
+def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
+    """The 99th percentile of each column, or a lower one where too few members lie above that."""
+    percentile = int(np.clip(100 * (1 - (min_cell + 1) / len(values)), 50, 99))
+    columns = values.reshape(len(values), -1).T
+    return percentile, np.array([np.percentile(column, percentile) for column in columns])
+
+
+def totals(outcome: Outcome, labels: np.ndarray, groups: int) -> pd.DataFrame:
+    largest = np.zeros(groups)
+    np.maximum.at(largest, labels, np.abs(outcome.cost))
+    members = np.bincount(labels[outcome.years > 0], minlength=groups)
+    return pd.DataFrame(
+        {"members": members, "cost": np.bincount(labels, outcome.cost, groups), "largest": largest}
+    )
+
+
+def relativities(outcome: Outcome, labels: np.ndarray, groups: int) -> pd.DataFrame:
+    """With a 95% interval (delta method, on logs)."""
+    by_group, cost, years = partial(np.bincount, labels, minlength=groups), outcome.cost, outcome.years
+    costs, exposures = by_group(cost), by_group(years)
+    relativity = divide(divide(costs, exposures), divide(costs.sum(), exposures.sum()))
+    # Each member's pull on the log of the book's rate, and on that of their own group.
+    on_book = cost / (costs.sum() or 1) - years / (exposures.sum() or 1)
+    on_group = divide(cost, costs[labels]) - divide(years, exposures[labels])
+    variance = by_group((on_group - on_book) ** 2) + (on_book**2).sum() - by_group(on_book**2)
+    margin = np.exp(Z95 * np.sqrt(np.maximum(variance, 0)))
+    return totals(outcome, labels, groups).assign(
+        relativity=relativity, lower=relativity / margin, upper=relativity * margin
+    )
+
+
+def with_capped(outcome: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:
+    capped = relativities(outcome.capped(cap), labels, groups)[list(_ENDS)]
+    return relativities(outcome, labels, groups).join(capped.add_prefix("capped_"))

@@ -1,0 +1,48 @@
+"""Where each archetype's members were a year later."""
+
+import pandas as pd
+import plotnine as p9
+
+from analysis.archetypes.forecast.moves import Moves
+from analysis.report.archetypes.forecast.years import ForecastView, years
+from analysis.report.archetypes.shared import stacked_shares
+from analysis.report.section import Section
+from analysis.report.style import Figure
+from analysis.report.table import Column, Table
+from analysis.report.text import Text, listing, percent
+
+section = Section("moves")
+
+
+def _grid(answer: Moves, values: str) -> pd.DataFrame:
+    rows = answer.transitions
+    return rows.groupby(["archetype", "next_archetype"], sort=False)[values].first().unstack(sort=False)
+
+
+@section.text("moves")
+def moves(answer: Moves, view: ForecastView) -> list[Text]:
+    rows = answer.transitions.query("archetype == next_archetype").dropna(subset="share")
+    stayed = [f"{percent(row.share)} of {row.archetype}" for row in rows.itertuples()]
+    return [Text(f"A year later, {listing(stayed)} were in the same archetype.")] if stayed else []
+
+
+@section.figure("transitions")
+def bars(answer: Moves, view: ForecastView) -> Figure | None:
+    (year, following), shares = years(view), _grid(answer, "share").dropna(how="all")
+    if shares.empty:
+        return None
+    plot = stacked_shares(view, shares, 1.0 + 0.34 * len(shares))
+    plot += p9.labs(x=f"In {year}", y=f"Share in each archetype in {following}")
+    return Figure(
+        plot, f"Stacked bars of the archetype that each group’s members were in during {following}."
+    )
+
+
+@section.table("transitions")
+def counts(answer: Moves, view: ForecastView) -> Table:
+    (year, following), grid = years(view), _grid(answer, "members")
+    columns = [Column(f"In {year}", grid.index), *(Column(name, grid[name], "whole") for name in grid)]
+    note = f"Columns are the archetype in {following}, from the {year} model."
+    return Table(
+        "Where members move", columns, note, [(at, at + 1) for at in range(len(grid))], withheld=True
+    )
