@@ -69,16 +69,8 @@ def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
     assert members
     _check_enough_is_left(tally.ledger, year.label)
     slots, (this_year, next_year) = tally.categories(), tally.years()
-    return Book(
-        members=members,
-        categories=list(slots),
-        this_year=this_year,
-        next_year=next_year,
-        amount_bands=tally.amount_bands[list(slots.values())],
-        truth=truth,
-        ledgers=ledgers,
-        summed_repeats=tally.ledger.flags[SUMMED_REPEATS] / UNITS,
-    )
+    bands, repeats = tally.amount_bands[list(slots.values())], tally.ledger.flags[SUMMED_REPEATS] / UNITS
+    return Book(members, list(slots), this_year, next_year, bands, truth, ledgers, repeats)
 
 
 def _check_enough_is_left(ledger: Ledger, year: str) -> None:

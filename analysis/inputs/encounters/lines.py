@@ -13,23 +13,18 @@ from analysis.inputs.rows import reject_rows
 from analysis.inputs.values.cells import Plan
 from schemas.fields import fold
 
-LINE_SCHEMA = pa.schema(
-    {
-        "encounter_id": pa.string(),
-        "member_id": pa.string(),
-        "service_date": pa.date32(),
-        "service_category": pa.string(),
-        "units": pa.int64(),
-        "row": pa.int64(),
-        "part": pa.int32(),
-        "key": pa.int64(),
-    }
-)
+_TEXTS = dict.fromkeys(["encounter_id", "member_id", "service_category"], pa.string())
+_NUMBERS = dict.fromkeys(["units", "row", "part", "key"], pa.int64())
+LINE_SCHEMA = pa.schema(_TEXTS | _NUMBERS | {"service_date": pa.date32()})
 _REMEDY = (
     "If these are lines of one claim, set line_amounts: sum (each line has its own amount) "
     "or once (the claim's total is repeated on every line)."
 )
 LOOKS_LIKE_LINES = f"is on several rows that differ. {_REMEDY}"
+_NOT_ONE_AMOUNT = (
+    "differs between the lines of one encounter. line_amounts: once needs one amount a claim; "
+    "use where to read the other claims with line_amounts: sum."
+)
 # Money added by summing an amount that every line of its claim repeats.
 SUMMED_REPEATS = "summed repeats"
 
@@ -85,9 +80,8 @@ def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFr
     lines = lines.reset_index(drop=True).astype({"service_category": "category"})
     part, units = lines["part"].to_numpy(), lines["units"].to_numpy()
     entry = np.array([plan.entry for plan in plans])[part]
-    unset, once = (
-        np.array([plan.source.line_amounts == rule for plan in plans])[part] for rule in (None, "once")
-    )
+    rule = np.array([plan.source.line_amounts or "" for plan in plans])
+    unset, once = (rule == "")[part], (rule == "once")[part]
     keys = lines["key"].to_numpy()
     run = np.cumsum(np.append(False, keys[1:] != keys[:-1]))
     identity, member = _split(run, _variants(lines["encounter_id"], run)), _variants(lines["member_id"], run)
@@ -106,10 +100,8 @@ def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFr
     reject(_varies(member, _split(identity, entry)), "encounter_id", "is used for more than one member")
     plain = unset & ~_any(units < 0, claim)
     if plain.any() or _varies(part, claim).any():
-        copy, in_files = (
-            _split(claim, lines["service_date"], category, units),
-            np.lexsort([lines["row"], part]),
-        )
+        copy = _split(claim, lines["service_date"], category, units)
+        in_files = np.lexsort([lines["row"], part])
         first = in_files[np.unique(copy[in_files], return_index=True)[1]][copy]
         is_copy = (first != np.arange(len(lines))) & (plain | (part != part[first]))
         reject(is_copy, "encounter_id", f"repeats an earlier row. {_REMEDY}")
@@ -117,12 +109,8 @@ def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFr
     if once.any():
         signs = np.sign(units) * valid
         uneven = _any(signs > 0, claim) & _any(signs < 0, claim) & (np.bincount(claim, signs)[claim] != 0)
-        reject(
-            once & (uneven | _any(_varies(units * valid, _split(claim, signs)), claim)),
-            "allowed",
-            "differs between the lines of one encounter. line_amounts: once needs one amount a claim; "
-            "use where to read the other claims with line_amounts: sum.",
-        )
+        differs = _any(_varies(units * valid, _split(claim, signs)), claim)
+        reject(once & (uneven | differs), "allowed", _NOT_ONE_AMOUNT)
     return _merge(lines[valid], claim[valid], once[valid], ledger) if valid.any() else lines[valid]
 
 
@@ -133,11 +121,8 @@ def _merge(lines: pd.DataFrame, claim: np.ndarray, once: np.ndarray, ledger: Led
     ends = np.append(starts[1:], len(order)) - 1
     units, once = lines["units"].to_numpy()[order], once[order][ends]
     low, high, total = (each.reduceat(units, starts) for each in (np.minimum, np.maximum, np.add))
-    categories = (
-        lines["service_category"]
-        .cat.reorder_categories(sorted(lines["service_category"].cat.categories))
-        .array
-    )
+    categories = lines["service_category"].array
+    categories = categories.reorder_categories(sorted(categories.categories))
     largest = np.where(units == np.repeat(high, ends - starts + 1), categories.codes[order], -1)
     category = pd.Categorical.from_codes(np.maximum.reduceat(largest, starts), categories.categories)
     net = np.where(once, np.maximum(high, 0) + np.minimum(low, 0), total)
@@ -148,6 +133,5 @@ def _merge(lines: pd.DataFrame, claim: np.ndarray, once: np.ndarray, ledger: Led
     cancelled = (net == 0) & (low < 0)
     ledger.count("Reversed in full", net[cancelled])
     dates = np.minimum.reduceat(lines["service_date"].to_numpy()[order], starts)
-    return lines.iloc[order[ends]].assign(units=net, service_date=dates, service_category=category)[
-        ~cancelled
-    ]
+    merged = lines.iloc[order[ends]].assign(units=net, service_date=dates, service_category=category)
+    return merged[~cancelled]

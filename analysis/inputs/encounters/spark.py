@@ -25,10 +25,8 @@ from schemas.source import Source
 
 # Rows travel between executors in this shape. One with a `note` carries a task's ledger or error instead.
 _SHUFFLED = LINE_SCHEMA.append(pa.field("note", pa.binary()))
-_SHUFFLED_DDL = (
-    "encounter_id string, member_id string, service_date date, service_category string, "
-    "units long, row long, part int, key long, note binary"
-)
+_NO_LINES = _SHUFFLED.empty_table()
+_Task = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 
 def session() -> Any:
@@ -100,9 +98,7 @@ def open_spark_parts(folder: Path, sources: list[Source]) -> list[Part]:
     return [part for parts in gather(open_entry, range(len(sources))) for part in parts]
 
 
-def _cleaner(
-    plan: Plan, part: int, zones: dict[str, str]
-) -> Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
+def _cleaner(plan: Plan, part: int, zones: dict[int, pa.DataType]) -> _Task:
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         ledger = Ledger()
         note: Ledger | StudyError = ledger
@@ -110,9 +106,7 @@ def _cleaner(
             for batch in batches:
                 cells = {int(name): batch[name] for name in batch.schema.names}
                 # Spark drops a column's time zone, and with it the date as written.
-                cells |= {
-                    int(n): batch[n].cast(pa.timestamp("us", z)) for n, z in zones.items() if int(n) in cells
-                }
+                cells |= {at: cells[at].cast(kind) for at, kind in zones.items() if at in cells}
                 frame = clean(plan, make_batch(cells, np.zeros(len(batch), int)), ledger, money)
                 lines = pa.Table.from_pandas(as_lines(frame, part).assign(note=None), preserve_index=False)
                 yield from lines.cast(_SHUFFLED).to_batches()
@@ -129,12 +123,11 @@ def _cleaned(part: Part, number: int) -> Any:
         # Spark would read a name such as a[1].parquet as a pattern.
         literal = "".join(f"\\{c}" if c in "[]{}*?" else c for c in str(part.file.path))
         frame = _by_position(session().read.parquet(literal))
-        zones = {str(at): f.type.tz for at, f in enumerate(part.file.schema) if getattr(f.type, "tz", None)}
+        zones = {at: kind for at, kind in enumerate(part.file.schema.types) if getattr(kind, "tz", None)}
     else:
         frame = part.file.frame  # type: ignore[attr-defined]
-    return frame.select(*map(str, part.plan.columns_read())).mapInArrow(
-        _cleaner(part.plan, number, zones), _SHUFFLED_DDL
-    )
+    cells = frame.select(*map(str, part.plan.columns_read()))
+    return cells.mapInArrow(_cleaner(part.plan, number, zones), session().createDataFrame(_NO_LINES).schema)
 
 
 def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Tally]) -> Tally:
@@ -149,14 +142,12 @@ def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Ta
                         raise note
                     tally.ledger.merge(note)
                 yield (
-                    batch.filter(batch["note"].is_null())
-                    .select(LINE_SCHEMA.names)
-                    .to_pandas(date_as_object=False)
+                    batch.filter(batch["note"].is_null()).drop_columns("note").to_pandas(date_as_object=False)
                 )
 
         try:
             for lines in whole_encounters(frames()):
-                tally.add(placer.place(roll_up(lines, placer.plans, tally.ledger), tally.ledger))
+                tally.add(placer.place(roll_up(lines, placer.plans, tally.ledger), tally.ledger), Ledger())
         except StudyError as error:
             outcome = error
         yield pa.record_batch({"tally": [zlib.compress(pickle.dumps(outcome), 1)]})

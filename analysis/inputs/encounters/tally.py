@@ -1,7 +1,6 @@
 """Adds encounters up by member. Memory follows the members, however many encounters there are."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -28,16 +27,6 @@ def text_array(ids: pd.Series) -> pa.Array:
     return flat(pa.array(ids))
 
 
-@dataclass(frozen=True)
-class Placed:
-    """Encounters of the two study years, by member position and day since the profile year began."""
-
-    member: np.ndarray
-    day: np.ndarray
-    category: pd.Categorical
-    units: np.ndarray
-
-
 class Placer:
     """Finds each encounter's member and category. Threads and Spark tasks share one."""
 
@@ -57,17 +46,12 @@ class Placer:
             return codes
         which, pairs = pd.factorize(codes.codes.astype(int) * len(self.plans) + frame["part"].to_numpy())
         tests = [{name: matcher([name, *patterns]) for name, patterns in m.items()} for m in self.mappings]
-        names = []
-        for code, part in zip(*np.divmod(pairs, len(self.plans))):
-            written = codes.categories[code]
-            names.append(
-                next((n for n, test in tests[part].items() if test(written)), None)
-                if tests[part]
-                else written
-            )
+        written = [(codes.categories[code], tests[part]) for code, part in zip(*divmod(pairs, len(tests)))]
+        names = [next((n for n in rules if rules[n](w)), None) if rules else w for w, rules in written]
         return pd.Categorical(names).take(which)
 
-    def place(self, frame: pd.DataFrame, ledger: Ledger) -> Placed:
+    def place(self, frame: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+        """Encounters of the two study years, by member position and day since the profile year began."""
         start, middle, end = self.year_starts
         day = frame["service_date"].to_numpy("datetime64[s]").view(np.int64) // 86_400
         if not (inside := (day >= start) & (day < end)).all():
@@ -82,7 +66,7 @@ class Placer:
             member, day, category, units = member[valid], day[valid], category[valid], units[valid]
         ledger.count(USED, units[day < middle])
         ledger.count(NEXT_YEAR, units[day >= middle])
-        return Placed(member, (day - start).astype(np.int16), category, units)
+        return pd.DataFrame({"member": member, "day": day - start, "category": category, "units": units})
 
 
 class Tally:
@@ -117,36 +101,33 @@ class Tally:
             self.amount_bands = np.pad(self.amount_bands, [(0, new), (0, 0)])
         return slots
 
-    def add(self, placed: Placed) -> None:
-        codes, labels = placed.category.codes, placed.category.categories
+    def add(self, placed: pd.DataFrame, ledger: Ledger) -> None:
+        self.ledger.merge(ledger)
+        codes, labels = placed["category"].array.codes, placed["category"].cat.categories
+        member, day, units = (placed[name].to_numpy(int) for name in ("member", "day", "units"))
         seen = np.bincount(codes, minlength=len(labels))
         slots = np.zeros(len(labels), int)
         slots[seen > 0] = self._slots_for(list(labels[seen > 0]))
         self.spellings.update(dict(zip(labels[seen > 0], seen[seen > 0].tolist())))
-        slot, month, member = slots[codes], self.month_of_day[placed.day], placed.member.astype(np.int64)
+        slot, month = slots[codes], self.month_of_day[day]
         later = month >= 12
         cell = member * 2 + later
         np.add.at(self.counts.reshape(-1), slot * self.units.size + cell, np.int32(1))
-        np.add.at(self.units.reshape(-1), cell, placed.units)
+        np.add.at(self.units.reshape(-1), cell, units)
         self.active.reshape(-1)[member * 24 + month] = True
-        self.daily += np.bincount(placed.day, minlength=len(self.daily))
+        self.daily += np.bincount(day, minlength=len(self.daily))
         if self.covered is not None:
             bare = ~self.covered.reshape(-1)[member * 24 + month]
-            np.add.at(self.uncovered_units.reshape(-1), cell[bare], placed.units[bare])
-        band = (np.log2(np.maximum(placed.units[~later], 0) / UNITS + 1) * _BANDS_PER_DOUBLING).astype(int)
-        np.add.at(
-            self.amount_bands.reshape(-1), slot[~later] * AMOUNT_BANDS + np.minimum(band, AMOUNT_BANDS - 1), 1
-        )
+            np.add.at(self.uncovered_units.reshape(-1), cell[bare], units[bare])
+        band = (np.log2(np.clip(units[~later] / UNITS, 0, 1e12) + 1) * _BANDS_PER_DOUBLING).astype(int)
+        np.add.at(self.amount_bands.reshape(-1), slot[~later] * AMOUNT_BANDS + band, 1)
 
     def merge(self, other: "Tally") -> None:
         slots = self._slots_for(list(other.slots))
         self.counts[slots] += other.counts
         self.amount_bands[slots] += other.amount_bands
-        self.spellings.update(other.spellings)
-        self.units += other.units
-        self.uncovered_units += other.uncovered_units
-        self.active |= other.active
-        self.daily += other.daily
+        for name in ("spellings", "units", "uncovered_units", "active", "daily"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
         self.ledger.merge(other.ledger)
 
     def categories(self) -> dict[str, int]:
