@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,8 @@ class Column:
     values: Any
     # One for the column, or one a row.
     format: str | list[str] = "text"
+    # A label that packs several keys is for the page. The workbook has a column for each, so that it pivots.
+    only: Literal["page", "workbook"] | None = None
     # The rows in which a blank means withheld. Its table fills this in.
     withheld: Any = False
 
@@ -111,17 +113,19 @@ class Table:
 
         which, rank = self.priority or ("the first", range(len(self)))
         rows = sorted(sorted(range(len(self)), key=rank.__getitem__)[: self.page_rows])
-        ids = [f"column_{at}" for at in range(len(self.columns))]
-        body = pd.DataFrame({name: column.shown() for name, column in zip(ids, self.columns)})
+        columns = {f"column_{at}": each for at, each in enumerate(self.columns) if each.only != "workbook"}
+        body = pd.DataFrame({name: column.shown() for name, column in columns.items()})
         table = (
             GT(body.iloc[rows].reset_index(drop=True), id=re.sub(r"\W+", "-", self.title.lower()))
             .fmt(escape)
-            .cols_label({name: html(escape(column.label)) for name, column in zip(ids, self.columns)})
+            .cols_label({name: html(escape(column.label)) for name, column in columns.items()})
             .cols_align("left")
-            .cols_align("right", [name for name, column in zip(ids, self.columns) if column.format != "text"])
+            .cols_align("right", [name for name, column in columns.items() if column.format != "text"])
         )
-        for row, column in (cell for cell in self.marked if cell[0] in rows):
-            table = table.tab_style(style.fill("#e3eef7"), loc.body(ids[column], [rows.index(row)]))
+        for row, column in (
+            cell for cell in self.marked if cell[0] in rows and f"column_{cell[1]}" in columns
+        ):
+            table = table.tab_style(style.fill("#e3eef7"), loc.body(f"column_{column}", [rows.index(row)]))
         cut = when(
             len(rows) < len(self),
             f"This shows {len(rows)} of {len(self):,} rows: {which}. The workbook has them all. ",
