@@ -1,22 +1,60 @@
 """Does the current basis still fit? Actual against expected, by its own cells and by cluster bins."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from analysis.binning.bins import Bins
-from analysis.binning.grid import Cuts, cell_of, divide, rate_year, rest_of_year, shape_of, tabulate
-from analysis.binning.poisson import deviance, interval
+from analysis.binning.columns import EDGES, YEARLY, bounds
+from analysis.binning.grid import Cuts, cell_of, rate_year, rest_of_year, shape_of, tabulate
+from analysis.binning.poisson import deviance
+from analysis.binning.scope import Scope
 from analysis.binning.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
+from analysis.results import Answer
 from schemas.binning import FACTORS
 from schemas.fields import fold
+from schemas.roles import Amount, Count, Exposure, Label, Public, Table, ratio
 
 # A band misfits when it is this far from the basis's overall level, by more than chance.
 MATERIAL, FALSE_ALARM = 1.1, 0.02
+FIT = {
+    "claims": Count("Claims"),
+    "expected": Amount("The claims that the basis expects", of="claims"),
+    "ratio": ratio("Actual over expected", "claims", "expected"),
+    **bounds("expected"),
+    "misfit": Public("Whether it departs from the overall level"),
+}
+_TOPS = {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
+_BAND = {
+    "factor": Public("The factor"),
+    "level": Label("Its level"),
+    "from": Public("From"),
+    "to": Public("To"),
+}
+CELLS = Table(
+    "By the basis’s own cells", EDGES | _TOPS | {"spells": YEARLY["spells"]} | FIT, others=Public("A key")
+)
+
+
+@dataclass(frozen=True)
+class BasisFit(Answer):
+    stored_under = "basis"
+    measure: Annotated[str, Public("Whether the basis gives q or a rate")]
+    claims: Annotated[float, FIT["claims"]]
+    expected: Annotated[float, FIT["expected"]]
+    ratio: Annotated[float, FIT["ratio"]]
+    lower: Annotated[float, FIT["lower"]]
+    upper: Annotated[float, FIT["upper"]]
+    shape_fits: Annotated[bool, Public("Whether nothing departs from the overall level")]
+    claims_outside: Annotated[int, Count("Claims that the basis does not cover")]
+    exposure_outside: Annotated[float, Exposure("Exposure that it does not cover", of="claims")]
+    basis_cells: Annotated[pd.DataFrame, CELLS]
+    basis_bins: Annotated[pd.DataFrame, Table("By cluster bin", {"bin": Public("The bin")} | FIT)]
+    basis_bands: Annotated[pd.DataFrame, Table("By each factor’s bands", _BAND | FIT, within="factor")]
 
 
 def _pieces(spells: Spells, cuts: Cuts) -> tuple[Spells, np.ndarray]:
@@ -57,20 +95,19 @@ def _judge(table: pd.DataFrame) -> pd.DataFrame:
     """Adds the ratio, its interval, and whether it departs from the overall level."""
     claims, expected = table["claims"].to_numpy(float), table["expected"].to_numpy()
     levelled = expected * claims.sum() / max(expected.sum(), 1e-12)
-    lower, upper = interval(claims, expected)
     material = (claims > MATERIAL * levelled) | (MATERIAL * claims < levelled)
     misfit = (
         material
         & (chdtrc(1, deviance(claims, levelled)) < FALSE_ALARM / 4 / len(table))
         & (np.maximum(claims, levelled) >= 5)
     )
-    return table.assign(ratio=divide(claims, expected), lower=lower, upper=upper, misfit=misfit)
+    return CELLS.worked(table).assign(misfit=misfit)
 
 
-def basis_fitness(
-    spells: Spells, groups: pd.DataFrame, basis: pd.DataFrame, bins: Bins
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, dict[str, Any]]:
-    """By cell, by cluster bin and by each factor's bands; then the verdict."""
+def check_basis(scope: Scope, bins: Bins) -> BasisFit | None:
+    spells, groups, basis = scope.spells, scope.experience.groups, scope.experience.basis
+    if basis is None:
+        return None
     factors: list[str] = [factor for factor in FACTORS if factor in basis]
     # Band 0 lies below the basis. The top band is open.
     cuts: Cuts = {factor: np.unique(basis[factor]) for factor in factors}
@@ -127,15 +164,13 @@ def basis_fitness(
         bands.append(band.rename(columns={name: "from" if name in cuts else "level"}).assign(factor=name))
     by_band = pd.concat(bands, ignore_index=True)
     overall = _judge(cells[["claims", "expected"]].sum().to_frame().T).iloc[0]
-    return (
-        cells,
-        by_bin,
-        by_band,
-        {
-            "measure": "q" if "q" in basis else "rate",
-            **{key: float(overall[key]) for key in ("claims", "expected", "ratio", "lower", "upper")},
-            "shape_fits": not any(table["misfit"].any() for table in (cells, by_bin, by_band)),
-            "claims_outside": int((~covered).sum()),
-            "exposure_outside": max(float(exposure.sum() - cells["exposure"].sum()), 0),
-        },
+    return BasisFit(
+        measure="q" if "q" in basis else "rate",
+        **overall.drop("misfit"),
+        shape_fits=not any(table["misfit"].any() for table in (cells, by_bin, by_band)),
+        claims_outside=(~covered).sum(),
+        exposure_outside=max(exposure.sum() - cells["exposure"].sum(), 0),
+        basis_cells=cells,
+        basis_bins=by_bin,
+        basis_bands=by_band,
     )

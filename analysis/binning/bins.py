@@ -7,11 +7,23 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from analysis.arithmetic import divide
 from analysis.binning.clusters import ClaimClusterer
-from analysis.binning.grid import divide
+from analysis.binning.columns import AMOUNTS, RANGES, RATE, bounds
 from analysis.binning.nearest import find_sites
-from analysis.binning.poisson import credibility, interval
+from analysis.binning.poisson import credibility
+from analysis.binning.scope import Ranges
 from analysis.binning.spells import TOLERANCE, Spells
+from schemas.roles import Public, Table, Worked
+
+_COLUMNS = {
+    "bin": Public("Its number"),
+    **RATE,
+    **bounds("exposure"),
+    "credibility": Worked("The weight that its rate deserves", lambda rows: credibility(rows["claims"])),
+    "probability": Worked("The chance of a claim in a year there", lambda rows: -np.expm1(-rows["rate"])),
+}
+BINS = Table("Cluster bins, with their crude rates", _COLUMNS | RANGES | AMOUNTS)
 
 
 class Cells:
@@ -23,11 +35,10 @@ class Cells:
         measures = np.column_stack([spells.weight] + ([] if amount is None else [amount]))
         self.exposure, *amount_exposure = self.sites.exposure(spells, measures).T
         self.claims = np.bincount(self.site_of_claim)
-        self.amounts = (
-            None
-            if amount is None
-            else (np.bincount(self.site_of_claim, amount[spells.claim]), *amount_exposure)
-        )
+        self.amounts = {}
+        if amount is not None:
+            claimed = np.bincount(self.site_of_claim, amount[spells.claim])
+            self.amounts = {"claim_amount": claimed, "amount_exposure": amount_exposure[0]}
 
     @cached_property
     def _clusterer(self) -> ClaimClusterer:
@@ -63,30 +74,21 @@ class Bins:
     def rate(self) -> np.ndarray:
         return divide(self.claims, self.exposure)
 
-    def table(self, ranges: dict[str, tuple[float, float]]) -> pd.DataFrame:
-        """Ranges are exact break points in one factor, and hold the middle 90% of the claims in more."""
-        cells, lower_upper = self.cells, interval(self.claims, self.exposure)
-        table = pd.DataFrame(
-            {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
-        )
-        table["rate"], (table["lower"], table["upper"]) = self.rate, lower_upper
-        table["credibility"], table["probability"] = credibility(self.claims), -np.expm1(-self.rate)
-        for factor, (low, high) in ranges.items():
-            first, last = low, high
-            if cells.sites.factors == [factor]:
-                places = cells.sites.places[:, 0]
-                breaks = ((places[1:] + places[:-1]) / 2)[np.diff(self.of_site) != 0]
-                first, last = np.append(low, breaks), np.append(breaks, high)  # type: ignore[assignment]
-            elif factor in cells.sites.factors:
-                at = pd.Series(cells.spells.claims.ends([factor])[:, 0]).groupby(
-                    self.of_site[cells.site_of_claim]
-                )
-                first, last = at.quantile([0.05, 0.95]).to_numpy().reshape(-1, 2).T
-            table[f"{factor}_from"], table[f"{factor}_to"] = (
-                np.clip(first, low, high),
-                np.clip(last, low, high),
-            )
-        if cells.amounts:
-            table["claim_amount"], table["amount_exposure"] = map(self.total, cells.amounts)
-            table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
-        return table
+    def ends(self, factor: str, low: float, high: float) -> np.ndarray:
+        """Each bin's two ends: break points in one factor, and the middle 90% of its claims in more."""
+        cells = self.cells
+        if cells.sites.factors == [factor]:
+            places = cells.sites.places[:, 0]
+            breaks = ((places[1:] + places[:-1]) / 2)[np.diff(self.of_site) != 0]
+            return np.clip([np.append(low, breaks), np.append(breaks, high)], low, high)
+        if factor not in cells.sites.factors:
+            return np.full((len(self.claims), 2), [low, high]).T
+        at = pd.Series(cells.spells.claims.ends([factor])[:, 0]).groupby(self.of_site[cells.site_of_claim])
+        return np.clip(at.quantile([0.05, 0.95]).to_numpy().reshape(-1, 2).T, low, high)
+
+    def table(self, ranges: Ranges) -> pd.DataFrame:
+        columns = {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
+        for factor, limits in ranges.items():
+            columns[f"{factor}_from"], columns[f"{factor}_to"] = self.ends(factor, *limits)
+        columns |= {name: self.total(by_site) for name, by_site in self.cells.amounts.items()}
+        return BINS.worked(pd.DataFrame(columns)).filter(BINS.columns)

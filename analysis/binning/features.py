@@ -1,23 +1,59 @@
 """Finds the regions that stand out from their surroundings, and measures them."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.binning.axes import Axis, fit_axes
+from analysis.arithmetic import divide
+from analysis.binning.axes import Axis, fit_axes, monthly_heap
 from analysis.binning.candidates import HOLDS, Examined, Ranges, candidates_in, examine, held_out_chance
-from analysis.binning.grid import divide, tabulate
+from analysis.binning.columns import RANGES, RATE, bounds
+from analysis.binning.grid import tabulate
 from analysis.binning.poisson import deviance, interval
 from analysis.binning.scan import Fit
+from analysis.binning.scope import Scope
 from analysis.binning.spells import Spells
 from analysis.binning.trends import Trend, fit_trend
 from analysis.parallel import fit_each
+from analysis.results import Answer
+from schemas.roles import BOOK, Count, Estimate, Public, Table
 
 # The chance, over all candidates together, of confirming one that is not there.
 FALSE_ALARM = 0.01
 # With fewer claims than this, half the policies can miss a feature, so each half takes a turn at searching.
 PLENTY = 50_000
+FEATURES = {
+    "direction": Public("High or low"),
+    "factor": Public("The factor along which it was found"),
+    **RANGES,
+    **RATE,
+    **bounds("exposure"),
+    "surrounding_rate": Estimate("The rate that the trend implies there"),
+    "excess_claims": Estimate("Claims beyond those of that rate", step=5),
+    "unit_claims": Count("Claims in the whole years round it"),
+    "unit_rate": Estimate("Their rate"),
+    "chance": Estimate("The chance of such a difference on held-out policies", of=BOOK),
+    "periods": Public("The calendar periods in which it was tested"),
+    "verdict": Public("Whether it holds, or why not"),
+}
+TRENDS = Table("The trend along each factor", {}, others=Public("Its shape, or a fitted place or rate"))
+
+
+@dataclass(frozen=True)
+class Standouts(Answer):
+    heaped: Annotated[list[str], Public("The factors in which claims heap at one point of each month")]
+    features: Annotated[pd.DataFrame, Table("The regions that stand out and hold up", FEATURES)]
+    candidates: Annotated[pd.DataFrame, Table("Every region that was tested", FEATURES)]
+    trends: Annotated[pd.DataFrame, TRENDS]
+
+
+def find_standouts(scope: Scope) -> Standouts:
+    candidates, trends = find_features(scope.spells, scope.ranges, scope.settings.seed)
+    heaped = [f for f in scope.factors if monthly_heap(scope.spells.claims.ends([f])[:, 0]) is not None]
+    features = candidates[candidates["verdict"] == HOLDS].drop(columns="verdict")
+    return Standouts(heaped, features, candidates, trends)
 
 
 def _measure(spells: Spells, ranges: Ranges, box: Ranges, expected: float) -> dict[str, float]:
@@ -89,19 +125,7 @@ def find_features(spells: Spells, ranges: Ranges, seed: int) -> tuple[pd.DataFra
         tests = {"chance": found.chance, "periods": found.periods, "verdict": found.verdict}
         return place | _measure(spells, ranges, found.box, expected) | tests
 
-    limits = [f"{factor}_{end}" for factor in ranges for end in ("from", "to")]
-    columns = [
-        "direction",
-        "factor",
-        *limits,
-        "claims",
-        "exposure",
-        "rate",
-        "lower",
-        "upper",
-        "surrounding_rate",
-    ]
-    columns += ["excess_claims", "unit_rate", "unit_claims", "chance", "periods", "verdict"]
+    columns = [name for name in FEATURES if name not in RANGES or name.split("_")[0] in ranges]
     table = pd.DataFrame(map(row, examined), columns=columns)
     failed, excess = table["verdict"] != HOLDS, table["excess_claims"].to_numpy(float)
     table["strength"] = deviance(table["claims"].to_numpy(float), table["claims"].to_numpy(float) - excess)

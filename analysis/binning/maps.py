@@ -1,15 +1,83 @@
 """The binnings sampled on rasters and along single factors, ready to draw."""
 
+from dataclasses import dataclass
+from typing import Annotated
+
 import numpy as np
 import pandas as pd
 
+from analysis.arithmetic import divide
 from analysis.binning.bins import Bins, Cells
-from analysis.binning.diagnostics import NEAREST, UNIT
-from analysis.binning.grid import Cuts, cell_of, divide, grid_table, inner, shape_of, unit_edges
-from analysis.binning.spells import Spells
+from analysis.binning.clustering import Clustering
+from analysis.binning.columns import EDGES, RATE, YEARLY, bounds
+from analysis.binning.grid import Cuts, cell_of, inner, shape_of
+from analysis.binning.league import ARTICLE, EXPERT, TUNED, UNIT
+from analysis.binning.scope import Ranges, Scope
+from analysis.binning.totals import Totals
+from analysis.results import Answer
+from analysis.seeds import stream
+from schemas.roles import Public, Table
 
-Ranges = dict[str, tuple[float, float]]
-_CLAIMS_IN_ZOOM = 120
+CLAIMS_IN_ZOOM, CLAIMS_DRAWN = 120, 4000
+COUNTS = {name: YEARLY[name] for name in ("spells", "claims")}
+PROFILES = {
+    "factor": Public("The factor"),
+    "kind": Public("Unit bins, or cluster bins at the chosen count, half of it or double"),
+    "from": Public("Where the bin starts"),
+    "to": Public("Where it ends"),
+    "spells": YEARLY["spells"],
+}
+
+
+def _points(meaning: str) -> Table:
+    return Table(meaning, {}, shown="individuals", others=Public("A place, or what it belongs to"))
+
+
+@dataclass(frozen=True)
+class Pictures(Answer):
+    factors: Annotated[list[str], Public("The factors, the most telling first")]
+    ranges: Annotated[Ranges, Public("Each factor’s extent, without its few outermost policies")]
+    profiles: Annotated[
+        pd.DataFrame, Table("The rate along each factor", PROFILES | RATE | bounds("exposure"))
+    ]
+    rate_map: Annotated[pd.DataFrame, Table("Each binning on a raster", {}, others=Public("A place or row"))]
+    nearest_map: Annotated[pd.DataFrame, _points("The nearest claim’s own rate at each place of that raster")]
+    claim_density: Annotated[pd.DataFrame, Table("Claims in a coarse grid", EDGES | COUNTS)]
+    cell_map: Annotated[pd.DataFrame, _points("A close-up of the nearest-claim cells")]
+    claim_points: Annotated[pd.DataFrame, _points("A sample of the claims")]
+
+
+def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featured: list[str]) -> Pictures:
+    # The factor that matters most goes along the page.
+    pull = {f: clustering.choice.weights[f] * (high - low) for f, (low, high) in scope.ranges.items()}
+    binned = max(pull, key=pull.__getitem__) if len(clustering.tuned.claims) > 1 else scope.year
+    lead = [*featured, binned][0]
+    ranges = {f: scope.ranges[f] for f in sorted(pull, key=lambda f: (f != lead, -pull[f]))}
+    places, cells = _rate_map(scope, ranges, totals, clustering), clustering.article.cells
+    nearest = cells.sites.nearest(places[cells.sites.factors].to_numpy())
+    drawn = np.sort(stream(scope.settings.seed, "drawn claims").permutation(totals.claims)[:CLAIMS_DRAWN])
+    return Pictures(
+        factors=list(ranges),
+        ranges=ranges,
+        profiles=pd.concat([_profile(scope, factor, clustering.tuned) for factor in ranges]),
+        rate_map=places,
+        nearest_map=pd.DataFrame({"rate": divide(cells.claims, cells.exposure)[nearest].round(6)}),
+        claim_density=_density(totals.unit_bins, list(ranges)[:2], scope.min_cell),
+        cell_map=_cell_map(clustering.article, ranges),
+        claim_points=pd.DataFrame(scope.spells.claims.ends(scope.factors)[drawn], columns=scope.factors),
+    )
+
+
+def _density(cells: pd.DataFrame, factors: list[str], min_cell: int) -> pd.DataFrame:
+    """By each cell's middle. Years are merged along the longest factor, until a typical cell can be shown."""
+    longest = max(factors, key=lambda factor: cells[factor].nunique())
+    typical, widest = (
+        cells.groupby(factors)["claims"].sum().median(),
+        10 if cells[longest].nunique() > 30 else 1,
+    )
+    band = next((years for years in (1, 2, 5) if typical * years >= 1.5 * min_cell), widest)
+    middles = {f: (cells[f] // band + 0.5) * band if f == longest else cells[f] + 0.5 for f in factors}
+    return cells.assign(**middles).groupby(factors, as_index=False).agg({"claims": "sum", "spells": "max"})
 
 
 def _raster(ranges: Ranges, fixed: dict[str, np.ndarray], side: int) -> pd.DataFrame:
@@ -32,69 +100,51 @@ def _rows_of(table: pd.DataFrame, edges: Cuts, places: pd.DataFrame) -> np.ndarr
     return np.asarray(row[cell_of(places[list(edges)].to_numpy(), cuts)])
 
 
-def rate_map(
-    spells: Spells,
-    ranges: Ranges,
-    grids: dict[str, tuple[Cuts, pd.DataFrame]],
-    clusters: dict[str, Bins],
-    cells: Cells,
-) -> pd.DataFrame:
+def _rate_map(scope: Scope, ranges: Ranges, totals: Totals, clustering: Clustering) -> pd.DataFrame:
     """Each method's row, in its own table, at every point. A third factor gives three slices."""
-    factors = list(ranges)
+    factors, claims = list(ranges), scope.spells.claims
     slices = {
-        f: np.unique(np.floor(np.quantile(spells.claims.ends([f]), [1 / 6, 1 / 2, 5 / 6]) - 1e-6) + 0.5)
+        f: np.unique(np.floor(np.quantile(claims.ends([f]), [1 / 6, 1 / 2, 5 / 6]) - 1e-6) + 0.5)
         for f in factors[2:]
     }
     places = _raster({f: ranges[f] for f in factors[:2]}, slices, {1: 600, 2: 120, 3: 72}[len(factors)])
-    for method, (edges, table) in grids.items():
-        places[f"{method}_row"] = _rows_of(table, edges, places)
-    for method, bins in clusters.items():
-        places[f"{method}_row"] = bins.of_site[
-            bins.cells.sites.nearest(places[bins.cells.sites.factors].to_numpy())
-        ]
-    site = cells.sites.nearest(places[cells.sites.factors].to_numpy())
-    places[f"{NEAREST}_rate"] = divide(cells.claims, cells.exposure)[site].round(6)
-    return places[places[f"{UNIT}_row"] >= 0].reset_index(drop=True)
+    if scope.expert_edges:
+        places[f"{EXPERT}_row"] = _rows_of(totals.expert_bins, scope.expert_edges, places)
+    places[f"{UNIT}_row"] = _rows_of(totals.unit_bins, scope.unit_edges, places)
+    for method, bins in ((ARTICLE, clustering.article), (TUNED, clustering.tuned)):
+        sites = bins.cells.sites
+        places[f"{method}_row"] = bins.of_site[sites.nearest(places[sites.factors].to_numpy())]
+    # The outline of thin experience would trace single policies.
+    return places[np.append(totals.unit_bins["spells"] >= scope.min_cell, False)[places[f"{UNIT}_row"]]]
 
 
-def cell_map(bins: Bins, ranges: Ranges) -> pd.DataFrame:
+def _cell_map(bins: Bins, ranges: Ranges) -> pd.DataFrame:
     """A close-up of the nearest-claim cells round the middle claim."""
     sites, factors = bins.cells.sites, list(ranges)
     middle = dict(zip(sites.factors, np.median(sites.places, axis=0)))
     distance = np.abs(sites.places - list(middle.values())).max(axis=1)
-    wanted = _CLAIMS_IN_ZOOM * {1: 0.25, 2: 1, 3: 6}[len(factors)]
+    wanted = CLAIMS_IN_ZOOM * {1: 0.25, 2: 1, 3: 6}[len(factors)]
     reach = max(float(np.quantile(distance, min(wanted / len(distance), 1))), 1e-3)
     window = {
         f: (max(middle[f] - reach, ranges[f][0]), min(middle[f] + reach, ranges[f][1])) for f in factors[:2]
     }
-    places = _raster(
-        window, {f: np.array([middle[f]]) for f in factors[2:]}, 600 if len(factors) == 1 else 140
-    )
+    fixed = {f: np.array([middle[f]]) for f in factors[2:]}
+    places = _raster(window, fixed, 600 if len(factors) == 1 else 140)
     site = sites.nearest(places[sites.factors].to_numpy())
-    owners = pd.DataFrame(
-        sites.places[site].round(6), columns=[f"claim_{factor}" for factor in sites.factors]
-    )
+    owners = pd.DataFrame(sites.places[site].round(6), columns=sites.factors).add_prefix("claim_")
     return pd.concat([places, owners], axis=1).assign(site=site, bin=bins.of_site[site] + 1)
 
 
-def profiles(spells: Spells, ranges: Ranges, tuned: Bins, year: str) -> pd.DataFrame:
-    """Along each factor alone: unit bins, and cluster bins at a middling count, half of it and double."""
-    tables = []
-    for factor, limits in ranges.items():
-        alone = tuned.cells.sites.factors == [factor]
-        cells = tuned.cells if alone else Cells(spells, {factor: 1})
-        count = (
-            len(tuned.claims)
-            if alone
-            else int(np.clip(cells.claims.sum() // 100, 1, 12 + len(tuned.claims) // 8))
-        )
-        for kind, number in (("half", max(count // 2, 1)), ("chosen", count), ("double", 2 * count)):
-            table = cells.merge(number).table({factor: limits})
-            table = table.rename(columns={f"{factor}_from": "from", f"{factor}_to": "to"})
-            tables.append(
-                table[["from", "to", "claims", "rate", "lower", "upper"]].assign(factor=factor, kind=kind)
-            )
-        unit = grid_table(spells, {factor: unit_edges(spells, factor)}, year)
-        ends = {"from": unit[factor].astype(float).clip(*limits), "to": (unit[factor] + 1.0).clip(*limits)}
-        tables.append(unit[["claims", "spells", "rate"]].assign(**ends, factor=factor, kind=UNIT))
-    return pd.concat(tables, ignore_index=True)
+def _profile(scope: Scope, factor: str, tuned: Bins) -> pd.DataFrame:
+    """Along one factor alone: unit bins, and cluster bins at a middling count, half of it and double."""
+    cells, count, limits, tables = tuned.cells, len(tuned.claims), scope.ranges[factor], []
+    if cells.sites.factors != [factor]:
+        cells = Cells(scope.spells, {factor: 1})
+        count = int(np.clip(cells.claims.sum() // 100, 1, 12 + count // 8))
+    for kind, number in (("half", max(count // 2, 1)), ("chosen", count), ("double", 2 * count)):
+        table = cells.merge(number).table({factor: limits}).assign(kind=kind)
+        tables.append(table.rename(columns={f"{factor}_from": "from", f"{factor}_to": "to"}))
+    unit = scope.grid({factor: scope.unit_edges[factor]})
+    ends = {"from": unit[factor].astype(float).clip(*limits), "to": (unit[factor] + 1.0).clip(*limits)}
+    tables.append(unit.assign(**ends, kind=UNIT))
+    return pd.concat(tables).assign(factor=factor)[[*PROFILES, *RATE, "lower", "upper"]]

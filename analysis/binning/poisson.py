@@ -1,24 +1,24 @@
 """Poisson arithmetic that the binning steps share."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaincinv, xlogy
 
-from analysis.binning.grid import divide
+from analysis.arithmetic import divide
 
 # Claims for full credibility: within 5% of the true rate, 90% of the time.
 FULL_CREDIBILITY = 1082
 
 
-def interval(claims: np.ndarray, exposure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def interval(claims: ArrayLike, exposure: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The exact 95% interval of claims over exposure."""
     claims = np.asarray(claims, float)
-    return divide(np.nan_to_num(gammaincinv(claims, 0.025)), exposure), divide(
-        gammaincinv(claims + 1, 0.975), exposure
-    )
+    lower, upper = np.where(claims == 0, 0, gammaincinv(claims, 0.025)), gammaincinv(claims + 1, 0.975)
+    return divide(lower, exposure), divide(upper, exposure)
 
 
-def credibility(claims: np.ndarray) -> np.ndarray:
-    return np.asarray(np.minimum(np.sqrt(claims / FULL_CREDIBILITY), 1))
+def credibility(claims: ArrayLike) -> np.ndarray:
+    return np.asarray(np.minimum(np.sqrt(np.divide(claims, FULL_CREDIBILITY)), 1))
 
 
 def deviance(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -1,37 +1,26 @@
-"""What a binning study finds. Each frame is a CSV file in _results/binning, each dict a JSON file."""
+"""What a binning study finds: an answer to each question that its report asks."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
+from analysis.binning.aids import BinCount
+from analysis.binning.basis import BasisFit
+from analysis.binning.clustering import Binned
+from analysis.binning.features import Standouts
+from analysis.binning.league import Comparison
+from analysis.binning.maps import Pictures
+from analysis.binning.stationary import Stationary
+from analysis.binning.totals import Checks, Totals
+from analysis.results import Results
 
 
-@dataclass(frozen=True)
-class BinningResults:
-    summary: dict[str, Any]
-    model: dict[str, Any]
-    bins: pd.DataFrame
-    sites: pd.DataFrame
-    article_bins: pd.DataFrame
-    unit_bins: pd.DataFrame
-    expert_bins: pd.DataFrame
-    years: pd.DataFrame
-    features: pd.DataFrame
-    candidates: pd.DataFrame
-    trends: pd.DataFrame
-    profiles: pd.DataFrame
-    league: pd.DataFrame
-    trials: pd.DataFrame
-    aids: pd.DataFrame
-    evenness: pd.DataFrame
-    rate_map: pd.DataFrame
-    cell_map: pd.DataFrame
-    claim_points: pd.DataFrame
-    by_ranking: pd.DataFrame
-    by_levels: pd.DataFrame
-    by_years: pd.DataFrame
-    basis_cells: pd.DataFrame
-    basis_bins: pd.DataFrame
-    basis_bands: pd.DataFrame
-    reconciliation: pd.DataFrame
-    excluded: pd.DataFrame
+@dataclass(frozen=True, kw_only=True)
+class BinningResults(Results):
+    totals: Totals
+    checks: Checks
+    binned: Binned
+    count: BinCount
+    standouts: Standouts
+    comparison: Comparison
+    stationary: Stationary | None
+    basis: BasisFit | None
+    pictures: Pictures

@@ -1,62 +1,64 @@
-"""Stationary factors, such as smoker: what each adds once the bins have had their say."""
+"""Do other factors matter? What each, such as smoker, adds once the bins have had their say."""
+
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from analysis.binning.bins import Bins
-from analysis.binning.grid import divide, grid_table, unit_edges
-from analysis.binning.poisson import deviance_saved, interval
-from analysis.binning.spells import Spells
-from analysis.binning.tuning import FOLDS, standard_error
+from analysis.binning.columns import EDGES, YEARLY, bounds
+from analysis.binning.scope import Scope
+from analysis.binning.tuning import FOLDS, fold_scores, standard_error
+from analysis.results import Answer
+from schemas.roles import BOOK, Amount, Estimate, Label, Public, Table, ratio
+
+# A factor matters if it saves this many standard errors of held-out deviance, and at least this much.
+ERRORS, LEAST_SAVED = 1.5, 6
+RANKING = {
+    "by": Public("The factor"),
+    "levels": Public("Its number of levels"),
+    "deviance_saved": Estimate("Held-out deviance saved by adding it to the bins"),
+    "error": Estimate("The standard error of that"),
+    "matters": Public("Whether it clearly helps"),
+}
+_LEVEL = {"by": Public("The factor"), "level": Label("Its level"), **YEARLY}
+_RELATIVITY = {
+    "expected": Amount("The claims that the bins expect"),
+    "relativity": ratio("Claims over those", "claims", "expected"),
+}
+LEVELS = Table("Each level’s experience", _LEVEL | _RELATIVITY | bounds("expected"), within="by")
+YEARS = Table("Each level’s experience by year", _LEVEL | EDGES, within="by", keys=tuple(EDGES))
 
 
-def stationary_tables(
-    spells: Spells, groups: pd.DataFrame, bins: Bins, year: str, amount: np.ndarray | None, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The factors ranked by held-out deviance; each level against the bins' rates; and each level by year."""
+@dataclass(frozen=True)
+class Stationary(Answer):
+    by_ranking: Annotated[pd.DataFrame, Table("The stationary factors, best first", RANKING, of=BOOK)]
+    by_levels: Annotated[pd.DataFrame, LEVELS]
+    by_years: Annotated[pd.DataFrame, YEARS]
+
+
+def rank_factors(scope: Scope, bins: Bins) -> Stationary | None:
+    spells, groups = scope.spells, scope.experience.groups
     if groups.columns.empty:
-        return (pd.DataFrame(columns=["by"]),) * 3
-    expected = bins.cells.sites.expected(spells, bins.rate[bins.of_site])
-    fold, ranking, levels, years = spells.folds(FOLDS, seed), [], [], []
+        return None
+    by_spell = bins.cells.sites.expected(spells, bins.rate[bins.of_site])
+    fold, ranking, levels, years = spells.folds(FOLDS, scope.settings.seed), [], {}, {}
     for name, column in groups.items():
         group, size = column.array, len(column.cat.categories)
-        cell = fold * size + group.codes
-        actual, wanted = (
-            np.bincount(cell, v, FOLDS * size).reshape(FOLDS, size) for v in (spells.claim, expected)
+        actual, expected = (
+            np.bincount(fold * size + group.codes, values, FOLDS * size).reshape(FOLDS, size)
+            for values in (spells.claim, by_spell)
         )
-        saved = np.array(
-            [
-                deviance_saved(*(np.array([v.sum(axis=0) - v[n], v[n]]) for v in (actual, wanted)))
-                for n in range(FOLDS)
-            ]
-        )
-        error = standard_error(saved)
-        ranking.append((name, size, saved.sum(), error, saved.sum() > max(1.5 * error, 6)))
-        by_year = grid_table(spells, {year: unit_edges(spells, year)}, year, amount, group)
-        summed = [
-            c
-            for c in ("claims", "exposure", "initial_exposure", "claim_amount", "amount_exposure")
-            if c in by_year
-        ]
-        table = (
-            by_year.groupby("level")[summed]
-            .sum()
-            .reindex(group.categories, fill_value=0)
-            .rename_axis("level")
-            .reset_index()
-        )
-        table["spells"] = np.bincount(group.codes, minlength=size)
-        table["rate"], table["q"] = (
-            divide(table["claims"], table["exposure"]),
-            divide(table["claims"], table["initial_exposure"]),
-        )
-        table["relativity"] = divide(table["claims"], wanted.sum(axis=0))
-        table["lower"], table["upper"] = interval(table["claims"].to_numpy(), wanted.sum(axis=0))
-        if amount is not None:
-            table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
-        levels.append(table.assign(by=name))
-        years.append(by_year.assign(by=name))
-    ranked = pd.DataFrame(ranking, columns=["by", "levels", "deviance_saved", "error", "matters"])
-    ranked = ranked.sort_values("deviance_saved", ascending=False, kind="stable", ignore_index=True)
-    by_level, by_year = (pd.concat(tables).set_index("by").reset_index() for tables in (levels, years))
-    return ranked, by_level, by_year
+        scores = fold_scores(actual, expected)
+        saved, error = scores.sum(), standard_error(scores)
+        ranking.append((name, size, saved, error, saved > max(ERRORS * error, LEAST_SAVED)))
+        years[name] = scope.grid({scope.year: scope.unit_edges[scope.year]}, group)
+        sums = years[name].groupby("level").sum().filter(YEARLY).reindex(group.categories, fill_value=0)
+        sums = sums.assign(spells=np.bincount(group.codes, minlength=size), expected=expected.sum(axis=0))
+        levels[name] = LEVELS.worked(sums.reset_index(names="level"))
+    ranked = pd.DataFrame(ranking, columns=list(RANKING))
+    return Stationary(
+        ranked.sort_values("deviance_saved", ascending=False, kind="stable"),
+        *(pd.concat(tables, names=["by"]).reset_index("by") for tables in (levels, years)),
+    )

@@ -77,26 +77,29 @@ class Judge:
 
     def grid(self, cuts: Cuts) -> np.ndarray:
         counts = tabulate(self.spells, cuts, self.fold, FOLDS)
-        both = [values.reshape(FOLDS, -1) for values in (counts.claims, counts.exposure)]
-        scores = np.zeros(FOLDS)
-        for n in self.usable:
-            scores[n] = deviance_saved(
-                *(np.array([values.sum(axis=0) - values[n], values[n]]) for values in both)
-            )
-        return scores
+        return fold_scores(counts.claims.reshape(FOLDS, -1), counts.exposure.reshape(FOLDS, -1))
 
 
-def standard_error(fold_scores: np.ndarray) -> float:
-    return float(fold_scores.std(ddof=1) * np.sqrt(FOLDS))
+def fold_scores(claims: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """The deviance saved in each fold by rates from the others. Both arrays are by fold and bin."""
+    splits = (np.stack([values.sum(axis=0) - values, values], axis=1) for values in (claims, exposure))
+    return np.array([deviance_saved(c, e) if c[0].any() else 0.0 for c, e in zip(*splits)])
+
+
+def standard_error(scores: np.ndarray) -> float:
+    return float(scores.std(ddof=1) * np.sqrt(FOLDS))
 
 
 def _about_as_good(score: np.ndarray, best: np.ndarray, errors: float) -> bool:
     return bool((best - score).sum() <= max(errors * standard_error(best - score), 4))
 
 
+def most_bins(spells: Spells) -> int:
+    return int(np.clip(spells.claim.sum() // FEWEST_CLAIMS_A_BIN, 1, MOST_BINS))
+
+
 def count_ladder(spells: Spells, step: float) -> list[int]:
-    most = int(np.clip(spells.claim.sum() // FEWEST_CLAIMS_A_BIN, 1, MOST_BINS))
-    return sorted({round(step**power) for power in range(40) if round(step**power) <= most})
+    return sorted({round(step**power) for power in range(40) if round(step**power) <= most_bins(spells)})
 
 
 @dataclass(frozen=True)

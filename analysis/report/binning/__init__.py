@@ -1,8 +1,24 @@
-"""The binning report's parts."""
+"""The binning report's sections."""
 
-# Each public function in these modules takes a view and makes one part, or None if it has nothing.
-PARTS = {
-    "fig": ["plots", "maps"],
-    "tbl": ["tables", ".common_tables"],
-    "text": ["summary", "findings", ".common_text"],
-}
+from analysis.report import common_sections
+from analysis.report.binning import (
+    basis,
+    bins,
+    construction,
+    count,
+    experience,
+    features,
+    methods,
+    page_one,
+    profiles,
+    stationary,
+)
+from analysis.report.section import Layout
+
+_MODULES = (page_one, basis, features, profiles, experience, stationary, methods, construction, count, bins)
+LAYOUT = Layout(
+    sections=[module.section for module in (*_MODULES, common_sections)],
+    page_one=["alerts", "found", "fig-profile", "advice"],
+    headlines=page_one.headlines,
+    private_pictures=["claims", "cells", "rate-maps"],
+)

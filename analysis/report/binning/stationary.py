@@ -1,0 +1,79 @@
+"""Do other factors matter?"""
+
+import numpy as np
+
+from analysis.binning.stationary import Stationary
+from analysis.report.binning.words import BOUNDS, BinningView, figures, year_column
+from analysis.report.section import Section
+from analysis.report.table import Column, Table
+from analysis.report.text import Text, listing, opening, sentences, when
+
+section = Section("stationary")
+
+
+def _label(name: str) -> str:
+    return opening(name.replace("_", " "))
+
+
+def verdict(found: Stationary) -> Text:
+    names, matters = found.by_ranking["by"].map(_label), found.by_ranking["matters"]
+    useful, idle = list(names[matters]), list(names[~matters])
+    rest = when(
+        idle, f"{listing(idle)} add{when(len(idle) == 1, 's')} nothing to the bins on held-out policies."
+    )
+    if not useful:
+        return Text(rest)
+    levels = found.by_levels[found.by_levels["by"].map(_label) == useful[0]].dropna(subset="relativity")
+    ends = [f"{row.relativity:.2f} ({row.level})" for row in levels.sort_values("relativity").itertuples()]
+    body = sentences(
+        len(ends) > 1 and f"Its relativities run from {ends[0]} to {ends[-1]}.",
+        len(useful) > 1 and f"{listing(useful[1:])} also help{when(len(useful) == 2, 's')}.",
+        rest,
+    )
+    return Text(f"{useful[0]} matters{when(len(useful) > 1, ' most')}.", body)
+
+
+@section.text("stationary")
+def finding(found: Stationary, view: BinningView) -> list[Text]:
+    return [Text(body="Do other factors matter?", style="section"), verdict(found)]
+
+
+@section.table("by-ranking")
+def by_ranking(found: Stationary, view: BinningView) -> Table:
+    table = found.by_ranking
+    columns = [
+        Column("Factor", table["by"].map(_label)),
+        Column("Levels", table["levels"], "whole"),
+        Column("Deviance saved", table["deviance_saved"], "tenth"),
+        Column("Matters", np.where(table["matters"], "Yes", "No")),
+    ]
+    note = "Deviance saved on held-out policies, when the factor is added to the bins."
+    return Table("Other factors, ranked", columns, note)
+
+
+@section.table("by-levels")
+def by_levels(found: Stationary, view: BinningView) -> Table:
+    table = found.by_levels
+    columns = [
+        Column("Factor", table["by"].map(_label)),
+        Column("Level", table["level"]),
+        *figures(table, "claims", "rate", "q", "amount_rate"),
+        Column("Relativity", table["relativity"], "ratio"),
+        Column("Low", table["lower"], "ratio"),
+        Column("High", table["upper"], "ratio"),
+    ]
+    note = f"A relativity is actual claims over those that the bins expect. {BOUNDS}"
+    return Table("Other factors, by level", columns, note, withheld=table["withheld"])
+
+
+@section.table("by-years")
+def by_years(found: Stationary, view: BinningView) -> Table:
+    factor = view.results.totals.rate_year
+    table = found.by_years.dropna(subset=factor)
+    columns = [
+        Column("Factor", table["by"].map(_label)),
+        Column("Level", table["level"]),
+        year_column(table, factor),
+        *figures(table, "claims", "exposure", "rate", "initial_exposure", "q"),
+    ]
+    return Table("Other factors, by year", columns, page_rows=32, withheld=table["withheld"])
