@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import analysis
 from analysis.archetypes import clustering
 from analysis.archetypes.naming import name_groups
+from analysis.arithmetic import elbow
 from analysis.simulate.health import simulate_health
 from tests.helpers import HEADER, ROOT, archetypes_of, book_of, refusal
 
@@ -71,12 +72,7 @@ def test_the_example_lands_near_the_lesson(tmp_path):
 
 
 def test_the_elbow_rule_gives_three_on_the_lessons_curve():
-    assert (
-        clustering.elbow(
-            pd.Series([80000, 47844, 37097, 33628, 31000, 29000, 27500, 26200, 25000, 24000], range(1, 11))
-        )
-        == 3
-    )
+    assert elbow(range(1, 11), [80000, 47844, 37097, 33628, 31000, 29000, 27500, 26200, 25000, 24000]) == 3
 
 
 def test_row_order_changes_nothing(tmp_path, book):
@@ -106,9 +102,12 @@ def test_money_is_conserved_in_any_row_order(tmp_path_factory, drawn, random):
         for order in (lines, random.sample(lines, len(lines)))
     ]
     assert books[0].categories == books[1].categories
-    assert (books[0].counts == books[1].counts).all() and (books[0].cost == books[1].cost).all()
+    first, second = (each.this_year for each in books)
+    assert (first.counts == second.counts).all() and (first.cost == second.cost).all()
     outside = books[0].ledgers["encounters"].quantity["Outside the period"] / 1e6
-    assert books[0].cost.sum() + outside == pytest.approx(sum(row[3] for row in drawn) / 100 + 5000, abs=1e-6)
+    assert first.cost.sum() + books[0].next_year.cost.sum() + outside == pytest.approx(
+        sum(row[3] for row in drawn) / 100 + 5000, abs=1e-6
+    )
 
 
 @given(st.integers(2, 20), st.integers(1, 6), st.integers(0, 1000))
@@ -144,7 +143,7 @@ def test_with_no_next_year_one_sentence_says_so(tmp_path, book):
     report = archetypes_of(tmp_path, book[0].query("service_date < '2025'"), book[1])
     assert (
         report.finding("next-year")
-        == "There is no 2025 data, so the archetypes have not been tested against the next year’s cost."
+        == "There is too little 2025 data to test the archetypes against the next year’s cost."
     )
     assert report.plot("drift") is None
     assert report.results.clusters["next_mean"].isna().all()

@@ -1,4 +1,4 @@
-"""k-means for each k, the rule that picks one, and ways to compare groupings."""
+"""k-means on books of any size, and ways to compare groupings."""
 
 import warnings
 from dataclasses import dataclass
@@ -16,8 +16,6 @@ from analysis.parallel import fit_each
 from analysis.seeds import stream
 
 SAMPLE = 20_000
-SILHOUETTE_SAMPLE = 10_000
-K_RANGE = range(2, 11)
 
 # A resample of a tiny book can have fewer distinct profiles than k. Its score then says so.
 warnings.filterwarnings("ignore", "Number of distinct clusters", ConvergenceWarning)
@@ -31,11 +29,9 @@ class Fit:
 
 
 def sample_rows(size: int, limit: int, seed: int) -> np.ndarray:
-    return (
-        np.arange(size)
-        if size <= limit
-        else np.sort(stream(seed, "sample").choice(size, limit, replace=False))
-    )
+    if size <= limit:
+        return np.arange(size)
+    return np.sort(stream(seed, "sample").choice(size, limit, replace=False))
 
 
 def search(points: np.ndarray, k: int, seed: int, starts: int | None = None) -> Fit:
@@ -57,7 +53,7 @@ def polish(points: np.ndarray, centres: np.ndarray, steps: int, tolerance: float
         before, inertia = inertia, total - float((size * centres**2).sum())
         if before - inertia <= tolerance * inertia:
             break
-    return Fit(centres, labels.astype(np.int8), inertia)
+    return Fit(centres, labels, inertia)
 
 
 def settle(points: np.ndarray, centres: np.ndarray, seed: int) -> Fit:
@@ -66,18 +62,11 @@ def settle(points: np.ndarray, centres: np.ndarray, seed: int) -> Fit:
 
     def rival(run: int) -> Fit:
         sample = points[sample_rows(len(points), SAMPLE, seed + run)]
-        return polish(
-            judges, search(sample, len(centres), seed + run, starts=5).centres if run else centres, 30, 1e-5
-        )
+        start = search(sample, len(centres), seed + run, starts=5).centres if run else centres
+        return polish(judges, start, 30, 1e-5)
 
     best = min(fit_each(rival, range(4)), key=lambda fit: fit.inertia)
     return polish(points, best.centres, 100, 1e-6)
-
-
-def elbow(inertia: pd.Series) -> int:
-    """The k at which the curve lies furthest below the straight line between its ends."""
-    line = np.interp(inertia.index, inertia.index[[0, -1]], inertia.iloc[[0, -1]])
-    return int((line - inertia).iloc[1:].idxmax())
 
 
 def silhouettes(points: np.ndarray, labelings: list[np.ndarray]) -> list[float]:
@@ -104,6 +93,14 @@ def silhouettes(points: np.ndarray, labelings: list[np.ndarray]) -> list[float]:
 
 def crosstab(first: np.ndarray, second: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return np.bincount(first.astype(int) * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def count_pairs(**columns: tuple[np.ndarray, list[str]]) -> pd.DataFrame:
+    """The members with each pair of labels. Each of the two columns gives its labels and their names."""
+    (first, rows), (second, others) = columns.values()
+    index = pd.MultiIndex.from_product([rows, others], names=list(columns))
+    members = crosstab(first, second, (len(rows), len(others)))
+    return pd.DataFrame({"members": members.ravel()}, index).reset_index()
 
 
 def share_moved(first: np.ndarray, second: np.ndarray, k: int) -> float:

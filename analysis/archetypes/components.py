@@ -1,48 +1,49 @@
-"""Members on their principal components."""
+"""Members on their first two principal components."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from sklearn.decomposition import PCA
 
 from analysis.archetypes.clustering import crosstab, sample_rows
+from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
+from analysis.results import Answer
+from schemas.roles import Count, Estimate, Public, Table
+
+DRAWN = 4000
+PLACE = {axis: Estimate(f"The {axis} component", step=0.01) for axis in ("first", "second")}
+POINTS = Table("A sample of members", PLACE | {"archetype": ARCHETYPE}, shown="individuals")
+TILES = Table(
+    "Members counted on a grid",
+    {name: Public(f"The tile's {name}", of="members") for name in (*PLACE, "width", "height")}
+    | {"members": Count("Its members"), "archetype": Public("Their commonest archetype", of="members")},
+)
 
 
-def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The axes as columns, and each one's share of the variance. The largest loading is positive."""
-    variance, axes = np.linalg.eigh(points.T @ points)
-    axes = axes[:, ::-1]
-    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(len(axes))]), variance[
-        ::-1
-    ] / variance.sum()
+@dataclass(frozen=True)
+class Projection(Answer):
+    first_share: Annotated[float, Estimate("The first component's share of the variance", step=0.01)]
+    second_share: Annotated[float, Estimate("The second's", step=0.01)]
+    components: Annotated[pd.DataFrame, POINTS]
+    component_density: Annotated[pd.DataFrame, TILES]
+    component_centres: Annotated[pd.DataFrame, by_archetype("Each archetype's centre", **PLACE)]
 
 
-def component_view(
-    points: np.ndarray, labels: np.ndarray, centres: np.ndarray, names: list[str], seed: int
-) -> tuple[dict[str, Any], list[float]]:
-    """Members on the first two principal components: a sample of points, and counts on a grid."""
-    axes, shares = principal_axes(points)
-    place = points @ axes[:, :2]
-    width = np.maximum(4 * place.std(axis=0), 1e-3) / np.clip(np.sqrt(len(points) / 20), 4, 24)
+def project(grouping: Grouping) -> Projection:
+    pca, labels, names = PCA(2, svd_solver="covariance_eigh"), grouping.labels, np.array(grouping.names)
+    place = pca.fit_transform(grouping.model.scale(grouping.profiles))
+    width = np.maximum(4 * place.std(axis=0), 1e-3) / np.clip(np.sqrt(len(place) / 20), 4, 24)
     corner = np.floor(place / width).astype(int)
     low = corner.min(axis=0)
     shape = corner.max(axis=0) - low + 1
-    counts = crosstab(
-        np.ravel_multi_index(tuple((corner - low).T), shape), labels, (shape.prod(), len(names))
-    )
+    counts = crosstab(np.ravel_multi_index((corner - low).T, shape), labels, (shape.prod(), grouping.k))
     filled = np.flatnonzero(counts.any(axis=1))
     middles = (np.column_stack(np.unravel_index(filled, shape)) + low + 0.5) * width
-    rows = sample_rows(len(points), 4000, seed)
-    label = np.array(names)
-    return {
-        "centres": centres @ axes[:, :2],
-        "components": pd.DataFrame(
-            {"first": place[rows, 0], "second": place[rows, 1], "archetype": label[labels[rows]]}
-        ),
-        "component_density": pd.DataFrame(middles, columns=["first", "second"]).assign(
-            width=width[0],
-            height=width[1],
-            members=counts[filled].sum(axis=1),
-            archetype=label[counts[filled].argmax(axis=1)],
-        ),
-    }, shares[:2].tolist()
+    tiles = pd.DataFrame(middles, columns=list(PLACE)).assign(width=width[0], height=width[1])
+    tiles["members"], tiles["archetype"] = counts[filled].sum(axis=1), names[counts[filled].argmax(axis=1)]
+    rows = sample_rows(len(place), DRAWN, grouping.seed)
+    drawn = pd.DataFrame(place[rows], columns=list(PLACE)).assign(archetype=names[labels[rows]])
+    centres = grouping.table(**dict(zip(PLACE, pca.transform(np.array(grouping.model.centres)).T)))
+    return Projection(*pca.explained_variance_ratio_, drawn, tiles, centres)

@@ -1,14 +1,24 @@
 """The members in their archetypes: what every question of the report starts from."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from analysis.archetypes.clustering import sample_rows
 from analysis.archetypes.model import MemberModel, feature_names
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.year import Year
 from schemas.archetypes import ArchetypeSettings
+from schemas.roles import Count, Public, Role, Table
+
+ARCHETYPE = Public("The archetype")
+
+
+def by_archetype(meaning: str, **columns: Role) -> Table:
+    """Declares a table that `Grouping.table` makes."""
+    return Table(meaning, {"archetype": ARCHETYPE, "members": Count("Its members"), **columns}, of="members")
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,9 @@ class Grouping:
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum of the members' values for each of `names`."""
         return np.bincount(self.labels, values, len(self.names))
+
+    def table(self, **columns: Any) -> pd.DataFrame:
+        return pd.DataFrame({"archetype": self.names, "members": self.sizes, **columns})
 
     def sample(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
         """The profiles and labels of at most `limit` members."""

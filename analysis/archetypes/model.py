@@ -1,6 +1,6 @@
 """Profiles, their scaling, and the model that gives a profile its archetype."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -47,7 +47,7 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 class MemberModel:
     """All that scoring needs, in plain numbers. Features are the categories, cost and active months."""
 
-    year: int
+    year: int | str
     categories: list[str]
     archetypes: list[str]
     mean: list[float]
@@ -70,9 +70,6 @@ class MemberModel:
     def assign(self, table: np.ndarray) -> np.ndarray:
         return nearest(self.scale(table), np.array(self.centres))
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{name: stored[name] for name in cls.__dataclass_fields__})
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})

@@ -1,33 +1,28 @@
-"""What an archetype study finds. Each frame is a CSV file in _results/archetypes, each dict a JSON file."""
+"""What an archetype study finds: an answer for each question of its report."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
+from analysis.archetypes.answer_key import AnswerKey
+from analysis.archetypes.choices import Sensitivity
+from analysis.archetypes.components import Projection
+from analysis.archetypes.forecast.questions import ForecastResults
+from analysis.archetypes.groups import Groups
+from analysis.archetypes.membership import Membership, Reading
+from analysis.archetypes.rules import PlainRules
+from analysis.archetypes.selection import Selection
+from analysis.archetypes.stability import Stability
+from analysis.archetypes.structure import Structure
 
 
-@dataclass(frozen=True)
-class ArchetypeResults:
-    summary: dict[str, Any]
-    model: dict[str, Any]
-    clusters: pd.DataFrame
-    labels: pd.DataFrame
-    k_selection: pd.DataFrame
-    features: pd.DataFrame
-    profiles: pd.DataFrame
-    scalings: pd.DataFrame
-    agreement: pd.DataFrame
-    choices: pd.DataFrame
-    confusion: pd.DataFrame
-    history: pd.DataFrame
-    movement: pd.DataFrame
-    contrast: pd.DataFrame
-    components: pd.DataFrame
-    component_density: pd.DataFrame
-    pricing: pd.DataFrame
-    transitions: pd.DataFrame
-    prediction: pd.DataFrame
-    predictive_ratios: pd.DataFrame
-    rules: pd.DataFrame
-    reconciliation: pd.DataFrame
-    excluded: pd.DataFrame
+@dataclass(frozen=True, kw_only=True)
+class ArchetypeResults(ForecastResults):
+    membership: Membership
+    reading: Reading
+    selection: Selection
+    groups: Groups
+    structure: Structure
+    stability: Stability
+    projection: Projection
+    sensitivity: Sensitivity
+    plain_rules: PlainRules
+    answer_key: AnswerKey | None

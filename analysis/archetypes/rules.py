@@ -1,17 +1,38 @@
-"""A shallow tree that restates the archetypes as rules in natural units."""
+"""Can an underwriter apply it? A shallow tree restates the archetypes as rules in natural units."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from analysis.archetypes.grouping import Grouping, by_archetype
 from analysis.archetypes.model import COST
+from analysis.results import Answer
 from analysis.seeds import stream
+from schemas.roles import Estimate, Public
 
+SAMPLE = 50_000
 HELD_OUT = 0.3
+# The agreement below which rules are not fit for use.
+USABLE = 0.8
+RULES = by_archetype("The archetypes as rules", rule=Public("Conditions that must all hold", of="members"))
+RULE_FIT = by_archetype(
+    "How well the rules find each archetype",
+    rule_agreement=Estimate("The share of its held-out members that the rules find"),
+    passes=Public("That is enough", of="members"),
+)
 Bounds = dict[int, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class PlainRules(Answer):
+    rules_usable: Annotated[bool, Public("The rules find every archetype well enough to be used")]
+    rule_agreement: Annotated[float, Estimate("Their agreement on held-out members", step=0.01)]
+    rules: Annotated[pd.DataFrame, RULES]
+    rule_fit: Annotated[pd.DataFrame, RULE_FIT]
 
 
 def _leaves(tree: Any, node: int, bounds: Bounds) -> Iterator[tuple[Bounds, int]]:
@@ -19,7 +40,7 @@ def _leaves(tree: Any, node: int, bounds: Bounds) -> Iterator[tuple[Bounds, int]
     if tree.children_left[node] < 0:
         yield bounds, int(tree.value[node].argmax())
         return
-    feature, cut = tree.feature[node], tree.threshold[node]
+    feature, cut = int(tree.feature[node]), float(tree.threshold[node])
     low, high = bounds.get(feature, (-np.inf, np.inf))
     below = [
         *_leaves(tree, tree.children_left[node], bounds | {feature: (low, min(cut, high))}),
@@ -38,37 +59,26 @@ def _phrase(name: str, low: float, high: float, is_cost: bool) -> str:
     return f"{name} {least:.0f} or more" if most == np.inf else f"{name} {least:.0f} to {most:.0f}"
 
 
-def surrogate_rules(
-    table: np.ndarray, labels: np.ndarray, features: list[str], names: list[str], min_cell: int, seed: int
-) -> tuple[pd.DataFrame, np.ndarray, float]:
-    """The rules; their held-out agreement with each archetype; and with all members."""
-    held = stream(seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
+def write_rules(grouping: Grouping) -> PlainRules:
+    (table, labels), features, k = grouping.sample(SAMPLE), grouping.features, grouping.k
+    held = stream(grouping.seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
     model = DecisionTreeClassifier(
-        max_depth=4 if len(names) <= 5 else 6,
-        max_leaf_nodes=2 * len(names) + 2,
-        min_samples_leaf=max(min_cell, 1),
-        random_state=seed,
+        max_depth=4 if k <= 5 else 6,
+        max_leaf_nodes=2 * k + 2,
+        min_samples_leaf=max(grouping.min_cell, 1),
+        random_state=grouping.seed,
     ).fit(table[~held], labels[~held])
     # Agreement is measured after rounding, on the rules as they are printed.
     cost = len(features) + COST
     for node in np.flatnonzero(model.tree_.feature == cost):
         model.tree_.threshold[node] = float(f"{model.tree_.threshold[node]:.2g}")
     agrees = pd.Series(model.predict(table[held]) == labels[held])
-    rules = [
-        (
-            model.classes_[answer],
-            "; ".join(
-                _phrase(features[f], float(low), float(high), f == cost) for f, (low, high) in bounds.items()
-            ),
-        )
-        for bounds, answer in _leaves(model.tree_, 0, {})
-    ]
-    listed = pd.DataFrame(
-        [(names[group], rule or "Every member") for group, rule in sorted(rules)],
-        columns=["archetype", "rule"],
-    )
-    return (
-        listed,
-        agrees.groupby(labels[held]).mean().reindex(range(len(names))).to_numpy(),
-        float(agrees.mean()),
-    )
+    found = agrees.groupby(labels[held]).mean().reindex(range(k))
+    fit = grouping.table(rule_agreement=found, passes=found >= USABLE)
+    leaves = []
+    for bounds, answer in _leaves(model.tree_, 0, {}):
+        phrases = [_phrase(features[at], low, high, at == cost) for at, (low, high) in bounds.items()]
+        leaves.append((model.classes_[answer], "; ".join(phrases) or "Every member"))
+    groups, texts = zip(*sorted(leaves))
+    rules = grouping.table().iloc[list(groups)].assign(rule=texts)
+    return PlainRules(fit["passes"].all(), agrees.mean(), rules, fit)

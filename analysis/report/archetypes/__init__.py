@@ -1,8 +1,23 @@
-"""The archetype report's parts."""
+"""The archetype report's sections."""
 
-# Each public function in these modules takes a view and makes one part, or None if it has nothing.
-PARTS = {
-    "fig": ["plots"],
-    "tbl": ["tables", "pricing_tables", ".common_tables"],
-    "text": ["summary", "findings", ".common_text"],
-}
+from analysis.report import common_sections
+from analysis.report.archetypes import (
+    choices,
+    counted,
+    forecast,
+    groups,
+    how_many,
+    method,
+    page_one,
+    real,
+    rules,
+)
+from analysis.report.section import Layout
+
+_MODULES = [page_one, groups, counted, how_many, real, choices, rules, method, common_sections]
+LAYOUT = Layout(
+    sections=[*(module.section for module in _MODULES), *forecast.SECTIONS],
+    page_one=["alerts", "found", "fig-shares", "tbl-cost-share", "advice"],
+    headlines=page_one.headlines,
+    private_pictures=["components"],
+)

@@ -1,0 +1,101 @@
+"""What are the archetypes? Their size, their cost and their use of each service."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from analysis.archetypes.forecast.relativities import high_quantile
+from analysis.archetypes.forecast.spend import NEXT_COLUMNS, next_columns
+from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
+from analysis.archetypes.model import COST
+from analysis.archetypes.stability import OVERLAP, Stability
+from analysis.results import Answer
+from schemas.roles import Count, Estimate, Exposure, Money, Private, Public, Table, ratio, share
+
+CLUSTERS = by_archetype(
+    "The archetypes, by rising mean cost",
+    member_share=share("Its share of the members", "members"),
+    total_allowed=Money("Its cost in the profile year", largest="largest", capped="capped_allowed"),
+    largest=Private("Its costliest member's cost"),
+    capped_allowed=Money("Its cost, with each member's capped", largest=None),
+    mean_allowed=ratio("Its cost a member", "total_allowed", "members"),
+    median=Estimate("Its median cost", of="members"),
+    cost_share=share("Its share of the cost", "total_allowed"),
+    covered_members=Count("Its members with any cover"),
+    member_months=Exposure("Their months of cover", of="covered_members", person=12),
+    cost_per_member_month=ratio("Its cost a month of cover", "total_allowed", "member_months"),
+    uncovered_members=Count("Its members with cost outside their cover"),
+    uncovered_cost=Money("That cost", of="uncovered_members", largest="largest_uncovered"),
+    largest_uncovered=Private("The largest member's part of it"),
+    profile_name=Public("The name that its profile earned"),
+    stability=OVERLAP,
+    **NEXT_COLUMNS,
+)
+USE = {
+    "users": Count("Members for whom it is not zero"),
+    "total": Money("Its sum", largest="maximum"),
+    "maximum": Private("Its largest value"),
+    "mean": Estimate("Its mean"),
+}
+FEATURES = USE | {
+    "feature": Public("A service, total allowed or active months", of="users"),
+    "median": Estimate("Its median", of="users"),
+    "high": Estimate("Its value at high_percentile", of="users"),
+}
+PROFILES = USE | {
+    "archetype": ARCHETYPE,
+    "members": Count("Its members"),
+    "feature": Public("A service, total allowed or active months", of="book_users"),
+    "book_users": Count("The feature's users in the whole book"),
+    "z": Estimate("The centre, in standard deviations", of=("members", "users", "book_users"), step=0.1),
+}
+LABELS = {"member_id": Private("The member"), "archetype": Private("Their archetype")}
+
+
+@dataclass(frozen=True)
+class Groups(Answer):
+    high_percentile: Annotated[int, Public("The percentile that stands in for a maximum")]
+    clusters: Annotated[pd.DataFrame, CLUSTERS]
+    features: Annotated[pd.DataFrame, Table("The features of a member's profile", FEATURES)]
+    profiles: Annotated[pd.DataFrame, Table("Each archetype's use of each feature", PROFILES)]
+    labels: Annotated[pd.DataFrame, Table("Every member's archetype", LABELS, shown="never")]
+
+
+def _use(table: np.ndarray, features: list[str]) -> pd.DataFrame:
+    use = {"mean": table.mean(axis=0), "maximum": table.max(axis=0), "total": table.sum(axis=0)}
+    return pd.DataFrame({"feature": features, **use, "users": np.count_nonzero(table, axis=0)})
+
+
+def _clusters(grouping: Grouping, cap: float) -> pd.DataFrame:
+    year = grouping.book.this_year
+    cost, bare = (pd.Series(values).groupby(grouping.labels) for values in (year.cost, year.uncovered_cost))
+    table = grouping.table(
+        total_allowed=grouping.total(year.cost),
+        largest=cost.max(),
+        capped_allowed=grouping.total(np.minimum(year.cost, cap)),
+        median=cost.median(),
+        covered_members=grouping.total(year.months_covered > 0).astype(int),
+        member_months=grouping.total(year.months_covered),
+        uncovered_members=grouping.total(year.uncovered_cost != 0).astype(int),
+        uncovered_cost=bare.sum(),
+        largest_uncovered=bare.max(),
+    )
+    return CLUSTERS.worked(table).join(next_columns(grouping))
+
+
+def describe_groups(grouping: Grouping, earned: list[str], stability: Stability) -> Groups:
+    table, labels, ids = grouping.profiles, grouping.labels, grouping.book.members.table["member_id"]
+    percentile, high = high_quantile(table, grouping.min_cell)
+    features = _use(table, grouping.features).assign(median=list(map(np.median, table.T)), high=high)
+    profiles = pd.concat(
+        _use(table[labels == at], grouping.features).assign(
+            archetype=grouping.names[at], members=grouping.sizes[at], z=centre, book_users=features["users"]
+        )
+        for at, centre in enumerate(grouping.model.centres)
+    )
+    clusters = _clusters(grouping, high[COST]).assign(profile_name=earned)
+    clusters["stability"] = stability.overlaps["stability"]
+    named = pd.DataFrame({"member_id": ids, "archetype": pd.Categorical.from_codes(labels, grouping.names)})
+    return Groups(percentile, clusters, features, profiles, named)

@@ -1,0 +1,91 @@
+"""Simulated books with the shape of a real one, whose members come from one smooth population."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize, special
+
+from analysis.archetypes.model import log_standardised, profiles
+from analysis.seeds import stream
+
+_MAX_PRICED = 400
+_RATE_STEPS = 70
+
+
+def _correlation(counts: np.ndarray) -> np.ndarray:
+    scaled = log_standardised(counts)
+    return np.asarray(scaled.T @ scaled / len(scaled))
+
+
+def _one_humped_rates(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest spread of Poisson rates that has a single hump: log rates, and the share below each.
+
+    A concave log density takes in the gamma, the lognormal and the uniform, and rules out two groups.
+    """
+    values, members = np.unique(counts, return_counts=True)
+    mean = max(counts.mean(), 1e-6)
+    grid = np.linspace(np.log(min(mean, 1)) - 5, np.log(values[-1] + 1), _RATE_STEPS)
+    grid -= grid[np.abs(grid - np.log(mean)).argmin()] - np.log(mean)
+    chance = np.exp(values[:, None] * grid - np.exp(grid) - special.gammaln(values + 1)[:, None]) + 1e-300
+    # A slope, then a downward bend at every step, turned away from the mean to keep the fit well scaled.
+    away = np.where(grid < np.log(mean), -1, 1)
+    shape = np.column_stack([grid, -np.maximum((grid[:, None] - grid) * away, 0)])
+
+    def loss(bends: np.ndarray) -> tuple[float, np.ndarray]:
+        share = special.softmax(shape @ bends)
+        likelihood = chance @ share
+        slope = share * ((members / likelihood) @ chance / len(counts) - 1)
+        return -members @ np.log(likelihood) / len(counts), -slope @ shape
+
+    bounds = [(None, None)] + [(0, 200)] * len(grid)
+    found = optimize.minimize(
+        loss, np.full(len(bounds), 0.05), jac=True, bounds=bounds, options={"ftol": 1e-8}
+    )
+    return grid, special.softmax(shape @ found.x).cumsum()
+
+
+def count_sampler(counts: np.ndarray, seed: int) -> Callable[[int, np.random.Generator], np.ndarray]:
+    """Counts with the book's spread and correlations, from one smooth population."""
+    margins = [_one_humped_rates(column) for column in counts.T]
+
+    def draw(latent: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
+        values, vectors = np.linalg.eigh(latent)
+        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+        ranks = special.ndtr(random.standard_normal((size, len(latent))) @ root)
+        rates = [grid[np.searchsorted(below[:-1], rank)] for (grid, below), rank in zip(margins, ranks.T)]
+        return random.poisson(np.exp(np.column_stack(rates)))
+
+    def simulated(latent: np.ndarray) -> np.ndarray:
+        return _correlation(draw(latent, 20_000, stream(seed, "calibration")))
+
+    # Chance weakens a correlation, so that of the rates is set to give the counts theirs.
+    target, latent = _correlation(counts), np.eye(counts.shape[1])
+    strongest, reached = simulated(np.ones_like(latent)), 0 * latent
+    for _ in range(2):
+        latent = _valid_correlation(latent + (target - reached) / np.maximum(strongest, 0.05))
+        reached = simulated(latent)
+    # Making the matrix valid loosens it, and a loose comparison would pass for groups.
+    wanted, got, most = (np.linalg.eigvalsh(matrix)[-1] for matrix in (target, reached, strongest))
+    latent += (1 - latent) * np.clip((wanted - got) / max(most - got, 1e-9), 0, 1)
+    return lambda size, random: draw(latent, size, random)
+
+
+def _valid_correlation(matrix: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(np.where(np.eye(len(matrix)), 1, np.clip(matrix, -1, 1)))
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)
+    return np.asarray(root @ root.T)
+
+
+def priced_profiles(
+    counts: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Cost and active months follow from the counts, as they do in a real book."""
+    cost = np.zeros(len(counts))
+    for column, pool in zip(counts.T, prices):
+        priced = np.minimum(column, _MAX_PRICED)
+        member = np.repeat(np.arange(len(counts)), priced)
+        drawn = np.bincount(member, random.choice(pool, len(member)), len(counts))
+        cost += drawn * column / np.maximum(priced, 1)
+    months = (random.multinomial(counts.sum(axis=1), month_shares) > 0).sum(axis=1)
+    return profiles(counts.T, cost, months)

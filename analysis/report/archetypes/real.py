@@ -1,0 +1,105 @@
+"""Are the groups real?"""
+
+import plotnine as p9
+
+from analysis.archetypes.results import ArchetypeResults
+from analysis.archetypes.stability import RESAMPLES, STABLE
+from analysis.report.archetypes.shared import Shown, colours, grid, grid_columns
+from analysis.report.section import Section
+from analysis.report.style import INK, Figure, look
+from analysis.report.table import Column, Table
+from analysis.report.text import Text, listing, percent, when
+
+section = Section()
+FEWEST_TILES = 4
+
+
+def structure(view: Shown) -> Text:
+    ratio, needed = view.results.structure.inertia_ratio, view.results.structure.ratio_needed
+    compared = (
+        f"They are {percent(abs(1 - ratio))} {'tighter' if ratio < 1 else 'looser'} than the clusters of a "
+        f"book with the same shape and no groups; {percent(1 - needed)} tighter is needed."
+    )
+    if view.results.structure.structure_found:
+        return Text("The groups are real.", compared)
+    return Text("No real groups were found.", f"The segments are slices of one population. {compared}")
+
+
+def stability(view: Shown) -> Text:
+    rows = view.results.overlaps.dropna(subset="stability")
+    if view.results.stability.stable:
+        lowest = f"On resampled members the lowest overlap is {rows['stability'].min():.2f}"
+        return Text("Every archetype is stable.", f"{lowest}, against a usual floor of {STABLE}.")
+    if (weak := rows[~rows["is_stable"].astype(bool)]).empty:
+        return Text("An archetype too small to report on is not stable.")
+    lead = f"{listing(weak['archetype'])} {'is' if len(weak) == 1 else 'are'} not stable."
+    scores = listing(f"{score:.2f}" for score in weak["stability"])
+    return Text(lead, f"On resampled members the overlap is {scores}, below the usual floor of {STABLE}.")
+
+
+@section.text("are-they-real")
+def are_they_real(results: ArchetypeResults, view: Shown) -> list[Text]:
+    times, width = results.contrast.set_index(["points", "features"])["contrast"] + 1, len(results.features)
+    lead = f"Distances {'still' if times['book', width] >= 2 else 'barely'} tell members apart."
+    body = (
+        f"With {width} features, a member’s farthest neighbour is {times['book', width]:,.1f} times as far "
+        f"away as the nearest. For random points the figure is {times['random', width]:,.1f}, and "
+        f"{times['random', 100]:.1f} with 100 features."
+    )
+    return [structure(view), stability(view), Text(lead, body)]
+
+
+@section.table("stability")
+def reliability(results: ArchetypeResults, view: Shown) -> Table:
+    columns = [
+        Column("Archetype", results.overlaps["archetype"]),
+        Column("Overlap on resampling", results.overlaps["stability"], "ratio"),
+        Column("Agreement with the rules", results.rule_fit["rule_agreement"], "whole percent"),
+    ]
+    note = f"Overlap is the mean Jaccard index over {RESAMPLES} resamples. Agreement is on held-out members."
+    return Table("Reliability", columns, note, withheld=results.overlaps["withheld"])
+
+
+@section.figure("components")
+def components(results: ArchetypeResults, view: Shown) -> Figure | None:
+    answer, tiles = results.projection, results.component_density.dropna()
+    if view.individuals:
+        marks = [p9.geom_point(data=answer.components, size=1.1, stroke=0, alpha=0.55, raster=True)]
+    elif len(tiles) >= FEWEST_TILES:
+        shades = p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt", guide=None)
+        marks = [p9.geom_tile(p9.aes(alpha="members", width="width", height="height"), tiles), shades]
+    else:
+        return None
+    plot = (
+        p9.ggplot(answer.component_centres.dropna(), p9.aes("first", "second", fill="archetype"))
+        + marks
+        + p9.geom_point(shape="x", size=3.5, stroke=1.2, color=INK, fill=INK)
+        + colours(view, "fill", 3.5 if view.individuals else 0)
+        + p9.xlab(f"First component ({answer.first_share:.0%} of variance)")
+        + p9.ylab(f"Second component ({answer.second_share:.0%})")
+        + look(2.8)
+    )
+    note = (
+        "A tile takes the colour of its commonest archetype, and is darker with more members. "
+        f"Tiles with under {view.min_cell} are left out."
+    )
+    alt = "Members on the first two principal components, coloured by archetype."
+    return Figure(plot, alt, when(not view.individuals, note))
+
+
+@section.text("answer-key")
+def answer_key(results: ArchetypeResults, view: Shown) -> list[Text]:
+    if not (key := results.answer_key):
+        return []
+    scale = "That is the adjusted Rand index, on which 1 is a perfect match and 0 is chance."
+    return [Text(f"Agreement with the answer key is {key.ari:.2f}.", scale)]
+
+
+@section.table("confusion")
+def confusion(results: ArchetypeResults, view: Shown) -> Table | None:
+    if not results.answer_key:
+        return None
+    counts = grid(results.confusion, "truth", "archetype")
+    diagonal = list(enumerate((counts.fillna(0).to_numpy().argmax(axis=1) + 1).tolist()))
+    columns, note = grid_columns("Answer key", counts), "Columns are the archetypes found."
+    return Table("Against the answer key", columns, note, diagonal, withheld=True)
