@@ -4,21 +4,10 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from types import SimpleNamespace
 
 _LOG_EVERY = 10
-
-
-@dataclass
-class _State:
-    shown: bool = False
-    spinner: Any = None
-    step: str = ""
-    logged_at: float = 0
-
-
-_state = _State()
+_state = SimpleNamespace(shown=False, spinner=None, step="", logged_at=0.0)
 
 
 @contextmanager

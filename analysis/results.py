@@ -54,8 +54,9 @@ class Results:
     @classmethod
     @cache
     def questions(cls) -> dict[str, type[Answer]]:
-        options = {name: (hint, *get_args(hint)) for name, hint in get_type_hints(cls).items()}
-        return {name: kind for name, kinds in options.items() for kind in kinds if Answer in _parents(kind)}
+        # A question that can go unanswered is typed `X | None`.
+        kinds = {name: (*get_args(hint), hint)[0] for name, hint in get_type_hints(cls).items()}
+        return {name: kind for name, kind in kinds.items() if issubclass(kind, Answer)}
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -90,10 +91,6 @@ class Results:
 
 def _no_rows(table: Table) -> pd.DataFrame:
     return pd.DataFrame(columns=list(table.columns))
-
-
-def _parents(kind: Any) -> tuple[type, ...]:
-    return getattr(kind, "__mro__", ())
 
 
 def reconciliation_of(quantity: Role) -> Table:

@@ -25,6 +25,10 @@ class Role:
     _: KW_ONLY
     of: Names | None = None
 
+    @property
+    def rests_on(self) -> list[str]:
+        return as_names(self.of or BOOK)
+
 
 class Private(Role):
     """Stays with the analyst."""
@@ -114,6 +118,10 @@ class Table(Role):
             needs_count = isinstance(role, Amount | Estimate | Label) and self.shown == "always"
             if needs_count and not counted and role.of is None:
                 raise TypeError(f"{name} needs a Count beside it, or of=BOOK if it rests on everyone")
+
+    @property
+    def parts(self) -> list[str]:
+        return as_names(self.within)
 
     def worked(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`rows` with the Worked columns added, but for those whose inputs are absent."""

@@ -11,20 +11,7 @@ import pandas as pd
 
 from analysis.report.pooling import is_small, pool
 from analysis.results import Answer, Results, roles_of
-from schemas.roles import (
-    BOOK,
-    Amount,
-    Count,
-    Estimate,
-    Exposure,
-    Money,
-    Private,
-    Public,
-    Role,
-    Table,
-    Worked,
-    as_names,
-)
+from schemas.roles import BOOK, Amount, Count, Estimate, Exposure, Money, Private, Role, Table, Worked
 
 COUNT_STEP, FIGURES = 5, 3
 # One person's share of a cell's money, above which it is withheld.
@@ -90,8 +77,7 @@ class _Rules:
             self.shown[name] = self._amount(name).mask(self._lacks(self._rests_on(name)))
         for name, role in self.roles.items():
             if name not in self.shown and not isinstance(role, Private | Worked | Estimate):
-                unsupported = isinstance(role, Public) and self._lacks(as_names(role.of or BOOK))
-                self.shown[name] = self.exact[name].mask(unsupported | pd.Series(False, self.exact.index))
+                self.shown[name] = self.exact[name].mask(self._lacks(role.rests_on))
         for name, role in self.roles.items():
             if isinstance(role, Worked):
                 values = pd.Series(role.formula(self.shown), self.exact.index)
@@ -105,8 +91,8 @@ class _Rules:
 
     def _rests_on(self, name: str) -> list[str]:
         role = self.roles[name]
-        stated = self.table.of if role.of is None else role.of
-        names = self.counts if stated is None else as_names(stated)
+        stated = self.table if role.of is None else role
+        names = self.counts if stated.of is None else stated.rests_on
         if isinstance(role, Estimate):
             # Unless it says otherwise, a statistic could size the person who dominates the money.
             names = names + ([role.follows] if role.follows else self._named(Money) * (role.of is None))
@@ -123,7 +109,7 @@ class _Rules:
         if isinstance(role, Count) and role.out_of in self.exact:
             remainder = self.exact[role.out_of] - values
             hidden |= (values > 0) & remainder.between(-1, self.min_cell, inclusive="neither")
-        return to_step(values, COUNT_STEP).mask(hidden | self._lacks(as_names(role.of or BOOK)))
+        return to_step(values, COUNT_STEP).mask(hidden | self._lacks(role.rests_on))
 
     def _people(self) -> pd.Series:
         return self.exact[self.counts].astype(float).max(axis=1)
@@ -138,7 +124,7 @@ class _Rules:
             dominated = self.exact[role.largest].astype(float).abs() > DOMINANT * values.abs()
             if role.capped:
                 # The other cells and the total would give it back. A cell withheld anyway does not count.
-                parts = [self.exact[key] for key in as_names(self.table.within)] or np.zeros(len(values))
+                parts = [self.exact[key] for key in self.table.parts] or np.zeros(len(values))
                 seen = dominated & ~self._lacks(self._rests_on(name))
                 dominated = seen.groupby(parts, dropna=False).transform("any")
             values = values.mask(dominated)

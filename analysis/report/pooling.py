@@ -16,7 +16,7 @@ def is_small(counts: Any, min_cell: int) -> Any:
 
 
 def pool(rows: pd.DataFrame, roles: Roles, table: Table, min_cell: int) -> pd.DataFrame:
-    stated = roles if table.of is None else as_names(table.of)
+    stated = roles if table.of is None else table.rests_on
     counts = [name for name in stated if isinstance(roles.get(name), Count)]
     labels = [name for name, role in roles.items() if isinstance(role, Label)]
     band = [name for name in table.band or () if name in roles]
@@ -24,7 +24,7 @@ def pool(rows: pd.DataFrame, roles: Roles, table: Table, min_cell: int) -> pd.Da
         return rows
     keys = [name for name in (*labels, *as_names(table.keys)) if name in roles]
     parts = []
-    for part in _split(rows, as_names(table.within)):
+    for part in _split(rows, table.parts):
         for label in labels:
             part = _pool_labels(part, roles, counts, label, keys + band, min_cell)
         for run in _split(part, keys if band else []):

@@ -3,12 +3,13 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from statistics import median_high
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from analysis.report.text import escape, rate_places, sentences, when
+from analysis.report.text import escape, rate_places, sentences
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
 # Python's format, then Excel's.
@@ -50,23 +51,16 @@ class Column:
 
     def shown(self) -> list[str]:
         cells = self.cells()
-        rates = sorted(
-            value for value, kind in cells if kind == "rate" and isinstance(value, float) and value > 0
-        )
+        rates = [value for value, kind in cells if kind == "rate" and isinstance(value, float) and value > 0]
         # One number of places for the column, so that its decimal points line up.
-        rate_format = f",.{max(rate_places(rates[len(rates) // 2]), 2) if rates else 3}f"
-        texts = [
-            NOT_APPLICABLE
-            if value is None
-            else value
-            if isinstance(value, str)
-            else format(value, rate_format if kind == "rate" else FORMATS[kind][0])
-            for value, kind in cells
-        ]
-        return [
-            text if kind == "text" else re.sub(r"^[-+](?=[0.%]+$)", "", text).replace("-", "\N{MINUS SIGN}")
-            for text, (_, kind) in zip(texts, cells)
-        ]
+        rate_format = f",.{max(rate_places(median_high(rates)), 2) if rates else 3}f"
+        return [_written(value, rate_format if kind == "rate" else FORMATS[kind][0]) for value, kind in cells]
+
+
+def _written(value: Any, form: str) -> str:
+    if value is None or isinstance(value, str):
+        return NOT_APPLICABLE if value is None else value
+    return re.sub(r"^[-+](?=[0.%]+$)", "", format(value, form)).replace("-", "\N{MINUS SIGN}")
 
 
 @dataclass(frozen=True)
@@ -122,12 +116,9 @@ class Table:
             .cols_align("left")
             .cols_align("right", [name for name, column in columns.items() if column.format != "text"])
         )
-        for row, column in (
-            cell for cell in self.marked if cell[0] in rows and f"column_{cell[1]}" in columns
-        ):
-            table = table.tab_style(style.fill("#e3eef7"), loc.body(f"column_{column}", [rows.index(row)]))
-        cut = when(
-            len(rows) < len(self),
-            f"This shows {len(rows)} of {len(self):,} rows: {which}. The workbook has them all. ",
-        )
-        return table.tab_source_note(html(escape(note))) if (note := cut + self.full_note()) else table
+        for row, column in self.marked:
+            if row in rows and (name := f"column_{column}") in columns:
+                table = table.tab_style(style.fill("#e3eef7"), loc.body(name, [rows.index(row)]))
+        cut = f"This shows {len(rows)} of {len(self):,} rows: {which}. The workbook has them all."
+        note = sentences(len(rows) < len(self) and cut, self.full_note())
+        return table.tab_source_note(html(escape(note))) if note else table

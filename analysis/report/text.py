@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+Style = Literal["paragraph", "bullet", "alert", "section", "heading", "note", "title", "command"]
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -24,9 +25,7 @@ class Text:
 
     lead: str = ""
     body: str = ""
-    style: Literal["paragraph", "bullet", "alert", "section", "heading", "note", "title", "command"] = (
-        "paragraph"
-    )
+    style: Style = "paragraph"
 
     def __str__(self) -> str:
         return f"{self.lead} {self.body}".strip()
@@ -47,10 +46,7 @@ class Text:
 
 
 def bullets(heading: str, items: Iterable[Text | None]) -> list[Text]:
-    return [
-        Text(body=heading, style="heading"),
-        *(Text(item.lead, item.body, "bullet") for item in items if item),
-    ]
+    return [Text(body=heading, style="heading"), *(replace(item, style="bullet") for item in items if item)]
 
 
 def when(condition: object, text: str) -> str:
