@@ -36,7 +36,7 @@ class Ledger:
     seen: Counter[tuple[str, int]] = field(default_factory=Counter)
     selected: Counter[tuple[str, int]] = field(default_factory=Counter)
     problems: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    examples: dict[tuple[str, str, str], list[tuple[int, str]]] = field(default_factory=dict)
+    examples: list[pd.DataFrame] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
     excluded: list[pd.DataFrame] = field(default_factory=list)
 
@@ -48,7 +48,7 @@ class Ledger:
         """Records invalid rows: INVALID_COLUMNS, plus `exclude` and `units`. The index tells rows apart."""
         for key, group in invalid[~invalid["exclude"]].groupby(["file", "column", "reason"], sort=False):
             self.problems[key] += len(group)
-            self._add_examples(key, list(zip(group["row"][:_SHOWN], group["value"][:_SHOWN])))
+            self.examples.append(group[:_SHOWN].copy())
         left_out = invalid[invalid["exclude"]]
         if len(left_out):
             self.excluded.append(left_out[INVALID_COLUMNS])
@@ -57,24 +57,20 @@ class Ledger:
                 subject = column.replace("_", " ") or "row"
                 self.count(f"Excluded: {subject} {reason.split('. ')[0]}", group["units"].to_numpy())
 
-    def _add_examples(self, key: tuple[str, str, str], more: list[tuple[int, str]]) -> None:
-        self.examples[key] = sorted(self.examples.get(key, []) + more)[:_SHOWN]
-
     def merge(self, other: "Ledger") -> None:
         for name in ("rows", "quantity", "seen", "selected", "problems", "flags"):
             getattr(self, name).update(getattr(other, name))
-        for key, more in other.examples.items():
-            self._add_examples(key, more)
+        self.examples += other.examples
         self.excluded += other.excluded
 
     def messages(self) -> list[str]:
         lines = []
-        for key in sorted(self.problems):
-            (file, column, reason), count = key, self.problems[key]
-            reason, _, remedy = reason.partition(". ")
+        shown = pd.concat([pd.DataFrame(columns=INVALID_COLUMNS), *self.examples])
+        for (file, column, reason), found in shown.groupby(["file", "column", "reason"]):
+            count, (reason, _, remedy) = self.problems[file, column, reason], reason.partition(". ")
             examples = ", ".join(
                 " ".join([f"row {row}"] * bool(row) + [f"({value!r:.60})"] * bool(value))
-                for row, value in self.examples[key]
+                for row, value in sorted(zip(found["row"], found["value"]))[:_SHOWN]
             )
             what = f"column {column}: the value {reason} in" if column else f"the row {reason}, in"
             rows = "1 row" if count == 1 else f"{count:,} rows"

@@ -23,10 +23,8 @@ def key(name: str) -> str:
 def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
     """The first row with most of the wanted names (else the widest), and its score."""
     keys = {key(name) for name in wanted}
-    scores = []
-    for row in rows:
-        matches = len(keys & {key(cell) for cell in row})
-        scores.append((matches, 0 if matches else sum(bool(cell.strip()) for cell in row)))
+    matches = [len(keys & set(map(key, row))) for row in rows]
+    scores = [(n, 0 if n else sum(bool(cell.strip()) for cell in row)) for n, row in zip(matches, rows)]
     return scores.index(max(scores)), max(scores)
 
 

@@ -38,10 +38,9 @@ class Part:
     file: TableFile
 
     def cells(self) -> Iterator[pa.Table]:
-        plan = self.plan
-        with readable(plan.name):
-            batches = self.file.batches(plan.columns_read())
-            yield from _without_furniture(plan, batches) if self.file.typed_by_hand else batches
+        with readable(self.plan.name):
+            batches = self.file.batches(self.plan.columns_read())
+            yield from _without_furniture(self.plan, batches) if self.file.typed_by_hand else batches
 
 
 def _without_furniture(plan: Plan, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:

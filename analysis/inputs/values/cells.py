@@ -122,10 +122,6 @@ class Plan:
         parts = [flat(cells[str(at)]) for at in self.positions[column]]
         return pc.binary_join_element_wise(*map(as_text, parts), " | ") if len(parts) > 1 else parts[0]
 
-    def written(self, cells: pa.Table, column: str) -> pa.Array:
-        """A column as the analyst wrote it."""
-        return as_text(self.raw(cells, column))
-
 
 def _parse_cells(plan: Plan, values: pa.Array, at: int, kind: str) -> tuple[pa.Array, pa.Array | None]:
     """Dates or numbers, and which cells held something else."""
@@ -144,7 +140,7 @@ def _parse_cells(plan: Plan, values: pa.Array, at: int, kind: str) -> tuple[pa.A
 def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, np.ndarray]:
     kind, nothing = plan.kind(column), np.empty(0, int)
     if kind == "id":
-        text = plan.written(cells, column)
+        text = as_text(plan.raw(cells, column))
         letters = text.buffers()[2].to_pybytes()
         if not letters.isascii():
             text = pc.utf8_normalize(text, "NFC")
@@ -154,14 +150,11 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
         return pd.Series(text, dtype="str"), nothing
     if kind == "label":
         return pd.Series(_as_labels(plan.raw(cells, column))), nothing
-    if column in plan.source.constants:
-        parts = [_parse_cells(plan, plan.raw(cells, column), plan.positions[column][0], kind)]
-    else:
-        parts = [_parse_cells(plan, flat(cells[str(at)]), at, kind) for at in plan.positions[column]]
-    values = parts[0][0]
-    if len(parts) > 1:
-        # In a sum of columns a blank adds nothing.
-        values = reduce(pc.add, [part.fill_null(0.0) for part, _ in parts])
+    spots = plan.positions[column]
+    stored = [plan.raw(cells, column)] if len(spots) == 1 else [flat(cells[str(at)]) for at in spots]
+    parts = [_parse_cells(plan, values, at, kind) for values, at in zip(stored, spots)]
+    # In a sum of columns a blank adds nothing.
+    values = reduce(pc.add, [part.fill_null(0.0) for part, _ in parts]) if len(parts) > 1 else parts[0][0]
     wrong = [np.flatnonzero(mask) for _, mask in parts if mask is not None]
     array = values.cast(pa.timestamp("s")) if kind == "date" else values
     return pd.Series(array.to_numpy(zero_copy_only=False)), np.unique(np.concatenate([nothing, *wrong]))
@@ -219,7 +212,7 @@ def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd
         frame.loc[rows, ["row", "units"]].assign(
             column=column,
             reason=reason,
-            value=plan.written(cells.take(rows), column or next(iter(parsed))).fill_null("").to_pylist(),
+            value=as_text(plan.raw(cells.take(rows), column or [*parsed][0])).fill_null("").to_pylist(),
         )
         for column, reason, rows in failures
     ]
