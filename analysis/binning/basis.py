@@ -29,15 +29,9 @@ FIT = {
     "misfit": Public("Whether it departs from the overall level"),
 }
 _TOPS = {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
-_BAND = {
-    "factor": Public("The factor"),
-    "level": Label("Its level"),
-    "from": Public("From"),
-    "to": Public("To"),
-}
-CELLS = Table(
-    "By the basis’s own cells", EDGES | _TOPS | {"spells": YEARLY["spells"]} | FIT, others=Public("A key")
-)
+_BAND = {"factor": Public("Factor"), "level": Label("Level"), "from": Public("From"), "to": Public("To")}
+_CELL = EDGES | _TOPS | {"spells": YEARLY["spells"]}
+CELLS = Table("By the basis’s own cells", _CELL | FIT, others=Public("A key"))
 
 
 @dataclass(frozen=True)
@@ -157,11 +151,10 @@ def check_basis(scope: Scope, bins: Bins) -> BasisFit | None:
 
     cells = _judge(cells[(cells["claims"] > 0) | (cells["exposure"] > 0)].reset_index(drop=True))
     bands = []
-    for name in (name for name in basis if name not in ("q", "rate")):
-        band = _judge(cells.groupby(name, observed=True)[["claims", "expected"]].sum().reset_index())
-        if name in cuts:
-            band["to"] = cells.groupby(name)[f"{name}_to"].first().to_numpy()
-        bands.append(band.rename(columns={name: "from" if name in cuts else "level"}).assign(factor=name))
+    for name in basis.columns.drop(["q", "rate"], errors="ignore"):
+        keys = {name: "from", f"{name}_to": "to"} if name in cuts else {name: "level"}
+        band = cells.groupby(list(keys), as_index=False)[["claims", "expected"]].sum()
+        bands.append(_judge(band).rename(columns=keys).assign(factor=name))
     by_band = pd.concat(bands, ignore_index=True)
     overall = _judge(cells[["claims", "expected"]].sum().to_frame().T).iloc[0]
     return BasisFit(

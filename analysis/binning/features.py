@@ -11,7 +11,7 @@ from analysis.binning.axes import Axis, fit_axes, monthly_heap
 from analysis.binning.candidates import HOLDS, Examined, Ranges, candidates_in, examine, held_out_chance
 from analysis.binning.columns import RANGES, RATE, bounds
 from analysis.binning.grid import tabulate
-from analysis.binning.poisson import deviance, interval
+from analysis.binning.poisson import deviance
 from analysis.binning.scan import Fit
 from analysis.binning.scope import Scope
 from analysis.binning.spells import Spells
@@ -70,13 +70,9 @@ def _measure(spells: Spells, ranges: Ranges, box: Ranges, expected: float) -> di
     yearly = totals(
         {factor: (np.floor(low + 1e-6), np.ceil(high - 1e-6)) for factor, (low, high) in box.items()}
     )
-    lower, upper = interval(claims, exposure)
     return {
         "claims": int(claims[0]),
         "exposure": exposure[0],
-        "rate": divide(claims, exposure)[0],
-        "lower": lower[0],
-        "upper": upper[0],
         "surrounding_rate": divide(np.array([expected]), exposure)[0],
         "excess_claims": claims[0] - expected,
         "unit_rate": divide(*yearly)[0],
@@ -126,7 +122,7 @@ def find_features(spells: Spells, ranges: Ranges, seed: int) -> tuple[pd.DataFra
         return place | _measure(spells, ranges, found.box, expected) | tests
 
     columns = [name for name in FEATURES if name not in RANGES or name.split("_")[0] in ranges]
-    table = pd.DataFrame(map(row, examined), columns=columns)
+    table = Table("", FEATURES).worked(pd.DataFrame(map(row, examined), columns=columns))
     failed, excess = table["verdict"] != HOLDS, table["excess_claims"].to_numpy(float)
     table["strength"] = deviance(table["claims"].to_numpy(float), table["claims"].to_numpy(float) - excess)
     table = table.assign(failed=failed).iloc[np.lexsort([-np.abs(excess), failed])]

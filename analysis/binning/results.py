@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from analysis.binning.aids import BinCount
 from analysis.binning.basis import BasisFit
-from analysis.binning.clustering import Binned
+from analysis.binning.clustering import BinCount, Binned
 from analysis.binning.features import Standouts
 from analysis.binning.league import Comparison
 from analysis.binning.maps import Pictures

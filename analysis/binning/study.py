@@ -1,8 +1,7 @@
 """Asks the binning report's questions."""
 
-from analysis.binning.aids import weigh_counts
 from analysis.binning.basis import check_basis
-from analysis.binning.clustering import cluster, describe_bins
+from analysis.binning.clustering import cluster, describe_bins, weigh_counts
 from analysis.binning.features import find_standouts
 from analysis.binning.league import compare_methods
 from analysis.binning.maps import sample_pictures

@@ -44,15 +44,10 @@ class Fold:
         self.claims = np.array([np.bincount(at, minlength=len(self.sites.places)) for at in (site, found)])
         self.exposure = self.sites.exposure(spells, spells.weight[:, None] * np.column_stack([~held, held])).T
 
-    def merged(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        bins = self.clusterer.bins(count)
-        claims, exposure = (
-            np.array([np.bincount(bins, side) for side in both]) for both in (self.claims, self.exposure)
-        )
-        return bins, claims, exposure
-
     def score(self, count: int) -> float:
-        return deviance_saved(*self.merged(count)[1:])
+        bins = self.clusterer.bins(count)
+        merged = ([np.bincount(bins, side) for side in both] for both in (self.claims, self.exposure))
+        return deviance_saved(*map(np.array, merged))
 
 
 class Judge:
@@ -60,14 +55,13 @@ class Judge:
 
     def __init__(self, spells: Spells, seed: int) -> None:
         self.spells, self.fold = spells, spells.folds(FOLDS, seed)
-        # With very few claims, a fold can leave none to train on.
-        self.usable = [n for n in range(FOLDS) if (self.fold[spells.claim] != n).any()]
 
     def clusters(self, candidates: list[Weights], counts: list[int]) -> np.ndarray:
         """Scores by candidate, count and fold."""
 
         def run(job: tuple[Weights, int]) -> list[float]:
-            if job[1] not in self.usable:
+            # With very few claims, a fold can leave none to train on.
+            if (self.fold[self.spells.claim] == job[1]).all():
                 return [0.0] * len(counts)
             fold = Fold(self.spells, self.fold == job[1], job[0])
             return [fold.score(count) for count in counts]

@@ -5,7 +5,6 @@ from analysis.report.binning import (
     basis,
     bins,
     construction,
-    count,
     experience,
     features,
     methods,
@@ -15,7 +14,7 @@ from analysis.report.binning import (
 )
 from analysis.report.section import Layout
 
-_MODULES = (page_one, basis, features, profiles, experience, stationary, methods, construction, count, bins)
+_MODULES = (page_one, basis, features, profiles, experience, stationary, methods, construction, bins)
 LAYOUT = Layout(
     sections=[module.section for module in (*_MODULES, common_sections)],
     page_one=["alerts", "found", "fig-profile", "advice"],
