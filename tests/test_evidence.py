@@ -5,8 +5,7 @@ import pytest
 
 import analysis
 from analysis.archetypes.forecast.next_year import pricing_table
-from analysis.archetypes.forecast.outcome import Outcome
-from analysis.archetypes.forecast.relativities import relativities
+from analysis.archetypes.forecast.relativities import Outcome, relativities
 from analysis.simulate.health import simulate_health
 
 

@@ -8,8 +8,7 @@ import pandas as pd
 
 from analysis.archetypes.clustering import sample_rows
 from analysis.archetypes.forecast.next_year import KEYS, NextYear, on_basis
-from analysis.archetypes.forecast.outcome import Outcome
-from analysis.archetypes.forecast.relativities import TOTALS, totals
+from analysis.archetypes.forecast.relativities import TOTALS, Outcome, totals
 from analysis.archetypes.grouping import Grouping
 from analysis.arithmetic import divide
 from analysis.results import Answer

@@ -6,8 +6,15 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER, Outcome
-from analysis.archetypes.forecast.relativities import RELATIVITIES, high_quantile, relativities, with_capped
+from analysis.archetypes.forecast.relativities import (
+    A_HEAD,
+    BY_COVER,
+    RELATIVITIES,
+    Outcome,
+    high_quantile,
+    relativities,
+    with_capped,
+)
 from analysis.archetypes.grouping import Grouping
 from analysis.results import Answer
 from schemas.roles import Count, Estimate, Money, Private, Public, Table
@@ -47,10 +54,12 @@ class NextYear(Answer):
 
     @property
     def leading(self) -> pd.DataFrame:
-        return on_basis(self.pricing, self.basis)
+        return on_basis(self.pricing)
 
 
-def on_basis(table: pd.DataFrame, basis: str) -> pd.DataFrame:
+def on_basis(table: pd.DataFrame, basis: str | None = None) -> pd.DataFrame:
+    """By default, the rows that the findings use."""
+    basis = basis or (BY_COVER if BY_COVER in set(table["basis"]) else A_HEAD)
     return table[table["basis"] == basis].reset_index(drop=True)
 
 

@@ -1,12 +1,14 @@
 """A group's cost over the book's, with its interval."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.outcome import Outcome
 from analysis.arithmetic import divide
+from analysis.inputs.encounters.year import Year
 from schemas.roles import Count, Estimate, Money, Private, Role
 
 Z95 = 1.959964
@@ -21,6 +23,26 @@ RELATIVITIES = (
     | {name: Estimate(meaning, of=("members", "cost")) for name, meaning in _ENDS.items()}
     | {f"capped_{name}": Estimate(f"{meaning}, capped", of="members") for name, meaning in _ENDS.items()}
 )
+# The bases: every listed member counts as a year, or cost under cover is set against the cover.
+A_HEAD, BY_COVER = "member", "covered"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cost: np.ndarray
+    years: np.ndarray
+
+    @classmethod
+    def of(cls, year: Year, basis: str) -> Self:
+        if basis == BY_COVER:
+            return cls(year.covered_cost, year.months_covered / 12)
+        return cls(year.cost, np.ones(len(year.cost)))
+
+    def at(self, rows: np.ndarray) -> "Outcome":
+        return Outcome(self.cost[rows], self.years[rows])
+
+    def capped(self, cap: float) -> "Outcome":
+        return Outcome(np.minimum(self.cost, cap), self.years)
 
 
 def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:

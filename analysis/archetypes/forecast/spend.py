@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes.forecast.next_year import check_horizon
-from analysis.archetypes.forecast.outcome import A_HEAD, Outcome
-from analysis.archetypes.forecast.relativities import totals
+from analysis.archetypes.forecast.relativities import A_HEAD, Outcome, totals
 from analysis.archetypes.grouping import Grouping
 from analysis.arithmetic import divide
 from schemas.roles import Estimate, Money, Private, Role, ratio

@@ -1,10 +1,11 @@
 """Archetypes against the predictors that an actuary has already."""
 
-from analysis.archetypes.forecast.contest import FOLDS, WORTHWHILE, Contest
+from analysis.archetypes.forecast.contest import FOLDS, WORTHWHILE
 from analysis.archetypes.forecast.next_year import on_basis
-from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
+from analysis.archetypes.forecast.relativities import A_HEAD, BY_COVER
 from analysis.report.archetypes.forecast.years import ForecastView, years
+from analysis.report.archetypes.shared import grid, grid_columns
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
 from analysis.report.text import Text, spelled, when
@@ -12,15 +13,10 @@ from analysis.report.text import Text, spelled, when
 section = Section()
 
 
-def _leading(results: ForecastResults) -> tuple[Contest, str] | None:
-    return (results.contest, results.next_year.basis) if results.contest and results.next_year else None
-
-
 def verdict(view: ForecastView) -> Text | None:
-    if not (found := _leading(view.results)):
+    if not (answer := view.results.contest):
         return None
-    answer, basis = found
-    scores = on_basis(answer.prediction, basis).set_index("model")
+    scores = on_basis(answer.prediction).set_index("model")
     own, best = scores["r2"].iloc[0], scores.loc[answer.best_existing]
     figures = (
         f"On held-out members, R² for next year’s cost is {own:z.2f} from archetypes, {best.r2:z.2f} from "
@@ -41,26 +37,21 @@ def better_than_now(results: ForecastResults, view: ForecastView) -> list[Text]:
 
 @section.table("prediction")
 def prediction(results: ForecastResults, view: ForecastView) -> Table | None:
-    if not (found := _leading(results)):
+    if (rows := on_basis(results.prediction)).empty:
         return None
-    answer, basis = found
-    rows = on_basis(answer.prediction, basis)
+    by_cover = rows["basis"][0] == BY_COVER
     columns = [
         Column("Predictor", rows["model"]),
         Column("R²", rows["r2"], "fine"),
         Column("R² with archetypes added", rows["r2_with_archetypes"], "fine"),
-        *[Column("R², a head", on_basis(answer.prediction, A_HEAD)["r2"], "fine")] * (basis == BY_COVER),
+        *[Column("R², a head", on_basis(results.prediction, A_HEAD)["r2"], "fine")] * by_cover,
     ]
-    cover = when(basis == BY_COVER, " All but the last column allow for months of cover.")
+    cover = when(by_cover, " All but the last column allow for months of cover.")
     return Table("Prediction", columns, f"Cross-validation in {spelled(FOLDS, 'fold')}.{cover}")
 
 
 @section.table("predictive-ratios")
 def predictive_ratios(results: ForecastResults, view: ForecastView) -> Table | None:
-    if not (found := _leading(results)):
-        return None
-    rows = on_basis(found[0].predictive_ratios, found[1])
-    columns = [Column(model, part["ratio"], "ratio") for model, part in rows.groupby("model", sort=False)]
+    ratios = grid(on_basis(results.predictive_ratios), "archetype", "model", "ratio")
     note = "Predicted over actual cost on held-out members. Below 1, the predictor underprices the group."
-    names = Column("Archetype", rows["archetype"].unique())
-    return Table("Predictive ratios", [names, *columns], note, withheld=True)
+    return Table("Predictive ratios", grid_columns("Archetype", ratios, "ratio"), note, withheld=True) or None

@@ -1,22 +1,17 @@
 """Where each archetype's members were a year later."""
 
-import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.forecast.moves import Moves
 from analysis.report.archetypes.forecast.years import ForecastView, years
-from analysis.report.archetypes.shared import stacked_shares
+from analysis.report.archetypes.shared import grid, grid_columns, stacked_shares
 from analysis.report.section import Section
 from analysis.report.style import Figure
-from analysis.report.table import Column, Table
+from analysis.report.table import Table
 from analysis.report.text import Text, listing, percent
 
 section = Section("moves")
-
-
-def _grid(answer: Moves, values: str) -> pd.DataFrame:
-    rows = answer.transitions
-    return rows.groupby(["archetype", "next_archetype"], sort=False)[values].first().unstack(sort=False)
+_KEYS = ("archetype", "next_archetype")
 
 
 @section.text("moves")
@@ -28,7 +23,7 @@ def moves(answer: Moves, view: ForecastView) -> list[Text]:
 
 @section.figure("transitions")
 def bars(answer: Moves, view: ForecastView) -> Figure | None:
-    (year, following), shares = years(view), _grid(answer, "share").dropna(how="all")
+    (year, following), shares = years(view), grid(answer.transitions, *_KEYS, "share").dropna(how="all")
     if shares.empty:
         return None
     plot = stacked_shares(view, shares, 1.0 + 0.34 * len(shares))
@@ -40,9 +35,7 @@ def bars(answer: Moves, view: ForecastView) -> Figure | None:
 
 @section.table("transitions")
 def counts(answer: Moves, view: ForecastView) -> Table:
-    (year, following), grid = years(view), _grid(answer, "members")
-    columns = [Column(f"In {year}", grid.index), *(Column(name, grid[name], "whole") for name in grid)]
+    (year, following), members = years(view), grid(answer.transitions, *_KEYS)
     note = f"Columns are the archetype in {following}, from the {year} model."
-    return Table(
-        "Where members move", columns, note, [(at, at + 1) for at in range(len(grid))], withheld=True
-    )
+    stayed = [(at, at + 1) for at in range(len(members))]
+    return Table("Where members move", grid_columns(f"In {year}", members), note, stayed, withheld=True)

@@ -4,8 +4,8 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.forecast.next_year import on_basis
-from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
+from analysis.archetypes.forecast.relativities import A_HEAD, BY_COVER
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.archetypes.shared import colours
 from analysis.report.section import Section
@@ -37,9 +37,8 @@ def outlook(view: ForecastView) -> Text:
 
 
 def _in_both_years(results: ForecastResults) -> pd.DataFrame:
-    if not results.next_year or not results.horizon.whole_years:
-        return pd.DataFrame()
-    return results.next_year.leading.dropna(subset=["this_relativity", "relativity"])
+    both = on_basis(results.pricing).dropna(subset=["this_relativity", "relativity"])
+    return both if results.horizon.whole_years else both[:0]
 
 
 @section.text("next-year")
