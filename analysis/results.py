@@ -48,8 +48,9 @@ class Results:
     """A field for each answer. `results.NAME` is also the table stored as NAME.csv."""
 
     model: dict[str, Any]
-    # The tables and figures that an earlier release stored, and that no answer holds now.
-    earlier: dict[str, Any] = field(default_factory=dict, repr=False)
+    # For loaded results: all that was stored, since an earlier release may have kept what no answer holds.
+    stored_figures: dict[str, Any] = field(default_factory=dict, repr=False)
+    stored_tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 
     @classmethod
     @cache
@@ -67,7 +68,7 @@ class Results:
             names = [name for name, role in roles_of(kind).items() if not isinstance(role, Table)]
             figures = {name: getattr(answer, name, None) for name in names}
             summary |= {kind.stored_under: answer and figures} if kind.stored_under else figures
-        return summary | {name: v for name, v in self.earlier.items() if not isinstance(v, pd.DataFrame)}
+        return summary | self.stored_figures
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -78,7 +79,7 @@ class Results:
             for name, role in roles_of(kind).items()
             if isinstance(role, Table)
         }
-        return tables | {name: v for name, v in self.earlier.items() if isinstance(v, pd.DataFrame)}
+        return tables | self.stored_tables
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name.startswith("_") or hasattr(type(self), name) or name not in self.tables:

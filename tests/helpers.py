@@ -15,6 +15,7 @@ from analysis.inputs.policies.experience import read_experience
 from analysis.inputs.study import load_study
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
+from analysis.store.hashing import plain
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = str(Path(sys.executable).with_name("riskreport"))
@@ -87,3 +88,16 @@ def riskreport(*arguments, **options):
 def as_on_a_terminal():
     """A background job, such as CI, hands its children an ignored Ctrl-C."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def assert_same_results(first, second):
+    assert first.tables.keys() == second.tables.keys()
+    for name, table in first.tables.items():
+        assert len(table) == len(second.tables[name]), name
+        if len(table):
+            ours, theirs = (
+                each.astype(object).where(each.notna(), None) for each in (table, second.tables[name])
+            )
+            pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=name)
+    assert plain(first.summary) == plain(second.summary)
+    assert plain(first.model) == plain(second.model)

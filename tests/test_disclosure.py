@@ -163,14 +163,19 @@ class BookResults(Results):
 def book(min_cell, individuals=False):
     people = pd.DataFrame({"x": [1.5], "id": ["A"]})
     exact = Book(48, 3, 576.0, 999.0, 104.5, ["real"], people, people[["id"]])
-    return disclose(BookResults(exact, model={"a": 1}, earlier={"b": 2}), min_cell, individuals)
+    return disclose(BookResults(exact, model={"a": 1}, stored_figures={"b": 2}), min_cell, individuals)
 
 
 def test_single_figures_meet_the_same_rules():
     results = book(11)
     assert (results.book.members, results.book.months, results.book.verdict) == (50, 600, ["real"])
     same([results.book.deaths, results.book.death_cost], [NAN, NAN])
-    assert results.book.oldest is None and results.people.empty and results.model == results.earlier == {}
+    assert (
+        results.book.oldest is None
+        and results.people.empty
+        and results.model == {}
+        and "b" not in results.summary
+    )
 
 
 def test_an_exact_report_has_exact_figures_and_still_no_ids():

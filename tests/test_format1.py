@@ -1,5 +1,6 @@
 """What format 1 stored must open in every later release. Never regenerate tests/format1."""
 
+import json
 import shutil
 
 import pandas as pd
@@ -7,8 +8,8 @@ import pytest
 
 import analysis
 from analysis.site.catalogue import describe_changes, index_page
-from analysis.store.compute import load_results
-from analysis.store.hashing import FORMAT, altered, read_json
+from analysis.store.hashing import FORMAT, altered, plain, read_json
+from analysis.store.tables import load_results
 from tests.helpers import ROOT, refusal
 
 FIXTURE = ROOT / "tests/format1"
@@ -21,15 +22,28 @@ def study(tmp_path):
     return folder
 
 
-def test_the_results_open_whole():
+def test_the_fixture_is_as_it_was_stored():
     assert altered(FIXTURE / "results", read_json(FIXTURE / "results/manifest.json")["results"]) == []
-    archetypes, binning = (
-        load_results(name, FIXTURE / "results" / name) for name in ("archetypes", "binning")
-    )
-    assert (
-        archetypes.clusters["members"].sum() == len(archetypes.labels) == archetypes.summary["members"] == 120
-    )
-    assert binning.bins["claims"].sum() == (pd.read_csv(FIXTURE / "policies.csv")["status"] == "Lapsed").sum()
+
+
+@pytest.mark.parametrize("report", ["archetypes", "binning"])
+def test_the_results_open_whole(report):
+    folder = FIXTURE / "results" / report
+    results = load_results(report, folder)
+    for path in folder.glob("*.csv"):
+        stored = pd.read_csv(path, dtype={"member_id": str})
+        loaded = getattr(results, path.stem)
+        assert (list(loaded), len(loaded)) == (list(stored), len(stored)), path.name
+        numbers = stored.select_dtypes("number").dropna(axis=1, how="all")
+        assert loaded[numbers.columns].to_numpy(float) == pytest.approx(numbers.to_numpy(float), nan_ok=True)
+    for name, loaded in (("summary", results.summary), ("model", results.model)):
+        stored = json.loads((folder / f"{name}.json").read_text())
+        assert {key: plain(loaded[key]) for key in stored if key != "format"} | {"format": 1} == stored
+
+
+def test_a_question_newer_than_the_results_has_no_answer():
+    results = load_results("archetypes", FIXTURE / "results/archetypes")
+    assert results.projection is None and results.component_centres.empty
 
 
 def test_the_models_score(study):

@@ -23,7 +23,7 @@ def disclose(results: Disclosed, min_cell: int, individuals: bool = False) -> Di
     """Results of the same type, holding only what may be shown. With `min_cell` 0, figures are exact."""
     answers = {name: getattr(results, name) for name in results.questions()}
     shown = {name: answer and _answer(answer, min_cell, individuals) for name, answer in answers.items()}
-    return replace(results, model={}, earlier={}, **shown)
+    return replace(results, model={}, stored_figures={}, stored_tables={}, **shown)
 
 
 def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:

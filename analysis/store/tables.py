@@ -1,6 +1,5 @@
 """Saves results as CSV and JSON files, and loads them back unchanged."""
 
-from dataclasses import MISSING, fields
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
@@ -9,6 +8,7 @@ from analysis.csv_files import read_csv, write_csv
 from analysis.kinds import KINDS
 from analysis.results import Answer, Results, roles_of
 from analysis.store.hashing import read_json, write_json
+from schemas.roles import Table
 
 
 def save(results: Results, folder: Path) -> None:
@@ -21,7 +21,7 @@ def save(results: Results, folder: Path) -> None:
 
 
 def load_results(report: str, folder: Path) -> Results:
-    """A question that is newer than the stored results has no answer. What is older is kept as it was."""
+    """A question that is newer than the stored results has no answer. All that is stored stays in reach."""
     kind: type[Results] = resolve_name(KINDS[report].results)
     index, summary, model = (read_json(folder / f"{name}.json") for name in ("columns", "summary", "model"))
     del summary["format"], model["format"]
@@ -32,22 +32,17 @@ def load_results(report: str, folder: Path) -> Results:
         name: _answer(question, summary, tables) if name in answered else None
         for name, question in kind.questions().items()
     }
-    held = {
-        question.stored_under if question.stored_under and key not in tables else key
-        for name, question in kind.questions().items()
-        if answers[name] or name not in answered
-        for key in roles_of(question)
-    }
-    earlier = {key: value for key, value in (summary | tables).items() if key not in held}
-    return kind(model=model, earlier=earlier, **answers)
+    return kind(model=model, stored_figures=summary, stored_tables=tables, **answers)
 
 
 def _answer(question: type[Answer], summary: dict[str, Any], tables: dict[str, Any]) -> Answer | None:
     figures = (summary.get(question.stored_under) or {}) if question.stored_under else summary
-    stored, types = figures | tables, get_type_hints(question)
-    if any(each.name not in stored and each.default is MISSING for each in fields(question)):
+    homes = {
+        name: tables if isinstance(role, Table) else figures for name, role in roles_of(question).items()
+    }
+    values = {name: home[name] for name, home in homes.items() if name in home}
+    if len(values) < len(homes):
         return None
-    values = {name: stored[name] for name in roles_of(question) if name in stored}
     # JSON has no NaN.
-    blank = {name: float("nan") for name, value in values.items() if value is None and types[name] is float}
-    return question(**values | blank)
+    numbers = [name for name, kind in get_type_hints(question).items() if kind is float]
+    return question(**values | {name: float("nan") for name in numbers if values[name] is None})

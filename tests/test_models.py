@@ -1,0 +1,120 @@
+"""The two models, fitted on data frames as a notebook would."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+import yaml
+
+import analysis
+from analysis.report.parts import Report, split_label
+from analysis.results import roles_of
+from schemas.roles import Table
+from tests.helpers import ROOT, assert_same_results, refusal
+
+INPUTS = ("encounters", "members", "truth", "policies", "basis")
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example")
+    shutil.copy(ROOT / "study.yml", folder)
+    shutil.copytree(ROOT / "data/example", folder / "data/example")
+    return folder
+
+
+def fitted(model, name):
+    settings = yaml.safe_load((ROOT / "study.yml").read_text())[name]
+    paths = {key: ROOT / settings.pop(key) for key in INPUTS if key in settings}
+    frames = {k: pd.read_parquet(p) if p.suffix == ".parquet" else pd.read_csv(p) for k, p in paths.items()}
+    before = {key: frame.copy() for key, frame in frames.items()}
+    model = model(**settings).fit(**frames)
+    assert all(frames[key].equals(before[key]) for key in frames)
+    return model, frames
+
+
+@pytest.fixture(scope="module")
+def groups():
+    return fitted(analysis.Archetypes, "archetypes")
+
+
+@pytest.fixture(scope="module")
+def bins():
+    return fitted(analysis.ClusterBins, "binning")
+
+
+def test_frames_give_the_commands_results_and_words(example, groups, bins):
+    for (model, _), stored in ((groups, analysis.archetype_report), (bins, analysis.binning_report)):
+        report = stored(example)
+        assert_same_results(model.results, report.results)
+        assert model.report().finding("found") == report.finding("found")
+
+
+def test_predict_gives_what_assign_writes(example, groups, bins):
+    analysis.analyse(example)
+    model, frames = groups
+    later = model.predict(frames["encounters"], frames["members"], year=2025)
+    pd.testing.assert_frame_equal(later, analysis.assign_members(example, year=2025).table)
+    assert model.predict()["archetype"].tolist() == model.results.labels["archetype"].tolist()
+    assert later["archetype"].tolist() != model.results.labels["archetype"].tolist()
+    points = pd.DataFrame({"age": [40, 40], "duration": [5.3, 5.7]})
+    rates = bins[0].predict(points)
+    pd.testing.assert_frame_equal(rates, analysis.assign_bins(example, points=points).table)
+    assert rates["rate"][0] > 3 * rates["rate"][1]
+
+
+def test_a_frame_is_validated_as_a_file_is_and_never_written_out(bins, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    policies = bins[1]["policies"][:400].rename(columns={"status": "state"})
+    model = analysis.ClusterBins(claim="Lapsed", bins=2, policies={"columns": {"status": "state"}})
+    assert model.fit(policies).results.summary["claims"] == (policies["state"] == "Lapsed").sum()
+    assert "amount" in refusal(model.fit, policies.assign(amount=-1))
+    assert "Call fit first" in refusal(lambda: model.results)
+
+
+def test_a_mistaken_setting_is_refused_by_the_constructor():
+    assert "Did you mean 'claim'?" in refusal(analysis.ClusterBins, claim="Lapsed", claims="Lapsed")
+    assert "year" in refusal(analysis.Archetypes, k=3)
+
+
+def test_a_notebook_shows_page_one(groups, bins):
+    for model, _ in (groups, bins):
+        page = model._repr_html_()
+        assert "What to do" in page and "<img" in page and "<script" not in page
+    assert analysis.Archetypes(year=2024)._repr_html_() is None
+
+
+def test_the_public_names_are_listed_and_cost_nothing_to_import():
+    assert {"Archetypes", "ClusterBins", "StudyError", "render"} <= set(dir(analysis))
+    assert all(getattr(analysis, name) for name in dir(analysis))
+    code = "import sys, analysis.cli; print({'pandas', 'numpy', 'sklearn', 'plotnine'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_every_column_of_the_results_is_declared(groups, bins):
+
+    for model, _ in (groups, bins):
+        for question in model.results.questions().values():
+            for name, role in roles_of(question).items():
+                if isinstance(role, Table) and not role.others:
+                    assert set(model.results.tables[name]) <= set(role.columns), name
+
+
+def test_the_documents_of_the_first_release_find_their_parts(groups, bins):
+    for model, _ in (groups, bins):
+        report = model.report()
+        for label in (ROOT / f"tests/released_parts/{report.name}.txt").read_text().split():
+            kind, name = split_label(label)
+            assert name in report.part_names(kind) or label in report.layout.replaced, label
+
+
+def test_a_part_that_has_gone_names_its_successor(bins, monkeypatch):
+    report = bins[0].report()
+    monkeypatch.setattr(Report, "layout", replace(report.layout, replaced={"tbl-old": "tbl-bins"}))
+    assert re.search("no part 'tbl-old'.*'tbl-bins' replaces it", refusal(report.table, "old"))
+    assert "Did you mean 'league'?" in refusal(report.table, "leage")
