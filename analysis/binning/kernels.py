@@ -75,16 +75,6 @@ def _survivors(sites: np.ndarray, candidates: np.ndarray, box: np.ndarray, found
 
 
 @njit(cache=True, nogil=True)
-def _piece_at(begins: np.ndarray, pieces: int, at: float) -> int:
-    """The last piece that begins at or before `at`."""
-    low, high = 0, pieces
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if begins[middle] <= at else (low, middle)
-    return low
-
-
-@njit(cache=True, nogil=True)
 def walk(
     sites: np.ndarray, lines: np.ndarray, first_segment: np.ndarray, order: np.ndarray,
     segments: np.ndarray, weights: np.ndarray, site_rates: np.ndarray,
@@ -123,13 +113,14 @@ def walk(
         for line in order[first:last]:
             low, high, u, v = lines[line, 0], lines[line, 1], lines[line, 2], lines[line, 3]
             pieces = _envelope(sites, candidates, (low, high, u, v), found)
+            breaks = begins[1:pieces]
             for piece in range(pieces if len(site_rates) else 0):
                 length = begins[piece + 1] - begins[piece]
                 integral[piece + 1] = integral[piece] + site_rates[owner[piece]] * length
             # A segment counts as everything up to its end, less everything up to its start.
             for segment in range(first_segment[line], first_segment[line + 1]):
                 for side in range(2):
-                    sign, piece = 2.0 * side - 1, _piece_at(begins, pieces, segments[segment, side])
+                    sign, piece = 2.0 * side - 1, np.searchsorted(breaks, segments[segment, side], "right")
                     part = segments[segment, side] - begins[piece]
                     for channel in range(weights.shape[1]):
                         exposure[owner[piece], channel] += sign * part * weights[segment, channel]
@@ -154,14 +145,14 @@ def cross_grid(
     `edges` has a row for each of three factors, from -inf and padded with inf.
     `table` is (group, first, second, third, [exposure, spells]).
     """
-    size = edges.shape[1]
+    first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     for spell in range(len(start)):
         now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
-        i = _piece_at(edges[0], size, a + now + tolerance)
-        j = _piece_at(edges[1], size, b + now + tolerance)
-        k = _piece_at(edges[2], size, c + now + tolerance)
+        i = np.searchsorted(first, a + now + tolerance, "right")
+        j = np.searchsorted(second, b + now + tolerance, "right")
+        k = np.searchsorted(third, c + now + tolerance, "right")
         while now < stop[spell]:
-            next_i, next_j, next_k = edges[0, i + 1] - a, edges[1, j + 1] - b, edges[2, k + 1] - c
+            next_i, next_j, next_k = first[i] - a, second[j] - b, third[k] - c
             until = min(next_i, next_j, next_k)
             if until > stop[spell] - tolerance:
                 until = stop[spell]
