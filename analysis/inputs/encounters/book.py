@@ -35,13 +35,6 @@ class Book:
     ledgers: dict[str, Ledger]
     summed_repeats: float
 
-    def __getattr__(self, name: str) -> np.ndarray:
-        """Both years side by side, for callers that do not yet name the year."""
-        if name not in ("counts", "cost", "uncovered_cost", "active_months", "daily"):
-            raise AttributeError(name)
-        both = [getattr(year, name) for year in (self.this_year, self.next_year)]
-        return pd.concat(both) if name == "daily" else np.stack(both, axis=-1)
-
 
 def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
     problems, ledgers, year = Problems(), {}, Period.of(settings.year)

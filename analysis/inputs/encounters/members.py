@@ -39,14 +39,6 @@ class Members:
     cover: list[Cover]
     ledger: Ledger
 
-    @property
-    def months(self) -> np.ndarray:
-        return np.column_stack([each.months for each in self.cover])
-
-    @property
-    def covered(self) -> np.ndarray:
-        return np.hstack([each.by_month for each in self.cover]) @ (1 << np.arange(24))
-
 
 def _needs(present: set[str]) -> tuple[set[str], set[str]]:
     partners = {"enrolment_end": "enrolment_start", "months_covered": "year"}

@@ -33,10 +33,6 @@ class Period:
         return Period(self.end, self.months)
 
     @property
-    def previous(self) -> "Period":
-        return Period(self._months_on(-self.months), self.months)
-
-    @property
     def month_starts(self) -> pd.DatetimeIndex:
         return pd.DatetimeIndex([self._months_on(month) for month in range(self.months)])
 

@@ -19,14 +19,12 @@ from analysis.inputs.encounters.tally import Placer, Tally
 from analysis.inputs.files.formats import BATCH_ROWS, ParquetFile, TableFile, make_batch
 from analysis.inputs.files.reader import Part, open_parts, plan_part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import Plan, clean, money
+from analysis.inputs.values.cells import clean, money
 from schemas.member_tables import ENCOUNTERS
 from schemas.source import Source
 
 # Rows travel between executors in this shape. One with a `note` carries a task's ledger or error instead.
 _SHUFFLED = LINE_SCHEMA.append(pa.field("note", pa.binary()))
-_NO_LINES = _SHUFFLED.empty_table()
-_Task = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 
 def session() -> Any:
@@ -98,36 +96,32 @@ def open_spark_parts(folder: Path, sources: list[Source]) -> list[Part]:
     return [part for parts in gather(open_entry, range(len(sources))) for part in parts]
 
 
-def _cleaner(plan: Plan, part: int, zones: dict[int, pa.DataType]) -> _Task:
+def _cleaned(part: Part, number: int) -> Any:
+    plan, zones = part.plan, {}
+    if isinstance(part.file, ParquetFile):
+        # Spark would read a name such as a[1].parquet as a pattern.
+        literal = "".join(f"\\{c}" if c in "[]{}*?" else c for c in str(part.file.path))
+        frame = _by_position(session().read.parquet(literal))
+        # Spark drops a column's time zone, and with it the date as written.
+        zones = {at: kind for at, kind in enumerate(part.file.schema.types) if getattr(kind, "tz", None)}
+    else:
+        frame = part.file.frame  # type: ignore[attr-defined]
+
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         ledger = Ledger()
         note: Ledger | StudyError = ledger
         try:
             for batch in batches:
-                cells = {int(name): batch[name] for name in batch.schema.names}
-                # Spark drops a column's time zone, and with it the date as written.
-                cells |= {at: cells[at].cast(kind) for at, kind in zones.items() if at in cells}
-                frame = clean(plan, make_batch(cells, np.zeros(len(batch), int)), ledger, money)
-                lines = pa.Table.from_pandas(as_lines(frame, part).assign(note=None), preserve_index=False)
+                cells = {at: batch[str(at)].cast(zones.get(at, batch[str(at)].type)) for at in columns}
+                valid = clean(plan, make_batch(cells, np.zeros(len(batch), int)), ledger, money)
+                lines = pa.Table.from_pandas(as_lines(valid, number).assign(note=None), preserve_index=False)
                 yield from lines.cast(_SHUFFLED).to_batches()
         except StudyError as error:
             note = error
         yield pa.RecordBatch.from_pylist([{"note": pickle.dumps(note)}], _SHUFFLED)
 
-    return run
-
-
-def _cleaned(part: Part, number: int) -> Any:
-    zones = {}
-    if isinstance(part.file, ParquetFile):
-        # Spark would read a name such as a[1].parquet as a pattern.
-        literal = "".join(f"\\{c}" if c in "[]{}*?" else c for c in str(part.file.path))
-        frame = _by_position(session().read.parquet(literal))
-        zones = {at: kind for at, kind in enumerate(part.file.schema.types) if getattr(kind, "tz", None)}
-    else:
-        frame = part.file.frame  # type: ignore[attr-defined]
-    cells = frame.select(*map(str, part.plan.columns_read()))
-    return cells.mapInArrow(_cleaner(part.plan, number, zones), session().createDataFrame(_NO_LINES).schema)
+    columns, shape = plan.columns_read(), session().createDataFrame(_SHUFFLED.empty_table()).schema
+    return frame.select(*map(str, columns)).mapInArrow(run, shape)
 
 
 def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Tally]) -> Tally:
