@@ -38,12 +38,12 @@ GROUPS = Table(
 )
 
 
-def groups(members, largest):
+def groups(members, largest, second=7654.0):
     return shown(
         GROUPS,
         group=["A", "B"],
         members=members,
-        cost=[123_456.0, 7654.0],
+        cost=[123_456.0, second],
         largest=largest,
         capped=[101_111.0, 7654.0],
         upper=[5000.0, 900.0],
@@ -81,8 +81,10 @@ def test_where_one_person_is_over_a_third_only_capped_money_is_shown():
     assert groups([48, 13], [41_000, 100])["cost"].notna().all()
 
 
-def test_a_small_group_that_one_person_dominates_does_not_hide_the_others():
-    same(groups([48, 2], [100, 7000])["cost"], [123_000, NAN])
+def test_the_total_does_not_give_back_a_withheld_member_of_some_size():
+    same(groups([48, 2], [100, 7000])["cost"], [NAN, NAN])
+    same(groups([48, 9], [100, 2000])["cost"], [123_000, NAN])
+    same(groups([48, 2], [100, 700], second=765.0)["cost"], [123_000, NAN])
 
 
 YEARS = Table(

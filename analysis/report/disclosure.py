@@ -16,6 +16,8 @@ from schemas.roles import BOOK, Amount, Count, Estimate, Exposure, Money, Privat
 COUNT_STEP, FIGURES = 5, 3
 # One person's share of a cell's money, above which it is withheld.
 DOMINANT = 1 / 3
+# A share of a total that three significant figures cannot size.
+LOST_IN_ROUNDING = 0.01
 Disclosed = TypeVar("Disclosed", bound=Results)
 
 
@@ -121,14 +123,24 @@ class _Rules:
             is_count = values >= role.person * self._people().clip(lower=self.min_cell) / 2
             values = values.mask(is_count, to_step(values, COUNT_STEP * role.person))
         if isinstance(role, Money) and role.largest:
-            dominated = self.exact[role.largest].astype(float).abs() > DOMINANT * values.abs()
-            if role.capped:
-                # The other cells and the total would give it back. A cell withheld anyway does not count.
-                parts = [self.exact[key] for key in self.table.parts] or np.zeros(len(values))
-                seen = dominated & ~self._lacks(self._rests_on(name))
-                dominated = seen.groupby(parts, dropna=False).transform("any")
-            values = values.mask(dominated)
+            values = values.mask(self._dominated(name, role))
         return significant(values)
+
+    def _dominated(self, name: str, role: Money) -> pd.Series:
+        money, largest = (self.exact[column].astype(float).abs() for column in (name, role.largest))
+        dominated = largest > DOMINANT * money
+        if not role.capped:
+            return dominated
+        # The total less the other cells would give back one cell, or the sum of those that are withheld.
+        parts = [self.exact[key] for key in self.table.parts] or np.zeros(len(money))
+
+        def over_table(values: pd.Series, how: str) -> pd.Series:
+            return values.groupby(parts, dropna=False).transform(how)
+
+        lost = self._lacks(self._rests_on(name))
+        lost_money = over_table(money * lost, "sum")
+        stands_out = lost_money > LOST_IN_ROUNDING * over_table(money, "sum")
+        return over_table(dominated.mask(lost, stands_out & (largest > DOMINANT * lost_money)), "any")
 
     def _estimate(self, name: str, role: Estimate) -> pd.Series:
         values = self.exact[name].astype(float)
