@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from schemas.archetypes import ArchetypeSettings
 from schemas.binning import BinningSettings
-from schemas.fields import Strict
+from schemas.fields import Day, Strict
 from schemas.source import Source
 
 
@@ -16,6 +16,10 @@ class Study(Strict):
     preparer: str | None = None
     reviewer: str | None = None
     data_reliance: str | None = None
+    date: Day | None = None
+    audience: str | None = Field(default=None, max_length=200)
+    currency: str | None = Field(default=None, max_length=8)
+    logo: str | None = None
     min_cell: int = Field(default=11, ge=0)
     archetypes: ArchetypeSettings | None = None
     binning: BinningSettings | None = None

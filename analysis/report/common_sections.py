@@ -29,6 +29,11 @@ def masthead(results: Results, view: View[Any]) -> list[Text]:
     ]
 
 
+@section.text("commentary")
+def commentary(results: Results, view: View[Any]) -> list[Text]:
+    return []
+
+
 def data_alerts(view: View[Any]) -> list[Text]:
     body = "It shows how the report works, and says nothing about any real book."
     alerts = [Text("The data is simulated.", body, "alert")] * view.simulated

@@ -64,4 +64,16 @@ local function as_typst(div)
   end
 end
 
-return { { Div = as_typst }, { RawBlock = as_table } }
+-- The study's title goes in the PDF's own name and on each of its pages.
+local function name_the_study(document)
+  document:walk({
+    Div = function(div)
+      if div.classes[1] == "report-title" and not document.meta.study then
+        document.meta.study = pandoc.Inlines({ pandoc.Str(pandoc.utils.stringify(div)) })
+      end
+    end,
+  })
+  return document
+end
+
+return { { Pandoc = name_the_study }, { Div = as_typst }, { RawBlock = as_table } }

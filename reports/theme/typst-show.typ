@@ -1,26 +1,51 @@
 #let accent = rgb("#17466b")
 #let muted = rgb("#566270")
+#let margin = (x: 1.9cm, top: 1.7cm, bottom: 1.9cm)
+#let name = [$title$$if(study)$ · $study$$endif$]
 
-#set document(title: [$title$], date: none)
-#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "GB", fill: rgb("#1d2733"), hyphenate: false)
-#set par(leading: 0.55em, spacing: 0.85em)
+#set document(title: name, date: none)
+#set text(font: "Libertinus Serif", size: 10.2pt, lang: "en", region: "GB", fill: rgb("#1d2733"), hyphenate: false)
+#set par(leading: 0.53em, spacing: 0.8em)
 #set list(spacing: 0.6em, marker: text(accent)[•])
 #set page(
   paper: "a4",
-  margin: (x: 1.9cm, top: 1.7cm, bottom: 1.9cm),
-  footer: context text(8.5pt, muted)[$title$ #h(1fr) #counter(page).display("1 of 1", both: true)],
+  margin: margin,
+  footer: text(8.5pt, muted, grid(columns: (1fr, 2cm), name, align(right, context here().page()))),
 )
 
+#show link: set text(accent)
+#show raw.where(block: true): set text(8.5pt)
 #show heading: set text(accent)
 #show heading.where(level: 1): set text(14pt)
-#show heading.where(level: 1): set block(above: 1.5em, below: 0.7em)
+#show heading.where(level: 1): set block(above: 1.4em, below: 0.65em)
 #show heading.where(level: 2): set text(11.5pt)
-#show heading.where(level: 2): set block(above: 1em, below: 0.55em)
-#show figure: set block(above: 1.1em, below: 1.2em, breakable: true)
-#show figure.where(kind: "quarto-float-fig"): set block(breakable: false)
-#show figure.caption: it => block(width: 100%, sticky: it.position == top, align(left, text(9.5pt)[
+#show heading.where(level: 2): set block(above: 0.95em, below: 0.55em)
+#show figure: set block(above: 1em, below: 1.1em, breakable: true)
+#show figure.caption: it => block(width: 100%, sticky: it.position == top, align(left, text(9.3pt)[
   #text(accent, weight: "bold")[#it.supplement #context it.counter.display(it.numbering).] #it.body
 ]))
+
+// A picture stays in place if it fits. If not, it opens the next page, and the text runs on to fill the gap.
+#show figure.where(kind: "quarto-float-fig"): it => {
+  let whole = block(breakable: false, above: 1em, below: 1.1em, it)
+  block(height: 0pt, spacing: 0pt, context [#metadata(none) <before-picture>])
+  context {
+    let start = query(selector(<before-picture>).before(here())).at(-1, default: none)
+    let needs = measure(whole, width: page.width - 2 * margin.x).height + 1em.to-absolute()
+    let fits = start == none or start.location().position().y + needs <= page.height - margin.bottom
+    if fits { whole } else { place(top, float: true, clearance: 1.1em, whole) }
+  }
+}
+
+// If page one runs over, the first section follows straight on.
+#let pagebreak(..options) = {
+  block(height: 0pt, spacing: 0pt, context [#metadata(none) <before-break>])
+  context {
+    let start = query(selector(<before-break>).before(here())).at(-1, default: none)
+    let sections = query(heading.where(level: 1).before(here()))
+    if start == none or start.location().page() != 2 or sections != () { colbreak() }
+  }
+}
 
 #let report-title(body) = block(below: 0.6em, text(13pt, body))
 #let report-note(body) = block(above: 0.6em, width: 100%, align(left, text(8.5pt, muted, body)))
@@ -28,13 +53,14 @@
   width: 100%, inset: (x: 8pt, y: 6pt), spacing: 0.6em, fill: rgb("#fdf3dc"), stroke: (left: 2.5pt + rgb("#e69f00")), body,
 )
 
-// A short table stays on one page. A long one breaks, and repeats its header.
-#let report-table(columns, rows, body, note) = block(breakable: rows > 16, width: 100%, above: 0pt, below: 0pt, {
-  set text(if columns > 13 { 6pt } else if columns > 8 { 8.5pt } else { 9.5pt })
+// A short table stays on one page. A longer one breaks, and repeats its header.
+#let report-table(columns, rows, body, note) = block(breakable: rows > 7, width: 100%, above: 0pt, below: 0pt, {
+  set text(if columns > 13 { 6pt } else if columns > 8 { 8.3pt } else { 9.2pt })
   set table(
-    inset: (x: if columns > 13 { 1.5pt } else { 5pt }, y: 3.4pt),
+    inset: (x: if columns > 13 { 1.5pt } else { 4.5pt }, y: 3.2pt),
     stroke: (bottom: 0.3pt + rgb("#d5dbe1")),
   )
+  set table.cell(breakable: false)
   set table.hline(stroke: 0.7pt + accent)
   show table.cell.where(y: 0): set text(accent, weight: "bold")
   show table.cell.where(y: 0): set align(bottom)
