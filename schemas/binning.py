@@ -1,11 +1,14 @@
 """The binning section of study.yml."""
 
-from typing import Annotated, Any, Literal, Self
+import calendar
+import re
+from datetime import date
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from schemas.fields import AnyCase, Day, Strict, Texts, as_list, auto_as_none, keyword
-from schemas.source import Sources
+from schemas.source import Source, Sources
 
 FACTORS = ("age", "duration", "calendar")
 MAX_BINS = 2000
@@ -24,8 +27,64 @@ def _as_groupings(value: Any) -> Any:
     return {name: edges for pair in pairs for name, edges in pair.items()}
 
 
+def _as_period(value: Any) -> Any:
+    """A year, a month, `[first, last]` or `{from: first, to: last}`, as its first and last days."""
+    if isinstance(value, dict):
+        ends = [value.get("from"), value.get("to")] if len(value) == 2 else []
+    else:
+        ends = list(value) if isinstance(value, list | tuple) else str(value).split(" to ")
+    if len(ends) not in (1, 2) or None in ends:
+        raise ValueError("give each period as a year, a month such as 2020-04, or [first day, last day]")
+    return _whole_period(ends[0])[0], _whole_period(ends[-1])[1]
+
+
+def _whole_period(value: Any) -> tuple[Any, Any]:
+    if not (found := re.fullmatch(r"(\d{4})(?:-(\d\d?))?", str(value).strip())):
+        return value, value
+    year, first, last = int(found[1]), int(found[2] or 1), int(found[2] or 12)
+    return date(year, first, 1), date(year, last, calendar.monthrange(year, last)[1])
+
+
+def _as_periods(value: Any) -> Any:
+    if keyword(value) in ("auto", "none"):
+        return None if keyword(value) == "auto" else []
+    periods = as_list(value)
+    # Two bare dates are one period. They would otherwise leave out just two days.
+    days = [item for item in periods if isinstance(item, date | str) and 7 < len(str(item)) < 12]
+    return [periods] if len(days) == len(periods) == 2 else periods
+
+
+def _in_order(period: tuple[date, date]) -> tuple[date, date]:
+    if period[0] > period[1]:
+        raise ValueError(f"the period from {period[0]} ends before it starts")
+    return period
+
+
+Period = Annotated[tuple[Day, Day], BeforeValidator(_as_period), AfterValidator(_in_order)]
 Factor = Annotated[Literal["age", "duration", "calendar"], AnyCase]
 Edges = Annotated[list[float], Field(min_length=1, max_length=200), AfterValidator(_rising)]
+
+
+class TableSource(Source):
+    """A published table of rates."""
+
+    # The rates are for this many lives: 1000 for a table printed per mille.
+    per: float = Field(default=1, ge=1, le=1e6)
+    # Whether its ages are at the last birthday or the nearest. An XTbML file says which.
+    birthday: Annotated[Literal["last", "nearest"], AnyCase] | None = None
+    # What its duration column calls the first policy year.
+    durations_from: int | None = Field(default=None, ge=0, le=1)
+
+
+# Given in the same short forms as any source.
+TableSources = Annotated[list[TableSource], get_args(Sources)[1], Field(min_length=1)]
+
+
+class Improvement(Strict):
+    """The basis holds in `base_year`, and falls each year by `rate`, or by `improvement_scale`."""
+
+    base_year: int = Field(ge=1900, le=2200)
+    rate: float | None = Field(default=None, ge=-0.2, le=0.2)
 
 
 class BinningSettings(Strict):
@@ -39,9 +98,16 @@ class BinningSettings(Strict):
         dict[Factor, Annotated[float, Field(ge=0, le=1e6)]] | None, BeforeValidator(auto_as_none)
     ] = None
     expert: dict[Factor, Edges] = {}
-    exit_day: Annotated[Literal["exposed", "not-exposed"], AnyCase] = "exposed"
+    exit_day: Annotated[Literal["auto", "exposed", "not-exposed"], AnyCase] = "auto"
     by: Annotated[dict[str, Edges | None], BeforeValidator(_as_groupings), Field(max_length=20)] = {}
-    basis: Sources | None = None
+    basis: TableSources | None = None
+    improvement: Improvement | None = None
+    improvement_scale: TableSources | None = None
+    # None looks for one-off periods and late reporting. An empty list leaves nothing out.
+    leave_out: Annotated[
+        Annotated[list[Period], Field(max_length=50)] | None, BeforeValidator(_as_periods)
+    ] = None
+    commentary: str | None = Field(default=None, exclude=True)
     seed: int = Field(default=0, ge=0, lt=2**31)
 
     @model_validator(mode="before")
@@ -64,4 +130,10 @@ class BinningSettings(Strict):
             raise ValueError("at least one of the weights must be above zero")
         if strays := set(self.expert) - set(self.factors):
             raise ValueError(f"expert names {', '.join(sorted(strays))}, which is not in factors")
+        if self.improvement_scale and not self.improvement:
+            raise ValueError("improvement_scale needs the basis's year: improvement: {base_year: 2015}")
+        if self.improvement and not self.basis:
+            raise ValueError("improvement needs a basis")
+        if self.improvement and (self.improvement.rate is None) == (self.improvement_scale is None):
+            raise ValueError("give either improvement's rate, such as 0.01, or an improvement_scale")
         return self

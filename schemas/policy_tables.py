@@ -18,6 +18,7 @@ POLICIES = DataFrameSchema(
         "issue_date": column("date", required=False),
         "entry_date": column("date", required=False, blank=True),
         "exit_date": column("date", required=False, blank=True),
+        "snapshot_date": column("date", required=False),
         "birth_date": column("date", required=False),
         "issue_age": column("number", between(0, 150), required=False),
         "entry_duration": column("number", between(0, 60_000), required=False, blank=True),
@@ -44,13 +45,26 @@ _FACTOR_COLUMNS: dict[str, Column] = {
     factor: column("number", between(0, 3000), required=False) for factor in FACTORS
 }
 
-BASIS = DataFrameSchema(
-    _FACTOR_COLUMNS
-    | {
-        "q": column("number", between(0, 1), required=False),
-        "rate": column("number", between(0, 1000), required=False),
+# A row of ultimate rates has no issue age, and a select row needs no age, so these can be blank.
+_TABLE_KEYS: dict[str, Column] = {
+    **{
+        key: column("number", between(0, 3000), required=False, blank=True) for key in (*FACTORS, "issue_age")
     },
-    name="basis",
+    "policy_year": column(
+        "number",
+        Check.ge(1, error="is below 1. Policy years count from 1; a column that counts from 0 is duration."),
+        required=False,
+        blank=True,
+    ),
+}
+
+# Rates are checked once they are divided by the source's `per`.
+BASIS = DataFrameSchema(
+    _TABLE_KEYS | {name: column("number", required=False) for name in ("q", "rate")}, name="basis"
+)
+SCALE = DataFrameSchema(
+    {key: _TABLE_KEYS[key] for key in ("age", "calendar")} | {"rate": column("number", required=False)},
+    name="improvement_scale",
 )
 
 POINTS = DataFrameSchema(_FACTOR_COLUMNS, name="points")

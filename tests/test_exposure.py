@@ -86,10 +86,10 @@ def test_a_lone_claim_with_no_exposure_is_kept_and_has_no_infinite_rate(tmp_path
     assert results.unit_bins["rate"].isna().tolist() == [False, True]
 
 
-def test_age_and_calendar_start_from_their_values_at_issue(tmp_path):
+def test_age_and_calendar_end_at_their_values_on_the_exit_date(tmp_path):
     policies = "birth_date,issue_date,exit_date,status\n1980-07-01,2020-01-01,2020-12-31,Lapsed\n"
     spell = experience_of(tmp_path, policies, factors=["age", "calendar"]).spells.iloc[0]
-    assert (spell["age"], spell["calendar"]) == pytest.approx((39 + 184 / 366, 2020))
+    assert (spell[["age", "calendar"]] + spell["stop"]).tolist() == pytest.approx([40 + 184 / 365, 2021])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Top-down bins: exact claims and exposure on any grid of break points. Bands are (a, b]."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from analysis.arithmetic import divide
 from analysis.binning.kernels import cross_grid
 from analysis.binning.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
+from analysis.inputs.policies.rate_table import rate_year as rate_year
 from analysis.parallel import ordered_map
 
 # Each factor's inner break points. The first and last bands are open.
@@ -29,6 +31,15 @@ def shape_of(cuts: Cuts) -> tuple[int, ...]:
     return tuple(len(edges) + 1 for edges in cuts.values())
 
 
+def checked_shape(cuts: Cuts, groups: int = 1) -> tuple[int, ...]:
+    shape = (groups, *shape_of(cuts))
+    if (size := math.prod(shape)) > MAX_CELLS:
+        raise StudyError(
+            f"The factors span {size:,} cells; the limit is {MAX_CELLS:,}. Look for impossible dates or ages."
+        )
+    return shape
+
+
 def cell_of(places: np.ndarray, cuts: Cuts) -> np.ndarray:
     bands = [np.searchsorted(edges, values - TOLERANCE) for edges, values in zip(cuts.values(), places.T)]
     return np.asarray(np.ravel_multi_index(bands, shape_of(cuts)))
@@ -43,12 +54,8 @@ def tabulate(
 ) -> Counts:
     group = np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64)
     weight = np.array(spells.weight if weight is None else weight, float)
-    shape, spare = (groups, *shape_of(cuts)), 3 - len(cuts)
-    size = int(np.prod(shape))
-    if size > MAX_CELLS:
-        raise StudyError(
-            f"The factors span {size:,} cells; the limit is {MAX_CELLS:,}. Look for impossible dates or ages."
-        )
+    shape, spare = checked_shape(cuts, groups), 3 - len(cuts)
+    size = math.prod(shape)
     edges = np.full((3, max(shape[1:]) + 1), np.inf)
     edges[:, 0] = -np.inf
     for row, values in zip(edges, cuts.values()):
@@ -86,11 +93,6 @@ def inner(edges: Cuts) -> Cuts:
     return {factor: lower[1:] for factor, lower in edges.items()}
 
 
-def rate_year(factors: list[str]) -> str:
-    """The year over which an annual probability runs."""
-    return next(factor for factor in ("duration", "age", "calendar") if factor in factors)
-
-
 def rest_of_year(spells: Spells, factor: str) -> np.ndarray:
     """For each claim, the time left in its rate year. Initial exposure is central exposure plus this."""
     at = spells.claims.ends([factor])[:, 0]
@@ -122,12 +124,16 @@ def grid_table(
         money = tabulate(spells, cuts, codes, levels, amount)
         table["claim_amount"], table["amount_exposure"] = money.claims[filled], money.exposure[filled]
         table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
+        largest = np.zeros(filled.size)
+        np.maximum.at(largest, cell, amount[spells.claim])
+        table["largest_claim"] = largest[filled.ravel()]
     return table
 
 
 def label_cells(filled: np.ndarray, edges: Cuts, group: pd.Categorical | None) -> pd.DataFrame:
     level, *bands = np.nonzero(filled)
-    table = pd.DataFrame({} if group is None else {"level": np.array(group.categories)[level]})
+    labels = {} if group is None else {"level": np.array(group.categories)[level]}
+    table = pd.DataFrame(labels, range(len(level)))
     for (factor, lower), band in zip(edges.items(), bands):
         table[factor] = lower[band].astype(int if (lower % 1 == 0).all() else float)
     return table

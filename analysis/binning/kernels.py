@@ -162,3 +162,63 @@ def cross_grid(
             i += next_i <= now + tolerance
             j += next_j <= now + tolerance
             k += next_k <= now + tolerance
+
+
+@njit(cache=True, nogil=True)
+def cross_basis(
+    origin: np.ndarray, start: np.ndarray, stop: np.ndarray, weight: np.ndarray, amount: np.ndarray,
+    first_cells: np.ndarray, edges: np.ndarray, steps: np.ndarray, rates: np.ndarray, widths: np.ndarray,
+    factors: np.ndarray, tolerance: float, table: np.ndarray,
+) -> None:  # fmt: skip
+    """Walks each spell through three grids at once: the basis, its improvement, and the cells of `table`.
+
+    `edges` are the break points of all three, as for `cross_grid`. A spell's cell in each grid is its
+    `first_cells` plus the `steps` of its three bands. Where the basis has a rate, `table` gains exposure,
+    expected claims, their variance, and those two by amount.
+    """
+    first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
+    for spell in range(len(start)):
+        now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
+        i = np.searchsorted(first, a + now + tolerance, "right")
+        j = np.searchsorted(second, b + now + tolerance, "right")
+        k = np.searchsorted(third, c + now + tolerance, "right")
+        while now < stop[spell]:
+            next_i, next_j, next_k = first[i] - a, second[j] - b, third[k] - c
+            until = min(next_i, next_j, next_k)
+            if until > stop[spell] - tolerance:
+                until = stop[spell]
+            own = first_cells[spell, 0] + steps[0, i, 0] + steps[1, j, 0] + steps[2, k, 0]
+            if rates[own] >= 0:
+                year = first_cells[spell, 1] + steps[0, i, 1] + steps[1, j, 1] + steps[2, k, 1]
+                cell = first_cells[spell, 2] + steps[0, i, 2] + steps[1, j, 2] + steps[2, k, 2]
+                years = (until - now) * weight[spell]
+                table[cell, 0] += years
+                _expect(table, cell, years, rates[own] * factors[year], widths[own], amount[spell])
+            now = until
+            i += next_i <= now + tolerance
+            j += next_j <= now + tolerance
+            k += next_k <= now + tolerance
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _expect(table: np.ndarray, cell: int, years: float, rate: float, width: float, amount: float) -> None:
+    """`rate` is a force if `width` is 0. Otherwise it is an annual q, in a band of that many years."""
+    chance = 0.0
+    if width > 0:
+        chance = min(rate, 1.0) if width == 1 else 1 - (1 - min(rate, 1.0)) ** width
+        rate = chance / width
+    expected = years * rate
+    table[cell, 1] += expected
+    table[cell, 2] += expected * (1 - chance)
+    table[cell, 3] += expected * amount
+    table[cell, 4] += expected * (1 - chance) * amount**2
+
+
+@njit(cache=True, nogil=True)
+def expect_each(
+    table: np.ndarray, cells: np.ndarray, years: np.ndarray, rates: np.ndarray, widths: np.ndarray,
+    amount: np.ndarray,
+) -> None:  # fmt: skip
+    """Adds the claims expected of stretches that each lie in one cell, as `cross_basis` does."""
+    for at in range(len(cells)):
+        _expect(table, cells[at], years[at], rates[at], widths[at], amount[at])

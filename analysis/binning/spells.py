@@ -1,6 +1,6 @@
 """Spells as arrays. Every factor advances with duration, so a spell is a straight line through them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,9 @@ from analysis.seeds import stream
 
 # Closer than this, in years, two values are the same: sums of fractions are not exact.
 TOLERANCE = 1e-9
+# Policy years and calendar years differ in length, so a spell's start can be this far from its date.
+DRIFT = 1.01 / 365
+Periods = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,56 @@ class Spells:
         """Where each spell stops, which is where its claim sits."""
         return np.column_stack([self.origin[factor] + self.stop for factor in factors])
 
+    @property
+    def middles(self) -> dict[str, np.ndarray]:
+        return {factor: origin + (self.start + self.stop) / 2 for factor, origin in self.origin.items()}
+
+    def starts(self, factor: str) -> np.ndarray:
+        """Where each spell starts. One that drifts to just before a whole year starts at that year."""
+        starts = self.origin[factor] + self.start
+        whole = np.ceil(starts)
+        drifted = (whole - starts < DRIFT) & (self.origin[factor] + self.stop > whole + TOLERANCE)
+        return starts if factor == "duration" else np.where(drifted, whole, starts)
+
     def extent(self, factor: str) -> tuple[float, float]:
-        return float((self.origin[factor] + self.start).min()), float((self.origin[factor] + self.stop).max())
+        return float(self.starts(factor).min()), float((self.origin[factor] + self.stop).max())
 
     def bulk(self, factor: str, min_cell: int) -> tuple[float, float]:
         """The extent without its few outermost policies, rounded outward. It is no one person's value."""
         outer = min(max(min_cell, len(self) // 1000), (len(self) - 1) // 2)
-        low = np.partition(self.origin[factor] + self.start, outer)[outer]
+        low = np.partition(self.starts(factor), outer)[outer]
         high = -np.partition(-self.origin[factor] - self.stop, outer)[outer]
         step = 1 if high - low > 8 else 0.25
         low = np.floor(low / step + TOLERANCE) * step
         return float(low), float(max(np.ceil(high / step - 0.02) * step, low + step))
+
+    def split(self, cuts: dict[str, np.ndarray]) -> tuple["Spells", np.ndarray]:
+        """The spells cut at every break point, and the row that each piece came from."""
+        pieces, source = self, np.arange(len(self))
+        for factor, edges in cuts.items():
+            origin, padded = pieces.origin[factor], np.concatenate([[-np.inf], edges, [np.inf]])
+            first = np.searchsorted(edges, origin + pieces.start + TOLERANCE)
+            count = np.maximum(np.searchsorted(edges, origin + pieces.stop - TOLERANCE) - first, 0) + 1
+            rows = np.repeat(np.arange(len(pieces)), count)
+            nth = np.arange(len(rows)) - (count.cumsum() - count)[rows]
+            band, last = first[rows] + nth, nth == count[rows] - 1
+            pieces, source = pieces.take(rows), source[rows]
+            pieces = replace(
+                pieces,
+                start=np.where(nth == 0, pieces.start, padded[band] - origin[rows]),
+                stop=np.where(last, pieces.stop, padded[band + 1] - origin[rows]),
+                claim=pieces.claim & last,
+            )
+        return pieces, source
+
+    def without(self, periods: Periods) -> tuple["Spells", np.ndarray]:
+        """The experience outside these ranges of calendar time, and the row that each piece came from."""
+        if not periods:
+            return self, np.arange(len(self))
+        pieces, source = self.split({"calendar": np.unique(periods)})
+        at = pieces.ends(["calendar"])[:, 0] - TOLERANCE
+        kept = np.flatnonzero(~np.any([(low < at) & (at <= high) for low, high in periods], axis=0))
+        return pieces.take(kept), source[kept]
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """A policy's rows stay together."""

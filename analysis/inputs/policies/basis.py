@@ -1,38 +1,188 @@
-"""The current assumption table."""
+"""The current assumption table, and its improvement over calendar time."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from pandera.pandas import DataFrameSchema
 
-from analysis.errors import StudyError
-from analysis.inputs.files.reader import open_parts
+from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.rows import Rows
-from schemas.binning import FACTORS
+from analysis.inputs.policies.layouts import MEASURES, read_rates
+from analysis.inputs.policies.levels import as_numbers
+from analysis.inputs.policies.rate_table import RateTable, regrid
+from analysis.inputs.rows import Rows, merge_spellings
+from schemas.binning import FACTORS, Improvement, TableSource
 from schemas.policy_tables import BASIS
-from schemas.source import Source
 from schemas.tables import column
 
-MAX_CELLS = 2_000_000
+_AGES = ("issue_age", "age")
+_EDGES = ("issue_age", *FACTORS)
+_LIMITS = {("basis", "q"): (0, 1), ("basis", "rate"): (0, 1000), ("improvement_scale", "rate"): (-0.5, 0.5)}
 
 
-def read_basis(folder: Path, sources: list[Source], by: list[str]) -> tuple[pd.DataFrame, Ledger]:
-    levels = {name: column("label", required=False) for name in by if name not in BASIS.columns}
-    rows = Rows(open_parts(folder, sources, BASIS.add_columns(levels)))
-    name, columns = rows.plans[0].name, list(rows.plans[0].positions)
-    values = [value for value in ("q", "rate") if value in columns]
-    keys = [key for key in columns if key not in values]
-    if len(values) != 1 or not set(keys) & set(FACTORS):
+@dataclass(frozen=True)
+class Published:
+    """A table as its files give it, before it meets the policies."""
+
+    # With `nearest`, and `file`: a number for each set of constants.
+    cells: pd.DataFrame
+    measure: str
+    counts_from_one: bool
+    # Files whose durations start at 1, with nothing to say what that means.
+    doubtful: list[str]
+
+    def table(self, numbers: pd.DataFrame) -> RateTable:
+        """`numbers` has the policies' ages, and those of their fixed values that are banded."""
+        cells = self.cells.copy()
+        for key in (key for key in _AGES if key in cells):
+            # An age that the policies give in whole years is taken to be on the table's own terms.
+            if (numbers["issue_age" if "issue_age" in cells else key] % 1).any():
+                cells[key] = (cells[key] - cells["nearest"] / 2).clip(lower=0)
+        for key in (key for key in cells if key in numbers and key not in _EDGES):
+            if (edges := as_numbers(cells[key])) is not None:
+                cells[key] = edges
+        # Each level's file has bands of its own.
+        for key in (key for key in cells if cells[key].dtype.kind == "f" and key != self.measure):
+            edges = np.unique(cells[key].dropna())
+            files = [own for _, own in cells.groupby("file")]
+            cells = pd.concat([regrid(own, key, edges) if own[key].notna().any() else own for own in files])
+        keys = [key for key in cells if key not in (self.measure, "nearest", "file")]
+        order = sorted(keys, key=lambda key: _EDGES.index(key) if key in _EDGES else -1)
+        cells = cells.sort_values(order, ignore_index=True)[[*order, self.measure]]
+        return RateTable(cells, self.measure, self.counts_from_one)
+
+
+def read_published(
+    folder: Path, sources: list[TableSource], schema: DataFrameSchema, by: list[str], ledger: Ledger
+) -> Published:
+    fixed = [*by, "amount"] if schema is BASIS else by
+    schema = schema.add_columns({name: column("label", required=False) for name in fixed})
+
+    def read(entry: int) -> list[Rows]:
+        files = read_rates(folder, sources[entry], schema, entry)
+        for rows in files:
+            _tidy(rows, sources[entry], str(schema.name), fixed)
+            ledger.merge(rows.ledger)
+        return files
+
+    files = [rows for found in gather(read, range(len(sources))) for rows in found]
+    constants = pd.factorize(
+        pd.Series([repr(sorted(rows.plans[0].source.constants.items())) for rows in files])
+    )[0]
+    cells = pd.concat([rows.frame.assign(file=at) for at, rows in zip(constants, files)], ignore_index=True)
+    if cells.empty:
+        raise StudyError(*ledger.messages() or [f"{files[0].plans[0].name} has no valid rows."])
+    labels = [name for name in dict.fromkeys(fixed) if name in cells]
+    cells = cells.assign(**{name: merge_spellings(cells[name].astype("category")) for name in labels})
+    measure = _refuse_mismatch(cells, files, labels)
+    doubtful = [rows.plans[0].name for rows in files if rows.frame["doubtful"].any()]
+    from_one = bool(cells["from_one"].all())
+    return Published(
+        cells.drop(columns=["row", "units", "part", "from_one", "doubtful"]), measure, from_one, doubtful
+    )
+
+
+def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
+    """Leaves durations counting from 0, rates for one life, and each cell once."""
+    frame, plan = rows.frame, rows.plans[0]
+    by_year = "policy_year" in frame and "policy_year" not in fixed
+    frame["from_one"] = by_year or source.durations_from == 1
+    if by_year:
+        years = frame.pop("policy_year")
+        frame["duration"] = (years - 1).round(9)
+    elif "duration" in frame and source.durations_from:
+        frame["duration"] = (frame["duration"] - 1).round(9)
+    unsaid = "duration" in frame and not by_year and source.durations_from is None
+    frame["doubtful"] = unsaid and frame["duration"].min() == 1
+    values = [name for name in MEASURES if name in frame]
+    if len(values) != 1 or not set(frame) & set(FACTORS):
+        rates = "either q or rate" if kind == "basis" else "rate"
         raise StudyError(
-            f"{name} needs a column for at least one of {', '.join(FACTORS)} (each band's lower edge), and "
-            f"either q or rate. Its header is: {', '.join(rows.plans[0].header)!s:.600}. "
-            "Map them under columns."
+            f"{plan.name} needs a column for at least one of {', '.join(FACTORS)} (each band's lower "
+            f"edge), and {rates}; or a grid with years across the top. Its header is: "
+            f"{', '.join(plan.header)!s:.600}. Map them under columns."
         )
-    rows.frame = rows.frame.sort_values(columns, ignore_index=True)
-    twice = "is listed twice. If the basis varies by another column, name it under by."
-    rows.drop(rows.repeats(keys), keys[0], twice)
-    if rows.frame[keys].nunique().astype(float).prod() > MAX_CELLS:
-        raise StudyError(f"{name} spans more than {MAX_CELLS:,} cells, which is the limit.")
-    if rows.frame.empty:
-        raise StudyError(*rows.ledger.messages() or [f"{name} has no valid rows."])
-    return rows.frame[columns], rows.ledger
+    if {"issue_age", "age"} <= set(frame):
+        # Select rows often repeat the attained age, and ultimate rows a last policy year.
+        frame["age"] = frame["age"].where(frame["issue_age"].isna())
+        if "duration" in frame:
+            frame["duration"] = frame["duration"].where(frame["issue_age"].notna())
+        rows.frame = frame = frame.drop(
+            columns=[key for key in _EDGES if key in frame and frame[key].isna().all()]
+        )
+    (low, high), measure = _LIMITS[kind, values[0]], values[0]
+    remedy = "If the rates are per cent or per mille, set per: 100 or per: 1000."
+    outside = ~frame[measure].between(low * source.per, high * source.per)
+    rows.drop(outside, measure, f"is not between {low * source.per:,g} and {high * source.per:,g}. {remedy}")
+    rows.frame[measure] /= source.per
+    edges = [key for key in _EDGES if key in frame]
+    for key in edges:
+        blank = rows.frame[key].isna()
+        if {"age", "issue_age"} <= set(frame):
+            # It may be a row of the table's other part.
+            blank &= rows.frame["issue_age" if key == "age" else "age"].isna()
+        rows.drop(blank, key, "is blank")
+    if "duration" in frame:
+        rows.drop(rows.frame["duration"] < 0, "duration", "is 0, though durations_from is 1")
+    keys = [*edges, *(name for name in dict.fromkeys(fixed) if name in frame)]
+    rows.frame = rows.frame.sort_values([*keys, measure], ignore_index=True)
+    twice = "is listed twice. If the table varies by another column, name it under by."
+    rows.drop(rows.frame.duplicated(keys), keys[0], twice)
+
+
+def _refuse_mismatch(cells: pd.DataFrame, files: list[Rows], labels: list[str]) -> str:
+    """Files must have the same columns, but for select rates in one and ultimate rates in another."""
+    names = " and ".join(dict.fromkeys(rows.plans[0].name for rows in files[:4]))
+    measures, edges = ([name for name in names_ if name in cells] for names_ in (MEASURES, _EDGES))
+    gaps = [name for name in (*measures, *labels, *edges) if cells[name].isna().any()]
+    if edges == ["issue_age", "age", "duration"]:
+        select = cells["issue_age"].notna()
+        if (cells["duration"].notna() == select).all() and (cells["age"].notna() != select).all():
+            gaps = [name for name in gaps if name not in edges]
+    if gaps:
+        raise StudyError(
+            f"Only some of {names} have {', '.join(gaps)}. Map it under columns, or give it under constants."
+        )
+    if cells.duplicated([*labels, *edges]).any():
+        raise StudyError(
+            f"{names} give two rates for one cell. If each file is for one level of a factor, name the "
+            "factor under by and give each file its level, as in constants: {sex: F}."
+        )
+    return measures[0]
+
+
+def refuse_doubtful_durations(basis: Published, earliest: float) -> None:
+    """A table that starts at 1 is taken at its word only if the experience starts there too."""
+    if basis.doubtful and not 1 <= earliest < 2:
+        raise StudyError(
+            f"{basis.doubtful[0]}: its durations start at 1, but ours count completed years, from 0. "
+            "If its 1 is the first policy year, name the column policy_year or set durations_from: 1 "
+            "beside its path. If it really leaves out the first year, set durations_from: 0."
+        )
+
+
+def improvement_factors(
+    improvement: Improvement, scale: RateTable | None, first_year: int, last_year: int
+) -> RateTable:
+    """What multiplies the basis in each calendar year. A scale's rate for a year leads up to that year."""
+    base = improvement.base_year
+    years = np.arange(min(first_year, base), max(last_year, base) + 1.0)
+    cells = pd.DataFrame({"rate": [improvement.rate]}) if scale is None else scale.cells
+    if "calendar" not in cells:
+        cells = cells.assign(calendar=years[0])
+    keys = [key for key in cells if key not in ("calendar", "rate")]
+    wide = cells.assign(whole=0).pivot(index=["whole", *keys], columns="calendar", values="rate")
+    if wide.isna().any(axis=None):
+        raise StudyError(
+            "improvement_scale: it needs a rate for every one of its ages in every one of its years."
+        )
+    # The nearest year and the nearest age stand for those outside the scale.
+    yearly = 1 - wide.to_numpy()[:, (np.searchsorted(wide.columns, years, "right") - 1).clip(0)]
+    factors = yearly.cumprod(axis=1)
+    factors = pd.DataFrame(factors / factors[:, years == base], wide.index, pd.Index(years, name="calendar"))
+    cells = factors.stack().rename("factor").reset_index().drop(columns="whole")
+    if "age" in cells:
+        cells["age"] = cells["age"].mask(cells["age"] == cells["age"].min(), -1.0)
+    return RateTable(cells, "factor")

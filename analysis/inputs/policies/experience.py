@@ -1,7 +1,7 @@
 """Policies as spells: the stretch of duration over which each row is observed."""
 
-from dataclasses import dataclass
-from datetime import date
+import re
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -11,97 +11,151 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import Problems, StudyError
 from analysis.inputs.files.reader import open_parts
-from analysis.inputs.ledger import OUTSIDE, USED, Ledger
-from analysis.inputs.policies.basis import read_basis
-from analysis.inputs.policies.levels import as_levels
-from analysis.inputs.policies.policy_years import LAST_DAY, as_days, calendar_time, years_between
+from analysis.inputs.ledger import Ledger
+from analysis.inputs.policies import identity, timing
+from analysis.inputs.policies.basis import (
+    Published,
+    improvement_factors,
+    read_published,
+    refuse_doubtful_durations,
+)
+from analysis.inputs.policies.levels import as_levels, banded_numbers
+from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number
+from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.rows import Rows
-from schemas.binning import BinningSettings
+from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
-from schemas.policy_tables import BASIS, POLICIES
+from schemas.policy_tables import BASIS, POLICIES, SCALE
 from schemas.tables import column
 
-_PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
 _WORKING_COLUMNS = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy"}
-AFTER_END = "Claim after the study ends; exposure used"
+_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", "nearest", "file", *_WORKING_COLUMNS} - {"amount"}
+_IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 
 
 @dataclass(frozen=True)
 class Experience:
-    """`spells` has start, stop, claim and policy; age, calendar (both at issue) and amount where known.
+    """`spells` has start, stop, claim, policy and in_force; age, calendar (at issue) and amount where known.
 
     Its order depends on the values alone, never on the order of the file.
     """
 
     spells: pd.DataFrame
+    # Each spell's `by` labels, and the numbers that stay fixed for it: issue_age, amount and banded factors.
     groups: pd.DataFrame
-    basis: pd.DataFrame | None
+    numbers: pd.DataFrame
     ledgers: dict[str, Ledger]
     other_statuses: list[str]
+    basis: RateTable | None = None
+    improvement: RateTable | None = None
+    # The setting leave_out, in calendar years.
+    left_out: list[tuple[float, float]] | None = None
+    exit_day: str = "exposed"
+    # The share of claims on due dates, if that is what decided exit_day.
+    due_date_share: float | None = None
+    # Policies that were in force in one snapshot, and are missing from the next.
+    vanished: int = 0
+    _issued: np.ndarray | None = field(default=None, repr=False)
+    _birth_dates: bool = field(default=False, repr=False)
+
+    @property
+    def whole_ages(self) -> bool:
+        """Whether ages are known only to the year, which blurs any feature in age."""
+        return "age" in self.spells and not self._birth_dates and not (self.spells["age"] % 1).any()
+
+    def people(self) -> list[pd.DataFrame]:
+        """A row a policy: what happened to it, then that and all else that the results rest on."""
+        spells = self.spells
+        rows = spells[["start", "claim"]].assign(
+            issued=self._issued, exit=spells["stop"].mask(spells["in_force"])
+        )
+        rows["claim_amount"] = spells["claim"] * spells.get("amount", 0.0)
+        last = ~spells["policy"].duplicated(keep="last")
+        outcomes = rows[last].assign(start=rows["start"].groupby(spells["policy"]).transform("min"))
+        facts = pd.concat(
+            [self.numbers.filter(["issue_age", "amount"]), self.groups.astype(str).add_prefix("by ")], axis=1
+        )
+        hashed = pd.util.hash_pandas_object(facts.assign(start=rows["start"]), index=False)
+        everything = outcomes.assign(facts=hashed.groupby(spells["policy"]).transform("sum")[last])
+        return [outcomes.reset_index(drop=True), everything.reset_index(drop=True)]
 
 
-def _needs(settings: BinningSettings, factors: set[str], present: set[str]) -> tuple[set[str], set[str]]:
+def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tuple[set[str], set[str]]:
+    """The columns that a file must have, and those to read. `keys` are the factors and the basis's keys."""
     by_durations = "exit_duration" in present and not {"exit_date", "issue_date"} <= present
     required = {"exit_duration"} if by_durations else {"issue_date", "exit_date"}
     unused = {"entry_date", "exit_date"} if by_durations else {"entry_duration", "exit_duration"}
     # An entry given the other way must not be passed over: it would add exposure that was never seen.
     entry = {"entry_date", "entry_duration"}
     unused -= entry if len(entry & present) == 1 else set()
-    if "age" in factors:
+    if keys & {"age", "issue_age"}:
         exact = "birth_date" in present and ("issue_date" in present or "issue_age" not in present)
         required |= {"birth_date", "issue_date"} if exact else {"issue_age"}
-    if "calendar" in factors or settings.start or settings.end or "entry_date" in present - unused:
+        # The age that the office wrote the policy at is the one that its select table goes by.
+        required |= {"issue_age"} & keys & present
+    dated = settings.start or settings.end or settings.leave_out or settings.improvement
+    if dated or "calendar" in keys or "entry_date" in present - unused:
         required.add("issue_date")
+    required |= ({"policy_id"} if "snapshot_date" in present else set()) | ({"amount"} & keys)
     return required, (present - unused - {"birth_date", "issue_age"}) | required
 
 
 def _schema(settings: BinningSettings) -> DataFrameSchema:
-    if taken := set(settings.by) & (set(POLICIES.columns) - {"amount"} | {*BASIS.columns, *_WORKING_COLUMNS}):
+    extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
+    extra.pop("amount", None)
+    return POLICIES.add_columns(extra)
+
+
+def read_experience(folder: Path, settings: BinningSettings) -> Experience:
+    if taken := set(settings.by) & _RESERVED:
         raise StudyError(
             f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
             "Map it to another name under columns."
         )
-    extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
-    extra.pop("amount", None)
-    schema = POLICIES.add_columns(extra)
-    return schema.update_column("amount", required=True) if "amount" in settings.by else schema
-
-
-def read_experience(folder: Path, settings: BinningSettings) -> Experience:
-    problems, ledgers, basis = Problems(), {}, None
-    claims = {fold(status) for status in settings.claim}
-
-    def is_claim(frame: pd.DataFrame) -> np.ndarray:
-        status = frame["status"].array
-        claimed = [fold(name) in claims for name in status.categories]
-        return np.array([*claimed, False], np.int64)[status.codes]
-
+    problems, ledgers, tables = Problems(), {}, {}
+    for name, schema in (("basis", BASIS), ("improvement_scale", SCALE)):
+        with problems:
+            if sources := getattr(settings, name):
+                ledgers[name] = Ledger()
+                tables[name] = read_published(folder, sources, schema, list(settings.by), ledgers[name])
     with problems:
-        if settings.basis:
-            basis, ledgers["basis"] = read_basis(folder, settings.basis, list(settings.by))
-    with problems:
-        factors = {*settings.factors, *([] if basis is None else basis.columns)}
-        needs = partial(_needs, settings, factors)
-        rows = Rows(open_parts(folder, settings.policies, _schema(settings), needs), is_claim)
+        keys = {*settings.factors, *settings.by, *(key for table in tables.values() for key in table.cells)}
+        parts = open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, keys))
+        rows = Rows(parts, partial(_is_claim, settings.claim))
         ledgers["policies"] = rows.ledger
-        statuses = [name for name in rows.frame["status"].cat.categories if fold(name) not in claims]
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
-        _add_durations(rows, settings)
-        _check_policy_ids(rows)
+        vanished = identity.keep_latest_snapshots(rows, settings)
+        exit_day = timing.choose_exit_day(rows.frame, settings)
+        timing.add_durations(rows, settings, exit_day.exposed)
+        if "policy_id" in rows.frame:
+            identity.number_policies(rows)
+        else:
+            identity.refuse_stacked_snapshots(rows, parts)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
-    frame = _within_study(rows)
-    spells = frame.filter(["age", "calendar", "start", "stop", "claim", "amount"])
-    groups = pd.DataFrame(
-        {by: as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
+    claims = {fold(status) for status in settings.claim}
+    statuses = [name for name in rows.frame["status"].cat.categories if fold(name) not in claims]
+    spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exit_day.exposed)
+    issued = spells.pop("issued").to_numpy()
+    return Experience(
+        spells,
+        groups,
+        numbers,
+        ledgers,
+        statuses,
+        *_meet_tables(tables, spells, groups, numbers, settings),
+        left_out=_left_out(settings, spells),
+        exit_day="exposed" if exit_day.exposed else "not-exposed",
+        due_date_share=exit_day.due_date_share,
+        vanished=vanished,
+        _issued=issued,
+        _birth_dates="birth_date" in rows.frame,
     )
-    if "policy" in frame:
-        order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
-    else:
-        content = pd.util.hash_pandas_object(pd.concat([spells, groups], axis=1), index=False)
-        order, policy = np.argsort(content.to_numpy()), np.arange(len(frame))
-    spells, groups = (table.iloc[order].reset_index(drop=True) for table in (spells, groups))
-    return Experience(spells.assign(policy=policy), groups, basis, ledgers, statuses)
+
+
+def _is_claim(statuses: list[str], frame: pd.DataFrame) -> np.ndarray:
+    status, claims = frame["status"].array, {fold(name) for name in statuses}
+    return np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[status.codes]
 
 
 def _check_statuses(wanted: list[str], status: pd.Series) -> None:
@@ -115,84 +169,74 @@ def _check_statuses(wanted: list[str], status: pd.Series) -> None:
         )
 
 
-def _add_durations(rows: Rows, settings: BinningSettings) -> None:
-    """Adds `start` and `stop` as the file has them, and `opens` and `closes` for the study window."""
-    if "exit_date" in rows.frame:
-        in_force = as_days(rows.frame["exit_date"]) == LAST_DAY
-        if not settings.end and in_force.any():
-            raise StudyError(
-                f"study.yml, binning.end: this setting is needed, because {in_force.sum():,} policies have "
-                "no exit date. Give the last day that the data covers."
-            )
-        rows.drop(in_force & (rows.frame["units"] == 1), "exit_date", "is blank for a claim")
-    frame = rows.frame
-    per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
-    issue = as_days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
-    frame["start"], frame["opens"], frame["closes"] = 0.0, -np.inf, np.inf
-    if "entry_duration" in frame:
-        frame["start"] = frame["entry_duration"].fillna(0) / per_year
-    if "entry_date" in frame:
-        frame["start"] = years_between(issue, as_days(frame["entry_date"].fillna(frame["issue_date"])))
-    if "exit_date" in frame:
-        leaves = as_days(frame["exit_date"])
-        frame["exit"] = years_between(issue, leaves + 1)
-        frame["stop"] = frame["exit"] if settings.exit_day == "exposed" else years_between(issue, leaves)
+def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) -> list[pd.DataFrame]:
+    """The spells, their labels and their numbers."""
+    origins = pd.DataFrame(timing.origins(frame, settings, exposed), frame.index)
+    spells = origins.filter(FACTORS).join(frame.filter(["start", "stop", "claim", "amount"]))
+    groups = pd.DataFrame(
+        {by: as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
+    )
+    banded = {by: banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
+    numbers = origins.filter(["issue_age"]).join(frame.filter(["amount"]))
+    numbers = numbers.assign(**{by: values for by, values in banded.items() if values is not None})
+    if "policy" in frame:
+        order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
     else:
-        frame["exit"] = frame["stop"] = frame["exit_duration"] / per_year
-    for name, day, shift in (("opens", settings.start, 0), ("closes", settings.end, 1)):
-        if day:
-            number = np.clip((day - date(1970, 1, 1)).days + shift, -135_000, LAST_DAY)
-            frame[name] = years_between(issue, np.full_like(issue, number))
-    if "birth_date" in frame:
-        frame["age"] = years_between(as_days(frame["birth_date"]), issue)
-    elif "issue_age" in frame:
-        frame["age"] = frame["issue_age"]
-    if "issue_date" in frame:
-        frame["calendar"] = calendar_time(issue)
-    last = "exit_date" if "exit_date" in frame else "exit_duration"
-    rows.drop(frame["stop"] < frame["start"], last, "is before the entry")
-    too_long = np.minimum(rows.frame["stop"], rows.frame["closes"]) > 150
-    rows.drop(too_long, last, "is more than 150 years after issue. Set duration_unit if it is not in years.")
+        content = pd.util.hash_pandas_object(pd.concat([spells, groups], axis=1), index=False)
+        order, policy = np.argsort(content.to_numpy()), np.arange(len(frame))
+    spells["in_force"] = _in_force(frame, settings)
+    spells["issued"] = as_days(frame["issue_date"]) if "issue_date" in frame else 0
+    spells, groups, numbers = (
+        table.iloc[order].reset_index(drop=True) for table in (spells, groups, numbers)
+    )
+    return [spells.assign(policy=policy), groups, numbers]
 
 
-def _check_policy_ids(rows: Rows) -> None:
-    if "policy_id" not in rows.frame:
-        return
-    others = [name for name in rows.plans[0].positions if name != "policy_id"]
-    rows.sort("policy_id", ["start", "stop", "units", *others])
-    frame, again = rows.frame, rows.repeats(["policy_id"])
-    frame["policy"] = np.cumsum(~again)
-    if again.any():
-        reached = frame.groupby("policy")["stop"].cummax().shift()
-        copies = rows.repeats(["policy", "start", "stop"])
-        rows.drop(
-            again & ((frame["start"] < reached - 1e-9) | copies),
-            "policy_id",
-            "is repeated for a period that overlaps. Rows of one policy must follow one another; "
-            "if one ends on the day that the next begins, set exit_day: not-exposed.",
-        )
-        claims = rows.frame.groupby("policy")["units"]
-        rows.drop(
-            (claims.transform("min") == 1) & (claims.transform("size") > 1),
-            "status",
-            "is a claim on every row of one policy. Give a final status on its last row only; "
-            "if each row is a claim of its own, set ignore: [policy_id].",
-        )
+def _in_force(frame: pd.DataFrame, settings: BinningSettings) -> pd.Series:
+    """When the study ends: by its dates where it has them, or else by its status."""
+    named = [name for name in frame["status"].cat.categories if _IN_FORCE.fullmatch(fold(name))]
+    reached, said = frame["exit"] >= frame["closes"], frame["status"].isin(named)
+    # Durations are rounded, so a policy in force can stop a little short of the end.
+    nearly = frame["exit"] > frame["closes"] - 0.1
+    stays = (reached | (said & nearly if reached.any() else said)) & ~frame["claim"]
+    if "snapshot_date" in frame:
+        last = min(frame["snapshot_date"].max(), pd.Timestamp(settings.end or "9999-12-31"))
+        stays &= frame["snapshot_date"] >= last
+    return stays & ~frame["policy"].duplicated(keep="last") if "policy" in frame else stays
 
 
-def _within_study(rows: Rows) -> pd.DataFrame:
-    frame, ledger = rows.frame, rows.ledger
-    inside = (frame["exit"] > frame["opens"]) & (frame["start"] < frame["closes"])
-    late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] == 1)
-    for line, chosen in ((OUTSIDE, ~inside), (AFTER_END, late), (USED, inside & ~late)):
-        ledger.count(line, frame["units"].to_numpy()[chosen])
-    start, stop = np.maximum(frame["start"], frame["opens"]), np.minimum(frame["stop"], frame["closes"])
-    frame = frame.assign(claim=(frame["units"] == 1) & ~late, start=start, stop=stop)[inside]
-    if not (frame["stop"] > frame["start"]).any():
-        raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
-    if not frame["claim"].any():
-        raise StudyError(
-            "policies: no claim falls in the study period, so there is nothing to bin. Check claim, "
-            "start and end."
-        )
-    return frame
+def _meet_tables(
+    tables: dict[str, Published],
+    spells: pd.DataFrame,
+    groups: pd.DataFrame,
+    numbers: pd.DataFrame,
+    settings: BinningSettings,
+) -> tuple[RateTable | None, RateTable | None]:
+    """The basis and its improvement, once it is certain that each has rows for these policies."""
+    if "basis" not in tables:
+        return None, None
+    refuse_doubtful_durations(tables["basis"], spells["start"].min())
+    values = numbers.join(spells.filter(["age"]))
+    found = {name: table.table(values) for name, table in tables.items()}
+    for name, table in found.items():
+        table.segment_of(groups, numbers, name)
+    if not settings.improvement:
+        return found["basis"], None
+    # The proposal looks a year beyond the experience.
+    first, last = (
+        (spells["calendar"] + spells["start"]).min() - 1,
+        (spells["calendar"] + spells["stop"]).max() + 1,
+    )
+    scale = found.get("improvement_scale")
+    return found["basis"], improvement_factors(settings.improvement, scale, int(first), int(last))
+
+
+def _left_out(settings: BinningSettings, spells: pd.DataFrame) -> list[tuple[float, float]] | None:
+    if not settings.leave_out:
+        return None if settings.leave_out is None else []
+    days = np.array([[day_number(first), day_number(last) + 1] for first, last in settings.leave_out])
+    periods = [(float(low), float(high)) for low, high in calendar_time(days)]
+    claimed = (spells["calendar"] + spells["stop"] - 1e-9)[spells["claim"]]
+    if np.any([claimed.between(low, high) for low, high in periods], axis=0).all():
+        raise StudyError("study.yml, binning.leave_out: it leaves out every claim.")
+    return periods

@@ -9,18 +9,25 @@ MAX_LEVELS, MOST_UNBANDED = 200, 12
 BLANK = "(blank)"
 
 
+def banded_numbers(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series | None:
+    """The numbers behind a factor, if its levels are bands."""
+    numbers = values if edges or name == "amount" else as_numbers(values)
+    return numbers if numbers is not None and (edges or numbers.nunique() > MOST_UNBANDED) else None
+
+
+def lower_edge(label: str) -> float:
+    """Of a band that `as_levels` named. The lowest band has none."""
+    return -np.inf if label.startswith("Under ") else float(label.split()[0].replace(",", ""))
+
+
 def as_levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series:
     """Numbers are banded: at the given edges, or else in fifths."""
-    if edges is None:
-        numbers = values if name == "amount" else as_numbers(values)
-        if numbers is not None and numbers.nunique() > MOST_UNBANDED:
-            fifths = numbers.quantile([0.2, 0.4, 0.6, 0.8])
-            values, edges = numbers, sorted({float(f"{edge:.2g}") for edge in fifths})
-    if edges is not None:
+    if (numbers := banded_numbers(name, values, edges)) is not None:
+        edges = edges or sorted({float(f"{edge:.2g}") for edge in numbers.quantile([0.2, 0.4, 0.6, 0.8])})
         marks = [f"{edge:,.10g}" for edge in edges]
         between = map(" to under ".join, zip(marks, marks[1:]))
         labels = [f"Under {marks[0]}", *between, f"{marks[-1]} and over"]
-        values = pd.cut(values, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
+        values = pd.cut(numbers, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
     values = values.astype("category").cat.rename_categories(str)
     values = values.cat.set_categories([*values.cat.categories.drop(BLANK, errors="ignore"), BLANK])
     values = values.fillna(BLANK).cat.remove_unused_categories()

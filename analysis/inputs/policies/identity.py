@@ -1,0 +1,159 @@
+"""Which rows are one policy: its stretches, and its yearly snapshots."""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+from analysis.inputs.files import header
+from analysis.inputs.files.reader import Part
+from analysis.inputs.policies.policy_years import LAST_DAY, as_days
+from analysis.inputs.rows import Rows
+from analysis.inputs.values.cells import as_text
+from schemas.binning import BinningSettings
+
+SUPERSEDED = "Replaced by a later snapshot"
+# Without policy_id, the run stops if this share of the rows, and this many, seem to be policies seen before.
+REPEATED_SHARE, FEWEST_REPEATS = 0.3, 10
+# A stretch with no exits, where the rest of the book would give this many, was not observed.
+UNSEEN_EXITS = 10
+_NAMES_A_POLICY = re.compile(r"(pol|policy|contract|cert|certificate)(no|nr|nbr|num|number|id|ref|key)")
+_ASK_FOR_ID = (
+    "Each would be counted again. Map the policy number to policy_id under columns, and the date of each "
+    "extract to snapshot_date. If every row is a policy of its own, set ignore: [policy_id]."
+)
+
+
+def keep_latest_snapshots(rows: Rows, settings: BinningSettings) -> int:
+    """Returns how many policies were last seen in force, before the last snapshot and the study's end."""
+    frame = rows.frame
+    if "snapshot_date" not in frame or frame.empty:
+        return 0
+    stands = frame["snapshot_date"] == frame.groupby("policy_id")["snapshot_date"].transform("max")
+    rows.ledger.count(SUPERSEDED, frame["units"].to_numpy()[~stands])
+    rows.frame = latest = frame[stands].reset_index(drop=True)
+    if "exit_date" not in frame:
+        return 0
+    _refuse_survivors_only(latest, frame["snapshot_date"].min(), settings)
+    last = min(frame["snapshot_date"].max(), pd.Timestamp(settings.end or "9999-12-31"))
+    seen = latest["snapshot_date"]
+    in_period = (seen < last) & (seen >= pd.Timestamp(settings.start or "1600-01-01"))
+    return int(latest["policy_id"][in_period & ~(latest["exit_date"] <= seen)].nunique())
+
+
+def _refuse_survivors_only(
+    frame: pd.DataFrame, first_snapshot: pd.Timestamp, settings: BinningSettings
+) -> None:
+    """Policies that left before the first snapshot are not in it, so the time before it has no claims."""
+    entry = as_days(
+        frame["entry_date"].fillna(frame["issue_date"]) if "entry_date" in frame else frame["issue_date"]
+    )
+    entry = np.maximum(entry, as_days(pd.Series([pd.Timestamp(settings.start or "1600-01-01")])))
+    leaves, seen = as_days(frame["exit_date"]), as_days(frame["snapshot_date"])
+    exits = leaves[leaves <= seen]
+    known = min(exits.min(initial=LAST_DAY), as_days(pd.Series([first_snapshot]))[0] + 1)
+    before = np.maximum(known - entry, 0).sum()
+    after = np.maximum(np.minimum(leaves, seen) - np.maximum(entry, known), 0).sum()
+    if len(exits) * before > UNSEEN_EXITS * max(after, 1):
+        raise StudyError(
+            f"study.yml, binning.start: the snapshots show no exit before {np.datetime64(int(known), 'D')}, "
+            "though their policies are older. They hold only the survivors of that time, so rates would "
+            "be too low. Set start to the first day on which an exit would show in them."
+        )
+
+
+def number_policies(rows: Rows) -> None:
+    """Adds `policy`, and drops the rows of one policy that cannot all be true."""
+    others = [name for name in rows.plans[0].positions if name != "policy_id"]
+    rows.sort("policy_id", ["start", "stop", "units", *others])
+    frame, again = rows.frame, rows.repeats(["policy_id"])
+    frame["policy"] = np.cumsum(~again)
+    if again.any():
+        reached = frame.groupby("policy")["stop"].cummax().shift()
+        copies = rows.repeats(["policy", "start", "stop"])
+        rows.drop(
+            again & ((frame["start"] < reached - 1e-9) | copies),
+            "policy_id",
+            "is repeated for a period that overlaps. Rows of one policy must follow one another; "
+            "if one ends on the day that the next begins, set exit_day: not-exposed. "
+            "If the rows are snapshots, map the date of each to snapshot_date, or give it under constants.",
+        )
+        claims = rows.frame.groupby("policy")["units"]
+        rows.drop(
+            (claims.transform("min") == 1) & (claims.transform("size") > 1),
+            "status",
+            "is a claim on every row of one policy. Give a final status on its last row only; "
+            "if each row is a claim of its own, set ignore: [policy_id].",
+        )
+
+
+def refuse_stacked_snapshots(rows: Rows, parts: list[Part]) -> None:
+    """For rows with no policy_id, which could be the same policies year after year."""
+    if any("policy_id" in plan.source.ignore for plan in rows.plans):
+        return
+    began = rows.frame.filter(["issue_date", "birth_date", "issue_age", "start"])
+    looks = pd.util.hash_pandas_object(began, index=False).to_numpy()
+    signs: list[Callable[[], str | None]] = [
+        lambda: _unmapped_id(rows, parts),
+        lambda: _files_overlap(looks, rows),
+        lambda: _rows_recur(rows.frame.filter([*began, "amount"])),
+    ]
+    for sign in signs:
+        if found := sign():
+            raise StudyError(f"policies: {found}, as in yearly snapshots. {_ASK_FOR_ID}")
+
+
+def _is_many(repeats: float, rows: int) -> bool:
+    return repeats >= max(REPEATED_SHARE * rows, FEWEST_REPEATS)
+
+
+def _unmapped_id(rows: Rows, parts: list[Part]) -> str | None:
+    """A column that is named like a policy number, and repeats for rows that start together."""
+    names = [[header.key(name) for name in part.plan.header] for part in parts]
+    shared = [name for name in names[0] if _NAMES_A_POLICY.fullmatch(name) and all(name in n for n in names)]
+    for name in shared:
+        ids = pd.concat(
+            pd.DataFrame(
+                {"part": number, "row": cells["_row"].to_numpy(), "id": as_text(cells[0]).to_pandas()}
+            )
+            for number, part in enumerate(parts)
+            for cells in part.file.batches({names[number].index(name): "id"})
+        )
+        known = rows.frame.filter(["part", "row", "issue_date", "start"]).merge(ids.dropna())
+        repeats = known.drop(columns=["part", "row"]).duplicated().sum()
+        if _is_many(repeats, len(known)):
+            theirs = parts[0].plan.header[names[0].index(name)].strip()
+            return f"{repeats:,} rows repeat an earlier row's {theirs}"
+    return None
+
+
+def _files_overlap(looks: np.ndarray, rows: Rows) -> str | None:
+    """Rows of one file are alike by chance too. Snapshots have a further match for each policy they share."""
+    files = [
+        (rows.plans[part].name, kinds.value_counts())
+        for part, kinds in pd.Series(looks).groupby(rows.frame["part"])
+    ]
+    for (first, ours), (second, theirs) in pairwise(files):
+        alike = [(n * (n - 1.0)).sum() / max(n.sum() * (n.sum() - 1.0), 1) for n in (ours, theirs)]
+        by_chance = max(alike) * ours.sum() * theirs.sum()
+        shared = ours.astype(float).mul(theirs).sum() - by_chance
+        if _is_many(shared, min(ours.sum(), theirs.sum())) and shared > 0.2 * by_chance + 5 * by_chance**0.5:
+            return f"{first} and {second} seem to hold the same policies"
+    return None
+
+
+def _rows_recur(facts: pd.DataFrame) -> str | None:
+    """Against the same columns shuffled, which is how often different policies look alike."""
+    if "issue_date" not in facts:
+        return None
+    random = np.random.default_rng(0)
+    shuffled = pd.DataFrame(
+        {name: values.to_numpy()[random.permutation(len(facts))] for name, values in facts.items()}
+    )
+    repeats = facts.duplicated().sum()
+    if _is_many(repeats - shuffled.duplicated().sum(), len(facts)):
+        return f"{repeats:,} rows have the same issue date, age and amount as an earlier row"
+    return None

@@ -1,0 +1,161 @@
+"""A table of rates, and how a policy finds its row in it. Keys are bands' lower edges, or labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+from analysis.inputs.policies.layouts import rises_with_age
+from schemas.binning import FACTORS
+from schemas.fields import fold
+
+MAX_CELLS = 2_000_000
+OLDEST_AGE = 120
+# Edges that were typed as 0.0833 and 1.0833 are a whole year apart.
+_WHOLE = 1e-3
+
+
+def rate_year(factors: list[str]) -> str:
+    """The year over which an annual probability runs."""
+    return next(factor for factor in ("duration", "age", "calendar") if factor in factors)
+
+
+def regrid(cells: pd.DataFrame, key: str, edges: np.ndarray) -> pd.DataFrame:
+    """The same rates in narrower bands: a row is repeated at each of `edges` that falls in its band."""
+    own = np.unique(cells[key].dropna())
+    finer = np.union1d(own, edges[edges > own[0]])
+    bands = pd.DataFrame({key: own[np.searchsorted(own, finer, "right") - 1], "_edge": finer})
+    merged = cells.merge(bands, "left", key)
+    return merged.assign(**{key: merged["_edge"]}).drop(columns="_edge")
+
+
+@dataclass(frozen=True)
+class RateTable:
+    """In a select-and-ultimate table, a row has `issue_age` and `duration`, or else `age`."""
+
+    cells: pd.DataFrame
+    measure: str
+    # The table came by policy_year.
+    counts_from_one: bool = False
+
+    @property
+    def keys(self) -> list[str]:
+        return [name for name in self.cells if name != self.measure]
+
+    @property
+    def has_ultimate(self) -> bool:
+        return "issue_age" in self.cells and bool(self.cells["issue_age"].isna().any())
+
+    @property
+    def factors(self) -> list[str]:
+        """The keys that a policy moves through."""
+        return ["duration"] if self.has_ultimate else [name for name in FACTORS if name in self.cells]
+
+    @property
+    def year(self) -> str | None:
+        """The factor over whose years q runs. A force has no year."""
+        return rate_year(self.factors) if self.measure == "q" else None
+
+    @cached_property
+    def _lookup(self) -> pd.DataFrame:
+        """Every cell that a policy can be in, with the `row` of `cells` that gives its rate, or -1."""
+        cells = self.cells[self.keys].assign(row=np.arange(len(self.cells)))
+        if self.has_ultimate:
+            return _select_then_ultimate(cells)
+        if {"issue_age", "duration"} <= set(cells) and "age" not in cells:
+            # The last select rate would otherwise be held while the life grew older.
+            last = cells[cells["duration"] == cells["duration"].max()]
+            if rises_with_age(last["issue_age"], self.cells[self.measure][last.index]):
+                cells = pd.concat([cells, last.assign(duration=_select_period(cells), row=-1)])
+        if self.year:
+            # What is left of a band after its whole years is a short band of its own.
+            edges = np.unique(cells[self.year])
+            ends = edges[:-1] + np.floor(np.diff(edges) + _WHOLE)
+            cells = regrid(cells, self.year, ends[edges[1:] - ends > _WHOLE])
+        return cells
+
+    @cached_property
+    def cuts(self) -> dict[str, np.ndarray]:
+        """Band 0 lies below the table. The top band is open."""
+        return {factor: np.unique(self._lookup[factor]) for factor in self.factors}
+
+    @cached_property
+    def _segments(self) -> pd.DataFrame:
+        """Each combination of the keys that stay fixed for a policy."""
+        fixed = [key for key in self._lookup if key not in (*FACTORS, "row")]
+        return self._lookup[fixed].drop_duplicates(ignore_index=True) if fixed else pd.DataFrame(index=[0])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row of `cells`, or -1, by segment and then by band. A last segment stands for none."""
+        shape = (len(self._segments) + 1, *(len(edges) + 1 for edges in self.cuts.values()))
+        if np.prod([len(self._segments), *map(len, self.cuts.values())], dtype=float) > MAX_CELLS:
+            raise StudyError(f"basis: it spans more than {MAX_CELLS:,} cells, which is the limit.")
+        bands = [np.searchsorted(edges, self._lookup[factor]) + 1 for factor, edges in self.cuts.items()]
+        rows = np.full(shape, -1)
+        rows[(self.segment_of(self._lookup, self._lookup), *bands)] = self._lookup["row"]
+        return rows
+
+    def segment_of(self, labels: pd.DataFrame, numbers: pd.DataFrame, name: str = "basis") -> np.ndarray:
+        """For policies with these `by` labels, and these amounts and issue ages."""
+        segments, ours, theirs = self._segments, [], []
+        if segments.columns.empty:
+            return np.zeros(len(labels), int)
+        for key, values in segments.items():
+            if values.dtype.kind == "f":
+                edges = np.unique(values)
+                ours.append(np.searchsorted(edges, values))
+                band = np.searchsorted(edges, numbers[key].to_numpy() + 1e-9, "right") - 1
+                theirs.append(np.where(numbers[key].isna(), -1, band))
+                continue
+            codes, known = pd.factorize(values.astype(str).map(fold))
+            column = labels[key].astype("category").cat.remove_unused_categories()
+            found = known.get_indexer(column.cat.categories.map(fold))
+            if (found < 0).any():
+                lacking, given = ", ".join(column.cat.categories[found < 0]), ", ".join(values.unique())
+                raise StudyError(f"{name}: there is no row for {key} = {lacking:.300}. It has {given:.300}.")
+            ours.append(codes)
+            theirs.append(found[column.cat.codes])
+        found = pd.MultiIndex.from_arrays(ours).get_indexer(pd.MultiIndex.from_arrays(theirs))
+        return np.where(found < 0, len(segments), found)
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        """Shaped like `rows`, and NaN where the table has no rate."""
+        return np.append(self.cells[self.measure].to_numpy(float), np.nan)[self.rows]
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """Shaped like `rows`: the length of the period that q runs over, a year at most. 0 for a force."""
+        if not self.year:
+            return np.zeros(self.rows.shape)
+        widths = np.diff(self.cuts[self.year], prepend=-np.inf, append=np.inf)
+        shape = [1, *(-1 if factor == self.year else 1 for factor in self.cuts)]
+        return np.where(widths > 1 - _WHOLE, 1, widths).reshape(shape) * np.ones(self.rows.shape)
+
+
+def _select_period(select: pd.DataFrame) -> float:
+    return float(np.floor(select["duration"].max()) + 1)
+
+
+def _select_then_ultimate(cells: pd.DataFrame) -> pd.DataFrame:
+    """After the select period, and for issue ages outside it, the rate is that of issue age plus duration."""
+    fixed = [name for name in cells if name not in ("issue_age", "duration", "age", "row")]
+    select, ultimate = cells[cells["issue_age"].notna()], cells[cells["issue_age"].isna()]
+    select, ultimate = select.drop(columns="age"), ultimate.drop(columns=["issue_age", "duration"])
+    edges = np.unique(select["issue_age"])
+    ages = np.union1d(np.append(edges, 0), np.arange(edges[-1] % 1, OLDEST_AGE))
+    durations = np.union1d(select["duration"], np.arange(OLDEST_AGE))
+    oldest = edges[-1] + (np.diff(edges)[-1] if len(edges) > 1 else 1)
+    select = regrid(select, "issue_age", ages[ages < oldest])
+    select = regrid(select, "duration", durations[durations < _select_period(select)])
+    grid = pd.MultiIndex.from_product([ages, durations], names=["issue_age", "duration"]).to_frame(
+        index=False
+    )
+    grid["age"], ultimate_ages = grid["issue_age"] + np.floor(grid["duration"]), np.unique(ultimate["age"])
+    grid = grid[grid["age"] >= ultimate_ages[0]]
+    grid["age"] = ultimate_ages[np.searchsorted(ultimate_ages, grid["age"], "right") - 1]
+    later = grid.merge(ultimate, on="age").drop(columns="age")
+    return pd.concat([select, later]).drop_duplicates([*fixed, "issue_age", "duration"], ignore_index=True)

@@ -1,0 +1,144 @@
+"""When each row is observed: its durations, its exit day, the study window, and its age and calendar time."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.errors import StudyError
+from analysis.inputs.ledger import OUTSIDE, USED
+from analysis.inputs.policies.policy_years import (
+    FIRST_DAY,
+    LAST_DAY,
+    as_days,
+    calendar_time,
+    day_number,
+    is_due_date,
+    years_between,
+)
+from analysis.inputs.rows import Rows
+from schemas.binning import BinningSettings
+
+AFTER_END = "Claim after the study ends; exposure used"
+LONGEST_DURATION = 150
+# Claims heap on a day that has this many times its share, by this many standard errors.
+HEAP_TIMES, HEAP_ERRORS, FEWEST_IN_HEAP = 2, 5, 5
+_PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
+_DEATH = re.compile(r"(?i)death|dead|died|dth|deceas|d[eé]c[eè]s|mort|^d$")
+# Half a minute, in years: enough to put a claim on the far side of midnight.
+_MOMENT = 1e-6
+
+
+@dataclass(frozen=True)
+class ExitDay:
+    exposed: bool
+    # The share of claims that fall on due dates, where that decided it.
+    due_date_share: float | None = None
+
+
+def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> ExitDay:
+    """A lapse dated on the day that a premium fell due belongs to the period that was last paid for."""
+    if settings.exit_day != "auto":
+        return ExitDay(settings.exit_day == "exposed")
+    # Deaths heap only because they are dated to the month, and then they follow the date.
+    if "exit_date" not in frame or all(_DEATH.search(status) for status in settings.claim):
+        return ExitDay(True)
+    claims = frame[(frame["units"] == 1) & (frame["exit_date"] > frame["issue_date"])]
+    issue, leaves = as_days(claims["issue_date"]), as_days(claims["exit_date"])
+    issue, leaves = issue[leaves < LAST_DAY], leaves[leaves < LAST_DAY]
+    for months in (1, 12):
+        on, eve = (int(is_due_date(issue, leaves + shift, months).sum()) for shift in (0, 1))
+        by_chance = len(leaves) * 12 / months / 365.25
+        heap = max(HEAP_TIMES * max(by_chance, eve), by_chance + HEAP_ERRORS * by_chance**0.5)
+        if on >= max(heap, FEWEST_IN_HEAP):
+            return ExitDay(False, float(is_due_date(issue, leaves, 1).mean()))
+    return ExitDay(True)
+
+
+def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
+    """Adds `start`, `stop` and `exit` as the file has them, and `opens` and `closes` for the study window."""
+    dated = "exit_date" in rows.frame
+    if dated:
+        in_force = as_days(rows.frame["exit_date"]) == LAST_DAY
+        if in_force.any() and not settings.end and "snapshot_date" not in rows.frame:
+            raise StudyError(
+                f"study.yml, binning.end: this setting is needed, because {in_force.sum():,} policies have "
+                "no exit date. Give the last day that the data covers."
+            )
+        rows.drop(in_force & (rows.frame["units"] == 1), "exit_date", "is blank for a claim")
+    frame = rows.frame
+    per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
+    issue = as_days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
+    frame["start"], frame["opens"], frame["closes"] = 0.0, -np.inf, np.inf
+    if "entry_duration" in frame:
+        frame["start"] = frame["entry_duration"].fillna(0) / per_year
+    if "entry_date" in frame:
+        frame["start"] = years_between(issue, as_days(frame["entry_date"].fillna(frame["issue_date"])))
+    if dated:
+        leaves = as_days(frame["exit_date"])
+        frame["exit"] = years_between(issue, leaves + 1)
+        frame["stop"] = frame["exit"] if exposed else years_between(issue, leaves)
+    else:
+        frame["exit"] = frame["stop"] = frame["exit_duration"] / per_year
+    if settings.start:
+        frame["opens"] = years_between(issue, np.full_like(issue, day_number(settings.start)))
+    if settings.end or (dated and "snapshot_date" in frame):
+        frame["closes"] = years_between(issue, _closing_day(frame, settings))
+    last = "exit_date" if dated else "exit_duration"
+    rows.drop(frame["stop"] < frame["start"], last, "is before the entry")
+    too_long = np.minimum(rows.frame["stop"], rows.frame["closes"]) > LONGEST_DURATION
+    remedy = "Set duration_unit if it is not in years."
+    rows.drop(too_long, last, f"is more than {LONGEST_DURATION} years after issue. {remedy}")
+
+
+def _closing_day(frame: pd.DataFrame, settings: BinningSettings) -> np.ndarray:
+    """The first day of which nothing is known. A snapshot says nothing of the time after it."""
+    last = np.full(len(frame), day_number(settings.end) if settings.end else LAST_DAY)
+    if {"snapshot_date", "exit_date"} <= set(frame):
+        last = np.clip(as_days(frame["snapshot_date"]), FIRST_DAY, last)
+    return last + 1
+
+
+def within_study(rows: Rows) -> pd.DataFrame:
+    frame, ledger = rows.frame, rows.ledger
+    inside = (frame["exit"] > frame["opens"]) & (frame["start"] < frame["closes"])
+    late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] == 1)
+    for line, chosen in ((OUTSIDE, ~inside), (AFTER_END, late), (USED, inside & ~late)):
+        ledger.count(line, frame["units"].to_numpy()[chosen])
+    start, stop = np.maximum(frame["start"], frame["opens"]), np.minimum(frame["stop"], frame["closes"])
+    frame = frame.assign(claim=(frame["units"] == 1) & ~late, start=start, stop=stop)[inside]
+    if not (frame["stop"] > frame["start"]).any():
+        raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
+    if not frame["claim"].any():
+        dates = "start, end and snapshot_date" if "snapshot_date" in frame else "start and end"
+        raise StudyError(
+            f"policies: no claim falls in the study period, so there is nothing to bin. Check claim, {dates}."
+        )
+    return frame
+
+
+def origins(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) -> dict[str, np.ndarray]:
+    """Age and calendar time at duration 0, and the exact age at issue, as far as the file gives them.
+
+    Leap days fall in different places in a policy year, a calendar year and a year of age. So a dated spell
+    is measured back from its end, which puts every claim in the year of its own date.
+    """
+    found = {}
+    issue = as_days(frame["issue_date"]) if "issue_date" in frame else None
+    birth = as_days(frame["birth_date"]) if "birth_date" in frame else None
+    if "issue_age" in frame:
+        found["age"] = found["issue_age"] = frame["issue_age"].to_numpy()
+    if issue is None:
+        return found
+    day, back, midnight = issue, np.zeros(len(frame)), np.zeros(len(frame))
+    if "exit_date" in frame:
+        day = np.minimum(as_days(frame["exit_date"]) + exposed, _closing_day(frame, settings))
+        back, midnight = frame["stop"].to_numpy(), _MOMENT * (frame["claim"].to_numpy() & (not exposed))
+    found["calendar"] = calendar_time(day) - back + midnight
+    if birth is not None:
+        at_issue = years_between(birth, issue)
+        found.setdefault("issue_age", at_issue)
+        # Where birthdays are anniversaries, the year of age is the policy year.
+        found["age"] = np.where(at_issue % 1 == 0, at_issue, years_between(birth, day) - back + midnight)
+    return found
