@@ -2,8 +2,9 @@
 
 import os
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from schemas.fields import AnyCase, Strict, Texts, as_list
@@ -27,6 +28,13 @@ def _path_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _known_zone(name: str) -> str:
+    zones = {zone.lower(): zone for zone in ["UTC", *available_timezones()]}
+    if name.lower() not in zones:
+        raise ValueError(f"the time zone '{name}' is unknown; write it like Europe/Paris or UTC")
+    return zones[name.lower()]
+
+
 class Source(Strict):
     """A file, folder or glob, a data frame, or a Spark table, and how to read it."""
 
@@ -38,10 +46,12 @@ class Source(Strict):
     ignore: Annotated[list[str], BeforeValidator(as_list)] = []
     where: dict[str, Texts] = {}
     where_not: dict[str, Texts] = {}
+    negate: dict[str, Texts] = {}
     categories: dict[str, Texts] = {}
     sheet: str | None = None
     date_format: str | dict[str, str] | None = None
     two_digit_years_from: int | None = Field(default=None, ge=1850, le=2050)
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     duration_unit: Annotated[Literal["years", "quarters", "months", "days"], AnyCase] = "years"
@@ -56,7 +66,7 @@ class Source(Strict):
             raise ValueError("give a path (or, with engine: spark, a table)")
         try:
             "".encode(self.encoding or "utf-8")
-        except LookupError:
+        except (LookupError, ValueError):
             raise ValueError(f"the encoding '{self.encoding}' is unknown; try utf-8 or cp1252") from None
         return self
 

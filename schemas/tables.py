@@ -30,11 +30,15 @@ _DTYPES: dict[Kind, Any] = {
 }
 
 
-def column(kind: Kind, *checks: Check, required: bool = True, blank: bool = False) -> Column:
+def column(
+    kind: Kind, *checks: Check, required: bool = True, blank: bool = False, ends: bool = False
+) -> Column:
+    """`ends` marks a date that ends cover: given as a year or a month, it means that period's last day."""
     if kind == "date":
         first, last = pd.Timestamp("1600-01-01"), pd.Timestamp("9999-12-31")
         checks += (Check.in_range(first, last, error="is not a plausible date"),)
-    return Column(_DTYPES[kind], list(checks), nullable=blank, required=required, metadata={"kind": kind})
+    metadata = {"kind": kind, "ends": ends}
+    return Column(_DTYPES[kind], list(checks), nullable=blank, required=required, metadata=metadata)
 
 
 def between(low: float, high: float) -> Check:

@@ -7,22 +7,19 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from analysis.inputs.files.reader import open_parts
-from analysis.inputs.rows import Rows
 from schemas.member_tables import ENCOUNTERS
-from schemas.source import Source, Sources
+from schemas.source import Source
 from tests.helpers import HEADER, refusal
+from tests.sources import rows_of
 
 TEXT = HEADER + "1,7,2024-01-31,Café,1234.5\n2,7,2024-03-04,Lab,-1.234\n3,8,2024-12-31,Lab,7\n"
 NEW_YORK = timezone(timedelta(hours=-5))
 
 
-def read(given, folder=Path()):
-    rows = Rows(open_parts(folder, TypeAdapter(Sources).validate_python(given), ENCOUNTERS))
-    rows.ledger.stop_on_problems()
-    return rows.frame[list(ENCOUNTERS.columns)]
+def read(given):
+    return rows_of(Path(), given).frame[list(ENCOUNTERS.columns)]
 
 
 def objects(*values):
@@ -52,6 +49,7 @@ FORMS = {
     ),
     "a column that Arrow cannot take": lambda t: t.assign(notes=[{1}, object(), 2]),
     "arrow": lambda t: pa.table(t),
+    "polars": lambda t: pytest.importorskip("polars").from_pandas(t.astype({"service_category": "category"})),
     "two frames": lambda t: [t[:1], t[1:]],
     "long form": lambda t: {"frame": t.rename(columns={"allowed": 4}), "columns": {"allowed": "4"}},
 }

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import bz2
 import gzip
 import io
 import resource
@@ -12,7 +13,10 @@ import xlsxwriter
 
 import analysis
 from analysis.inputs.files import delimited, workbook
+from analysis.inputs.study import load_study
+from schemas.member_tables import MEMBERS
 from tests.helpers import HEADER, book_of, refusal, riskreport, write_study
+from tests.sources import rows_of
 
 CLEAN = HEADER + "1,A,2024-01-31,Café,1234.5\n2,A,2024-03-04,Lab,-12\n3,B,2024-12-31,Lab,7\n"
 
@@ -32,6 +36,13 @@ def with_values(dates=("2024-01-31", "2024-03-04", "2024-12-31"), amounts=("1234
     return HEADER + "".join(",".join(f'"{cell}"' for cell in row) + "\n" for row in rows)
 
 
+def zipped(text):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr("e.csv", text)
+    return data.getvalue()
+
+
 FORMS = {
     **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in ";\t|"},
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
@@ -46,6 +57,11 @@ FORMS = {
     "header in words": CLEAN.replace(
         HEADER, "Encounter ID,MemberId, SERVICE DATE ,service-category,Allowed\n"
     ),
+    "line break in the header": CLEAN.replace("service_date", '"Service\r\ndate"'),
+    "line break in a title": '"Claims\nextract"\n' + CLEAN,
+    "long field": CLEAN.replace("\n", ",\n").replace("1234.5,", "1234.5," + "x" * 1_000_000),
+    "zip": zipped(CLEAN),
+    "bzip2": bz2.compress(CLEAN.encode()),
     "trailing separators": HEADER + CLEAN.removeprefix(HEADER).replace("\n", ",\n"),
     "accent as its own character": CLEAN.replace("é", "e\u0301"),
     "spaces": CLEAN.replace(",", " , "),
@@ -165,6 +181,57 @@ def test_a_workbook_table_is_found_among_sheets_and_under_a_title(tmp_path):
     ]
 
 
+def sheets(hidden=(), **rows_by_title):
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data) as book:
+        for title, rows in rows_by_title.items():
+            sheet = book.add_worksheet(title)
+            sheet.hide() if title in hidden else sheet.activate()
+            for at, row in enumerate(rows):
+                for place, cell in enumerate(row):
+                    if cell.startswith("#"):
+                        sheet.write_formula(at, place, "=NA()", None, cell)
+                    else:
+                        sheet.write(at, place, cell)
+    return data.getvalue()
+
+
+def test_a_hidden_sheet_never_wins_and_two_that_fit_are_asked_about(tmp_path):
+    def read(source, hidden=(), **rows):
+        (tmp_path / "m.xlsx").write_bytes(sheets(hidden, **rows))
+        return rows_of(tmp_path, {"path": "m.xlsx"} | source, MEMBERS).ledger.file_rows()
+
+    old, new = [["member_id", "sex"], ["A", "F"]], [["member_id"], ["A"], ["B"]]
+    assert read({}, ["Old"], Old=old, New=new) == {"m.xlsx, sheet New": 2}
+    assert read({"sheet": "Old"}, ["Old"], Old=old, New=new) == {"m.xlsx, sheet Old": 1}
+    assert "sheet Old or sheet New. Set sheet" in refusal(read, {}, Old=old, New=new)
+    assert "hidden sheet Old" in refusal(read, {}, ["Old"], Old=old, Notes=[["Read me"]])
+
+
+@pytest.mark.parametrize("name", ["member_id", "sex", "death_date", "plan"])
+@pytest.mark.parametrize("saved_as", ["xlsx", "csv"])
+def test_an_error_cell_is_invalid_and_never_blank(tmp_path, name, saved_as):
+    row = {"member_id": "A", "sex": "F", "death_date": "2024-01-31", "plan": "x"}
+    rows = [list(row), list((row | {name: "#VALUE!"}).values()), list(row.values())]
+    text = "\n".join(map(",".join, rows))
+    (tmp_path / "m").write_bytes(sheets(Data=rows) if saved_as == "xlsx" else text.encode())
+    message = refusal(rows_of, tmp_path, {"path": "m", "where": {"plan": "x"}}, MEMBERS)
+    assert name in message and "1 row: row 2" in message
+
+
+@pytest.mark.parametrize("label", ["≥65", "DÉCÈS", "é", "Ü"])
+def test_valid_utf8_is_utf8_whatever_it_says_of_encodings(tmp_path, label):
+    text = f"title: {label}\nbinning: {{claim: a, policies: {{path: p.csv, encoding: cp1252}}}}"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert load_study(write_study(tmp_path, {}, {"study.yml": text.encode(encoding)})).title == label
+    assert book_of(tmp_path, CLEAN.replace("Café", label)).categories in (["Lab", label], [label, "Lab"])
+
+
+def test_a_windows_path_works_everywhere(tmp_path):
+    write_study(tmp_path, {}, {"data/e.csv": CLEAN})
+    assert len(rows_of(tmp_path, "data\\e.csv").frame) == 3
+
+
 def test_a_file_name_is_not_a_pattern(tmp_path):
     (tmp_path / "a1.csv").write_text(HEADER + "9,A,2024-01-01,Lab,1\n")
     assert_as_clean(book_of(tmp_path, CLEAN, name="a[1].csv"))
@@ -227,6 +294,7 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.xml", "")
         archive.writestr("xl/worksheets/sheet1.xml", " " * 2000)
     assert "limit" in refusal(book_of, tmp_path, data.getvalue(), name="e.xlsx")
 
@@ -247,8 +315,11 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
             "expands",
         ),
         ("binning: {policies: p.csv, claim: a}", "p.csv: no such file"),
+        (r'binning: {policies: "C:\Users\p.csv", claim: a}', "backslash"),
+        (r'binning: {policies: "data\new.csv", claim: a}', "backslash"),
+        ("binning: {policies: {path: p.csv, time_zone: Paris}, claim: a}", "Europe/Paris"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_mistake_in_the_settings_is_named(tmp_path, text, words):
     assert words in refusal(analysis.check, write_study(tmp_path, {}, {"study.yml": text}))

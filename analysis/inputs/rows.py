@@ -9,7 +9,8 @@ import pyarrow as pa
 from analysis.errors import StudyError
 from analysis.inputs.files.reader import Part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import Plan, Quantity, clean, no_quantity
+from analysis.inputs.values.cells import Quantity, clean, no_quantity
+from analysis.inputs.values.plan import Plan
 from analysis.parallel import ordered_map
 from schemas.fields import fold
 

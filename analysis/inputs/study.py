@@ -1,6 +1,5 @@
 """Reads study.yml and finds the files that it names."""
 
-import glob
 import re
 import unicodedata
 from contextlib import suppress
@@ -11,10 +10,12 @@ import yaml
 from pydantic import ValidationError
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import find_encoding
+from analysis.inputs.files.encoding import find_encoding
+from analysis.inputs.files.paths import BACKSLASH_ADVICE, display_name, failure, find_files
 from schemas.fields import Section, did_you_mean
 from schemas.settings import Study
-from schemas.source import Source
+
+__all__ = ["checked", "display_name", "find_files", "load_study", "source_files"]
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -53,22 +54,31 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(~|nul
 _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
 
 
-def load_study(folder: Path) -> Study:
-    path = folder / "study.yml"
-    if not path.is_file():
-        raise StudyError(f"There is no study.yml in {folder}. Start one with: riskreport init DIR")
-    if path.stat().st_size > MAX_BYTES:
-        raise StudyError(f"study.yml is larger than {MAX_BYTES:,} bytes, which is the limit.")
-    data = path.read_bytes()
-    text = data.decode(find_encoding(data, "study.yml")).replace("\N{NO-BREAK SPACE}", " ")
+def _read_text(path: Path) -> str:
     try:
-        given = yaml.load(unicodedata.normalize("NFC", text), _TextLoader)
-    except (yaml.YAMLError, ValueError) as error:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        advice = "Start one with: riskreport init DIR"
+        raise StudyError(f"There is no study.yml in {path.parent}. {advice}") from None
+    except OSError as error:
+        raise StudyError(f"study.yml cannot be read: {failure(error)}") from None
+    if len(data) > MAX_BYTES:
+        raise StudyError(f"study.yml is larger than {MAX_BYTES:,} bytes, which is the limit.")
+    text = data.decode(find_encoding(data, "study.yml")).replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", text)
+
+
+def load_study(folder: Path) -> Study:
+    try:
+        given = yaml.load(_read_text(folder / "study.yml"), _TextLoader)
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
+        problem = str(getattr(error, "problem", None) or error)
+        advice = "Indent with spaces, and put quotes round text that holds : # * or %."
         raise StudyError(
-            f"study.yml{f', line {mark.line + 1},' if mark else ''} is not valid YAML: "
-            f"{getattr(error, 'problem', None) or error}. "
-            "Indent with spaces, and put quotes round text that holds : # * or %."
+            f"study.yml{f', line {mark.line + 1},' if mark else ''} is not valid YAML: {problem}. "
+            + (BACKSLASH_ADVICE if "escape" in problem else advice)
         ) from None
     if not isinstance(given, dict):
         raise StudyError("study.yml holds no settings. 'riskreport init DIR' writes a commented one.")
@@ -97,25 +107,6 @@ def _describe(model: type[Section], error: Any, where: str) -> str:
     return f"{place}: {message}{words.get(keys[-1], '') if keys else ''}; found {error['input']!r:.60}."
 
 
-def find_files(folder: Path, source: Source) -> list[Path]:
-    """The files of a source, in name order. A name that exists is never treated as a pattern."""
-    if source.path is None:
-        return []
-    literal = folder / Path(source.path).expanduser()
-    if literal.is_file():
-        return [literal]
-    if literal.is_dir():
-        found = list(literal.rglob("*.parquet"))
-    else:
-        names = glob.glob(str(Path(source.path).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-        found = [folder / name for name in names]
-    # Excel leaves ~$ files beside an open workbook.
-    files = sorted(path for path in found if path.is_file() and not path.name.startswith(("~$", ".")))
-    if not files:
-        raise StudyError(f"{source.path}: no such file. Paths are relative to the folder of study.yml.")
-    return files
-
-
 def source_files(folder: Path) -> list[Path]:
     """The files to watch: study.yml, and as many of its inputs as can be found just now."""
     paths = [folder / "study.yml"]
@@ -126,9 +117,3 @@ def source_files(folder: Path) -> list[Path]:
                 with suppress(StudyError):
                     paths += find_files(folder, source)
     return paths
-
-
-def display_name(folder: Path, path: Path) -> str:
-    """A file's name within the study, which never reveals where the study is kept."""
-    inside = path.is_relative_to(folder) and ".." not in path.relative_to(folder).parts
-    return path.relative_to(folder).as_posix() if inside else path.name

@@ -1,11 +1,10 @@
-"""CSV and its relatives, plain or gzipped."""
+"""CSV and its relatives, plain or packed."""
 
 import codecs
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import BATCH_ROWS, BLOCK_BYTES, ROW, TableFile, find_encoding, make_batch
+from analysis.inputs.files.encoding import find_encoding
+from analysis.inputs.files.formats import (
+    BATCH_ROWS,
+    BLOCK_BYTES,
+    ROW,
+    TOO_LONG,
+    NoRows,
+    TableFile,
+    make_batch,
+)
 from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
@@ -27,20 +35,29 @@ def _unquoted(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(values, r'^ +"(.*)" *$', r"\1") if spaced else values
 
 
+def _records(text: str, delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+
+
 class TextFile(TableFile):
-    def __init__(self, path: Path, name: str, source: Source, wanted: Collection[str], zipped: bool) -> None:
-        self.path, self.name, self.compression = path, name, "gzip" if zipped else None
+    def __init__(self, opener: Callable[[], Any], name: str, source: Source, wanted: Collection[str]) -> None:
+        self.open, self.name = opener, name
         self.encoding = codecs.lookup(source.encoding or find_encoding(self._telling_bytes(), name)).name
-        with pa.input_stream(path, self.compression) as stream:
+        with self.open() as stream:
             head = stream.read(2 * BLOCK_BYTES).decode(self.encoding, "ignore").removeprefix("\ufeff")
         if not head.strip():
-            raise StudyError(f"{name} is empty.")
-        lines = list(islice(io.StringIO(head, newline=None), SEARCHED_ROWS))
-        split = {mark: list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"}
+            raise NoRows(f"{name} is empty.")
+        if "\0" in head[:200].rstrip("\0").partition("\n")[0]:
+            raise StudyError(f"{name} is not text, or is UTF-16 without its mark. Save it as CSV in UTF-8.")
+        # Arrow enforces our limit on a row; Python's own is far lower.
+        csv.field_size_limit(max(csv.field_size_limit(), 4 * BLOCK_BYTES))
+        split = {mark: list(islice(_records(head, mark), SEARCHED_ROWS)) for mark in ",;\t|"}
         found = {mark: best_row(rows, wanted) for mark, rows in split.items()}
         self.delimiter = max(found, key=lambda mark: (found[mark][1], len(split[mark][found[mark][0]])))
         rows, self.header_at = split[self.delimiter], found[self.delimiter][0]
         self.header, below = rows[self.header_at], rows[self.header_at + 1 :]
+        if not any(below) and len(rows) < SEARCHED_ROWS and found[self.delimiter][1][0]:
+            raise NoRows(f"{name} has a header but no rows.")
         self.named = len(self.header)
         self.too_long = f"has more than the header's {self.named} fields"
         # Some exports end every row, but not the header, with a separator.
@@ -49,10 +66,10 @@ class TextFile(TableFile):
 
     def _telling_bytes(self) -> bytes:
         """The first stretch that is not plain ASCII, since only that tells the encodings apart."""
-        with pa.input_stream(self.path, self.compression) as stream:
+        with self.open() as stream:
             while block := stream.read(BLOCK_BYTES):
                 if len(block) == BLOCK_BYTES and b"\n" not in block and b"\r" not in block:
-                    raise csv.Error("field limit")
+                    raise StudyError(f"{self.name} {TOO_LONG}")
                 if not block.isascii():
                     # Read to the end of the line, so that the sample does not end inside a character.
                     block += stream.read(BLOCK_BYTES).partition(b"\n")[0]
@@ -89,12 +106,12 @@ class TextFile(TableFile):
 
         names = [str(at) for at in range(len(self.header))]
         read = pyarrow.csv.ReadOptions(column_names=names, encoding=self.encoding, use_threads=False)
-        read.skip_rows, read.block_size = self.header_at + 1, BLOCK_BYTES
+        read.skip_rows_after_names, read.block_size = self.header_at + 1, BLOCK_BYTES
         parse = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
         parse.delimiter, parse.invalid_row_handler = self.delimiter, set_aside
         as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         try:
-            with pa.input_stream(self.path, self.compression) as stream:
+            with self.open() as stream:
                 yield from pyarrow.csv.open_csv(stream, read, parse, as_text)
         except pa.ArrowInvalid as error:
             if len(ragged) > MAX_RAGGED_ROWS:
@@ -112,7 +129,7 @@ class TextFile(TableFile):
 
     def _mend(self, row: Any, columns: Collection[int]) -> pa.Table:
         self._check_quotes(pa.record_batch({"text": [row.text]}), [row.number])
-        cells = next(csv.reader([row.text], delimiter=self.delimiter, skipinitialspace=True), [])
+        cells = next(_records(row.text, self.delimiter), [])
         # A short row may be a cut-off file, and a long one a shifted row: neither is guessed at.
         fault = self.too_long if "".join(cells[self.named :]).strip() else None
         if len(cells) < self.named:

@@ -1,47 +1,51 @@
 """A file as batches of uninterpreted cells, with the row numbers that Excel shows."""
 
-import csv
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from datetime import date
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from charset_normalizer import from_bytes
-from python_calamine import CalamineError
 
 from analysis.errors import StudyError
+from analysis.inputs.files.paths import failure
+from analysis.inputs.files.stored_types import UnusableColumn, flat, plain
 
 BATCH_ROWS = 250_000
+# Validation costs nearly as much for a few rows as for this many.
+SMALL_BATCH = 100_000
 BLOCK_BYTES = 1 << 20
 # Columns that every batch carries beside the cells.
 ROW, FAULT = "_row", "_fault"
-_DAMAGED = (pa.ArrowException, OSError, UnicodeError, CalamineError, BadZipFile, zlib.error, csv.Error)
+TOO_LONG = f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or a quote that is not closed."
+
+
+class NoRows(StudyError):
+    """Warehouses write empty parts, so in a folder this is no fault."""
 
 
 @contextmanager
-def readable(name: str) -> Iterator[None]:
-    """Turns a library's complaint about a damaged file into one of ours."""
+def readable(name: str, header: list[str] | None = None) -> Iterator[None]:
+    """Turns a library's complaint about a file into one of ours."""
     try:
         yield
-    except MemoryError:
+    except (StudyError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
-    except _DAMAGED as error:
-        problem = f"cannot be read: {error!s:.200}. Is it complete, and in the set encoding?"
-        if "straddl" in str(error) or "field limit" in str(error):
-            problem = f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or an open quote."
+    except UnusableColumn as error:
+        raise StudyError(f"{name}, column {header[error.at] if header else error.at}: {error}") from None
+    except OSError as error:
+        raise StudyError(f"{name} cannot be read: {failure(error)}") from None
+    except BaseException as error:  # A panic in a library written in Rust is no Exception.
+        problem = f"cannot be read: {str(error).rstrip('.'):.200}. Is it complete?"
+        if "straddl" in str(error):
+            problem = TOO_LONG
+        elif isinstance(error, UnicodeError) or "UTF8" in str(error):
+            problem = "is not in one encoding throughout, or not in the one set. Save it as UTF-8."
         raise StudyError(f"{name} {problem}") from None
-
-
-def find_encoding(sample: bytes, name: str) -> str:
-    if match := from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best():
-        return match.encoding
-    raise StudyError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save as UTF-8, or set encoding.")
 
 
 class TableFile:
@@ -50,10 +54,22 @@ class TableFile:
     header: list[str]
     delimiter = ""
     typed_by_hand = True
+    # The types and the number of rows, where the file states them.
+    schema: pa.Schema | None = None
+    rows: int | None = None
+    # How many pieces can be read side by side.
+    pieces = 1
+    # Which sheet of a workbook, or which file of a zip, this is.
+    title = ""
+    # Advice for when the wanted columns are not found.
+    remark = ""
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         """`columns` gives each wanted position's kind: one of the schema's, or "filter"."""
         raise NotImplementedError
+
+    def piece(self, number: int) -> "TableFile":
+        return self
 
 
 def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table:
@@ -61,18 +77,36 @@ def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table
     return pa.table({str(at): values for at, values in cells.items()} | {ROW: rows, FAULT: faults})
 
 
-def flat(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
-
-
 def typed_batch(cells: dict[int, Any], kinds: dict[int, str], done: int) -> pa.Table:
-    """Rows count from 1. Only labels stay dictionary-coded."""
-    for at, values in cells.items():
-        if pa.types.is_dictionary(values.type) and kinds[at] not in ("label", "filter"):
-            cells[at] = flat(values).dictionary_decode()
-    return make_batch(cells, np.arange(done + 1, done + 1 + len(values)))
+    """A batch of a format that stores types. Its rows count from 1, and `done` came before it."""
+    cells = {at: plain(flat(values), kinds[at], at) for at, values in cells.items()}
+    return make_batch(cells, np.arange(done + 1, done + 1 + max(map(len, cells.values()))))
+
+
+def coalesced(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows, with small batches put together."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += len(batch)
+        if size >= SMALL_BATCH:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if size:
+        yield pa.concat_tables(held)
+
+
+def runs(sizes: list[int]) -> list[list[int]]:
+    """Neighbouring positions, grouped until their sizes add up to a batch."""
+    groups: list[list[int]] = []
+    size = SMALL_BATCH
+    for at, more in enumerate(sizes):
+        if size >= SMALL_BATCH:
+            groups.append([])
+            size = 0
+        groups[-1].append(at)
+        size += more
+    return groups
 
 
 def cell_text(cell: Any, kind: str = "label") -> str:
@@ -87,15 +121,43 @@ def cell_text(cell: Any, kind: str = "label") -> str:
 
 class ParquetFile(TableFile):
     typed_by_hand = False
+    schema: pa.Schema
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.schema = pq.read_schema(path)
-        self.header = self.schema.names
+        with pq.ParquetFile(path) as file:
+            self.schema, self.rows = file.schema_arrow, file.metadata.num_rows
+            self.sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+            self.int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
+        self.header, self.runs = self.schema.names, runs(self.sizes)
+        self.groups, self.pieces = list(range(len(self.sizes))), len(self.runs)
+
+    def piece(self, number: int) -> "ParquetFile":
+        piece = copy(self)
+        piece.groups = self.runs[number]
+        piece.rows = sum(self.sizes[at] for at in piece.groups)
+        return piece
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        names, done = [self.header[at] for at in columns], 0
-        with pq.ParquetFile(self.path, buffer_size=BLOCK_BYTES, pre_buffer=False) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
-                yield typed_batch({at: batch[self.header[at]] for at in columns}, columns, done)
+        return coalesced(self._read(columns))
+
+    def _read(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+        names = {at: self.header[at] for at in columns}
+        labels = [names[at] for at, kind in columns.items() if kind in ("label", "filter")]
+        done = sum(self.sizes[: min(self.groups, default=0)])
+        # In nanoseconds, the INT96 date 9999-12-31 would overflow into 1816.
+        with pq.ParquetFile(
+            self.path,
+            read_dictionary=[name for name in labels if not pa.types.is_nested(self.schema.field(name).type)],
+            buffer_size=BLOCK_BYTES,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="ms",
+        ) as file:
+            for batch in file.iter_batches(BATCH_ROWS, self.groups, list(names.values()), use_threads=False):
+                cells = {at: self._column(batch, name) for at, name in names.items()}
+                yield typed_batch(cells, columns, done)
                 done += len(batch)
+
+    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        """INT96 holds an instant in UTC, though it does not say so."""
+        return batch[name].cast(pa.timestamp("ms", "UTC")) if name in self.int96 else batch[name]

@@ -5,13 +5,14 @@ import zipfile
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import BLOCK_BYTES, TableFile, cell_text, make_batch
+from analysis.inputs.files.formats import BLOCK_BYTES, NoRows, TableFile, cell_text, make_batch
 from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
@@ -37,35 +38,46 @@ def _check_size(path: Path, name: str) -> None:
                 )
 
 
-class Workbook(TableFile):
-    def __init__(self, path: Path, name: str, source: Source, wanted: Collection[str]) -> None:
-        _check_size(path, name)
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        if source.sheet and source.sheet not in book.sheet_names:
-            raise StudyError(f"{name} has no sheet '{source.sheet}'. It has: {', '.join(book.sheet_names)}.")
-        sheets = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False)
-            for title in ([source.sheet] if source.sheet else book.sheet_names)
-        }
-        heads = {
-            title: [[cell_text(cell) for cell in row] for row in islice(sheet.iter_rows(), SEARCHED_ROWS)]
-            for title, sheet in sheets.items()
-            if sheet.height
-        }
-        found = {title: best_row(rows, wanted) for title, rows in heads.items()}
-        best = [title for title in found if found[title][1] == max(score for _, score in found.values())]
-        if not best:
-            raise StudyError(f"{name} is empty.")
-        if len(best) > 1:
-            raise StudyError(f"{name}: the table could be on sheet {' or '.join(best)}. Set sheet.")
-        self.sheet, self.header_at = sheets[best[0]], found[best[0]][0]
-        self.header = heads[best[0]][self.header_at]
+def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) -> dict[str, TableFile]:
+    """The sheet that the study names, or else every visible sheet that has cells."""
+    _check_size(path, name)
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    if source.sheet and source.sheet not in book.sheet_names:
+        raise StudyError(f"{name} has no sheet '{source.sheet}'. It has: {', '.join(book.sheet_names)}.")
+    grids = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    hidden = [sheet.name for sheet in grids if sheet.visible != SheetVisibleEnum.Visible]
+    titles = [source.sheet] if source.sheet else [sheet.name for sheet in grids if sheet.name not in hidden]
+    sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
+    remark = f" To read the hidden sheet {' or '.join(hidden)}, set sheet." if hidden else ""
+    if not any(sheet.height for sheet in sheets.values()):
+        raise NoRows(f"{name} is empty.{remark}")
+    return {
+        f"{name}, sheet {title}" if len(grids) > 1 else name: Sheet(sheet, wanted, remark)
+        for title, sheet in sheets.items()
+        if sheet.height
+    }
+
+
+class Sheet(TableFile):
+    def __init__(self, sheet: CalamineSheet, wanted: Collection[str], remark: str) -> None:
+        self.sheet, self.title, self.remark = sheet, sheet.name, remark
+        head = [[_text(cell) for cell in row] for row in islice(self._rows(), SEARCHED_ROWS)]
+        self.header_at = best_row(head, wanted)[0]
+        self.header = head[self.header_at]
+
+    def _rows(self) -> Iterator[list[Any]]:
+        # By default an error such as #VALUE! would come as a blank.
+        return self.sheet.iter_rows(preserve_errors=True)
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         done = self.header_at + 1
-        rows = islice(self.sheet.iter_rows(), done, None)
+        rows = islice(self._rows(), done, None)
         while chunk := list(islice(rows, 50_000)):
-            cells = {at: pa.array([cell_text(row[at], columns[at]) for row in chunk]) for at in columns}
+            cells = {at: pa.array([_text(row[at], kind) for row in chunk]) for at, kind in columns.items()}
             yield make_batch(cells, np.arange(done + 1, done + 1 + len(chunk)))
             done += len(chunk)
+
+
+def _text(cell: Any, kind: str = "label") -> str:
+    return cell.value if isinstance(cell, CellError) else cell_text(cell, kind)

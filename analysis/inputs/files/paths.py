@@ -1,0 +1,166 @@
+"""Which files a path, a folder or a glob stands for."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from analysis.errors import StudyError
+from schemas.source import Source
+
+BACKSLASH_ADVICE = (
+    "Inside double quotes a backslash starts an escape code. Write a Windows path with forward slashes "
+    "(C:/data/claims.csv), or in single quotes."
+)
+DELTA_LOG = "_delta_log"
+# Folders of these formats also hold files that are no longer part of the table.
+_VERSIONED = {"metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
+_NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+
+
+def find_tables(folder: Path, source: Source) -> list[Path]:
+    """The files to read, in name order and each once. A Delta table is its folder."""
+    if source.path is None:
+        return []
+    try:
+        found = _matches(folder, source.path)
+        tables = [table for path in found for table in (_tables_in(path) if path.is_dir() else [path])]
+    except OSError as error:
+        raise StudyError(f"{source.path} cannot be read: {failure(error)}") from None
+    if not tables and re.search(r"[\x00-\x1f\x85\xa0\u2028\u2029]", source.path):
+        raise StudyError(f"{source.path!r}: no such file. {BACKSLASH_ADVICE}")
+    if not tables:
+        problem = "the folder holds no data" if found else "no such file"
+        raise StudyError(f"{source.path}: {problem}. Paths are relative to the folder of study.yml.")
+    by_target = {path.resolve(): path for path in sorted(tables, reverse=True)}
+    return sorted(by_target.values())
+
+
+def find_files(folder: Path, source: Source) -> list[Path]:
+    """Every file on which a source's rows depend."""
+    tables = find_tables(folder, source)
+    return [file for path in tables for file in (_delta_files(path) if path.is_dir() else [path])]
+
+
+def display_name(folder: Path, path: Path) -> str:
+    """A file's name within the study, which never reveals where the study is kept."""
+    if path.is_relative_to(folder) and ".." not in path.relative_to(folder).parts:
+        return path.relative_to(folder).as_posix()
+    return "/".join([*(part for part in path.parent.parts if "=" in part), path.name])
+
+
+def partitions(name: str) -> dict[str, str | None]:
+    """The columns that a file's folders give it, as in `year=2024/part-0.parquet`."""
+    pairs = (part.split("=", 1) for part in name.split("/")[:-1] if "=" in part)
+    return {unquote(key): None if value in _NULL_PARTITIONS else unquote(value) for key, value in pairs}
+
+
+def failure(error: OSError) -> str:
+    """What the system refused, in words."""
+    if isinstance(error, PermissionError):
+        return "permission is denied. Close any program that holds it open, or ask for access."
+    return f"{(os.strerror(error.errno) if error.errno else str(error)).rstrip('.'):.200}."
+
+
+def _matches(folder: Path, written: str) -> list[Path]:
+    """A name that exists is never treated as a pattern, so a folder may be called `Pricing [2024]`."""
+    base, rest = folder, list(Path(os.path.expanduser(written.replace("\\", "/"))).parts)  # noqa: PTH111
+    while rest and os.path.lexists(base / rest[0]):
+        base /= rest.pop(0)
+    if not rest:
+        return [base]
+    pattern = "/".join(rest)
+    if not re.search(r"[*?\[]", pattern) or "\0" in pattern:
+        return []
+    for reading in (pattern.replace("[", "[[]"), pattern):
+        names = map(Path, glob.glob(reading, root_dir=base, recursive=True))  # noqa: PTH207
+        if found := [base / name for name in names if not _is_scaffolding(name, rest)]:
+            break
+    # Beside files, a folder counts only if it is itself a table: `data/*` leaves `data/archive` alone.
+    if any(path.is_file() for path in found):
+        found = [path for path in found if not path.is_dir() or path.suffix == ".parquet"]
+    for parent in {parent for path in found for parent in path.parents}:
+        _refuse_dead_files(parent)
+    return found
+
+
+def _is_scaffolding(name: Path, pattern: list[str]) -> bool:
+    """Whether a wildcard has strayed onto what a writer leaves beside its data."""
+    parts = name.parts[:-1] if name.suffix and not name.name.startswith("~$") else name.parts
+    return any(_is_hidden(part) and part not in pattern for part in parts)
+
+
+def _is_hidden(name: str) -> bool:
+    """Spark's rule, which covers _SUCCESS and _temporary. Excel leaves ~$ files beside an open workbook."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+
+
+def _refuse_dead_files(folder: Path) -> None:
+    if (folder / DELTA_LOG).is_dir():
+        raise StudyError(
+            f"{folder.name} is a Delta table, which keeps deleted rows in its files. "
+            "Give its own folder as the path, and pick rows with where."
+        )
+    for mark, kind in _VERSIONED.items():
+        if any(folder.glob(mark)):
+            raise StudyError(
+                f"{folder.name} is {kind} table, which keeps deleted rows in its files. "
+                "Export it as Parquet, or read it as a table with engine: spark."
+            )
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    """Where there is Parquet, the notes and manifests beside it are not data."""
+    for parent in folder.parents:
+        _refuse_dead_files(parent)
+    found = list(_walk(folder, set()))
+    return [path for path in found if path.is_dir() or is_parquet(path)] or found
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    if (folder / DELTA_LOG).is_dir():
+        yield folder
+        return
+    _refuse_dead_files(folder)
+    for path in sorted(path for path in folder.iterdir() if not _is_hidden(path.name)):
+        yield from _walk(path, seen) if path.is_dir() else [path]
+
+
+def is_parquet(path: Path) -> bool:
+    """Hive and Athena write their parts with no extension."""
+    if path.suffix.lower() == ".parquet":
+        return True
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def extra(module: str, name: str, subject: str) -> Any:
+    """A library that is installed only on request."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise StudyError(f"{subject}, which needs the {name} extra. Run: pip install {module}") from None
+
+
+def open_delta(folder: Path) -> Any:
+    deltalake = extra("deltalake", "delta", f"{folder.name} is a Delta table")
+    try:
+        return deltalake.DeltaTable(folder)
+    except Exception as error:
+        raise StudyError(f"{folder.name}: its Delta log cannot be read: {error!s:.200}") from None
+
+
+def _delta_files(folder: Path) -> list[Path]:
+    """The log, the live files, and the marks of rows deleted from them."""
+    live = [folder / unquote(name) for name in open_delta(folder).get_add_actions()["path"].to_pylist()]
+    if lost := [path.name for path in live if not path.is_file()]:
+        raise StudyError(f"{folder.name}: the Delta table lacks its file {lost[0]}. Copy the whole folder.")
+    log = [path for path in (folder / DELTA_LOG).rglob("*") if path.suffix in (".json", ".parquet")]
+    return sorted([*live, *log, *folder.rglob("deletion_vector_*.bin")])

@@ -1,0 +1,130 @@
+"""Matches a table's header to our columns, and settles each column's format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import pyarrow as pa
+from pandera.pandas import DataFrameSchema
+
+from analysis.errors import StudyError, gather
+from analysis.inputs.files import header
+from analysis.inputs.files.formats import NoRows, TableFile
+from analysis.inputs.files.part import Part
+from analysis.inputs.values.cells import is_typed
+from analysis.inputs.values.dates import DateFormat, find_date_format
+from analysis.inputs.values.numbers import NumberFormat, find_number_format
+from analysis.inputs.values.plan import Plan, Rule
+from analysis.inputs.values.text import as_text
+from schemas.fields import did_you_mean
+from schemas.source import Source
+from schemas.tables import NEVER_THOUSANDS
+
+# Which of the optional columns a file must have, and which to read, given those that it has.
+Needs = Callable[[set[str]], tuple[set[str], set[str]]]
+
+
+def match_columns(
+    names: list[str], name: str, source: Source, schema: DataFrameSchema, entry: int, needs: Needs | None
+) -> Plan:
+    """A plan with no formats yet, or a StudyError that says what the header `names` lacks."""
+    if len(names) > header.MAX_COLUMNS:
+        raise StudyError(f"{name} has {len(names):,} columns; the limit is {header.MAX_COLUMNS:,}.")
+    if strays := source.named_columns - set(schema.columns):
+        hint = did_you_mean(min(strays), schema.columns)
+        raise StudyError(f"study.yml, {schema.name}: '{min(strays)}' is not one of our column names. {hint}")
+    names = [" ".join(cell.split()) if "\n" in cell else cell for cell in names]
+    keys = [header.key(cell) for cell in names]
+
+    def position(theirs: str) -> int | None:
+        spots = [at for at, key in enumerate(keys) if key == header.key(theirs)]
+        exact = [at for at in spots if names[at].strip() == theirs]
+        if len(spots) > 1 and len(exact) != 1:
+            raise StudyError(f"{name} has {len(spots)} columns named '{theirs}'. Rename or remove one.")
+        return next(iter(exact or spots), None)
+
+    def rules(setting: str, wanted: bool = True) -> Iterator[Rule]:
+        for theirs, codes in getattr(source, setting).items():
+            if (at := position(theirs)) is None:
+                hint = did_you_mean(theirs, names)
+                raise StudyError(f"{name} has no column '{theirs}', which {setting} names. {hint:.600}")
+            yield Rule(at, codes, wanted)
+
+    found: dict = {ours: [position(theirs) for theirs in source.theirs(ours)] for ours in schema.columns}
+    found |= {ours: [-1 - at] for at, ours in enumerate(source.constants)}
+    present = {ours for ours, spots in found.items() if None not in spots and ours not in source.ignore}
+    required, read = needs(present) if needs else (set(), present)
+    required |= {ours for ours, column in schema.columns.items() if column.required} | set(source.columns)
+    if missing := [ours for ours in schema.columns if ours in required - present]:
+        lacking = [theirs for ours in missing for theirs in source.theirs(ours) if position(theirs) is None]
+        pairs = header.suggest_columns(missing, set(schema.columns) - present, names, source)
+        raise StudyError(
+            f"{name} has no column {', '.join(lacking or missing)}. Its header is: {', '.join(names):.600}.\n"
+            f"  {header.mapping_advice(schema.name, source, pairs)}"
+        )
+    positions = {ours: spots for ours, spots in found.items() if ours in read & present}
+    filters = [*rules("where"), *rules("where_not", wanted=False)]
+    # A code of 1 is often saved as 1.0, in a column that also has blanks.
+    negate = [
+        rule._replace(
+            codes=[*rule.codes, *(f"{code}.0" for code in rule.codes if code.lstrip("-").isdigit())]
+        )
+        for rule in rules("negate")
+    ]
+    plan = Plan(name, entry, source, schema, names, positions, filters, negate)
+    if negate and not plan.spots("money"):
+        raise StudyError(f"study.yml, {schema.name}: negate is set, but {name} has no amount.")
+    return plan
+
+
+def plan_part(
+    file: TableFile,
+    name: str,
+    source: Source,
+    schema: DataFrameSchema,
+    entry: int,
+    needs: Needs | None = None,
+) -> Part:
+    return with_formats(Part(match_columns(file.header, name, source, schema, entry, needs), file))
+
+
+def with_formats(part: Part) -> Part:
+    """Reads as much of the file as it takes to know how its dates and numbers are written."""
+    plan, file = part.plan, part.file
+    if not any(0 <= at < len(file.header) for at in plan.columns_read()):
+        raise StudyError(
+            f"{plan.name} has none of the columns of {plan.schema.name}. Map them under columns."
+        )
+    opening = cache(lambda: next(part.cells(), pa.table({})))
+    if not (file.rows or len(opening())):
+        raise NoRows(f"{plan.name} has a header but no rows.")
+
+    def texts(column: str, at: int) -> Iterator[pa.Array]:
+        if at < 0 or at in part.partitions:
+            yield pa.array([plan.source.constants[column] if at < 0 else part.partitions[at]], pa.string())
+        elif not is_typed(file.schema.field(at) if file.schema else opening()[str(at)], plan.kind(column)):
+            # The opening rows nearly always settle it, and spare a pass over the file.
+            yield as_text(plan.selected(opening())[str(at)])
+            yield from (as_text(plan.selected(cells)[str(at)]) for cells in part.cells())
+
+    def find(at: int) -> DateFormat | NumberFormat:
+        return _find_format(plan, spots[at], at, texts(spots[at], at), file.delimiter)
+
+    spots = plan.spots("date", "money", "number")
+    return replace(part, plan=replace(plan, formats=dict(zip(spots, gather(find, spots)))))
+
+
+def _find_format(
+    plan: Plan, column: str, at: int, values: Iterator[pa.Array], delimiter: str
+) -> DateFormat | NumberFormat:
+    source, kind = plan.source, plan.kind(column)
+    place = f"{plan.name}, column {column if at < 0 else plan.header[at].strip()}"
+    if kind != "date":
+        in_days = source.duration_unit == "days" and "_duration" in column
+        small = column in NEVER_THOUSANDS and not in_days
+        return find_number_format(place, values, source.decimal, kind, small, delimiter)
+    if len(plan.positions[column]) > 1:
+        raise StudyError(f"study.yml, {plan.schema.name}: {column} takes one column, not a list.")
+    given = source.date_format.get(column) if isinstance(source.date_format, dict) else source.date_format
+    found = find_date_format(place, values, given, source.two_digit_years_from, column == "birth_date")
+    return replace(found, ends=plan.schema.columns[column].metadata["ends"], zone=source.time_zone)

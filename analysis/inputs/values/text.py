@@ -1,0 +1,73 @@
+"""Cells as ids and labels, and the matching of codes."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from analysis.inputs.files.stored_types import flat
+from schemas.fields import fold
+
+_PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
+_NOTHING = pa.scalar(None, pa.string())
+# #N/A, #VALUE!, #DIV/0! and the like, also as other languages' Excel saves them in CSV.
+_ERROR = r"^#(N/[ABD]|NV|GETTING_DATA|[¡¿]?[A-Z][A-Z/0]+[!?])$"
+
+
+def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Trimmed text, with null for a blank. A whole number is the same text however it was stored."""
+    values = flat(values)
+    if pa.types.is_dictionary(values.type):
+        return as_text(values.dictionary).take(values.indices)
+    if pa.types.is_integer(values.type):
+        return values.cast(pa.string())
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values.cast(pa.float64()))
+        whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**63))
+        integers = values.cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.if_else(whole, integers, values.cast(pa.string()))
+    text = values.cast(pa.string())
+    # As signed bytes, everything that could be padding is at most a space.
+    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
+        text = pc.utf8_trim(text, _PADDING)
+    blank = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(blank, _NOTHING, text) if pc.any(blank).as_py() else text
+
+
+def as_labels(values: pa.Array) -> pd.Categorical:
+    """Each distinct value is tidied once."""
+    coded = values.dictionary_encode()
+    used = coded.indices.dictionary_encode()
+    names = as_text(coded.dictionary).take(used.dictionary).dictionary_encode()
+    codes = names.indices.take(used.indices).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(codes, names.dictionary.to_pandas())
+
+
+def as_ids(text: pa.Array) -> pa.Array:
+    letters = text.buffers()[2].to_pybytes()
+    if not letters.isascii():
+        text = pc.utf8_normalize(text, "NFC")
+    # An integer id that passed through a float column.
+    return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1") if b"." in letters else text
+
+
+def error_cells(values: pa.Array | pd.Categorical) -> np.ndarray:
+    """Which cells hold a spreadsheet's error in place of a value."""
+    if isinstance(values, pd.Categorical):
+        wrong = error_cells(flat(pa.array(values.categories, pa.string())))
+        return np.append(wrong, False)[values.codes] if wrong.any() else np.zeros(len(values), bool)
+    if not len(values) or b"#" not in values.buffers()[2].to_pybytes():
+        return np.zeros(len(values), bool)
+    return pc.match_substring_regex(values, _ERROR).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matcher(patterns: list[str]) -> Callable[[str], bool]:
+    """Codes match in any case, and `*` stands for any run of characters."""
+    escaped = [re.sub(r"([\[?])", r"[\1]", fold(pattern)) for pattern in patterns if "*" in pattern]
+    wild = re.compile("|".join(map(fnmatch.translate, escaped)) or "(?!)")
+    exact = {fold(pattern) for pattern in patterns}
+    return lambda value: fold(value) in exact or bool(wild.match(fold(value)))
