@@ -1,28 +1,80 @@
-"""What extracts often call our columns. These names only ever feed a suggestion."""
+"""What extracts often call our columns. These names feed suggestions and drafts, and never a run."""
 
+import re
+
+from schemas.fields import fold
+
+# Names that can hardly mean anything else, the best first.
 ALIASES = {
-    "encounter_id": ["claim_id", "clm_id", "claim_number", "claim_no", "visit_id", "pde_id"],
-    "member_id": ["patient_id", "person_id", "bene_id", "desynpuf_id", "subscriber_id", "mbr_id"],
-    "service_date": [
-        "claim_start_date",
-        "clm_from_dt",
-        "date_of_service",
-        "dos",
-        "srvc_dt",
-        "dispensing_date",
-    ],
-    "service_category": ["claim_type", "category", "service_type", "type_of_service"],
-    "allowed": ["allowed_amount", "paid_amount", "amount", "cost", "clm_pmt_amt", "tot_rx_cst_amt"],
-    "archetype": ["label", "group", "segment"],
-    "birth_date": ["dob", "date_of_birth", "bene_birth_dt"],
-    "death_date": ["dod", "date_of_death", "bene_death_dt"],
-    "sex": ["gender"],
-    "enrolment_start": ["enrollment_start_date", "coverage_start"],
-    "enrolment_end": ["enrollment_end_date", "coverage_end"],
-    "policy_id": ["pol_num", "policy_number", "policy_no"],
-    "status": ["termination_cause", "policy_status", "exit_reason"],
-    "issue_date": ["start_date", "inception_date", "commencement_date", "occur_date"],
-    "exit_date": ["term_date", "termination_date", "end_date"],
-    "exit_duration": ["duration"],
-    "issue_age": ["age", "entry_age", "age_at_issue"],
+    "encounter_id": "claim id, visit id, pde id, prescription id, rx id, icn",
+    "member_id": "patient id, person id, individual id, enrollee id, desynpuf id, patid, enrolid",
+    "service_date": "claim start date, from date, service from date, service start date, first service date, "
+    "dos, incurred date, treatment date, visit date, dispensing date, fill date, start date",
+    "service_category": "service type, claim type, category, benefit type, benefit category, setting",
+    "allowed": "allowed amount, total allowed, total allowed amount, eligible amount",
+    "paid_date": "payment date",
+    "birth_date": "dob",
+    "death_date": "dod",
+    "sex": "gender, sex ident",
+    "enrolment_start": "enrolment start date, cover start, cover start date, effective date, start date",
+    "enrolment_end": "enrolment end date, cover end, cover end date, termination date, end date",
+    "year": "calendar year, enrolment year, cover year",
+    "months_covered": "months, cover months, months enrolled, enrolment months",
+    "policy_id": "contract id, certificate id",
+    "status": "termination cause, termination reason, exit reason, exit cause, exit type, decrement",
+    "issue_date": "inception date, commencement date, effective date, start date",
+    "exit_date": "termination date, leaving date",
+    "snapshot_date": "valuation date, extract date",
+    "exit_duration": "duration, duration years, duration months, duration days",
+    "issue_age": "entry age",
+    "amount": "sum assured, sum insured, face amount, benefit amount",
+    "q": "qx",
+    "age": "attained age",
 }
+# Words that make a column worth asking about.
+HINTS = {
+    "encounter_id": "id",
+    "member_id": "id",
+    "service_date": "date",
+    "service_category": "type, category",
+    "allowed": "allowed, amount, cost, paid, payment",
+    "archetype": "label, group, segment",
+    "months_covered": "months",
+    "status": "status, cause, reason, type",
+    "issue_date": "occur date, date",
+    "exit_date": "end date, date",
+    "issue_age": "age",
+}
+_SPELLINGS = {
+    "id": "no nbr num number key ref identifier",
+    "date": "dt dte",
+    "amount": "amt",
+    "allowed": "alowd alwd allow",
+    "cost": "cst",
+    "payment": "pmt",
+    "total": "tot",
+    "claim": "clm",
+    "member": "mbr mem memb bene beneficiary",
+    "policy": "pol",
+    "service": "srvc svc serv",
+    "category": "cat",
+    "cover": "coverage cvrage cvrg cov eligibility elig",
+    "enrolment": "enrollment enrol enroll",
+    "effective": "eff",
+    "start": "begin",
+    "termination": "term",
+    "months": "mons mos mths",
+    "year": "yr",
+    "": "of at the cd code",
+}
+_USUAL = {short: word for word, shorts in _SPELLINGS.items() for short in shorts.split()}
+
+
+def listed(names: dict[str, str], ours: str) -> list[str]:
+    return names[ours].split(", ") if ours in names else []
+
+
+def words(name: str) -> frozenset[str]:
+    """`DateOfService` and `SRVC_DT` have the same words."""
+    pieces = re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+    return frozenset(_USUAL.get(piece, piece) for piece in pieces) - {""}

@@ -10,6 +10,9 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+# Stands in a drafted study.yml for an answer that only the analyst can give.
+QUESTION = "???"
+
 
 def fold(text: str) -> str:
     """The form in which labels are compared: case, spacing, a full stop and Unicode spelling aside."""
@@ -30,7 +33,7 @@ def auto_as_none(value: Any) -> Any:
     return None if keyword(value) == "auto" else value
 
 
-def _plain_date(value: Any) -> Any:
+def plain_date(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     readings = set()
@@ -48,7 +51,7 @@ def keyword(value: Any) -> Any:
 
 AnyCase = BeforeValidator(keyword)
 Texts = Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)]
-Day = Annotated[date, BeforeValidator(_plain_date)]
+Day = Annotated[date, BeforeValidator(plain_date)]
 
 
 class Section(BaseModel):

@@ -20,11 +20,11 @@ def _long_form(item: Any) -> Any:
     return {"frame": item} if _is_frame(item) else item
 
 
-def _as_sources(value: Any) -> Any:
+def as_sources(value: Any) -> Any:
     return [_long_form(item) for item in as_list(value)]
 
 
-def _path_text(value: Any) -> Any:
+def path_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -38,7 +38,7 @@ def _known_zone(name: str) -> str:
 class Source(Strict):
     """A file, folder or glob, a data frame, or a Spark table, and how to read it."""
 
-    path: Annotated[str | None, BeforeValidator(_path_text)] = None
+    path: Annotated[str | None, BeforeValidator(path_text)] = None
     frame: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
     table: str | None = None
     columns: dict[str, Texts] = {}
@@ -81,4 +81,4 @@ class Source(Strict):
         return {*self.columns, *self.constants, *self.ignore, *dated}
 
 
-Sources = Annotated[list[Source], BeforeValidator(_as_sources), Field(min_length=1)]
+Sources = Annotated[list[Source], BeforeValidator(as_sources), Field(min_length=1)]

@@ -239,7 +239,7 @@ def test_a_zip_gives_the_one_file_that_fits(tmp_path):
         (lambda table, path: duckdb.connect(path).close(), "DuckDB"),
         (lambda table, path: path.write_bytes(zipped({"a.parquet": table.to_parquet()})), "packed Parquet"),
         (lambda table, path: path.write_bytes(zipped({"a.csv": "kind\na\n"})[:-9]), "cannot be read"),
-        (lambda table, path: path.symlink_to("gone"), "cannot be read: No such file or directory."),
+        (lambda table, path: path.symlink_to("gone"), "a link to one that has gone"),
     ],
 )
 def test_another_format_is_named_for_what_it_is(tmp_path, save, words):

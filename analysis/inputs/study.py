@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from analysis.errors import StudyError
 from analysis.inputs.files.encoding import find_encoding
 from analysis.inputs.files.paths import BACKSLASH_ADVICE, display_name, failure, find_files
-from schemas.fields import Section, did_you_mean
+from schemas.fields import QUESTION, Section, did_you_mean
 from schemas.settings import Study
 
-__all__ = ["checked", "display_name", "find_files", "load_study", "source_files"]
+__all__ = ["checked", "display_name", "find_files", "load_study", "open_questions", "source_files"]
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -69,9 +69,23 @@ def _read_text(path: Path) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def open_questions(text: str) -> list[str]:
+    """The settings of a drafted study.yml that still wait for an answer."""
+    asked = re.compile(rf" *(\w+): +{re.escape(QUESTION)} *(#.*)?")
+    lines = enumerate(map(asked.fullmatch, text.splitlines()), 1)
+    return [
+        f"study.yml, line {at}: {found[1]} needs an answer in place of {QUESTION}"
+        for at, found in lines
+        if found
+    ]
+
+
 def load_study(folder: Path) -> Study:
+    text = _read_text(folder / "study.yml")
+    if questions := open_questions(text):
+        raise StudyError(*questions)
     try:
-        given = yaml.load(_read_text(folder / "study.yml"), _TextLoader)
+        given = yaml.load(text, _TextLoader)
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = str(getattr(error, "problem", None) or error)

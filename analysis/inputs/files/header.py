@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 import yaml
 
-from schemas.aliases import ALIASES
+from schemas.aliases import ALIASES, HINTS, listed, words
 from schemas.fields import fold
 from schemas.source import Source
 
@@ -28,15 +28,21 @@ def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[in
     return scores.index(max(scores)), max(scores)
 
 
+def _likeness(ours: str, theirs: str, source: Source) -> float:
+    """1 for the same words, and less for a near spelling or a mere hint."""
+    names = [ours, *listed(ALIASES, ours), *source.columns.get(ours, [])]
+    if any(words(name) == words(theirs) for name in names):
+        return 1
+    hints = [0.8 - at / 100 for at, hint in enumerate(listed(HINTS, ours)) if words(hint) <= words(theirs)]
+    return max(*hints, 0, *(difflib.SequenceMatcher(None, key(name), key(theirs)).ratio() for name in names))
+
+
 def suggest_columns(missing: list[str], absent: set[str], header: list[str], source: Source) -> dict:
     """Pairs the closest names first. An optional column needs a sure match."""
     given = {ours: names[0] if len(names) == 1 else names for ours, names in source.columns.items()}
     pairs = {ours: theirs for ours, theirs in given.items() if ours not in missing}
     likeness = sorted(
-        (-difflib.SequenceMatcher(None, key(alias), key(theirs)).ratio(), ours, theirs)
-        for ours in absent
-        for alias in [ours, *ALIASES.get(ours, []), *source.columns.get(ours, [])]
-        for theirs in header
+        (-_likeness(ours, theirs, source), ours, theirs) for ours in absent for theirs in header
     )
     for score, ours, theirs in likeness:
         if -score > (0.75 if ours in missing else 0.95) and theirs not in pairs.values():

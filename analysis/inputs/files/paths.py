@@ -36,6 +36,8 @@ def find_tables(folder: Path, source: Source) -> list[Path]:
     if not tables:
         problem = "the folder holds no data" if found else "no such file"
         raise StudyError(f"{source.path}: {problem}. Paths are relative to the folder of study.yml.")
+    if lost := [path for path in tables if not (path.is_file() or path.is_dir())]:
+        raise StudyError(f"{display_name(folder, lost[0])} is not a file, or is a link to one that has gone.")
     by_target = {path.resolve(): path for path in sorted(tables, reverse=True)}
     return sorted(by_target.values())
 
@@ -118,7 +120,7 @@ def _tables_in(folder: Path) -> list[Path]:
     for parent in folder.parents:
         _refuse_dead_files(parent)
     found = list(_walk(folder, set()))
-    return [path for path in found if path.is_dir() or is_parquet(path)] or found
+    return [path for path in found if path.is_dir() or _is_parquet(path)] or found
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -133,9 +135,9 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield from _walk(path, seen) if path.is_dir() else [path]
 
 
-def is_parquet(path: Path) -> bool:
-    """Hive and Athena write their parts with no extension."""
-    if path.suffix.lower() == ".parquet":
+def _is_parquet(path: Path) -> bool:
+    """Hive and Athena write their parts with no extension. A broken link may have led to one."""
+    if path.suffix.lower() == ".parquet" or not path.is_file():
         return True
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"

@@ -1,6 +1,5 @@
 """One batch of cells to one validated frame. Every input and both engines come through here."""
 
-import warnings
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -18,11 +17,8 @@ from analysis.inputs.files.stored_types import flat
 from analysis.inputs.ledger import READ, Ledger, to_units
 from analysis.inputs.values.dates import instants_as_days
 from analysis.inputs.values.plan import Plan
-from analysis.inputs.values.text import as_ids, as_labels, as_text, error_cells, matcher  # noqa: F401
+from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells, matcher  # noqa: F401
 
-# Pandera imports pandas-on-Spark whenever Spark is installed. Nothing here uses it.
-warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-_BLANK_WORDS = pa.array(["NA", "N/A", "n/a", "NULL", "null", "NaT", "NaN", "nan", "None", ".", r"\N"])
 _UNREADABLE = {
     "date": "is not a date in the column's format. Mend it, or set date_format.",
     "money": "is not an amount",
@@ -50,7 +46,7 @@ def _parse_cells(plan: Plan, values: pa.Array, at: int, kind: str) -> tuple[pa.A
     parsed = plan.formats[at].parse(text)
     if parsed.null_count == text.null_count:
         return parsed, None
-    return parsed, pc.and_not(pc.and_(parsed.is_null(), text.is_valid()), pc.is_in(text, _BLANK_WORDS))
+    return parsed, pc.and_not(pc.and_(parsed.is_null(), text.is_valid()), pc.is_in(text, BLANK_WORDS))
 
 
 def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, np.ndarray]:

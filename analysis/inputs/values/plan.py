@@ -93,10 +93,6 @@ class Plan:
         parts = [flat(cells[str(at)]) for at in self.positions[column]]
         return pc.binary_join_element_wise(*map(as_text, parts), " | ") if len(parts) > 1 else parts[0]
 
-    def written(self, cells: pa.Table, column: str) -> pa.Array:
-        """A column as the analyst wrote it."""
-        return as_text(self.raw(cells, column))
-
 
 def _holds(cells: pa.Table, rules: list[Rule]) -> np.ndarray:
     """The rows that break none of the rules."""

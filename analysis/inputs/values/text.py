@@ -13,6 +13,7 @@ from analysis.inputs.files.stored_types import flat
 from schemas.fields import fold
 
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
+BLANK_WORDS = pa.array(["NA", "N/A", "n/a", "NULL", "null", "NaT", "NaN", "nan", "None", ".", r"\N"])
 _NOTHING = pa.scalar(None, pa.string())
 # #N/A, #VALUE!, #DIV/0! and the like, also as other languages' Excel saves them in CSV.
 _ERROR = r"^#(N/[ABD]|NV|GETTING_DATA|[¡¿]?[A-Z][A-Z/0]+[!?])$"

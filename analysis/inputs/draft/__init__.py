@@ -1,0 +1,1 @@
+"""Drafts study.yml from extracts. What the files do not settle is left as a question."""

@@ -1,0 +1,141 @@
+"""A drafted study.yml holds what the extracts settle and asks the rest; editors can check any study.yml."""
+
+import json
+import re
+
+import jsonschema
+import pandas as pd
+import pytest
+import yaml
+
+import analysis
+from analysis.commands.init import TEMPLATE
+from analysis.inputs.study import load_study
+from tests.helpers import ROOT, refusal
+
+MONTHS = pd.date_range("2022-11-15", "2025-02-15", freq=pd.DateOffset(months=1))
+CLAIMS = pd.DataFrame(
+    {
+        "ClaimNumber": range(len(MONTHS)),
+        "MBR_NO": ["007", "008"] * (len(MONTHS) // 2),
+        "Date of Service": MONTHS.strftime("%d/%m/%Y"),
+        "svc_type": ["Lab", "Ward"] * (len(MONTHS) // 2),
+        "PAID_AMT": 12.5,
+    }
+)
+PEOPLE = pd.DataFrame({"Patient ID": ["007", "008"], "DOB": "1960-01-31", "Gender": ["F", "M"]})
+CENSUS = pd.DataFrame(
+    {
+        "Contract No": [1, 2, 3],
+        "Policy Status": ["Lapsed", "In force", "No\nclaim: yes"],
+        "Inception Date": "2020-01-31",
+        "Term Dt": ["2022-05-31", None, "2023-01-31"],
+        "Age": [40, 50, 60],
+    }
+)
+
+
+def draft(tmp_path, **tables):
+    for name, table in tables.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    questions = analysis.init(tmp_path / "study", from_files=[tmp_path / f"{name}.csv" for name in tables])
+    text = (tmp_path / "study" / "study.yml").read_text("utf-8")
+    return [question.split()[3] for question in questions], text
+
+
+def answer(tmp_path, **answers):
+    path = tmp_path / "study" / "study.yml"
+    path.write_text(re.sub(r"(\w+): \?\?\?", lambda m: f"{m[1]}: {answers[m[1]]}", path.read_text()))
+    return analysis.check(path.parent)
+
+
+def test_plain_extracts_need_no_editing(tmp_path):
+    asked, text = draft(tmp_path, b=PEOPLE, claims_1=CLAIMS[:9], claims_2=CLAIMS[9:])
+    settings = load_study(tmp_path / "study").archetypes
+    assert (asked, settings.year, [s.path for s in settings.encounters]) == ([], 2023, ["../claims_*.csv"])
+    ours = ["encounter_id", "member_id", "service_date", "service_category", "allowed"]
+    assert settings.encounters[0].columns == {name: [theirs] for name, theirs in zip(ours, CLAIMS)}
+    assert "Lab (14), Ward (14)" in text
+    assert "claims_2.csv: 19 rows" in analysis.check(tmp_path / "study")
+
+
+def test_what_a_census_does_not_settle_is_asked_and_blocks_a_run(tmp_path):
+    asked, text = draft(tmp_path, p=CENSUS, notes=pd.DataFrame({"a": [1], "b": [2]}))
+    assert asked == ["issue_age", "claim", "end"]
+    assert "Lapsed (1)" in text and "2023-01-31" in text and "Not placed: ../notes.csv" in text
+    assert "claim needs an answer" in refusal(analysis.check, tmp_path / "study")
+    assert "p.csv: 3 rows" in answer(tmp_path, issue_age="Age", claim="Lapsed", end="2023-12-31")
+
+
+def test_two_amounts_repeated_ids_and_two_readings_of_a_date_are_never_guessed(tmp_path):
+    claims = CLAIMS.assign(BILLED_AMT=20, ClaimNumber=CLAIMS.index // 4 * 2 + CLAIMS.index % 2)
+    claims["Date of Service"] = MONTHS.strftime("03/%m/%Y")
+    asked, text = draft(tmp_path, e=claims, m=PEOPLE)
+    assert asked == ["year", "allowed", "date_format", "line_amounts"]
+    assert "It may be: PAID_AMT, BILLED_AMT" in text and "100% of Lab claims" in text
+    answers = {"year": 2023, "allowed": "PAID_AMT", "date_format": "day-first", "line_amounts": "once"}
+    assert "e.csv: 28 rows" in answer(tmp_path, **answers)
+
+
+def test_each_sheet_of_a_workbook_is_placed(tmp_path):
+    with pd.ExcelWriter(tmp_path / "all.xlsx") as book:
+        CLAIMS.to_excel(book, sheet_name="Claims", index=False)
+        PEOPLE.to_excel(book, sheet_name="People", index=False)
+    assert analysis.init(tmp_path, from_files=tmp_path / "all.xlsx") == []
+    assert "all.xlsx, sheet People: 2 rows" in analysis.check(tmp_path)
+
+
+def test_a_missing_extract_is_named_and_nothing_is_written(tmp_path):
+    assert "e.csv: no such file" in refusal(analysis.init, tmp_path, from_files=[tmp_path / "e.csv"])
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def editor(tmp_path_factory):
+    """Whether an editor accepts some YAML, in which it takes dates for text."""
+    folder = tmp_path_factory.mktemp("study")
+    analysis.init(folder)
+    name = re.match(r"# yaml-language-server: \$schema=(.+)", (folder / "study.yml").read_text())[1]
+    schema = json.loads((folder / name).read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    checker = jsonschema.Draft202012Validator(schema)
+    return lambda text: checker.is_valid(json.loads(json.dumps(yaml.safe_load(text), default=str)))
+
+
+def in_full(template):
+    """The template with every setting switched on."""
+    return re.sub(r"(?m)^( *)# (?=[a-z_]+:( |$))", r"\1", template)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(path.read_text("utf-8") for path in [ROOT / "study.yml", *(ROOT / "docs/examples").iterdir()]),
+        in_full(TEMPLATE.read_text("utf-8")),
+        "title: 2024\nbinning: {policies: [a.csv, {path: b.csv}], claim: [No, 11], factors: Duration}",
+        "binning: {policies: a, claim: a, weights: Equal, by: [a, {b: [1, 2]}], bins: , leave_out: 2020}",
+        "archetypes: {year: 2023-07-01, k: auto, encounters: {path: a, where: {b: 1}}, members: b}",
+    ],
+    ids=lambda text: text[:20],
+)
+def test_an_editor_accepts_what_a_run_accepts(tmp_path, editor, text):
+    (tmp_path / "study.yml").write_text(text, "utf-8")
+    assert load_study(tmp_path).reports
+    assert editor(text)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "policies: a",
+        "policies: a, claim: '???'",
+        "policies: a, claim: a, bin: 3",
+        "policies: a, claim: a, bins: many",
+        "policies: a, claim: a, factors: [height]",
+        "policies: a, claim: a, end: soon",
+        "policies: {path: a, on_invalid: skip}, claim: a",
+        "policies: {frame: a}, claim: a",
+    ],
+)
+def test_an_editor_marks_a_mistake(editor, settings):
+    assert not editor(f"binning: {{{settings}}}")
