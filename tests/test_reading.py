@@ -7,6 +7,7 @@ import resource
 import zipfile
 from datetime import date
 
+import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
@@ -217,6 +218,16 @@ def test_an_error_cell_is_invalid_and_never_blank(tmp_path, name, saved_as):
     (tmp_path / "m").write_bytes(sheets(Data=rows) if saved_as == "xlsx" else text.encode())
     message = refusal(rows_of, tmp_path, {"path": "m", "where": {"plan": "x"}}, MEMBERS)
     assert name in message and "1 row: row 2" in message
+
+
+def test_a_formula_that_was_never_calculated_is_no_blank(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["C6"] = "=1"
+    sheet = book.create_sheet("Data")
+    for row in [[], ["member_id", "death_date"], ["A", "2024-01-31"], ["B", "=C3"], ["C"], ["D"]]:
+        sheet.append([None, *row])
+    book.save(tmp_path / "m.xlsx")
+    assert "in 1 row: row 4 ('#UNCALCULATED!')" in refusal(rows_of, tmp_path, "m.xlsx", MEMBERS)
 
 
 @pytest.mark.parametrize("label", ["≥65", "DÉCÈS", "é", "Ü"])

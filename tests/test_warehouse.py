@@ -87,6 +87,14 @@ def test_the_files_of_one_export_are_one_part_and_a_later_load_is_another(tmp_pa
     assert read(tmp_path, "kind") == list("001122x")
 
 
+def test_a_second_load_cannot_hide_among_numbered_files(tmp_path):
+    for load in (1, 2):
+        write(tmp_path / "t" / f"load={load}" / "data_0.parquet", id=range(11))
+    assert len(parts_of(tmp_path, "t", SCHEMA)) == 2
+    write(tmp_path / "t" / "load=2" / "data_1.parquet", id=range(11))
+    assert "data_1.parquet is a copy of" in refusal(read, tmp_path, "id")
+
+
 def test_a_delta_table_gives_its_live_rows_and_goes_stale_with_its_log(tmp_path, monkeypatch):
     deltalake = pytest.importorskip("deltalake")
     made, table = tmp_path / "made", tmp_path / "Pricing [2024]" / "t"

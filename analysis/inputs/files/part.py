@@ -83,9 +83,11 @@ def join_exports(parts: list[Part]) -> list[Part]:
     for part in parts:
         plan, file, key = part.plan, part.file, object()
         if isinstance(file, ParquetFile) and is_numbered(file.path):
-            root = next(folder for folder in file.path.parents if "=" not in folder.name)
+            # Only a job's id shows that two partitions are not two loads.
+            job = _EXPORT_ID.findall(file.path.name)
+            root = next(folder for folder in file.path.parents if not (job and "=" in folder.name))
             layout = (*plan.header, *file.schema.types, *(one.entry for one in plan.earlier))
-            key = (plan.entry, root, *_EXPORT_ID.findall(file.path.name), layout)
+            key = (plan.entry, root, *job, layout)
         groups.setdefault(key, []).append(part)
     return [_joined(group) if len(group) > 1 else group[0] for group in groups.values()]
 

@@ -1,6 +1,6 @@
 """Opens an input's files, frames and tables, so that each row is read once."""
 
-import filecmp
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -114,16 +114,26 @@ def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[Part]:
                 continue
             part = replace(part, plan=replace(plan, earlier=list(earlier)))
             earlier.append(plan)
-            # With ids, copied rows are found one by one.
-            if not (plan.spots("id") or path.is_dir() or is_numbered(path)):
-                others = by_size.setdefault((path.stat().st_size, cells, repr(plan.filters)), {})
-                _refuse_copy(path.resolve(), plan.name, others)
+            if _could_hide_a_copy(path, part):
+                alike = by_size.setdefault((path.stat().st_size, cells, repr(plan.filters)), {})
+                alike[path.resolve()] = plan.name
         parts.append(part)
+    gather(_refuse_copies, (files for files in by_size.values() if len(files) > 1))
     return parts
 
 
-def _refuse_copy(path: Path, name: str, others: dict[Path, str]) -> None:
-    for other, other_name in others.items():
-        if other != path and filecmp.cmp(other, path, shallow=False):
-            raise StudyError(f"{name} is a copy of {other_name}, so its rows would count twice. Remove one.")
-    others[path] = name
+def _could_hide_a_copy(path: Path, part: Part) -> bool:
+    """Copied rows are found one by one only by their ids, and only between parts."""
+    if is_numbered(path):
+        # A few rows can be alike by chance.
+        return (part.file.rows or 0) > 10
+    return path.is_file() and not part.plan.spots("id")
+
+
+def _refuse_copies(files: dict[Path, str]) -> None:
+    seen: dict[bytes, str] = {}
+    for path, name in files.items():
+        with readable(name), path.open("rb") as file:
+            first = seen.setdefault(hashlib.file_digest(file, "sha256").digest(), name)
+        if first != name:
+            raise StudyError(f"{name} is a copy of {first}, so its rows would count twice. Remove one.")

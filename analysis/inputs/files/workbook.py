@@ -3,9 +3,10 @@
 import re
 import zipfile
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -17,30 +18,54 @@ from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
 MAX_UNPACKED, MAX_CELLS = 1 << 30, 50_000_000
+_LONGEST_CELL = 10_000
+# A formula with no value after it. One of type str may rightly give empty text.
+_UNSAVED = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def _check_size(path: Path, name: str) -> None:
-    """The reader makes room for every cell up to the last, so one stray far-off cell could exhaust memory."""
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
+
+
+def _scan(path: Path, name: str) -> dict[str, set[tuple[int, int]]]:
+    """Each sheet's formulas that have no saved value, which the reader would take for blanks.
+
+    The reader also makes room for every cell up to the last, so one stray far-off cell could exhaust memory.
+    """
+    unsaved: dict[str, set[tuple[int, int]]] = {}
     with zipfile.ZipFile(path) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
             raise StudyError(f"{name} unpacks to more than 1 GiB, which is the limit. Save it as CSV.")
         for part in (part for part in archive.namelist() if "sheets/" in part):
-            rows, columns = 0, 26
+            rows, columns, tail = 0, 26, b""
             with archive.open(part) as sheet:
                 while block := sheet.read(BLOCK_BYTES):
+                    block, tail = tail + block, block[-_LONGEST_CELL:]
                     rows = max([rows, *map(int, re.findall(rb'row r="(\d+)"', block))])
-                    for letters in set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block)):
-                        columns = max(columns, sum((c - 64) * 26**at for at, c in enumerate(letters[::-1])))
+                    far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block))
+                    columns = max([columns, *map(_column_number, far)])
+                    for letters, row in _UNSAVED.findall(block) if b"<f" in block else ():
+                        unsaved.setdefault(Path(part).name, set()).add((int(row), _column_number(letters)))
             if rows * columns > MAX_CELLS:
                 raise StudyError(
                     f"{name} has a sheet that spans more than {MAX_CELLS:,} cells, which is the limit. "
                     "Clear stray cells, or save it as CSV."
                 )
+        return {title: unsaved.get(part, set()) for title, part in _sheet_parts(archive)} if unsaved else {}
+
+
+def _sheet_parts(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): Path(link.get("Target", "")).name for link in links}
+    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        yield sheet.get("name", ""), next(targets[v] for k, v in sheet.items() if k.endswith("}id"))
 
 
 def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) -> dict[str, TableFile]:
     """The sheet that the study names, or else every visible sheet that has cells."""
-    _check_size(path, name)
+    unsaved = _scan(path, name)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if source.sheet and source.sheet not in book.sheet_names:
@@ -53,14 +78,17 @@ def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) 
     if not any(sheet.height for sheet in sheets.values()):
         raise NoRows(f"{name} is empty.{remark}")
     return {
-        f"{name}, sheet {title}" if len(grids) > 1 else name: Sheet(sheet, wanted, remark)
+        f"{name}, sheet {title}" if len(grids) > 1 else name: Sheet(
+            sheet, wanted, remark, unsaved.get(title, set())
+        )
         for title, sheet in sheets.items()
         if sheet.height
     }
 
 
 class Sheet(TableFile):
-    def __init__(self, sheet: CalamineSheet, wanted: Collection[str], remark: str) -> None:
+    def __init__(self, sheet: CalamineSheet, wanted: Collection[str], remark: str, unsaved: set) -> None:
+        self.unsaved = unsaved
         self.sheet, self.title, self.remark = sheet, sheet.name, remark
         head = [[_text(cell) for cell in row] for row in islice(self._rows(), SEARCHED_ROWS)]
         self.header_at = best_row(head, wanted)[0]
@@ -68,7 +96,12 @@ class Sheet(TableFile):
 
     def _rows(self) -> Iterator[list[Any]]:
         # By default an error such as #VALUE! would come as a blank.
-        return self.sheet.iter_rows(preserve_errors=True)
+        rows = self.sheet.iter_rows(preserve_errors=True)
+        return map(self._marked, rows, count(1)) if self.unsaved else rows
+
+    def _marked(self, cells: list[Any], row: int) -> list[Any]:
+        numbered = enumerate(cells, (self.sheet.start or (0, 0))[1] + 1)
+        return ["#UNCALCULATED!" if (row, column) in self.unsaved else cell for column, cell in numbered]
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         done = self.header_at + 1
