@@ -20,6 +20,8 @@ NEVER_THOUSANDS = {
     "duration",
     "q",
     "rate",
+    "risk_score",
+    "version",
 }
 _DTYPES: dict[Kind, Any] = {
     "id": "str",

@@ -1,5 +1,6 @@
 """Reads study.yml and finds the files that it names."""
 
+import os
 import re
 import unicodedata
 from contextlib import suppress
@@ -15,7 +16,15 @@ from analysis.inputs.files.paths import BACKSLASH_ADVICE, display_name, failure,
 from schemas.fields import QUESTION, Section, did_you_mean
 from schemas.settings import Study
 
-__all__ = ["checked", "display_name", "find_files", "load_study", "open_questions", "source_files"]
+__all__ = [
+    "checked",
+    "display_name",
+    "find_files",
+    "load_study",
+    "open_questions",
+    "read_text",
+    "source_files",
+]
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -54,19 +63,17 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(~|nul
 _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$"), ["<"])
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """A small file that a person typed."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-    except (FileNotFoundError, NotADirectoryError):
-        advice = "Start one with: riskreport init DIR"
-        raise StudyError(f"There is no study.yml in {path.parent}. {advice}") from None
     except OSError as error:
-        raise StudyError(f"study.yml cannot be read: {failure(error)}") from None
+        raise StudyError(f"{path.name} cannot be read: {failure(error)}") from None
     if len(data) > MAX_BYTES:
-        raise StudyError(f"study.yml is larger than {MAX_BYTES:,} bytes, which is the limit.")
-    text = data.decode(find_encoding(data, "study.yml")).replace("\N{NO-BREAK SPACE}", " ")
-    return unicodedata.normalize("NFC", text)
+        raise StudyError(f"{path.name} is larger than {MAX_BYTES:,} bytes, which is the limit.")
+    text = data.decode(find_encoding(data, path.name)).removeprefix("\ufeff")
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
 
 
 def open_questions(text: str) -> list[str]:
@@ -81,7 +88,9 @@ def open_questions(text: str) -> list[str]:
 
 
 def load_study(folder: Path) -> Study:
-    text = _read_text(folder / "study.yml")
+    if not os.path.exists(folder / "study.yml"):  # noqa: PTH110  (Path.exists raises if access is denied)
+        raise StudyError(f"There is no study.yml in {folder}. Start one with: riskreport init DIR")
+    text = read_text(folder / "study.yml")
     if questions := open_questions(text):
         raise StudyError(*questions)
     try:
