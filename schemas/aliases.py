@@ -27,7 +27,7 @@ ALIASES = {
     "snapshot_date": "valuation date, extract date",
     "exit_duration": "duration, duration years, duration months, duration days",
     "issue_age": "entry age",
-    "amount": "sum assured, sum insured, face amount, benefit amount",
+    "amount": "sum assured, sum insured, face amount, face, benefit amount",
     "q": "qx",
     "age": "attained age",
 }
@@ -62,12 +62,16 @@ _SPELLINGS = {
     "enrolment": "enrollment enrol enroll",
     "effective": "eff",
     "start": "begin",
-    "termination": "term",
+    "termination": "term trm",
+    "issue": "iss",
+    "status": "stat sts",
+    "duration": "dur",
     "months": "mons mos mths",
     "year": "yr",
     "": "of at the cd code",
 }
 _USUAL = {short: word for word, shorts in _SPELLINGS.items() for short in shorts.split()}
+_KNOWN = {*_USUAL, *_SPELLINGS, "age", "birth", "death", "end", "entry", "exit", "paid", "type"}
 
 
 def listed(names: dict[str, str], ours: str) -> list[str]:
@@ -75,6 +79,11 @@ def listed(names: dict[str, str], ours: str) -> list[str]:
 
 
 def words(name: str) -> frozenset[str]:
-    """`DateOfService` and `SRVC_DT` have the same words."""
+    """`DateOfService`, `SRVC_DT` and `SVCDATE` have the same words."""
     pieces = re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-    return frozenset(_USUAL.get(piece, piece) for piece in pieces) - {""}
+    return frozenset(_USUAL.get(word, word) for piece in pieces for word in _unsquashed(piece)) - {""}
+
+
+def _unsquashed(piece: str) -> list[str]:
+    halves = [[piece[:at], piece[at:]] for at in range(2, min(len(piece), 12))]
+    return next((pair for pair in halves if piece not in _KNOWN and set(pair) <= _KNOWN), [piece])

@@ -85,6 +85,27 @@ def test_each_sheet_of_a_workbook_is_placed(tmp_path):
     assert "all.xlsx, sheet People: 2 rows" in analysis.check(tmp_path)
 
 
+@pytest.mark.parametrize("given", ["extracts", "extracts/*"])
+def test_a_folder_of_several_inputs_is_sorted_out(tmp_path, given):
+    census = CENSUS.set_axis(["POLNO", "STAT", "ISSDT", "TRMDT", "ISSAGE"], axis=1)
+    grid = pd.DataFrame({"Issue age": [40], "1": 0.01, "2": 0.02})
+    CLAIMS.to_parquet(tmp_path / "claims", partition_cols=["svc_type"])
+    (tmp_path / "extracts").mkdir()
+    (tmp_path / "claims").rename(tmp_path / "extracts" / "claims.parquet")
+    for name, table in {"a": PEOPLE, "b": census, "c": grid}.items():
+        table.to_csv(tmp_path / "extracts" / f"{name}.csv", index=False)
+    analysis.init(tmp_path, from_files=[tmp_path / given])
+    text = (tmp_path / "study.yml").read_text()
+    placed = dict(re.findall(r"(\w+):\n +path: extracts/(.+)", text))
+    assert placed == {
+        "encounters": "claims.parquet",
+        "members": "a.csv",
+        "policies": "b.csv",
+        "basis": "c.csv",
+    }
+    assert re.findall(r"(\w+): \?", text) == ["claim", "end"]
+
+
 def test_a_missing_extract_is_named_and_nothing_is_written(tmp_path):
     assert "e.csv: no such file" in refusal(analysis.init, tmp_path, from_files=[tmp_path / "e.csv"])
     assert not any(tmp_path.iterdir())

@@ -268,6 +268,14 @@ def test_rows_matched_twice_count_once_or_stop(tmp_path):
     assert "b.csv is a copy of b (1).csv" in refusal(read, tmp_path, "amount", "*.csv")
 
 
+def test_files_of_one_name_outside_the_study_are_counted_apart(tmp_path):
+    write(tmp_path / "2023" / "t", amount=[1.0])
+    write(tmp_path / "2024" / "t", amount=[2.0, 4.0])
+    (tmp_path / "study").mkdir()
+    ledger = rows_of(tmp_path / "study", ["../2023/t", "../2024/t"], SCHEMA).ledger
+    assert ledger.file_rows() == {"t": 1, "t (2)": 2}
+
+
 def test_negate_flips_the_rows_that_it_names(tmp_path):
     (tmp_path / "t").write_text("amount,adj\n1,0\n2,1\n4,\n8,1.0\n")
     assert read(tmp_path, "amount", negate={"adj": 1}) == [1, -2, 4, -8]

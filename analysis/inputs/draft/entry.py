@@ -23,7 +23,7 @@ _ASKS = {
     "encounter_id": "Which column, or list of columns, identifies an encounter?",
     "member_id": "Which column identifies the member?",
     "service_date": "Which column has the date of service?",
-    "service_category": "Which column has the kind of service?",
+    "service_category": "Which column has the kind of service? With none, give it under constants.",
     "allowed": "Which column has the cost? A list of columns is summed.",
     "months_covered": "Which column has the months of cover in the year? With none, delete this line.",
     "status": "Which column says why a policy ended?",
@@ -34,7 +34,7 @@ _ASKS = {
 
 
 class Entry:
-    def __init__(self, extract: Extract, role: str, has_siblings: bool) -> None:
+    def __init__(self, extract: Extract, role: str, is_one_service: bool) -> None:
         self.extract, self.role, self.schema = extract, role, SCHEMAS[role]
         self.columns: dict[str, str] = {}
         for ours, column in self.schema.columns.items():
@@ -45,7 +45,7 @@ class Entry:
                 self.columns[ours] = theirs
         self.constants: dict[str, str] = {}
         if role == "encounters":
-            self._fill_gaps(has_siblings)
+            self._fill_gaps(is_one_service)
         self.settings: list[str] = []
         # What the rows hold, once `survey` has read them.
         self.labels: Counter[str] = Counter()
@@ -53,11 +53,11 @@ class Entry:
         self.latest: pd.Timestamp | None = None
         self.open_ended = 0
 
-    def _fill_gaps(self, has_siblings: bool) -> None:
+    def _fill_gaps(self, is_one_service: bool) -> None:
         amounts = self._options("allowed", hinted_only=True)
         if "allowed" not in self.columns and len(amounts) == 1:
             self.columns["allowed"] = amounts[0]
-        if "service_category" not in self.columns and has_siblings:
+        if "service_category" not in self.columns and is_one_service:
             name = self.extract.sheet or Path(self.extract.path).name
             self.constants["service_category"] = re.sub(r"[\W\d_]+", " ", name.split(".")[0]).strip() or name
 
@@ -84,6 +84,8 @@ class Entry:
 
     def survey(self, folder: Path) -> None:
         """Reads every row of the known columns, as a run would."""
+        if not self.columns or self.role == "basis":
+            return
         schema = DataFrameSchema({ours: self.schema.columns[ours] for ours in self.columns}, name=self.role)
         source = Source.model_validate(
             {"path": self.extract.path, "sheet": self.extract.sheet, "columns": self.columns}
@@ -98,7 +100,7 @@ class Entry:
                 next((s for s in _SETTLED_BY if s in text), ""): text for text in reversed(error.problems)
             }
             for setting, text in asked.items():
-                self.settings += question(setting, text) if setting else comment(text)
+                self.settings += question(setting, text) if setting else comment(text.partition("\n")[0])
         if self.role == "encounters":
             self._ask_about_lines()
         if self.by_durations:

@@ -1,5 +1,6 @@
 """A first look at one extract: which input it is, and which of its columns are ours."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,7 @@ class Extract:
     path: str
     sheet: str | None
     sample: pd.DataFrame
+    is_xtbml: bool = False
 
     def filled(self, name: str) -> pd.Series:
         return self.sample[name].dropna()
@@ -74,9 +76,11 @@ class Extract:
         def has(*columns: str) -> int:
             return sum(self.match(ours, may_be_blank=True) is not None for ours in columns)
 
+        is_grid = has("age", "issue_age") and sum(bool(re.search(r"\d\+?$", n)) for n in self.sample) > 1
         census = has("policy_id", "status", "issue_date", "entry_date", "exit_date", "exit_duration")
-        if has("q", "rate") and has("age", "duration", "issue_age", "policy_year", "calendar"):
-            return None if has("status", "policy_id", "member_id") else "basis"
+        is_rates = has("q", "rate") and has("age", "duration", "issue_age", "policy_year", "calendar")
+        if self.is_xtbml or ((is_rates or is_grid) and not has("status", "policy_id", "member_id")):
+            return "basis"
         priced = bool(self.hinted("allowed", "money"))
         if (
             has("member_id")
@@ -97,12 +101,19 @@ def look_at(folder: Path, path: str) -> list[Extract]:
     for file in find_tables(folder, source):
         name = display_name(folder, file)
         with readable(name):
+            if file.suffix.lower() in (".xml", ".xtbml") and _mentions_xtbml(file):
+                return [Extract(path, None, pd.DataFrame(), is_xtbml=True)]
             tables = [one for one in open_tables(file, name, source, _KNOWN_NAMES).values() if one.rows != 0]
             samples = [_sample(table).assign(**partitions(name)) for table in tables]
         if tables:
             sheets = [table.title if len(tables) > 1 else None for table in tables]
             return [Extract(path, sheet, sample) for sheet, sample in zip(sheets, samples)]
     raise StudyError(f"{path} has no rows.")
+
+
+def _mentions_xtbml(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return b"<XTbML" in stream.read(2000)
 
 
 def _sample(table: TableFile) -> pd.DataFrame:

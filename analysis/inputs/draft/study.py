@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +13,18 @@ from analysis.errors import Problems, StudyError
 from analysis.inputs.draft.entry import Entry
 from analysis.inputs.draft.extract import SCHEMAS, Extract, look_at
 from analysis.inputs.draft.lines import comment, item, nested, question, quoted, some
-from analysis.inputs.files.paths import find_tables
+from analysis.inputs.files.part import is_numbered
+from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
 from schemas.fields import QUESTION
 from schemas.source import Source
 
 # Past this many categories, a profile is too thin to read.
 MANY_CATEGORIES = 20
+_WRITERS_MARKS = (DELTA_LOG, "_SUCCESS")
 
 
 def draft_study(folder: Path, files: list[str | Path]) -> str:
-    paths = list(dict.fromkeys(_written_path(folder, file) for file in files))
+    paths = list(dict.fromkeys(_written_path(folder, path) for file in files for path in _tables(Path(file))))
     problems, extracts = Problems(), []
     for path in paths:
         with problems:
@@ -54,9 +57,20 @@ def draft_study(folder: Path, files: list[str | Path]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _written_path(folder: Path, file: str | Path) -> str:
+def _tables(given: Path) -> Iterator[Path]:
+    """A glob, or a folder that no warehouse wrote, may hold several inputs. Windows leaves globs to us."""
+    for path in sorted(matches(Path(), str(given))) or [given]:
+        inside = sorted(path.iterdir()) if path.is_dir() else []
+        if not inside or any(
+            one.name in _WRITERS_MARKS or "=" in one.name or is_numbered(one) for one in inside
+        ):
+            yield path
+        else:
+            yield from (table for one in inside if not is_hidden(one.name) for table in _tables(one))
+
+
+def _written_path(folder: Path, path: Path) -> str:
     """Relative to the study if the file is in it or near it, so that both can be moved together."""
-    path = Path(file).expanduser()
     path = path.parent.resolve() / path.name
     near = path.is_relative_to(folder.parent) and folder.parent != folder.parent.parent
     return Path(os.path.relpath(path, folder) if near else path).as_posix()
@@ -80,9 +94,11 @@ def _as_globs(folder: Path, extracts: list[Extract]) -> list[Extract]:
 
 
 def _entries(folder: Path, extracts: list[Extract], role: str) -> list[Entry]:
-    entries = [Entry(extract, role, has_siblings=len(extracts) > 1) for extract in extracts]
+    # Among several files, one with a layout of its own is a service of its own.
+    layouts = Counter(tuple(extract.sample) for extract in extracts)
+    entries = [Entry(one, role, len(layouts) > 1 and layouts[tuple(one.sample)] == 1) for one in extracts]
     # An optional column is of use only if every file has it.
-    for ours, column in SCHEMAS[role].columns.items():
+    for ours, column in SCHEMAS[role].columns.items() if role != "basis" else ():
         if not column.required and not all(ours in [*one.columns, *one.unknown] for one in entries):
             for entry in entries:
                 entry.columns.pop(ours, None)
@@ -93,7 +109,7 @@ def _entries(folder: Path, extracts: list[Extract], role: str) -> list[Entry]:
 
 def _input(role: str, entries: list[Entry]) -> list[str]:
     if not entries:
-        return question(role, f"Which file has the {role}?")
+        return question(role, f"Which file has the {role}? Then check will help to map its columns.")
     blocks = [entry.lines() for entry in entries]
     return nested(role, blocks[0] if len(blocks) == 1 else [line for block in blocks for line in item(block)])
 
@@ -139,4 +155,7 @@ def _binning(inputs: dict[str, list[Entry]]) -> list[str]:
     lines.append(f"factors: [{'age, ' if aged else ''}duration]")
     if splits := policies[0].splits() if policies else []:
         lines.append(f"# by: [{', '.join(map(quoted, splits[:10]))}]")
-    return lines + (_input("basis", inputs["basis"]) if inputs["basis"] else [])
+    if len(tables := inputs["basis"]) > 1:
+        names = some(entry.extract.path for entry in tables)
+        return lines + question("basis", f"Which is the basis: {names}? Or list several, with constants.")
+    return lines + (_input("basis", tables) if tables else [])

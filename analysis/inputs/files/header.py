@@ -33,7 +33,8 @@ def _likeness(ours: str, theirs: str, source: Source) -> float:
     names = [ours, *listed(ALIASES, ours), *source.columns.get(ours, [])]
     if any(words(name) == words(theirs) for name in names):
         return 1
-    hints = [0.8 - at / 100 for at, hint in enumerate(listed(HINTS, ours)) if words(hint) <= words(theirs)]
+    telling = [hint for hint in listed(HINTS, ours) if hint not in ("id", "date", "type")]
+    hints = [0.8 - at / 100 for at, hint in enumerate(telling) if words(hint) <= words(theirs)]
     return max(*hints, 0, *(difflib.SequenceMatcher(None, key(name), key(theirs)).ratio() for name in names))
 
 

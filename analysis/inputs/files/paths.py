@@ -27,7 +27,7 @@ def find_tables(folder: Path, source: Source) -> list[Path]:
     if source.path is None:
         return []
     try:
-        found = _matches(folder, source.path)
+        found = matches(folder, source.path)
         tables = [table for path in found for table in (_tables_in(path) if path.is_dir() else [path])]
     except OSError as error:
         raise StudyError(f"{source.path} cannot be read: {failure(error)}") from None
@@ -68,7 +68,7 @@ def failure(error: OSError) -> str:
     return f"{(os.strerror(error.errno) if error.errno else str(error)).rstrip('.'):.200}."
 
 
-def _matches(folder: Path, written: str) -> list[Path]:
+def matches(folder: Path, written: str) -> list[Path]:
     """A name that exists is never treated as a pattern, so a folder may be called `Pricing [2024]`."""
     base, rest = folder, list(Path(os.path.expanduser(written.replace("\\", "/"))).parts)  # noqa: PTH111
     while rest and os.path.lexists(base / rest[0]):
@@ -93,10 +93,10 @@ def _matches(folder: Path, written: str) -> list[Path]:
 def _is_scaffolding(name: Path, pattern: list[str]) -> bool:
     """Whether a wildcard has strayed onto what a writer leaves beside its data."""
     parts = name.parts[:-1] if name.suffix and not name.name.startswith("~$") else name.parts
-    return any(_is_hidden(part) and part not in pattern for part in parts)
+    return any(is_hidden(part) and part not in pattern for part in parts)
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Spark's rule, which covers _SUCCESS and _temporary. Excel leaves ~$ files beside an open workbook."""
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
@@ -131,7 +131,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield folder
         return
     _refuse_dead_files(folder)
-    for path in sorted(path for path in folder.iterdir() if not _is_hidden(path.name)):
+    for path in sorted(path for path in folder.iterdir() if not is_hidden(path.name)):
         yield from _walk(path, seen) if path.is_dir() else [path]
 
 

@@ -49,7 +49,7 @@ def open_parts(
         return [(None, Part(match(table.header, name), table))]
 
     found = [pair for pairs in gather(open_entry, range(len(sources))) for pair in pairs]
-    return gather(with_formats, join_exports(_each_row_once(found)))
+    return gather(with_formats, join_exports(_each_row_once(_named_apart(found))))
 
 
 def _open_files(folder: Path, source: Source, wanted: list[str], match: Matcher) -> list[tuple[Path, Part]]:
@@ -98,6 +98,18 @@ def _table_that_fits(tables: dict[str, TableFile], name: str, wanted: list[str],
     if best in refusals:
         raise StudyError(refusals[best].replace("\n", f"{tables[best].remark}\n", 1))
     return best
+
+
+def _named_apart(found: list[tuple[Path | None, Part]]) -> list[tuple[Path | None, Part]]:
+    """Files outside the study go by their last name alone, which two may share."""
+    bearers: dict[str, dict[Path | None, int]] = {}
+    named = []
+    for path, part in found:
+        alike = bearers.setdefault(part.plan.name, {})
+        number = alike.setdefault(path and path.resolve(), len(alike) + 1)
+        name = part.plan.name if number == 1 else f"{part.plan.name} ({number})"
+        named.append((path, replace(part, plan=replace(part.plan, name=name))))
+    return named
 
 
 def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[Part]:
