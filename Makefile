@@ -2,13 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: reports test lint bench pins
+PYTEST := -m pytest -n 2 --dist loadfile
+# The newest Python that our dependencies support.
+NEWEST := 3.15
+
+.PHONY: reports test test-oldest test-newest lint bench pins
 
 reports: $(READY)
 	$(BIN)/riskreport render
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+# With each dependency at its lower bound.
+test-oldest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct -e ".[dev]"
+	.venv/oldest/bin/python $(PYTEST)
+
+# Needs micromamba.
+test-newest: $(READY)
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/python --channel conda-forge python=$(NEWEST)
+	$(BIN)/uv venv --quiet --clear --python .venv/python/bin/python .venv/newest
+	$(BIN)/uv pip install --quiet --python .venv/newest -r requirements.txt -e .
+	.venv/newest/bin/python $(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,9 +37,8 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.accuracy
 
-# Needs uv.
-pins:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o requirements.txt
+pins: $(READY)
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o requirements.txt
 
 $(READY): requirements.txt pyproject.toml
 	@$(PYTHON) -c "import sys; sys.exit('riskreport needs Python 3.11 or later: try make PYTHON=python3.11' if sys.version_info < (3, 11) else 0)"
