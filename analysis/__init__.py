@@ -9,4 +9,7 @@ __init__.pyi lists the names. Each is imported on first use, so that a command s
 
 import lazy_loader
 
+from analysis.caches import find_a_home
+
+find_a_home()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,6 +11,8 @@ from typing import Any
 import matplotlib
 import plotnine as p9
 
+from analysis.report.fonts import families
+
 INK, GREY, WITHHELD_GREY = "#1d2733", "#7a8591", "#d9dde1"
 BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
@@ -32,7 +34,7 @@ class Figure:
 
 
 def look(height: float, **more: Any) -> p9.theme:
-    theme = p9.theme_minimal(base_size=8.5, base_family="DejaVu Sans") + p9.theme(
+    theme = p9.theme_minimal(base_size=8.5, base_family=families()) + p9.theme(
         figure_size=(WIDTH, height),
         text=p9.element_text(color=INK),
         axis_text=p9.element_text(color=INK, size=7.5),
