@@ -7,6 +7,8 @@ from pathlib import Path
 _COMMITTED = Path(__file__).with_name("example.sha256")
 RECORD = Path("data/example/simulated.sha256.json")
 SEED = 0
+# The policies run for seven years, and their file was drawn at the end of this day.
+POLICIES, EXTRACTED = 6500, "2022-12-31"
 
 
 def simulated_hashes(folder: Path) -> set[str]:
@@ -19,12 +21,13 @@ def write_example(data: Path) -> list[Path]:
     import pandas as pd
 
     from analysis.simulate.health import simulate_health
-    from analysis.simulate.policies import simulate_policies
+    from analysis.simulate.policies import as_extracted, simulate_policies
 
     data.mkdir(parents=True, exist_ok=True)
     encounters, members, truth = simulate_health(seed=SEED)
     encounters.to_parquet(data / "encounters.parquet", index=False, compression="zstd")
-    policies, basis = simulate_policies(seed=SEED), pd.DataFrame({"duration": [4, 5, 6], "q": 0.14})
+    policies = as_extracted(simulate_policies(POLICIES, SEED), EXTRACTED)
+    basis = pd.DataFrame({"duration": [4, 5, 6], "rate": 0.14})
     tables = {"members": members, "archetypes": truth, "policies": policies, "basis": basis}
     for name, table in tables.items():
         table.to_csv(data / f"{name}.csv", index=False, lineterminator="\n")

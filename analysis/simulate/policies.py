@@ -43,3 +43,13 @@ def simulate_policies(
             "amount": random.lognormal(10, 0.8, size).round(-2),
         }
     )
+
+
+def as_extracted(policies: pd.DataFrame, day: str) -> pd.DataFrame:
+    """What was known of them at the end of `day`. A policy that has run its seven years has matured."""
+    known = ((pd.Timestamp(day) - policies["issue_date"]).dt.days + 1) / 365.25
+    running = policies["exit_duration"] > known
+    return policies.assign(
+        exit_duration=policies["exit_duration"].mask(running, known.round(6)),
+        status=policies["status"].replace("In force", "Matured").mask(running, "In force"),
+    )
