@@ -1,13 +1,12 @@
-"""Claim lines, reversals, duplicates, several files, categories and enrolment."""
+"""Files of encounters: duplicates, several sources and categories."""
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from analysis.inputs.encounters.book import read_book
-from analysis.inputs.encounters.lines import whole_encounters
+from analysis.inputs.encounters.spark import whole_claims
 from analysis.inputs.ledger import UNITS
 from analysis.inputs.study import load_study
 from tests.helpers import HEADER, book_of, refusal, write_study
@@ -20,44 +19,9 @@ def lines(*amounts, encounter="1", member="A"):
 OTHER = lines(5, encounter="9", member="B")
 
 
-@pytest.mark.parametrize(
-    ("amounts", "rule", "cost", "count"),
-    [
-        ((10, 20, 20), "sum", 50, 1),
-        ((30, 30, 30), "once", 30, 1),
-        ((30, 0, 0), "once", 30, 1),
-        ((30, 30, -30, -30), "once", 0, 0),
-        ((100, -100), None, 0, 0),
-        ((100, -100, 120), None, 120, 1),
-        ((-4,), None, -4, 1),
-    ],
-)
-def test_lines_and_reversals_roll_up(tmp_path, amounts, rule, cost, count):
-    book = book_of(tmp_path, HEADER + lines(*amounts) + OTHER, line_amounts=rule)
-    assert (book.this_year.cost[0], book.this_year.counts[0, 0]) == (cost, count)
-    table = book.ledgers["encounters"].reconciliation(UNITS).set_index("line")
-    assert table.loc["Read"].tolist() == [len(amounts) + 1, sum(amounts) + 5]
-    assert table.loc["Used"].tolist() == [count + 1, cost + 5]
-
-
-@pytest.mark.parametrize("amounts", [(30, 30), (10, 20)])
-def test_a_repeated_id_is_never_summed_unasked(tmp_path, amounts):
-    assert "line_amounts" in refusal(book_of, tmp_path, HEADER + lines(*amounts))
-
-
 def test_a_file_of_lines_is_not_excluded_away(tmp_path):
     text = HEADER + "".join(lines(10, 20, encounter=n) for n in range(20)) + lines(1, encounter="x")
     assert "line_amounts" in refusal(book_of, tmp_path, text, on_invalid="exclude")
-
-
-def test_once_refuses_amounts_that_differ(tmp_path):
-    assert "differs between the lines" in refusal(
-        book_of, tmp_path, HEADER + lines(10, 20), line_amounts="once"
-    )
-
-
-def test_summing_a_repeated_amount_is_reported(tmp_path):
-    assert book_of(tmp_path, HEADER + lines(30, 30, 30), line_amounts="sum").summed_repeats == 60
 
 
 def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
@@ -77,20 +41,9 @@ def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
     assert book.ledgers["encounters"].reconciliation(UNITS)["quantity"].tolist() == [99, 30, 7, 2, 60]
 
 
-def test_ids_with_the_same_hash_stay_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "analysis.inputs.encounters.lines.fingerprints", lambda ids: np.zeros(len(ids), np.int64)
-    )
-    text = HEADER + lines(10) + lines(1, encounter="2") + OTHER + lines(20) + lines(2, encounter="2")
-    book = book_of(tmp_path, text, line_amounts="sum")
-    assert (book.this_year.cost[:2].tolist(), book.this_year.counts[0, :2].tolist()) == ([33, 5], [2, 1])
-    shared = text + lines(7, member="B")
-    assert "more than one member in 3 rows" in refusal(book_of, tmp_path, shared, line_amounts="sum")
-
-
 def test_an_id_is_not_split_between_batches():
     frames = [pd.DataFrame({"key": list(ids)}) for ids in ("aab", "bb", "bc")]
-    assert ["".join(frame["key"]) for frame in whole_encounters(frames)] == ["aa", "bbbb", "c"]
+    assert ["".join(frame["key"]) for frame in whole_claims(frames)] == ["aa", "bbbb", "c"]
 
 
 def several(folder, sources, files):
@@ -136,26 +89,6 @@ def test_codes_map_to_categories_and_hundreds_point_to_the_mapping(tmp_path):
     )
     book = book_of(tmp_path, text, categories={"Inpatient": ["11*", "200"], "Other": "*"})
     assert dict(zip(book.categories, book.this_year.counts[:, 0])) == {"Inpatient": 11, "Other": 289}
-
-
-@pytest.mark.parametrize(
-    ("members", "months", "uncovered"),
-    [
-        ("member_id\nA\nB", [[12, 12], [12, 12]], 0),
-        ("member_id,death_date\nA,2025-03-02\nB,", [[12, 3], [12, 12]], 0),
-        ("member_id,year,months_covered\nA,2024,0\nA,2025,7\nB,2024,12", [[0, 7], [12, 0]], 10),
-        ("member_id,year,months_covered\nA,2024,5\nB,2024,12", [[5, 12], [12, 12]], 0),
-        (
-            "member_id,enrolment_start,enrolment_end\nA,2024-02-29,2024-04-01\nA,2024-04-01,2024-05-31\nB,2020-01-01,",
-            [[4, 0], [12, 12]],
-            10,
-        ),
-    ],
-)
-def test_months_of_cover(tmp_path, members, months, uncovered):
-    book = book_of(tmp_path, HEADER + lines(10), members)
-    assert np.c_[book.this_year.months_covered, book.next_year.months_covered].tolist() == months
-    assert book.this_year.uncovered_cost[0] == uncovered
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)

@@ -1,6 +1,7 @@
 """Everything that the archetype study reads, validated together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -8,18 +9,29 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS
+from analysis.inputs.encounters import gaps
+from analysis.inputs.encounters.adjustments import LOOKS_LIKE_LINES
+from analysis.inputs.encounters.lines import SUMMED_REPEATS, LineReader
 from analysis.inputs.encounters.local import tally_locally
 from analysis.inputs.encounters.members import Members, read_members, read_truth
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.spark import open_spark_parts, tally_on_spark
-from analysis.inputs.encounters.tally import Placer, Tally
-from analysis.inputs.encounters.year import Year
+from analysis.inputs.encounters.placing import PAYMENT_KEYS, Placer, total_payments
+from analysis.inputs.encounters.spark import tally_on_spark
+from analysis.inputs.encounters.spark_tables import SparkTable
+from analysis.inputs.encounters.tally import Tally
+from analysis.inputs.encounters.year import Year, close_year, in_order
+from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
-from analysis.inputs.ledger import READ, UNITS, USED, Ledger
-from analysis.inputs.rows import Rows
+from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
+from analysis.inputs.rows import Rows, usual_spellings
 from schemas.archetypes import ArchetypeSettings
-from schemas.member_tables import ENCOUNTERS
+from schemas.fields import fold
+from schemas.member_tables import CLAIM_LINES, ENCOUNTERS
+
+MOST_EARLIER_YEARS = 4
+NEXT_YEAR, EARLIER_YEARS = "Used for the next year's check", "Used for earlier years' checks"
+# Days with no service, or no payment, after which a last few dates are taken for strays.
+_SERVICE_SILENCE, _PAYMENT_SILENCE = 14, 62
 
 
 @dataclass(frozen=True)
@@ -30,55 +42,174 @@ class Book:
     categories: list[str]
     this_year: Year
     next_year: Year
+    # The unbroken run of whole years before this one, oldest first.
+    earlier: list[Year]
+    # This year's encounters, by category and BAND_AMOUNTS.
     amount_bands: np.ndarray
+    # Those years' `allowed` by category, service_month and paid_date (NaT if not stated), or None.
+    payments: pd.DataFrame | None
+    # The setting, or else the last day of payment.
+    paid_through: date | None
+    # The last day of service, looking up to a year past the next.
+    last_day: date
     truth: pd.Categorical | None
     ledgers: dict[str, Ledger]
     summed_repeats: float
 
+    def people(self) -> list[pd.DataFrame]:
+        """A row a member, to compare editions by: outcomes alone, then with all else that results rest on."""
+        outcomes, rest = {}, {}
+        for year in (self.this_year, self.next_year):
+            name = year.period.label
+            outcomes[f"{name} encounters"], outcomes[f"{name} cost"] = year.counts.sum(axis=0), year.cost
+        for year in (*self.earlier, self.this_year, self.next_year):
+            name = year.period.label
+            rest |= {f"{name} count of {category}": n for category, n in zip(self.categories, year.counts)}
+            rest[f"{name} covered cost"], rest[f"{name} cover"] = year.covered_cost, year.months_covered
+            rest[f"{name} active months"] = year.active_months
+        facts = self.members.table.drop(columns="member_id")
+        segments = self.members.segments.astype("str").add_prefix("by ")
+        return [pd.DataFrame(outcomes), pd.concat([pd.DataFrame(outcomes | rest), facts, segments], axis=1)]
 
-def read_book(folder: Path, settings: ArchetypeSettings) -> Book:
+
+def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -> Book:
+    """Scoring members needs no `history`: neither earlier years nor segments."""
     problems, ledgers, year = Problems(), {}, Period.of(settings.year)
     members = truth = None
     with problems:
-        members = read_members(folder, settings.members, year)
+        members = read_members(folder, settings.members, year, settings.by if history else [])
         ledgers["members"] = members.ledger
     with problems:
         on_spark = settings.engine == "spark"
-        sources = settings.encounters
-        parts = open_spark_parts(folder, sources) if on_spark else open_parts(folder, sources, ENCOUNTERS)
+        parts = open_parts(
+            folder, settings.encounters, ENCOUNTERS, open_table=SparkTable if on_spark else None
+        )
+        parts = list(map(_allow_blank_lines, parts))
         if members:
-            plans = [part.plan for part in parts]
-            placer = Placer(members.table["member_id"], year, plans, settings.categories)
-            new_tally = partial(Tally, members.cover, year)
-            tally = (tally_on_spark if on_spark else tally_locally)(parts, placer, new_tally)
+            tally = _tally(parts, members, settings, MOST_EARLIER_YEARS if history else 0)
             ledgers["encounters"] = tally.ledger
         elif not on_spark:
             ledgers["encounters"] = Rows(parts, keep=False).ledger
     with problems:
         if settings.truth:
-            ids = members.table["member_id"] if members else None
-            truth, ledgers["truth"] = read_truth(folder, settings.truth, ids)
+            truth, ledgers["truth"] = read_truth(folder, settings.truth, members)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     assert members
-    _check_enough_is_left(tally.ledger, year.label)
-    slots, (this_year, next_year) = tally.categories(), tally.years()
-    bands, repeats = tally.amount_bands[list(slots.values())], tally.ledger.flags[SUMMED_REPEATS] / UNITS
-    return Book(members, list(slots), this_year, next_year, bands, truth, ledgers, repeats)
+    return _close_book(tally, members, truth, ledgers, settings.paid_through)
 
 
-def _check_enough_is_left(ledger: Ledger, year: str) -> None:
+def _allow_blank_lines(part: Part) -> Part:
+    return (
+        replace(part, plan=replace(part.plan, schema=CLAIM_LINES)) if part.plan.source.line_amounts else part
+    )
+
+
+def _tally(parts: list[Part], members: Members, settings: ArchetypeSettings, earlier: int) -> Tally:
+    years = [Period.of(settings.year), Period.of(settings.year).next]
+    for _ in range(earlier):
+        years.insert(0, years[0].previous)
+    plans = [part.plan for part in parts]
+    reader, placer = (
+        LineReader(plans, settings.paid_through),
+        Placer(members, years, plans, settings.categories),
+    )
+    engine = tally_on_spark if settings.engine == "spark" else tally_locally
+    return engine(parts, reader, placer, partial(Tally, years, len(members.table)))
+
+
+def _close_book(
+    tally: Tally,
+    members: Members,
+    truth: pd.Categorical | None,
+    ledgers: dict[str, Ledger],
+    paid_through: date | None,
+) -> Book:
+    this, following = (tally.years[period] for period in tally.periods[-2:])
+    categories = sorted(set(usual_spellings(tally.spellings).values()), key=fold)
+    # A category whose every encounter was reversed is gone.
+    counted = sum(in_order(year, year.daily, categories).sum(axis=1) for year in (this, following))
+    categories = [name for name, count in zip(categories, counted) if count]
+    rate = gaps.usual_rate(this.period, this.daily.sum(axis=0), members.this_cover.by_month.sum(axis=0))
+    this_year = close_year(this, members.this_cover, categories, rate)
+    next_year = close_year(following, members.next_cover, categories, rate)
+    earlier = [] if this_year.missing_months else _earlier_years(tally, members, categories, rate)
+    fates = {year.period: EARLIER_YEARS for year in earlier} | {
+        this.period: USED,
+        following.period: NEXT_YEAR,
+    }
+    for period, year in tally.years.items():
+        tally.ledger.rows[fates.get(period, OUTSIDE)] += year.rows
+        tally.ledger.quantity[fates.get(period, OUTSIDE)] += year.units
+    _check_enough_is_left(tally.ledger, this_year)
+    payments = _payments(tally, categories, min(period.start for period in fates))
+    if payments is not None and not paid_through:
+        # Each row counts alike, so that one large misdated payment does not set the date.
+        paid_through = gaps.last_regular_day(payments["paid_date"].value_counts(), _PAYMENT_SILENCE)
+    later = pd.Series(tally.later_daily, pd.date_range(following.period.end, periods=len(tally.later_daily)))
+    return Book(
+        members=members,
+        categories=categories,
+        this_year=this_year,
+        next_year=next_year,
+        earlier=earlier,
+        amount_bands=in_order(this, this.amount_bands, categories),
+        payments=payments,
+        paid_through=paid_through,
+        last_day=gaps.last_regular_day(
+            pd.concat([this_year.daily, next_year.daily, later]), _SERVICE_SILENCE
+        ),
+        truth=truth,
+        ledgers=ledgers,
+        summed_repeats=tally.ledger.flags[SUMMED_REPEATS] / UNITS,
+    )
+
+
+def _earlier_years(tally: Tally, members: Members, categories: list[str], rate: float) -> list[Year]:
+    years: list[Year] = []
+    for period in reversed(tally.periods[:-2]):
+        if period not in tally.years or tally.years[period].overflowed:
+            break
+        year = close_year(tally.years[period], members.enrolment.during(period), categories, rate)
+        if year.missing_months or not year.covered.any(axis=0).all():
+            break
+        years.insert(0, year)
+    return years
+
+
+def _payments(tally: Tally, categories: list[str], start: date) -> pd.DataFrame | None:
+    """Stray claims of still earlier years are left out: they are the slow ones, and would mislead."""
+    if not tally.payments:
+        return None
+    paid = pd.concat(tally.payments).astype({"category": "category"})
+    paid = paid[paid["service_month"] >= pd.Timestamp(start)]
+    usual = {fold(name): name for name in categories}
+    names = {label: usual.get(fold(label), fold(label)) for label in paid["category"].cat.categories}
+    paid = total_payments(paid.assign(category=paid["category"].map(names).astype("str")))
+    paid = paid.sort_values(PAYMENT_KEYS, ignore_index=True)
+    return (
+        paid[PAYMENT_KEYS].assign(allowed=paid["units"] / UNITS) if paid["paid_date"].notna().any() else None
+    )
+
+
+def _check_enough_is_left(ledger: Ledger, year: Year) -> None:
     lines = sum(int((rows["reason"] == LOOKS_LIKE_LINES).sum()) for rows in ledger.excluded)
     if lines > max(10, ledger.rows[READ] / 100):
         raise StudyError(
             f"encounters: {lines:,} rows are too many to exclude as duplicates. "
             f"The encounter_id {LOOKS_LIKE_LINES}"
         )
+    label = year.period.label
     if not ledger.rows[USED]:
         fates = "; ".join(f"{line.lower()}: {count:,}" for line, count in ledger.rows.items() if count)
         raise StudyError(
-            f"encounters: no valid row is dated in {year} ({fates}). Check year and date_format."
+            f"encounters: no valid row is dated in {label} ({fates}). Check year and date_format."
         )
     if ledger.quantity[USED] <= 0:
         raise StudyError(
-            f"encounters: allowed adds up to zero or less in {year}. Check which column it is mapped to."
+            f"encounters: allowed adds up to zero or less in {label}. Check which column it is mapped to."
+        )
+    if not year.covered.any():
+        raise StudyError(
+            f"members: nobody has cover in the months of {label} that have encounters. "
+            "Check year, and the enrolment columns."
         )

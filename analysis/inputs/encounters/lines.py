@@ -1,137 +1,147 @@
-"""Rows that share an encounter id: duplicates, reversals and claim lines."""
+"""From a file's cells to claim lines, and from lines to one row an encounter."""
 
-from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from analysis.inputs.encounters.adjustments import settle
+from analysis.inputs.encounters.claims import Claims
 from analysis.inputs.encounters.lookup import fingerprints
-from analysis.inputs.encounters.tally import text_array
-from analysis.inputs.ledger import UNITS, Ledger, exact_sum
-from analysis.inputs.rows import reject_rows
-from analysis.inputs.values.cells import Plan
-from schemas.fields import fold
+from analysis.inputs.files.stored_types import flat
+from analysis.inputs.ledger import Ledger, exact_sum
+from analysis.inputs.values.cells import clean, money
+from analysis.inputs.values.plan import Plan
 
-_TEXTS = dict.fromkeys(["encounter_id", "member_id", "service_category"], pa.string())
-_NUMBERS = dict.fromkeys(["units", "row", "part", "key"], pa.int64())
-LINE_SCHEMA = pa.schema(_TEXTS | _NUMBERS | {"service_date": pa.date32()})
-_REMEDY = (
-    "If these are lines of one claim, set line_amounts: sum (each line has its own amount) "
-    "or once (the claim's total is repeated on every line)."
-)
-LOOKS_LIKE_LINES = f"is on several rows that differ. {_REMEDY}"
-_NOT_ONE_AMOUNT = (
-    "differs between the lines of one encounter. line_amounts: once needs one amount a claim; "
-    "use where to read the other claims with line_amounts: sum."
-)
+FURTHER_LINES, PAID_LATER = "Further lines of an encounter", "Paid after paid_through"
 # Money added by summing an amount that every line of its claim repeats.
 SUMMED_REPEATS = "summed repeats"
+# Systems write dates outside these for "not yet paid".
+_REAL_DATES = pd.Timestamp("1901-01-01"), pd.Timestamp("2199-12-31")
+_ROW_BITS = 40
 
 
-def as_lines(frame: pd.DataFrame, part: int) -> pd.DataFrame:
-    """Clean rows, with the number of their file and a hash of their id, which is quicker to sort by."""
-    key = fingerprints(text_array(frame["encounter_id"]))
-    return frame.assign(part=np.int32(part), key=key)[LINE_SCHEMA.names]
+@dataclass(frozen=True)
+class Encounters:
+    """One row an encounter. Each payment names its `encounter` by position; None without paid dates."""
+
+    table: pd.DataFrame
+    payments: pd.DataFrame | None
 
 
-def whole_encounters(sorted_frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Re-cuts a stream sorted by key so that no encounter spans two frames."""
-    held = None
-    for frame in sorted_frames:
-        frame = frame if held is None else pd.concat([held, frame], ignore_index=True)
-        if len(frame):
-            cut = frame["key"].searchsorted(frame["key"].iloc[-1])
-            held = frame[cut:]
-            if cut:
-                yield frame[:cut]
-    if held is not None:
-        yield held
+@dataclass(frozen=True)
+class LineReader:
+    plans: list[Plan]
+    paid_through: date | None
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """What a line carries. `key` is a hash of the id, which is quicker to sort by."""
+        fields = dict.fromkeys(["encounter_id", "member_id", "service_category"], pa.large_string())
+        fields |= {"service_date": pa.timestamp("s"), "part": pa.int32()}
+        fields |= dict.fromkeys(["units", "row", "key"], pa.int64())
+        for name, kind in (("version", pa.float64()), ("paid_date", pa.timestamp("s"))):
+            if any(name in plan.positions for plan in self.plans):
+                fields[name] = kind
+        if any(plan.source.line_amounts for plan in self.plans):
+            fields["blank"] = pa.bool_()
+        return pa.schema(fields)
+
+    def read(self, part: int, cells: pa.Table, ledger: Ledger) -> pd.DataFrame:
+        """The valid lines of one batch of a file."""
+        frame = clean(self.plans[part], cells, ledger, money)
+        frame["part"], frame["key"] = np.int32(part), fingerprints(frame["encounter_id"])
+        if "blank" in self.schema.names:
+            frame["blank"] = frame["allowed"].isna()
+        if "version" in self.schema.names:
+            frame["version"] = frame["version"].fillna(-np.inf) if "version" in frame else -np.inf
+        if "paid_date" in self.schema.names:
+            paid = frame.get("paid_date", pd.Series(pd.NaT, frame.index, "datetime64[s]"))
+            frame["paid_date"] = paid = paid.where(paid.between(*_REAL_DATES))
+            if self.paid_through and (later := paid > pd.Timestamp(self.paid_through)).any():
+                ledger.count(PAID_LATER, frame["units"][later].to_numpy())
+                frame = frame[~later]
+        return frame[self.schema.names]
+
+    def as_batch(self, lines: pd.DataFrame) -> pa.RecordBatch:
+        """Lines in the form in which they wait on disk, or travel between executors."""
+        columns = [flat(pa.array(lines[name])).cast(kind) for name, kind in zip(lines, self.schema.types)]
+        return pa.record_batch(columns, self.schema)
+
+    def roll_up(self, lines: pd.DataFrame, ledger: Ledger) -> Encounters:
+        """The lines of one key must stand together. Invalid and merged rows go to the ledger."""
+        keys = lines["key"].to_numpy()
+        if (keys[1:] == keys[:-1]).any() or ("blank" in lines and lines["blank"].any()):
+            claims = Claims(lines, self.plans, ledger)
+            settle(claims)
+            return _merge(claims)
+        if "paid_date" not in lines:
+            return Encounters(lines, None)
+        return Encounters(lines, lines[["paid_date", "units"]].assign(encounter=np.arange(len(lines))))
 
 
-def _split(group: np.ndarray, *columns: pd.Series | np.ndarray) -> np.ndarray:
-    """Numbers the groups afresh, so that the rows of each agree in these columns."""
-    for column in columns:
-        codes, distinct = pd.factorize(column)
-        group = pd.factorize(group * len(distinct) + codes)[0] if len(distinct) > 1 else group
-    return group
+def as_frame(lines: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    """The reverse of `as_batch`."""
+    return lines.to_pandas(categories=["service_category"], split_blocks=True, use_threads=False)
 
 
-def _variants(text: pd.Series, run: np.ndarray) -> np.ndarray:
-    """Codes that tell texts apart within a run. Few runs hold two, and neighbours are quick to compare."""
-    changes = np.append(False, (text.array[1:] != text.array[:-1]) & (run[1:] == run[:-1]))
-    codes, mixed = np.zeros(len(run), int), _any(changes, run)
-    codes[mixed] = pd.factorize(text[mixed])[0]
-    return codes
+def _by_claim(how: np.ufunc, values: np.ndarray, claim: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """The sum, least or greatest value in each claim. `line` is any one line of each."""
+    result = np.zeros(len(line), values.dtype) if how is np.add else values[line]
+    how.at(result, claim, values)
+    return result
 
 
-def _any(flags: np.ndarray, group: np.ndarray) -> np.ndarray:
-    return (np.bincount(group, flags) > 0)[group]
-
-
-def _varies(values: np.ndarray, group: np.ndarray) -> np.ndarray:
-    one_of_them = np.empty(len(values), values.dtype)
-    one_of_them[group] = values
-    return _any(values != one_of_them[group], group)
-
-
-def roll_up(lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> pd.DataFrame:
-    """One row an encounter, from lines sorted by key. Invalid and merged rows go to the ledger."""
-    lines = lines.reset_index(drop=True).astype({"service_category": "category"})
-    part, units = lines["part"].to_numpy(), lines["units"].to_numpy()
-    entry = np.array([plan.entry for plan in plans])[part]
-    rule = np.array([plan.source.line_amounts or "" for plan in plans])
-    unset, once = (rule == "")[part], (rule == "once")[part]
-    keys = lines["key"].to_numpy()
-    run = np.cumsum(np.append(False, keys[1:] != keys[:-1]))
-    identity, member = _split(run, _variants(lines["encounter_id"], run)), _variants(lines["member_id"], run)
-    category = pd.factorize(lines["service_category"].map(fold))[0]
-    claim = _split(identity, member)
-    # Separate sources, such as medical and pharmacy, may number their encounters independently.
-    claim = _split(claim, np.where(_varies(entry, claim) & _varies(category, claim), entry, -1))
-    valid = np.ones(len(lines), bool)
-
-    def reject(invalid: np.ndarray, column: str, reason: str) -> None:
-        if (invalid & valid).any():
-            rows = lines[invalid & valid]
-            reject_rows(ledger, plans, rows.assign(allowed=rows["units"] / UNITS), column, reason)
-            valid[invalid] = False
-
-    reject(_varies(member, _split(identity, entry)), "encounter_id", "is used for more than one member")
-    plain = unset & ~_any(units < 0, claim)
-    if plain.any() or _varies(part, claim).any():
-        copy = _split(claim, lines["service_date"], category, units)
-        in_files = np.lexsort([lines["row"], part])
-        first = in_files[np.unique(copy[in_files], return_index=True)[1]][copy]
-        is_copy = (first != np.arange(len(lines))) & (plain | (part != part[first]))
-        reject(is_copy, "encounter_id", f"repeats an earlier row. {_REMEDY}")
-        reject(plain & (np.bincount(claim, valid)[claim] > 1), "encounter_id", LOOKS_LIKE_LINES)
-    if once.any():
-        signs = np.sign(units) * valid
-        uneven = _any(signs > 0, claim) & _any(signs < 0, claim) & (np.bincount(claim, signs)[claim] != 0)
-        differs = _any(_varies(units * valid, _split(claim, signs)), claim)
-        reject(once & (uneven | differs), "allowed", _NOT_ONE_AMOUNT)
-    return _merge(lines[valid], claim[valid], once[valid], ledger) if valid.any() else lines[valid]
-
-
-def _merge(lines: pd.DataFrame, claim: np.ndarray, once: np.ndarray, ledger: Ledger) -> pd.DataFrame:
+def _merge(claims: Claims) -> Encounters:
     """The earliest date, the category of the largest line, and the net amount."""
-    order = np.argsort(claim, kind="stable")
-    starts = np.flatnonzero(np.diff(claim[order], prepend=-1))
-    ends = np.append(starts[1:], len(order)) - 1
-    units, once = lines["units"].to_numpy()[order], once[order][ends]
-    low, high, total = (each.reduceat(units, starts) for each in (np.minimum, np.maximum, np.add))
-    categories = lines["service_category"].array
-    categories = categories.reorder_categories(sorted(categories.categories))
-    largest = np.where(units == np.repeat(high, ends - starts + 1), categories.codes[order], -1)
-    category = pd.Categorical.from_codes(np.maximum.reduceat(largest, starts), categories.categories)
-    net = np.where(once, np.maximum(high, 0) + np.minimum(low, 0), total)
-    further = "Further lines of an encounter"
-    ledger.rows[further] += len(lines) - len(starts)
-    ledger.quantity[further] += exact_sum(total - net)
-    ledger.flags[SUMMED_REPEATS] += exact_sum((total - high)[~once & (low == high)])
-    cancelled = (net == 0) & (low < 0)
-    ledger.count("Reversed in full", net[cancelled])
-    dates = np.minimum.reduceat(lines["service_date"].to_numpy()[order], starts)
-    merged = lines.iloc[order[ends]].assign(units=net, service_date=dates, service_category=category)
-    return merged[~cancelled]
+    lines, claim, ledger = claims.lines, claims.claim, claims.ledger
+    once = claims.any(claims.under("once") & claims.standing)
+    if "paid_date" in lines:
+        lines = lines.assign(paid_date=_first_payments(claims, once))
+    if not claims.standing.all() or claims.count > np.count_nonzero(~claims.follows):
+        lines, once = lines[claims.standing], once[claims.standing]
+        claim = pd.factorize(claim[claims.standing])[0]
+    line = np.empty(claim.max(initial=-1) + 1, int)
+    line[claim] = np.arange(len(claim))
+
+    def each(how: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return _by_claim(how, values, claim, line)
+
+    units = lines["units"].to_numpy()
+    low, high, total = each(np.minimum, units), each(np.maximum, units), each(np.add, units)
+    net = np.where(once[line], np.maximum(high, 0) + np.minimum(low, 0), total)
+    ledger.rows[FURTHER_LINES] += len(lines) - len(line)
+    ledger.quantity[FURTHER_LINES] += exact_sum(total - net)
+    ledger.flags[SUMMED_REPEATS] += exact_sum((net - high) * (low == high))
+    labels = lines["service_category"].array
+    labels = labels.reorder_categories(sorted(labels.categories))
+    # A reversal under its own id must come to the same category as its bill.
+    largest = units == np.where(high > 0, high, low)[claim]
+    # Messages point to the last line.
+    place = each(np.maximum, lines["part"].to_numpy(int) << _ROW_BITS | lines["row"].to_numpy())
+    table = {
+        "member_id": lines["member_id"].array.take(line),
+        "service_date": each(np.minimum, lines["service_date"].to_numpy().view(np.int64)).view("M8[s]"),
+        "service_category": pd.Categorical.from_codes(
+            each(np.maximum, labels.codes * largest), dtype=labels.dtype
+        ),
+        "units": net,
+        "part": place >> _ROW_BITS,
+        "row": place & 2**_ROW_BITS - 1,
+    }
+    payments = None
+    if "paid_date" in lines:
+        paid = units * ~once
+        paid[line] += net * once[line]
+        payments = lines[["paid_date"]].assign(units=paid, encounter=claim)
+    return Encounters(pd.DataFrame(table, copy=False), payments)
+
+
+def _first_payments(claims: Claims, once: np.ndarray) -> pd.Series:
+    """A claim that was billed again dates from its first payment, or it would look slow to arrive."""
+    paid = claims.lines["paid_date"]
+    rows = (once | claims.any(claims.undone)) & (claims.standing | claims.undone)
+    return paid.mask(rows, paid[rows].groupby(claims.claim[rows]).transform("min")) if rows.any() else paid

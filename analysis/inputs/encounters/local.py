@@ -1,89 +1,114 @@
-"""The default engine: streams encounters on this machine, with DuckDB to hash ids and sort on disk."""
+"""The default engine: streams encounters on this machine.
 
-import glob
-import tempfile
+It hopes that each claim's lines stand together, rolls them up as they pass, and checks afterwards that no id
+came up twice. If one did, it reads again, and the lines of such ids wait on disk until all are in.
+"""
+
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import Any
+from dataclasses import dataclass
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from analysis.inputs.encounters.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
-from analysis.inputs.encounters.tally import Placer, Tally
-from analysis.inputs.files.formats import BATCH_ROWS
-from analysis.inputs.files.reader import Part
+from analysis.inputs.encounters.claims import changes
+from analysis.inputs.encounters.lines import LineReader, as_frame
+from analysis.inputs.encounters.placing import Placed, Placer
+from analysis.inputs.encounters.spill import Spill, file_of
+from analysis.inputs.encounters.tally import Tally
+from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import clean, money
-from analysis.parallel import WORKERS, ordered_map
+from analysis.parallel import ordered_map
 from analysis.progress import advance
 
-_RANGES = np.arange(-32, 32) << 58
-_SORTING: dict = {"threads": WORKERS, "memory_limit": f"{200 * WORKERS}MB"}
-# Keys that may be shared are flagged in a table of this size. A false alarm costs only time.
-_FLAGS = 1 << 25
+# Scattered ids are flagged in a table, by the last bits of their key. A false alarm costs only time.
+_FLAG_BITS = 2**24 - 1
+# With this many scattered ids in one batch, the file is in no useful order, and every line waits.
+_HOPELESS = 100
+_KEYS = pa.schema({"key": pa.int64()})
 
 
-def _flag_repeats(runs: Iterator[np.ndarray], flags: np.ndarray) -> None:
-    """Finds the keys that occur twice. Sorted runs wait on disk, and are compared a range at a time."""
-    with ExitStack() as stack:
-        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in _RANGES]
-        for run in runs:
-            for file, keys in zip(files, np.split(run, np.searchsorted(run, _RANGES[1:]))):
-                file.write(keys.tobytes())
-        for file in files:
-            file.seek(0)
-            keys = np.sort(np.frombuffer(file.read(), np.int64))
-            flags[keys[1:][keys[1:] == keys[:-1]] % _FLAGS] = True
+@dataclass(frozen=True)
+class _Batch:
+    placed: Placed
+    # The keys of the claims that were placed, sorted.
+    keys: np.ndarray
+    waiting: pa.RecordBatch
 
 
-def _stream(parts: list[Part], placer: Placer, tally: Tally, flags: np.ndarray | None) -> Iterator[Any]:
-    """Tallies the rows whose key is not flagged, and yields the rest. With no flags, yields sorted keys."""
-
-    def prepare(job: tuple[int, pa.Table]) -> tuple[pd.DataFrame, Ledger, Any]:
-        ledger = Ledger()
-        frame = as_lines(clean(parts[job[0]].plan, job[1], ledger, money), job[0])
-        if flags is None:
-            return placer.place(frame, ledger), ledger, np.sort(frame["key"])
-        shared = flags[frame["key"] % _FLAGS]
-        return placer.place(frame[~shared], ledger), ledger, frame[shared]
-
-    jobs = ((at, cells) for at, part in enumerate(parts) for cells in part.cells())
-    for placed, ledger, rest in ordered_map(prepare, jobs):
-        tally.add(placed, ledger)
-        advance(f"{tally.ledger.seen.total():,} rows")
-        yield rest
+def _repeated(sorted_keys: np.ndarray) -> np.ndarray:
+    return sorted_keys[1:][sorted_keys[1:] == sorted_keys[:-1]]
 
 
-def tally_locally(parts: list[Part], placer: Placer, new_tally: Callable[[], Tally]) -> Tally:
-    """One pass when no id repeats. Otherwise rows that may share one are sorted on disk and rolled up."""
-    flags = np.zeros(_FLAGS, bool)
-    if any(part.plan.source.line_amounts for part in parts):
-        flags[:] = True
-    else:
-        _flag_repeats(_stream(parts, placer, tally := new_tally(), None), flags)
-        if not flags.any():
-            return tally
+def _split(lines: pd.DataFrame, scattered: np.ndarray | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Lines to roll up now, and lines to wait. The first and last claims may go on in other batches."""
+    starts = np.flatnonzero(changes(lines["key"]))
+    first, last = (starts[1], starts[-1]) if len(starts) > 1 else (0, 0)
+    if scattered is None:
+        return lines[first:last], pd.concat([lines[:first], lines[last:]])
+    waits = scattered[lines["key"].to_numpy() & _FLAG_BITS]
+    waits[:first] = waits[last:] = True
+    return (lines[:0], lines) if waits.all() else (lines[~waits], lines[waits])
 
-    def prepare(lines: pd.DataFrame) -> tuple[pd.DataFrame, Ledger]:
-        ledger = Ledger()
-        return placer.place(roll_up(lines, placer.plans, ledger), ledger), ledger
 
-    tally = new_tally()
-    with tempfile.TemporaryDirectory() as scratch:
-        path = f"{scratch}/lines.parquet"
-        with pq.ParquetWriter(path, LINE_SCHEMA, use_dictionary=["service_category", "part"]) as file:
-            for lines in _stream(parts, placer, tally, flags):
-                file.write_table(pa.Table.from_pandas(lines, preserve_index=False).cast(LINE_SCHEMA))
-        settings = _SORTING | {"temp_directory": scratch, "autoinstall_known_extensions": False}
-        with duckdb.connect(config=settings) as database:
-            database.execute("SET enable_progress_bar = false")
-            ordered = database.read_parquet(glob.escape(path)).order("key, part, row")
-            frames = (batch.to_pandas(date_as_object=False) for batch in ordered.to_arrow_reader(BATCH_ROWS))
-            for placed, ledger in ordered_map(prepare, whole_encounters(frames)):
-                tally.add(placed, ledger)
-                advance(f"{tally.daily.sum():,} encounters rolled up")
-    return tally
+@dataclass(frozen=True)
+class _Engine:
+    parts: list[Part]
+    reader: LineReader
+    placer: Placer
+
+    def _place(self, lines: pd.DataFrame, ledger: Ledger) -> Placed:
+        return self.placer.place(self.reader.roll_up(lines, ledger), ledger)
+
+    def _stream(self, tally: Tally, waiting: Spill, scattered: np.ndarray | None) -> Iterator[_Batch]:
+        def prepare(job: tuple[int, pa.Table]) -> _Batch:
+            ledger = Ledger()
+            ready, rest = _split(self.reader.read(*job, ledger), scattered)
+            keys = ready["key"].to_numpy()[changes(ready["key"])]
+            rest = rest.take(np.argsort(file_of(rest["key"].to_numpy()), kind="stable"))
+            return _Batch(self._place(ready, ledger), np.sort(keys), self.reader.as_batch(rest))
+
+        jobs = ((at, cells) for at, part in enumerate(self.parts) for cells in part.cells())
+        for batch in ordered_map(prepare, jobs):
+            tally.add(batch.placed)
+            waiting.add(batch.waiting)
+            advance(f"{tally.ledger.seen.total():,} rows")
+            yield batch
+
+    def _add_waiting(self, tally: Tally, waiting: Spill) -> Tally:
+        def prepare(lines: pa.Table) -> Placed:
+            frame = as_frame(lines.combine_chunks())
+            return self._place(frame.take(np.argsort(frame["key"].to_numpy())), Ledger())
+
+        for placed in ordered_map(prepare, waiting.tables()):
+            tally.add(placed)
+            advance(f"{sum(year.rows for year in tally.years.values()):,} encounters rolled up")
+        return tally.finish()
+
+    def first_pass(self, tally: Tally, scattered: np.ndarray) -> Tally | None:
+        """The tally if every claim's lines stood together. If not, flags the keys of those that did not."""
+        with Spill(self.reader.schema) as waiting, Spill(_KEYS) as seen:
+            edges = []
+            for batch in self._stream(tally, waiting, None):
+                if len(_repeated(batch.keys)) > _HOPELESS:
+                    scattered[:] = True
+                    return None
+                seen.add(pa.record_batch([batch.keys], _KEYS))
+                edges.append(np.unique(batch.waiting["key"]))
+            seen.add(pa.record_batch([np.unique(np.concatenate(edges))], _KEYS))
+            for keys in ordered_map(lambda table: _repeated(np.sort(table["key"])), seen.tables()):
+                scattered[keys & _FLAG_BITS] = True
+            return None if scattered.any() else self._add_waiting(tally, waiting)
+
+    def second_pass(self, tally: Tally, scattered: np.ndarray) -> Tally:
+        with Spill(self.reader.schema) as waiting:
+            for _ in self._stream(tally, waiting, scattered):
+                pass
+            return self._add_waiting(tally, waiting)
+
+
+def tally_locally(
+    parts: list[Part], reader: LineReader, placer: Placer, new_tally: Callable[[], Tally]
+) -> Tally:
+    engine, scattered = _Engine(parts, reader, placer), np.zeros(_FLAG_BITS + 1, bool)
+    return engine.first_pass(new_tally(), scattered) or engine.second_pass(new_tally(), scattered)

@@ -1,104 +1,151 @@
-"""The member list, with each member's cover in the profile year and the next."""
+"""The member list: who is on it, their cover, and the segments that they belong to."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
+from analysis.inputs.encounters.cover import Cover, Enrolment
 from analysis.inputs.encounters.period import Period
+from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import USED, Ledger
 from analysis.inputs.rows import Rows
+from analysis.inputs.values.cells import clean, no_quantity
 from schemas.member_tables import MEMBERS, TRUTH
 from schemas.source import Source
+from schemas.tables import column
 
 MAX_TRUE_GROUPS = 30
-_COVER_FROM = {"enrolment_start": "spans", "year": "years", "death_date": "deaths"}
+MAX_SEGMENTS = 2000
+NOT_STATED = "Not stated"
+FILTERED_OUT = "Of members that the study does not select"
 UNKNOWN_MEMBER = (
     "is not a listed member. Check that both files write ids the same way, leading zeros included."
 )
-
-
-@dataclass(frozen=True)
-class Cover:
-    by_month: np.ndarray
-    months: np.ndarray
+_COVER_FROM = {"enrolment_start": "spans", "year": "years", "death_date": "deaths"}
 
 
 @dataclass(frozen=True)
 class Members:
-    """One row a member, in id order."""
+    """`table` and `segments` have one row a member, in id order."""
 
     table: pd.DataFrame
+    segments: pd.DataFrame
+    # The ids of those whom `where` removed.
+    filtered_out: pd.Series
+    enrolment: Enrolment
+    this_cover: Cover
+    next_cover: Cover
     # "spans", "years", "deaths" or "assumed": what the cover is known from.
     cover_from: str
     next_cover_assumed: bool
-    cover: list[Cover]
     ledger: Ledger
 
 
 def _needs(present: set[str]) -> tuple[set[str], set[str]]:
     partners = {"enrolment_end": "enrolment_start", "months_covered": "year"}
-    return {partner for column, partner in partners.items() if column in present}, present
+    return {partner for name, partner in partners.items() if name in present}, present
 
 
-def read_members(folder: Path, sources: list[Source], year: Period) -> Members:
-    rows = Rows(open_parts(folder, sources, MEMBERS, _needs))
-    period = [column for column in ("year", "enrolment_start", "enrolment_end") if column in rows.frame]
-    facts = [column for column in ("birth_date", "sex", "death_date") if column in rows.frame]
-    rest = [*facts, "months_covered"] if "months_covered" in rows.frame else facts
-    rows.sort("member_id", [*period, *rest])
-    if "enrolment_start" not in period:
-        again = (
-            "is listed twice for one year"
-            if period
-            else "is listed twice. For a row a year or a span, add year or enrolment_start."
+def _schema(by: list[str]) -> DataFrameSchema:
+    if taken := set(by) & {*MEMBERS.columns, "row", "part", "units"} - {"sex"}:
+        raise StudyError(
+            f"study.yml, archetypes.by: '{min(taken)}' cannot be a segment. "
+            "Map it to another name under columns."
         )
-        rows.drop(rows.repeats(["member_id", *period]), "member_id", again)
+    return MEMBERS.add_columns({name: column("label", blank=True) for name in by}) if by else MEMBERS
+
+
+def read_members(folder: Path, sources: list[Source], year: Period, by: list[str]) -> Members:
+    parts = open_parts(folder, sources, _schema(by), _needs)
+    rows = Rows(parts)
+    dating = [name for name in ("year", "enrolment_start", "enrolment_end") if name in rows.frame]
+    rows.sort("member_id", [*dating, *sorted(set(rows.plans[0].positions) - {"member_id", *dating})])
+    if "enrolment_start" not in dating:
+        again = " for one year" if dating else ". For a row a year or a span, add year or enrolment_start."
+        rows.drop(rows.repeats(["member_id", *dating]), "member_id", f"is listed twice{again}")
     frame = rows.frame
     if frame.empty:
         raise StudyError(*rows.ledger.messages() or [f"{rows.plans[0].name} has no valid rows."])
     rows.ledger.count(USED, frame["units"].to_numpy())
     member = np.cumsum(~rows.repeats(["member_id"])) - 1
-    table = frame[["member_id", *facts]]
-    if period:
-        # A member's latest row that states a fact wins.
-        table = table.groupby(member).last()
-    deaths = table["death_date"] if "death_date" in table else pd.Series(pd.NaT, table.index)
-    this, following = (_stated_cover(frame, member, deaths, each) for each in (year, year.next))
+    table, segments = _describe(frame, member, year, by)
+    deaths = table.get("death_date", pd.Series(pd.NaT, table.index)).to_numpy("datetime64[s]")
+    enrolment = Enrolment(frame[frame.columns.intersection([*dating, "months_covered"])], member, deaths)
+    this, following = enrolment.during(year), enrolment.during(year.next)
     if not this.by_month.any():
         raise StudyError(f"members: nobody has cover in {year.label}. Check year, and the enrolment columns.")
     # A list that stops at the profile year says nothing of the next: its members have not all left.
     if next_assumed := not following.by_month.any():
-        staying = _stated_cover(frame[[]], member, deaths, year.next).by_month & this.by_month[:, -1:]
-        following = Cover(staying, staying.sum(axis=1, dtype=float))
-    cover_from = next((source for column, source in _COVER_FROM.items() if column in frame), "assumed")
-    return Members(table, cover_from, next_assumed, [this, following], rows.ledger)
+        following = Cover.of_months(enrolment.alive(year.next) & this.by_month[:, -1:])
+    return Members(
+        table=table,
+        segments=segments,
+        filtered_out=_filtered_out(parts, table["member_id"]),
+        enrolment=enrolment,
+        this_cover=this,
+        next_cover=following,
+        cover_from=next((source for name, source in _COVER_FROM.items() if name in frame), "assumed"),
+        next_cover_assumed=next_assumed,
+        ledger=rows.ledger,
+    )
 
 
-def _stated_cover(frame: pd.DataFrame, member: np.ndarray, deaths: pd.Series, period: Period) -> Cover:
-    """Cover that the file states is taken as stated. A death ends cover that has no stated end."""
-    covered = ~(deaths.to_numpy()[:, None] < period.month_starts.to_numpy())
-    if "enrolment_start" in frame:
-        ends = frame["enrolment_end"] if "enrolment_end" in frame else pd.Series(pd.NaT, frame.index)
-        ends = ends.where(ends.dt.year < period.start.year + 100, deaths.to_numpy()[member])
-        covered[:] = False
-        for month, (first, after) in enumerate(pairwise([*period.month_starts, pd.Timestamp(period.end)])):
-            covered[member[(frame["enrolment_start"] < after) & ~(ends < first)], month] = True
-    elif "year" in frame:
-        rows, stated = frame["year"] == period.start.year, np.zeros(len(deaths))
-        stated[member[rows]] = frame["months_covered"][rows] if "months_covered" in frame else 12
-        if "months_covered" in frame:
-            return Cover(np.repeat(stated[:, None] > 0, 12, axis=1), stated)
-        covered &= stated[:, None] > 0
-    return Cover(covered, covered.sum(axis=1, dtype=float))
+def _describe(
+    frame: pd.DataFrame, member: np.ndarray, year: Period, by: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A member's latest row that states a fact wins. Score and segments are as at the profile year."""
+    table = frame[[name for name in ("member_id", "birth_date", "sex", "death_date") if name in frame]]
+    changing = frame[[*by, *frame.columns.intersection(["risk_score"])]]
+    if "enrolment_start" in frame or "year" in frame:
+        spans = "enrolment_start" in frame
+        known = (
+            frame["enrolment_start"] < pd.Timestamp(year.end) if spans else frame["year"] <= year.start.year
+        )
+        table = table.groupby(member).last()
+        # A later score would know the outcome, but a joiner's segment may be the first one stated.
+        earliest = frame[by].groupby(member).first()
+        changing = changing[known].groupby(member[known]).last().reindex(table.index).fillna(earliest)
+    if "risk_score" in frame:
+        table = table.assign(risk_score=changing["risk_score"])
+    return table, pd.DataFrame({name: _as_segments(name, changing[name]) for name in by}, table.index)
+
+
+def _as_segments(name: str, labels: pd.Series) -> pd.Series:
+    labels = labels.cat.set_categories([*labels.cat.categories.drop(NOT_STATED, errors="ignore"), NOT_STATED])
+    labels = labels.fillna(NOT_STATED).cat.remove_unused_categories()
+    if (count := len(labels.cat.categories)) > MAX_SEGMENTS:
+        raise StudyError(
+            f"study.yml, archetypes.by: {name} has {count:,} values; the limit is {MAX_SEGMENTS:,}. "
+            "Group them in the member file."
+        )
+    return labels
+
+
+def _filtered_out(parts: list[Part], listed: pd.Series) -> pd.Series:
+    """Reads the ids again with no filter. The other cells of such rows need not be valid."""
+    ids = [listed[:0]]
+    for part in parts:
+        if part.plan.filters:
+            positions = {"member_id": part.plan.positions["member_id"]}
+            schema = DataFrameSchema({"member_id": MEMBERS.columns["member_id"]})
+            plan = replace(part.plan, filters=[], earlier=[], positions=positions, schema=schema)
+            for cells in part.cells():
+                everyone, selected = (
+                    clean(plan, rows, Ledger(), no_quantity)["member_id"]
+                    for rows in (cells, part.plan.selected(cells))
+                )
+                ids.append(everyone[~everyone.isin(selected)])
+    removed = pd.concat(ids).drop_duplicates()
+    return removed[~removed.isin(listed)] if len(removed) else removed
 
 
 def read_truth(
-    folder: Path, sources: list[Source], ids: pd.Series | None
+    folder: Path, sources: list[Source], members: Members | None
 ) -> tuple[pd.Categorical | None, Ledger]:
     """The answer key in member order; blank for a member that it leaves out."""
     rows = Rows(open_parts(folder, sources, TRUTH))
@@ -108,8 +155,10 @@ def read_truth(
         raise StudyError(
             f"{rows.plans[0].name} has more than {MAX_TRUE_GROUPS} archetypes, which is the limit."
         )
-    if ids is None:
+    if members is None:
         return None, rows.ledger
+    ids = members.table["member_id"]
+    rows.frame = rows.frame[~rows.frame["member_id"].isin(members.filtered_out)]
     rows.drop(~rows.frame["member_id"].isin(ids), "member_id", UNKNOWN_MEMBER)
     if rows.frame.empty:
         raise StudyError(*rows.ledger.messages() or [f"{rows.plans[0].name} names none of the members."])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pandas as pd
 
 
@@ -33,8 +34,21 @@ class Period:
         return Period(self.end, self.months)
 
     @property
+    def previous(self) -> "Period":
+        return Period(self._months_on(-self.months), self.months)
+
+    @property
     def month_starts(self) -> pd.DatetimeIndex:
         return pd.DatetimeIndex([self._months_on(month) for month in range(self.months)])
+
+    @property
+    def days(self) -> pd.DatetimeIndex:
+        return pd.date_range(self.start, self.last_day)
+
+    @property
+    def month_of_day(self) -> np.ndarray:
+        """Each day's month, counted from 0."""
+        return self.month_starts.searchsorted(self.days, "right") - 1
 
     @property
     def setting(self) -> int | str:

@@ -1,157 +1,147 @@
-"""The Spark engine. Executors run the same cleaning, roll-up and tally, and only totals by member return."""
+"""The Spark engine. Executors run the default engine's own code, and only totals by member return.
 
-import os
+Lines are shuffled by id to be rolled up, then encounters by member to meet their reversals and be tallied.
+"""
+
 import pickle
-import sys
 import zlib
-from collections.abc import Callable, Iterator
-from functools import reduce
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from analysis.errors import StudyError, gather
-from analysis.inputs.encounters.lines import LINE_SCHEMA, as_lines, roll_up, whole_encounters
-from analysis.inputs.encounters.tally import Placer, Tally
-from analysis.inputs.files.formats import BATCH_ROWS, ParquetFile, TableFile, make_batch
-from analysis.inputs.files.reader import Part, open_parts, plan_part
+from analysis.errors import StudyError
+from analysis.inputs.encounters.lines import LineReader, as_frame
+from analysis.inputs.encounters.placing import Placed, Placer
+from analysis.inputs.encounters.spark_tables import SparkTable, session, spark_errors, table_cells
+from analysis.inputs.encounters.spark_tables import table_fingerprint as table_fingerprint
+from analysis.inputs.encounters.tally import Tally
+from analysis.inputs.files.formats import coalesced
+from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import clean, money
-from schemas.member_tables import ENCOUNTERS
-from schemas.source import Source
 
-# Rows travel between executors in this shape. One with a `note` carries a task's ledger or error instead.
-_SHUFFLED = LINE_SCHEMA.append(pa.field("note", pa.binary()))
-
-
-def session() -> Any:
-    try:
-        from pyspark.sql import SparkSession
-    except ImportError:
-        raise StudyError(
-            'engine: spark needs the spark extra. From the checkout: pip install ".[spark]"'
-        ) from None
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if active := SparkSession.getActiveSession():
-        return active
-    builder = SparkSession.builder.appName("riskreport").config("spark.sql.session.timeZone", "UTC")
-    try:
-        return builder.config("spark.sql.execution.arrow.maxRecordsPerBatch", BATCH_ROWS).getOrCreate()
-    except RuntimeError as error:
-        raise StudyError(f"Spark did not start: {error} It needs Java 17 or later.") from None
+# Each tally is as large as the member list, so few are made.
+_TALLIES = 8
+_ENCOUNTERS = pa.schema(
+    {"member": pa.int32(), "day": pa.int32(), "category": pa.string(), "units": pa.int64()}
+)
+# Takes tables, and yields tables for the next step and notes for the driver.
+Work = Callable[[Iterator[pa.Table]], Iterator[object]]
 
 
-def _by_position(frame: Any) -> Any:
-    """Columns renamed to their positions, so that no user's text reaches a query."""
-    return frame.toDF(*map(str, range(len(frame.columns))))
-
-
-class _Table(TableFile):
-    typed_by_hand = False
-
-    def __init__(self, name: str) -> None:
-        spark = session()
-        if not spark.catalog.tableExists(name):
-            raise StudyError(f"Spark has no table {name}.")
-        self.header = spark.table(name).columns
-        self.frame = _by_position(spark.table(name))
-
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        """Only to settle formats: each column's distinct values, with no id beside them."""
-        labels = [str(at) for at, kind in columns.items() if kind in ("label", "filter")]
-        parts = [self.frame.select(*map(str, columns)).limit(0).toArrow()]
-        for name in (str(at) for at, kind in columns.items() if kind in ("date", "money")):
-            values = self.frame.select(name, *labels)
-            is_text = dict(self.frame.dtypes)[name] == "string"
-            parts.append((values.distinct().limit(200_000) if is_text else values.limit(1)).toArrow())
-        cells = pa.concat_tables(parts, promote_options="default")
-        yield make_batch({at: cells[str(at)] for at in columns}, np.zeros(len(cells), int))
-
-
-def table_fingerprint(name: str) -> str:
-    """Stands in for a file's hash, and does not depend on row order."""
-    table = _Table(name)
-    cells = ", ".join(f"`{at}`, isnull(`{at}`)" for at in range(len(table.header)))
-    rows, total = table.frame.selectExpr(
-        "count(*)", f"sum(cast(xxhash64({cells}) as decimal(38, 0)))"
-    ).first()
-    return f"{rows}:{total}:{zlib.crc32(repr(table.header).encode())}"
-
-
-def open_spark_parts(folder: Path, sources: list[Source]) -> list[Part]:
-    def open_entry(entry: int) -> list[Part]:
-        source = sources[entry]
-        if source.table:
-            return [plan_part(_Table(source.table), source.table, source, ENCOUNTERS, entry)]
-        parts = open_parts(folder, [source], ENCOUNTERS, first_entry=entry)
-        if strays := [part.plan.name for part in parts if not isinstance(part.file, ParquetFile)]:
-            raise StudyError(
-                f"{strays[0]}: engine: spark reads Parquet or a table. Use engine: duckdb for this file."
-            )
-        return parts
-
-    return [part for parts in gather(open_entry, range(len(sources))) for part in parts]
-
-
-def _cleaned(part: Part, number: int) -> Any:
-    plan, zones = part.plan, {}
-    if isinstance(part.file, ParquetFile):
-        # Spark would read a name such as a[1].parquet as a pattern.
-        literal = "".join(f"\\{c}" if c in "[]{}*?" else c for c in str(part.file.path))
-        frame = _by_position(session().read.parquet(literal))
-        # Spark drops a column's time zone, and with it the date as written.
-        zones = {at: kind for at, kind in enumerate(part.file.schema.types) if getattr(kind, "tz", None)}
-    else:
-        frame = part.file.frame  # type: ignore[attr-defined]
+def _step(frame: Any, work: Work, schema: pa.Schema) -> Any:
+    """Runs `work` on each partition. A note, or an error, travels onward in a row of its own."""
+    plain = {pa.large_string(): pa.string(), pa.timestamp("s"): pa.int64()}
+    shipped = pa.schema(
+        {field.name: plain.get(field.type, field.type) for field in schema} | {"note": pa.binary()}
+    )
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        notes: list[bytes] = []
+
+        def tables() -> Iterator[pa.Table]:
+            for table in coalesced(pa.table(batch) for batch in batches):
+                if "note" in table.column_names:
+                    notes.extend(table["note"].drop_null().to_pylist())
+                    table = table.filter(table["note"].is_null()).drop_columns("note")
+                if len(table):
+                    yield table
+
+        try:
+            for result in work(tables()):
+                if isinstance(result, pa.RecordBatch):
+                    yield result.append_column("note", pa.nulls(len(result))).cast(shipped)
+                else:
+                    notes.append(zlib.compress(pickle.dumps(result), 1))
+        except StudyError as error:
+            notes.append(zlib.compress(pickle.dumps(error)))
+        yield pa.RecordBatch.from_pylist([{"note": note} for note in notes], shipped)
+
+    return frame.mapInArrow(run, session().createDataFrame(shipped.empty_table()).schema)
+
+
+def _read(reader: LineReader, batches: Iterable[tuple[int, pa.Table]]) -> Iterator[object]:
+    ledger = Ledger()
+    for part, cells in batches:
+        yield reader.as_batch(reader.read(part, cells, ledger))
+    yield ledger
+
+
+def _read_table(reader: LineReader, part: int, tables: Iterator[pa.Table]) -> Iterator[object]:
+    kinds = reader.plans[part].columns_read()
+    return _read(reader, ((part, table_cells(table, kinds)) for table in tables))
+
+
+def _read_files(reader: LineReader, files: dict[int, Part], jobs: Iterator[pa.Table]) -> Iterator[object]:
+    """Spark's own readers differ from ours on time zones and ids, so it only shares out the pieces."""
+    pieces = [(part, piece) for part, file in files.items() for piece in range(file.pieces)]
+    mine = [pieces[job] for table in jobs for job in table["id"].to_pylist()]
+    return _read(reader, ((part, cells) for part, piece in mine for cells in files[part].cells(piece)))
+
+
+def whole_claims(sorted_frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Re-cuts a stream sorted by key so that no claim spans two frames."""
+    held = None
+    for frame in sorted_frames:
+        frame = frame if held is None else pd.concat([held, frame], ignore_index=True)
+        cut = frame["key"].searchsorted(frame["key"].iloc[-1])
+        held = frame[cut:]
+        if cut:
+            yield frame[:cut]
+    if held is not None:
+        yield held
+
+
+def _roll_up(reader: LineReader, placer: Placer, tables: Iterator[pa.Table]) -> Iterator[object]:
+    for lines in whole_claims(as_frame(table.cast(reader.schema)) for table in tables):
         ledger = Ledger()
-        note: Ledger | StudyError = ledger
-        try:
-            for batch in batches:
-                cells = {at: batch[str(at)].cast(zones.get(at, batch[str(at)].type)) for at in columns}
-                valid = clean(plan, make_batch(cells, np.zeros(len(batch), int)), ledger, money)
-                lines = pa.Table.from_pandas(as_lines(valid, number).assign(note=None), preserve_index=False)
-                yield from lines.cast(_SHUFFLED).to_batches()
-        except StudyError as error:
-            note = error
-        yield pa.RecordBatch.from_pylist([{"note": pickle.dumps(note)}], _SHUFFLED)
-
-    columns, shape = plan.columns_read(), session().createDataFrame(_SHUFFLED.empty_table()).schema
-    return frame.select(*map(str, columns)).mapInArrow(run, shape)
+        placed = placer.place(reader.roll_up(lines.astype({"service_category": "category"}), ledger), ledger)
+        yield from (
+            pa.Table.from_pandas(placed.encounters, preserve_index=False).cast(_ENCOUNTERS).to_batches()
+        )
+        yield replace(placed, encounters=placed.encounters[:0])
 
 
-def tally_on_spark(parts: list[Part], placer: Placer, new_tally: Callable[[], Tally]) -> Tally:
-    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        tally = new_tally()
-        outcome: Tally | StudyError = tally
+def _add_up(new_tally: Callable[[], Tally], tables: Iterator[pa.Table]) -> Iterator[object]:
+    tally = new_tally()
+    for table in tables:
+        tally.add_encounters(table.to_pandas(categories=["category"]))
+    yield tally.finish()
 
-        def frames() -> Iterator[pd.DataFrame]:
-            for batch in batches:
-                for note in map(pickle.loads, batch["note"].drop_null().to_pylist()):
-                    if isinstance(note, StudyError):
-                        raise note
-                    tally.ledger.merge(note)
-                yield (
-                    batch.filter(batch["note"].is_null()).drop_columns("note").to_pandas(date_as_object=False)
-                )
 
-        try:
-            for lines in whole_encounters(frames()):
-                tally.add(placer.place(roll_up(lines, placer.plans, tally.ledger), tally.ledger), Ledger())
-        except StudyError as error:
-            outcome = error
-        yield pa.record_batch({"tally": [zlib.compress(pickle.dumps(outcome), 1)]})
+def _lines(parts: list[Part], reader: LineReader) -> Any:
+    frames, files = [], {}
+    for at, part in enumerate(parts):
+        if isinstance(part.file, SparkTable):
+            cells = part.file.frame.select(*map(str, part.plan.columns_read()))
+            frames.append(_step(cells, partial(_read_table, reader, at), reader.schema))
+        else:
+            files[at] = part
+    if files:
+        jobs = session().range(sum(part.pieces for part in files.values()))
+        frames.append(_step(jobs, partial(_read_files, reader, files), reader.schema))
+    return reduce(lambda first, second: first.union(second), frames)
 
-    lines = reduce(lambda a, b: a.union(b), [_cleaned(part, number) for number, part in enumerate(parts)])
-    grouped = lines.repartition("key").sortWithinPartitions("key")
+
+def tally_on_spark(
+    parts: list[Part], reader: LineReader, placer: Placer, new_tally: Callable[[], Tally]
+) -> Tally:
     total = new_tally()
-    for row in grouped.mapInArrow(run, "tally binary").toLocalIterator(prefetchPartitions=True):
-        outcome = pickle.loads(zlib.decompress(row.tally))
-        if isinstance(outcome, StudyError):
-            raise outcome
-        total.merge(outcome)
+    with spark_errors("add up the encounters"):
+        lines = _lines(parts, reader).repartition("key").sortWithinPartitions("key")
+        encounters = _step(lines, partial(_roll_up, reader, placer), _ENCOUNTERS)
+        notes = _step(encounters.repartition(_TALLIES, "member"), partial(_add_up, new_tally), pa.schema([]))
+        for row in notes.toLocalIterator(prefetchPartitions=True):
+            match pickle.loads(zlib.decompress(row.note)):
+                case StudyError() as error:
+                    raise error
+                case Ledger() as ledger:
+                    total.ledger.merge(ledger)
+                case Placed() as placed:
+                    total.add(placed)
+                case Tally() as tally:
+                    total.merge(tally)
     return total

@@ -1,152 +1,193 @@
-"""Adds encounters up by member. Memory follows the members, however many encounters there are."""
+"""Adds encounters up by member. Memory follows the members, however many encounters there are.
 
+Totals are whole numbers, so they are the same in any order.
+"""
+
+import pickle
+import tempfile
 from collections import Counter
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.lookup import IdLookup
-from analysis.inputs.encounters.members import UNKNOWN_MEMBER, Cover
+from analysis.inputs.encounters.adjustments import REVERSED, paired_off
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.year import Year
-from analysis.inputs.ledger import OUTSIDE, UNITS, USED, Ledger
-from analysis.inputs.rows import reject_rows, usual_spellings
-from analysis.inputs.values.cells import Plan, flat, matcher
+from analysis.inputs.encounters.placing import LATER_DAYS, Placed, total_payments
+from analysis.inputs.ledger import UNITS, Ledger, exact_sum
 from schemas.fields import fold
 
 MAX_CATEGORIES = 60
-NEXT_YEAR = "Used for the next year's check"
-# Amounts are also counted in bands a fifth of a doubling wide, for the book with no groups.
-AMOUNT_BANDS, _BANDS_PER_DOUBLING = 200, 5
-BAND_AMOUNTS = 2 ** ((np.arange(AMOUNT_BANDS) + 0.5) / _BANDS_PER_DOUBLING) - 1
+# Amounts are also counted in bands a quarter of a doubling wide, for the book with no groups.
+_BAND_EDGES = np.outer(2.0 ** np.arange(64), [1, 1.25, 1.5, 1.75]).ravel()
+BAND_AMOUNTS = np.append(0, (_BAND_EDGES[1:-1] + _BAND_EDGES[2:]) / 2) / UNITS
+_PAYMENT_BATCHES = 16
+_SIEVE = 16_777_213
 
 
-def text_array(ids: pd.Series) -> pa.Array:
-    return flat(pa.array(ids))
+class _Rows(NamedTuple):
+    member: np.ndarray
+    day: np.ndarray
+    slot: np.ndarray
+    units: np.ndarray
+
+    def where(self, flags: np.ndarray) -> "_Rows":
+        return _Rows(*(column[flags] for column in self))
+
+    def sieve_holes(self) -> np.ndarray:
+        """A claim and its reversal share a hole, and few others do."""
+        return ((self.member.astype(np.int64) * 366 + self.day) * 1_000_003 + np.abs(self.units)) % _SIEVE
 
 
-class Placer:
-    """Finds each encounter's member and category. Threads and Spark tasks share one."""
+def _band(units: np.ndarray) -> np.ndarray:
+    """A float's leading bits are its doublings and quarters, and far quicker to read than a logarithm."""
+    return (np.maximum(units, 1.0).view(np.int64) >> 50) - 4 * 1023
 
-    def __init__(
-        self, ids: pd.Series, year: Period, plans: list[Plan], categories: dict[str, list[str]]
-    ) -> None:
-        self.members, self.plans = IdLookup(text_array(ids)), plans
-        self.mappings = [
-            {} if "service_category" in plan.source.constants else plan.source.categories or categories
-            for plan in plans
-        ]
-        self.year_starts = np.array([year.start, year.end, year.next.end], "datetime64[D]").astype(int)
 
-    def _categories(self, frame: pd.DataFrame) -> pd.Categorical:
-        codes = frame["service_category"].astype("category").array
-        if not any(self.mappings):
-            return codes
-        which, pairs = pd.factorize(codes.codes.astype(int) * len(self.plans) + frame["part"].to_numpy())
-        tests = [{name: matcher([name, *patterns]) for name, patterns in m.items()} for m in self.mappings]
-        written = [(codes.categories[code], tests[part]) for code, part in zip(*divmod(pairs, len(tests)))]
-        names = [next((n for n in rules if rules[n](w)), None) if rules else w for w, rules in written]
-        return pd.Categorical(names).take(which)
+def too_many_categories(labels: list[str]) -> StudyError:
+    return StudyError(
+        f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
+        f"{', '.join(labels[:4])}. Distances mean little over so many. Group the codes with "
+        'categories in study.yml, for example  categories: {Inpatient: ["11*"], Other: "*"}'
+    )
 
-    def place(self, frame: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
-        """Encounters of the two study years, by member position and day since the profile year began."""
-        start, middle, end = self.year_starts
-        day = frame["service_date"].to_numpy("datetime64[s]").view(np.int64) // 86_400
-        if not (inside := (day >= start) & (day < end)).all():
-            ledger.count(OUTSIDE, frame["units"].to_numpy()[~inside])
-            frame, day = frame[inside], day[inside]
-        member, category = self.members.find(text_array(frame["member_id"])), self._categories(frame)
-        units = frame["units"].to_numpy()
-        if not (valid := (member >= 0) & (category.codes >= 0)).all():
-            reject_rows(ledger, self.plans, frame[member < 0], "member_id", UNKNOWN_MEMBER)
-            unmapped = 'matches none of the categories. Add it, or end them with Other: "*".'
-            reject_rows(ledger, self.plans, frame[~valid & (member >= 0)], "service_category", unmapped)
-            member, day, category, units = member[valid], day[valid], category[valid], units[valid]
-        ledger.count(USED, units[day < middle])
-        ledger.count(NEXT_YEAR, units[day >= middle])
-        return pd.DataFrame({"member": member, "day": day - start, "category": category, "units": units})
+
+class YearTally:
+    """Each category takes a slot when it is first seen. The last axis is the member, day or band."""
+
+    def __init__(self, period: Period, members: int) -> None:
+        self.period, self.month_of_day = period, period.month_of_day
+        self.slots: dict[str, int] = {}
+        self.spellings: Counter[str] = Counter()
+        self.counts = np.zeros((0, members), np.int32)
+        self.daily = np.zeros((0, len(self.month_of_day)), np.int64)
+        self.amount_bands = np.zeros((0, len(BAND_AMOUNTS)), np.int64)
+        self.monthly_units = np.zeros((12, members), np.int64)
+        self.monthly_encounters = np.zeros((12, members), np.int16)
+        self.rows = self.units = 0
+        # Any encounter may yet meet its reversal, so all wait on disk.
+        self._file: IO[bytes] | None = None
+        self._negatives: list[_Rows] = []
+
+    @property
+    def overflowed(self) -> bool:
+        return len(self.slots) > MAX_CATEGORIES
+
+    def _slots_for(self, labels: list[str]) -> np.ndarray:
+        slots = [self.slots.setdefault(fold(label), len(self.slots)) for label in labels]
+        if new := min(len(self.slots), MAX_CATEGORIES) - len(self.counts):
+            for name in ("counts", "daily", "amount_bands"):
+                setattr(self, name, np.pad(getattr(self, name), [(0, new), (0, 0)]))
+        return np.array(slots, int)
+
+    def add(self, member: np.ndarray, day: np.ndarray, category: pd.Categorical, units: np.ndarray) -> None:
+        self.rows, self.units = self.rows + len(units), self.units + exact_sum(units)
+        seen = np.bincount(category.codes, minlength=len(category.categories))
+        labels, slots = list(category.categories[seen > 0]), np.zeros(len(seen), np.int8)
+        slots[seen > 0] = self._slots_for(labels).clip(max=MAX_CATEGORIES)
+        self.spellings.update(dict(zip(labels, seen[seen > 0].tolist())))
+        if not self.overflowed:
+            rows = _Rows(member, day.astype(np.int16), slots.take(category.codes), units)
+            self._count(rows, 1)
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115  (finish closes it)
+            pickle.dump(rows, self._file, protocol=5)
+            if (negative := units < 0).any():
+                self._negatives.append(rows.where(negative))
+
+    def _count(self, rows: _Rows, sign: int) -> None:
+        member, day, slot = (column.astype(int) for column in (rows.member, rows.day, rows.slot))
+        members = self.counts.shape[1]
+        cell = (self.month_of_day * members).take(day) + member
+        # The amounts of a claim and its reversal cancel by themselves.
+        np.add.at(self.monthly_units.reshape(-1), cell, rows.units)
+        np.add.at(self.monthly_encounters.reshape(-1), cell, np.int16(sign))
+        np.add.at(self.counts.reshape(-1), slot * members + member, np.int32(sign))
+        np.add.at(self.daily.reshape(-1), slot * self.daily.shape[1] + day, sign)
+        np.add.at(self.amount_bands.reshape(-1), slot * len(BAND_AMOUNTS) + _band(rows.units), sign)
+
+    def finish(self, ledger: Ledger) -> None:
+        """A reversal under its own id cancels a claim of the same member, day, category and amount."""
+        if self._file is None:
+            return
+        with self._file as file:
+            if self._negatives:
+                sieve, end, caught = np.zeros(_SIEVE, bool), file.tell(), []
+                for rows in self._negatives:
+                    sieve[rows.sieve_holes()] = True
+                file.seek(0)
+                while file.tell() < end:
+                    rows = pickle.load(file)
+                    caught.append(rows.where(sieve[rows.sieve_holes()]))
+                rows = _Rows(*map(np.concatenate, zip(*caught)))
+                table = pd.DataFrame(rows._asdict()).assign(size=np.abs(rows.units))
+                cancelled = rows.where(paired_off(table, ["member", "day", "slot", "size"]).to_numpy())
+                self._count(cancelled, -1)
+                self.rows -= len(cancelled.units)
+                ledger.count(REVERSED, cancelled.units)
+        self._file, self._negatives = None, []
+
+    def merge(self, other: "YearTally") -> None:
+        slots = self._slots_for(list(other.slots))
+        if not self.overflowed:
+            for name in ("counts", "daily", "amount_bands"):
+                getattr(self, name)[slots] += getattr(other, name)
+        for name in ("monthly_units", "monthly_encounters", "spellings", "rows", "units"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
 class Tally:
-    """Whole-number totals by member, so they are the same in any order. The last axis is the year."""
+    """`periods` are the Placer's years. An earlier year takes no memory until it has an encounter."""
 
-    def __init__(self, cover: list[Cover], year: Period) -> None:
-        self.cover, self.periods, members = cover, [year, year.next], len(cover[0].months)
-        self.days = pd.date_range(year.start, year.next.last_day)
-        self.month_of_day = Period(year.start, 24).month_starts.searchsorted(self.days, "right") - 1
-        covered = np.hstack([each.by_month for each in cover])
-        self.covered = None if covered.all() else covered
-        self.slots: dict[str, int] = {}
-        self.spellings: Counter[str] = Counter()
-        self.counts = np.zeros((0, members, 2), np.int32)
-        self.amount_bands = np.zeros((0, AMOUNT_BANDS), np.int64)
-        self.units = np.zeros((members, 2), np.int64)
-        self.uncovered_units = np.zeros((members, 2), np.int64)
-        self.active = np.zeros((members, 24), bool)
-        self.daily = np.zeros(len(self.days), np.int64)
-        self.ledger = Ledger()
+    def __init__(self, periods: list[Period], members: int) -> None:
+        self.periods, self.members, self.ledger = periods, members, Ledger()
+        self.years = {period: YearTally(period, members) for period in periods[-2:]}
+        self.payments: list[pd.DataFrame] = []
+        self.later_daily = np.zeros(LATER_DAYS, np.int64)
 
-    def _slots_for(self, labels: list[str]) -> np.ndarray:
-        slots = np.array([self.slots.setdefault(fold(label), len(self.slots)) for label in labels], int)
-        if len(self.slots) > MAX_CATEGORIES:
-            raise StudyError(
-                f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
-                f"{', '.join(labels[:4])}. Distances mean little over so many. Group the codes with "
-                'categories in study.yml, for example  categories: {Inpatient: ["11*"], Other: "*"}'
-            )
-        if new := len(self.slots) - len(self.counts):
-            self.counts = np.pad(self.counts, [(0, new), (0, 0), (0, 0)])
-            self.amount_bands = np.pad(self.amount_bands, [(0, new), (0, 0)])
-        return slots
+    def _year(self, period: Period) -> YearTally:
+        if period not in self.years:
+            self.years[period] = YearTally(period, self.members)
+        return self.years[period]
 
-    def add(self, placed: pd.DataFrame, ledger: Ledger) -> None:
-        self.ledger.merge(ledger)
-        codes, labels = placed["category"].array.codes, placed["category"].cat.categories
-        member, day, units = (placed[name].to_numpy(int) for name in ("member", "day", "units"))
-        seen = np.bincount(codes, minlength=len(labels))
-        slots = np.zeros(len(labels), int)
-        slots[seen > 0] = self._slots_for(list(labels[seen > 0]))
-        self.spellings.update(dict(zip(labels[seen > 0], seen[seen > 0].tolist())))
-        slot, month = slots[codes], self.month_of_day[day]
-        later = month >= 12
-        cell = member * 2 + later
-        np.add.at(self.counts.reshape(-1), slot * self.units.size + cell, np.int32(1))
-        np.add.at(self.units.reshape(-1), cell, units)
-        self.active.reshape(-1)[member * 24 + month] = True
-        self.daily += np.bincount(day, minlength=len(self.daily))
-        if self.covered is not None:
-            bare = ~self.covered.reshape(-1)[member * 24 + month]
-            np.add.at(self.uncovered_units.reshape(-1), cell[bare], units[bare])
-        band = (np.log2(np.clip(units[~later] / UNITS, 0, 1e12) + 1) * _BANDS_PER_DOUBLING).astype(int)
-        np.add.at(self.amount_bands.reshape(-1), slot[~later] * AMOUNT_BANDS + band, 1)
+    def add(self, placed: Placed) -> None:
+        self.ledger.merge(placed.ledger)
+        self.later_daily += placed.later_daily
+        if placed.payments is not None:
+            self.payments.append(placed.payments)
+        if len(self.payments) > _PAYMENT_BATCHES:
+            self.payments = [total_payments(pd.concat(self.payments))]
+        self.add_encounters(placed.encounters)
+
+    def add_encounters(self, encounters: pd.DataFrame) -> None:
+        if encounters.empty:
+            return
+        member, day, units = (encounters[name].to_numpy() for name in ("member", "day", "units"))
+        category, first, last = encounters["category"].array, day.min(), day.max()
+        for period in self.periods:
+            start, end = ((edge - self.periods[0].start).days for edge in (period.start, period.end))
+            if start <= first and last < end:
+                self._year(period).add(member, day - start, category, units)
+            elif first < end and start <= last and len(rows := np.flatnonzero((day >= start) & (day < end))):
+                self._year(period).add(member[rows], day[rows] - start, category.take(rows), units[rows])
+        if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:
+            raise too_many_categories(sorted(self.spellings))
+
+    @property
+    def spellings(self) -> Counter[str]:
+        """The categories of the profile year and the next."""
+        return sum((self.years[period].spellings for period in self.periods[-2:]), Counter())
+
+    def finish(self) -> "Tally":
+        for year in self.years.values():
+            year.finish(self.ledger)
+        return self
 
     def merge(self, other: "Tally") -> None:
-        slots = self._slots_for(list(other.slots))
-        self.counts[slots] += other.counts
-        self.amount_bands[slots] += other.amount_bands
-        for name in ("spellings", "units", "uncovered_units", "active", "daily"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-        self.ledger.merge(other.ledger)
-
-    def categories(self) -> dict[str, int]:
-        """Each category's usual spelling and its slot, in alphabetical order."""
-        names = sorted(set(usual_spellings(self.spellings).values()), key=fold)
-        return {name: self.slots[fold(name)] for name in names}
-
-    def years(self) -> list[Year]:
-        slots, daily = list(self.categories().values()), pd.Series(self.daily, self.days)
-        return [
-            Year(
-                period=period,
-                counts=self.counts[slots, :, at],
-                cost=self.units[:, at] / UNITS,
-                uncovered_cost=self.uncovered_units[:, at] / UNITS,
-                active_months=self.active.reshape(-1, 2, 12)[:, at].sum(axis=1, dtype=np.int8),
-                months_covered=cover.months,
-                covered=cover.by_month,
-                daily=daily[str(period.start) : str(period.last_day)],
-            )
-            for at, (period, cover) in enumerate(zip(self.periods, self.cover))
-        ]
+        """Adds a finished tally of other members."""
+        for period, year in other.years.items():
+            self._year(period).merge(year)
+        self.add(Placed(pd.DataFrame(), None, other.later_daily, other.ledger))
+        self.payments += other.payments
+        if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:
+            raise too_many_categories(sorted(self.spellings))

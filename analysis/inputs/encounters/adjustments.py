@@ -1,0 +1,167 @@
+"""The rules for rows that share an encounter id: copies, versions and reversals."""
+
+import numpy as np
+import pandas as pd
+
+from analysis.inputs.encounters.claims import Claims
+
+REVERSED, REPLACED = "Reversed in full", "Replaced by a later version"
+_REMEDY = (
+    "If these are lines of one claim, set line_amounts: sum (each line has its own amount) "
+    "or once (the claim's total is repeated on every line). If they are versions of it, map version."
+)
+LOOKS_LIKE_LINES = f"is on several rows that differ. {_REMEDY}"
+_COPY = f"repeats an earlier row. To keep one copy, set on_invalid: exclude. {_REMEDY}"
+_COPY_OF_FILE = (
+    "repeats an earlier row. The copy is in another file: remove the overlap between the extracts, "
+    "or keep one copy with on_invalid: exclude."
+)
+_NOT_ONE_AMOUNT = (
+    "differs between the lines of one encounter. line_amounts: once needs one amount a claim, and a "
+    "reversal on as many lines as its bill; use where to read other claims with line_amounts: sum."
+)
+_SAME_LINE = ["claim", "service_date", "kind", "size"]
+
+
+def settle(claims: Claims) -> None:
+    """Leaves standing the lines that make up each encounter. The order of the rules matters."""
+    _tell_apart(claims)
+    _reject_copies_from_other_files(claims)
+    if "version" in claims.lines:
+        _keep_highest_version(claims)
+    if "blank" in claims.lines:
+        _reject_blank_claims(claims)
+    if (claims.units < 0).any():
+        _reject_uneven_reversals(claims)
+        _cancel_reversals(claims)
+    _reject_unexplained_lines(claims)
+    _reject_differing_totals(claims)
+
+
+def paired_off(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
+    """Flags as many charges as reversals among rows that agree in `keys`, the earliest first."""
+    group, negative = rows.groupby(keys, sort=False).ngroup().to_numpy(), rows["units"].to_numpy() < 0
+    reversals = np.bincount(group[negative], minlength=len(rows))
+    pairs = np.minimum(reversals, np.bincount(group[~negative], minlength=len(rows)))
+    return rows.groupby(group * 2 + negative, sort=False).cumcount() < pairs[group]
+
+
+def _each(lines: pd.DataFrame, values: pd.Series, how: str, keys: str | list[str] = "claim") -> pd.Series:
+    """A total of the values for each line's claim, or other group."""
+    return lines.assign(value=values).groupby(keys, sort=False)["value"].transform(how)
+
+
+def _tell_apart(claims: Claims) -> None:
+    """Lines with one key may have two ids, two members, or come from sources that number independently."""
+    entries = np.array([plan.entry for plan in claims.plans])
+    other_entry = np.append(False, np.diff(entries[claims.part]) != 0) if entries.any() else False
+    mixed = claims.varies("encounter_id") | claims.varies("member_id") | claims.follows & other_entry
+    if not mixed.any():
+        return
+    lines = claims.having(mixed)
+    lines["entry"], lines["claim"] = (
+        entries[lines["part"]],
+        lines.groupby(["encounter_id", "member_id"]).ngroup(),
+    )
+    separate = _each(lines, lines["kind"], "nunique") > 1
+    if "version" in lines:
+        # A restatement may come from a source of its own, and change the category.
+        lowest, highest = _each(lines, lines["version"], "min"), _each(lines, lines["version"], "max")
+        separate &= (lowest == highest) | np.isinf(lowest)
+    claim = lines.groupby(["claim", lines["entry"].where(separate, -1)]).ngroup()
+    claims.renumber(lines.index, claim.to_numpy())
+    shared = _each(lines, lines["member_id"], "nunique", ["encounter_id", "entry"]) > 1
+    claims.reject(lines[shared], "encounter_id", "is used for more than one member")
+
+
+def _reject_copies_from_other_files(claims: Claims) -> None:
+    """A line that an earlier file also has is a copy, unless it was reversed first and so is a new bill."""
+    if not (several := claims.varies("part")).any():
+        return
+    lines = claims.having(several)
+    same = [*_SAME_LINE, *lines.columns.intersection(["version", "paid_date"])]
+    lines["line"] = lines.groupby(same, dropna=False, sort=False).ngroup()
+    lines = lines[lines["line"].duplicated(keep=False)].sort_values(["part", "row", "units"])
+    lines["negative"] = negative = lines["units"] < 0
+    so_far = lines.groupby(["line", "negative"]).cumcount()
+    in_earlier_files = so_far - lines.groupby(["line", "negative", "part"]).cumcount()
+    reversals = _each(lines, negative, "cumsum", "line")
+    unwanted = reversals > _each(lines, ~negative, "sum", "line")
+    copies = np.where(negative, (in_earlier_files > 0) & unwanted, in_earlier_files > reversals)
+    # A line with no amount has no reversal to tell by.
+    copies &= (lines["units"] != 0) | ~claims.any(claims.units < 0)[lines.index]
+    claims.reject(lines[copies], "encounter_id", _COPY_OF_FILE)
+
+
+def _keep_highest_version(claims: Claims) -> None:
+    lines = claims.having(claims.varies("version"))
+    units, version = lines["units"], lines["version"]
+    latest = version == _each(lines, version, "max")
+    previous = ~latest & (version == _each(lines, version.mask(latest), "max"))
+    # A version may open by reversing the one before. That is gone, and must not be taken off twice.
+    voids = _each(lines, units * (latest | previous), "sum") == 0
+    reversal = units.clip(upper=0) * latest + units.clip(lower=0) * previous
+    reverses = (_each(lines, reversal, "sum") == 0) & (units < 0)
+    negative = _each(lines, units * latest, "sum") < 0
+    claims.undo(lines.index[~latest | reverses | voids & negative], REPLACED)
+
+
+def _reject_blank_claims(claims: Claims) -> None:
+    """A blank beside an amount adds nothing, but a claim needs an amount somewhere."""
+    blank = claims.lines["blank"].to_numpy() & claims.standing
+    if blank.any():
+        claims.reject(claims.lines[blank & ~claims.any(claims.standing & ~blank)], "allowed", "is blank")
+
+
+def _reject_uneven_reversals(claims: Claims) -> None:
+    """Where lines repeat the total, three lines of 30 and one of -30 could be 30 or nothing."""
+    lines = claims.having((claims.units < 0) & claims.under("once"))
+    signs = np.sign(lines["units"])
+    both = _each(lines, signs, "nunique", ["claim", "size"]) > 1
+    uneven = both & (_each(lines, signs, "sum", ["claim", "size"]) != 0)
+    claims.reject(lines[_each(lines, uneven, "any")], "allowed", _NOT_ONE_AMOUNT)
+
+
+def _cancel_reversals(claims: Claims) -> None:
+    """Reversals go with what they reverse: the same line, else a day's lines, else a line of that amount."""
+    lines = claims.having((claims.units < 0) & claims.standing)
+    lines = lines[lines["claim"].duplicated(keep=False)].sort_values(["service_date", "kind", "part", "row"])
+    paired = paired_off(lines, _SAME_LINE)
+    again = ~paired & (lines["units"] < 0) & _each(lines, paired, "any", _SAME_LINE)
+    again &= claims.under(None)[lines.index]
+    claims.reject(lines[again], "encounter_id", _COPY)
+    lines, left = lines[~again], lines[~again & ~paired]
+    summed = pd.Series(~claims.under("once"))
+    day_nets_off = _each(left, left["units"], "sum", ["claim", "service_date"]) == 0
+    left = left[~(day_nets_off & summed[left.index])]
+    left = left[~paired_off(left, ["claim", "size"])]
+    left = left[_each(left, left["units"].where(summed[left.index], left["size"]), "sum") != 0]
+    claims.undo(lines.index.difference(left.index), REVERSED)
+    # What is left of a reversal, or of the bill that it reversed, does not date the encounter.
+    billed = _each(left, left["service_date"].where(left["units"] > 0), "min").dropna()
+    claims.lines.loc[billed.index, "service_date"] = billed
+
+
+def _reject_unexplained_lines(claims: Claims) -> None:
+    """Without line_amounts, an id may have one bill, with refunds against it."""
+    if not (several := claims.follows & claims.under(None)).any():
+        return
+    lines = claims.having(several)
+    lines = lines[claims.under(None)[lines.index]].sort_values(["part", "row"])
+    copies = lines.duplicated(["claim", "service_date", "kind", "units"])
+    claims.reject(lines[copies], "encounter_id", _COPY)
+    bills = np.bincount(claims.claim[claims.standing & (claims.units >= 0)], minlength=claims.count)
+    claims.reject(lines[~copies & (bills[lines["claim"]] > 1)], "encounter_id", LOOKS_LIKE_LINES)
+
+
+def _reject_differing_totals(claims: Claims) -> None:
+    if not (once := claims.under("once") & claims.standing).any():
+        return
+    units, one_charge = claims.units * claims.standing, np.zeros(claims.count, np.int64)
+    one_charge[claims.claim[units > 0]] = units[units > 0]
+    lines = claims.having(once & (units != 0) & (units != one_charge[claims.claim]))
+    lines["sign"] = np.sign(lines["units"])
+    differs = _each(lines, lines["units"], "nunique", ["claim", "sign"]) > 1
+    both = (_each(lines, lines["sign"], "min") < 0) & (_each(lines, lines["sign"], "max") > 0)
+    uneven = both & (_each(lines, lines["sign"], "sum") != 0)
+    claims.reject(lines[_each(lines, differs | uneven, "any")], "allowed", _NOT_ONE_AMOUNT)

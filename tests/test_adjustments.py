@@ -1,0 +1,198 @@
+"""Claim lines, reversals, versions and copies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from analysis.inputs.encounters import local
+from tests.claims import OTHER, adjusted_book, fates, read, rows
+from tests.helpers import refusal
+
+
+def of_a(*lines, **settings):
+    """A's cost and encounters in 2024."""
+    book = read(rows(*lines, OTHER), **settings)
+    assert fates(book)["Read"][0] == len(lines) + 1
+    return book.this_year.cost[0], book.this_year.counts[:, 0].sum()
+
+
+def v(version, amount, **more):
+    return {"version": version, "allowed": amount} | more
+
+
+@pytest.mark.parametrize(
+    ("amounts", "rule", "cost", "count"),
+    [
+        ((10, 20, 20), "sum", 50, 1),
+        ((30, 30, 30), "once", 30, 1),
+        ((30, 0, 0), "once", 30, 1),
+        ((30, None, None), "once", 30, 1),
+        ((None, 30, None), "sum", 30, 1),
+        ((30, 30, -30, -30), "once", 0, 0),
+        ((30, 30, -30, -30, 25, 25, 25), "once", 25, 1),
+        ((30, 30, -10, -10), "once", 20, 1),
+        ((100, -100), None, 0, 0),
+        ((100, -100, 120), None, 120, 1),
+        ((100, -100, 100, -100, 100), None, 100, 1),
+        ((100, -30), None, 70, 1),
+        ((100, -60, -40), None, 0, 0),
+        ((100, 0, -100), "sum", 0, 0),
+        ((300, 200, -500), "sum", 0, 0),
+        ((-4,), None, -4, 1),
+        ((0,), None, 0, 1),
+    ],
+)
+def test_lines_and_reversals_roll_up(amounts, rule, cost, count):
+    assert of_a(*amounts, line_amounts=rule) == (cost, count)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "rule", "words"),
+    [
+        ((30, 30), None, "repeats an earlier row"),
+        ((10, 20), None, "line_amounts"),
+        ((10, 20, -5), None, "line_amounts"),
+        ((1000, -1000, 800) * 2, None, "repeats an earlier row"),
+        ((100, -100, -100), None, "repeats an earlier row"),
+        ((10, 20), "once", "differs between the lines"),
+        ((30, 30, 30, -30), "once", "as many lines"),
+        ((30, 30, 30, -10), "once", "as many lines"),
+        ((30, None), None, "is blank"),
+        ((None, None), "sum", "is blank in 2 rows"),
+        ((None,), "once", "is blank in 1 row"),
+    ],
+)
+def test_rows_that_could_mean_two_things_stop_the_run(amounts, rule, words):
+    assert words in refusal(of_a, *amounts, line_amounts=rule)
+
+
+@pytest.mark.parametrize(
+    ("history", "cost"), [((1000, -1000, 800), 800), ((100, -100, 100), 100), ((100, -30), 70)]
+)
+@pytest.mark.parametrize("loads", [2, 3])
+def test_excluding_copies_leaves_one_load_of_an_adjusted_claim(history, cost, loads):
+    assert of_a(*history * loads, on_invalid="exclude") == (cost, 1)
+
+
+@pytest.mark.parametrize("rule", [None, "sum", "once"])
+@pytest.mark.parametrize("reversed_on", ["2023-12-30", "2024-01-01"])
+def test_a_reversed_line_sets_neither_date_nor_category(rule, reversed_on):
+    wrong = {"service_date": "2023-12-30", "service_category": "Ward", "allowed": 1000}
+    reversal = wrong | {"allowed": -1000, "service_date": reversed_on}
+    book = read(rows(wrong, reversal, 800, OTHER), line_amounts=rule)
+    assert (book.categories, book.this_year.cost[0], book.this_year.daily["2024-01-31"]) == (["Lab"], 800, 2)
+
+
+def test_one_line_may_reverse_several_and_a_refund_does_not_date_a_claim():
+    old = [{"service_date": "2023-12-30", "allowed": amount} for amount in (300, 200, 0, -500)]
+    assert of_a(*old, 450, line_amounts="sum") == (450, 1)
+    assert of_a(100, {"service_date": "2023-12-30", "allowed": -30}) == (70, 1)
+
+
+def test_a_reversal_under_its_own_id_cancels_one_matching_claim():
+    twins = [{"encounter_id": name, "allowed": amount} for name, amount in zip("abc", (70, 70, -70))]
+    assert of_a(*twins) == (70, 1)
+    book = read(rows(*[line | {"service_category": "Ward"} for line in twins[1:]], OTHER))
+    assert (book.categories, book.this_year.active_months.tolist()) == (["Lab"], [0, 1])
+    assert (book.this_year.daily.sum(), book.amount_bands.sum()) == (1, 1)
+    assert fates(book) == {"Read": (3, 5000), "Reversed in full": (2, 0), "Used": (1, 5000)}
+
+
+@pytest.mark.parametrize(
+    "unlike",
+    [{"allowed": -60}, {"service_date": "2024-02-01"}, {"service_category": "Ward"}, {"member_id": "B"}],
+)
+def test_a_negative_that_matches_nothing_cancels_nothing(unlike):
+    book = read(rows(70, {"encounter_id": "2", "allowed": -70} | unlike, OTHER))
+    assert book.this_year.counts.sum() == 3
+
+
+def test_a_code_may_mark_the_reversal():
+    lines = [{"encounter_id": name, "allowed": 70, "type": name} for name in "OV"]
+    assert of_a(*lines, negate={"type": "V"}) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("lines", "rule", "cost", "count"),
+    [
+        ([v(2, 80), v(10, 70), v(1, 100)], None, 70, 1),
+        ([v(None, 100), v(0, 100)], None, 100, 1),
+        ([v(1, 300), v(1, 200), v(2, 280), v(2, 190)], "sum", 470, 1),
+        ([v(1, 300), v(1, 300), v(2, 280)], "once", 280, 1),
+        ([v(1, 100), v(2, 90, service_date="2025-01-01")], None, 0, 0),
+        ([v(1, 100), v(2, -100)], None, 0, 0),
+        ([v(1, 100), v(2, -100), v(2, 80), v(3, -80), v(3, 80)], None, 80, 1),
+        ([v(1, 500), v(1, -50), v(2, -500), v(2, 50)], "sum", 0, 0),
+        ([v(1, 50), v(1, 400), v(2, 500), v(2, -50)], "sum", 450, 1),
+    ],
+)
+def test_only_the_highest_version_counts(lines, rule, cost, count):
+    assert of_a(*lines, line_amounts=rule) == (cost, count)
+
+
+def test_a_restatement_from_another_source_may_change_the_category():
+    book = read([rows(v(1, 100), OTHER), rows(v(2, 90, service_category="Ward"))])
+    assert (book.this_year.cost[0], fates(book)["Replaced by a later version"]) == (90, (1, 100))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cost", "copies"),
+    [
+        ((100, 200), (-100, -200, 100, 250), 350, 0),
+        ((20, 20, 0), (-20, -20, 0, 20, 20, 0), 40, 0),
+        ((20, 20), (20, 20), 40, 2),
+        ((1000,), (1000, -1000, 800), 800, 1),
+        ((1000, -1000), (-1000, 800), 800, 1),
+        ((1000, -1000, 800), (1000, -1000, 800), 800, 1),
+    ],
+)
+def test_a_later_file_may_bill_again_but_not_repeat(first, second, cost, copies):
+    book = read([rows(*first, OTHER), rows(*second)], line_amounts="sum", on_invalid="exclude")
+    assert (book.this_year.cost[0], len(book.ledgers["encounters"].excluded_rows())) == (cost, copies)
+
+
+def test_summing_a_repeated_amount_is_reported():
+    assert read(rows(30, 30, 30), line_amounts="sum").summed_repeats == 60
+
+
+def test_ids_with_the_same_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr("analysis.inputs.encounters.lines.fingerprints", lambda ids: np.zeros(len(ids), int))
+    lines = [10, {"encounter_id": "2", "allowed": 1}, 20, {"encounter_id": "2", "allowed": 2}]
+    assert of_a(*lines, line_amounts="sum") == (33, 2)
+    shared = [*lines, {"member_id": "B", "allowed": 7}]
+    assert "more than one member in 3 rows" in refusal(of_a, *shared, line_amounts="sum")
+
+
+@pytest.fixture(scope="module")
+def adjusted():
+    return adjusted_book(1200, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("order", "batch", "passes"),
+    [("together", 700, 1), ("late", 700, 2), ("shuffled", 700, 2), ("shuffled", 10_000, 2)],
+)
+def test_any_order_and_batch_size_gives_the_claims_as_they_stand(adjusted, monkeypatch, order, batch, passes):
+    final, lines, members = adjusted
+    lines = {
+        "together": lines.sort_values("encounter_id"),
+        "late": lines.sort_values(["version", "encounter_id"]),
+        "shuffled": lines.sample(frac=1, random_state=0),
+    }[order]
+    streams, stream = [], local._Engine._stream
+    monkeypatch.setattr(local._Engine, "_stream", lambda *given: streams.append(1) or stream(*given))
+    monkeypatch.setattr("analysis.inputs.files.frames.BATCH_ROWS", batch)
+    book = read(lines, members, line_amounts="sum")
+    assert (len(streams), fates(book)["Read"]) == (passes, (len(lines), lines["allowed"].sum()))
+    for year in (book.this_year, book.next_year):
+        claims = final[final["service_date"].dt.year == year.period.start.year]
+        who, months = (
+            pd.Categorical(claims["member_id"], members["member_id"]),
+            claims["service_date"].dt.month,
+        )
+        assert (year.counts == pd.crosstab(claims["service_category"].array, who, dropna=False)).all(
+            axis=None
+        )
+        cost = claims["allowed"].groupby([who, months], observed=False).sum().unstack()
+        assert (year.monthly_cost == cost).all(axis=None)
+        assert (year.active_months == months.groupby(who, observed=False).nunique()).all()
