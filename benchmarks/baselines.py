@@ -1,20 +1,30 @@
 """What an actuary would write instead.
 
-Run: python -m benchmarks.baselines recipe STUDY | balltree STUDY FACTORS...
+Run: python -m benchmarks.baselines recipe STUDY | query STUDY [lines] | balltree STUDY FACTORS...
+Each imports only what it uses, since imports are timed.
 """
 
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 TIMED_POLICIES = 3000
+SERVICES = [
+    "Office Visit",
+    "Pharmacy",
+    "Specialist",
+    "Lab",
+    "Imaging",
+    "Emergency",
+    "Inpatient",
+    "Outpatient Surgery",
+]
 
 
 def recipe(data: Path) -> None:
     """The archetype method in plain pandas and scikit-learn. Prints the inertia for each k."""
+    import numpy as np
+    import pandas as pd
     from sklearn.cluster import KMeans
     from sklearn.metrics import silhouette_score
     from sklearn.preprocessing import StandardScaler
@@ -36,8 +46,30 @@ def recipe(data: Path) -> None:
         KMeans(3, n_init=10, random_state=0).fit(other)
 
 
+def query(data: Path, lines: bool) -> None:
+    """One DuckDB query from the file to each member's two years, with no validation. Prints the totals."""
+    import duckdb
+
+    claims = "read_parquet($file)"
+    if lines:
+        claims = f"""(
+            SELECT any_value(member_id) AS member_id, min(service_date) AS service_date,
+                arg_max(service_category, allowed) AS service_category, sum(allowed) AS allowed
+            FROM {claims} GROUP BY encounter_id)"""
+    counts = ", ".join(f"count(*) FILTER (service_category = '{name}')" for name in SERVICES)
+    profiles = duckdb.execute(
+        f"""SELECT member_id, year(service_date) AS year, {counts}, sum(allowed) AS cost,
+                bit_count(bit_or(1 << month(service_date))) AS active_months
+            FROM {claims} GROUP BY ALL""",
+        {"file": str(data / "encounters.parquet")},
+    ).fetchnumpy()
+    print(profiles["cost"].sum(), profiles["active_months"].sum())
+
+
 def balltree(data: Path, factors: list[str]) -> None:
     """A nearest-claim query for each policy-day of a sample. Prints the seconds that the book would take."""
+    import numpy as np
+    import pandas as pd
     from sklearn.neighbors import BallTree
 
     policies = pd.read_parquet(data / "policies.parquet")
@@ -57,4 +89,10 @@ def balltree(data: Path, factors: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    recipe(Path(sys.argv[2])) if sys.argv[1] == "recipe" else balltree(Path(sys.argv[2]), sys.argv[3:])
+    match sys.argv[1:]:
+        case ["recipe", study]:
+            recipe(Path(study))
+        case ["query", study, *lines]:
+            query(Path(study), bool(lines))
+        case ["balltree", study, *factors]:
+            balltree(Path(study), factors)

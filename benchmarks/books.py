@@ -1,5 +1,6 @@
-"""Simulated studies for the benchmarks. Each is written once, under data/bench."""
+"""Simulated studies for the benchmarks. Each is written once, under data/bench or RISKREPORT_BENCH_DATA."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,11 +8,14 @@ import numpy as np
 import pandas as pd
 import yaml
 
+import analysis
 from analysis.simulate.health import simulate_encounters, simulate_health, with_ids
 from analysis.simulate.policies import simulate_policies
 
-ROOT = Path(__file__).resolve().parents[1] / "data" / "bench"
-Change = Callable[[pd.DataFrame], pd.DataFrame]
+ROOT = Path(os.environ.get("RISKREPORT_BENCH_DATA") or Path(__file__).resolve().parents[1] / "data" / "bench")
+SEED = 7
+SEGMENTS = {"employer": 1000, "product": 12, "region": 50}
+Book = tuple[pd.DataFrame, pd.DataFrame]
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:
@@ -33,47 +37,89 @@ def _study(name: str, section: dict, tables: Callable[[], dict[str, pd.DataFrame
     return folder
 
 
-def health(size: int, form: str = "parquet", shape: str = "plain") -> Path:
-    """`shape` is plain, 30-categories, long-ids or lines."""
+def _thirty_categories(size: int, random: np.random.Generator) -> Book:
+    rates = random.gamma(0.6, 1.2, (4, 30))[random.integers(0, 4, size)]
+    years = [simulate_encounters(rates, np.full(30, 300.0), year, random) for year in (2024, 2025)]
+    return with_ids(pd.concat(years, ignore_index=True), size)
 
-    def tables() -> dict[str, pd.DataFrame]:
-        random = np.random.default_rng(7)
-        if shape == "30-categories":
-            rates = random.gamma(0.6, 1.2, (4, 30))[random.integers(0, 4, size)]
-            years = [simulate_encounters(rates, np.full(30, 300.0), year, random) for year in (2024, 2025)]
-            encounters, members = with_ids(pd.concat(years, ignore_index=True), size)
-        else:
-            encounters, members, _ = simulate_health(size, seed=7)
-        if shape == "long-ids":
-            for table, column in (
+
+def _five_years(size: int, random: np.random.Generator) -> Book:
+    rates = random.gamma(1.5, 2, (size, 1)) * np.array([1.5, 4, 0.6, 1, 0.3, 0.15, 0.04, 0.06])
+    prices = np.array([190, 150, 320, 100, 750, 2000, 22000, 5200])
+    years = [simulate_encounters(rates, prices, year, random) for year in range(2021, 2026)]
+    return with_ids(pd.concat(years, ignore_index=True), size)
+
+
+def _as_lines(encounters: pd.DataFrame) -> pd.DataFrame:
+    """Every other claim gets a second line, straight after its first."""
+    claim = np.repeat(np.arange(len(encounters)), np.resize([2, 1], len(encounters)))
+    lines = encounters.take(claim)
+    return lines.assign(allowed=lines["allowed"].mask(np.append(False, np.diff(claim) == 0), 12.5))
+
+
+def _adjusted(lines: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """At the end of the file, 2% of claims are reversed and billed again, and 1% reversed under a new id."""
+    fate = random.random(len(lines))[pd.factorize(lines["encounter_id"])[0]]
+    wrong, void = lines[fate < 0.02], lines[fate > 0.99]
+    later = [
+        wrong.assign(allowed=-wrong["allowed"]),
+        wrong.assign(allowed=(wrong["allowed"] * 0.9).round(2)),
+        void.assign(allowed=-void["allowed"], encounter_id="R" + void["encounter_id"]),
+    ]
+    return pd.concat([lines, *later])
+
+
+def _health_book(size: int, shape: str) -> Book:
+    random = np.random.default_rng(SEED)
+    if make := {"30-categories": _thirty_categories, "five-years": _five_years}.get(shape):
+        return make(size, random)
+    encounters, members, _ = simulate_health(size, seed=SEED)
+    match shape:
+        case "long-ids":
+            for table, name in (
                 (encounters, "encounter_id"),
                 (encounters, "member_id"),
                 (members, "member_id"),
             ):
-                table[column] = "3f2b8c1e-9d4a-4e67-b0c5-7a1d" + table[column]
-        if shape == "lines":
-            encounters = pd.concat([encounters, encounters[::2].assign(allowed=12.5)])
-        return {f"encounters.{form}": encounters, "members.csv": members}
+                table[name] = "3f2b8c1e-9d4a-4e67-b0c5-7a1d" + table[name]
+        case "lines":
+            encounters = _as_lines(encounters)
+        case "lines-shuffled":
+            encounters = _as_lines(encounters).sample(frac=1, random_state=SEED)
+        case "lines-adjusted":
+            encounters = _adjusted(_as_lines(encounters), random)
+        case "paid-dates":
+            lag = random.gamma(1.6, 20, len(encounters)).astype("timedelta64[D]")
+            encounters["paid_date"] = encounters["service_date"] + lag
+            encounters = encounters[encounters["paid_date"] < "2026-01-01"]
+        case "many-segments":
+            for name, levels in SEGMENTS.items():
+                members[name] = name + pd.Series(random.integers(0, levels, size)).astype("str")
+    return encounters, members
 
-    source = {"path": f"encounters.{form}"} | ({"line_amounts": "sum"} if shape == "lines" else {})
+
+def health(size: int, form: str = "parquet", shape: str = "plain") -> Path:
+    """`shape` is plain, or one that _health_book names."""
+    source = {"path": f"encounters.{form}"} | ({"line_amounts": "sum"} if "lines" in shape else {})
+    section = {"year": 2024, "encounters": source, "members": "members.csv", "engine": "local"}
     return _study(
         f"health-{size}-{form}-{shape}",
-        {"archetypes": {"year": 2024, "encounters": source, "members": "members.csv"}},
-        tables,
+        {"archetypes": section | ({"by": list(SEGMENTS)} if shape == "many-segments" else {})},
+        lambda: dict(zip([source["path"], "members.csv"], _health_book(size, shape))),
     )
 
 
 def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
-    """`shape` is plain, three-factors, tied, many-groups or basis."""
+    """`shape` is plain, three-factors, tied, many-groups, basis or select-basis."""
 
     def tables() -> dict[str, pd.DataFrame]:
-        book = simulate_policies(size, seed=7)
+        book = simulate_policies(size, seed=SEED)
         if shape == "tied":
             book = book.assign(
                 issue_age=book["issue_age"] // 1, exit_duration=np.ceil(book["exit_duration"] * 12) / 12
             )
         if shape == "many-groups":
-            random = np.random.default_rng(7)
+            random = np.random.default_rng(SEED)
             book = book.assign(
                 **{
                     f"group{n}": pd.Categorical.from_codes(
@@ -82,17 +128,27 @@ def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
                     for n in range(5)
                 }
             )
-        basis = (
-            pd.MultiIndex.from_product([range(18, 75), range(4, 7)], names=["age", "duration"])
-            .to_frame()
-            .assign(q=0.14)
-        )
+        select = {"issue_age": range(18, 66), "policy_year": range(1, 26)}
+        keys = select if shape == "select-basis" else {"age": range(18, 75), "duration": range(4, 7)}
+        basis = pd.MultiIndex.from_product(keys.values(), names=keys).to_frame().assign(q=0.14)
         return {f"policies.{form}": book, "basis.csv": basis}
 
     extra = {
         "three-factors": {"factors": ["age", "duration", "calendar"]},
         "many-groups": {"by": [f"group{n}" for n in range(5)]},
         "basis": {"basis": "basis.csv"},
+        "select-basis": {"basis": "basis.csv"},
     }
     section = {"policies": f"policies.{form}", "claim": "Lapsed"} | extra.get(shape, {})
     return _study(f"policies-{size}-{form}-{shape}", {"binning": section}, tables)
+
+
+def fit_on_frames(folder: str) -> None:
+    """What `analyse` does for one of these Parquet studies, from Python."""
+    ((kind, settings),) = yaml.safe_load(Path(folder, "study.yml").read_text()).items()
+    frames = {}
+    for name in set(settings) & {"encounters", "members", "policies", "basis"}:
+        source = settings.pop(name)
+        path = Path(folder, source if isinstance(source, str) else source["path"])
+        frames[name] = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    (analysis.Archetypes if kind == "archetypes" else analysis.ClusterBins)(**settings).fit(**frames)

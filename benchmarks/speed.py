@@ -1,89 +1,74 @@
 """Time and peak memory beside the baselines, in one run. Each job is a fresh process, imports included.
 
-Run: python -m benchmarks.speed [SECTION ...]
+Run: python -m benchmarks.speed [SECTION ...] [--scale 0.1] [--books-only]
 """
 
-import os
-import shutil
-import subprocess
+import argparse
+import csv
+import re
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
-import pandas as pd
-
-from benchmarks import books
+from benchmarks.jobs import COMMAND, baseline, from_nothing, python, run
 
 MILLION = 1_000_000
-COMMAND = str(Path(sys.executable).with_name("riskreport"))
+# Short jobs are run this many times, taking turns with their baseline, and the quickest run counts.
+TURNS = 3
+# A book is its kind and size, and perhaps its form and shape, as benchmarks.books takes them.
+Book = tuple
+SECTIONS: dict[str, tuple[Callable[..., None], list[Book]]] = {}
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    gigabytes: float
-    output: str
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+def section(*books: Book) -> Callable:
+    """The section is called with the folder of each of its books."""
+    return lambda job: SECTIONS.setdefault(job.__name__, (job, list(books)))[0]
 
 
-def run(*command: object) -> Run:
-    began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as job:
-        output = job.stdout.read() if job.stdout else ""
-        _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed:\n{output}")
-    return Run(
-        time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), output
-    )
-
-
-def book(kind: str, *options: object) -> Path:
+def folder_of(book: Book, scale: float) -> Path:
     """Made in another process, because a child's peak memory starts from its parent's."""
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(getattr(books, kind), *options).result()
+    kind, size, *options = book
+    call = f"{kind}({round(size * scale)}, *{options})"
+    return Path(python(f"from benchmarks import books; print(books.{call})").output.splitlines()[-1])
 
 
-def from_nothing(command: str, folder: Path, *before: object) -> Run:
-    for name in ("_results", "_site"):
-        shutil.rmtree(folder / name, ignore_errors=True)
-    return run(*before, COMMAND, command, folder)
+def _table(folder: Path, name: str) -> list[dict[str, str]]:
+    with (folder / f"_results/archetypes/{name}.csv").open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
 
 
-def baseline(*arguments: object) -> Run:
-    return run(sys.executable, "-m", "benchmarks.baselines", *arguments)
+@section(*(("health", 500_000, "parquet", shape) for shape in ("lines", "lines-shuffled", "plain")))
+def claims(*folders: Path) -> None:
+    for folder in folders:
+        lines = ["lines"] * ("lines" in folder.name)
+        turns = [(baseline("query", folder, *lines), run(COMMAND, "check", folder)) for _ in range(TURNS)]
+        theirs, ours = (min(runs, key=lambda each: each.seconds) for runs in zip(*turns))
+        print(
+            f"  {folder.name}: DuckDB {theirs}; check {ours}: {ours.seconds / theirs.seconds:.2f}x its time, "
+            f"{ours.gigabytes / theirs.gigabytes:.2f}x its memory"
+        )
 
 
-def python(code: str) -> Run:
-    return run(sys.executable, "-c", f"import analysis; {code}")
-
-
-def archetypes() -> None:
-    folder = book("health", MILLION)
+@section(("health", MILLION))
+def archetypes(folder: Path) -> None:
     theirs, ours = baseline("recipe", folder), from_nothing("analyse", folder)
     print(
         f"  recipe {theirs}; analyse {ours}: {theirs.seconds / ours.seconds:.1f}x faster, "
         f"{theirs.gigabytes / ours.gigabytes:.1f}x leaner"
     )
     full = {int(k): float(inertia) for k, inertia in map(str.split, theirs.output.splitlines())}
-    gaps = (
-        pd.read_csv(folder / "_results/archetypes/k_selection.csv").set_index("k")["inertia"]
-        / pd.Series(full)
-        - 1
+    ours_by_k = {int(row["k"]): float(row["inertia"]) for row in _table(folder, "k_selection")}
+    gaps = {k: ours_by_k[k] / full[k] - 1 for k in full}
+    k = len(_table(folder, "clusters"))
+    print(
+        f"  inertia over ten full starts: {gaps[k]:+.4%} at the chosen k, {max(gaps.values()):+.2%} at worst"
     )
-    k = len(pd.read_csv(folder / "_results/archetypes/clusters.csv"))
-    print(f"  inertia over ten full starts: {gaps[k]:+.4%} at the chosen k, {gaps.max():+.2%} at worst")
 
 
-def nearest() -> None:
-    folder = book("policies", MILLION)
+@section(("policies", MILLION))
+def nearest(folder: Path) -> None:
     for factors in (["age", "duration"], ["age", "duration", "calendar"]):
         theirs = float(baseline("balltree", folder, *factors).output)
         ours = float(run(sys.executable, "-m", "benchmarks.walk", folder, *factors).output)
@@ -93,8 +78,8 @@ def nearest() -> None:
         )
 
 
-def binning() -> None:
-    folder = book("policies", MILLION)
+@section(("policies", MILLION))
+def binning(folder: Path) -> None:
     theirs, ours = (
         float(baseline("balltree", folder, "age", "duration").output),
         from_nothing("analyse", folder),
@@ -104,6 +89,7 @@ def binning() -> None:
     )
 
 
+@section()
 def commands() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, out = Path(scratch, "study"), Path(scratch, "out.csv")
@@ -117,6 +103,9 @@ def commands() -> None:
             f"  recipe {theirs.seconds:.1f} s; render from nothing {ours.seconds:.1f} s: "
             f"{ours.seconds / theirs.seconds:.1f}x the recipe"
         )
+        study = folder / "study.yml"
+        study.write_text(study.read_text().replace("title: ", "title: Revised ", 1))
+        print(f"  render both reports after a change of title: {run(COMMAND, 'render', folder)}")
         points = folder / "data/example/basis.csv"
         twins = {
             "render, nothing changed": (["render"], "render(DIR)"),
@@ -143,53 +132,86 @@ def commands() -> None:
             )
 
 
-def growth() -> None:
-    for kind in ("health", "policies"):
-        for size in (100_000, MILLION):
-            folder = book(kind, size)
-            analysed, rendered = from_nothing("analyse", folder), run(COMMAND, "render", folder)
-            megabytes = sum(path.stat().st_size for path in (folder / "_site").rglob("*")) / 1e6
-            print(
-                f"  {kind} {size:,}: analyse {analysed}; then render {rendered.seconds:.1f} s, "
-                f"site {megabytes:.1f} MB"
-            )
-
-
-def shapes() -> None:
-    cases = [("health", 100_000, "parquet", shape) for shape in ("30-categories", "long-ids", "lines")]
-    cases += [
-        ("health", 8000, "xlsx"),
-        ("health", 8000, "csv"),
-        ("health", MILLION, "csv"),
-        ("health", MILLION, "parquet", "lines"),
-    ]
-    cases += [
-        ("policies", MILLION, "parquet", shape) for shape in ("three-factors", "tied", "many-groups", "basis")
-    ]
-    cases += [("policies", 100_000, "xlsx"), ("policies", MILLION, "csv")]
-    for case in cases:
-        folder = book(*case)
+@section(*((kind, size) for kind in ("health", "policies") for size in (100_000, MILLION)))
+def growth(*folders: Path) -> None:
+    for folder in folders:
+        analysed, rendered = from_nothing("analyse", folder), run(COMMAND, "render", folder)
+        megabytes = sum(path.stat().st_size for path in (folder / "_site").rglob("*")) / 1e6
         print(
-            f"  {folder.name}: check {run(COMMAND, 'check', folder).seconds:.1f} s; "
-            f"analyse {from_nothing('analyse', folder)}"
+            f"  {folder.name}: analyse {analysed}; then render {rendered.seconds:.1f} s, "
+            f"site {megabytes:.1f} MB"
         )
 
 
-def capped() -> None:
+@section(
+    *(
+        ("health", size, "parquet", shape)
+        for size in (8000, 200_000)
+        for shape in ("plain", "many-segments", "five-years", "paid-dates")
+    ),
+    *(("policies", size, "parquet", "select-basis") for size in (5000, 200_000)),
+)
+def features(*folders: Path) -> None:
+    """Through the command, and through a model fitted on frames that it has first to load."""
+    for folder in folders:
+        fit = python(f"from benchmarks.books import fit_on_frames; fit_on_frames({str(folder)!r})")
+        print(f"  {folder.name}: analyse {from_nothing('analyse', folder)}; fit on frames {fit}")
+
+
+@section(
+    *(("health", 100_000, "parquet", shape) for shape in ("30-categories", "long-ids", "lines")),
+    *(("health", 8000, form) for form in ("xlsx", "csv")),
+    ("health", 500_000, "parquet", "lines-adjusted"),
+    ("health", MILLION, "csv"),
+    *(("policies", MILLION, "parquet", shape) for shape in ("three-factors", "tied", "many-groups", "basis")),
+    ("policies", 100_000, "xlsx"),
+    ("policies", MILLION, "csv"),
+)
+def shapes(*folders: Path) -> None:
+    for folder in folders:
+        checked = run(COMMAND, "check", folder)
+        print(f"  {folder.name}: check {checked.seconds:.1f} s; analyse {from_nothing('analyse', folder)}")
+
+
+@section(("health", MILLION, "csv"))
+def capped(folder: Path) -> None:
     """Linux only. The cap is on writable memory, which counts more than is ever touched."""
-    folder, cap = book("health", MILLION, "csv"), 1.5e9
-    size = (folder / "encounters.csv").stat().st_size
-    print(
-        f"  a {size / 1e9:.1f} GB file under a {cap / 1e9:.1f} GB cap: "
-        f"{from_nothing('analyse', folder, 'prlimit', f'--data={cap:.0f}')}"
-    )
+    size, cap = (folder / "encounters.csv").stat().st_size, 1.5e9
+    analysed = from_nothing("analyse", folder, "prlimit", f"--data={cap:.0f}")
+    print(f"  a {size / 1e9:.1f} GB file under a {cap / 1e9:.1f} GB cap: {analysed}")
 
 
-SECTIONS = [commands, archetypes, nearest, binning, growth, shapes, capped]
+@section(*(("health", size, "parquet", "lines") for size in (8000, 100_000)))
+def spark(*folders: Path) -> None:
+    """Spark on this one machine, start-up included."""
+    if not find_spec("pyspark"):
+        print("  skipped: the spark extra is not installed")
+        return
+    for folder in folders:
+        seconds = {}
+        for engine in ("spark", "local"):
+            study = folder / "study.yml"
+            study.write_text(re.sub(r"engine: \w+", f"engine: {engine}", study.read_text()))
+            seconds[engine] = run(COMMAND, "check", folder).seconds
+        print(f"  {folder.name}: check {seconds['local']:.1f} s; on Spark {seconds['spark']:.1f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every book")
+    parser.add_argument("--books-only", action="store_true", help="write the books, and time nothing")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"there is no section {min(unknown)}")
+    for name in options.sections or SECTIONS:
+        print(name)
+        job, books = SECTIONS[name]
+        folders = [folder_of(book, options.scale) for book in books]
+        if not options.books_only:
+            job(*folders)
+
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    for section in SECTIONS:
-        if section.__name__ in (sys.argv[1:] or [section.__name__]):
-            print(section.__name__)
-            section()
+    main()
