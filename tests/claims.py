@@ -26,14 +26,16 @@ def rows(*lines, **shared):
 
 
 def read(encounters, members="member_id\nA\nB", history=True, **settings):
-    """`encounters` is a frame or a list of them. Settings of a source apply to each."""
+    """`encounters` is a frame, a list of them or a source. Settings of a source apply to each."""
     reading = {
         name: settings.pop(name) for name in ("line_amounts", "on_invalid", "negate") if name in settings
     }
     frames = encounters if isinstance(encounters, list) else [encounters]
     given = {
         "year": 2024,
-        "encounters": [{"frame": frame} | reading for frame in frames],
+        "encounters": encounters
+        if isinstance(encounters, dict)
+        else [{"frame": f} | reading for f in frames],
         "members": table(members) if isinstance(members, str) else members,
     }
     return read_book(Path.cwd(), checked(ArchetypeSettings, given | settings, "test"), history)
