@@ -135,6 +135,7 @@ def test_earlier_years_are_kept_while_they_are_whole():
     assert fates(book)["Used for earlier years' checks"] == (2920, 29200)
     assert fates(book)["Outside the period"] == (740, 7400)
     assert read(claims, members, history=False).earlier == []
+    assert read(rows(10, {"encounter_id": "2", "service_date": "2023-11-01", "allowed": 1})).earlier == []
 
 
 def test_codes_of_earlier_years_never_stop_the_run():
@@ -203,7 +204,8 @@ def test_members_that_a_filter_removes_take_their_encounters_with_them():
 
 
 def test_score_and_segments_are_those_of_the_profile_year():
-    members = "member_id,year,risk_score,employer\nA,2023,1,Old\nA,2024,2,Acme\nA,2025,3,New\nB,2025,4,Late\nC,2024,,"
+    members = "member_id,year,risk_score,employer\nA,2023,1,Old\nA,2024,2,Acme\nA,2025,3,New\n"
+    members += "B,2025,4,Late\nC,2024,,"
     found = read(rows(10), members, by="employer").members
     assert np.array_equal(found.table["risk_score"], [2, np.nan, np.nan], equal_nan=True)
     assert found.segments["employer"].tolist() == ["Acme", "Late", "Not stated"]

@@ -58,7 +58,8 @@ class Book:
 
     def people(self) -> list[pd.DataFrame]:
         """A row a member, to compare editions by: outcomes alone, then with all else that results rest on."""
-        outcomes, rest = {}, {}
+        outcomes: dict[str, np.ndarray] = {}
+        rest: dict[str, np.ndarray] = {}
         for year in (self.this_year, self.next_year):
             name = year.period.label
             outcomes[f"{name} encounters"], outcomes[f"{name} cost"] = year.counts.sum(axis=0), year.cost
@@ -127,7 +128,7 @@ def _close_book(
     this, following = (tally.years[period] for period in tally.periods[-2:])
     categories = sorted(set(usual_spellings(tally.spellings).values()), key=fold)
     # A category whose every encounter was reversed is gone.
-    counted = sum(in_order(year, year.daily, categories).sum(axis=1) for year in (this, following))
+    counted = np.hstack([in_order(year, year.daily, categories) for year in (this, following)]).any(axis=1)
     categories = [name for name, count in zip(categories, counted) if count]
     rate = gaps.usual_rate(this.period, this.daily.sum(axis=0), members.this_cover.by_month.sum(axis=0))
     this_year = close_year(this, members.this_cover, categories, rate)
@@ -170,7 +171,8 @@ def _earlier_years(tally: Tally, members: Members, categories: list[str], rate: 
         if period not in tally.years or tally.years[period].overflowed:
             break
         year = close_year(tally.years[period], members.enrolment.during(period), categories, rate)
-        if year.missing_months or not year.covered.any(axis=0).all():
+        # In a small book chance could explain any gap, so each month must also have encounters.
+        if not (year.covered.any(axis=0) & (gaps.by_month(period, year.daily.to_numpy()) > 0)).all():
             break
         years.insert(0, year)
     return years

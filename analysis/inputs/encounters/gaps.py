@@ -20,7 +20,7 @@ def _dated_coarsely(daily: np.ndarray) -> bool:
     return by_year or (len(days) == 4 and np.diff(days).min() >= 89)
 
 
-def _monthly(period: Period, daily: np.ndarray) -> np.ndarray:
+def by_month(period: Period, daily: np.ndarray) -> np.ndarray:
     if _dated_coarsely(daily):
         return np.full(period.months, daily.sum() / period.months)
     return np.bincount(period.month_of_day, daily)
@@ -35,7 +35,7 @@ def _usual(monthly: np.ndarray) -> float:
 def usual_rate(period: Period, daily: np.ndarray, enrolled: np.ndarray) -> float:
     """Encounters a member month. `enrolled` is the number of members in each month."""
     steady = enrolled >= THIN * enrolled.max()
-    return _usual(_monthly(period, daily)[steady] / np.maximum(enrolled[steady], 1))
+    return _usual(by_month(period, daily)[steady] / np.maximum(enrolled[steady], 1))
 
 
 def missing_months(period: Period, daily: np.ndarray, enrolled: np.ndarray, rate: float) -> list[int]:
@@ -45,7 +45,7 @@ def missing_months(period: Period, daily: np.ndarray, enrolled: np.ndarray, rate
     """
     if not daily.any():
         return list(range(1, period.months + 1))
-    monthly = _monthly(period, daily)
+    monthly = by_month(period, daily)
     expected = np.where(enrolled > 0, rate * enrolled, _usual(monthly))
     missing = monthly < THIN * expected
     if missing.any():
