@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -103,7 +103,7 @@ def _open_zip(path: Path, name: str, source: Source, wanted: Collection[str]) ->
         label = f"{name}, file {member}" if len(names) > 1 else name
         # A guide to the layout often travels with the data.
         is_guide = len(names) > 1 and member.lower().endswith((".pdf", ".docx", ".json", ".xml", ".html"))
-        with suppress(StudyError if is_guide else ()):
+        with suppress(StudyError) if is_guide else nullcontext():
             tables[label] = _open_text(partial(_open_member, path, member), label, source, wanted)
             tables[label].title = member
     if not tables:

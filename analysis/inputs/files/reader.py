@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -57,7 +57,7 @@ def _open_files(folder: Path, source: Source, wanted: list[str], match: Matcher)
         """None for one of the empty parts that a warehouse writes."""
         name = display_name(folder, path)
         # Spark's empty text parts have no bytes, or a header alone.
-        with suppress(NoRows if path.name.startswith("part-") else ()):
+        with suppress(NoRows) if path.name.startswith("part-") else nullcontext():
             with readable(name):
                 tables = open_tables(path, name, source, wanted)
             label = _table_that_fits(tables, name, wanted, match)
