@@ -209,6 +209,8 @@ def test_a_sas_file_is_read(tmp_path, monkeypatch):
     assert found == [["7", "8"], ["2024-01-02", None], ["2024-01-02", "1959-12-31"]]
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     assert "sas extra" in refusal(read, tmp_path, "id")
+    (tmp_path / "t").write_bytes((tmp_path / "t").read_bytes()[:-50])
+    assert "cut off" in refusal(read, tmp_path, "id")
 
 
 def zipped(files):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from analysis.errors import StudyError
 from analysis.inputs.files.formats import TableFile, coalesced, typed_batch
 from analysis.inputs.files.frames import InMemory, to_arrow
 from analysis.inputs.files.paths import extra, open_delta
@@ -34,6 +35,9 @@ class SasFile(InMemory):
     """A data set or a transport file."""
 
     def __init__(self, path: Path, name: str, encoding: str | None, is_transport: bool) -> None:
+        # A transport file states no number of rows, but is made of 80-byte cards.
+        if is_transport and path.stat().st_size % 80:
+            raise StudyError(f"{name} is cut off. Copy it again.")
         library = extra("pyreadstat", "sas", f"{name} is a SAS file")
         reader = library.read_xport if is_transport else library.read_sas7bdat
         self.read = partial(reader, path, encoding=encoding)

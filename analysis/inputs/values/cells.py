@@ -17,7 +17,7 @@ from analysis.inputs.files.stored_types import flat
 from analysis.inputs.ledger import READ, Ledger, to_units
 from analysis.inputs.values.dates import instants_as_days
 from analysis.inputs.values.plan import Plan
-from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells, matcher  # noqa: F401
+from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells
 
 _UNREADABLE = {
     "date": "is not a date in the column's format. Mend it, or set date_format.",
