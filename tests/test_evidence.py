@@ -1,24 +1,45 @@
-"""The next year's figures, by hand and on books whose truth is known."""
+"""Relativities and the contest of predictors, by hand and on books whose truth is known."""
+
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from analysis.archetypes.fitting import group_members
 
 import analysis
-from analysis.archetypes.forecast.next_year import pricing_table
-from analysis.archetypes.forecast.relativities import Outcome, relativities
+from analysis.archetypes.forecast.contest import archetypes_add, best_rival
+from analysis.archetypes.forecast.formula import Scales
+from analysis.archetypes.forecast.next_year import on_basis, pricing_table
+from analysis.archetypes.forecast.outcome import A_HEAD, Outcome
+from analysis.archetypes.forecast.relativities import relativities
+from analysis.archetypes.forecast.tiers import tiered
+from analysis.archetypes.forecast.trial import ARCHETYPES, REGRESSION, Trial, line_within
 from analysis.simulate.health import simulate_health
+from tests.forecasts import forecast_of, read, smooth_book, with_cover
+
+SKEWED = {
+    "gamma": lambda random, size: random.gamma(0.8, 1 / 0.8, size),
+    "lognormal 1.5": lambda random, size: random.lognormal(-(1.5**2) / 2, 1.5, size),
+    "lognormal 2": lambda random, size: random.lognormal(-2, 2, size),
+    "pareto": lambda random, size: 0.8 * random.pareto(1.8, size),
+    "half claim nothing": lambda random, size: (
+        2 * random.integers(0, 2, size) * random.lognormal(-2, 2, size)
+    ),
+}
 
 
 def a_head(cost):
     return Outcome(np.asarray(cost, float), np.ones(len(cost)))
 
 
-def test_groups_that_move_apart_are_not_said_to_drift_together():
-    encounters, members, truth = simulate_health(1000, seed=4)
-    heavy = encounters["member_id"].isin(truth.query("archetype == 'Heavy-Use'")["member_id"])
-    encounters.loc[heavy & (encounters["service_date"] >= "2025"), "allowed"] *= 50
-    report = analysis.Archetypes(year=2024).fit(encounters, members).report()
-    assert "did not drift" in report.finding("next-year")
+@pytest.fixture(scope="module")
+def trial():
+    encounters, members = smooth_book(1200)
+    book, settings = read(encounters, members.rename(columns={"true_risk": "risk_score"}))
+    grouping, year = group_members(book, settings, 11).grouping, book.this_year
+    scales, later = Scales.of(year, book.members.table), Outcome.of(book.next_year, A_HEAD)
+    return Trial.of(grouping, grouping.labels, scales, year, later, cap=40_000)
 
 
 def test_relativities_and_persistence_by_hand():
@@ -29,10 +50,113 @@ def test_relativities_and_persistence_by_hand():
     assert figures.tolist() == pytest.approx([3, 2, 0.5, 1.25])
 
 
-def test_the_relativity_interval_covers_the_truth_about_95_times_in_100():
-    random, hits = np.random.default_rng(0), []
-    for _ in range(400):
-        labels = (random.random(2000) < 0.2).astype(int)
-        row = relativities(a_head(random.gamma(0.8, np.array([1, 4])[labels])), labels, 2).iloc[1]
-        hits.append(row["lower"] < 4 / 1.6 < row["upper"])
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.03)
+@pytest.mark.parametrize("costs", SKEWED)
+def test_intervals_cover_skewed_costs_in_groups_of_60(costs):
+    random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [60, 880, 60])
+    means = np.array([0.3, 1, 4])
+    truth, hits = means / means[labels].mean(), []
+    for _ in range(300):
+        table = relativities(a_head(means[labels] * SKEWED[costs](random, 1000)), labels, 3)
+        hits.append((table["lower"] < truth) & (truth < table["upper"]))
+    assert np.mean(hits, axis=0).min() >= 0.93
+
+
+def test_in_a_large_group_the_interval_is_the_usual_one():
+    """Two halves with a coefficient of variation of 1: the standard error is the square root of 1 / n."""
+    row = relativities(a_head(np.random.default_rng(0).exponential(size=200_000)), np.arange(200_000) % 2, 2)
+    assert (row["upper"] - row["lower"])[0] == pytest.approx(2 * 1.96 / 200_000**0.5, rel=0.05)
+
+
+def test_no_forecast_learns_from_the_fold_that_it_is_judged_on(trial):
+    held = trial.fold == 3
+    scrambled = Outcome(
+        np.where(held, 50 * trial.outcome.cost[::-1], trial.outcome.cost), trial.outcome.years
+    )
+    other = replace(trial, outcome=scrambled)
+    fits = [(name, line_within(trial.bands(name))) for name in (ARCHETYPES, *trial.rivals)]
+    fits += [(REGRESSION, line_within(trial.labels)), (REGRESSION, tiered(11))]
+    for name, fit in fits:
+        before, after = trial.held_out(name, fit), other.held_out(name, fit)
+        assert after[held] == pytest.approx(before[held], rel=1e-3), name
+        assert after[~held].sum() > 2 * before[~held].sum(), name
+
+
+def test_r2_by_hand(trial):
+    """At 200 a year for all, the squared errors a year are 10,000, 2 x 10,000 and 0."""
+    small = replace(trial, outcome=Outcome(np.array([100.0, 200, 200]), np.array([1, 0.5, 1])))
+    assert small.explained(np.array([100, 150, 200])).sum() == pytest.approx(1 - 5_000 / 30_000)
+
+
+def scores(**changed):
+    rows = {
+        "model": [ARCHETYPES, "Bands", REGRESSION],
+        "r2": [0.1, 0.2, 0.15],
+        "capped_r2": [0.3, 0.2, 0.25],
+        "r2_with_archetypes": [np.nan, 0.25, 0.17],
+        "gain": [np.nan, 0.05, 0.02],
+        "gain_error": [np.nan, 0.01, 0.005],
+    }
+    return pd.DataFrame(rows | changed)
+
+
+def test_archetypes_add_only_if_they_improve_on_every_rival_beyond_chance():
+    assert archetypes_add(scores())
+    assert not archetypes_add(scores(gain_error=[np.nan, 0.01, 0.015]))
+    assert not archetypes_add(scores(gain=[np.nan, 0.05, 0.004], gain_error=[np.nan, 0.01, 0.0001]))
+    assert best_rival(scores())["model"] == REGRESSION
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_no_groups_the_regression_wins_and_archetypes_add_nothing(seed):
+    results = forecast_of(*with_cover(*smooth_book(seed=seed), part_year=0.1 * seed, joiners=0.05 * seed))
+    r2 = on_basis(results.prediction).set_index("model")["r2"]
+    assert (results.contest.best_existing, results.contest.adds_prediction) == (REGRESSION, False)
+    assert r2[REGRESSION] > 1.2 * r2[ARCHETYPES] > 0
+
+
+def test_true_groups_improve_on_the_regression():
+    results = forecast_of(*simulate_health(20_000, seed=1)[:2], sound=True)
+    assert results.contest.adds_prediction and results.table_choice.price_on == "archetypes"
+
+
+def test_a_good_risk_score_is_the_rival_to_beat():
+    encounters, members = smooth_book(spread=0.6, lasting=0.5)
+    members = members.rename(columns={"true_risk": "risk_score"})
+    members.loc[::50, "risk_score"] = np.nan
+    assert "risk score" in forecast_of(encounters, members).contest.best_existing.lower()
+
+
+def test_leavers_are_not_a_year_of_zero_cost():
+    """Most of the riskier half leave. Had they stayed, their archetype would have cost the same a year."""
+    encounters, members = smooth_book(6000)
+    risky = members["true_risk"] > members["true_risk"].median()
+    halves = [
+        with_cover(encounters[encounters["member_id"].isin(half["member_id"])], half, leavers=share)
+        for half, share in ((members[risky], 0.8), (members[~risky], 0))
+    ]
+    stayed, left = forecast_of(encounters, members), forecast_of(*map(pd.concat, zip(*halves)))
+
+    def spread(table):
+        return table["capped_relativity"].iloc[2] / table["capped_relativity"].iloc[0]
+
+    assert spread(left.next_year.leading) == pytest.approx(spread(stayed.pricing), rel=0.12)
+    assert spread(on_basis(left.pricing, A_HEAD)) != pytest.approx(spread(stayed.pricing), rel=0.12)
+    exposure = pd.concat(half[1] for half in halves)["enrolment_end"]
+    cost = sum(half[0].query("service_date >= '2025'")["allowed"].sum() for half in halves)
+    years = ((exposure.dt.year == 2025) * exposure.dt.month).sum() / 12
+    assert left.table_choice.base_rate == pytest.approx(cost / years)
+
+
+def test_the_words_on_drift_follow_each_group():
+    encounters, members, truth = simulate_health(1000, seed=4)
+    later = encounters["service_date"] >= "2025"
+    state = encounters["member_id"].map(truth.set_index("member_id")["archetype"])
+
+    def words(name, times):
+        changed = encounters.assign(
+            allowed=encounters["allowed"] * np.where(later & (state == name), times, 1)
+        )
+        return analysis.Archetypes(year=2024, k=3).fit(changed, members).report().finding("next-year")
+
+    assert "Heavy-Use did not drift" in words("Heavy-Use", 50)
+    assert "Between them, Chronic-Maintenance went from" in words("Chronic-Maintenance", 1.5)

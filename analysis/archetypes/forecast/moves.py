@@ -8,6 +8,7 @@ import pandas as pd
 
 from analysis.archetypes.clustering import crosstab
 from analysis.archetypes.grouping import Grouping
+from analysis.archetypes.model import SHORT_HISTORY
 from analysis.results import Answer
 from schemas.roles import Count, Public, Table, ratio
 
@@ -31,9 +32,10 @@ class Moves(Answer):
 
 def follow_members(grouping: Grouping) -> Moves:
     names, following = grouping.names, grouping.book.next_year
-    later = np.where(following.months_covered > 0, grouping.labels_in(following), len(names))
-    targets = [*names, GONE] if later.max() == len(names) else names
+    targets = [*grouping.model.archetypes, SHORT_HISTORY, GONE]
+    later = np.where(following.months_covered > 0, grouping.labels_in(following), targets.index(GONE))
     counts = crosstab(grouping.labels, later, (len(names), len(targets)))
     index = pd.MultiIndex.from_product([names, targets], names=["archetype", "next_archetype"])
     table = pd.DataFrame({"members": counts.ravel(), "started": grouping.sizes.repeat(len(targets))}, index)
-    return Moves(TRANSITIONS.worked(table.reset_index()))
+    reached = counts.any(axis=0) | np.isin(targets, names)
+    return Moves(TRANSITIONS.worked(table[np.tile(reached, len(names))].reset_index()))

@@ -6,21 +6,16 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.relativities import (
-    A_HEAD,
-    BY_COVER,
-    RELATIVITIES,
-    Outcome,
-    high_quantile,
-    relativities,
-    with_capped,
-)
+from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER, Outcome
+from analysis.archetypes.forecast.relativities import RELATIVITIES, high_quantile, totals, with_capped
+from analysis.archetypes.forecast.run_out import Settled
 from analysis.archetypes.grouping import Grouping
+from analysis.arithmetic import divide
 from analysis.results import Answer
 from schemas.roles import Count, Estimate, Money, Private, Public, Table
 
 # With less than a quarter of the next year, there is nothing to test against.
-MOST_MISSING_MONTHS = 9
+FEWEST_MONTHS = 3
 # A share of a smaller excess than this would be noise.
 LEAST_EXCESS = 0.15
 KEYS = {"basis": Public("member (a head) or covered (a covered year)"), "archetype": Public("The archetype")}
@@ -29,10 +24,12 @@ PRICING = Table(
     KEYS
     | RELATIVITIES
     | {
-        "this_members": Count("Members with any exposure in the profile year"),
-        "this_cost": Money("Their cost in it", of="this_members", largest="this_largest"),
+        "this_exposed": Count("Members with any exposure in the profile year"),
+        "this_cost": Money(
+            "Their cost in it", of="this_exposed", largest="this_largest", capped="capped_relativity"
+        ),
         "this_largest": Private("The costliest member's cost in it"),
-        "this_relativity": Estimate("The relativity in it", of=("this_members", "this_cost")),
+        "this_relativity": Estimate("The relativity in it", of=("this_exposed", "this_cost")),
         "persists": Estimate("The share of its excess that was still there a year later"),
     },
     within="basis",
@@ -42,7 +39,8 @@ PRICING = Table(
 @dataclass(frozen=True)
 class Horizon(Answer):
     has_next_year: Annotated[bool, Public("There is enough of the next year to test against")]
-    whole_years: Annotated[bool, Public("Neither year lacks a month")]
+    whole_years: Annotated[bool, Public("Neither year lacks a month, but for run-out")]
+    next_months: Annotated[int, Public("The months of the next year whose cost is used")]
 
 
 @dataclass(frozen=True)
@@ -63,26 +61,42 @@ def on_basis(table: pd.DataFrame, basis: str | None = None) -> pd.DataFrame:
     return table[table["basis"] == basis].reset_index(drop=True)
 
 
-def check_horizon(grouping: Grouping) -> Horizon:
-    this, following = grouping.book.this_year, grouping.book.next_year
-    claimed = following.cost.sum() > 0 and np.count_nonzero(following.active_months) >= grouping.min_cell
-    enough = claimed and len(following.missing_months) <= MOST_MISSING_MONTHS
-    return Horizon(enough, enough and not this.missing_months + following.missing_months)
+def check_horizon(grouping: Grouping, settled: Settled) -> Horizon:
+    book, following = grouping.book, settled.book.next_year
+    months = int(following.covered.any(axis=0).sum())
+    claimed = following.cost.sum() > 0 and np.count_nonzero(following.cost) >= grouping.min_cell
+    enough = claimed and months >= FEWEST_MONTHS
+    # Slow payment can leave the very last month all but empty.
+    gaps = set(book.next_year.missing_months) - ({12} if settled.run_out.incomplete_months else set())
+    unpaid = 0 if settled.run_out.completed else settled.run_out.incomplete_months
+    whole = not gaps and not book.this_year.missing_months and months + unpaid >= 11
+    return Horizon(enough, enough and whole, months * enough)
 
 
 def pricing_table(this: Outcome, later: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:
     """Each year has its own base, which removes trend."""
-    now = relativities(this, labels, groups).drop(columns=["lower", "upper"]).add_prefix("this_")
-    table, excess = with_capped(later, labels, groups, cap).join(now), now["this_relativity"] - 1
+    now = totals(this, labels, groups).assign(relativity=divide(this.rates(labels, groups), this.rate))
+    table, excess = (
+        with_capped(later, labels, groups, cap).join(now.add_prefix("this_")),
+        now["relativity"] - 1,
+    )
     return table.assign(persists=((table["relativity"] - 1) / excess).where(excess.abs() >= LEAST_EXCESS))
 
 
+def choose_cap(grouping: Grouping, outcome: Outcome) -> tuple[float, int | None]:
+    """The study's own, or else a percentile of the exposed members' cost, with that percentile."""
+    if stated := grouping.settings.large_claim_cap:
+        return stated, None
+    cost = outcome.cost[outcome.years > 0] if outcome.years.any() else outcome.cost
+    percentile, (high,) = high_quantile(cost, grouping.min_cell)
+    return float(f"{high if high > 0 else cost.mean():.2g}"), percentile
+
+
 def check_next_year(grouping: Grouping, horizon: Horizon) -> NextYear:
-    book, names, stated = grouping.book, grouping.names, grouping.settings.large_claim_cap
-    has_cover = book.members.cover_from != "assumed" and np.count_nonzero(book.next_year.months_covered) >= 2
-    bases = [A_HEAD, BY_COVER] if has_cover and horizon.whole_years else [A_HEAD]
-    percentile, (high,) = high_quantile(book.next_year.cost, grouping.min_cell)
-    cap = stated or float(f"{high:.2g}") or float(f"{book.next_year.cost.mean():.2g}")
+    """Where cover is known it leads, so that a leaver is never a year at no cost."""
+    book, names = grouping.book, grouping.names
+    bases = [A_HEAD] if book.members.cover_from == "assumed" else [A_HEAD, BY_COVER]
+    cap, percentile = choose_cap(grouping, Outcome.of(book.next_year, bases[-1]))
     tables = []
     for basis in bases:
         this, later = Outcome.of(book.this_year, basis), Outcome.of(book.next_year, basis)
@@ -92,4 +106,4 @@ def check_next_year(grouping: Grouping, horizon: Horizon) -> NextYear:
     if not horizon.whole_years:
         # Part of a year against a whole one is no measure of what persists.
         pricing["persists"] = np.nan
-    return NextYear(bases[-1], cap, None if stated else percentile, pricing)
+    return NextYear(bases[-1], cap, percentile, pricing)

@@ -1,48 +1,27 @@
 """A group's cost over the book's, with its interval."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Self
-
 import numpy as np
 import pandas as pd
+from scipy.special import gammaincinv
 
+from analysis.archetypes.forecast.outcome import Outcome
 from analysis.arithmetic import divide
-from analysis.inputs.encounters.year import Year
 from schemas.roles import Count, Estimate, Money, Private, Role
 
-Z95 = 1.959964
+# The chance left beyond each end of an interval.
+TAIL = 0.025
 TOTALS: dict[str, Role] = {
-    "members": Count("Members with any exposure in the next year"),
-    "cost": Money("Their cost in it", of="members", largest="largest", capped="capped_relativity"),
+    "exposed": Count("Members with any exposure in the next year"),
+    "cost": Money("Their cost in it", of="exposed", largest="largest", capped="capped_relativity"),
     "largest": Private("The costliest member's cost"),
 }
-_ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
+ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
+# An uncapped figure rests on the cost, so it goes when one member dominates that.
 RELATIVITIES = (
     TOTALS
-    | {name: Estimate(meaning, of=("members", "cost")) for name, meaning in _ENDS.items()}
-    | {f"capped_{name}": Estimate(f"{meaning}, capped", of="members") for name, meaning in _ENDS.items()}
+    | {name: Estimate(meaning, of=("exposed", "cost")) for name, meaning in ENDS.items()}
+    | {f"capped_{name}": Estimate(f"{meaning}, capped", of="exposed") for name, meaning in ENDS.items()}
 )
-# The bases: every listed member counts as a year, or cost under cover is set against the cover.
-A_HEAD, BY_COVER = "member", "covered"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    cost: np.ndarray
-    years: np.ndarray
-
-    @classmethod
-    def of(cls, year: Year, basis: str) -> Self:
-        if basis == BY_COVER:
-            return cls(year.covered_cost, year.months_covered / 12)
-        return cls(year.cost, np.ones(len(year.cost)))
-
-    def at(self, rows: np.ndarray) -> "Outcome":
-        return Outcome(self.cost[rows], self.years[rows])
-
-    def capped(self, cap: float) -> "Outcome":
-        return Outcome(np.minimum(self.cost, cap), self.years)
 
 
 def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
@@ -55,27 +34,60 @@ def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
 def totals(outcome: Outcome, labels: np.ndarray, groups: int) -> pd.DataFrame:
     largest = np.zeros(groups)
     np.maximum.at(largest, labels, np.abs(outcome.cost))
-    members = np.bincount(labels[outcome.years > 0], minlength=groups)
-    return pd.DataFrame(
-        {"members": members, "cost": np.bincount(labels, outcome.cost, groups), "largest": largest}
-    )
+    exposed = np.bincount(labels[outcome.years > 0], minlength=groups)
+    cost = np.bincount(labels, outcome.cost, groups)
+    return pd.DataFrame({"exposed": exposed, "cost": cost, "largest": largest})
 
 
-def relativities(outcome: Outcome, labels: np.ndarray, groups: int) -> pd.DataFrame:
-    """With a 95% interval (delta method, on logs)."""
-    by_group, cost, years = partial(np.bincount, labels, minlength=groups), outcome.cost, outcome.years
-    costs, exposures = by_group(cost), by_group(years)
-    relativity = divide(divide(costs, exposures), divide(costs.sum(), exposures.sum()))
-    # Each member's pull on the log of the book's rate, and on that of their own group.
-    on_book = cost / (costs.sum() or 1) - years / (exposures.sum() or 1)
-    on_group = divide(cost, costs[labels]) - divide(years, exposures[labels])
-    variance = by_group((on_group - on_book) ** 2) + (on_book**2).sum() - by_group(on_book**2)
-    margin = np.exp(Z95 * np.sqrt(np.maximum(variance, 0)))
-    return totals(outcome, labels, groups).assign(
-        relativity=relativity, lower=relativity / margin, upper=relativity * margin
-    )
+def _margins(cost: np.ndarray, variance: np.ndarray, missed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far below and above a total its gamma interval reaches, on logs. The top adds a missed claim."""
+
+    def quantile(mean: np.ndarray, variance: np.ndarray, share: float) -> np.ndarray:
+        shape = mean**2 / np.maximum(variance, 1e-12 * mean**2)
+        return np.asarray(mean * gammaincinv(shape, share) / shape)
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, high = quantile(cost, variance, TAIL), quantile(cost + missed, variance + missed**2, 1 - TAIL)
+        return np.log(cost / low), np.log(high / cost)
+
+
+def _usual_largest(multiples: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """The largest of so many members, as a rule: the mean of the top one in so many."""
+    top = np.clip(len(multiples) // np.maximum(members, 1), 1, None)
+    return np.asarray(np.cumsum(np.sort(multiples)[::-1][: top.max()])[top - 1] / top)
+
+
+def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float = np.inf) -> pd.DataFrame:
+    """With a 95% interval, from those of the group's cost and of the rest of the book's.
+
+    A small group usually lacks the rare claim that its true mean includes, so its own spread is too narrow.
+    Each upper end therefore allows for one more claim, sized from the whole book's tail and its own.
+    """
+    outcome = outcome.capped(cap)
+    table, rates = totals(outcome, labels, groups), outcome.rates(labels, groups)
+    exposed, cost, largest = (table[name].to_numpy() for name in ("exposed", "cost", "largest"))
+    years, own_rate = np.bincount(labels, outcome.years, groups), np.nan_to_num(rates)[labels]
+    variance = np.bincount(labels, (outcome.cost - own_rate * outcome.years) ** 2, groups)
+    multiples = np.nan_to_num(divide(outcome.cost, own_rate))[outcome.years > 0]
+    ceiling = min(cap, 2 * largest.max())
+
+    missed = np.minimum(rates * _usual_largest(multiples, exposed) + largest, ceiling)
+    below, above = _margins(cost, variance, missed)
+    rest, rest_rates = cost.sum() - cost, divide(cost.sum() - cost, years.sum() - years)
+    missed = np.minimum(rest_rates * _usual_largest(multiples, exposed.sum() - exposed), ceiling)
+    rest_below, rest_above = _margins(rest, variance.sum() - variance, missed)
+
+    share, relativity = divide(years, years.sum()), divide(rates, outcome.rate)
+
+    def moved(margin: np.ndarray) -> np.ndarray:
+        """The relativity if the group's cost moved against the rest's by this much."""
+        scale = np.exp(np.where(share < 1 - 1e-9, margin, 0))
+        return divide(relativity * scale, 1 + share * relativity * (scale - 1))
+
+    lower, upper = moved(-np.hypot(below, rest_above)), moved(np.hypot(above, rest_below))
+    return table.assign(relativity=relativity, lower=lower, upper=upper)
 
 
 def with_capped(outcome: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:
-    capped = relativities(outcome.capped(cap), labels, groups)[list(_ENDS)]
+    capped = relativities(outcome, labels, groups, cap)[list(ENDS)]
     return relativities(outcome, labels, groups).join(capped.add_prefix("capped_"))

@@ -1,14 +1,16 @@
-"""Archetypes against the predictors that an actuary has already."""
+"""Archetypes against what a pricing team could use without them."""
 
-from analysis.archetypes.forecast.contest import FOLDS, WORTHWHILE
+from analysis.archetypes.forecast.contest import WORTHWHILE
 from analysis.archetypes.forecast.next_year import on_basis
+from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
-from analysis.archetypes.forecast.relativities import A_HEAD, BY_COVER
+from analysis.archetypes.forecast.rating import ON_ARCHETYPES
+from analysis.archetypes.forecast.trial import FOLDS
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.archetypes.shared import grid, grid_columns
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, spelled, when
+from analysis.report.text import Text, sentences, spelled
 
 section = Section()
 
@@ -16,42 +18,59 @@ section = Section()
 def verdict(view: ForecastView) -> Text | None:
     if not (answer := view.results.contest):
         return None
-    scores = on_basis(answer.prediction).set_index("model")
+    scores, rating = on_basis(answer.prediction).set_index("model"), view.results.table_choice
     own, best = scores["r2"].iloc[0], scores.loc[answer.best_existing]
     figures = (
-        f"On held-out members, R² for next year’s cost is {own:z.2f} from archetypes, {best.r2:z.2f} from "
-        f"{answer.best_existing.lower()}, and {best.r2_with_archetypes:z.2f} from both."
+        f"On held-out members, R² for next year’s cost is {own:z.3f} from archetypes, {best.r2:z.3f} from "
+        f"their best rival ({answer.best_existing.lower()}), and {best.r2_with_archetypes:z.3f} from both."
     )
     if answer.adds_prediction:
-        return Text("The archetypes add to what is known already.", figures)
-    return Text("The archetypes are descriptive only: they add nothing to a forecast.", figures)
+        return Text("The archetypes improve on the best forecast without them.", figures)
+    if rating and rating.price_on == ON_ARCHETYPES:
+        return Text(
+            "The archetypes forecast about as well as their best rival, but add nothing to it.", figures
+        )
+    return Text("The archetypes are descriptive only: they add nothing to the best forecast.", figures)
 
 
 @section.text("better-than-now")
 def better_than_now(results: ForecastResults, view: ForecastView) -> list[Text]:
     if not (found := verdict(view)):
-        return [Text(f"That cannot be told without {years(view)[1]} data.")]
-    rule = f"A gain on the best rival counts only when it is {WORTHWHILE} or more, and beyond chance."
+        return [Text(f"That cannot be told without more {years(view)[1]} data.")]
+    rule = (
+        f"They add only if they raise the R² of every rival by {WORTHWHILE} or more, and beyond chance. "
+        "The rivals are ranked on capped cost, so that one large claim cannot pick the winner."
+    )
     return [found, Text(body=rule)]
 
 
 @section.table("prediction")
 def prediction(results: ForecastResults, view: ForecastView) -> Table | None:
-    if (rows := on_basis(results.prediction)).empty:
+    if not (answer := results.contest) or not results.next_year:
         return None
-    by_cover = rows["basis"][0] == BY_COVER
+    rows, by_cover = on_basis(answer.prediction), results.next_year.basis == BY_COVER
     columns = [
         Column("Predictor", rows["model"]),
         Column("R²", rows["r2"], "fine"),
-        Column("R² with archetypes added", rows["r2_with_archetypes"], "fine"),
-        *[Column("R², a head", on_basis(results.prediction, A_HEAD)["r2"], "fine")] * by_cover,
+        Column("With archetypes added", rows["r2_with_archetypes"], "fine"),
+        Column("R², capped cost", rows["capped_r2"], "fine"),
     ]
-    cover = when(by_cover, " All but the last column allow for months of cover.")
-    return Table("Prediction", columns, f"Cross-validation in {spelled(FOLDS, 'fold')}.{cover}")
+    if by_cover:
+        a_head = on_basis(answer.prediction, A_HEAD).set_index("model")["r2"].reindex(rows["model"])
+        columns.append(Column("R², a head", a_head, "fine"))
+    note = sentences(
+        f"Cross-validation in {spelled(FOLDS, 'fold')}. The regression is on the profile, and on age and sex "
+        "where they are given.",
+        by_cover and "The last column counts a leaver as a whole year, and decides nothing.",
+    )
+    return Table("Prediction", columns, note, [(list(rows["model"]).index(answer.best_existing), 3)])
 
 
 @section.table("predictive-ratios")
 def predictive_ratios(results: ForecastResults, view: ForecastView) -> Table | None:
-    ratios = grid(on_basis(results.predictive_ratios), "archetype", "model", "ratio")
+    ratios = grid(on_basis(results.predictive_ratios), "archetype", "model", "ratio").dropna(
+        axis=1, how="all"
+    )
     note = "Predicted over actual cost on held-out members. Below 1, the predictor underprices the group."
-    return Table("Predictive ratios", grid_columns("Archetype", ratios, "ratio"), note, withheld=True) or None
+    table = Table("Predictive ratios", grid_columns("Archetype", ratios, "ratio"), note, withheld=True)
+    return None if ratios.empty else table

@@ -3,6 +3,7 @@
 import plotnine as p9
 
 from analysis.archetypes.forecast.moves import Moves
+from analysis.archetypes.model import SHORT_HISTORY
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.archetypes.shared import grid, grid_columns, stacked_shares
 from analysis.report.section import Section
@@ -17,6 +18,7 @@ _KEYS = ("archetype", "next_archetype")
 @section.text("moves")
 def moves(answer: Moves, view: ForecastView) -> list[Text]:
     rows = answer.transitions.query("archetype == next_archetype").dropna(subset="share")
+    rows = rows[rows["archetype"] != SHORT_HISTORY]
     stayed = [f"{percent(row.share)} of {row.archetype}" for row in rows.itertuples()]
     return [Text(f"A year later, {listing(stayed)} were in the same archetype.")] if stayed else []
 

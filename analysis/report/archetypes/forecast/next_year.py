@@ -4,60 +4,92 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.forecast.next_year import on_basis
+from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
-from analysis.archetypes.forecast.relativities import A_HEAD, BY_COVER
+from analysis.archetypes.forecast.relativities import ENDS
+from analysis.archetypes.model import SHORT_HISTORY
+from analysis.report.archetypes.forecast.words import (
+    interval_note,
+    money_format,
+    relativity_columns,
+    shown_prefix,
+)
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.archetypes.shared import colours
 from analysis.report.section import Section
 from analysis.report.style import GREY, Figure, look
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, percent, when
+from analysis.report.text import Text, listing, percent, sentences, when
 
 section = Section()
+_CAPPED_ENDS = [("lower", "low"), ("upper", "high")]
 
 
 def outlook(view: ForecastView) -> Text:
-    (year, following), answer = years(view), view.results.next_year
+    (year, following), answer, horizon = years(view), view.results.next_year, view.results.horizon
     if answer is None:
         return Text(
             f"There is too little {following} data to test the archetypes against the next year’s cost."
         )
-    top = answer.leading.set_index("archetype").loc[view.results.care.costliest]
-    if not top.relativity >= 0:
+    top, prefix = (
+        answer.leading.set_index("archetype").loc[view.results.care.costliest],
+        shown_prefix(answer.leading),
+    )
+    relativity, lower, upper = top[[prefix + end for end in ENDS]]
+    if not relativity >= 0:
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
-    unit, whole = when(answer.basis == BY_COVER, " a covered year"), view.results.horizon.whole_years
-    lead = f"In {following}, {top.name} cost {top.relativity:.2f} times the average{unit}."
-    body = f"The 95% interval is {top.lower:.2f} to {top.upper:.2f}."
-    if not whole:
+    unit = when(answer.basis == BY_COVER, " a covered year") + when(prefix, ", with large claims capped")
+    lead = f"In {following}, {top.name} cost {relativity:.2f} times the average{unit}."
+    body = f"The 95% interval is {lower:.2f} to {upper:.2f}."
+    if not horizon.whole_years:
         body += " With a year incomplete, how much of its excess persists cannot be measured."
-    elif top.persists > 0:
-        gap = "the gap widened" if top.persists > 1 else f"{percent(top.persists)} of its excess persisted"
-        body += f" In {year} it was {top.this_relativity:.2f} times, so {gap}."
+    elif top.this_relativity > 1 and relativity > 1 and not prefix:
+        kept = (
+            f"{percent(top.persists)} of its excess persisted"
+            if 0 < top.persists < 1
+            else "none of it wore off"
+        )
+        body += f" In {year} it was {top.this_relativity:.2f} times{when(top.persists > 0, f', so {kept}')}."
     return Text(lead, body)
 
 
 def _in_both_years(results: ForecastResults) -> pd.DataFrame:
-    both = on_basis(results.pricing).dropna(subset=["this_relativity", "relativity"])
-    return both if results.horizon.whole_years else both[:0]
+    if not results.next_year or not results.horizon.whole_years:
+        return pd.DataFrame()
+    rows = results.next_year.leading
+    return rows[rows["archetype"] != SHORT_HISTORY].dropna(subset=["this_relativity", "relativity"])
+
+
+def _drift(both: pd.DataFrame, view: ForecastView) -> Text:
+    """Worked from the points that the picture draws, so that the two agree."""
+    (year, following), before, after = years(view), both["this_relativity"], both["relativity"]
+    closer = (after - 1).abs() < (before - 1).abs()
+    ranges = (
+        f"Relativities ran from {before.min():.2f} to {before.max():.2f} in {year}, "
+        f"and from {after.min():.2f} to {after.max():.2f} in {following}."
+    )
+    if not closer[[before.idxmin(), before.idxmax()]].all():
+        stayed = listing(both["archetype"][~closer])
+        return Text(f"{stayed} did not drift toward the middle.", ranges)
+    exceptions = [
+        f"{row.archetype} went from {row.this_relativity:.2f} to {row.relativity:.2f}"
+        for row in both[~closer].itertuples()
+    ]
+    return Text(
+        f"The {'cheapest and costliest groups' if exceptions else 'groups'} drift toward the middle.",
+        sentences(
+            ranges,
+            bool(exceptions) and f"Between them, {listing(exceptions)}.",
+            "Some heavy users recover and some light users fall ill. A price set on the first year would "
+            "overcharge the costliest group and undercharge the cheapest.",
+        ),
+    )
 
 
 @section.text("next-year")
 def next_year(results: ForecastResults, view: ForecastView) -> list[Text]:
-    if len(both := _in_both_years(results)) < 2:
-        return [outlook(view)]
-    (year, following), low, high = years(view), both.iloc[0], both.iloc[-1]
-    ranges = (
-        f"Relativities ran from {low.this_relativity:.2f} to {high.this_relativity:.2f} in {year}, "
-        f"and from {low.relativity:.2f} to {high.relativity:.2f} in {following}."
-    )
-    if not high.relativity - low.relativity < high.this_relativity - low.this_relativity:
-        unusual = "That is unusual, so check the data before relying on it."
-        return [outlook(view), Text("The groups did not drift toward the middle.", f"{ranges} {unusual}")]
-    meaning = (
-        "Some heavy users recover and some light users fall ill. A price set on the first year would "
-        "overcharge the costliest group and undercharge the cheapest."
-    )
-    return [outlook(view), Text("The groups drift toward the middle.", f"{ranges} {meaning}")]
+    both = _in_both_years(results)
+    return [outlook(view), _drift(both, view)] if len(both) > 1 else [outlook(view)]
 
 
 @section.figure("drift")
@@ -87,17 +119,20 @@ def relativities(results: ForecastResults, view: ForecastView) -> Table | None:
     if not (answer := results.next_year):
         return None
     (year, following), rows, by_cover = years(view), answer.leading, answer.basis == BY_COVER
-    labels = {"this_relativity": year, "relativity": following, "lower": "Low", "upper": "High"}
-    labels |= {"capped_relativity": "Capped", "capped_lower": "Capped low", "capped_upper": "Capped high"}
     columns = [
         Column("Archetype", rows["archetype"]),
-        *(Column(label, rows[name], "ratio") for name, label in labels.items()),
+        Column(year, rows["this_relativity"], "ratio"),
+        *relativity_columns(rows, following),
+        *(
+            Column(f"Capped {end}", rows[f"capped_{name}"], "ratio", only="workbook")
+            for name, end in _CAPPED_ENDS
+        ),
         Column("Excess that persists", rows["persists"], "whole percent"),
         *[Column(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "ratio")] * by_cover,
     ]
     note = (
         f"Cost {'under cover, a covered year,' if by_cover else 'a head'} over the book’s in the same year, "
-        f"so net of trend. Low and high bound a 95% interval. The cap is {answer.cap:,.0f} a member."
+        f"so net of trend. {interval_note(view, rows)}"
     )
     return Table("Relativities", columns, note, [(at, 2) for at in rows.index], withheld=rows["withheld"])
 
@@ -107,15 +142,15 @@ def cost(results: ForecastResults, view: ForecastView) -> Table | None:
     if not (answer := results.next_year):
         return None
     (year, following), rows = years(view), results.clusters
-    money = {
+    amounts = {
         f"Mean, {year}": rows["mean_allowed"],
         f"Mean, {following}": rows["next_mean"],
-        f"Mean, {following} so far": rows.get("next_mean_so_far"),
+        f"Mean, {results.horizon.next_months} months of {following}": rows["next_mean_so_far"],
         f"Median, {following}": rows["next_median"],
     }
-    if answer.basis == BY_COVER:
-        money[f"A covered year, {following}"] = 12 * rows["next_cost_per_member_month"]
-    columns = [Column(label, values, "whole") for label, values in money.items() if values is not None]
+    if answer.basis == BY_COVER or rows["next_mean"].isna().all():
+        amounts[f"A covered year, {following}"] = 12 * rows["next_cost_per_member_month"]
+    columns = [Column(label, values, money_format(rows["mean_allowed"])) for label, values in amounts.items()]
     note = "Means and medians count every listed member, and one with no encounters as zero."
     names = Column("Archetype", rows["archetype"])
     return Table("Next year’s cost", [names, *columns], note, withheld=rows["withheld"])
