@@ -23,8 +23,11 @@ class AnswerKey(Answer):
 def compare_with_key(grouping: Grouping) -> AnswerKey | None:
     if (key := grouping.book.truth) is None:
         return None
-    truth, labels = key.codes[key.codes >= 0], grouping.labels[key.codes >= 0]
-    table = count_pairs(truth=(truth, list(key.categories)), archetype=(labels, grouping.names))
+    if not (known := (key.codes >= 0) & grouping.clustered).any():
+        return None
+    truth, labels = key.codes[known], grouping.labels[known]
+    table = count_pairs(truth=(truth, list(key.categories)), archetype=(labels, grouping.model.archetypes))
+    table = table[table.groupby("truth")["members"].transform("any")]
     # Ordered so that the agreement falls on the diagonal.
     commonest = table.groupby("truth")["members"].transform(pd.Series.argmax)
     return AnswerKey(adjusted_rand_score(truth, labels), table.iloc[commonest.argsort(kind="stable")])

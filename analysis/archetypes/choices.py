@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from analysis.archetypes.clustering import SAMPLE, sample_rows, search, share_moved
 from analysis.archetypes.grouping import Grouping
-from analysis.archetypes.model import COST, log_standardised, nearest, standardise
+from analysis.archetypes.model import COST, in_steps, log_standardised, nearest, standardise
 from analysis.parallel import fit_each
 from analysis.results import Answer
 from schemas.roles import BOOK, Count, Estimate, Public, Table, ratio
@@ -51,31 +51,28 @@ def _components(table: np.ndarray) -> np.ndarray:
     return np.asarray(points[:, : max(2, np.searchsorted(pca.explained_variance_ratio_.cumsum(), 0.8) + 1)])
 
 
-def _cost_times(scale: float) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda table: log_standardised(table * np.append(np.ones(table.shape[1] - 2), [scale, 1]))
-
-
 _PREPARATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     RAW: lambda table: table,
-    STANDARDISED: lambda table: standardise(table.copy())[0],
+    STANDARDISED: lambda table: standardise(table)[0],
     "Principal components (80% of variance)": _components,
     "Without the cost feature": lambda table: log_standardised(np.delete(table, COST, axis=1)),
-    "Cost in thousands": _cost_times(0.001),
-    "Cost in hundredths": _cost_times(100),
+    "Cost in steps ten times as large": lambda table: log_standardised(in_steps(table, 10)),
 }
 
 
 def compare_preparations(grouping: Grouping) -> Sensitivity:
-    table, k, seed = grouping.profiles, grouping.k, grouping.seed
+    (table, chosen), k, seed = grouping.sample(), grouping.k, grouping.seed
     rows = sample_rows(len(table), COMPARED, seed)
     fitted = sample_rows(len(rows), SAMPLE, seed)
 
     def regroup(name: str) -> np.ndarray:
         # The scalings' sizes are published as counts, so those two label every member.
-        points = _PREPARATIONS[name](table if name in SCALINGS else table[rows])
+        points = _PREPARATIONS[name](
+            in_steps(table if name in SCALINGS else table[rows], grouping.model.cost_unit)
+        )
         return nearest(points, search(points[rows[fitted] if name in SCALINGS else fitted], k, seed).centres)
 
-    labels = dict(zip(_PREPARATIONS, fit_each(regroup, _PREPARATIONS))) | {CHOSEN: grouping.labels}
+    labels = dict(zip(_PREPARATIONS, fit_each(regroup, _PREPARATIONS))) | {CHOSEN: chosen}
     sampled = {name: groups[rows] if name in SCALINGS else groups for name, groups in labels.items()}
     moved = pd.Series({name: share_moved(sampled[CHOSEN], sampled[name], k) for name in _PREPARATIONS})
     choices = pd.DataFrame({"choice": moved.index, "members": len(table), "share_moved": moved})
@@ -86,9 +83,10 @@ def compare_preparations(grouping: Grouping) -> Sensitivity:
         for rank, size in enumerate(np.sort(np.bincount(labels[name], minlength=k))[::-1], 1)
     ]
     pairs = [(a, b, adjusted_rand_score(sampled[a], sampled[b])) for a, b in combinations(SCALINGS, 2)]
-    if (truth := grouping.book.truth) is not None:
-        known = truth.codes >= 0
-        pairs += [(a, KEY, adjusted_rand_score(truth.codes[known], labels[a][known])) for a in SCALINGS]
+    if grouping.book.truth is not None:
+        truth = grouping.book.truth.codes[grouping.clustered]
+        if (known := truth >= 0).any():
+            pairs += [(a, KEY, adjusted_rand_score(truth[known], labels[a][known])) for a in SCALINGS]
     worst = moved.drop(RAW).idxmax()
     tables = pd.DataFrame(sizes, columns=list(SIZES)), pd.DataFrame(pairs, columns=list(AGREEMENT))
     return Sensitivity(moved[worst] >= MATERIAL, worst, choices, *tables)

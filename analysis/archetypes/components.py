@@ -32,8 +32,9 @@ class Projection(Answer):
 
 
 def project(grouping: Grouping) -> Projection:
-    pca, labels, names = PCA(2, svd_solver="covariance_eigh"), grouping.labels, np.array(grouping.names)
-    place = pca.fit_transform(grouping.model.scale(grouping.profiles))
+    (table, labels), names = grouping.sample(), np.array(grouping.names)
+    pca = PCA(2, svd_solver="covariance_eigh")
+    place = pca.fit_transform(grouping.model.scale(table))
     width = np.maximum(4 * place.std(axis=0), 1e-3) / np.clip(np.sqrt(len(place) / 20), 4, 24)
     corner = np.floor(place / width).astype(int)
     low = corner.min(axis=0)
@@ -45,5 +46,6 @@ def project(grouping: Grouping) -> Projection:
     tiles["members"], tiles["archetype"] = counts[filled].sum(axis=1), names[counts[filled].argmax(axis=1)]
     rows = sample_rows(len(place), DRAWN, grouping.seed)
     drawn = pd.DataFrame(place[rows], columns=list(PLACE)).assign(archetype=names[labels[rows]])
-    centres = grouping.table(**dict(zip(PLACE, pca.transform(np.array(grouping.model.centres)).T)))
+    first, second = pca.transform(np.array(grouping.model.centres)).T
+    centres = grouping.archetype_table(first=first, second=second)
     return Projection(*pca.explained_variance_ratio_, drawn, tiles, centres)

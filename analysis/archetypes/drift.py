@@ -24,12 +24,14 @@ def drift_notes(grouping: Grouping) -> list[str]:
     ]
     if missing := len(year.missing_months):
         notes.append(f"{missing} months of {year.period.label} are missing, so members look too healthy.")
+    if short := int((~grouping.clustered).sum()):
+        notes.append(f"{short:,} members have under {model.min_months:g} months of cover, so no archetype.")
     notes += [
         f"Drift: {name} is {shift:+.2f} standard deviations from {model.year}."
-        for name, shift in zip(grouping.features, model.scale(grouping.profiles).mean(axis=0))
+        for name, shift in zip(grouping.features, model.scale(grouping.sample()[0]).mean(axis=0))
         if abs(shift) > FEATURE_DRIFT
     ]
-    shares = np.maximum(grouping.sizes / len(grouping.labels), 1e-4)
+    shares = np.maximum(grouping.sizes[: grouping.k] / grouping.clustered.sum(), 1e-4)
     index = float(((shares - model.shares) * np.log(shares / model.shares)).sum())
     moves = [f"{name} {was:.0%} to {now:.0%}" for name, was, now in zip(grouping.names, model.shares, shares)]
     verdict = "Drift in the shares" if index > SHARE_DRIFT else "Steady shares"

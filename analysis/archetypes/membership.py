@@ -8,12 +8,13 @@ import pandas as pd
 
 from analysis.archetypes.clustering import count_pairs
 from analysis.archetypes.grouping import ARCHETYPE, Grouping
-from analysis.inputs.encounters.book import Book
+from analysis.inputs.encounters.book import NEXT_YEAR, Book
+from analysis.inputs.encounters.period import Period
 from analysis.inputs.ledger import READ, UNITS, USED
 from analysis.results import Answer, Excluded, reconciliation_of
 from schemas.roles import Count, Exposure, Money, Private, Public, Table
 
-HISTORIES = ["Full year", "Short history", "No cover"]
+HISTORIES = ["Full year", "Part year", "No cover"]
 MOVEMENTS = ["Stayed", "Joined", "Left", "Died", "Never covered"]
 # Above this share of the amount read, lines that repeat one figure may well be claim totals.
 SUSPECT_REPEATS = 0.02
@@ -26,12 +27,18 @@ MOVEMENT = {
     "total_allowed": Private("Cost in the profile year"),
     "next_total_allowed": Private("And in the next"),
 }
+_LINES = reconciliation_of(Money("Allowed amount", largest="largest"))
+RECONCILIATION = Table(_LINES.meaning, _LINES.columns | {"largest": Private("The largest member's part")})
 
 
 @dataclass(frozen=True)
 class Membership(Answer):
     year: Annotated[int | str, Public("The profile year, or its first day")]
+    first_day: Annotated[str, Public("The first day of the first month with data")]
+    last_day: Annotated[str, Public("The last day of the last")]
     members: Annotated[int, Count("Listed members")]
+    months_needed: Annotated[float, Public("The cover that a member needs in order to be clustered")]
+    short_histories: Annotated[int, Count("Members with less")]
     encounters: Annotated[int, Count("Their encounters in the profile year")]
     total_allowed: Annotated[float, Money("The cost of those", of="members", largest="largest_cost")]
     largest_cost: Annotated[float, Private("The costliest member's")]
@@ -49,16 +56,16 @@ class Membership(Answer):
 class Reading(Answer):
     summed_repeats: Annotated[float, Private("What was added up from amounts repeated on every line")]
     may_be_overstated: Annotated[bool, Public("That is much of the amount read")]
-    reconciliation: Annotated[pd.DataFrame, reconciliation_of(Money("Allowed amount", largest=None))]
+    reconciliation: Annotated[pd.DataFrame, RECONCILIATION]
     excluded: Excluded
 
 
 def _movements(book: Book) -> np.ndarray:
     """Each member's place in MOVEMENTS, up to the last month with data."""
     this, following = book.this_year, book.next_year
-    horizon = 24 - len(following.missing_months)
-    before = this.months_covered
-    after = following.months_covered if horizon > 12 else before
+    horizon = 12 + max(set(range(13)) - set(following.missing_months))
+    before = this.months_enrolled
+    after = following.months_enrolled if horizon > 12 else before
     deaths = book.members.table.get("death_date", pd.Series(pd.NaT, book.members.table.index))
     died = deaths < pd.Timestamp(this.period.start) + pd.DateOffset(months=horizon)
     if book.members.cover_from == "years":
@@ -66,7 +73,7 @@ def _movements(book: Book) -> np.ndarray:
         left, joined = after < before, before < after
     else:
         # A span file often stops at the date of the extract, so "the end" is the last month anyone has.
-        covered = np.hstack([this.covered, following.covered])[:, :horizon]
+        covered = np.hstack([this.enrolled, following.enrolled])[:, :horizon]
         left, joined = ~covered[:, np.flatnonzero(covered.any(axis=0))[-1]], ~covered[:, 0]
     fates = {"Died": died, "Never covered": before + after == 0, "Left": left, "Joined": joined}
     return np.select(list(fates.values()), list(map(MOVEMENTS.index, fates)), MOVEMENTS.index("Stayed"))
@@ -79,10 +86,17 @@ def count_members(grouping: Grouping) -> Membership:
     for prefix, year in {"": this, "next_": following}.items():
         movement[f"{prefix}member_months"] = np.bincount(fates, year.months_covered, len(MOVEMENTS))
         movement[f"{prefix}total_allowed"] = np.bincount(fates, year.cost, len(MOVEMENTS))
-    history = (this.months_covered < 12).astype(int) + (this.months_covered == 0)
+    history = (this.months_covered < this.months_of_data).astype(int) + (this.months_covered == 0)
+    starts = Period(this.period.start, 24).month_starts
+    missing = this.missing_months + [12 + month for month in following.missing_months]
+    with_data = [month for month in range(24) if month + 1 not in missing]
     return Membership(
         year=this.period.setting,
+        first_day=str(starts[with_data[0]].date()),
+        last_day=str((starts[with_data[-1]] + pd.DateOffset(months=1, days=-1)).date()),
         members=len(this.cost),
+        months_needed=grouping.model.min_months,
+        short_histories=(~grouping.clustered).sum(),
         encounters=ledger.rows[USED],
         total_allowed=ledger.quantity[USED] / UNITS,
         largest_cost=this.cost.max(),
@@ -101,4 +115,6 @@ def account_for_rows(book: Book) -> Reading:
     ledger = book.ledgers["encounters"]
     suspect = book.summed_repeats > SUSPECT_REPEATS * ledger.quantity[READ] / UNITS
     excluded = pd.concat([each.excluded_rows() for each in book.ledgers.values()])
-    return Reading(book.summed_repeats, suspect, ledger.reconciliation(UNITS), excluded)
+    lines, this, following = ledger.reconciliation(UNITS), book.this_year.cost, book.next_year.cost
+    largest = {READ: (this + following).max(), USED: this.max(), NEXT_YEAR: following.max()}
+    return Reading(book.summed_repeats, suspect, lines.assign(largest=lines["line"].map(largest)), excluded)

@@ -10,6 +10,9 @@ from analysis.inputs.encounters.year import Year
 from schemas.fields import fold
 
 COST, MONTHS = -2, -1
+SHORT_HISTORY = "Short history"
+# The log of one plus a cost depends on its unit, so cost is counted in steps of the book's own.
+STEPS_IN_MEDIAN = 2000
 
 
 def profiles(counts: np.ndarray, cost: np.ndarray, months: np.ndarray) -> np.ndarray:
@@ -23,6 +26,22 @@ def feature_names(categories: list[str]) -> list[str]:
     fixed = ["Total allowed", "Active months"]
     shown = [name[0].upper() + name[1:] if name.islower() else name for name in categories]
     return [f"{name} (visits)" if name in fixed else name for name in shown] + fixed
+
+
+def cost_step(table: np.ndarray) -> float:
+    """A fixed fraction of the median claimant's cost."""
+    cost = table[:, COST]
+    return float(np.median(cost[cost > 0])) / STEPS_IN_MEDIAN
+
+
+def in_steps(table: np.ndarray, step: float) -> np.ndarray:
+    """A copy that is the same in any currency."""
+    return np.asarray(table / np.append(np.ones(table.shape[1] - 2), [step, 1]))
+
+
+def logged(table: np.ndarray, step: float) -> np.ndarray:
+    values = in_steps(table, step)
+    return np.log1p(values, out=values)
 
 
 def standardise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -54,6 +73,9 @@ class MemberModel:
     spread: list[float]
     centres: list[list[float]]
     shares: list[float]
+    # A format 1 model has neither, and these values score as it did.
+    cost_unit: float = 1.0
+    min_months: float = 0.0
 
     def profiles(self, year: Year, categories: list[str]) -> np.ndarray:
         """Any book's year, in the model's columns. A category that the model lacks has no column."""
@@ -62,13 +84,16 @@ class MemberModel:
         return profiles(np.array(known), year.cost, year.active_months)
 
     def scale(self, table: np.ndarray) -> np.ndarray:
-        scaled = np.log1p(table)
+        scaled = logged(table, self.cost_unit)
         scaled -= self.mean
         scaled /= self.spread
         return scaled
 
-    def assign(self, table: np.ndarray) -> np.ndarray:
-        return nearest(self.scale(table), np.array(self.centres))
+    def assign(self, table: np.ndarray, months_covered: np.ndarray) -> np.ndarray:
+        """Each member's place in `archetypes`, or one past the last for a short history."""
+        labels = nearest(self.scale(table), np.array(self.centres))
+        labels[months_covered < self.min_months] = len(self.archetypes)
+        return labels
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from analysis.archetypes.model import COST, MONTHS
+from analysis.archetypes.model import COST, MONTHS, SHORT_HISTORY
 from analysis.errors import StudyError
 from schemas.fields import fold
+
+# Stands in a name for a service that few members used.
+RARE = "Rare Service"
+RESERVED = (SHORT_HISTORY, "No cover", "Withheld")
 
 
 def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[str]:
@@ -31,11 +35,11 @@ def _descriptions(z: np.ndarray, features: list[str]) -> list[str]:
     top, bottom = (features[at][:24] for at in order[[0, -1]])
     if z[order[0]] >= 0.5:
         options = [f"High {top}"]
-        if len(order) > 1 and z[order[1]] >= 0.3:
+        if len(order) > 1 and z[order[1]] >= 0.3 and features[order[1]] != RARE:
             options.append(f"High {top} and {features[order[1]][:24]}")
     else:
         options = ["Light Use" if z[MONTHS] < -0.25 else "Moderate Use"]
-    if z[order[-1]] <= -0.3:
+    if z[order[-1]] <= -0.3 and bottom != RARE:
         options.append(f"{options[0]}, Low {bottom}")
     ranks = [f"{options[0]}, {'Higher ' if n == 1 else f'Tier {n + 1} '}Cost" for n in range(1, 21)]
     return options + ranks
@@ -51,4 +55,6 @@ def apply_overrides(names: list[str], overrides: dict[str, str]) -> list[str]:
     renamed = [wanted.get(fold(name), name) for name in names]
     if len(set(map(fold, renamed))) < len(renamed):
         raise StudyError("study.yml, archetypes.names: two archetypes would share a name.")
+    if taken := [name for name in renamed if fold(name) in map(fold, RESERVED)]:
+        raise StudyError(f"study.yml, archetypes.names: the report uses the name {taken[0]}. Choose another.")
     return renamed

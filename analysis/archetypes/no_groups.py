@@ -10,6 +10,8 @@ from analysis.seeds import stream
 
 _MAX_PRICED = 400
 _RATE_STEPS = 70
+# Draws the counts of so many members.
+Sampler = Callable[[int, np.random.Generator], np.ndarray]
 
 
 def _correlation(counts: np.ndarray) -> np.ndarray:
@@ -44,8 +46,26 @@ def _one_humped_rates(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return grid, special.softmax(shape @ found.x).cumsum()
 
 
-def count_sampler(counts: np.ndarray, seed: int) -> Callable[[int, np.random.Generator], np.ndarray]:
-    """Counts with the book's spread and correlations, from one smooth population."""
+def one_range_of_risk(counts: np.ndarray) -> Sampler:
+    """Members differ in one level of risk, and otherwise only by chance and by a taste for each service.
+
+    The total count shows the edges of the range, which no single service does.
+    """
+    total = counts.sum(axis=1)
+    (grid, below), shares = _one_humped_rates(total), counts.sum(axis=0) / total.sum()
+    # With no tastes, two of a member's encounters are both of one service with its share squared.
+    alike = (counts * (counts - 1)).sum(axis=0) / np.maximum((total @ (total - 1)) * shares**2, 1e-9)
+    taste = np.maximum(alike - 1, 1e-4)
+
+    def draw(size: int, random: np.random.Generator) -> np.ndarray:
+        risk = np.exp(grid[np.searchsorted(below[:-1], random.random((size, 1)))])
+        return random.poisson(risk * shares * random.gamma(1 / taste, taste, (size, len(shares))))
+
+    return draw
+
+
+def correlated_services(counts: np.ndarray, seed: int) -> Sampler:
+    """Each service has the book's own spread, and the services have its correlations."""
     margins = [_one_humped_rates(column) for column in counts.T]
 
     def draw(latent: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from analysis.archetypes.advice import Advice
 from analysis.archetypes.answer_key import AnswerKey
 from analysis.archetypes.choices import Sensitivity
 from analysis.archetypes.components import Projection
+from analysis.archetypes.demography import Demography
 from analysis.archetypes.forecast.questions import ForecastResults
 from analysis.archetypes.groups import Groups
 from analysis.archetypes.membership import Membership, Reading
@@ -26,3 +28,5 @@ class ArchetypeResults(ForecastResults):
     sensitivity: Sensitivity
     plain_rules: PlainRules
     answer_key: AnswerKey | None
+    demography: Demography | None
+    advice: Advice

@@ -8,21 +8,29 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from analysis.archetypes.clustering import crosstab
 from analysis.archetypes.grouping import Grouping, by_archetype
 from analysis.archetypes.model import COST
+from analysis.arithmetic import divide
 from analysis.results import Answer
 from analysis.seeds import stream
-from schemas.roles import Estimate, Public
+from schemas.roles import Count, Estimate, Public
 
 SAMPLE = 50_000
 HELD_OUT = 0.3
-# The agreement below which rules are not fit for use.
+# An archetype's rules must find this share of its held-out members, and be right as often.
 USABLE = 0.8
+# Fewer held-out members than this could pass by luck.
+LEAST_TESTED = 10
 RULES = by_archetype("The archetypes as rules", rule=Public("Conditions that must all hold", of="members"))
 RULE_FIT = by_archetype(
     "How well the rules find each archetype",
-    rule_agreement=Estimate("The share of its held-out members that the rules find"),
-    passes=Public("That is enough", of="members"),
+    tested=Count("Those held out", of="members"),
+    rule_agreement=Estimate("The share of its held-out members that its rules find", step=0.01, of="tested"),
+    rule_precision=Estimate(
+        "The share of those whom its rules find who belong to it", step=0.01, of="tested"
+    ),
+    passes=Public("Both are high enough, on enough members", of="members"),
 )
 Bounds = dict[int, tuple[float, float]]
 
@@ -59,8 +67,16 @@ def _phrase(name: str, low: float, high: float, is_cost: bool) -> str:
     return f"{name} {least:.0f} or more" if most == np.inf else f"{name} {least:.0f} to {most:.0f}"
 
 
+def judge_rules(actual: np.ndarray, ruled: np.ndarray, k: int) -> dict[str, np.ndarray]:
+    pairs = crosstab(actual, ruled, (k, k))
+    found, right = divide(pairs.diagonal(), pairs.sum(axis=1)), divide(pairs.diagonal(), pairs.sum(axis=0))
+    passes = (np.minimum(found, right).round(2) >= USABLE) & (pairs.sum(axis=1) >= LEAST_TESTED)
+    return {"tested": pairs.sum(axis=1), "rule_agreement": found, "rule_precision": right, "passes": passes}
+
+
 def write_rules(grouping: Grouping) -> PlainRules:
     (table, labels), features, k = grouping.sample(SAMPLE), grouping.features, grouping.k
+    table = np.where(grouping.rare, 0, table)
     held = stream(grouping.seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
     model = DecisionTreeClassifier(
         max_depth=4 if k <= 5 else 6,
@@ -72,13 +88,12 @@ def write_rules(grouping: Grouping) -> PlainRules:
     cost = len(features) + COST
     for node in np.flatnonzero(model.tree_.feature == cost):
         model.tree_.threshold[node] = float(f"{model.tree_.threshold[node]:.2g}")
-    agrees = pd.Series(model.predict(table[held]) == labels[held])
-    found = agrees.groupby(labels[held]).mean().reindex(range(k))
-    fit = grouping.table(rule_agreement=found, passes=found >= USABLE)
+    ruled = model.predict(table[held])
+    fit = grouping.archetype_table(**judge_rules(labels[held], ruled, k))
     leaves = []
     for bounds, answer in _leaves(model.tree_, 0, {}):
         phrases = [_phrase(features[at], low, high, at == cost) for at, (low, high) in bounds.items()]
         leaves.append((model.classes_[answer], "; ".join(phrases) or "Every member"))
     groups, texts = zip(*sorted(leaves))
     rules = grouping.table().iloc[list(groups)].assign(rule=texts)
-    return PlainRules(fit["passes"].all(), agrees.mean(), rules, fit)
+    return PlainRules(fit["passes"].all(), (ruled == labels[held]).mean(), rules, fit)

@@ -9,7 +9,6 @@ import pandas as pd
 from analysis.archetypes import clustering
 from analysis.archetypes.clustering import Fit, sample_rows
 from analysis.arithmetic import elbow
-from analysis.errors import StudyError
 from analysis.parallel import fit_each
 from analysis.results import Answer
 from schemas.archetypes import ArchetypeSettings
@@ -41,11 +40,6 @@ def choose_k(points: np.ndarray, settings: ArchetypeSettings) -> tuple[Selection
     seed = settings.seed
     sample = points[sample_rows(len(points), clustering.SAMPLE, seed)]
     distinct = len(np.unique(sample, axis=0))
-    if distinct < max(settings.k or 0, 3):
-        raise StudyError(
-            f"The members have only {distinct} distinct profiles in {settings.year}, "
-            f"too few for {settings.k or 'any'} archetypes."
-        )
     usual = [k for k in K_RANGE if k < distinct]
     ks = sorted({*usual, settings.k or usual[0]})
     sampled = len(sample) < len(points)

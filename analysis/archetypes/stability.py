@@ -29,7 +29,7 @@ class Stability(Answer):
 
 
 def check_stability(grouping: Grouping) -> Stability:
-    table, labels, k = grouping.profiles, grouping.labels, grouping.k
+    (table, labels), k = grouping.sample(), grouping.k
 
     def overlap(run: int) -> np.ndarray:
         drawn = stream(grouping.seed, "resample", run).integers(0, len(table), min(len(table), SAMPLE))
@@ -42,4 +42,4 @@ def check_stability(grouping: Grouping) -> Stability:
     scores = np.mean(fit_each(overlap, range(RESAMPLES)), axis=0)
     # Judged as printed, so that no page calls 0.75 below 0.75.
     passes = scores.round(2) >= STABLE
-    return Stability(passes.all(), grouping.table(stability=scores, is_stable=passes))
+    return Stability(passes.all(), grouping.archetype_table(stability=scores, is_stable=passes))

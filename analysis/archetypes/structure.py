@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from analysis.archetypes.clustering import search
 from analysis.archetypes.grouping import Grouping
-from analysis.archetypes.model import COST, log_standardised
-from analysis.archetypes.no_groups import count_sampler, priced_profiles
+from analysis.archetypes.model import COST, logged, standardise
+from analysis.archetypes.no_groups import Sampler, correlated_services, one_range_of_risk, priced_profiles
 from analysis.inputs.encounters.tally import BAND_AMOUNTS
 from analysis.parallel import fit_each
 from analysis.results import Answer
@@ -18,7 +18,8 @@ from analysis.seeds import stream
 from schemas.roles import BOOK, Estimate, Public, Table
 
 SAMPLE = 8000
-NULL_BOOKS = 12
+# Of each kind. A small book gets three times as many.
+NULL_BOOKS = 8
 # Real groups must be this much tighter than none. On a large book any gap at all is significant.
 TIGHT_ENOUGH = 0.95
 # And the gap must be this many standard deviations of the simulated books.
@@ -37,30 +38,37 @@ CONTRAST = Table(
 class Structure(Answer):
     structure_found: Annotated[bool, Public("The groups are real")]
     inertia_ratio: Annotated[float, Estimate("The book's inertia over that of books with no groups")]
-    ratio_needed: Annotated[float, Estimate("The ratio below which groups are real")]
+    ratio_needed: Annotated[float, Estimate("The ratio at or below which groups are real")]
     contrast: Annotated[pd.DataFrame, CONTRAST]
 
 
 def check_structure(grouping: Grouping) -> Structure:
-    (table, _), seed, daily = grouping.sample(SAMPLE), grouping.seed, grouping.book.this_year.daily
+    """Groups must be tighter than both kinds of book with none, so the harder comparison is reported."""
+    (table, _), seed, model, book = grouping.sample(SAMPLE), grouping.seed, grouping.model, grouping.book
+    bands = [book.amount_bands[book.categories.index(name)] for name in model.categories]
     quantiles = (np.arange(2000) + 0.5) / 2000
-    used = [bands for bands in grouping.book.amount_bands if bands.any()]
-    prices = [BAND_AMOUNTS[np.searchsorted(bands.cumsum() / bands.sum(), quantiles)] for bands in used]
+    prices = [BAND_AMOUNTS[np.searchsorted(each.cumsum() / each.sum(), quantiles)] for each in bands]
+    daily = book.this_year.daily
     month_shares = daily.groupby(daily.index.month).sum().to_numpy() / daily.sum()
-    draw = count_sampler(table[:, :COST], seed)
 
-    def unexplained(book: np.ndarray) -> float:
-        points = log_standardised(book)
+    def unexplained(profiles: np.ndarray) -> float:
+        points = standardise(logged(profiles, model.cost_unit))[0]
         return search(points, grouping.k, seed, starts=4).inertia / max(float((points**2).sum()), 1e-9)
 
-    def null_book(run: int) -> float:
-        random = stream(seed, "no groups", run)
-        return unexplained(priced_profiles(draw(len(table), random), prices, month_shares, random))
+    def compare(draw: Sampler) -> tuple[float, float]:
+        def null_book(run: int) -> float:
+            random = stream(seed, "no groups", run)
+            return unexplained(priced_profiles(draw(len(table), random), prices, month_shares, random))
 
-    nulls = np.maximum(fit_each(null_book, range(NULL_BOOKS if len(table) > 2000 else 3 * NULL_BOOKS)), 1e-9)
-    ratio, noise = unexplained(table) / nulls.mean(), nulls.std(ddof=1) / nulls.mean()
-    needed = min(TIGHT_ENOUGH, 1 - BEYOND_CHANCE * noise)
-    return Structure(ratio < needed, ratio, needed, _distance_contrast(grouping))
+        nulls = np.maximum(fit_each(null_book, range(NULL_BOOKS * (1 if len(table) > 2000 else 3))), 1e-9)
+        needed = min(TIGHT_ENOUGH, 1 - BEYOND_CHANCE * nulls.std(ddof=1) / nulls.mean())
+        # Judged as printed.
+        return round(own / nulls.mean(), 3), round(needed, 3)
+
+    own, counts = unexplained(table), table[:, :COST]
+    comparisons = map(compare, [correlated_services(counts, seed), one_range_of_risk(counts)])
+    ratio, needed = max(comparisons, key=lambda pair: pair[0] - pair[1])
+    return Structure(ratio <= needed, ratio, needed, _distance_contrast(grouping))
 
 
 def _distance_contrast(grouping: Grouping) -> pd.DataFrame:

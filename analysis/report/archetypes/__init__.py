@@ -7,14 +7,28 @@ from analysis.report.archetypes import (
     forecast,
     groups,
     how_many,
+    limits,
     method,
     page_one,
+    people,
     real,
     rules,
 )
 from analysis.report.section import Layout
 
-_MODULES = [page_one, groups, counted, how_many, real, choices, rules, method, common_sections]
+_MODULES = [
+    page_one,
+    groups,
+    people,
+    counted,
+    limits,
+    how_many,
+    real,
+    choices,
+    rules,
+    method,
+    common_sections,
+]
 LAYOUT = Layout(
     sections=[*(module.section for module in _MODULES), *forecast.SECTIONS],
     page_one=["alerts", "found", "fig-shares", "tbl-cost-share", "advice"],

@@ -1,62 +1,61 @@
 """Who is counted?"""
 
 from analysis.archetypes.results import ArchetypeResults
+from analysis.report.archetypes.forecast.words import money, money_format
 from analysis.report.archetypes.forecast.years import years
-from analysis.report.archetypes.shared import Shown, grid, grid_columns
+from analysis.report.archetypes.shared import Shown, grid, grid_columns, in_money, rare_services
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, percent, sentences
+from analysis.report.text import Text, opening, percent, sentences
 
 section = Section()
 COVER = {
-    "assumed": "The member list has no enrolment or death dates, so everyone is assumed to be covered "
-    "throughout. A member who joined late or left therefore looks healthy.",
+    "assumed": "The member list has no enrolment or death dates, so everyone is taken as covered throughout.",
     "deaths": "The member list has no enrolment, so everyone is assumed to be covered until death.",
     "years": "Cover is given by year. Fewer months than the year before is leaving, and more is joining.",
     "spans": "A month counts as covered when an enrolment span touches it.",
 }
 
 
-def cover(view: Shown) -> Text | None:
-    counts, months = view.results.membership, view.results.clusters["member_months"].sum()
-    if counts.cover_from == "assumed" or not (counts.total_allowed > 0 and months > 0):
+def short_histories(view: Shown) -> Text | None:
+    counts = view.results.membership
+    if counts.short_histories == 0:
         return None
-    lead = f"The book cost {counts.total_allowed / months:,.0f} a member month, over {months:,.0f} of them."
-    name, cheapest = next(grid(counts.history, "archetype", "history").iterrows())
-    if not (partial := cheapest.iloc[1:].sum()) >= cheapest.sum() / 10:
-        return Text(lead)
-    return Text(lead, f"{partial:,.0f} {name} members lacked a full year, so low use need not be health.")
+    many = opening(view.count(counts.short_histories, "member"))
+    lead = f"{many} had under {counts.months_needed:g} months of cover in {years(view)[0]}."
+    return Text(lead, "They would look healthier than they are, so they are a class of their own.")
 
 
 @section.text("who-is-counted")
 def who_is_counted(results: ArchetypeResults, view: Shown) -> list[Text]:
-    counts, year = results.membership, years(view)[0]
+    counts, year, monthly = results.membership, years(view)[0], results.run_out.cost_per_member_month
     idle, refunded = counts.members_without_encounters, counts.members_with_negative_total
-    bare = results.clusters["uncovered_cost"].sum() / counts.total_allowed
-    lead = f"All {counts.members:,} listed members are counted, with {counts.encounters:,} encounters."
+    bare = results.clusters["uncovered_cost"]
+    encounters = view.count(counts.encounters, "encounter")
+    lead = f"All {counts.members:,} listed members are counted, with {encounters} in {year}."
     body = sentences(
-        idle != 0 and f"That includes {view.count(idle, 'member')} with none in {year}, kept as zeros.",
+        idle != 0 and f"That includes {view.count(idle, 'member')} with none, kept as zeros.",
         refunded != 0 and f"Refunds exceed costs for {view.count(refunded, 'member')}, profiled at no cost.",
         COVER[counts.cover_from],
-        bare > 0 and f"Of the {year} cost, {percent(bare)} fell outside any cover.",
-        counts.next_cover_assumed
-        and results.horizon.has_next_year
-        and f"Enrolment stops at {year}, so those covered at its end are assumed to have stayed.",
+        counts.total_allowed > 0 and monthly > 0 and f"The book cost {money(view, monthly)} a member month.",
+        (share := bare.sum() / counts.total_allowed) > 0
+        and f"{'At least' if bare.hasnans else 'About'} {percent(share)} of the cost fell outside any cover.",
     )
-    return [text for text in (Text(lead, body), cover(view)) if text]
+    return [text for text in (Text(lead, body), short_histories(view)) if text]
 
 
 @section.table("history")
 def history(results: ArchetypeResults, view: Shown) -> Table | None:
     if results.membership.cover_from == "assumed":
         return None
+    monthly, bare = results.clusters["cost_per_member_month"], results.clusters["uncovered_cost"]
     columns = [
         *grid_columns("Archetype", grid(results.history, "archetype", "history")),
         Column("Member months", results.clusters["member_months"], "whole"),
-        Column("Cost a member month", results.clusters["cost_per_member_month"], "whole"),
-        Column("Cost with no cover", results.clusters["uncovered_cost"], "whole"),
+        Column(in_money(view, "Cost a member month"), monthly, money_format(monthly)),
+        Column(in_money(view, "Cost with no cover"), bare, money_format(bare)),
     ]
-    return Table("Cover", columns, "A short history is 1 to 11 months of cover.", withheld=True)
+    return Table("Cover", columns, "Cost a member month includes the cost that had no cover.", withheld=True)
 
 
 @section.table("movement")
@@ -78,11 +77,13 @@ def movement(results: ArchetypeResults, view: Shown) -> Table | None:
 @section.table("features")
 def features(results: ArchetypeResults, view: Shown) -> Table:
     rows = results.features.dropna(subset="feature")
+    formats = ["ratio" if value < 100 else "whole" for value in rows["mean"]]
+    whole = ["whole" if value >= 100 or value % 1 == 0 else "ratio" for value in rows["median"]]
     columns = [
         Column("Per member", rows["feature"]),
-        Column("Mean", rows["mean"], ["whole" if mean >= 100 else "ratio" for mean in rows["mean"]]),
-        Column("Median", rows["median"], "whole"),
-        Column(f"Percentile {results.groups.high_percentile}", rows["high"], "whole"),
+        Column("Mean", rows["mean"], formats),
+        Column("Median", rows["median"], whole),
+        Column(f"Percentile {results.groups.high_percentile}", rows["high"], whole),
     ]
     note = "Services are counted in encounters. A percentile stands in for the maximum, one person’s figure."
-    return Table("Features", columns, note, page_rows=62, withheld=True)
+    return Table("Features", columns, sentences(note, rare_services(view)), page_rows=62, withheld=True)

@@ -6,12 +6,22 @@ import plotnine as p9
 
 from analysis.archetypes.groups import Groups
 from analysis.archetypes.model import COST, MONTHS
+from analysis.report.archetypes.forecast.words import money, money_format
 from analysis.report.archetypes.forecast.years import years
-from analysis.report.archetypes.shared import Shown, colours, grid, grid_columns
+from analysis.report.archetypes.shared import (
+    Shown,
+    colours,
+    grid,
+    grid_columns,
+    in_money,
+    is_capped,
+    rare_services,
+    spending,
+)
 from analysis.report.section import Section
 from analysis.report.style import GREY, INK, Figure, look, wrapped
 from analysis.report.table import Table
-from analysis.report.text import Text, listing, opening, percent, spelled
+from analysis.report.text import Text, listing, opening, percent, spelled, when
 
 section = Section("groups")
 RADAR_SPOKES = 14
@@ -20,47 +30,60 @@ WELL_ABOVE = 0.4
 
 
 def concentration(view: Shown) -> Text:
-    results = view.results
+    results, book = view.results, view.results.membership
     kind = "archetype" if results.structure.structure_found else "segment"
-    lead = f"{opening(spelled(results.selection.k, kind))} describe {results.membership.members:,} members."
-    top = results.clusters.set_index("archetype").loc[results.care.costliest]
+    others = when(book.short_histories != 0, " and a class for short histories")
+    lead = f"{opening(spelled(results.selection.k, kind))}{others} describe the {book.members:,} members."
+    top = spending(view).loc[results.care.costliest]
     if not top.cost_share > 0:
         return Text(lead, "The costliest rests on too few members to report on.")
-    shares = f"{percent(top.member_share)} of the members and {percent(top.cost_share)}"
-    return Text(lead, f"{top.name} has {shares} of the {years(view)[0]} cost.")
+    cost = f"{percent(top.cost_share)} of the {years(view)[0]} {when(is_capped(view), 'capped ')}cost"
+    return Text(lead, f"{top.name} has {percent(top.member_share)} of the members and {cost}.")
 
 
 def _use(z: pd.Series) -> str:
+    """Says only what the heatmap shows."""
+    every = "service shown" if z.hasnans else "service"
     if len(high := z[z > WELL_ABOVE].nlargest(3)):
         return f"Use is well above average for {listing(high.index)}."
-    return "Use is below average for every service." if z.max() < 0 else "No service is far above average."
+    if z.max() < 0:
+        return f"Use is below average for every {every}."
+    return when(z.notna().any(), f"No {every} is far above average.")
 
 
 @section.text("groups")
 def groups(answer: Groups, view: Shown) -> list[Text]:
     z, means = (grid(answer.profiles, "archetype", "feature", values) for values in ("z", "mean"))
-    texts = [concentration(view)]
-    for row in answer.clusters.itertuples():
-        body = f"{opening(view.count(row.members, 'member'))}."
-        if (months := means.loc[row.archetype].iloc[MONTHS]) >= 0:
-            body += f" They are active in {months:.1f} months. {_use(z.loc[row.archetype].iloc[:COST])}"
-        texts.append(Text(f"{row.archetype}:", body, "bullet"))
+    texts, capped = [concentration(view)], when(is_capped(view), " after the cap")
+    for name, row in spending(view).loc[z.index].iterrows():
+        months = means.loc[name].iloc[MONTHS]
+        facts = [
+            opening(view.count(row.members, "member")),
+            row.mean_cost >= 0 and f"at {money(view, row.mean_cost)} a head{capped}",
+            months >= 0 and f"active in {months:.1f} months of the year",
+        ]
+        body = f"{', '.join(filter(None, facts))}. {_use(z.loc[name].iloc[:COST])}"
+        texts.append(Text(f"{name}:", body, "bullet"))
     return texts
 
 
 @section.table("profiles")
-def profiles(answer: Groups, view: Shown) -> Table:
+def profiles(answer: Groups, view: Shown) -> Table | None:
     means = grid(answer.profiles, "feature", "archetype", "mean")
-    means.iloc[COST] = answer.clusters.set_index("archetype")["mean_allowed"]
-    formats = ["ratio"] * (len(means) - 2) + ["whole", "tenth"]
-    return Table("Profiles", grid_columns("Mean per member", means, formats), page_rows=62, withheld=True)
+    if len(means := means.dropna(axis=1, how="all")) < 2 or means.empty:
+        return None
+    means.iloc[COST] = spending(view)["mean_cost"][means.columns]
+    formats = ["ratio"] * (len(means) - 2) + [money_format(means.iloc[COST]), "tenth"]
+    cost = in_money(view, means.index[COST] + when(is_capped(view), ", capped"))
+    columns = grid_columns("Mean per member", means.rename({means.index[COST]: cost}), formats)
+    return Table("Profiles", columns, rare_services(view), page_rows=62, withheld=True)
 
 
 @section.figure("heatmap")
 def heatmap(answer: Groups, view: Shown) -> Figure | None:
     if (table := answer.profiles.dropna(subset="z")).empty:
         return None
-    features, names = list(answer.features["feature"].dropna()), list(table["archetype"].unique())
+    features, names = list(answer.profiles["feature"].dropna().unique()), list(table["archetype"].unique())
     table = table.assign(
         label=[f"{z:+z.1f}".replace("-", "\N{MINUS SIGN}").replace("+0.0", "0.0") for z in table["z"]],
         ink=np.where(table["z"].abs() > 1.65, "white", INK),
@@ -79,7 +102,8 @@ def heatmap(answer: Groups, view: Shown) -> Figure | None:
         + p9.theme(axis_text_x=p9.element_text(rotation=90 * crowded))
     )
     alt = f"Heatmap of each archetype’s features. The highest is {top.feature} for {top.archetype}."
-    return Figure(plot, alt)
+    gaps = len(table) < len(features) * len(names)
+    return Figure(plot, alt, when(gaps, f"A blank cell rests on under {view.min_cell} members."))
 
 
 @section.figure("radar")
@@ -114,4 +138,5 @@ def radar(answer: Groups, view: Shown) -> Figure | None:
         + p9.coord_fixed(xlim=(-2.2, 2.2), ylim=(-1.15, 1.15))
         + look(3.3, axis_text=blank, axis_title=blank, panel_grid_major=blank)
     )
-    return Figure(plot, f"Radar chart of {listing(centres.columns)} across {len(features)} features.")
+    note = when(len(features) < answer.profiles["feature"].nunique(), "It leaves out some of the features.")
+    return Figure(plot, f"Radar chart of {listing(centres.columns)} across {len(features)} features.", note)

@@ -1,8 +1,10 @@
-"""The appendix: what used a sample, and what became of the rows."""
+"""The appendix: the method, what used a sample, and what became of the rows."""
 
 from analysis.archetypes import choices, clustering, rules, selection, structure
+from analysis.archetypes.model import STEPS_IN_MEDIAN
 from analysis.archetypes.results import ArchetypeResults
-from analysis.report.archetypes.shared import Shown
+from analysis.report.archetypes.forecast.words import money_format
+from analysis.report.archetypes.shared import Shown, in_money
 from analysis.report.common_sections import reconciliation_table
 from analysis.report.section import Section
 from analysis.report.table import Table
@@ -18,6 +20,38 @@ SAMPLES = {
 }
 
 
+@section.text("method")
+def method(results: ArchetypeResults, view: Shown) -> list[Text]:
+    profiles = (
+        "Each member’s year becomes one row: a count of encounters for each service, the total allowed, and "
+        "the number of months with any encounter. Lines of one claim are one encounter. A reversal nets "
+        "against its claim, and any other negative amount nets against the member’s year. Only members with "
+        f"{results.membership.months_needed:g} months of cover or more are clustered."
+    )
+    scaling = (
+        "A few members use far more than the rest, so each value is replaced by the log of one plus itself. "
+        f"Cost is first counted in {STEPS_IN_MEDIAN:,}ths of the median claimant’s, so that the currency "
+        "makes no difference. Each feature is then standardised, so that none outweighs the others."
+    )
+    k_means = (
+        "K-means places centres, gives each member to the nearest, moves each centre to the mean of its "
+        "members, and repeats until nothing moves. The best of many starts is kept. Inertia is the total "
+        "squared distance from members to their centres. The silhouette runs from −1 to 1, and measures how "
+        "much closer members are to their own group than to the next. Names follow from the profiles."
+    )
+    real = (
+        "K-means returns as many clusters as it is asked for, even from noise, so the groups are compared "
+        "with those of simulated books whose members come from one smooth population. One kind has this "
+        "book’s spread of each service and its correlations; the other has its range of total use. Groups "
+        f"are real when this book’s inertia is at least {1 - structure.TIGHT_ENOUGH:.0%} below both, and "
+        f"{structure.BEYOND_CHANCE} standard deviations below. A choice of method matters when it moves "
+        f"{choices.MATERIAL:.0%} of the members. Rules are usable when each archetype’s find "
+        f"{rules.USABLE:.0%} of its held-out members, and are right as often."
+    )
+    headings = {"Profiles.": profiles, "Scaling.": scaling, "Clustering.": k_means, "Real groups.": real}
+    return [Text(*paragraph) for paragraph in headings.items()]
+
+
 @section.text("samples")
 def samples(results: ArchetypeResults, view: Shown) -> list[Text]:
     uses = "; ".join(
@@ -29,4 +63,6 @@ def samples(results: ArchetypeResults, view: Shown) -> list[Text]:
 
 @section.table("reconciliation")
 def reconciliation(results: ArchetypeResults, view: Shown) -> Table:
-    return reconciliation_table(results, "Allowed amount", "whole")
+    return reconciliation_table(
+        results, in_money(view, "Allowed amount"), money_format(results.reconciliation["quantity"])
+    )

@@ -4,94 +4,133 @@ from typing import Any
 
 import plotnine as p9
 
+from analysis.archetypes.advice import SLICES, UNSETTLED
+from analysis.archetypes.forecast.back_tests import ONE_RATE
+from analysis.archetypes.forecast.rating import ON_ARCHETYPES
 from analysis.archetypes.results import ArchetypeResults
+from analysis.inputs.encounters.period import Period
 from analysis.report.archetypes import choices, counted, forecast, groups, real
+from analysis.report.archetypes.forecast.words import money, money_format
 from analysis.report.archetypes.forecast.years import years
-from analysis.report.archetypes.shared import Shown, stacked_shares
+from analysis.report.archetypes.shared import Shown, in_money, is_capped, spending, stacked_shares
 from analysis.report.common_sections import data_alerts
 from analysis.report.section import Section
 from analysis.report.style import Figure
 from analysis.report.table import Column, Table
-from analysis.report.text import MONTHS, Text, bullets, listing
+from analysis.report.text import MONTHS, Text, bullets, listing, when
 
 section = Section()
+PAGE_ROWS = 6
+NOT_KINDS = {
+    SLICES: Text("Do not treat the segments as kinds of member, or price on them."),
+    UNSETTLED: Text(
+        "Do not price on the archetypes,", "or build a programme round one, until all are stable."
+    ),
+}
 
 
-def _months(numbers: list[int]) -> str:
-    names = [MONTHS[number - 1] for number in numbers]
-    return f"{names[0]} to {names[-1]}" if numbers[-1] - numbers[0] + 1 == len(names) > 2 else listing(names)
+def _months(period: Period, positions: list[int]) -> str:
+    names = [MONTHS[period.month_starts[position - 1].month - 1] for position in positions]
+    in_a_run = positions[-1] - positions[0] + 1 == len(names) > 2
+    return f"{names[0]} to {names[-1]}" if in_a_run else listing(names)
 
 
 @section.text("alerts")
 def alerts(results: ArchetypeResults, view: Shown) -> list[Text]:
-    found = [] if results.structure.structure_found else [real.structure(view)]
-    for year, missing in zip(years(view), results.membership.missing_months):
-        if 0 < len(missing) < 12:
-            found.append(
-                Text(f"{year} is only partly there.", f"Encounters are missing for {_months(missing)}.")
-            )
+    found = [None if results.structure.structure_found else real.structure(view)]
+    this = Period.of(results.membership.year)
+    for period, year, missing in zip([this, this.next], years(view), results.membership.missing_months):
+        if 0 < len(missing) < period.months:
+            body = f"Encounters are missing for {_months(period, missing)}. That does not count as cover."
+            found.append(Text(f"{year} is only partly there.", body))
+    found.append(forecast.run_out_alert(view))
     if results.reading.may_be_overstated:
         repeats = "The study sums claim lines, and many repeat one figure on every line of a claim."
         found.append(Text("Cost may be overstated.", repeats))
-    return [Text(text.lead, text.body, "alert") for text in found] + data_alerts(view)
+    return [Text(text.lead, text.body, "alert") for text in found if text] + data_alerts(view)
 
 
 @section.text("found")
 def found(results: ArchetypeResults, view: Shown) -> list[Text]:
-    findings = [groups.concentration, counted.cover, forecast.outlook, forecast.prediction]
+    findings = [groups.concentration, counted.short_histories, forecast.outlook, forecast.prediction]
     return bullets("What we found", [finding(view) for finding in findings])
 
 
 @section.text("in-brief")
 def in_brief(results: ArchetypeResults, view: Shown) -> list[Text]:
-    return alerts(results, view) + found(results, view)[1:]
+    return alerts(results, view) + bullets("", [groups.concentration(view), *_what_to_do(view)])[1:]
 
 
 @section.figure("shares")
 def shares(results: ArchetypeResults, view: Shown) -> Figure | None:
-    labels = {"member_share": "Members", "cost_share": f"Cost in {years(view)[0]}"}
-    table = results.clusters.set_index("archetype")[list(labels)].rename(columns=labels).T.dropna(how="all")
+    cost = f"{'Capped cost' if is_capped(view) else 'Cost'} in {years(view)[0]}"
+    labels = {"member_share": "Members", "cost_share": cost}
+    table = spending(view)[list(labels)].rename(columns=labels).T.dropna(how="all")
     if table.empty:
         return None
-    plot = stacked_shares(view, table, 1.2) + p9.theme(axis_title=p9.element_blank())
+    plot = stacked_shares(view, table, 1.0) + p9.theme(axis_title=p9.element_blank())
     return Figure(plot, "Stacked bars of each archetype’s share of the members, and of the cost.")
 
 
 @section.table("cost-share")
 def cost_share(results: ArchetypeResults, view: Shown) -> Table:
-    rows, (year, following) = results.clusters, years(view)
+    rows, (year, following), capped = spending(view), years(view), is_capped(view)
+    form = "percent" if results.membership.members >= 5000 else "whole percent"
+    cost = "capped cost" if capped else "cost"
     columns = [
-        Column("Archetype", rows["archetype"]),
+        Column("Archetype" if results.structure.structure_found else "Segment", rows.index),
         Column("Members", rows["members"], "whole"),
-        Column("Share of members", rows["member_share"], "percent"),
-        Column("Share of cost", rows["cost_share"], "percent"),
-        Column(f"Mean cost, {year}", rows["mean_allowed"], "whole"),
+        Column("Share of members", rows["member_share"], form),
+        Column(f"Share of {cost}", rows["cost_share"], form),
+        Column(in_money(view, f"Mean {cost}, {year}"), rows["mean_cost"], money_format(rows["mean_cost"])),
     ]
     if results.next_year and results.horizon.whole_years:
-        columns.append(Column(f"Mean cost, {following}", rows["next_mean"], "whole"))
-        columns.append(Column(f"Relativity, {following}", results.next_year.leading["relativity"], "ratio"))
-    return Table("Members and cost", columns, withheld=rows["withheld"])
+        # A mean would count a member who left as a year at no cost.
+        label, later = f"A covered year, {following}", 12 * results.clusters["next_cost_per_member_month"]
+        if results.membership.cover_from == "assumed" and not results.run_out.incomplete_months:
+            label, later = f"Mean cost, {following}", results.clusters["next_mean"]
+        columns.append(Column(in_money(view, label), later, money_format(later)))
+    if results.table_choice and results.advice.table == ON_ARCHETYPES:
+        columns.append(Column(f"Relativity, {following}", results.rating["relativity"], "ratio"))
+    cap = f"One member’s cost would show, so each is capped at {money(view, results.groups.profile_cap)}."
+    largest = "those with most of the cost", list(-rows["cost_share"].fillna(0))
+    return Table("Members and cost", columns, when(capped, cap), [], PAGE_ROWS, largest, withheld=True)
+
+
+def _what_to_do(view: Shown) -> list[Text | None]:
+    """The sections' own sentences, unless the advice has overruled them."""
+    advice, lists = view.results.advice, view.results.care_lists
+    price = forecast.price(view)
+    if advice.table is None and view.results.table_choice:
+        price = Text("Do not price on this study.", "Its best table rests on groups that failed their tests.")
+    if advice.provisional:
+        why = (
+            "it rests on part of a year" if not view.results.horizon.whole_years else "a back-test disagreed"
+        )
+        price = Text(price.lead, f"{price.body} Treat that as provisional, since {why}.")
+    return [price, None if lists and lists.best_list != advice.care_list else forecast.target(view)]
 
 
 @section.text("advice")
 def advice(results: ArchetypeResults, view: Shown) -> list[Text]:
-    (year, following), is_real, contest = years(view), results.structure.structure_found, results.contest
-    if not (contest and results.horizon.whole_years):
-        pricing = Text("Test the archetypes on two whole years before any pricing use.")
-    elif contest.adds_prediction:
-        pricing = Text(f"Where rating is allowed, start from the {following} relativities.")
-    else:
-        pricing = Text(f"Price on {contest.best_existing.lower()},", "and let archetypes describe the book.")
-    cautions = [
-        None if is_real else Text("Do not treat the segments as distinct kinds of member."),
-        Text(f"Do not price on the {year} averages.", "A group picked for an extreme year tends to ease."),
-        Text("Do not rate on health without legal advice.", "Some markets forbid it."),
+    groups_are, rated = results.advice.groups_are, results.advice.table not in (None, ONE_RATE)
+    evidence = [
+        None if groups_are == SLICES else real.structure(view),
+        real.stability(view),
+        forecast.held(view),
+        choices.verdict(view) if results.sensitivity.choices_matter else None,
     ]
-    evidence = [real.structure(view) if is_real else None, real.stability(view), choices.verdict(view)]
+    averages = (
+        f"Do not price on the {years(view)[0]} averages.",
+        "They reflect that year’s luck as well as risk.",
+    )
+    law = "Do not rate on claims history without legal advice.", "Some markets forbid it."
     return [
+        *bullets("What to do", _what_to_do(view)),
         *bullets("How sure we are", evidence),
-        *bullets("What to do", [forecast.target(view), pricing]),
-        *bullets("What not to do", cautions),
+        *bullets(
+            "What not to do", [NOT_KINDS.get(groups_are), Text(*averages), Text(*law) if rated else None]
+        ),
     ]
 
 
@@ -102,6 +141,7 @@ def headlines(view: Shown) -> dict[str, Any]:
         "Total allowed": results.membership.total_allowed,
         "Archetypes": results.selection.k,
         "Real groups found": "yes" if results.structure.structure_found else "no",
+        "Price on": results.advice.table or "nothing yet",
     }
     figures |= {
         f"Members in {row.archetype}": row.members

@@ -8,30 +8,36 @@ from analysis.report.archetypes.shared import Shown, colours, grid, grid_columns
 from analysis.report.section import Section
 from analysis.report.style import INK, Figure, look
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, percent, when
+from analysis.report.text import Text, listing, opening, spelled, when
 
 section = Section()
-FEWEST_TILES = 4
+FEWEST_TILES, MOST_NAMED = 4, 3
 
 
 def structure(view: Shown) -> Text:
     ratio, needed = view.results.structure.inertia_ratio, view.results.structure.ratio_needed
     compared = (
-        f"They are {percent(abs(1 - ratio))} {'tighter' if ratio < 1 else 'looser'} than the clusters of a "
-        f"book with the same shape and no groups; {percent(1 - needed)} tighter is needed."
+        f"They are {abs(1 - ratio):.1%} {'tighter' if ratio <= 1 else 'looser'} than the clusters of a "
+        f"book with the same shape and no groups; {1 - needed:.1%} tighter is needed."
     )
     if view.results.structure.structure_found:
         return Text("The groups are real.", compared)
-    return Text("No real groups were found.", f"The segments are slices of one population. {compared}")
+    return Text("No real groups were found.", f"Treat the segments as slices of one population. {compared}")
 
 
 def stability(view: Shown) -> Text:
     rows = view.results.overlaps.dropna(subset="stability")
+    kind = "archetype" if view.results.structure.structure_found else "segment"
     if view.results.stability.stable:
         lowest = f"On resampled members the lowest overlap is {rows['stability'].min():.2f}"
-        return Text("Every archetype is stable.", f"{lowest}, against a usual floor of {STABLE}.")
+        return Text(
+            f"Every {kind} is stable.", when(len(rows), f"{lowest}, against a usual floor of {STABLE}.")
+        )
     if (weak := rows[~rows["is_stable"].astype(bool)]).empty:
-        return Text("An archetype too small to report on is not stable.")
+        return Text(f"Not every {kind} is stable.", "Those that are not are too small to report on.")
+    if len(weak) > MOST_NAMED:
+        lead = f"{opening(spelled(len(weak), kind))} are not stable."
+        return Text(lead, f"On resampled members their overlap is below the usual floor of {STABLE}.")
     lead = f"{listing(weak['archetype'])} {'is' if len(weak) == 1 else 'are'} not stable."
     scores = listing(f"{score:.2f}" for score in weak["stability"])
     return Text(lead, f"On resampled members the overlap is {scores}, below the usual floor of {STABLE}.")
@@ -39,6 +45,11 @@ def stability(view: Shown) -> Text:
 
 @section.text("are-they-real")
 def are_they_real(results: ArchetypeResults, view: Shown) -> list[Text]:
+    return [structure(view), stability(view)]
+
+
+@section.text("distances")
+def distances(results: ArchetypeResults, view: Shown) -> list[Text]:
     times, width = results.contrast.set_index(["points", "features"])["contrast"] + 1, len(results.features)
     lead = f"Distances {'still' if times['book', width] >= 2 else 'barely'} tell members apart."
     body = (
@@ -46,7 +57,7 @@ def are_they_real(results: ArchetypeResults, view: Shown) -> list[Text]:
         f"away as the nearest. For random points the figure is {times['random', width]:,.1f}, and "
         f"{times['random', 100]:.1f} with 100 features."
     )
-    return [structure(view), stability(view), Text(lead, body)]
+    return [Text(lead, body)]
 
 
 @section.table("stability")
@@ -54,10 +65,11 @@ def reliability(results: ArchetypeResults, view: Shown) -> Table:
     columns = [
         Column("Archetype", results.overlaps["archetype"]),
         Column("Overlap on resampling", results.overlaps["stability"], "ratio"),
-        Column("Agreement with the rules", results.rule_fit["rule_agreement"], "whole percent"),
+        Column("Found by its rules", results.rule_fit["rule_agreement"], "whole percent"),
+        Column("Its rules are right", results.rule_fit["rule_precision"], "whole percent"),
     ]
-    note = f"Overlap is the mean Jaccard index over {RESAMPLES} resamples. Agreement is on held-out members."
-    return Table("Reliability", columns, note, withheld=results.overlaps["withheld"])
+    note = f"Overlap is the mean Jaccard index of {RESAMPLES} resamples. Rules are tried on held-out members."
+    return Table("Reliability", columns, note, withheld=results.rule_fit["withheld"])
 
 
 @section.figure("components")

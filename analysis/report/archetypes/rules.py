@@ -1,25 +1,55 @@
 """Can an underwriter apply it?"""
 
-from analysis.archetypes.rules import PlainRules
+from analysis.archetypes.rules import USABLE, PlainRules
 from analysis.report.archetypes.shared import Shown
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, when
+from analysis.report.text import Text, listing, opening, sentences, spelled, when
 
 section = Section("plain_rules")
 
 
 @section.text("rules")
 def verdict(answer: PlainRules, view: Shown) -> list[Text]:
-    lead = f"Plain rules give the same archetype for {answer.rule_agreement:.0%} of held-out members."
+    agreement = f"They give the same group for {answer.rule_agreement:.0%} of held-out members"
     if answer.rules_usable:
-        return [Text(lead, "An underwriter can apply them by hand.")]
-    weak = listing(answer.rule_fit["archetype"][answer.rule_fit["passes"].eq(False)])
-    return [Text(lead, f"They are not reliable{when(weak, f' for {weak}')}, so use the stored model.")]
+        count = spelled(len(answer.rules), "plain rule")
+        if view.results.advice.by_hand:
+            return [Text(f"An underwriter can apply {count} by hand.", f"{agreement}.")]
+        caution = "But the groups are not both real and stable, so the rules only describe the book."
+        return [Text(f"{opening(count)} restate the groups.", f"{agreement}. {caution}")]
+    names = answer.rule_fit["archetype"]
+    missing = names[~names.isin(answer.rules["archetype"])]
+    weak = names[~answer.rule_fit["passes"].eq(True) & ~names.isin(missing)]
+    body = sentences(
+        len(missing) > 0 and f"No rule finds {listing(missing, 'or')}.",
+        len(weak) > 0 and f"For {listing(weak)} they are under {USABLE:.0%} right, or were tried on too few.",
+        "Score members with the stored model instead.",
+    )
+    return [Text("Plain rules are not reliable enough to use.", body)]
 
 
 @section.table("rules")
 def rules(answer: PlainRules, view: Shown) -> Table:
-    rows = answer.rules.dropna()
+    rows, book = answer.rules.dropna(), view.results.membership
     columns = [Column("Archetype", rows["archetype"]), Column("When all of these hold", rows["rule"])]
-    return Table("Rules", columns, "Services are counted in encounters, over the year.")
+    short = when(
+        book.short_histories != 0, f"They apply to members with {book.months_needed:g} months of cover."
+    )
+    return Table("Rules", columns, f"Services are counted in encounters, over the year. {short}")
+
+
+@section.text("next-month")
+def next_month(answer: PlainRules, view: Shown) -> list[Text]:
+    gives = "an archetype, a tier and a relativity" if view.results.table_choice else "an archetype"
+    body = (
+        f"It gives each member {gives}, for any twelve months of data. It reports any category that it "
+        "has not seen, and any drift from the members that it was fitted to."
+    )
+    command = (
+        "riskreport assign members --encounters new.csv --members members.csv --year YEAR --out labels.csv"
+    )
+    return [
+        Text("The stored model scores new data without being refitted.", body),
+        Text(body=command, style="command"),
+    ]

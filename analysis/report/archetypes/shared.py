@@ -1,16 +1,56 @@
 """What several of the archetype report's sections use."""
 
 from typing import Any
+from zlib import crc32
 
+import numpy as np
 import pandas as pd
 import plotnine as p9
 
+from analysis.archetypes.model import SHORT_HISTORY
 from analysis.archetypes.results import ArchetypeResults
-from analysis.report.style import GREY, PALETTE, WITHHELD_GREY, look, wrapped
+from analysis.report.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
 from analysis.report.table import Column
+from analysis.report.text import opening, spelled
 from analysis.report.view import View
 
 Shown = View[ArchetypeResults]
+COLOURS = {
+    "Healthy": BLUE,
+    "Chronic-Maintenance": ORANGE,
+    "Heavy-Use": RED,
+    "Light Use": "#56b4e9",
+    "Moderate Use": "#009e73",
+    SHORT_HISTORY: GREY,
+}
+# The rest of the palette's colours that cannot be mistaken for those.
+_DISTINCT = ["#cc79a7", "#332288", "#999933", "#882255", "#117733", "#ddcc77", "#661100"]
+
+
+def spending(view: Shown) -> pd.DataFrame:
+    """Each class's members and mean cost, and its shares of the book. Cost is capped if `is_capped`."""
+    rows, book = view.results.clusters.set_index("archetype"), view.results.membership
+    cost, mean, total = rows["total_allowed"], rows["mean_allowed"], book.total_allowed
+    if is_capped(view):
+        cost, mean, total = rows["capped_allowed"], rows["capped_mean"], view.results.groups.capped_total
+    shares = {"member_share": rows["members"] / book.members, "cost_share": cost / total}
+    return rows[["members"]].assign(mean_cost=mean, **shares)
+
+
+def is_capped(view: Shown) -> bool:
+    """One member's cost would show in the plain figures."""
+    return not (view.results.membership.total_allowed > 0 and view.results.clusters["total_allowed"].any())
+
+
+def in_money(view: View[Any], label: str) -> str:
+    return f"{label} ({view.study.currency})" if view.study.currency else label
+
+
+def rare_services(view: Shown) -> str:
+    if not (number := view.results.features["feature"].isna().sum()):
+        return ""
+    verb = "is" if number == 1 else "are"
+    return f"{opening(spelled(number, 'service'))} with under {view.min_cell} users {verb} not shown."
 
 
 def grid(table: pd.DataFrame, rows: str, columns: str, values: str = "members") -> pd.DataFrame:
@@ -24,15 +64,23 @@ def grid_columns(label: str, wide: pd.DataFrame, form: str | list[str] = "whole"
     return [Column(label, wide.index), *(Column(name, wide[name], form) for name in wide)]
 
 
+def palette(view: View[Any]) -> dict[str, str]:
+    """A colour follows from the name that a profile earned, so it lasts from one edition to the next."""
+    rows = view.results.clusters
+    chosen = {name: COLOURS[name] for name in rows["profile_name"] if name in COLOURS}
+    for name in sorted(set(rows["profile_name"]) - set(chosen)):
+        wanted = np.roll(_DISTINCT, crc32(name.encode()) % len(_DISTINCT)).tolist()
+        chosen[name] = next(colour for colour in [*wanted, *PALETTE[::-1]] if colour not in chosen.values())
+    return {name: chosen[earned] for name, earned in zip(rows["archetype"], rows["profile_name"])}
+
+
 def colours(view: View[Any], aesthetic: str = "color", size: float = 0) -> list:
-    """An archetype keeps its colour in every picture."""
-    names = list(view.results.clusters["archetype"])
+    values = palette(view)
+    values |= {SHORT_HISTORY: GREY, "No cover": INK, "Withheld": WITHHELD_GREY}
     scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
-    values = dict(zip(names, PALETTE)) | {"No cover": GREY, "Withheld": WITHHELD_GREY}
     keys = {"alpha": 1} | ({"size": size} if size else {})
-    legend = p9.guide_legend(ncol=3 if max(map(len, names)) > 20 else 5, byrow=True, override_aes=keys)
-    order = [*names, "No cover", "Withheld"]
-    drawn = scale(values=values, name=" ", limits=lambda seen: sorted(seen, key=order.index))
+    legend = p9.guide_legend(ncol=3 if max(map(len, values)) > 20 else 5, byrow=True, override_aes=keys)
+    drawn = scale(values=values, name=" ", limits=lambda seen: sorted(seen, key=list(values).index))
     return [drawn, p9.guides(**{aesthetic: legend})]
 
 
