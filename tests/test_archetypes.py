@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
@@ -13,10 +14,13 @@ from sklearn.preprocessing import StandardScaler
 
 import analysis
 from analysis.archetypes import clustering
-from analysis.archetypes.naming import name_groups
+from analysis.archetypes.model import standardise
+from analysis.archetypes.naming import apply_overrides, name_groups
 from analysis.arithmetic import elbow
-from analysis.simulate.health import simulate_health
-from tests.helpers import HEADER, ROOT, archetypes_of, book_of, refusal
+from analysis.inputs.encounters.book import NEXT_YEAR
+from analysis.inputs.ledger import READ, USED
+from tests.archetype_books import fitted, grouped_book, usual_model
+from tests.helpers import HEADER, HEALTH, ROOT, archetypes_of, book_of, refusal, write_study
 
 
 def plain_profiles(encounters, members):
@@ -27,31 +31,90 @@ def plain_profiles(encounters, members):
     return table.reindex(members["member_id"], fill_value=0)
 
 
+def plain_points(table):
+    step = table["cost"][table["cost"] > 0].median() / 2000
+    return StandardScaler().fit_transform(np.log1p(table.assign(cost=table["cost"] / step)))
+
+
 @pytest.fixture(scope="module")
 def book():
-    return simulate_health(1500, seed=11)[:2]
+    return grouped_book()
 
 
 @pytest.mark.parametrize("sample", [clustering.SAMPLE, 600], ids=["whole", "sampled starts"])
-def test_profiles_and_labels_match_the_plain_recipe(tmp_path, book, sample, monkeypatch):
+def test_profiles_and_labels_match_the_plain_recipe(book, sample, monkeypatch):
     monkeypatch.setattr(clustering, "SAMPLE", sample)
-    results, table = archetypes_of(tmp_path, *book, k=3).results, plain_profiles(*book)
-    points = StandardScaler().fit_transform(np.log1p(table))
+    results, table = fitted(*book).results, plain_profiles(*book)
+    points, labels = plain_points(table), results.labels["archetype"].to_numpy()
     model = KMeans(3, n_init=10, random_state=0).fit(points)
     assert results.features[["mean", "median", "maximum"]].to_numpy() == pytest.approx(
         table.agg(["mean", "median", "max"]).T.to_numpy()
     )
-    assert adjusted_rand_score(model.labels_, results.labels["archetype"]) > 0.99
+    assert adjusted_rand_score(model.labels_, labels) > 0.99
     chosen = results.k_selection.set_index("k").loc[3]
     assert chosen["inertia"] == pytest.approx(model.inertia_, rel=1e-3)
-    assert chosen["silhouette"] == pytest.approx(
-        silhouette_score(points, results.labels["archetype"]), abs=1e-4
+    assert chosen["silhouette"] == pytest.approx(silhouette_score(points, labels), abs=1e-4)
+
+
+def test_each_archetypes_figures_match_a_plain_group_by(book):
+    results, table = usual_model().results, plain_profiles(*book)
+    names, labels = results.clusters["archetype"], results.labels["archetype"].to_numpy()
+    cost = table["cost"].groupby(labels).agg(["size", "sum", "mean", "median", "max"]).loc[names]
+    own = results.clusters[["members", "total_allowed", "mean_allowed", "median", "largest"]]
+    assert own.to_numpy() == pytest.approx(cost.to_numpy())
+    assert cost["mean"].is_monotonic_increasing
+    assert list(results.profiles["mean"]) == pytest.approx(
+        table.groupby(labels).mean().loc[names].stack().tolist()
     )
+    centres = pd.DataFrame(plain_points(table)).groupby(labels).mean().loc[names]
+    assert list(results.profiles["z"]) == pytest.approx(centres.stack().tolist(), abs=0.02)
+    assert list(results.profiles["users"]) == (table > 0).groupby(labels).sum().loc[names].stack().tolist()
+
+
+def test_the_principal_components_hold_the_variance_that_they_claim(book):
+    results, points = usual_model().results, plain_points(plain_profiles(*book))
+    variances = np.linalg.eigvalsh(np.cov(points.T))[::-1]
+    assert list(results.components[["first", "second"]].var()) == pytest.approx(list(variances[:2]))
+    assert results.projection.first_share == pytest.approx(variances[0] / variances.sum())
+    assert results.component_density["members"].sum() == len(points)
+
+
+def test_our_own_steps_match_scikit_learns():
+    points = np.random.default_rng(0).gamma(2, 1, (700, 4))
+    assert standardise(points.copy())[0] == pytest.approx(StandardScaler().fit_transform(points))
+    ours, theirs = clustering.polish(points, points[:4], 300), KMeans(4, init=points[:4], tol=0).fit(points)
+    assert ours.centres == pytest.approx(theirs.cluster_centers_)
+    assert ours.inertia == pytest.approx(theirs.inertia_)
+    labelings = [ours.labels, np.append(np.zeros(699, int), 1)]
+    wanted = [silhouette_score(points, labels) for labels in labelings]
+    assert clustering.silhouettes(points, labelings) == pytest.approx(wanted, abs=1e-5)
+
+
+def test_the_currencys_unit_changes_no_label_and_no_verdict(book):
+    usual, other = (
+        usual_model().results,
+        fitted(book[0].assign(allowed=book[0]["allowed"] / 1000), book[1]).results,
+    )
+    assert other.labels.equals(usual.labels)
+    assert other.choices.equals(usual.choices)
+    assert other.structure.inertia_ratio == pytest.approx(usual.structure.inertia_ratio, abs=0.005)
+    assert other.advice == usual.advice
+
+
+def test_any_twelve_months_give_what_a_calendar_year_does(book):
+    moved = book[0].assign(service_date=book[0]["service_date"] + pd.DateOffset(months=6))
+    model = fitted(moved, book[1], year="2024-07-01")
+    assert model.results.labels.equals(usual_model().results.labels)
+    assert (model.results.summary["first_day"], model.results.summary["last_day"]) == (
+        "2024-07-01",
+        "2026-06-30",
+    )
+    assert model.predict(year="2025-07-01")["archetype"].equals(usual_model().predict(year=2025)["archetype"])
 
 
 def test_the_example_lands_near_the_lesson(tmp_path):
     shutil.copytree(ROOT / "data/example", tmp_path / "data/example")
-    shutil.copy(ROOT / "study.yml", tmp_path)
+    write_study(tmp_path, {"archetypes": yaml.safe_load((ROOT / "study.yml").read_text())["archetypes"]})
     report = analysis.archetype_report(tmp_path)
     results, by_k = report.results, report.results.k_selection.set_index("k")
     assert results.clusters["archetype"].tolist() == ["Healthy", "Chronic-Maintenance", "Heavy-Use"]
@@ -65,22 +128,21 @@ def test_the_example_lands_near_the_lesson(tmp_path):
     assert results.summary["structure_found"]
     assert "The two measures disagree" in report.finding("how-many")
     assert "simulated" in report.finding("alerts")
-    for verdict in ("Every archetype is stable", "The choices matter little", "Where rating is allowed"):
-        assert verdict in report.finding("advice")
-    assert "An underwriter can apply them" in report.finding("rules")
-    assert "drift toward the middle" in report.finding("next-year")
+    assert "Every archetype is stable" in report.finding("advice")
+    assert "The choices matter little" in report.finding("choices")
+    assert "An underwriter can apply" in report.finding("rules")
+    assert np.trace(results.confusion["members"].to_numpy().reshape(3, 3)) > 0.95 * 8000
 
 
 def test_the_elbow_rule_gives_three_on_the_lessons_curve():
     assert elbow(range(1, 11), [80000, 47844, 37097, 33628, 31000, 29000, 27500, 26200, 25000, 24000]) == 3
 
 
-def test_row_order_changes_nothing(tmp_path, book):
-    first, second = (
-        archetypes_of(tmp_path / str(n), *(t.sample(frac=1, random_state=n) for t in book)) for n in (1, 2)
-    )
-    assert first.record["results"] == second.record["results"]
-    assert "simulated" not in first.finding("alerts")
+def test_row_order_changes_nothing(book):
+    shuffled = fitted(*(table.sample(frac=1, random_state=1) for table in book)).results
+    assert shuffled.model == usual_model().results.model
+    for name, table in usual_model().results.tables.items():
+        pd.testing.assert_frame_equal(shuffled.tables[name], table, check_exact=True)
 
 
 rows = st.tuples(
@@ -104,7 +166,8 @@ def test_money_is_conserved_in_any_row_order(tmp_path_factory, drawn, random):
     assert books[0].categories == books[1].categories
     first, second = (each.this_year for each in books)
     assert (first.counts == second.counts).all() and (first.cost == second.cost).all()
-    outside = books[0].ledgers["encounters"].quantity["Outside the period"] / 1e6
+    lines = books[0].ledgers["encounters"].quantity
+    outside = sum(amount for line, amount in lines.items() if line not in (READ, USED, NEXT_YEAR)) / 1e6
     assert first.cost.sum() + books[0].next_year.cost.sum() + outside == pytest.approx(
         sum(row[3] for row in drawn) / 100 + 5000, abs=1e-6
     )
@@ -120,33 +183,37 @@ def test_names_are_distinct_for_any_k_and_categories(k, categories, seed):
     assert len(set(name_groups(z, months, [f"Service {n}" for n in range(categories + 2)]))) == k
 
 
-def test_names_can_be_overridden_and_a_stale_override_stops(tmp_path, book):
-    assert (
-        archetypes_of(tmp_path, *book, names={"healthy": "Low use"}).results.clusters["archetype"][0]
-        == "Low use"
-    )
-    assert "This data gives: Healthy" in refusal(archetypes_of, tmp_path, *book, names={"Fit": "Low use"})
+def test_names_follow_the_profiles():
+    z = np.array([[-0.3, -0.6, -0.6, -0.7], [0, 1, 0.6, 0.9], [2, 1.2, 1.8, 1], [1.4, -0.5, 0.2, -0.3]])
+    names = name_groups(z, np.array([4, 11, 12, 5]), ["Emergency", "Pharmacy", "Cost", "Months"])
+    assert names == ["Healthy", "Chronic-Maintenance", "Heavy-Use", "High Emergency"]
 
 
-def test_a_negative_total_counts_in_cost_but_not_in_the_profile(tmp_path, book):
-    encounters = book[0].assign(
-        allowed=book[0]["allowed"].mask(book[0]["member_id"] == book[0]["member_id"][0], -5)
-    )
-    results = archetypes_of(tmp_path, encounters, book[1]).results
+def test_names_can_be_overridden_and_check_finds_a_stale_override(tmp_path, book):
+    assert fitted(*book, names={"healthy": "Low use"}).results.clusters["archetype"][0] == "Low use"
+    files = {"encounters.parquet": book[0], "members.csv": book[1]}
+    write_study(tmp_path, {"archetypes": HEALTH | {"names": {"Fit": "Low use"}}}, files)
+    assert "This data gives: Healthy" in refusal(analysis.check, tmp_path)
+    assert "Choose another" in refusal(apply_overrides, ["Healthy"], {"Healthy": "short history"})
+
+
+def test_a_negative_total_counts_in_cost_but_not_in_the_profile(book):
+    refunded = book[0]["member_id"] == book[0]["member_id"][0]
+    encounters = book[0].assign(allowed=book[0]["allowed"].mask(refunded, -5))
+    results = fitted(encounters, book[1]).results
     assert results.summary["members_with_negative_total"] == 1
     assert results.clusters["total_allowed"].sum() == pytest.approx(
         encounters.query("service_date < '2025'")["allowed"].sum()
     )
 
 
-def test_with_no_next_year_one_sentence_says_so(tmp_path, book):
-    report = archetypes_of(tmp_path, book[0].query("service_date < '2025'"), book[1])
-    assert (
-        report.finding("next-year")
-        == "There is too little 2025 data to test the archetypes against the next year’s cost."
-    )
-    assert report.plot("drift") is None
-    assert report.results.clusters["next_mean"].isna().all()
+def test_with_no_next_year_nothing_is_priced(book):
+    model = fitted(book[0].query("service_date < '2025'"), book[1])
+    assert "Do not price on this study" in model.report().finding("advice")
+    assert "Nothing here is tested" in model.report().finding("limits")
+    assert model.results.clusters["next_mean"].isna().all()
+    assert model.results.summary["last_day"] == "2024-12-31"
+    assert list(model.predict()) == ["member_id", "archetype"]
 
 
 @pytest.mark.parametrize(
@@ -156,24 +223,40 @@ def test_with_no_next_year_one_sentence_says_so(tmp_path, book):
             "service_date < '2025-07-01'",
             "2025 is only partly there. Encounters are missing for July to December",
         ),
-        ("service_date < '2025-12-15'", "2025 is only partly there"),
-        ("service_date >= '2024-04-01'", "2024 is only partly there"),
+        (
+            "service_date >= '2024-04-01'",
+            "2024 is only partly there. Encounters are missing for January to March",
+        ),
     ],
 )
-def test_part_of_a_year_never_passes_as_regression_to_the_mean(tmp_path, book, kept, words):
-    report = archetypes_of(tmp_path, book[0].query(kept), book[1])
+def test_part_of_a_year_is_said_first_and_makes_the_advice_provisional(book, kept, words):
+    report = fitted(book[0].query(kept), book[1]).report()
     assert words in report.finding("alerts")
-    assert "drift" not in report.finding("next-year")
+    assert "provisional, since it rests on part of a year" in report.finding("advice")
     assert report.results.pricing["persists"].isna().all()
 
 
 def test_the_stored_model_returns_own_labels_and_reports_what_is_new(tmp_path, book):
-    labels = archetypes_of(tmp_path, *book).results.labels
+    results = archetypes_of(tmp_path, *book, k=3).results
     same = analysis.assign_members(tmp_path, encounters=book[0], members=tmp_path / "members.csv", year=2024)
-    assert same.table.to_numpy().tolist() == labels.to_numpy().tolist()
+    assert same.table[["member_id", "archetype"]].to_numpy().tolist() == results.labels.to_numpy().tolist()
+    rated = same.table.groupby("tier")["relativity"].agg(["size", "max"]).loc[results.rating["tier"]]
+    assert rated.to_numpy() == pytest.approx(results.rating[["members", "relativity"]].to_numpy())
     assert [note.split()[0] for note in same.notes] == ["Steady"]
     renamed = book[0].assign(
         service_category=book[0]["service_category"].cat.rename_categories({"Pharmacy": "Drugs"})
     )
     notes = " ".join(analysis.assign_members(tmp_path, encounters=renamed, year=2025).notes)
     assert "Unknown category Drugs" in notes and "Drift: Pharmacy" in notes
+    heavy = results.labels.query("archetype == 'Heavy-Use'")[["member_id"]]
+    assert "Drift in the shares" in " ".join(usual_model().assign(book[0].merge(heavy), heavy).notes)
+
+
+def test_new_frames_are_read_as_the_fitted_ones_were(book):
+    theirs = book[0].rename(columns={"allowed": "paid"})
+    model = analysis.Archetypes(year=2024, k=3, encounters={"columns": {"allowed": "paid"}}).fit(
+        theirs, book[1]
+    )
+    wanted = usual_model().predict(year=2025)
+    assert model.predict(theirs.copy(), book[1], 2025).equals(wanted)
+    assert model.predict(book[0], year=2025).equals(wanted)

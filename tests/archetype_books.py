@@ -1,0 +1,46 @@
+"""Small health books, and models fitted to them in memory."""
+
+from functools import cache
+
+import pandas as pd
+
+import analysis
+from analysis.simulate.health import simulate_health
+
+
+@cache
+def grouped_book(size=1500, seed=11):
+    """Encounters and members with the lesson's three groups. Shared, so do not change them in place."""
+    return simulate_health(size, seed)[:2]
+
+
+def fitted(encounters, members, truth=None, **settings):
+    return analysis.Archetypes(**{"year": 2024, "k": 3} | settings).fit(encounters, members, truth)
+
+
+@cache
+def usual_model():
+    return fitted(*grouped_book())
+
+
+def extra_encounters(member_ids, category, allowed, day="2024-06-15"):
+    return pd.DataFrame(
+        {
+            "encounter_id": [f"{category} {number}" for number in range(len(member_ids))],
+            "member_id": list(member_ids),
+            "service_date": pd.Timestamp(day),
+            "service_category": category,
+            "allowed": allowed,
+        }
+    )
+
+
+def published_words(report):
+    """Every sentence, table cell, and label of a picture."""
+    words = [report.finding(name) for name in report.part_names("text")]
+    words += [f"{table.figures()} {table.full_note()}" for table in report.tables().values()]
+    for name in report.part_names("fig"):
+        if figure := report.make("fig", name):
+            frames = [figure.plot.data, *(layer.geom.data for layer in figure.plot.layers)]
+            words += [figure.alt, *(frame.to_csv() for frame in frames if isinstance(frame, pd.DataFrame))]
+    return "\n".join(words)

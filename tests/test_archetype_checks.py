@@ -1,0 +1,123 @@
+"""The checks on the groups, each made to go both ways."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import analysis
+from analysis.archetypes.choices import compare_preparations
+from analysis.archetypes.clustering import share_moved
+from analysis.archetypes.fitting import group_members
+from analysis.archetypes.rules import judge_rules, write_rules
+from analysis.archetypes.stability import check_stability
+from analysis.archetypes.structure import TIGHT_ENOUGH, check_structure
+from benchmarks.no_groups import FLAWS, RISKS, smooth_book, with_flaw
+from tests.archetype_books import grouped_book, usual_model
+
+
+def grouping_of(encounters, members, k):
+    model = analysis.Archetypes(year=2024, k=k)
+    model.study = model._study({"encounters": encounters, "members": members})
+    return group_members(model.read(), model.settings, 11).grouping
+
+
+@pytest.mark.parametrize(("risk", "flaw"), list(zip([*RISKS, "uniform"], FLAWS[::-1])))
+def test_one_population_is_not_called_groups(risk, flaw):
+    random = np.random.default_rng(5)
+    found = check_structure(grouping_of(*with_flaw(*smooth_book(risk, 3000, random), flaw, random), k=5))
+    assert not found.structure_found
+    assert found.inertia_ratio == pytest.approx(1, abs=0.035)
+
+
+def test_true_groups_are_found_among_joiners_and_short_histories():
+    book = with_flaw(*grouped_book(), "all three", np.random.default_rng(0))
+    assert check_structure(grouping_of(*book, k=3)).structure_found
+
+
+def test_a_small_book_needs_a_wider_gap():
+    found = check_structure(grouping_of(*smooth_book("gamma", 80, np.random.default_rng(1)), k=3))
+    assert found.ratio_needed < TIGHT_ENOUGH and not found.structure_found
+
+
+def test_on_noise_every_other_check_fails():
+    grouping = grouping_of(*smooth_book("same rates", 1000, np.random.default_rng(5)), k=9)
+    assert not check_stability(grouping).stable
+    assert compare_preparations(grouping).choices_matter
+    assert not write_rules(grouping).rules_usable
+
+
+@pytest.fixture(scope="module")
+def three_blobs():
+    """Groups of 100, 200 and 300 members that no resample could confuse."""
+    grouping, labels = grouping_of(*grouped_book(600, 2), k=3), np.repeat([0, 1, 2], [100, 200, 300])
+    profiles = np.random.default_rng(0).poisson(np.array([30, 1000, 30_000])[labels, None], (600, 10))
+    return replace(grouping, profiles=profiles.astype(float), labels=labels)
+
+
+def test_stability_is_the_jaccard_overlap(three_blobs):
+    """Moving 50 of the second blob into the first group leaves overlaps of 100/150 and 150/200."""
+    found = check_stability(replace(three_blobs, labels=np.repeat([0, 1, 2], [150, 150, 300])))
+    assert found.overlaps["stability"].tolist() == pytest.approx([2 / 3, 0.75, 1], abs=0.02)
+    assert not found.stable and not found.overlaps["is_stable"][0]
+    assert check_stability(three_blobs).stable
+
+
+def test_movers_are_counted_once_the_groups_are_paired():
+    assert share_moved(np.array([0, 0, 0, 1, 1]), np.array([1, 1, 0, 0, 0]), 2) == pytest.approx(0.2)
+
+
+def test_raw_values_do_not_count_as_a_reasonable_choice():
+    found = usual_model().results.sensitivity
+    assert found.choices["share_moved"][0] > 0.25 and not found.choices_matter
+
+
+@pytest.mark.parametrize(
+    ("pairs", "passes"),
+    [
+        ([[80, 20], [0, 100]], [True, True]),
+        ([[79, 21], [0, 900]], [False, True]),
+        ([[20, 0], [30, 900]], [False, True]),
+        ([[9, 0], [0, 100]], [False, True]),
+        ([[0, 12], [0, 900]], [False, True]),
+    ],
+    ids=["just enough", "too few found", "too often wrong", "too few tried", "no rule"],
+)
+def test_each_archetypes_rules_must_pass(pairs, passes):
+    actual, ruled = np.divmod(np.repeat(np.arange(4), np.ravel(pairs)), 2)
+    assert judge_rules(actual, ruled, 2)["passes"].tolist() == passes
+
+
+def test_rules_that_miss_one_small_archetype_are_not_usable(three_blobs):
+    labels = np.where(np.arange(600) % 50 == 0, 0, np.maximum(three_blobs.labels, 1))
+    found = write_rules(replace(three_blobs, labels=labels))
+    assert found.rule_agreement > 0.9 and not found.rules_usable
+
+
+def test_rules_are_judged_on_members_that_they_have_not_seen(three_blobs):
+    """A tree could fit these labels, but nothing can predict them."""
+    random = np.random.default_rng(0)
+    noise = [replace(three_blobs, labels=random.integers(0, 3, 600), min_cell=0) for _ in range(30)]
+    assert np.mean([write_rules(each).rule_agreement for each in noise]) == pytest.approx(1 / 3, abs=0.02)
+
+
+def follows(profiles, features, rule):
+    """Reads a printed rule as an underwriter would."""
+    holds = np.ones(len(profiles), bool)
+    for phrase in rule.split("; "):
+        name = max((name for name in features if phrase.startswith(name)), key=len)
+        value, words = profiles[:, features.index(name)], phrase.removeprefix(name).replace(",", "").split()
+        numbers = [float(word) for word in words if word[0].isdigit()]
+        above = value > numbers[0] if "over" in words else value >= numbers[0] * ("up" not in words)
+        holds &= above & (value <= numbers[-1] if "to" in words or len(words) == 1 else True)
+    return holds
+
+
+def test_the_printed_rules_give_each_member_one_archetype_as_often_as_claimed():
+    grouping = grouping_of(*grouped_book(), k=3)
+    found = write_rules(grouping)
+    holds = np.array([follows(grouping.profiles, grouping.features, rule) for rule in found.rules["rule"]])
+    assert (holds.sum(axis=0) == 1).all()
+    ruled = found.rules["archetype"].to_numpy()[holds.argmax(axis=0)]
+    agreement = (ruled == np.array(grouping.names)[grouping.labels]).mean()
+    assert agreement == pytest.approx(found.rule_agreement, abs=0.03) and found.rules_usable

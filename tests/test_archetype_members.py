@@ -1,0 +1,83 @@
+"""Who is clustered, who is counted, and who is in each archetype."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.archetype_books import extra_encounters, fitted, grouped_book, usual_model
+from tests.helpers import refusal
+
+
+@pytest.fixture(scope="module")
+def with_joiners():
+    """The usual book, with 100 members who have eight months of cover and 200 who join a year later."""
+    encounters, members = grouped_book()
+    ids = [f"X{number:03}" for number in range(300)]
+    late = pd.DataFrame({"member_id": ids, "enrolment_start": ["2024-05-01"] * 100 + ["2025-01-01"] * 200})
+    claims = [extra_encounters(ids[:100], "Lab", 80.0), extra_encounters(ids, "Imaging", 900.0, "2025-03-03")]
+    return pd.concat([encounters, *claims]), pd.concat([members.assign(enrolment_start="2020-01-01"), late])
+
+
+def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joiners):
+    model, usual = fitted(*with_joiners), usual_model().results
+    results, short = model.results, model.results.clusters.iloc[-1]
+    assert results.model["centres"] == usual.model["centres"]
+    assert results.structure.inertia_ratio == pytest.approx(usual.structure.inertia_ratio, abs=0.005)
+    assert list(short[["archetype", "members", "total_allowed", "member_months"]]) == [
+        "Short history",
+        300,
+        8000,
+        800,
+    ]
+    assert results.clusters["total_allowed"].sum() == pytest.approx(results.summary["total_allowed"])
+    assert results.history.query("archetype == 'Short history'")["members"].tolist() == [0, 100, 200]
+    assert "300 members had under 9 months of cover in 2024" in model.report().finding("found")
+    assert "17% have a short history" in model.report().finding("limits")
+    assert model.predict()["archetype"].tolist() == results.labels["archetype"].tolist()
+    assert "Short history" not in set(model.predict(year=2025)["archetype"])
+
+
+@pytest.mark.parametrize(("min_months", "short"), [(8, 200), (0, 0)])
+def test_a_member_with_exactly_min_months_is_clustered(with_joiners, min_months, short):
+    assert fitted(*with_joiners, min_months=min_months).results.summary["short_histories"] == short
+
+
+def test_a_book_of_short_histories_is_refused_with_the_setting_to_change():
+    encounters, members = grouped_book(300, 4)
+    assert "lower min_months" in refusal(fitted, encounters, members.assign(enrolment_start="2024-07-01"))
+
+
+def test_half_a_year_of_data_is_half_a_year_of_cover():
+    encounters, members = grouped_book()
+    half = encounters.query("service_date >= '2024-07-01'")
+    results = fitted(half, members).results
+    assert (results.clusters["member_months"].sum(), results.summary["short_histories"]) == (6 * 1500, 0)
+    assert results.summary["first_day"] == "2024-07-01"
+    assert "latest twelve months" in refusal(usual_model().predict, half)
+
+
+def test_joiners_leavers_and_deaths_are_told_apart():
+    encounters, members = grouped_book(300, 4)
+    members = members.assign(enrolment_start="2020-01-01", enrolment_end=None, death_date=None)
+    members.loc[:9, "enrolment_start"] = "2024-07-01"
+    members.loc[10:29, "enrolment_end"] = "2025-03-31"
+    members.loc[30:59, "death_date"] = "2025-01-15"
+    members.loc[60:64, "death_date"] = "2026-01-01"
+    results = fitted(encounters, members).results
+    assert results.movement["members"].tolist() == [240, 10, 20, 30, 0]
+    assert results.movement["next_member_months"].tolist() == [2880, 120, 60, 30, 0]
+    assert results.history.groupby("history")["members"].sum()["Part year"] == 10
+
+
+def test_age_and_sex_mix_by_hand():
+    """On 1 January 2024, someone born on 1 January 1959 is 65, and someone born a day later is 64."""
+    encounters, members = grouped_book(300, 4)
+    born, sex = np.resize(["1959-01-01", "1959-01-02", None], 300), np.resize(["F", "F", "M", None], 300)
+    results = fitted(encounters, members.assign(birth_date=born, sex=sex)).results
+    people = results.labels.assign(age=np.resize([65, 64, np.nan], 300), sex=sex)
+    by_band = results.age_mix.groupby("age")["members"].sum()
+    assert by_band[by_band > 0].to_dict() == {"45 to 64": 100, "65 to 79": 100}
+    means = results.mean_ages.set_index("archetype")["mean_age"].to_dict()
+    assert means == pytest.approx(people.groupby("archetype")["age"].mean().to_dict())
+    counts = results.sex_mix.set_index(["archetype", "sex"])["members"].to_dict()
+    assert counts == people.groupby(["archetype", "sex"]).size().to_dict()

@@ -1,0 +1,89 @@
+"""What the archetype report's own sections show, and what they must not."""
+
+import pandas as pd
+import pytest
+
+from analysis.report.archetypes.shared import palette
+from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words, usual_model
+
+
+def cells(report, name):
+    return pd.DataFrame({column.label: column.shown() for column in report.make("tbl", name).columns})
+
+
+@pytest.fixture(scope="module")
+def rare():
+    """Eight members have a service and a sex of their own, and k is high enough to make them a group."""
+    encounters, members = grouped_book(600, 2)
+    few = members["member_id"][:8]
+    encounters = pd.concat([encounters, extra_encounters([*few, *few], "Zebra Clinic", 90_000.0)])
+    members = members.assign(sex=members["sex"].mask(members.index < 8, "Zebra"))
+    return fitted(encounters, members, members[["member_id"]].assign(archetype=members["sex"]), k=4)
+
+
+def test_a_rare_service_sex_or_answer_is_named_nowhere(rare):
+    assert 8 in rare.results.clusters["members"].tolist()
+    assert "Zebra Clinic" in rare.results.features["feature"].tolist()
+    words = published_words(rare.report())
+    assert "Zebra" not in words and "One service with under 11 users is not shown" in words
+
+
+def test_shares_are_of_the_whole_book_when_a_group_is_withheld(rare):
+    table, exact = cells(rare.report(), "cost-share"), rare.results.clusters
+    assert exact["cost_share"][exact["members"] == 8].item() > 0.15
+    shown = table["Share of cost"][exact["members"] > 8].str.rstrip("%").astype(float) / 100
+    assert shown.tolist() == pytest.approx(exact["cost_share"][shown.index].tolist(), abs=0.01)
+    assert set(table[exact["members"] == 8].iloc[0][1:]) == {"*"}
+
+
+@pytest.mark.parametrize("picture", ["heatmap", "radar"])
+def test_no_picture_draws_a_cell_that_rests_on_few_members(rare, picture):
+    thin = rare.results.profiles.query("0 < users < 11 or members < 11")
+    drawn = rare.report().plot(picture).data
+    assert (thin["members"] > 11).any() and len(drawn) > 12
+    assert drawn.merge(thin, on=["archetype", "feature"]).empty
+
+
+def test_no_median_is_one_members_exact_cost():
+    model = fitted(*grouped_book(301, 4))
+    exact, shown = model.results, model.report().view.results
+    costs = (
+        grouped_book(301, 4)[0].query("service_date < '2025'").groupby("member_id")["allowed"].sum().round(2)
+    )
+    assert round(exact.features["median"].iloc[-2], 2) in set(costs)
+    assert not {shown.features["median"].iloc[-2], *shown.clusters["median"]} & set(costs)
+
+
+def test_a_claimant_who_dominates_a_group_leaves_only_capped_figures():
+    encounters, members = grouped_book(600, 2)
+    giant = extra_encounters(["M0000001"], "Inpatient", 9e6)
+    report = fitted(pd.concat([encounters, giant]), members).report()
+    assert "capped cost" in report.finding("found") and "Rely on capped figures" in report.finding("limits")
+    means = cells(report, "cost-share")["Mean capped cost, 2024"].str.replace(",", "").astype(float)
+    assert means.max() <= report.results.groups.profile_cap < report.results.clusters["mean_allowed"].max()
+    assert cells(report, "profiles").iloc[-2, 1:].tolist() == [f"{mean:,.0f}" for mean in means]
+    assert cells(report, "reconciliation")["Allowed amount"].iloc[[0, -1]].tolist() == ["*", "*"]
+    assert "a member month" not in report.finding("who-is-counted")
+
+
+def test_an_archetype_keeps_its_colour_when_k_or_its_name_changes():
+    before = palette(usual_model().report().view)
+    after = palette(fitted(*grouped_book(), k=6, names={"Heavy-Use": "Complex"}).report().view)
+    assert (after["Complex"], after["Chronic-Maintenance"]) == (
+        before["Heavy-Use"],
+        before["Chronic-Maintenance"],
+    )
+    assert len(set(after.values())) == 6
+
+
+def test_money_carries_the_currency():
+    report = fitted(*grouped_book(301, 4), currency="€").report()
+    assert "at €" in report.finding("groups") and "Mean cost, 2024 (€)" in cells(report, "cost-share")
+
+
+def test_the_services_that_a_sentence_names_are_the_highest_in_the_heatmap():
+    report = usual_model().report()
+    drawn = report.plot("heatmap").data.query("archetype == 'Heavy-Use'").set_index("feature")["z"][:-2]
+    sentence = report.finding("groups").splitlines()[-1]
+    named = [feature for feature in drawn.index if feature in sentence]
+    assert len(named) == 3 and drawn[named].min() >= drawn.drop(named).max()
