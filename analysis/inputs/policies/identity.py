@@ -1,7 +1,6 @@
 """Which rows are one policy: its stretches, and its yearly snapshots."""
 
 import re
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +8,8 @@ import pandas as pd
 
 from analysis.errors import StudyError
 from analysis.inputs.files import header
-from analysis.inputs.files.reader import Part
+from analysis.inputs.files.formats import ROW
+from analysis.inputs.files.part import Part
 from analysis.inputs.policies.policy_years import LAST_DAY, as_days
 from analysis.inputs.rows import Rows
 from analysis.inputs.values.cells import as_text
@@ -94,16 +94,9 @@ def refuse_stacked_snapshots(rows: Rows, parts: list[Part]) -> None:
     """For rows with no policy_id, which could be the same policies year after year."""
     if any("policy_id" in plan.source.ignore for plan in rows.plans):
         return
-    began = rows.frame.filter(["issue_date", "birth_date", "issue_age", "start"])
-    looks = pd.util.hash_pandas_object(began, index=False).to_numpy()
-    signs: list[Callable[[], str | None]] = [
-        lambda: _unmapped_id(rows, parts),
-        lambda: _files_overlap(looks, rows),
-        lambda: _rows_recur(rows.frame.filter([*began, "amount"])),
-    ]
-    for sign in signs:
-        if found := sign():
-            raise StudyError(f"policies: {found}, as in yearly snapshots. {_ASK_FOR_ID}")
+    facts = rows.frame.filter(["issue_date", "birth_date", "issue_age", "start", "amount"])
+    if sign := _unmapped_id(rows, parts) or _files_overlap(rows, facts) or _rows_recur(facts):
+        raise StudyError(f"policies: {sign}, as in yearly snapshots. {_ASK_FOR_ID}")
 
 
 def _is_many(repeats: float, rows: int) -> bool:
@@ -112,30 +105,33 @@ def _is_many(repeats: float, rows: int) -> bool:
 
 def _unmapped_id(rows: Rows, parts: list[Part]) -> str | None:
     """A column that is named like a policy number, and repeats for rows that start together."""
-    names = [[header.key(name) for name in part.plan.header] for part in parts]
-    shared = [name for name in names[0] if _NAMES_A_POLICY.fullmatch(name) and all(name in n for n in names)]
-    for name in shared:
-        ids = pd.concat(
-            pd.DataFrame(
-                {"part": number, "row": cells["_row"].to_numpy(), "id": as_text(cells[0]).to_pandas()}
-            )
-            for number, part in enumerate(parts)
-            for cells in part.file.batches({names[number].index(name): "id"})
-        )
-        known = rows.frame.filter(["part", "row", "issue_date", "start"]).merge(ids.dropna())
-        repeats = known.drop(columns=["part", "row"]).duplicated().sum()
-        if _is_many(repeats, len(known)):
-            theirs = parts[0].plan.header[names[0].index(name)].strip()
-            return f"{repeats:,} rows repeat an earlier row's {theirs}"
+    headers = [[header.key(name) for name in part.plan.header] for part in parts]
+    for name, written in zip(headers[0], parts[0].plan.header):
+        if _NAMES_A_POLICY.fullmatch(name) and all(name in names for names in headers):
+            ids = [_column(part, names.index(name)) for part, names in zip(parts, headers)]
+            known = rows.frame.filter(["part", "row", "issue_date", "start"])
+            known = known.merge(pd.concat(each.assign(part=at) for at, each in enumerate(ids)).dropna())
+            repeats = known.drop(columns=["part", "row"]).duplicated().sum()
+            if _is_many(repeats, len(known)):
+                return f"{repeats:,} rows repeat an earlier row's {written.strip()}"
     return None
 
 
-def _files_overlap(looks: np.ndarray, rows: Rows) -> str | None:
+def _column(part: Part, at: int) -> pd.DataFrame:
+    batches = part.batches({at: "id"} | part.plan.columns_read())
+    return pd.concat(
+        pd.DataFrame({"row": cells[ROW].to_numpy(), "id": as_text(cells[str(at)]).to_pandas()})
+        for cells in batches
+    )
+
+
+def _files_overlap(rows: Rows, facts: pd.DataFrame) -> str | None:
     """Rows of one file are alike by chance too. Snapshots have a further match for each policy they share."""
-    files = [
-        (rows.plans[part].name, kinds.value_counts())
-        for part, kinds in pd.Series(looks).groupby(rows.frame["part"])
-    ]
+    if len(rows.plans) == 1:
+        return None
+    # An amount can change from one year to the next.
+    looks = pd.util.hash_pandas_object(facts.drop(columns="amount", errors="ignore"), index=False)
+    files = [(rows.plans[at].name, kinds.value_counts()) for at, kinds in looks.groupby(rows.frame["part"])]
     for (first, ours), (second, theirs) in pairwise(files):
         alike = [(n * (n - 1.0)).sum() / max(n.sum() * (n.sum() - 1.0), 1) for n in (ours, theirs)]
         by_chance = max(alike) * ours.sum() * theirs.sum()

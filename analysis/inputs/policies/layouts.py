@@ -8,7 +8,8 @@ import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.reader import Part, open_parts
+from analysis.inputs.files.part import Part
+from analysis.inputs.files.reader import open_parts
 from analysis.inputs.policies.xtbml import read_xtbml
 from analysis.inputs.rows import Rows
 from analysis.inputs.study import display_name, find_files
