@@ -8,7 +8,7 @@ from analysis.arithmetic import divide
 SHORTFALL, DEVIATIONS = 0.15, 3
 # The months before it are short too while they fall this far below the usual.
 STILL_SHORT = 0.03
-# Half of the last month's shortfall must open up in this many months.
+# Run-out is steep in this many months, so the trend is taken from those before them.
 STEEP = 3
 LONGEST, FEWEST_USUAL = 6, 3
 
@@ -25,19 +25,22 @@ def over_usual(use: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     return divide(use / exposure, use[..., usual].sum(axis=-1, keepdims=True) / exposure[usual].sum())
 
 
+def _expected_last(level: np.ndarray) -> float:
+    """But for run-out. A steady fall is a change in the members, and last year's dip is a season."""
+    before = np.arange(len(level))[-12:-STEEP]
+    trend = np.polyval(np.polyfit(before, level[before], 1), len(level) - 1) if len(before) >= 6 else 1
+    season = divide(level[-13], level[-24:-18].mean()) if len(level) >= 24 else 1
+    return float(min(trend, 1) * np.nan_to_num(season, nan=1).clip(0.5, 1))
+
+
 def _short_months(counts: np.ndarray, weights: np.ndarray, exposure: np.ndarray) -> int:
     use, usual = weights @ counts, _usual_months(len(exposure))
-    level = over_usual(use, exposure)
-    by_chance = divide(np.sqrt(weights**2 @ counts[:, usual].mean(axis=1)), use[usual].mean())
-    noise = np.fmax(by_chance, level[usual].std(ddof=1))
-    # A dip that the same month had a year before is a season.
-    season = np.ones(len(use))
-    if len(use) >= 24:
-        season[-12:] = np.nan_to_num(over_usual(use[:-12], exposure[:-12])[-12:], nan=1).clip(0.5, 1)
-    if not 1 - level[-1] / season[-1] > max(SHORTFALL, DEVIATIONS * noise):
+    if not use[usual].sum() > 0:
         return 0
-    # Run-out steepens toward the end. A steady fall is a change in the members.
-    if level[-1 - STEEP] - level[-1] < (1 - level[-1]) / 2:
+    level = over_usual(use, exposure)
+    by_chance = np.sqrt(weights**2 @ counts[:, usual].mean(axis=1)) / use[usual].mean()
+    noise = max(by_chance, np.diff(level[usual]).std() / 2**0.5)
+    if _expected_last(level) - level[-1] < max(SHORTFALL, DEVIATIONS * noise):
         return 0
     return int(np.cumprod(level[::-1] < 1 - STILL_SHORT).sum())
 
@@ -45,11 +48,11 @@ def _short_months(counts: np.ndarray, weights: np.ndarray, exposure: np.ndarray)
 def months_tailing_off(counts: np.ndarray, prices: np.ndarray, exposure: np.ndarray) -> int:
     """`counts` is service by month, to the last month with data, and `exposure` the member days in each.
 
-    Costly services are paid slowest, so encounters are judged at their usual price as well as by number.
-    Their actual cost would be too noisy.
+    Costly services are paid slowest, but are noisiest. So encounters are judged by number, at their usual
+    price, and half way between.
     """
     if len(exposure) <= FEWEST_USUAL:
         return 0
-    short = max(_short_months(counts, weights, exposure) for weights in (prices, np.ones(len(prices))))
+    short = max(_short_months(counts, prices**power, exposure) for power in (0, 0.5, 1))
     # The month before is taken as short too: chance hides a small shortfall.
     return short and min(short + 1, LONGEST, len(exposure) - FEWEST_USUAL)
