@@ -28,6 +28,10 @@ archetypes:
   # by: [region]                # columns to split the results by
   # categories: {Inpatient: ["11*"], Other: "*"}   # your codes, grouped
   # names: {Healthy: Low use}   # your own names for the archetypes
+  # large_claim_cap: 100000     # where a member's yearly cost is capped, in the capped figures
+  # truth: data/truth.csv       # known groups to compare with: member_id, archetype
+  # engine: local               # local, or spark
+  # seed: 0                     # fixes the random choices
   # commentary: archetypes.md   # a Markdown file of your own words, for page one
 
 binning:
@@ -48,7 +52,7 @@ binning:
   # weights: auto               # auto, equal, or one for each factor: {age: 0.1, duration: 1}
   # expert: {duration: [0, 1, 5, 10]}   # the bands in use today, to compare with
   # by: [smoker]
-  # basis: data/basis.csv       # the current table of rates
-  # improvement: {base_year: 2015, rate: 0.01}   # how the basis falls each year
+  # basis: data/basis.csv       # the current table of rates: a long table, a grid or XTbML
+  # improvement: {base_year: 2015, rate: 0.01}   # how the basis falls each year; or improvement_scale
   # leave_out: [[2020-03-01, 2021-06-30]]   # periods kept out of the advice
   # commentary: binning.md
