@@ -99,9 +99,9 @@ def _judge(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_basis(scope: Scope, bins: Bins) -> BasisFit | None:
-    spells, groups, basis = scope.spells, scope.experience.groups, scope.experience.basis
-    if basis is None:
+    if scope.experience.basis is None:
         return None
+    spells, groups, basis = scope.spells, scope.experience.groups, scope.experience.basis.cells
     factors: list[str] = [factor for factor in FACTORS if factor in basis]
     # Band 0 lies below the basis. The top band is open.
     cuts: Cuts = {factor: np.unique(basis[factor]) for factor in factors}
