@@ -1,8 +1,9 @@
+from .audit.archive import archive as archive
+from .audit.verify import verify as verify
 from .commands.assign import assign_bins as assign_bins
 from .commands.assign import assign_members as assign_members
 from .commands.check import check as check
 from .commands.init import init as init
-from .commands.verify import verify as verify
 from .commands.watch import watch as watch
 from .errors import StudyError as StudyError
 from .models.archetypes import Archetypes as Archetypes

@@ -1,6 +1,7 @@
 """The riskreport command."""
 
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import analysis
+from analysis.commands.failures import UNTOUCHED, explain
 from analysis.errors import StudyError
 from analysis.parallel import collect_garbage_rarely
 from analysis.progress import say, showing
@@ -26,19 +28,28 @@ app.add_typer(assign, name="assign")
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 Out = Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")]
 HERE = Path()
-_UNTOUCHED = "The last complete outputs are untouched."
 
 
 @app.command()
 def init(
     folder: Folder,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="With --from.")] = None,
+    drafted: Annotated[bool, typer.Option("--from", help="Draft study.yml from these extracts.")] = False,
     example: Annotated[bool, typer.Option("--example", help="Add simulated data.")] = False,
     reports: Annotated[bool, typer.Option("--reports", help="Add editable copies of the documents.")] = False,
 ) -> None:
     """Start a study."""
-    analysis.init(folder, example, reports)
-    first = f"Edit {folder / 'study.yml'}, then: riskreport check {folder}"
-    say(f"Next: riskreport render {folder}" if example else first)
+    # An option cannot take a list of files, so --from only announces them.
+    if drafted != bool(files):
+        raise typer.BadParameter("--from and its files go together: riskreport init DIR --from FILE...")
+    questions = analysis.init(folder, example, reports, from_files=files or [])
+    settings, name = folder / "study.yml", shlex.quote(str(folder))
+    if questions:
+        say("\n".join([*questions, f"Answer these in {settings}, then: riskreport check {name}"]))
+    elif example or files:
+        say(f"Next: riskreport {'render' if example else 'check'} {name}")
+    else:
+        say(f"Edit {settings}, then: riskreport check {name}")
 
 
 @app.command()
@@ -57,9 +68,12 @@ def analyse(folder: Folder = HERE) -> None:
 def render(
     folder: Folder = HERE,
     watch: Annotated[bool, typer.Option("--watch", help="Rebuild on every change.")] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Write unrounded, restricted reports to _results/exact/.")
+    ] = False,
 ) -> None:
     """Analyse what is stale, then write _site/."""
-    (analysis.watch if watch else analysis.render)(folder)
+    (analysis.watch if watch else analysis.render)(folder, exact=exact)
 
 
 def _deliver(assignment: Any, out: Path, *inputs: Path | None) -> None:
@@ -75,7 +89,9 @@ def members(
     folder: Folder = HERE,
     encounters: Annotated[Path | None, typer.Option(help="By default, the study's.")] = None,
     members: Annotated[Path | None, typer.Option(help="By default, the study's.")] = None,
-    year: Annotated[int | None, typer.Option(help="By default, the study's.", min=1900, max=2198)] = None,
+    year: Annotated[
+        str | None, typer.Option(help="A year, or its first day. By default, the study's.")
+    ] = None,
 ) -> None:
     """Archetypes for other members or years."""
     assignment = analysis.assign_members(folder, encounters=encounters, members=members, year=year)
@@ -94,39 +110,55 @@ def bins(
 
 @app.command()
 def verify(
-    folder: Folder = HERE,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder, or an archive.")] = HERE,
+    edition: Annotated[str | None, typer.Option(metavar="ID", help="An edition's id, as printed.")] = None,
     manifest: Annotated[Path | None, typer.Option(help="A published manifest.json.")] = None,
 ) -> None:
     """Recompute from the inputs, and compare with what was recorded."""
-    verdict = analysis.verify(folder, manifest)
+    verdict = analysis.verify(folder, manifest, edition=edition)
     lines = [*map("Note: {}.".format, verdict.notes), *map("Differs: {}.".format, verdict.differences)]
     say("\n".join([*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]))
     raise typer.Exit(0 if verdict.passed else 1)
 
 
 @app.command()
+def archive(
+    to: Annotated[Path, typer.Option(metavar="FILE.zip", help="The private file to write.")],
+    folder: Folder = HERE,
+) -> None:
+    """Save all that an auditor needs to verify this edition."""
+    say(f"Wrote {analysis.archive(folder, to=to)}. It holds the data itself, so keep it private.")
+
+
+@app.command()
 def publish(
-    to: Annotated[Path, typer.Option(metavar="FOLDER", help="The static site.")], folder: Folder = HERE
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="The static site.")],
+    folder: Folder = HERE,
+    allow_small_change: Annotated[
+        bool, typer.Option("--allow-small-change", help="Even if only a few people's data has changed.")
+    ] = False,
 ) -> None:
     """Add this edition to a static site."""
-    analysis.publish(folder, to=to)
+    analysis.publish(folder, to=to, allow_small_change=allow_small_change)
 
 
-def main() -> None:
+def _prepare_the_process() -> None:
     # Arrow's own allocator reserves a gigabyte at a time, which counts against a cap on memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     collect_garbage_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def main() -> None:
+    _prepare_the_process()
     try:
         with showing():
             app()
-    except (StudyError, OSError) as error:
-        sys.exit(str(error))
-    except MemoryError:
-        sys.exit(f"There is not enough memory for this study. {_UNTOUCHED}")
+    except Exception as error:
+        sys.exit(explain(error))
     except SystemExit as ending:
         if ending.code == 128 + signal.SIGINT:
-            print(f"Stopped. {_UNTOUCHED}", file=sys.stderr)
+            print(f"Stopped. {UNTOUCHED}", file=sys.stderr)
         raise

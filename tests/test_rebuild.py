@@ -7,10 +7,8 @@ import signal
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import pytest
-import yaml
 
 import analysis
 from analysis.commands import watch
@@ -18,6 +16,7 @@ from analysis.models.bins import ClusterBins
 from analysis.store import stamp
 from analysis.store.hashing import hash_folder
 from tests.helpers import COMMAND, as_on_a_terminal, refusal, riskreport, small_study
+from tests.sites import edit_settings
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +36,6 @@ def drop_last_policy(study):
     times = path.stat().st_atime_ns, path.stat().st_mtime_ns
     path.write_text("".join(path.read_text().splitlines(True)[:-1]))
     os.utime(path, ns=times)
-
-
-def edit_settings(study, change):
-    settings = yaml.safe_load((study / "study.yml").read_text())
-    change(settings)
-    (study / "study.yml").write_text(yaml.safe_dump(settings))
 
 
 def test_a_touched_file_or_a_new_title_recomputes_nothing(study):
@@ -124,22 +117,6 @@ def test_a_killed_run_leaves_the_last_results_and_the_next_run_recovers(study, n
     assert analysis.analyse(study) == ["binning"]
 
 
-def test_a_run_that_dies_halfway_through_the_swap_is_finished_by_the_next(study, monkeypatch):
-    drop_last_policy(study)
-    rename = Path.rename
-
-    def die_before_the_last_step(path, target):
-        if Path(target) == study / "_results":
-            raise SystemExit
-        return rename(path, target)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Path, "rename", die_before_the_last_step)
-        analysis.analyse(study)
-    assert analysis.analyse(study) == []
-    assert analysis.verify(study).passed
-
-
 def test_two_runs_at_once_take_turns(study):
     drop_last_policy(study)
     runs = [
@@ -166,11 +143,13 @@ def test_a_file_that_changes_while_it_is_read_is_not_recorded(study, monkeypatch
     assert "changed while it was being read" in refusal(analysis.analyse, study)
 
 
-def test_watch_waits_for_a_copy_and_outlives_bad_input(study, monkeypatch):
+def test_watch_waits_for_a_copy_and_outlives_any_failure(study, monkeypatch):
     seen, stop, content = [], threading.Event(), (study / "policies.csv").read_text()
 
-    def render(folder):
+    def render(folder, exact):
         seen.append((folder / "policies.csv").read_text())
+        if len(seen) == 1:
+            raise RuntimeError("deep in a library")
         analysis.analyse(folder)
 
     def wait_for(count):

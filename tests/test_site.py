@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import threading
-import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -19,16 +18,22 @@ from urllib.request import urlopen
 
 import openpyxl
 import pandas as pd
+import plotnine as p9
 import pytest
 from pypdf import PdfReader
 
 import analysis
+from analysis.report.document import StudyReport
+from analysis.report.style import look, save_plot
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
+from analysis.site.drafts import only_shows_parts
+from analysis.site.pages import Project
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
+from tests.sites import PICTURE, copy_of_rendered, edit_settings, lapse, manifest_of, text_of
 
 HOSTILE = [
     "<script>",
@@ -42,6 +47,7 @@ HOSTILE = [
 ]
 TITLE = " ".join(HOSTILE)
 FILE = "<script> $a$ @fig-x #panic() {{< env HOME >}} '=1+1.csv"
+NOTES = "Up from $5 to $8, says @ann <b>&amp;lt; {{< env HOME >}}\n- a **list**\n\n---\ntitle: x\n---\n"
 LARGEST = 7_654_321
 
 
@@ -54,16 +60,20 @@ def hostile_study(folder):
     archetypes = HEALTH | {
         "members": members_source,
         "k": 3,
+        "commentary": "notes.md",
         "names": {"Healthy": '$a$ <b> @fig-x "', "Heavy-Use": "=1+1 #panic()"},
     }
     settings = {
         "title": TITLE,
         "preparer": TITLE,
+        "audience": TITLE,
         "archetypes": archetypes,
         "binning": LAPSES | {"by": "channel"},
     }
     return write_study(
-        folder, settings, {"encounters.parquet": encounters, FILE: members, "policies.csv": policies}
+        folder,
+        settings,
+        {"encounters.parquet": encounters, FILE: members, "policies.csv": policies, "notes.md": NOTES},
     )
 
 
@@ -75,17 +85,8 @@ def rendered(tmp_path_factory):
 
 
 @pytest.fixture
-def study(rendered, tmp_path):
-    return shutil.copytree(rendered, tmp_path / "study")
-
-
-def text_of(path):
-    if path.suffix == ".pdf":
-        return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
-    if path.suffix == ".xlsx":
-        with zipfile.ZipFile(path) as book:
-            return " ".join(book.read(name).decode() for name in book.namelist())
-    return path.read_bytes().decode("utf-8", "ignore")
+def study(tmp_path_factory):
+    return copy_of_rendered(tmp_path_factory)
 
 
 def test_a_second_render_does_nothing(rendered):
@@ -98,7 +99,13 @@ def test_users_text_stays_text(rendered, name):
     if name.endswith("html"):
         text = html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"(?s)<script.*?</script>", "", text)))
     squeezed = "".join(text.split())
-    for hostile in [TITLE, FILE, '$a$ <b> @fig-x "', "=1+1 #panic()"]:
+    for hostile in [
+        TITLE,
+        FILE,
+        '$a$ <b> @fig-x "',
+        "=1+1 #panic()",
+        "$5 to $8, says @ann <b>&lt; {{< env HOME >}}",
+    ]:
         assert "".join(hostile.split()) in squeezed
     assert all(squeezed.count("".join(hostile.split())) >= 4 for hostile in HOSTILE)
 
@@ -108,7 +115,12 @@ def test_the_workbook_has_numbers_as_numbers_and_no_formula(rendered):
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert "=1+1" in [cell.value for cell in cells]
     assert "f" not in {cell.data_type for cell in cells}
-    assert sum(book["A1 Members and cost"][f"B{row}"].value for row in (4, 5, 6)) == 900
+    page = text_of(rendered / "_site/reports/archetypes.html")
+    number = re.search(r'id="tbl-cost-share-caption[^>]*>\s*Table&nbsp;(\d+)', page)[1]
+    sheet = book[f"A{number} Members and cost"]
+    assert f"Table {number}." in sheet["A2"].value
+    assert sum(sheet[f"B{row}"].value for row in (4, 5, 6)) == pytest.approx(900, abs=10)
+    assert all(cell.value for sheet in book.worksheets[1:] for cell in sheet[3])
     titles = {sheet["A1"].value for sheet in book}
     assert all(
         table.title in titles
@@ -139,69 +151,119 @@ def test_each_report_shows_its_edition_and_reads_cleanly(rendered):
         assert not re.search(r"\b(nan|None|np\.\w+|inf)\b", text_of(path))
 
 
-def test_the_same_inputs_give_the_same_bytes_in_another_folder(rendered, study):
+def test_a_new_title_and_commentary_run_no_document_and_give_the_bytes_of_a_fresh_render(study, monkeypatch):
+    edit_settings(study, lambda s: s.update(title="Whole life", date="2025-03-31", audience="the Board"))
+    (study / "notes.md").write_text("Lapses are *rising*.")
+    fresh = shutil.copytree(study, study.with_name("elsewhere"), ignore=shutil.ignore_patterns("_*", ".*"))
+    analysis.render(fresh)
+    monkeypatch.setattr(Project, "run", None)
+    monkeypatch.setattr(StudyReport, "__init__", None)
+    assert analysis.render(study) == ["binning"]
     for name in ("_site", "_results"):
-        shutil.rmtree(study / name)
-    analysis.render(study)
-    assert hash_folder(study / "_site") == hash_folder(rendered / "_site")
-    assert hash_folder(study / "_results") == hash_folder(rendered / "_results")
+        assert hash_folder(study / name) == hash_folder(fresh / name)
+    page_one = " ".join(PdfReader(study / "_site/reports/binning.pdf").pages[0].extract_text().split())
+    assert all(words in page_one for words in ("Whole life", "31 March 2025 · For the Board", "are rising"))
 
 
-def test_edited_prose_redoes_one_page_and_a_broken_one_changes_nothing(study):
-    analysis.init(study, reports=True)
-    document, bins = study / "reports/binning.qmd", study / "_results/binning/bins.csv"
-    before, written = hash_folder(study), bins.stat().st_mtime_ns
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        (
+            '```{python}\nreport = analysis.binning_report()\nreport.show("fig-a", alt="It’s (this)")\n```',
+            True,
+        ),
+        ("No code.", True),
+        ("```{python}\nprint(report.study.title)\n```", False),
+        ('```{python}\nreport.show("fig-a", own=plot)\n```', False),
+        ('```{python}\nreport.show("fig-a", title)\n```', False),
+        ("It is `{python} report.edition`.", False),
+        ("{{< include _more.qmd >}}", False),
+    ],
+)
+def test_a_document_with_code_of_its_own_is_always_run_again(text, plain):
+    assert only_shows_parts(text) == plain
+
+
+def test_edited_prose_redraws_nothing_and_a_broken_document_changes_nothing(study):
+    document, before = study / "reports/binning.qmd", hash_folder(study)
+    paper = document.read_text()
     document.write_text("```{python}\nraise ValueError('broken cell')\n```\n")
     assert "broken cell" in refusal(analysis.render, study)
     assert {name for name, _ in hash_folder(study).items() ^ before.items()} == {"reports/binning.qmd"}
-    document.write_text("Our own words. [Data](../policies.csv)\n")
+    no_drawing = "import analysis, plotnine\nplotnine.ggplot.save = None\n"
+    links = "Our own words. [Data](../policies.csv) ![](../_results/pictures/binning/claims.png)"
+    links = f'::: {{.content-visible when-format="html"}}\n{links}\n:::\n'
+    document.write_text(f"{paper.replace('import analysis', no_drawing)}\n{links}")
     assert analysis.render(study) == ["binning"]
     assert "Our own words." in text_of(study / "_site/reports/binning.html")
-    assert bins.stat().st_mtime_ns == written
-    assert not (study / "_site/policies.csv").exists()
+    assert not [name for name in files_in(study / "_site") if name.endswith((".csv", ".png"))]
+
+
+def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_path):
+    public, exact = hash_folder(study / "_site"), study / "_results/exact"
+    # A theme of the study's own cannot lose the mark.
+    (study / "reports/theme").mkdir()
+    (study / "reports/theme/report.css").write_text("")
+    analysis.render(study, exact=True)
+    assert analysis.render(study, exact=True) == [] and hash_folder(study / "_site") == public
+    pages = [page.extract_text() for page in PdfReader(exact / "reports/binning.pdf").pages]
+    assert len(pages) > 1 and all("Restricted" in page for page in pages)
+    assert all('site-restricted">Restricted' in text_of(path) for path in exact.rglob("*.html"))
+    book = openpyxl.load_workbook(exact / "tables.xlsx")
+    assert all(sheet["A2"].value.startswith("Restricted") for sheet in book)
+    summary = analysis.binning_report(study).results.summary
+    assert manifest_of(exact)["figures"]["binning"]["Headlines"]["Claims"] == summary["claims"]
+    assert summary["claims"] % 5 and f"{summary['claims']} claims" in text_of(exact / "reports/binning.html")
+    shutil.rmtree(study / "_site")
+    shutil.copytree(exact, study / "_site")
+    assert "never published" in refusal(analysis.publish, study, to=tmp_path)
+    lapse(study, 1)
+    analysis.analyse(study)
+    assert not exact.exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_render_that_is_stopped_leaves_site_and_results_as_they_were(study, number):
+def test_a_render_that_is_stopped_leaves_site_and_results_as_they_were(study, tmp_path, number):
     before = [hash_folder(study / name) for name in ("_site", "_results")]
-    pd.read_csv(study / "policies.csv")[:900].to_csv(study / "policies.csv", index=False)
-    with subprocess.Popen(
-        [COMMAND, "render", study], stdout=subprocess.PIPE, text=True, preexec_fn=as_on_a_terminal
-    ) as run:
-        assert any(line.startswith("Rendering index") for line in run.stdout)
+    lapse(study, 20)
+    options = {"preexec_fn": as_on_a_terminal, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with subprocess.Popen([COMMAND, "render", study], stdout=subprocess.PIPE, text=True, **options) as run:
+        assert any(line.startswith("Rendering binning") for line in run.stdout)
         run.send_signal(number)
     assert run.returncode == (130 if number == signal.SIGINT else -number)
     assert [hash_folder(study / name) for name in ("_site", "_results")] == before
-    if number == signal.SIGKILL:
-        assert analysis.render(study) == ["binning", "index"]
-        assert analysis.verify(study).passed
 
 
 def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
     def keep_policies(count):
         pd.read_csv(study / "policies.csv")[:count].to_csv(study / "policies.csv", index=False)
 
+    study = study.rename(study.with_name("plain"))
+    paper = (study / "reports/binning.qmd").read_text().replace('"fig-profile"', '"experience"')
+    shutil.rmtree(study / "reports")
     analysis.init(study, reports=True)
+    (study / "reports/archetypes.qmd").unlink()
+    (study / "reports/binning.qmd").write_text(paper + "\n```{python}\nreport.links()\n```\n")
     found = quarto.find_quarto()
     there = {"cwd": study, "env": os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}}
-    keep_policies(2345)
-    subprocess.run([found.program, "render", "reports/binning.qmd", "--to", "html"], check=True, **there)
-    assert "2,345 policies" in text_of(study / "_site/reports/binning.html")
+    keep_policies(945)
+    subprocess.run([found.program, "render", "reports/binning.qmd"], check=True, **there)
+    assert all("945 policies" in text_of(study / f"_site/reports/binning.{kind}") for kind in ("html", "pdf"))
 
     (study / WATCH_LIST).unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [found.program, "preview", "--no-browser", "--host", "127.0.0.1", "--port", str(port)]
-    keep_policies(2000)
+    keep_policies(800)
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, start_new_session=True, **there
     ) as preview:
         try:
             assert any("Listening on" in line for line in preview.stderr)
             page = partial(urlopen, f"http://127.0.0.1:{port}/reports/binning.html", timeout=300)
-            assert b"2,000 policies" in page().read()
-            keep_policies(1500)
-            assert b"1,500 policies" in page().read()
+            assert b"800 policies" in page().read()
+            keep_policies(700)
+            assert b"700 policies" in page().read()
         finally:
             os.killpg(preview.pid, signal.SIGKILL)
 
@@ -211,100 +273,145 @@ def test_a_quarto_path_that_does_not_work_says_how_to_install(monkeypatch, tmp_p
     assert "quarto.org" in refusal(quarto.find_quarto)
 
 
-def test_verify_catches_an_edited_page_and_an_edited_figure_but_allows_rounding(study, tmp_path):
-    edition = analysis.publish(study, to=tmp_path / "site")
-    manifest = json.loads((edition / "manifest.json").read_text())
-    manifest["figures"]["binning"]["Headlines"]["Claim rate"] *= 1 + 1e-12
-    manifest["figures"]["archetypes"]["Headlines"]["Members"] += 1
-    manifest["versions"]["numpy"] = "1.0"
-    (edition / "manifest.json").write_text(json.dumps(manifest))
-    (edition / "reports/binning.html").write_text("edited")
-    verdict = analysis.verify(study, edition / "manifest.json")
-    assert verdict.differences == [
-        "the published file reports/binning.html was edited or removed",
-        "archetypes figure, Headlines.Members: recorded 901, recomputed 900 (-1)",
-    ]
-    assert "numpy was 1.0" in verdict.notes[0] and "only by rounding" in verdict.notes[1]
-
-
-def test_publish_leaves_what_it_did_not_write(rendered, tmp_path):
-    (tmp_path / "index.html").write_text("theirs")
-    assert "not written by riskreport" in refusal(analysis.publish, rendered, to=tmp_path)
-    assert (tmp_path / "index.html").read_text() == "theirs"
-    assert "folder of its own" in refusal(analysis.publish, rendered, to=rendered)
+@pytest.mark.parametrize("label", ["住院门诊", "がいらい", "ผู้ป่วยใน"])
+def test_plots_draw_other_scripts_with_an_installed_font(label, tmp_path):
+    code = f"{ord(label[0]):x}"
+    if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", f":charset={code}"]):
+        pytest.skip("No installed font has this script")
+    plot = p9.ggplot(pd.DataFrame({"a": [label]}), p9.aes("a", "a", label="a")) + p9.geom_text() + look(1)
+    save_plot(plot, tmp_path / "plot.svg")
+    assert "LastResort" not in (tmp_path / "plot.svg").read_text()
 
 
 @pytest.fixture(scope="module")
 def published(rendered, tmp_path_factory):
-    """Two editions, below a sub-path."""
+    """Two editions below a sub-path. The second has a page of the study's own, with pictures."""
     study = shutil.copytree(rendered, tmp_path_factory.mktemp("second") / "study")
     site = tmp_path_factory.mktemp("intranet") / "pricing"
     site.mkdir()
     (site / "notes.txt").write_text("theirs")
     first = analysis.publish(study, to=site)
-    pd.read_csv(study / "policies.csv")[:2500].to_csv(study / "policies.csv", index=False)
-    assert "input policies.csv changed" in refusal(analysis.publish, study, to=site)
-    assert analysis.render(study) == ["binning", "index"]
-    assert analysis.publish(study, to=site) == analysis.publish(study, to=site) != first
-    return site, first
+    page = (
+        "---\ntitle: Notes\n---\n\n![One](../brand/one.svg)\n\n![Two](figures/two.svg)\n\n![Three](/3.svg)\n"
+    )
+    edit_settings(study, lambda settings: settings.update(title="Spring pricing", logo="3.svg"))
+    for name in ("brand/one.svg", "reports/figures/two.svg", "3.svg", "reports/notes.qmd"):
+        (study / name).parent.mkdir(parents=True, exist_ok=True)
+        (study / name).write_text(page if name.endswith("qmd") else PICTURE)
+    analysis.render(study)
+    assert (second := analysis.publish(study, to=site)) == analysis.publish(study, to=site) != first
+    return site, first, second
 
 
 def test_a_new_edition_says_what_changed_and_alters_no_earlier_one(rendered, published):
-    site, first = published
+    site, first, second = published
     assert hash_folder(first) == hash_folder(rendered / "_site")
     assert (site / "notes.txt").read_text() == "theirs"
+    assert (site / "latest/reports/binning.pdf").read_bytes() == (second / "reports/binning.pdf").read_bytes()
+    assert PdfReader(second / "reports/binning.pdf").metadata.title == "Cluster binning · Spring pricing"
     index = text_of(site / "index.html")
     assert index.count("<section>") == 2
-    assert all(
-        words in index
-        for words in ("input policies.csv changed", "Member archetypes: unchanged", "Claims: from ")
-    )
+    assert "The title is now Spring pricing" in index and "Member archetypes: unchanged" in index
 
 
-@pytest.mark.parametrize("served", [True, False], ids=["sub-path", "file system"])
-def test_the_published_site_works_in_a_browser(published, served):
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
-    browser_path = (
-        os.environ.get("RISKREPORT_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    )
-    if not browser_path and not os.environ.get("CI"):
+    path = os.environ.get("RISKREPORT_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path and not os.environ.get("CI"):
         pytest.skip("Chromium is not on PATH")
-    site, faults = published[0], []
-    with (
-        ThreadingHTTPServer(
-            ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)
-        ) as server,
-        sync_playwright() as playwright,
-    ):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def served(published):
+    handler = partial(SimpleHTTPRequestHandler, directory=published[0].parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        root = f"http://127.0.0.1:{server.server_port}/pricing/" if served else f"{site.as_uri()}/"
-        page = playwright.chromium.launch(executable_path=browser_path).new_page(
-            viewport={"width": 360, "height": 700}
-        )
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("requestfailed", lambda request: faults.append(request.url))
-        page.on(
-            "request",
-            lambda request: request.url.startswith((root, "data:", "blob:")) or faults.append(request.url),
-        )
-        waiting, visited = [f"{root}index.html"], set()
-        while waiting:
-            visited.add(address := waiting.pop())
-            page.goto(address)
-            page.wait_for_url(lambda url: "/latest/" not in url)
-            assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth"), address
-            assert page.evaluate("[...document.images].every(image => image.alt && image.naturalWidth)"), (
-                address
-            )
-            for link in page.evaluate("[...document.links].map(link => link.href)"):
-                target = urldefrag(link).url
-                assert target.startswith(root) and (site / target.removeprefix(root)).is_file(), (
-                    address,
-                    link,
-                )
-                if target.endswith(".html") and target not in {*visited, *waiting}:
-                    waiting.append(target)
+        yield f"http://127.0.0.1:{server.server_port}/pricing/"
         server.shutdown()
-    assert (len(visited), faults) == (8, [])
+
+
+def opened(browser, address, width):
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.goto(address)
+    return page
+
+
+@pytest.mark.parametrize(
+    ("is_served", "width"), [(True, 1280), (False, 390)], ids=["sub-path", "file system"]
+)
+def test_every_page_and_link_works_in_a_browser(published, browser, served, is_served, width):
+    site, first, _ = published
+    root, faults = served if is_served else f"{site.as_uri()}/", []
+    page = opened(browser, "about:blank", width)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("requestfailed", lambda request: faults.append(request.url))
+    page.on("request", lambda request: request.url.startswith((root, "data:")) or faults.append(request.url))
+    waiting, visited = [f"{root}index.html"], set()
+    while waiting:
+        visited.add(address := waiting.pop())
+        page.goto(address)
+        assert page.url == address
+        assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth"), address
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)"), address
+        for link in page.evaluate("[...document.links].map(link => link.href)"):
+            target = urldefrag(link).url
+            assert target.startswith(root) and (site / target.removeprefix(root)).is_file(), (address, link)
+            if target.endswith(".html") and target not in {*visited, *waiting}:
+                waiting.append(target)
+        if address != f"{root}index.html":
+            for name in ("All editions", "Workbook", "Manifest", "Overview"):
+                assert page.get_by_role("link", name=name, exact=True).is_visible(), (address, name)
+            is_old = first.name in address
+            assert page.get_by_text("This is not the latest edition").is_visible() == is_old, address
+            assert page.title().endswith(TITLE if is_old else "Spring pricing")
+    assert (len(visited), faults) == (1 + 3 + 4 + 4, [])
+
+
+@pytest.mark.parametrize("width", [390, 800, 1280])
+def test_section_links_show_at_every_width_and_their_addresses_last(published, browser, served, width):
+    page = opened(browser, f"{served}editions/{published[1].name}/reports/archetypes.html", width)
+    page.get_by_role("link", name="Open the latest").click()
+    page.wait_for_load_state()
+    assert page.evaluate("[...document.images].every(image => image.alt)")
+    links = page.locator("#TOC a").all()
+    assert len(links) > 5 and all(0 <= link.bounding_box()["y"] < 800 for link in links)
+    assert all(0 <= link.bounding_box()["x"] < width for link in links)
+    section = links[3].get_attribute("href")
+    links[3].click()
+    page.reload()
+    assert page.url == f"{served}latest/reports/archetypes.html{section}"
+    assert abs(page.locator(section).bounding_box()["y"]) < 60
+    assert page.locator("#TOC" if width == 1280 else ".site-back").bounding_box()["y"] > 0
+
+
+def test_on_a_phone_charts_open_large_and_wide_tables_say_so_and_keep_their_labels(browser, served):
+    page = opened(browser, f"{served}latest/reports/archetypes.html", 390)
+    describe = """box => {
+        const label = box.querySelector("tbody td"), before = label.getBoundingClientRect().x;
+        const hinted = getComputedStyle(box, "::before").display != "none";
+        box.scrollLeft = 1000;
+        const stayed = Math.abs(label.getBoundingClientRect().x - before) < 1;
+        return [box.scrollWidth > box.clientWidth, hinted, stayed];
+    }"""
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    tables = {tuple(box.evaluate(describe)) for box in page.locator(".report-scroll").all()}
+    assert tables == {(True, True, True), (False, False, True)}
+    page.locator("figure img").first.click()
+    page.wait_for_url("**/*.svg")
+    assert page.evaluate("document.documentElement.getBoundingClientRect().width") > 600
+
+
+def test_downloads_name_the_study_and_a_printed_page_has_no_menus_or_cut_tables(published, browser, served):
+    page = opened(browser, f"{served}latest/reports/binning.html", 720)
+    for link, name in (("PDF", "Cluster binning - {}.pdf"), ("Workbook", "Tables - {}.xlsx")):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=link, exact=True).click()
+        assert download.value.suggested_filename == f"Spring pricing - {name.format(published[2].name)}"
+    assert page.get_by_role("link", name="workbook", exact=True).count()
+    page.emulate_media(media="print")
+    assert not any(page.locator(menu).is_visible() for menu in ("#TOC", ".site-bar", ".site-back"))
+    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")

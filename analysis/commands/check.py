@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from analysis.errors import gather
+from analysis.errors import Problems
 from analysis.inputs.study import load_study
+from analysis.report.front import Front
 from analysis.store.compute import model_of
 
 
@@ -11,13 +12,13 @@ def check(folder: str | Path = ".") -> list[str]:
     """Raises a StudyError that lists every problem; otherwise returns what was read, in words."""
     folder = Path(folder).resolve()
     study = load_study(folder)
-    lines = []
-    models = [model_of(folder, study, report) for report in study.reports]
-    for model, inputs in zip(models, gather(lambda model: model.read(), models)):
-        lines += [
-            f"{file}: {rows:,} rows"
-            for ledger in inputs.ledgers.values()
-            for file, rows in ledger.file_rows().items()
-        ]
-        lines += model.cautions(inputs)
+    lines, problems = [], Problems()
+    with problems:
+        Front(folder, study)
+    for model in (model_of(folder, study, report) for report in study.reports):
+        with problems:
+            inputs = model.read()
+            files = [item for ledger in inputs.ledgers.values() for item in ledger.file_rows().items()]
+            lines += [f"{file}: {rows:,} rows" for file, rows in files] + model.cautions(inputs)
+    problems.stop()
     return lines

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-from analysis.errors import StudyError
-from analysis.inputs.study import source_files
+from analysis.commands.failures import explain
+from analysis.inputs.study import load_study, source_files
 from analysis.progress import say, step
+from analysis.report.front import Front
 from analysis.report.sources import document_files
 from analysis.site.render import render
 
@@ -17,17 +18,25 @@ POLL_SECONDS = 0.5
 SETTLE_SECONDS = 2.0
 
 
+def _front_files(folder: Path) -> list[Path]:
+    return list(Front(folder, load_study(folder)).files.values())
+
+
 def _snapshot(folder: Path) -> dict[Path, tuple[int, int, int]]:
     """Polled, because network shares send no change events."""
-    found = {}
-    for path in [*source_files(folder), *document_files(folder).values()]:
+    found, paths = {}, [folder / "study.yml"]
+    # Whatever cannot be listed now, the render will report.
+    for listed in (source_files, lambda study: document_files(study).values(), _front_files):
+        with suppress(Exception):
+            paths += listed(folder)
+    for path in paths:
         with suppress(OSError):
             status = path.stat()
             found[path] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return found
 
 
-def watch(folder: str | Path = ".", stop: Event | None = None) -> None:
+def watch(folder: str | Path = ".", stop: Event | None = None, *, exact: bool = False) -> None:
     """Runs until interrupted, or until `stop` is set. Bad input is reported, and the last good site stays."""
     folder, stop = Path(folder).resolve(), stop or Event()
     built, seen, still_since = None, _snapshot(folder), time.monotonic()
@@ -37,8 +46,8 @@ def watch(folder: str | Path = ".", stop: Event | None = None) -> None:
         elif now != built and time.monotonic() - still_since >= SETTLE_SECONDS:
             built = now
             try:
-                render(folder)
-            except (StudyError, OSError) as error:
-                print(error, file=sys.stderr, flush=True)
+                render(folder, exact=exact)
+            except Exception as error:
+                print(explain(error), file=sys.stderr, flush=True)
             step("Waiting")
             say("Watching for changes. Press Ctrl-C to stop.")

@@ -2,35 +2,30 @@
 
 from typing import Any
 
+from analysis.report import front
 from analysis.report.disclosure import COUNT_STEP
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, percent, sentences, when
+from analysis.report.text import Text, percent, when
 from analysis.report.view import View
 from analysis.results import Results
-from analysis.store.stamp import flatten, versions
+from analysis.store.stamp import flatten
 
 section = Section()
 
 
+def period_of(results: Results) -> front.Period:
+    return results.summary.get("first_day"), results.summary.get("last_day")
+
+
 @section.text("masthead")
 def masthead(results: Results, view: View[Any]) -> list[Text]:
-    study = view.study
-    facts = {
-        "Purpose": study.purpose,
-        "Prepared by": study.preparer,
-        "Reviewed by": study.reviewer,
-        "Data reliance": study.data_reliance,
-    }
-    stated = [f"{label}: {value.rstrip('.')}." for label, value in facts.items() if value]
-    return [
-        Text(body=study.title, style="title"),
-        Text(body=sentences(*stated, view.edition and f"Edition {view.edition}."), style="note"),
-    ]
+    return front.masthead(view.study, period_of(results), view.edition)
 
 
 @section.text("commentary")
 def commentary(results: Results, view: View[Any]) -> list[Text]:
+    """Holds the place. The words are in a file of the study's, which `show` reads."""
     return []
 
 
@@ -68,48 +63,51 @@ def reconciliation_table(results: Results, quantity: str, form: str) -> Table:
 
 @section.text("audit")
 def audit(results: Results, view: View[Any]) -> list[Text]:
+    if not view.record:
+        return []
     body = (
-        "The id follows from the inputs, settings, code and document, so the same ones always give the same "
-        "id. To reproduce it, put the files below beside the study’s settings and run these commands there. "
-        "The first recomputes everything and compares it with the manifest published with this report."
+        "The id follows from the inputs, settings, code and documents. Run these commands in the study’s "
+        "folder while it still holds those inputs. The first recomputes everything, and compares it with "
+        "this edition. The second saves all that an auditor needs, and the third checks that file alone."
     )
-    command = "riskreport verify --manifest EDITION/manifest.json\nriskreport render"
-    return [Text(f"This is edition {view.edition}.", body), Text(body=command, style="command")] * bool(
-        view.record
-    )
+    file = f"edition-{view.edition}.zip"
+    commands = [f"verify --edition {view.edition}", f"archive --to {file}", f"verify {file}"]
+    printed = "\n".join(f"riskreport {command}" for command in commands)
+    return [Text(f"This is edition {view.edition}.", body), Text(body=printed, style="command")]
 
 
 @section.table("inputs")
 def inputs(results: Results, view: View[Any]) -> Table | None:
     if not (files := view.record.get("inputs")):
         return None
+    roles = [item["input"].replace("truth", "answer key").replace("_", " ").capitalize() for item in files]
     columns = [
-        Column("Input", [item["input"].capitalize().replace("Truth", "Answer key") for item in files]),
+        Column("Input", roles),
         Column("File", [item["file"] for item in files]),
-        Column("Rows", [item["rows"] for item in files], "whole"),
-        Column("SHA-256 begins", [item["sha256"][:16] for item in files]),
+        Column("Rows", [item.get("rows") for item in files], "whole"),
+        Column("SHA-256 begins", [item.get("sha256", "")[:16] or None for item in files]),
     ]
-    return Table("Inputs", columns, page_rows=20, withheld=True)
+    note = f"The fingerprint of these files and their filters begins {view.record['fingerprint'][:16]}."
+    return Table("Inputs", columns, note, page_rows=20)
 
 
 @section.table("software")
 def software(results: Results, view: View[Any]) -> Table | None:
     if not view.record:
         return None
-    settings = view.settings.model_dump(mode="json", exclude=set(view.study.sources(view.name)))
+    settings = view.settings.model_dump(mode="json", exclude={*view.study.sources(view.name), "categories"})
     stated = {
         name: "auto" if value is None else value
         for name, value in (settings | {"min_cell": view.min_cell}).items()
         if value or name in ("k", "bins", "weights", "seed", "min_cell")
     }
-    libraries = view.record["versions"] | versions(for_pages=True)
+    libraries = view.record["versions"]
     rows = {
         "Edition": view.edition,
         "Settings": "; ".join(
             f"{name.replace('_', ' ').replace('.', ', ')}: {_words(value)}"
             for name, value in flatten(stated).items()
         ),
-        "Analysis code": view.record["code"][:16],
         "Versions": ", ".join(f"{name} {version}" for name, version in libraries.items()),
     }
     columns = [Column("Item", list(rows)), Column("Recorded", [text[:1200] for text in rows.values()])]

@@ -1,6 +1,5 @@
 """What a document or a notebook calls."""
 
-import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -12,16 +11,26 @@ from analysis.errors import StudyError
 from analysis.inputs.study import load_study
 from analysis.kinds import KINDS
 from analysis.parallel import collect_garbage_rarely
-from analysis.report.edition import STAGED_RESULTS, STUDY_FOLDER, edition_id, page_sources
+from analysis.report.common_sections import period_of
+from analysis.report.edition import (
+    edition_id,
+    fingerprint,
+    identity,
+    parts_key,
+    public_inputs,
+    simulated_inputs,
+)
+from analysis.report.front import Front, Period, whole_period
+from analysis.report.job import Job, current_job
 from analysis.report.parts import Report, split_label
 from analysis.report.sources import FIGURES
-from analysis.report.text import Text, escape
+from analysis.report.text import escape
 from analysis.report.view import View, public_view
 from analysis.results import Results
-from analysis.simulate.example import simulated_hashes
 from analysis.store.compute import RECORD
-from analysis.store.hashing import hash_value, read_json
+from analysis.store.hashing import read_json
 from analysis.store.refresh import analyse
+from analysis.store.stamp import versions
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
 from schemas.settings import Study
@@ -41,27 +50,37 @@ class Markdown:
 class StudyReport(Report):
     """A report on the results that a study has stored."""
 
-    def __init__(self, name: str, folder: Path, study: Study, results_folder: Path) -> None:
-        self.name, self.folder, self.study, self._stored = name, folder, study, results_folder / name
+    def __init__(self, name: str, folder: Path, study: Study, job: Job | None = None) -> None:
+        self.name, self.folder, self.job = name, folder, job
+        self.exact = bool(job and job.exact)
+        self.study = study.model_copy(update={"min_cell": 0}) if self.exact else study
+        self._stored = Path(job.results) if job else folder / RESULTS
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return read_json(self._stored / RECORD)
+        return read_json(self._stored / self.name / RECORD)
 
     @cached_property
     def results(self) -> Results:  # type: ignore[override]
-        return load_results(self.name, self._stored)
+        return load_results(self.name, self._stored / self.name)
 
     @cached_property
     def edition(self) -> str:
-        return edition_id(page_sources(self.folder, self.study, self.name, {self.name: self.record}))
+        if self.job:
+            return self.job.edition
+        records = {name: read_json(self._stored / name / RECORD) for name in self.study.reports}
+        return edition_id(identity(self.folder, self.study, records))
 
     def _view(self, individuals: bool) -> View[Any]:
-        known = simulated_hashes(self.folder)
-        simulated = [item["sha256"] in known for item in self.record["inputs"] if item["input"] != "basis"]
+        simulated = simulated_inputs(self.folder, self.record)
+        record = {
+            "inputs": public_inputs(self.record, self.exact),
+            "fingerprint": fingerprint(self.record),
+            "versions": self.job.versions if self.job else versions() | versions(for_pages=True),
+        }
         individuals = individuals or all(simulated)
         return public_view(
-            self.name, self.results, self.study, self.record, self.edition, any(simulated), individuals
+            self.name, self.results, self.study, record, self.edition, any(simulated), individuals
         )
 
     def save_private_pictures(self, folder: Path) -> None:
@@ -71,82 +90,89 @@ class StudyReport(Report):
         for name, plot in self.private_plots().items():
             save_plot(plot, folder / f"{name}.png")
 
-    @cached_property
-    def _parts(self) -> Path:
-        """Quarto runs a document once a format. Parts are kept here, so that each is made only once."""
-        parts, key = Path(FIGURES, self.name), hash_value([self.edition, self.record])[:16]
-        if not (parts / f".{key}").exists():
-            shutil.rmtree(parts, ignore_errors=True)
-            parts.mkdir(parents=True)
-            (parts / f".{key}").touch()
-        return parts
-
     def links(self) -> Markdown:
-        """The bar at the top of the web page."""
-        overview = "../index.html" if STAGED_RESULTS in os.environ else "index.html"
-        return Markdown(
-            _link_bar({"Overview": overview} | _pages(self.study, "") | {"PDF": f"{self.name}.pdf"})
-        )
+        """For plain Quarto. `riskreport render` gives every page a fuller bar."""
+        return Markdown("" if self.job else _link_bar(self.study, {"PDF": f"{self.name}.pdf"}))
 
     def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown:
         """A part as Markdown: `fig-NAME`, `tbl-NAME` or a finding's name. `own` is your ggplot or GT."""
-        kept = self._parts / f".{hash_value([label, caption])[:16]}"
-        if own is not None:
-            return Markdown(self._markdown(label, caption, own, alt or caption))
-        if not kept.exists():
-            kept.write_text(self._markdown(label, caption, None, alt), "utf-8")
-        return Markdown(kept.read_text("utf-8"))
-
-    def _markdown(self, label: str, caption: str, own: Any, alt: str) -> str:
         kind, name = split_label(label)
         if kind == "fig":
-            from analysis.report.style import Figure, save_plot
-
-            if not (figure := self.make(kind, name) if own is None else Figure(own, alt)):
-                return ""
-            path = self._parts / f"{name}.svg"
-            save_plot(figure.plot, path)
-            # Quarto copies alt text into Typst source unescaped, so it keeps only harmless characters.
-            described = re.sub(r"[^\w ,.;:%’-]+", " ", alt or figure.alt)
-            return (
-                f"\n![{caption} "
-                f'{escape(figure.note)}]({path.as_posix()}){{#{label} fig-alt="{described}" width=100%}}\n\n'
-            )
+            return Markdown(self._figure(name, caption, own, alt))
         if kind == "tbl":
             if (table := self.table(name) if own is None else own) is None:
-                return ""
+                return Markdown("")
             # The theme styles the table. A raw block keeps the page from loading jQuery.
             markup = re.search(r"<table.*</table>", table.as_raw_html(), re.DOTALL)[0]  # type: ignore[index]
-            return f"\n::: {{#{label}}}\n```{{=html}}\n{markup}\n```\n\n{caption}\n:::\n\n"
-        return "".join(text.markdown() for text in self.make("text", label))
+            return Markdown(f"\n::: {{#{label}}}\n```{{=html}}\n{markup}\n```\n\n{caption}\n:::\n\n")
+        if label in ("masthead", "commentary"):
+            return Markdown(self.slot(label, self.name, period_of(self.view.results)))
+        return Markdown("".join(text.markdown() for text in self.make("text", label)))
+
+    def slot(self, kind: str, page: str, period: Period) -> str:
+        if self.job:
+            slots = self.job.slots
+        else:
+            front = Front(self.folder, self.study)
+            front.copy_pictures(self.folder)
+            slots = front.slots(page, period, self.edition)
+        return f"\n{slots[f'{kind}-{page}']}\n\n"
+
+    @cached_property
+    def _figures(self) -> Path:
+        """Each figure is drawn once, and kept here until the results or the code change."""
+        folder, key = Path(FIGURES, self.name), parts_key(self.folder, self.study, self.record)
+        if not (folder / f".{key}").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            (folder / f".{key}").touch()
+        return folder
+
+    def _figure(self, name: str, caption: str, own: Any, alt: str) -> str:
+        path, words = self._figures / f"{name}.svg", self._figures / f".{name}.txt"
+        if own is not None or not (words.exists() and path.exists()):
+            from analysis.report.style import Figure, save_plot
+
+            words.unlink(missing_ok=True)
+            if not (figure := self.make("fig", name) if own is None else Figure(own, caption)):
+                return ""
+            save_plot(figure.plot, path)
+            note, own_alt = escape(figure.note), _harmless(figure.alt)
+            if own is None:
+                words.write_text(f"{note}\n{own_alt}", "utf-8")
+        else:
+            note, own_alt = words.read_text("utf-8").split("\n")
+        options = f'#fig-{name} fig-alt="{_harmless(alt) or own_alt}" width=100%'
+        return f"\n![{caption} {note}]({path.as_posix()}){{{options}}}\n\n"
 
 
-def _pages(study: Study, folder: str) -> dict[str, str]:
-    return {KINDS[name].title: f"{folder}{name}.html" for name in study.reports}
+def _harmless(alt: str) -> str:
+    """Quarto copies alt text into Typst source unescaped."""
+    return re.sub(r"[^\w ,.;:%’-]+", " ", alt)
 
 
-def _link_bar(links: dict[str, str]) -> str:
-    anchors = " ".join(f'<a href="{address}">{text}</a>' for text, address in links.items())
-    return f'\n```{{=html}}\n<nav class="report-links"><p>{anchors}</p></nav>\n```\n\n'
+def _link_bar(study: Study, more: dict[str, str]) -> str:
+    links = {"Overview": "index.html"} | {KINDS[name].title: f"{name}.html" for name in study.reports} | more
+    bar = " ".join(f"[{text}]({address})" for text, address in links.items())
+    return f'\n::: {{.content-visible when-format="html"}}\n[{bar}]{{.report-links}}\n:::\n\n'
 
 
-def _open(folder: str | Path | None) -> tuple[Path, Study, Path]:
-    if folder is None and STAGED_RESULTS in os.environ:
+def _open(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
+    if folder is None and (job := current_job()):
         collect_garbage_rarely()
-        folder = Path(os.environ[STUDY_FOLDER])
-        return folder, load_study(folder), Path(os.environ[STAGED_RESULTS])
+        return Path(job.folder), load_study(Path(job.folder)), job
     # A document runs in its own folder, below the study's.
     nearby = (path for path in [Path.cwd(), *Path.cwd().parents] if (path / "study.yml").is_file())
     folder = Path(folder or next(nearby, ".")).resolve()
     analyse(folder)
-    return folder, load_study(folder), folder / RESULTS
+    return folder, load_study(folder), None
 
 
 def _report(name: str, folder: str | Path | None) -> StudyReport:
-    folder, study, results = _open(folder)
+    folder, study, job = _open(folder)
     if name not in study.reports:
         raise StudyError(f"study.yml has no {name} section.")
-    return StudyReport(name, folder, study, results)
+    return StudyReport(name, folder, study, job)
 
 
 def archetype_report(folder: str | Path | None = None) -> StudyReport:
@@ -161,22 +187,14 @@ def binning_report(folder: str | Path | None = None) -> StudyReport:
 
 def overview(folder: str | Path | None = None) -> Markdown:
     """The front page: each report's main findings, and its links."""
-    folder, study, results = _open(folder)
+    folder, study, job = _open(folder)
+    reports = [StudyReport(name, folder, study, job) for name in study.reports]
+    period = whole_period([period_of(report.view.results) for report in reports])
     # riskreport render puts this page at the top of the site; plain Quarto leaves it beside the reports.
-    below = "reports/" if STAGED_RESULTS in os.environ else ""
-    parts = [_link_bar({"Overview": "index.html"} | _pages(study, below))]
-    parts += [Text(body=study.title, style="title").markdown(), Text(body=study.purpose or "").markdown()]
-    for name in study.reports:
-        report = StudyReport(name, folder, study, results)
-        parts += [
-            f"## {KINDS[name].title}\n\n",
-            *(text.markdown() for text in report.make("text", "in-brief")),
-        ]
-        parts.append(
-            f"\n[Read the report]({below}{name}.html) · [PDF]({below}{name}.pdf) · Edition "
-            f"{report.edition}\n\n"
-        )
-    if below:
-        parts.append("## Downloads\n\n- [Every table, as a workbook](tables.xlsx)\n")
-        parts.append("- [The manifest, for an auditor](manifest.json)\n")
+    below, parts = ("reports/", []) if job else ("", [_link_bar(study, {})])
+    parts.append(reports[0].slot("masthead", "index", period))
+    for report in reports:
+        page = f"{below}{report.name}"
+        parts += [f"## {KINDS[report.name].title}\n\n", report.show("in-brief").text]
+        parts.append(f"\n[Read the report]({page}.html) · [PDF]({page}.pdf)\n\n")
     return Markdown("".join(parts))

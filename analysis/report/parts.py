@@ -2,21 +2,26 @@
 
 import base64
 import io
+import re
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
 from analysis.errors import StudyError
 from analysis.kinds import KINDS
+from analysis.report.edition import HEADLINES, VERDICTS
 from analysis.report.section import Layout, Section
 from analysis.report.table import Table
 from analysis.report.text import escape
 from analysis.report.view import View, public_view
 from analysis.results import Results
+from analysis.store.hashing import plain
+from analysis.store.stamp import flatten
 from schemas.fields import did_you_mean
 from schemas.settings import Study
 
-HEADLINES = "Headlines"
+# These describe the run, not the book.
+_AUDIT_TABLES = ("inputs", "software")
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -80,10 +85,16 @@ class Report:
     def tables(self) -> dict[str, Table]:
         return {name: table for name in self.part_names("tbl") if (table := self.make("tbl", name))}
 
-    def figures(self) -> dict[str, Any]:
-        """Every published number, for the manifest."""
-        tables = {table.title: table.figures() for name, table in self.tables().items() if name != "software"}
-        return {HEADLINES: self.layout.headlines(self.view)} | tables
+    def figures(self, tables: dict[str, Table] | None = None) -> dict[str, Any]:
+        """Every published figure and verdict, under names that outlast a change of wording."""
+        verdicts = {
+            name: value
+            for name, value in flatten(self.view.results.summary).items()
+            if isinstance(value, bool) or (isinstance(value, str) and re.fullmatch("[a-z_]+", value))
+        }
+        tables = self.tables() if tables is None else tables
+        cells = {name: table.figures() for name, table in tables.items() if name not in _AUDIT_TABLES}
+        return dict(plain({HEADLINES: self.layout.headlines(self.view), VERDICTS: verdicts} | cells))
 
     def private_plots(self) -> dict[str, Any]:
         """The pictures of single members or claims, which the site replaces with densities."""

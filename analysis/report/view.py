@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any, Generic, TypeVar
 
-from analysis.report.disclosure import disclose, shown_count
+from analysis.report.disclosure import disclose
 from analysis.report.text import when
 from analysis.results import Results
 from schemas.settings import Study
@@ -19,7 +19,7 @@ class View(Generic[Shown]):
     results: Shown
     # Its inputs are reduced to their file names.
     study: Study
-    # `inputs`, `code` and `versions`. Empty for a model that was fitted outside a study.
+    # `inputs`, `fingerprint` and `versions`, as published. Empty for a model fitted outside a study.
     record: dict[str, Any]
     edition: str
     # Some of the inputs are the example's.
@@ -54,9 +54,7 @@ def public_view(
 ) -> View[Shown]:
     individuals = individuals or study.min_cell <= 1
     shown = disclose(results, study.min_cell, individuals)
-    return View(
-        name, shown, _public_study(study), _public_record(record, study), edition, simulated, individuals
-    )
+    return View(name, shown, _public_study(study), record, edition, simulated, individuals)
 
 
 def _public_study(study: Study) -> Study:
@@ -65,21 +63,8 @@ def _public_study(study: Study) -> Study:
     def named(source: Source) -> Source:
         return Source(path=PureWindowsPath(source.path or source.table or "data frame").name)
 
-    sections = {
-        report: getattr(study, report).model_copy(
-            update={name: list(map(named, sources)) for name, sources in study.sources(report).items()}
-        )
-        for report in study.reports
-    }
+    sections = {}
+    for report in study.reports:
+        sources = {name: list(map(named, each)) for name, each in study.sources(report).items()}
+        sections[report] = getattr(study, report).model_copy(update=sources)
     return study.model_copy(update=sections)
-
-
-def _public_record(record: dict[str, Any], study: Study) -> dict[str, Any]:
-    if not record:
-        return {}
-    inputs = [
-        item | {"rows": shown_count(record["rows"].get(item["file"], 0), study.min_cell)}
-        for at, item in enumerate(record["inputs"])
-        if item not in record["inputs"][:at]
-    ]
-    return {"inputs": inputs, "code": record["code"], "versions": record["versions"]}

@@ -1,89 +1,143 @@
 """Adds the rendered site to a static site of editions."""
 
 import shutil
+import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
 from analysis.progress import say
-from analysis.site.catalogue import MARK, describe_changes, index_page, redirect_page
+from analysis.report.edition import Record
+from analysis.site.catalogue import describe_changes, index_page
+from analysis.site.history import History
 from analysis.site.render import SiteState
-from analysis.store.hashing import read_json, write_json
+from analysis.site.templates import as_latest, render_template
+from analysis.store.hashing import SCRATCH, files_in, read_json, write_json
 from analysis.store.refresh import MANIFEST
-from analysis.store.workspace import RESULTS, SITE, locked, open_workspace
+from analysis.store.swap import finish_swap, make_folder, swap_in
+from analysis.store.workspace import PRIVATE, RESULTS, SITE, locked, open_workspace
 
 CATALOGUE, EDITIONS, LATEST = "editions.json", "editions", "latest"
+_MARKS = (b'<meta name="generator" content="riskreport">', b"Written by riskreport.")
 
 
-def publish(folder: str | Path = ".", *, to: str | Path) -> Path:
-    """Returns the edition's folder. Publishing the same edition again changes nothing."""
+def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: bool = False) -> Path | None:
+    """Returns the edition's folder, or None if it was held back. Publishing it again changes nothing."""
     folder, target = Path(folder).resolve(), Path(to).resolve()
     study = load_study(folder)
-    if folder.is_relative_to(target) or any(target.is_relative_to(folder / name) for name in (SITE, RESULTS)):
+    outputs = [(folder / name).resolve() for name in (SITE, RESULTS, PRIVATE)]
+    if any(path.is_relative_to(target) or target.is_relative_to(path) for path in outputs):
         raise StudyError(
-            "Publish to a folder of its own: not one that holds the study's data, "
+            f"Publish to a folder of its own: not one that holds the study's data, "
             f"nor inside {SITE} or {RESULTS}."
         )
     with open_workspace(folder):
-        state = SiteState(folder, study, None)
-        if not state.is_current:
-            reasons = [line for lines in state.refresh.stale.values() for line in lines] or list(
-                state.stale.values()
-            )
-            reasons += [f"{name} was edited or added" for name in state.edited + state.strays]
+        state = SiteState(folder, study, folder / SITE)
+        state.require_current()
+        if "restricted" in state.recorded:
             raise StudyError(
-                f"{SITE} is stale or missing ({'; '.join(reasons[:3])}). Run riskreport render first."
+                f"{SITE} holds the exact reports, which are never published. Empty it, and render."
             )
-        target.mkdir(parents=True, exist_ok=True)
+        make_folder(target)
         with locked(target / ".riskreport.lock"):
-            return _add_edition(state.site, state.recorded, target)
+            site, history = _Site(folder, target), History(folder, state)
+            if not allow_small_change and (objection := history.objection(site.latest)):
+                say(
+                    f"Edition {state.recorded['edition']} was held back: {objection}\n"
+                    "It will go out once more have changed. To publish it now, add --allow-small-change."
+                )
+                return None
+            site.require_room(state.recorded)
+            # First, so that no edition can be public without the study knowing of it.
+            history.remember(target)
+            return site.add(state.site, state.recorded)
 
 
-def _add_edition(site: Path, manifest: dict[str, Any], target: Path) -> Path:
-    editions = read_json(target / CATALOGUE)["editions"] if (target / CATALOGUE).exists() else []
-    pages = ["index.html", *(f"reports/{report}.html" for report in manifest["editions"])]
-    retired = {f"reports/{report}.html" for edition in editions for report in edition["reports"]} - set(pages)
-    for path in [target / "index.html", *(target / LATEST / page for page in pages)]:
-        if path.exists() and MARK.encode() not in path.read_bytes():
+class _Site:
+    def __init__(self, folder: Path, root: Path) -> None:
+        self.folder, self.root, self._journal = folder, root, root / f"{SCRATCH}swap.json"
+        finish_swap(root, self._journal)
+        listed = read_json(root / CATALOGUE)["editions"] if (root / CATALOGUE).exists() else []
+        # An edition is taken down by deleting its folder. What the next one says of its figures goes too.
+        there = [(root / EDITIONS / entry["edition"] / MANIFEST).is_file() for entry in listed]
+        self.editions = [
+            entry if after_one_there else entry | {"changes": ["The edition before this one was taken down."]}
+            for entry, is_there, after_one_there in zip(listed, there, [True, *there])
+            if is_there
+        ]
+        last = self.editions and root / EDITIONS / self.editions[-1]["edition"] / MANIFEST
+        self.latest = read_json(last) if last else None
+        # latest/ is a copy of an edition, manifest and all.
+        copied = read_json(root / LATEST / MANIFEST) if (root / LATEST / MANIFEST).is_file() else {}
+        self._copied = [MANIFEST, *copied["files"]] if "files" in copied else []
+
+    def _is_ours(self, name: str) -> bool:
+        if name.startswith(f"{LATEST}/") and name.removeprefix(f"{LATEST}/") in self._copied:
+            return True
+        return any(mark in (self.root / name).read_bytes() for mark in _MARKS)
+
+    def require_room(self, manifest: Record) -> None:
+        for name in ["index.html", "editions.css", *(f"{LATEST}/{file}" for file in manifest["files"])]:
+            if (self.root / name).exists() and not self._is_ours(name):
+                raise StudyError(
+                    f"{self.root / name} was not written by riskreport, and publishing would replace it. "
+                    "Choose another folder."
+                )
+        home = self.root / EDITIONS / manifest["edition"]
+        if home.exists() and not (home / MANIFEST).is_file():
+            raise StudyError(f"{home} exists and is not an edition. Move it, or choose another folder.")
+        if home.exists() and read_json(home / MANIFEST)["figures"] != manifest["figures"]:
             raise StudyError(
-                f"{path} was not written by riskreport, and publishing would replace it. "
-                "Choose another folder."
+                f"Edition {home.name} is published already, and other library versions now give it other "
+                "figures. Change something that readers see, such as the date, to make a new edition."
             )
-    home = target / EDITIONS / manifest["edition"]
-    if not home.exists():
-        partial = home.with_name(f".riskreport-{home.name}")
-        shutil.rmtree(partial, ignore_errors=True)
-        shutil.copytree(site, partial)
-        partial.rename(home)
-    elif not (home / MANIFEST).is_file():
-        raise StudyError(f"{home} exists and is not an edition. Move it, or choose another folder.")
-    if editions and editions[-1]["edition"] == home.name:
-        say(f"Edition {home.name} is already the latest.")
-    else:
-        before = target / EDITIONS / editions[-1]["edition"] / MANIFEST if editions else None
-        editions.append(
-            {
-                "edition": home.name,
-                "published": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
-                "title": manifest["presentation"]["title"],
-                "reports": manifest["editions"],
-                "changes": describe_changes(
-                    read_json(before) if before and before.is_file() else None, manifest
-                ),
-            }
+
+    def add(self, site: Path, manifest: Record) -> Path:
+        home, names = self.root / EDITIONS / manifest["edition"], [*manifest["files"], MANIFEST]
+        if not home.exists():
+            partial = home.with_name(f"{SCRATCH}{home.name}")
+            shutil.rmtree(partial, ignore_errors=True)
+            for name in names:
+                make_folder((partial / name).parent)
+                shutil.copyfile(site / name, partial / name)
+            partial.rename(home)
+        is_new = not self.latest or self.latest["edition"] != home.name
+        if is_new:
+            self.editions.append(
+                {
+                    "edition": home.name,
+                    "published": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+                    "title": manifest["presentation"]["title"],
+                    "reports": manifest["editions"],
+                    "pdfs": [name for name in manifest["editions"] if f"reports/{name}.pdf" in names],
+                    "changes": describe_changes(self.latest, manifest),
+                }
+            )
+        self._write_top(home)
+        index = self.root / "index.html"
+        say(
+            f"Published edition {home.name}: {index}"
+            if is_new
+            else f"Edition {home.name} is already the latest."
         )
-        write_json(target / ".riskreport.part", {"editions": editions})
-        (target / ".riskreport.part").replace(target / CATALOGUE)
-        say(f"Published edition {home.name}: {target / 'index.html'}")
-    written = {
-        f"{LATEST}/{page}": redirect_page(f"{'../' * (page.count('/') + 1)}{EDITIONS}/{home.name}/{page}")
-        for page in pages
-    }
-    written |= {f"{LATEST}/{page}": redirect_page("../../index.html") for page in retired}
-    for name, text in (written | {"index.html": index_page(editions)}).items():
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        (target / ".riskreport.part").write_text(text, "utf-8")
-        (target / ".riskreport.part").replace(target / name)
-    return home
+        return home
+
+    def _write_top(self, home: Path) -> None:
+        """The index, the stylesheet that tells each edition whether it is the latest, and `latest/`."""
+        names = [*read_json(home / MANIFEST)["files"], MANIFEST]
+        written = {f"{LATEST}/{name}": as_latest(name, (home / name).read_bytes()) for name in names}
+        for name in (f"{LATEST}/{name}" for name in files_in(self.root / LATEST) if name.endswith(".html")):
+            if name not in written and self._is_ours(name):
+                address = f"{'../' * name.count('/')}index.html"
+                written[name] = render_template(self.folder, "redirect.html", address=address).encode()
+        written["index.html"] = index_page(self.editions, self.folder).encode()
+        written["editions.css"] = render_template(self.folder, "editions.css", latest=home.name).encode()
+        with tempfile.TemporaryDirectory() as stage:
+            for name, content in written.items():
+                Path(stage, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(stage, name).write_bytes(content)
+            write_json(Path(stage, CATALOGUE), {"editions": self.editions})
+            swap_in(
+                Path(stage), self.root, {".": [f"{LATEST}/{name}" for name in self._copied]}, self._journal
+            )

@@ -1,135 +1,104 @@
-"""Brings _site up to date, rendering only the pages that are stale."""
+"""Brings _site up to date, redoing only what is stale."""
 
-import shutil
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from functools import partial
 from pathlib import Path
 
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
-from analysis.parallel import WORKERS
-from analysis.progress import say, step
-from analysis.report.edition import page_sources, presentation, public_settings
-from analysis.site.pages import page_names, render_page
-from analysis.site.quarto import Quarto, find_quarto
-from analysis.store.hashing import (
-    altered,
-    files_in,
-    hash_folder,
-    hash_value,
-    read_json,
-    read_json_or_nothing,
-    write_json,
-)
+from analysis.progress import say
+from analysis.report.edition import edition_id, identity
+from analysis.report.job import Job
+from analysis.site.build import Build
+from analysis.site.quarto import find_quarto
+from analysis.store.hashing import altered, read_json, read_json_or_nothing, write_json
 from analysis.store.refresh import MANIFEST, Refresh
 from analysis.store.stamp import versions
-from analysis.store.workspace import RESULTS, SITE, open_workspace
+from analysis.store.workspace import EXACT, KEPT, PICTURES, RESULTS, SITE, open_workspace
 from schemas.settings import Study
 
-WORKBOOK, PICTURES = "tables.xlsx", "pictures"
 _REASONS = {
-    "analysis": "its results changed",
+    "fingerprints": "the data changed",
+    "settings": "a setting changed",
     "presentation": "the title or sign-off changed",
-    "documents": "its document changed",
+    "documents": "a document, the commentary or the logo changed",
+    "release": "riskreport was upgraded",
     "code": "the code changed",
     "versions": "a library or Quarto changed",
 }
+# Plain Quarto writes these to _site, and no manifest lists them.
+_LEFT_BY_QUARTO = ["reports/figures", "reports/index.html", "site_libs", "search.json"]
 
 
 class SiteState:
-    """What the pages would be made from now, against what `_site` records."""
+    """What an edition would be made from now, against what `site` records."""
 
-    def __init__(self, folder: Path, study: Study, quarto_version: str | None) -> None:
-        self.refresh, self.site = Refresh(folder, study), folder / SITE
-        self.recorded = read_json_or_nothing(self.site / MANIFEST)
+    def __init__(self, folder: Path, study: Study, site: Path, quarto_version: str | None = None) -> None:
+        self.refresh, self.site = Refresh(folder, study), site
+        self.records = {report: stamp.record() for report, stamp in self.refresh.stamps.items()}
+        self.identity = identity(folder, study, self.records)
+        self.recorded = read_json_or_nothing(site / MANIFEST)
         quarto_version = quarto_version or self.recorded.get("versions", {}).get("quarto")
-        self.versions = versions() | versions(for_pages=True) | {"quarto": quarto_version}
-        records = {report: stamp.record() for report, stamp in self.refresh.stamps.items()}
-        self.sources = {
-            name: page_sources(folder, study, name, records) | {"versions": hash_value(self.versions)}
-            for name in page_names(folder, study)
-        }
-        known = self.recorded.get("files", {})
-        self.edited = altered(self.site, known)
-        self.strays = [name for name in files_in(self.site) if name not in known and name != MANIFEST]
-        self.stale = {name: reason for name in self.sources if (reason := self._why_stale(name))}
+        self.versions = versions() | versions(for_pages=True) | {"quarto": str(quarto_version)}
 
-    def _why_stale(self, name: str) -> str | None:
-        page = self.recorded.get("pages", {}).get(name)
-        if page is None:
-            return "there is no page yet"
-        if edited := set(page["files"]) & set(self.edited):
-            return f"{min(edited)} was edited or removed"
-        return next(
-            (_REASONS[key] for key, value in self.sources[name].items() if page["sources"].get(key) != value),
-            None,
-        )
+    def reasons(self) -> list[str]:
+        """Why the site is stale. Empty if it is not."""
+        if "files" not in self.recorded:
+            return ["there are no pages yet"]
+        now = self.identity | {"versions": self.versions}
+        reasons = [line for lines in self.refresh.stale.values() for line in lines]
+        reasons = reasons or [words for key, words in _REASONS.items() if self.recorded.get(key) != now[key]]
+        if not reasons and self.recorded.get("edition") != edition_id(now):
+            return [_REASONS["settings"]]
+        return reasons or [
+            f"{file} was edited or removed" for file in altered(self.site, self.recorded["files"])
+        ]
 
-    @property
-    def is_current(self) -> bool:
-        return not (self.stale or self.edited or self.strays) and list(self.recorded["pages"]) == list(
-            self.sources
-        )
+    def require_current(self) -> None:
+        if reasons := self.reasons():
+            raise StudyError(
+                f"{SITE} is stale or missing ({'; '.join(reasons[:3])}). Run riskreport render first."
+            )
 
 
-def render(folder: str | Path = ".") -> list[str]:
-    """Analyses what is stale, then writes `_site/`. Returns the pages that were rendered."""
+def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
+    """Analyses what is stale, then writes `_site/`. Returns the pages that have new content.
+
+    With `exact`, it writes unrounded reports to `_results/exact/` instead.
+    """
     folder = Path(folder).resolve()
-    study = load_study(folder)
+    study, output = load_study(folder), f"{RESULTS}/{EXACT}" if exact else SITE
     with open_workspace(folder) as workspace:
-        quarto = find_quarto()
-        state = SiteState(folder, study, quarto.version)
-        if state.is_current and state.refresh.is_current and (folder / RESULTS / PICTURES).is_dir():
-            say("Nothing has changed: _site is up to date.")
+        quarto, results = find_quarto(), workspace.stage / RESULTS
+        state = SiteState(folder, study, folder / output, quarto.version)
+        if not (reasons := state.reasons()) and state.refresh.is_current:
+            say(f"Nothing has changed: {output} is up to date.")
             return []
-        _build(folder, study, state, quarto, workspace.stage)
-        if load_study(folder) != study or any(
-            page_sources(folder, study, name, {})["documents"] != sources["documents"]
-            for name, sources in state.sources.items()
-        ):
+        if reasons and not state.refresh.stale:
+            say(f"Updating {output}: {'; '.join(reasons[:3])}.")
+        job = Job(str(folder), str(results), edition_id(state.identity), exact, state.versions, {})
+        # Exact drafts are not kept, so that they can never find their way to the site.
+        build = Build(study, job, quarto, None if exact else folder / KEPT, workspace.stage / KEPT)
+        drawn: list[str] = []
+        meanwhile = partial(_draw_private_pictures, build, results, drawn)
+        build.run(state.refresh.stage(results), workspace.stage / output, meanwhile)
+        manifest = build.write_manifest(workspace.stage / output, state.identity)
+        if load_study(folder) != study or identity(folder, study, state.records) != state.identity:
             raise StudyError("study.yml or a document changed during the run. Run again.")
-        workspace.commit()
-    say(f"Wrote {folder / SITE / 'index.html'}")
-    return list(state.stale)
+        replaced = {RESULTS: [*state.refresh.replaced, *drawn]}
+        if exact or read_json_or_nothing(folder / RESULTS / EXACT / MANIFEST).get("edition") != job.edition:
+            replaced[RESULTS].append(EXACT)
+        if not exact:
+            replaced |= {SITE: [*state.recorded.get("files", []), *_LEFT_BY_QUARTO], KEPT: ["."]}
+        shown = {key: manifest[key] for key in ("edition", "editions", "presentation", "versions", "figures")}
+        write_json(results / MANIFEST, read_json(results / MANIFEST) | shown)
+        workspace.commit(replaced)
+    say(f"Wrote {folder / output / 'index.html'}")
+    return build.renewed or build.pages
 
 
-def _build(folder: Path, study: Study, state: SiteState, quarto: Quarto, stage: Path) -> None:
-    from analysis.report.document import StudyReport
-    from analysis.report.workbook import write_workbook
-
-    results, site = stage / RESULTS, stage / SITE
-    reports = {name: StudyReport(name, folder, study, results) for name in study.reports}
-    jobs, figures, inputs, pages = {}, {}, {}, {}
-    with ThreadPoolExecutor(max(WORKERS, 3)) as pool, quarto:
-        for name in chain(state.refresh.stage(results), (n for n in state.sources if n not in reports)):
-            if name in reports:
-                figures[name], inputs[name] = reports[name].figures(), reports[name].view.record["inputs"]
-            if name in state.stale:
-                say(f"Rendering {name}: {state.stale[name]}.")
-                jobs[name] = pool.submit(render_page, quarto, folder, name, results, stage / name)
-        step("Rendering")
-        site.mkdir()
-        write_workbook(site / WORKBOOK, list(reports.values()))
-        for name, report in reports.items():
-            if name not in state.stale and (folder / RESULTS / PICTURES / name).is_dir():
-                shutil.copytree(folder / RESULTS / PICTURES / name, results / PICTURES / name)
-            else:
-                report.save_private_pictures(results / PICTURES / name)
-        for name, sources in state.sources.items():
-            made = jobs[name].result() if name in jobs else state.site
-            files = list(files_in(made)) if name in jobs else state.recorded["pages"][name]["files"]
-            for file in files:
-                (site / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(made / file, site / file)
-            pages[name] = {"sources": sources, "files": files}
-    manifest = read_json(results / MANIFEST) | {
-        "edition": hash_value(hash_folder(site))[:12],
-        "editions": {name: report.edition for name, report in reports.items()},
-        "presentation": presentation(study),
-        "versions": state.versions,
-        "figures": figures,
-    }
-    write_json(results / MANIFEST, manifest)
-    settings = {name: public_settings(settings) for name, settings in manifest["settings"].items()}
-    public = {"inputs": inputs, "settings": settings, "pages": pages, "files": hash_folder(site)}
-    write_json(site / MANIFEST, manifest | public)
+def _draw_private_pictures(build: Build, results: Path, drawn: list[str]) -> None:
+    """An exact report shows these itself."""
+    for name, report in build.remade.items():
+        if not report.exact:
+            report.save_private_pictures(results / PICTURES / name)
+            drawn.append(f"{PICTURES}/{name}")

@@ -10,6 +10,10 @@ from typing import Any
 from analysis.errors import StudyError
 
 FORMAT = 2
+# Opens the name of whatever we are still writing.
+SCRATCH = ".riskreport-"
+# That, and what Finder, Explorer and office programs leave in a folder.
+_LITTER = (SCRATCH, ".DS_Store", "._", "Thumbs.db", "desktop.ini", "~$", ".~lock.")
 
 
 def hash_file(path: Path) -> str:
@@ -30,7 +34,8 @@ def hash_source(paths: Iterable[Path]) -> str:
 
 def files_in(folder: Path) -> dict[str, Path]:
     found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-    return dict(sorted(found.items()))
+    litter = {name for name in found if any(part.startswith(_LITTER) for part in name.split("/"))}
+    return {name: found[name] for name in sorted(found.keys() - litter)}
 
 
 def hash_folder(folder: Path) -> dict[str, str]:

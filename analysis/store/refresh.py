@@ -7,11 +7,12 @@ from typing import Any
 
 from analysis.errors import Problems, gather
 from analysis.inputs.study import load_study
+from analysis.kinds import KINDS
 from analysis.progress import say
 from analysis.store.compute import RECORD, model_of, read_stamped, write_results
 from analysis.store.hashing import altered, plain, read_json, read_json_or_nothing, write_json
 from analysis.store.stamp import Stamp, changes, take_stamp
-from analysis.store.workspace import RESULTS, open_workspace
+from analysis.store.workspace import EXACT, PICTURES, RESULTS, open_workspace
 from schemas.settings import Study
 
 MANIFEST = "manifest.json"
@@ -29,6 +30,10 @@ class Refresh:
         self.stale = {report: found for report, found in reasons.items() if found}
         recorded = read_json_or_nothing(folder / RESULTS / MANIFEST).get("inputs", {})
         self.is_current = not self.stale and list(recorded) == study.reports
+        # What goes from _results, unless it is made again.
+        outdated = [name for name in KINDS if name in self.stale or name not in study.reports]
+        self.replaced = [*outdated, *(f"{PICTURES}/{name}" for name in outdated)]
+        self.replaced += [] if self.is_current else [EXACT]
 
     def _why_stale(self, report: str, stamp: Stamp) -> list[str]:
         results = self.folder / RESULTS / report
@@ -97,6 +102,6 @@ def analyse(folder: str | Path = ".") -> list[str]:
             return []
         for _ in refresh.stage(workspace.stage / RESULTS):
             pass
-        workspace.commit()
+        workspace.commit({RESULTS: refresh.replaced})
     say(f"Wrote {folder / RESULTS}")
     return list(refresh.stale)

@@ -8,17 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError, gather
-from analysis.inputs.study import display_name, find_files
+from analysis.inputs.files.paths import display_name, find_files
 from analysis.store.hashing import files_in, hash_file, hash_source
 from schemas.settings import Study
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_LIBRARIES = (
-    "riskreport charset-normalizer duckdb numba numpy pandas pandera pyarrow python-calamine scikit-learn "
-    "scipy"
-)
+_LIBRARIES = "riskreport beautifulsoup4 numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
 _SHARED_CODE = ["arithmetic.py", "csv_files.py", "parallel.py", "results.py", "seeds.py"]
-_PAGE_LIBRARIES = "great-tables matplotlib mizani plotnine xlsxwriter"
+_PAGE_LIBRARIES = "great-tables matplotlib mizani pillow plotnine xlsxwriter"
 
 
 @cache
@@ -30,7 +27,8 @@ def code_hash(*parts: str) -> str:
 @cache
 def versions(for_pages: bool = False) -> dict[str, str]:
     names = (_PAGE_LIBRARIES if for_pages else _LIBRARIES).split()
-    return {"python": platform.python_version()} | {name: version(name) for name in names}
+    system = {"system": platform.system()} if for_pages else {}
+    return {"python": platform.python_version()} | system | {name: version(name) for name in names}
 
 
 def _identity(path: Path) -> tuple[int, ...]:
@@ -62,7 +60,7 @@ def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
     hash_once = cache(hash_file)
     for (role, source), paths in zip(entries, gather(lambda entry: find_files(folder, entry[1]), entries)):
         if source.table and role == "encounters" and getattr(study, report).engine == "spark":
-            from analysis.inputs.encounters.spark import table_fingerprint
+            from analysis.inputs.encounters.spark_tables import table_fingerprint
 
             inputs.append({"input": role, "file": source.table, "sha256": table_fingerprint(source.table)})
         for path in paths:

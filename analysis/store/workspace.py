@@ -1,65 +1,43 @@
-"""Builds outputs aside and swaps them in, so that a failed or killed run leaves the last good ones whole."""
+"""One run at a time. It builds aside, so that a failed or killed run leaves the last good outputs whole."""
 
 import shutil
-import signal
-import threading
-import uuid
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from analysis.progress import say
+from analysis.store.swap import finish_swap, make_folder, swap_in
 
-RESULTS, SITE = "_results", "_site"
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+RESULTS, SITE, PRIVATE = "_results", "_site", ".riskreport"
+# Drafts of the pages, which only save work.
+KEPT = f"{PRIVATE}/kept"
+# Within _results.
+PICTURES, EXACT = "pictures", "exact"
 
 
+@dataclass(frozen=True)
 class Workspace:
-    """A run writes to `stage`. One rename marks it complete; whoever finds it so finishes the swap."""
+    folder: Path
+    # Laid out like the study's folder.
+    stage: Path
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.private = folder, folder / ".riskreport"
-        # Its own name, so that a process left over from a killed run cannot write into it.
-        self.stage, self._complete = self.private / f"stage-{uuid.uuid4().hex[:8]}", self.private / "complete"
+    def commit(self, replaced: dict[str, Iterable[str]]) -> None:
+        """For each output, the files and folders in it that go unless the stage has them too."""
+        swap_in(self.stage, self.folder, replaced, _journal(self.folder))
 
-    def commit(self) -> None:
-        with _uninterrupted():
-            self.stage.rename(self._complete)
-            self._swap()
 
-    def _swap(self) -> None:
-        for name in (RESULTS, SITE):
-            new, current = self._complete / name, self.folder / name
-            if new.exists():
-                if current.exists():
-                    shutil.rmtree(self._complete / f"old{name}", ignore_errors=True)
-                    current.rename(self._complete / f"old{name}")
-                new.rename(current)
-        shutil.rmtree(self._complete, ignore_errors=True)
-
-    def clear(self) -> None:
-        self._swap()
-        for left_over in self.private.glob("stage-*"):
-            shutil.rmtree(left_over, ignore_errors=True)
+def _journal(folder: Path) -> Path:
+    return folder / PRIVATE / "swap.json"
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path)
+    # The file holds nothing, and a colleague must be able to take it too.
+    lock = FileLock(path, mode=0o666)
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -73,13 +51,11 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_workspace(folder: Path) -> Iterator[Workspace]:
-    """One run at a time."""
-    workspace = Workspace(folder)
-    workspace.private.mkdir(exist_ok=True)
-    with locked(workspace.private / "lock"):
-        workspace.clear()
-        workspace.stage.mkdir()
-        try:
-            yield workspace
-        finally:
-            shutil.rmtree(workspace.stage, ignore_errors=True)
+    make_folder(folder / PRIVATE)
+    with locked(folder / PRIVATE / "lock"):
+        finish_swap(folder, _journal(folder))
+        for left_over in (folder / PRIVATE).glob("stage-*"):
+            shutil.rmtree(left_over, ignore_errors=True)
+        # Closed to others, whatever _results allows. Its own name keeps a killed run's processes out.
+        with tempfile.TemporaryDirectory("", "stage-", folder / PRIVATE, ignore_cleanup_errors=True) as stage:
+            yield Workspace(folder, Path(stage))

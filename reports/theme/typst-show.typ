@@ -33,7 +33,7 @@
     let start = query(selector(<before-picture>).before(here())).at(-1, default: none)
     let needs = measure(whole, width: page.width - 2 * margin.x).height + 1em.to-absolute()
     let fits = start == none or start.location().position().y + needs <= page.height - margin.bottom
-    if fits { whole } else { place(top, float: true, clearance: 1.1em, whole) }
+    if fits { whole } else { place(top, float: true, clearance: 1.5em, whole) }
   }
 }
 

@@ -1,0 +1,1 @@
+"""Archives of an edition, and checking an edition against its inputs."""

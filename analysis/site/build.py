@@ -1,0 +1,179 @@
+"""Makes an edition's files from stored results: its pages, its workbook and its manifest."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analysis.errors import StudyError
+from analysis.parallel import WORKERS
+from analysis.progress import say, step
+from analysis.report.edition import Record, parts_key, public_inputs
+from analysis.report.front import Front, whole_period
+from analysis.report.job import Job
+from analysis.report.sources import FIGURES, own_documents
+from analysis.report.workbook import Chapter, as_sheet, write_workbook
+from analysis.site.drafts import Draft, load_draft, only_shows_parts
+from analysis.site.pages import INDEX, Page, Project, page_names
+from analysis.site.quarto import Quarto
+from analysis.site.templates import RESTRICTED, TITLES, WORKBOOK, framed, page_title
+from analysis.store.compute import RECORD
+from analysis.store.hashing import (
+    files_in,
+    hash_folder,
+    hash_value,
+    read_json,
+    read_json_or_nothing,
+    write_json,
+)
+from analysis.store.refresh import MANIFEST
+from schemas.settings import Study
+
+if TYPE_CHECKING:
+    from analysis.report.document import StudyReport
+
+
+class Build:
+    """`kept` holds what the last build kept, and `keep` takes what this one does."""
+
+    def __init__(self, study: Study, job: Job, quarto: Quarto, kept: Path | None, keep: Path) -> None:
+        self.study, self.job, self.quarto, self.kept, self.keep = study, job, quarto, kept, keep
+        self.folder, self.front = Path(job.folder), Front(Path(job.folder), study)
+        self.pages = page_names(self.folder, study)
+        # The pages with new content, and the reports whose parts were made anew.
+        self.renewed: list[str] = []
+        self.remade: dict[str, StudyReport] = {}
+        self._digests: dict[str, Record] = {}
+        self._running: dict[str, tuple[str, dict[Project, Future[str]]]] = {}
+
+    def run(self, ready: Iterable[str], site: Path, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """`ready` yields each report once its results are there. Its page renders while the next is made."""
+        own = own_documents(self.folder)
+        # Not in the study, whose path Quarto would take for a pattern if it held brackets.
+        with (
+            tempfile.TemporaryDirectory(prefix="riskreport-", ignore_cleanup_errors=True) as scratch,
+            ThreadPoolExecutor(max(WORKERS, 3)) as self._pool,
+            self.quarto,
+        ):
+            for name in ready:
+                self._digests[name] = self._digest(name)
+                # A study's own document may draw on either report.
+                if f"reports/{name}.qmd" not in own:
+                    self._start(name, [name], Path(scratch))
+            for name in (name for name in self.pages if name not in self._running):
+                self._start(name, self.study.reports, Path(scratch))
+            step("Rendering")
+            meanwhile()
+            for name in self.pages:
+                self._collect(name, site)
+        self.renewed.sort(key=self.pages.index)
+        self._write_workbook(site)
+        self._frame(site)
+
+    def _digest(self, name: str) -> Record:
+        """What the workbook, the manifest and the masthead need of a report."""
+        record = read_json(Path(self.job.results, name, RECORD))
+        key = hash_value([parts_key(self.folder, self.study, record), self.job.versions])
+        digest = read_json_or_nothing(self.kept / f"{name}.json") if self.kept else {}
+        if digest.get("key") == key:
+            digest = json.loads(json.dumps(digest).replace(digest["edition"], self.job.edition))
+        else:
+            from analysis.report.common_sections import period_of
+            from analysis.report.document import StudyReport
+
+            report = self.remade[name] = StudyReport(name, self.folder, self.study, self.job)
+            tables = report.tables()
+            digest = {"key": key, "edition": self.job.edition, "period": period_of(report.view.results)}
+            digest |= {"simulated": report.view.simulated, "inputs": public_inputs(record, self.job.exact)}
+            digest |= {"figures": report.figures(tables)}
+            digest |= {"sheets": {part: as_sheet(table) for part, table in tables.items()}}
+        self.keep.mkdir(parents=True, exist_ok=True)
+        write_json(self.keep / f"{name}.json", digest)
+        return digest
+
+    def _slots(self, reports: list[str]) -> dict[str, str]:
+        periods = {name: self._digests[name]["period"] for name in reports}
+        periods[INDEX] = whole_period(list(periods.values()))
+        found = [self.front.slots(page, period, self.job.edition) for page, period in periods.items()]
+        return {name: text for slots in found for name, text in slots.items()}
+
+    def _start(self, name: str, reports: list[str], scratch: Path) -> None:
+        page, slots = Page(self.folder, name, self.job.exact), self._slots(reports)
+        key = hash_value([page.text, str(page.config), [self._digests[each]["key"] for each in reports]])
+        draft = load_draft(self.kept / name) if self.kept else None
+        figures = self.kept / name / FIGURES if self.kept and draft else None
+
+        def project() -> Project:
+            return Project(Path(tempfile.mkdtemp(dir=scratch)), page, self.quarto, self.front, figures)
+
+        if draft and draft.key == key and only_shows_parts(page.text):
+            markdown = draft.for_edition(self.job.edition, slots).markdown
+            self.renewed += [name] * (markdown != draft.markdown.replace(draft.edition, self.job.edition))
+            projects = {project(): to for to in page.formats}
+            work = {each: self._pool.submit(each.convert, markdown, to) for each, to in projects.items()}
+        else:
+            say(f"Rendering {name}.")
+            self.renewed.append(name)
+            only = project()
+            work = {only: self._pool.submit(only.run, replace(self.job, slots=slots))}
+        self._running[name] = key, work
+
+    def _collect(self, name: str, site: Path) -> None:
+        key, work = self._running[name]
+        for project, future in work.items():
+            markdown = future.result()
+            shutil.copytree(project.site, site, dirs_exist_ok=True)
+        if self.front.commentary.get(name) and f"riskreport commentary-{name}" not in markdown:
+            raise StudyError(
+                f'reports/{name}.qmd has no place for the commentary. Add a cell: report.show("commentary")'
+            )
+        (self.keep / name).mkdir()
+        for report in (report for report in self.study.reports if (project.figures / report).is_dir()):
+            shutil.copytree(project.figures / report, self.keep / name / FIGURES / report)
+        Draft(key, self.job.edition, markdown).save(self.keep / name)
+
+    def _write_workbook(self, site: Path) -> None:
+        chapters = []
+        for name in self.study.reports:
+            page, digest = site / f"reports/{name}.html", self._digests[name]
+            html = page.read_text("utf-8") if page.is_file() else ""
+            captions = re.findall(r'<figcaption[^>]* id="tbl-([\w-]+?)-caption-[^>]*>[^<\d]*(\d+)', html)
+            numbers = {part: int(number) for part, number in captions}
+            chapters.append(
+                Chapter(TITLES[name], name[0].upper(), digest["sheets"], numbers, digest["simulated"])
+            )
+        write_workbook(
+            site / WORKBOOK, self.study.title, self.job.edition, chapters, RESTRICTED * self.job.exact
+        )
+
+    def _frame(self, site: Path) -> None:
+        files = files_in(site)
+        wanted = [f"{INDEX}.html", *(f"reports/{name}.html" for name in self.pages if name != INDEX)]
+        texts = {file: files[file].read_text("utf-8") for file in wanted if file in files}
+        shared = {"study": self.study.title, "edition": self.job.edition, "exact": self.job.exact}
+        pages = {file: page_title(html) for file, html in texts.items()}
+        for file, html in texts.items():
+            html = framed(html, self.folder, file, pages=pages, files=list(files), **shared)
+            files[file].write_text(html, "utf-8", newline="\n")
+
+    def write_manifest(self, site: Path, identity: Record) -> Record:
+        """It holds only what the pages show, or could."""
+        manifest = {
+            "edition": self.job.edition,
+            "editions": dict.fromkeys(self.study.reports, self.job.edition),
+        }
+        manifest |= {"restricted": RESTRICTED} if self.job.exact else {}
+        manifest |= identity | {
+            "inputs": {name: self._digests[name]["inputs"] for name in self.study.reports},
+            "seeds": {name: settings["seed"] for name, settings in identity["settings"].items()},
+            "versions": self.job.versions,
+            "figures": {name: self._digests[name]["figures"] for name in self.study.reports},
+            "files": hash_folder(site),
+        }
+        write_json(site / MANIFEST, manifest)
+        return manifest

@@ -1,0 +1,68 @@
+"""The site's own HTML, from the templates beside the theme: its index, and the frame round each page."""
+
+import re
+from html import unescape
+from pathlib import Path
+from typing import Any
+
+from jinja2 import FileSystemLoader, TemplateError
+from jinja2.sandbox import SandboxedEnvironment
+
+from analysis.errors import StudyError
+from analysis.kinds import KINDS
+from analysis.report.sources import SHIPPED
+
+WORKBOOK = "tables.xlsx"
+TITLES = {name: kind.title for name, kind in KINDS.items()}
+RESTRICTED = "Restricted: exact figures that can identify people. Not for publication."
+# Marks the addresses in a page that lead out of its edition.
+_OUTWARD = 'data-outside href="'
+# In running text: not within a tag or a link.
+_MENTION = re.compile(r"\b([Tt]he)\s+workbook\b(?![^<]*(?:>|</a>))")
+
+
+def download_name(*parts: str) -> str:
+    return " - ".join(" ".join(re.sub(r"[^\w.,&()’' -]", " ", part).split())[:80] for part in parts)
+
+
+def render_template(folder: Path | None, name: str, **values: Any) -> str:
+    """A study's own template replaces the shipped one."""
+    loader = FileSystemLoader([root / "reports/theme/site" for root in (folder, SHIPPED) if root])
+    templates = SandboxedEnvironment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    shared = {"titles": TITLES, "workbook": WORKBOOK, "warning": RESTRICTED, "download_name": download_name}
+    try:
+        return templates.get_template(name).render(shared | values)
+    except TemplateError as error:
+        raise StudyError(f"reports/theme/site/{name} is not a valid template: {error}") from None
+
+
+def page_title(html: str) -> str:
+    found = re.search(r"<title>(.*?)</title>", html, re.DOTALL)
+    return unescape(found[1]) if found else ""
+
+
+def framed(html: str, folder: Path, file: str, **values: Any) -> str:
+    """Adds what every page has, whatever its document and theme: the study's name, links and notices."""
+    values |= {"file": file, "up": "../" * file.count("/"), "title": page_title(html)}
+    head, top = (render_template(folder, name, **values) for name in ("head.html", "top.html"))
+    if values["exact"]:
+        top = render_template(None, "restricted.html") + top
+    # The section links come before the title, so that the title stays with the masthead.
+    sections = re.search(r'<nav id="TOC".*?</nav>', html, re.DOTALL) if "quarto-content" not in html else None
+    html = html.replace(sections[0], "") if sections else html
+    html = re.sub(r"<title>.*?</title>|<!-- riskreport [\w -]*-->", "", html, flags=re.DOTALL)
+    html = _MENTION.sub(rf'\1 <a href="{values["up"]}{WORKBOOK}">workbook</a>', html)
+    html = html.replace("</head>", f"{head}\n</head>", 1)
+    html = re.sub(
+        "<body[^>]*>", lambda body: f"{body[0]}\n{top}\n{sections[0] if sections else ''}", html, count=1
+    )
+    return re.sub(
+        r'<img src="([^"]*figures/[^"]+\.svg)"[^>]*>', r'<a class="site-zoom" href="\1">\g<0></a>', html
+    )
+
+
+def as_latest(file: str, content: bytes) -> bytes:
+    """`latest/` is one folder nearer the top of the site than an edition is."""
+    if not file.endswith(".html"):
+        return content
+    return content.replace(f"{_OUTWARD}../".encode(), _OUTWARD.encode())

@@ -1,0 +1,115 @@
+"""Small sites for the tests. A render is slow, so they share one."""
+
+import json
+import shutil
+import zipfile
+from functools import cache
+
+import pandas as pd
+import yaml
+from pypdf import PdfReader
+
+import analysis
+from analysis.report.document import StudyReport
+from analysis.simulate.policies import simulate_policies
+from analysis.site.pages import Project
+from analysis.store.hashing import hash_file
+from tests.helpers import LAPSES, write_study
+
+SECRET = "Quillfeather"
+FRONT = "---\ntitle: Cluster binning\nformat:\n  html: default\n  typst:\n"
+FRONT += "    template-partials: [theme/typst-show.typ, theme/page.typ]\n---\n\n"
+PARTS = ["masthead", "found", "fig-profile", "advice", "commentary", "tbl-years", "tbl-bins", "audit"]
+PAPER = FRONT + "```{python}\nimport analysis\n\nreport = analysis.binning_report()\n```\n\n"
+PAPER += "We allow a margin of 5%.\n\n## Findings\n\n"
+PAPER += "".join(f'```{{python}}\nreport.show("{part}", "A caption.")\n```\n\n' for part in PARTS)
+PAPER += '{{< pagebreak >}}\n\n## Software\n\n```{python}\nreport.show("tbl-software", "Software.")\n```\n'
+PICTURE = (
+    '<svg xmlns="http://www.w3.org/2000/svg" width="60" height="20"><rect width="60" height="20"/></svg>'
+)
+
+
+def short_study(folder, policies=1003, **settings):
+    """One report in a short document of the study's own, with a filter that names someone."""
+    book = simulate_policies(policies + 1, 3).assign(holder="Someone")
+    book.loc[policies, "holder"] = SECRET
+    source = {"path": "policies.csv", "where_not": {"holder": SECRET}}
+    section = LAPSES | {"policies": source, "factors": "duration", "bins": 4, "commentary": "notes.md"}
+    files = {
+        "policies.csv": book,
+        "notes.md": "Lapses look *steady*.",
+        "brand/logo.svg": PICTURE,
+        "brand/team (2024) chart.svg": PICTURE,
+        "reports/binning.qmd": PAPER,
+        "reports/index.qmd": "---\ntitle: Overview\n---\n\n![Our team](<../brand/team (2024) chart.svg>)\n",
+    }
+    return write_study(
+        folder, {"title": "Term lapses", "logo": "brand/logo.svg", "binning": section} | settings, files
+    )
+
+
+@cache
+def _rendered(base):
+    folder = short_study(base / "Pricing [2024]")
+    assert analysis.render(folder) == ["binning", "index"]
+    return folder
+
+
+def copy_of_rendered(tmp_path_factory):
+    rendered = _rendered(tmp_path_factory.getbasetemp())
+    return shutil.copytree(rendered, tmp_path_factory.mktemp("copy") / rendered.name)
+
+
+def skip_the_pages(monkeypatch):
+    """For tests of what surrounds the pages."""
+
+    def write(project, *_):
+        page = (project.site / project.page.place).with_suffix(".html")
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text("<head><title>Page</title></head><body></body>")
+        return "riskreport commentary-binning"
+
+    monkeypatch.setattr(Project, "run", write)
+    monkeypatch.setattr(Project, "convert", write)
+    monkeypatch.setattr(StudyReport, "private_plots", lambda report: {})
+
+
+def edit_settings(study, change):
+    settings = yaml.safe_load((study / "study.yml").read_text())
+    change(settings)
+    (study / "study.yml").write_text(yaml.safe_dump(settings, sort_keys=False))
+
+
+def edit_text(path, old, new):
+    assert old in path.read_text("utf-8")
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+
+
+def edit_manifest(site, change):
+    manifest = manifest_of(site)
+    change(manifest)
+    (site / "manifest.json").write_text(json.dumps(manifest))
+
+
+def rehash(site, name):
+    edit_manifest(site, lambda manifest: manifest["files"].update({name: hash_file(site / name)}))
+
+
+def lapse(study, people):
+    """The first few policies that are in force become claims."""
+    policies = pd.read_csv(study / "policies.csv", dtype=str)
+    policies.loc[policies.index[policies["status"] != "Lapsed"][:people], "status"] = "Lapsed"
+    policies.to_csv(study / "policies.csv", index=False)
+
+
+def manifest_of(site):
+    return json.loads((site / "manifest.json").read_text("utf-8"))
+
+
+def text_of(path):
+    if path.suffix == ".pdf":
+        return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
+    if path.suffix == ".xlsx":
+        with zipfile.ZipFile(path) as book:
+            return " ".join(book.read(name).decode() for name in book.namelist())
+    return path.read_bytes().decode("utf-8", "ignore")
