@@ -1,0 +1,137 @@
+"""A factor cut into narrow cells, none finer than the grain of the dates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from analysis.binning.spells import TOLERANCE
+
+DAY = 1 / 365
+MOST_CELLS = 300
+_CELLS_A_YEAR = (96, 48, 24, 12, 4, 2, 1)
+# Contracts change at round ages and durations. The chance that an edge is at a multiple of each.
+_ROUND_EDGES = {1: 0.45, 1 / 2: 0.1, 1 / 4: 0.1, 1 / 12: 0.1}
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    factor: str
+    # The outer two are the limits of the bulk of the data. The outer cells take in what lies beyond.
+    edges: np.ndarray
+    # Cells are counted this much later than their edges say, so that no heap of claims is cut in two.
+    shift: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def span(self) -> float:
+        return float(self.edges[-1] - self.edges[0])
+
+    @cached_property
+    def middle(self) -> np.ndarray:
+        return np.asarray(self.edges[1:] + self.edges[:-1]) / 2
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.diff(self.edges)
+
+    @cached_property
+    def open_edges(self) -> np.ndarray:
+        return np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]])
+
+    def cell(self, at: float) -> int:
+        return int(np.searchsorted(self.edges[1:-1], at))
+
+    def nearest_edge(self, at: float) -> int:
+        return int(np.abs(self.edges - np.clip(at, self.edges[0], self.edges[-1])).argmin())
+
+    def multiples(self, unit: float) -> np.ndarray:
+        """Which edges are at a multiple of `unit`, to within a few days."""
+        marks = np.arange(np.ceil(self.edges[0] / unit), self.edges[-1] / unit + TOLERANCE) * unit
+        nearest = np.abs(self.edges[:, None] - marks).argmin(axis=0)
+        return np.isin(np.arange(len(self.edges)), nearest[np.abs(self.edges[nearest] - marks) < 6 * DAY])
+
+    @cached_property
+    def edge_chance(self) -> np.ndarray:
+        """The chance, before seeing any claims, that a jump in the rate is at each edge."""
+        chance = 0.25 * np.gradient(self.edges) / self.span
+        for unit, share in _ROUND_EDGES.items():
+            at = self.multiples(unit)
+            chance += share * at / max(at.sum(), 1)
+        return np.asarray(chance / chance.sum())
+
+    @cached_property
+    def box_price(self) -> np.ndarray:
+        """Minus the log chance of a box between each pair of edges. One that reaches an end is a step."""
+        length = self.edges - self.edges[:, None]
+        ends = np.where(length > 0, self.edge_chance / (np.abs(length) + self.span / 50), 0)
+        chance = self.edge_chance[:, None] * ends / np.maximum(ends.sum(axis=1, keepdims=True), 1e-300)
+        chance[0, :] = chance[:, -1] = self.edge_chance
+        chance[0, 0] = chance[0, -1] = chance[-1, -1] = 0
+        return np.asarray(-np.log(np.maximum(chance, 1e-300)))
+
+
+def monthly_heap(places: np.ndarray) -> float | None:
+    """If claims heap at one point of every month, as they do on premium dates, the phase just after it."""
+    months = np.unique(np.floor(places * 12), return_inverse=True, return_counts=True)
+    # A busy month counts for no more than an ordinary one, so that a single spike is not a heap.
+    weight = np.minimum(1, 30 / months[2])[months[1]]
+    by_day = np.bincount((places * 12 % 1 * 30 + 1e-6).astype(int) % 30, weight, 30)
+    window, usual = sum(np.roll(by_day, shift) for shift in range(5)), weight.sum() / 6
+    heaped = len(months[0]) >= 6 and np.max(window) > usual + max(0.3 * usual, 5 * np.sqrt(usual))
+    return float(np.argmax(window) + 1) / 30 if heaped else None
+
+
+def grain(places: np.ndarray) -> tuple[float, float] | None:
+    """If claims fall only on a lattice coarser than days, or heap each month: its step, and one cut on it."""
+    values, counts = np.unique(places.round(6), return_counts=True)
+    if 3 <= len(values) <= len(places) / 2:
+        step = float(np.median(np.repeat(np.diff(values), np.minimum(counts[1:], 30))))
+        step = 1 / round(1 / step) if step < 1.5 and abs(round(1 / step) * step - 1) < 0.002 else step
+        anchor = values[counts.argmax()]
+        on_lattice = np.abs(((places - anchor) / step + 0.5) % 1 - 0.5) < 0.05
+        if step > 2.5 * DAY and on_lattice.mean() > 0.95:
+            return step, float(anchor + min(0.05 * step, 3 * DAY))
+    phase = monthly_heap(places)
+    return None if phase is None else (1 / 12, phase / 12)
+
+
+def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], daily: bool) -> Axis:
+    """`places` are the claims. `daily` says that they are dated, and so lie a whole number of days apart."""
+    low, high = limits
+    most = np.clip(len(places) / 3, 12, MOST_CELLS)
+    width = 1 / next((n for n in _CELLS_A_YEAR if n * (high - low) <= most), 1)
+    if heaps := grain(places):
+        step, anchor = heaps
+        step *= next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
+        return _on_lattice(factor, places, limits, step, (anchor + heaps[0] / 2) % heaps[0] - heaps[0] / 2)
+    edges = _within(np.arange(np.floor(low), high, width), limits, width / 4)
+    for _ in range(4):
+        busy = np.histogram(places, edges + TOLERANCE)[0] > max(40, len(places) / 100)
+        edges = np.union1d(edges, (edges[:-1] + np.diff(edges) / 2)[busy & (np.diff(edges) > 5 * DAY)])
+    if daily:
+        edges = _within(np.unique(np.round(edges / DAY)) * DAY, limits, DAY)
+    return Axis(factor, edges)
+
+
+def whole_years(factor: str, years: np.ndarray, limits: tuple[float, float]) -> Axis:
+    return Axis(factor, _within(np.asarray(years, float), limits, TOLERANCE))
+
+
+def _within(cuts: np.ndarray, limits: tuple[float, float], margin: float) -> np.ndarray:
+    low, high = limits
+    return np.array([low, *cuts[(cuts > low + margin) & (cuts < high - margin)].round(10), high])
+
+
+def _on_lattice(
+    factor: str, places: np.ndarray, limits: tuple[float, float], step: float, offset: float
+) -> Axis:
+    cuts = np.arange(np.floor(limits[0] / step), limits[1] / step + 1) * step
+    # Claims that heap on the anniversary itself end a year. Those on the day after are left in the next.
+    into_year = (places + 0.5) % 1 - 0.5
+    after = ((into_year > 1e-6) & (into_year <= offset)).sum()
+    if 0 <= offset < 7 * DAY and after <= ((into_year <= 1e-6) & (into_year > -offset - 1e-6)).sum():
+        return Axis(factor, _within(cuts, limits, step / 4), offset)
+    return Axis(factor, _within(cuts + offset, limits, step / 4))

@@ -1,0 +1,142 @@
+"""The experience to be graduated, and the tables of it that the model is fitted to."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from analysis.binning.graduation.axes import Axis, make_axis, whole_years
+from analysis.binning.graduation.cells import Cells
+from analysis.binning.graduation.segments import screen
+from analysis.binning.graduation.smooth import FIRST_WAVE, WAVES, Classes, Curves, Functions, make_blocks
+from analysis.binning.graduation.terms import Term
+from analysis.binning.grid import Cuts, cell_of, tabulate
+from analysis.binning.spells import Spells
+
+Ranges = dict[str, tuple[float, float]]
+# A basis's expected claims, from the arguments that `tabulate` takes after its spells.
+Against = Callable[[Cuts, np.ndarray, int, np.ndarray], np.ndarray]
+# Duration goes first: most sharp features are there, and they echo along the other two.
+_ORDER = ("duration", "age", "calendar")
+
+
+class Book:
+    """Given `against`, a basis's expected claims stand in for exposure, and the rate is actual over expected."""
+
+    def __init__(
+        self,
+        spells: Spells,
+        groups: pd.DataFrame,
+        ranges: Ranges,
+        seed: int,
+        against: Against | None = None,
+        years: Cuts | None = None,
+    ) -> None:
+        self.spells, self.groups, self.against, self.half = spells, groups, against, spells.folds(2, seed)
+        durations = spells.claims.stop
+        daily = len(np.unique(durations.round(7))) < 0.8 * len(durations)
+        self.axes = {
+            name: whole_years(name, years[name], ranges[name])
+            if years and name in years
+            else make_axis(name, spells.claims.ends([name])[:, 0], ranges[name], daily)
+            for name in _ORDER
+            if name in ranges
+        }
+        self.claims, self.exposure = {}, {}
+        for name, axis in self.axes.items():
+            claims, exposure = self.count(
+                {name: axis.edges[1:-1] + axis.shift}, np.zeros(len(spells), int), 1
+            )
+            self.claims[name], self.exposure[name] = claims[0], exposure[0]
+
+        bands = {name: self.bands(name, 24 if name == "duration" else 8) for name in self.axes}
+        cuts = {name: self.cuts(name, each) for name, each in bands.items()}
+        self.by, self.by_chances = screen(self.count, groups, cuts)
+        self.relativity = np.ones(len(spells))
+        self.functions: Functions = {name: self._curves(axis) for name, axis in self.axes.items()}
+        # Each spell's class of each `by` factor that makes segments.
+        self.classes: dict[str, np.ndarray] = {}
+        for name, factor in self.by.items():
+            codes = groups[name].cat.codes.to_numpy()
+            self.relativity *= np.array(factor.relativities)[codes]
+            if factor.size > 1:
+                self.classes[name] = np.array(factor.classes, np.int8)[codes]
+                claims = np.bincount(self.classes[name][spells.claim], minlength=factor.size)
+                self.functions[name] = Classes([0.0, *(claims / claims.sum()).tolist()])
+        self.blocks = make_blocks(self.functions)
+
+    def without_by(self, spells: Spells) -> Self:
+        """The same cells and curves for other spells, such as a sample, with no `by` factors."""
+        plain = copy(self)
+        plain.spells, plain.classes, plain.relativity = spells, {}, np.ones(len(spells))
+        return plain
+
+    def _curves(self, axis: Axis) -> Curves:
+        low, high = axis.edges[[0, -1]].tolist()
+        curves = Curves(low, high, axis.factor == "duration" and high > 0, [0.0] * (FIRST_WAVE + WAVES))
+        means = np.average(curves.at(axis.middle), axis=0, weights=self.claims[axis.factor] + 1e-9)
+        return replace(curves, means=[0.0, *means[1:].tolist()])
+
+    def count(
+        self, cuts: Cuts, group: np.ndarray, groups: int, weight: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Claims and exposure. A claim always counts as one: weights scale the exposure alone."""
+        spells = self.spells
+        given = cuts, group, groups, spells.weight if weight is None else spells.weight * weight
+        exposure = self.against(*given) if self.against else tabulate(spells, *given).exposure
+        cell = group[spells.claim] * exposure[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
+        return np.bincount(cell, minlength=exposure.size).reshape(exposure.shape).astype(float), exposure
+
+    def bands(self, factor: str, count: int) -> np.ndarray:
+        """Each cell's band, of about `count`: narrower where the claims are, and whole years if they can be."""
+        axis, claims = self.axes[factor], self.claims[factor] + 1e-9
+        pace = np.append(0, (claims / claims.sum() + axis.widths / axis.span).cumsum() / 2)
+        allowed = np.flatnonzero(axis.multiples(1) if axis.span > count / 2 else np.ones(len(pace)))
+        allowed = allowed if len(allowed) else np.arange(len(pace))
+        cuts = allowed[np.abs(pace[allowed, None] - np.arange(1, count) / count).argmin(axis=0)]
+        return np.searchsorted(np.unique(cuts[cuts > 0]), np.arange(len(axis)), side="right")
+
+    def cuts(self, factor: str, bands: np.ndarray) -> np.ndarray:
+        axis = self.axes[factor]
+        return np.asarray(axis.edges[1:-1][np.diff(bands) != 0] + axis.shift)
+
+    def _bands_for(self, factor: str, count: int, terms: list[Term]) -> np.ndarray:
+        """Bands split wherever a term changes, so that it cannot echo along another factor."""
+        middle = self.axes[factor].middle
+        marks = [self.bands(factor, count), *(np.round(term.along(factor, middle) * 3.4) for term in terms)]
+        return np.asarray(np.unique(np.column_stack(marks), axis=0, return_inverse=True)[1]).ravel()
+
+    def cells(self, factor: str, terms: list[Term], rows: int, part: np.ndarray | None = None) -> Cells:
+        """Narrow cells along `factor`, by about `rows` combinations of segment and the others' bands.
+
+        Policies are counted apart by `part`, which is their half unless given.
+        """
+        part = self.half if part is None else part
+        sizes = [int(part.max()) + 1, *(self.by[name].size for name in self.classes)]
+        others = [name for name in self.axes if name != factor]
+        count = int(np.clip((rows / np.prod(sizes[1:])) ** (1 / max(len(others), 1)), 7, rows**0.6))
+        bands = {name: self._bands_for(name, count, terms) for name in others}
+        bands[factor] = np.arange(len(self.axes[factor]))
+        group = np.ravel_multi_index([part, *self.classes.values()], sizes)
+        cuts = {name: self.cuts(name, each) for name, each in bands.items()}
+        tables = list(self.count(cuts, group, int(np.prod(sizes)), self.relativity))
+        averages = {name: np.eye(self.by[name].size) for name in self.classes}
+        for position, name in enumerate(others, 1):
+            member = bands[name] == np.arange(bands[name].max() + 1)[:, None]
+            share = member * (self.exposure[name] + 1e-12)
+            averages[name] = share / share.sum(axis=1, keepdims=True)
+            # A band may come in several stretches, as the teeth of a comb do.
+            stretches = member[:, np.append(True, np.diff(bands[name]) != 0)].astype(float)
+            tables = [np.moveaxis(np.tensordot(stretches, t, (1, position)), 0, position) for t in tables]
+        claims, exposure = (table.reshape(sizes[0], -1, len(bands[factor])) for table in tables)
+        filled = np.flatnonzero(exposure.sum(axis=(0, 2)) > 0)
+        row_bands = np.unravel_index(filled, [len(each) for each in averages.values()] or [1])
+        shares = {name: each[band] for (name, each), band in zip(averages.items(), row_bands)}
+        places = {name: axis.middle for name, axis in self.axes.items()}
+        places |= {name: np.arange(self.by[name].size, dtype=float) for name in self.classes}
+        marks = {name: self.cuts(name, self.bands(name, count)) - self.axes[name].shift for name in others}
+        tables = [claims[:, filled], exposure[:, filled]]
+        return Cells(self.axes[factor], self.functions, places, shares, marks, *tables)

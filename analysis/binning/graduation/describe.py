@@ -1,0 +1,212 @@
+"""What the model says along one factor, as rows of the result tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.arithmetic import divide
+from analysis.binning.graduation.book import Book, Ranges
+from analysis.binning.graduation.confirm import FALSE_ALARM
+from analysis.binning.graduation.fitting import Fit
+from analysis.binning.graduation.reading import DIP, NOTABLE, PATTERN, SPIKE, STEP, Finding
+from analysis.binning.graduation.terms import Scope
+from analysis.binning.poisson import interval
+
+HOLDS, PERIODS = "Holds", 3
+
+
+def segment_levels(book: Book, scope: Scope) -> dict[str, list[str]]:
+    return {
+        name: book.by[name].members(round(scope[name][0] + 0.5)) for name in book.classes if name in scope
+    }
+
+
+def segment_name(book: Book, scope: Scope) -> str:
+    """Such as "product: T10". It is blank for the whole book."""
+    names = []
+    for name, levels in segment_levels(book, scope).items():
+        others = [level for level in book.by[name].levels if level not in levels]
+        names.append(f"{name}: {levels[0]}" if len(levels) == 1 else f"{name}: not {' or '.join(others)}")
+    return "; ".join(names)
+
+
+def totals(book: Book, stretches: dict[str, np.ndarray], levels: dict[str, list[str]]) -> tuple[float, float]:
+    """Claims and exposure in some cells of some factors, and some levels of the `by` factors."""
+    member = np.ones(len(book.spells), bool)
+    for name, chosen in levels.items():
+        member &= book.groups[name].cat.categories.astype(str).isin(chosen)[book.groups[name].cat.codes]
+    counted = book.count(
+        {name: book.cuts(name, 1 * cells) for name, cells in stretches.items()}, 1 * member, 2
+    )
+    inside = np.ix_(*(cells[np.append(True, np.diff(cells))] for cells in stretches.values()))
+    return float(counted[0][1][inside].sum()), float(counted[1][1][inside].sum())
+
+
+def _shape_of(rate: np.ndarray) -> str:
+    up, down = ((each / np.minimum.accumulate(each)).max() > NOTABLE for each in (rate, rate[::-1]))
+    return "varies" if up and down else "rises" if up else "falls" if down else "level"
+
+
+@dataclass(frozen=True)
+class Along:
+    book: Book
+    # The final model, on narrow cells of this factor.
+    fit: Fit
+    # What its terms add up to; those worth naming, strongest first; and the chances of those that a half found.
+    pieces: list[Finding]
+    findings: list[Finding]
+    chances: dict[Finding, float]
+
+    @property
+    def factor(self) -> str:
+        return self.fit.cells.axis.factor
+
+    def confirmed(self, *kinds: str) -> list[Finding]:
+        return [f for f in self.findings if f.kind in kinds and self.chances.get(f, 1.0) <= FALSE_ALARM]
+
+    def _effect(self, finding: Finding) -> np.ndarray:
+        return np.outer(self.fit.cells.rows_in(finding.scope), finding.curve)
+
+    def box(self, finding: Finding) -> Ranges:
+        """Its limits in every factor. A pattern's run from its first tooth to its last."""
+        box = {}
+        for name, axis in self.book.axes.items():
+            low, high = np.clip(finding.scope.get(name, (-np.inf, np.inf)), axis.edges[0], axis.edges[-1])
+            box[name] = finding.limits(axis) if name == self.factor else (float(low), float(high))
+        return box
+
+    def _periods(self, finding: Finding, without: np.ndarray) -> int:
+        """In how many thirds of its calendar time it shows. A feature that is tied to dates has none."""
+        cells = self.fit.cells
+        if "calendar" not in cells.shares or "calendar" in finding.scope:
+            return 0
+        order = np.argsort(cells.shares["calendar"] @ cells.places["calendar"], kind="stable")
+        actual, wanted = (
+            (v @ finding.core * cells.rows_in(finding.scope))[order] for v in (cells.claims, without)
+        )
+        dates = (cells.shares["calendar"] @ cells.places["calendar"])[order].round(6)
+        before = np.append(0, wanted.cumsum())
+        share = (before[np.searchsorted(dates, dates)] + before[np.searchsorted(dates, dates, "right")]) / 2
+        third = np.minimum(PERIODS * share / max(before[-1], 1e-9), PERIODS - 1).astype(int)
+        ratios = divide(np.bincount(third, actual), np.bincount(third, wanted))
+        return int((ratios >= NOTABLE if finding.height > 0 else ratios <= 1 / NOTABLE).sum())
+
+    def feature(self, finding: Finding) -> dict[str, Any]:
+        book, box = self.book, self.box(finding)
+        stretches = {n: finding.along(n, a.middle) > 0 for n, a in book.axes.items() if n in finding.scope}
+        stretches[self.factor] = finding.core
+        years = {name: np.floor(book.axes[name].middle) for name in stretches}
+        whole_years = {name: np.isin(years[name], years[name][cells]) for name, cells in stretches.items()}
+        levels = segment_levels(book, finding.scope)
+        (claims, exposure), yearly = totals(book, stretches, levels), totals(book, whole_years, levels)
+        same = [f for f in self.pieces if f.kind == finding.kind and (f.core & finding.core).any()]
+        without = self.fit.expected / np.exp(sum(map(self._effect, same)))
+        usual = self.fit.cells.rows_in(finding.scope) @ without @ finding.core
+        lower, upper = interval(np.array([claims]), np.array([exposure]))
+        chance = self.chances.get(finding, np.nan)
+        verdict = HOLDS if chance <= FALSE_ALARM else "Not confirmed on other policies"
+        return {
+            "direction": "high" if finding.height > 0 else "low",
+            "factor": self.factor,
+            **{f"{name}_{end}": at for name, pair in box.items() for end, at in zip(("from", "to"), pair)},
+            "segment": segment_name(book, finding.scope),
+            "recurs": finding.kind == PATTERN,
+            **self._part_of_year(finding),
+            "claims": int(claims),
+            "exposure": exposure,
+            "rate": float(divide(claims, exposure)),
+            "lower": lower[0],
+            "upper": upper[0],
+            "surrounding_rate": float(divide(usual, exposure)),
+            "excess_claims": claims - usual,
+            "unit_claims": int(yearly[0]),
+            "unit_rate": float(divide(*yearly)),
+            "chance": chance,
+            "periods": self._periods(finding, without),
+            "verdict": verdict if finding in self.chances else "Not found in either half alone",
+        }
+
+    def _part_of_year(self, finding: Finding) -> dict[str, float]:
+        """Where in each year a pattern starts and ends, as fractions."""
+        if finding.kind != PATTERN:
+            return {"recurs_from": np.nan, "recurs_to": np.nan}
+        change, edges = np.diff(1 * finding.core), self.fit.cells.axis.edges[1:-1]
+        start, end = edges[change.argmax()], edges[change.argmin()]
+        return {"recurs_from": (start + 1e-6) % 1 - 1e-6, "recurs_to": 1 - (1e-6 - end) % 1 + 1e-6}
+
+    def step(self, finding: Finding) -> dict[str, Any]:
+        ends = {
+            f"{n}_{end}": at for n, pair in self.box(finding).items() for end, at in zip(("from", "to"), pair)
+        }
+        return {
+            "factor": self.factor,
+            "at": finding.limits(self.fit.cells.axis)[0],
+            "ratio": float(np.exp(finding.height)),
+            "segment": segment_name(self.book, finding.scope),
+            **ends,
+            "chance": self.chances[finding],
+        }
+
+    @cached_property
+    def _underlying(self) -> np.ndarray:
+        """What to add to the log rate to take spikes and dips out, and to spread a pattern over the year."""
+        change = np.zeros(self.fit.expected.shape)
+        for piece in (piece for piece in self.pieces if piece.kind in (SPIKE, DIP, PATTERN)):
+            change -= self._effect(piece)
+            if piece.kind == PATTERN:
+                mean = np.average(np.exp(piece.curve), weights=self.fit.cells.axis.widths)
+                change += self.fit.cells.rows_in(piece.scope)[:, None] * np.log(mean)
+        return change
+
+    @cached_property
+    def curve(self) -> pd.DataFrame:
+        """A row a cell. `graduated` is for the policies that are there; `net` holds the other factors' mix still."""
+        fit, axis, exposure = self.fit, self.fit.cells.axis, self.book.exposure[self.factor]
+        fitted = fit.expected.sum(axis=0)
+        slopes = fit.design.loads(fit.expected) / np.maximum(fitted, 1e-300)[:, None]
+        variance = (fit.whitened(slopes) ** 2).sum(axis=1)
+        for term in (term for term in fit.terms if term.factor == self.factor):
+            share = fit.cells.rows_in(term.scope) @ fit.expected / np.maximum(fitted, 1e-300)
+            variance += term.doubt(axis.middle) * share**2
+        rate, margin = divide(fitted, exposure), np.exp(1.96 * np.sqrt(variance))
+        underlying = (fit.expected * np.exp(self._underlying)).sum(axis=0)
+        log_rate = fit.effect([*fit.variances, *fit.terms]) + self._underlying
+        net = np.exp(np.average(log_rate, axis=0, weights=fit.expected.sum(axis=1) + 1e-300))
+        return pd.DataFrame(
+            {
+                "factor": self.factor,
+                "from": axis.edges[:-1],
+                "to": axis.edges[1:],
+                "at": axis.middle,
+                "graduated": rate,
+                "lower": rate / margin,
+                "upper": rate * margin,
+                "underlying": divide(underlying, exposure),
+                "net": net * underlying.sum() / max(net @ exposure, 1e-300),
+            }
+        )
+
+    def trend(self) -> dict[str, Any]:
+        """Over the middle 96% of the claims, with spikes and dips set aside."""
+        fitted = (self.curve["underlying"].fillna(0) * self.book.exposure[self.factor]).to_numpy()
+        reached = fitted.cumsum() / max(fitted.sum(), 1e-300)
+        bulk = self.curve[(reached >= 0.02) & (np.append(0, reached[:-1]) <= 0.98) & (fitted > 0)]
+        bulk = bulk if len(bulk) else self.curve
+        net, seen = bulk["net"].to_numpy(), bulk["underlying"].fillna(bulk["net"]).to_numpy()
+        return {
+            "factor": self.factor,
+            "shape": _shape_of(net),
+            "smooth": not self.confirmed(STEP),
+            "from": bulk["at"].iloc[0],
+            "to": bulk["at"].iloc[-1],
+            "rate_from": net[0],
+            "rate_to": net[-1],
+            "lowest": net.min(),
+            "highest": net.max(),
+            "crude_shape": _shape_of(seen),
+            "crude_from": seen[0],
+            "crude_to": seen[-1],
+        }

@@ -1,0 +1,150 @@
+"""Penalised Poisson regression, and the choice of how smooth each block should be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+
+from analysis.binning.graduation.cells import Cells, Design, Part
+from analysis.binning.graduation.smooth import Block
+
+# Before seeing the claims: the variance of the log of a term's ratio, and of the overall level.
+TERM_VARIANCE, LEVEL_VARIANCE = 2.0, 1e4
+_VARIANCES = 2.0 ** np.arange(-16, 10)
+Variances = dict[Block, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    cells: Cells
+    # The blocks that are in the model.
+    variances: Variances
+    terms: list[Any]
+    coefficients: dict[Part, np.ndarray]
+    design: Design
+    expected: np.ndarray
+    # The lower Cholesky factor of the coefficients' precision.
+    root: np.ndarray
+    # The log likelihood, less the penalties.
+    likelihood: float
+    # The log of the marginal likelihood by Laplace's method, less the blocks' prices.
+    evidence: float
+
+    def height(self, term: Part) -> float:
+        return float(self.coefficients[term][0])
+
+    def effect(self, parts: Sequence[Part]) -> np.ndarray:
+        """What some parts add to the log rate, by row and cell."""
+        if not parts:
+            return np.zeros(self.expected.shape)
+        return self.cells.design(parts).log_rate(np.concatenate([self.coefficients[each] for each in parts]))
+
+    def whitened(self, loads: np.ndarray) -> np.ndarray:
+        """A new column's squared length here is how much of it the model could already mimic."""
+        return np.asarray(solve_triangular(self.root, loads.T, lower=True, check_finite=False).T)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return np.asarray(cho_solve((self.root, True), np.eye(len(self.root)), check_finite=False))
+
+    def with_terms(self, terms: Sequence[Any]) -> "Fit":
+        return regress(self.cells, self.variances, terms, self.coefficients)
+
+
+def _precision(variances: Variances, terms: int) -> np.ndarray:
+    priors = [variance * block.sizes**2 for block, variance in variances.items()]
+    return np.asarray(1 / np.concatenate([*priors, np.full(terms, TERM_VARIANCE)]))
+
+
+def regress(cells: Cells, variances: Variances, terms: Sequence[Any], start: dict[Part, np.ndarray]) -> Fit:
+    """By Newton's method, from the coefficients in `start` where it has them."""
+    parts = [*variances, *terms]
+    design, precision = cells.design(parts), _precision(variances, len(terms))
+    guesses = [start.get(block, np.zeros(len(block.sizes))) for block in variances]
+    guesses += [start.get(term, np.array([term.height])) for term in terms]
+    coefficients, actual = np.concatenate(guesses), design.loads(cells.claims).sum(axis=0)
+
+    def assess(trial: np.ndarray) -> tuple[np.ndarray, float]:
+        """Expected claims and the penalised log likelihood, with the level set to match the claims."""
+        expected = cells.exposure * np.exp(np.clip(design.log_rate(trial), -60, 60))
+        level = max(actual[0], 0.5) / max(expected.sum(), 1e-300)
+        trial[0] += np.log(level)
+        expected *= level
+        return expected, float(actual @ trial - expected.sum() - precision @ trial**2 / 2)
+
+    expected, likelihood = assess(coefficients)
+    for _ in range(50):
+        root = cholesky(design.information(expected) + np.diag(precision), lower=True, check_finite=False)
+        slope = actual - design.loads(expected).sum(axis=0) - precision * coefficients
+        change = cho_solve((root, True), slope, check_finite=False)
+        to_gain = change @ slope / 2
+        if to_gain < 1e-3:
+            break
+        for shortening in 0.5 ** np.arange(12):
+            trial = coefficients + shortening * change
+            if (tried := assess(trial))[1] > likelihood:
+                coefficients, (expected, likelihood) = trial, tried
+                break
+        else:
+            break
+        if to_gain < 0.5:
+            break
+    flexibility = np.log(np.diag(root)).sum() - np.log(precision).sum() / 2
+    evidence = likelihood - flexibility - sum(block.price for block in variances)
+    split = np.split(coefficients, np.cumsum([len(guess) for guess in guesses])[:-1])
+    by_part = dict(zip(parts, split))
+    return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, float(evidence))
+
+
+def _best_variance(block: Block, information: np.ndarray, score: np.ndarray) -> float:
+    """The variance of greatest evidence, given the block's information and score net of all else. 0 is out."""
+    values, vectors = np.linalg.eigh(information * np.outer(block.sizes, block.sizes))
+    spread = _VARIANCES[:, None] * values.clip(0)
+    squares = (vectors.T @ (score * block.sizes)) ** 2
+    gain = (_VARIANCES[:, None] * squares / (1 + spread) - np.log1p(spread)).sum(axis=1) / 2
+    return float(_VARIANCES[gain.argmax()]) if gain.max() > block.price else 0.0
+
+
+def _chosen_variances(fit: Fit, blocks: list[Block], free: list[Block]) -> Variances:
+    """Each free block in turn takes its best variance, on the normal approximation at `fit`."""
+    blocks = [block for block in blocks if block in free or block in fit.variances]
+    design = fit.cells.design([*blocks, *fit.terms])
+    information = design.information(fit.expected)
+    now = [fit.coefficients.get(block, np.zeros(len(block.sizes))) for block in blocks]
+    coefficients = np.concatenate([*now, [fit.height(term) for term in fit.terms]])
+    score = design.loads(fit.cells.claims - fit.expected).sum(axis=0) + information @ coefficients
+    *columns, term_columns = np.split(np.arange(len(score)), np.cumsum([len(each) for each in now]))
+    own = dict(zip(blocks, columns))
+    variances = {block: fit.variances.get(block, 0.0) for block in blocks}
+    unchanged = 0
+    for block in free * 3:
+        others = {other: value for other, value in variances.items() if value and other is not block}
+        rest = np.concatenate([*map(own.__getitem__, others), term_columns])
+        held = information[rest[:, None], rest] + np.diag(_precision(others, len(fit.terms)))
+        both = np.column_stack([information[rest[:, None], own[block]], score[rest]])
+        shared = solve_triangular(cholesky(held, True, check_finite=False), both, 0, True, check_finite=False)
+        taken = shared[:, :-1].T @ shared
+        net = information[own[block][:, None], own[block]] - taken[:, :-1]
+        best = _best_variance(block, net, score[own[block]] - taken[:, -1])
+        unchanged = unchanged + 1 if best == variances[block] else 1
+        variances[block] = best
+        if unchanged >= len(free):
+            break
+    return {block: value for block, value in variances.items() if value}
+
+
+def smoothed(fit: Fit, blocks: list[Block], free: list[Block]) -> Fit:
+    """The same terms, with the variances of the `free` blocks chosen afresh."""
+    for _ in range(4):
+        variances = _chosen_variances(fit, blocks, free)
+        if variances == fit.variances:
+            break
+        refit = regress(fit.cells, variances, fit.terms, fit.coefficients)
+        gain = refit.evidence - fit.evidence
+        fit = refit if gain > 0 else fit
+        if gain < 10:
+            break
+    return fit

@@ -1,0 +1,197 @@
+"""One model gives the graduated rate with its interval, the trends and the features."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, xlogy
+
+from analysis.binning.graduation import relative
+from analysis.binning.graduation.book import Against, Book, Ranges
+from analysis.binning.graduation.cells import Cells
+from analysis.binning.graduation.confirm import FALSE_ALARM, confirm
+from analysis.binning.graduation.describe import HOLDS, Along, segment_levels, totals
+from analysis.binning.graduation.fitting import Fit, regress, smoothed
+from analysis.binning.graduation.model import Mix, RateModel
+from analysis.binning.graduation.reading import PATTERN, STEP, Finding, distinct, read
+from analysis.binning.graduation.search import SEARCH_ROWS, search
+from analysis.binning.grid import Cuts
+from analysis.binning.poisson import deviance
+from analysis.binning.spells import Spells
+
+# The last fit is on finer bands than the search's.
+FINAL_ROWS = 700
+# A basis misses a feature if the claims there are this far from what it expects, and beyond chance.
+MISSED = 1.1
+_MEASURES = ["segment", "recurs", "recurs_from", "recurs_to", "claims", "exposure", "rate", "lower", "upper"]
+_MEASURES += ["surrounding_rate", "excess_claims", "unit_claims", "unit_rate", "chance", "periods", "verdict"]
+
+
+@dataclass(frozen=True)
+class Graduation:
+    """Each table is worked out when it is first asked for."""
+
+    book: Book
+    fit: Fit
+    # The search's narrow cells along each factor.
+    cells: dict[str, Cells]
+
+    @cached_property
+    def model(self) -> RateModel:
+        fit, book = self.fit, self.book
+        coefficients = np.concatenate(list(fit.coefficients.values()))
+        parts = list(fit.variances), fit.terms
+        return RateModel(book.functions, book.by, *parts, coefficients, fit.covariance, _mix(book))
+
+    @cached_property
+    def along(self) -> list[Along]:
+        found = []
+        for cells in self.cells.values():
+            fit = regress(cells, self.fit.variances, self.fit.terms, self.fit.coefficients)
+            pieces = read(fit)
+            findings = distinct(fit, pieces)
+            found.append(Along(self.book, fit, pieces, findings, confirm(self.book, fit, findings)))
+        return found
+
+    @property
+    def _limits(self) -> list[str]:
+        return [f"{factor}_{end}" for factor in self.book.axes for end in ("from", "to")]
+
+    @cached_property
+    def _candidates(self) -> list[tuple[Along, Finding, dict]]:
+        found = [(each, f, each.feature(f)) for each in self.along for f in each.findings if f.kind != STEP]
+
+        def rank(row: dict) -> tuple[bool, float]:
+            return row["verdict"] != HOLDS, -float(
+                deviance(row["claims"], row["claims"] - row["excess_claims"])
+            )
+
+        return sorted(found, key=lambda each: rank(each[2]))
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """Every spike, dip and pattern in the model, with its verdict. Those that hold come first."""
+        columns = ["direction", "factor", *self._limits, *_MEASURES]
+        return pd.DataFrame([row for _, _, row in self._candidates], columns=columns).astype({"recurs": bool})
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        return self.candidates[self.candidates["verdict"] == HOLDS].drop(columns="verdict")
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        rows = [each.step(finding) for each in self.along for finding in each.confirmed(STEP)]
+        return pd.DataFrame(rows, columns=["factor", "at", "ratio", "segment", *self._limits, "chance"])
+
+    @cached_property
+    def trends(self) -> pd.DataFrame:
+        return pd.DataFrame([each.trend() for each in self.along])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        return pd.concat([each.curve for each in self.along], ignore_index=True)
+
+    @cached_property
+    def shape(self) -> pd.DataFrame:
+        return relative.shape_table(self.book, self.fit, self.along)
+
+    @property
+    def shape_chance(self) -> float:
+        """The chance of so much shape if the rate were flat, but for changes with the date."""
+        chances = self.shape.loc[self.shape["part"] != "calendar", "chance"].to_numpy()
+        return float(min(chances.min(initial=1) * max(len(chances), 1), 1))
+
+    @property
+    def departure(self) -> float:
+        return relative.departure(self.book, self.fit)
+
+    @property
+    def one_offs(self) -> list[tuple[float, float]]:
+        once = self.features[(self.features["factor"] == "calendar") & ~self.features["recurs"]]
+        return [(row.calendar_from, row.calendar_to) for row in once.itertuples()]
+
+
+def _mix(book: Book) -> Mix:
+    lead, *others = book.axes
+    bands = {name: book.bands(name, 24) for name in (lead, *others) if name in (lead, "calendar")}
+    places = {name: np.arange(book.by[name].size, dtype=float) for name in book.classes}
+    group = np.ravel_multi_index([0 * book.half, *book.classes.values()], [1, *map(len, places.values())])
+    cuts = {name: book.cuts(name, each) for name, each in bands.items()}
+    exposure = book.count(cuts, group, int(np.prod([1, *map(len, places.values())])), book.relativity)[1]
+    for name, each in bands.items():
+        weight = book.exposure[name] + 1e-12
+        places[name] = np.bincount(each, weight * book.axes[name].middle) / np.bincount(each, weight)
+    at = places.pop(lead)
+    exposure = np.moveaxis(exposure, 1, -1).reshape(-1, len(at))
+    parts, seen = exposure.sum(axis=1) > 0, exposure.sum(axis=0) > 0
+    grid = np.meshgrid(*places.values(), indexing="ij")
+    shares = exposure[parts][:, seen] / exposure.sum(axis=0)[seen]
+    return Mix(
+        at[seen].tolist(), {n: v.ravel()[parts].tolist() for n, v in zip(places, grid)}, shares.tolist()
+    )
+
+
+def graduate(
+    spells: Spells,
+    groups: pd.DataFrame,
+    ranges: Ranges,
+    seed: int,
+    against: Against | None = None,
+    years: Cuts | None = None,
+    min_cell: int = 11,
+) -> Graduation:
+    """Along the factors in `ranges`, and calendar time too where there are dates.
+
+    Given `against`, the rate is actual over expected. `years` has the only cuts allowed in some factors.
+    """
+    if "calendar" in spells.origin and "calendar" not in ranges:
+        ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
+    book = Book(spells, groups, ranges, seed, against, years)
+    found, cells = search(book)
+    terms = [replace(term, averaged=True) for term in found.terms]
+    start = found.coefficients | {new: found.coefficients[old] for old, new in zip(found.terms, terms)}
+    finest = book.cells(next(iter(book.axes)), terms, FINAL_ROWS)
+    return Graduation(
+        book, smoothed(regress(finest, found.variances, terms, start), book.blocks, book.blocks[1:]), cells
+    )
+
+
+def held_out(graduation: Graduation, spells: Spells, fold: np.ndarray, folds: int) -> np.ndarray:
+    """The deviance saved in each fold against one flat rate, by the same terms refitted to the other folds.
+
+    The `by` factors are left out, since bins do not have them.
+    """
+    book, fit = graduation.book.without_by(spells), graduation.fit
+    variances = {block: v for block, v in fit.variances.items() if block.functions.keys() <= book.axes.keys()}
+    cells, saved = book.cells(next(iter(book.axes)), fit.terms, SEARCH_ROWS, fold), np.zeros(folds)
+    for number in (number for number in np.unique(fold) if (fold[spells.claim] != number).any()):
+        training, testing = cells.of(np.setdiff1d(fold, number).tolist()), cells.of([number])
+        refit = regress(training, variances, fit.terms, fit.coefficients)
+        rate = np.exp(refit.effect([*variances, *fit.terms]))
+        flat = training.claims.sum() / max(training.exposure.sum(), 1e-9)
+        saved[number] = 2 * (xlogy(testing.claims, rate / flat) - (rate - flat) * testing.exposure).sum()
+    return saved
+
+
+def in_basis(graduation: Graduation, against_basis: Graduation) -> np.ndarray:
+    """For each feature, whether the basis allows for it: the claims there are about what it expects.
+
+    The basis is first rescaled to the rest of the book. A pattern within the year makes no odds to it.
+    """
+    book, allowed = against_basis.book, []
+    lead = next(iter(book.axes))
+    for along, finding, _ in graduation._candidates[: len(graduation.features)]:
+        stretches = {}
+        for name, (low, high) in along.box(finding).items():
+            if name in book.axes and name in (finding.factor, *finding.scope):
+                edges = book.axes[name].open_edges
+                margin = (high - low) / 20
+                stretches[name] = (edges[1:] > low + margin) & (edges[:-1] < high - margin)
+        claims, expected = totals(book, stretches, segment_levels(graduation.book, finding.scope))
+        rest = book.claims[lead].sum() - claims, book.exposure[lead].sum() - expected
+        expected *= (rest[0] + 1) / (rest[1] + 1)
+        apart = claims > MISSED * expected if finding.height > 0 else MISSED * claims < expected
+        missed = apart and chdtrc(1, deviance(np.array(claims), np.array(expected))) < FALSE_ALARM
+        allowed.append(finding.kind == PATTERN or not missed)
+    return np.array(allowed, bool)
