@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from analysis.binning.spells import TOLERANCE
 
@@ -103,17 +104,42 @@ def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], dail
     low, high = limits
     most = np.clip(len(places) / 3, 12, MOST_CELLS)
     width = 1 / next((n for n in _CELLS_A_YEAR if n * (high - low) <= most), 1)
-    if heaps := grain(places):
-        step, anchor = heaps
-        step *= next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
-        return _on_lattice(factor, places, limits, step, (anchor + heaps[0] / 2) % heaps[0] - heaps[0] / 2)
-    edges = _within(np.arange(np.floor(low), high, width), limits, width / 4)
+    if not (heaps := grain(places)):
+        edges = _within(np.arange(np.floor(low), high, width), limits, width / 4)
+        return Axis(factor, _split(edges, places, np.ones(len(edges) - 1, bool), daily))
+    step, anchor = heaps
+    offset = (anchor + step / 2) % step - step / 2
+    several = next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
+    axis = _on_lattice(factor, places, limits, step * several, offset)
+    if step != 1 / 12 or ((offset - places) % step < step / 5).mean() > 0.5:
+        return axis
+    # Most claims are off the heaps, so a month that towers over its neighbours can be looked into.
+    claims = np.histogram(places - axis.shift, axis.edges)[0]
+    towering = claims > 3 * median_filter(claims, 7, mode="mirror")
+    return Axis(factor, _split(axis.edges, places - axis.shift, towering, daily), axis.shift)
+
+
+def _yearly_heaps(places: np.ndarray) -> np.ndarray:
+    """The claims that fall in a week which is crowded in most years, as the week of an anniversary is."""
+    year, week = np.divmod(np.floor((places - places.min() // 1 + 3.5 * DAY) * 52).astype(int), 52)
+    counts = np.bincount(year * 52 + week, minlength=(year.max() + 1) * 52).reshape(-1, 52)
+    counts = counts[counts.sum(axis=1) >= 30]
+    if len(counts) < 3:
+        return np.empty(0)
+    return np.asarray(places[(np.median(counts / counts.sum(axis=1, keepdims=True), axis=0) > 0.08)[week]])
+
+
+def _split(edges: np.ndarray, places: np.ndarray, allowed: np.ndarray, daily: bool) -> np.ndarray:
+    """Busy cells are halved, down to three days. Yearly heaps keep the same cells in every year."""
+    allowed = allowed & (np.histogram(_yearly_heaps(places), edges + TOLERANCE)[0] == 0)
     for _ in range(4):
         busy = np.histogram(places, edges + TOLERANCE)[0] > max(40, len(places) / 100)
-        edges = np.union1d(edges, (edges[:-1] + np.diff(edges) / 2)[busy & (np.diff(edges) > 5 * DAY)])
-    if daily:
-        edges = _within(np.unique(np.round(edges / DAY)) * DAY, limits, DAY)
-    return Axis(factor, edges)
+        busy &= allowed & (np.diff(edges) > 5 * DAY)
+        edges, allowed = (
+            np.union1d(edges, (edges[:-1] + np.diff(edges) / 2)[busy]),
+            np.repeat(allowed, busy + 1),
+        )
+    return _within(np.unique(np.round(edges / DAY)) * DAY, (edges[0], edges[-1]), DAY) if daily else edges
 
 
 def whole_years(factor: str, years: np.ndarray, limits: tuple[float, float]) -> Axis:

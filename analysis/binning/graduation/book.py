@@ -12,7 +12,7 @@ from analysis.binning.graduation.axes import Axis, make_axis, whole_years
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.segments import screen
 from analysis.binning.graduation.smooth import FIRST_WAVE, WAVES, Classes, Curves, Functions, make_blocks
-from analysis.binning.graduation.terms import Term
+from analysis.binning.graduation.terms import COMB, Term
 from analysis.binning.grid import Cuts, cell_of, tabulate
 from analysis.binning.spells import Spells
 
@@ -103,10 +103,14 @@ class Book:
         axis = self.axes[factor]
         return np.asarray(axis.edges[1:-1][np.diff(bands) != 0] + axis.shift)
 
-    def _bands_for(self, factor: str, count: int, terms: list[Term]) -> np.ndarray:
+    def bands_for(self, factor: str, count: int, terms: list[Term]) -> np.ndarray:
         """Bands split wherever a term changes, so that it cannot echo along another factor."""
         middle = self.axes[factor].middle
-        marks = [self.bands(factor, count), *(np.round(term.along(factor, middle) * 3.4) for term in terms)]
+        marks = [self.bands(factor, count)]
+        for term in terms:
+            level = np.round(np.sqrt(term.along(factor, middle).clip(0)) * 4.4)
+            # A comb's teeth share bands. A bell's two flanks do not.
+            marks.append(level if term.shape.kind == COMB else np.append(0, np.diff(level) != 0).cumsum())
         return np.asarray(np.unique(np.column_stack(marks), axis=0, return_inverse=True)[1]).ravel()
 
     def cells(self, factor: str, terms: list[Term], rows: int, part: np.ndarray | None = None) -> Cells:
@@ -118,7 +122,7 @@ class Book:
         sizes = [int(part.max()) + 1, *(self.by[name].size for name in self.classes)]
         others = [name for name in self.axes if name != factor]
         count = int(np.clip((rows / np.prod(sizes[1:])) ** (1 / max(len(others), 1)), 7, rows**0.6))
-        bands = {name: self._bands_for(name, count, terms) for name in others}
+        bands = {name: self.bands_for(name, count, terms) for name in others}
         bands[factor] = np.arange(len(self.axes[factor]))
         group = np.ravel_multi_index([part, *self.classes.values()], sizes)
         cuts = {name: self.cuts(name, each) for name, each in bands.items()}

@@ -7,7 +7,7 @@ from analysis.binning.graduation.book import Book
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.fitting import Fit, regress, smoothed
 from analysis.binning.graduation.reading import Finding, distinct, read
-from analysis.binning.graduation.search import ENTRY, Search
+from analysis.binning.graduation.search import ENTRY, FINAL_PRICES, Search, prices
 
 # The chance, over all that the halves put forward, of confirming one that is not there.
 FALSE_ALARM = 0.01
@@ -21,9 +21,8 @@ def _chances(
     """One-sided, by likelihood ratio. `found` fixes each place and shape; `held_out` has the claims."""
     others = [term for term in found.terms if term.factor != found.cells.axis.factor]
     pieces = [*others, *tested, *rest]
-    whole = smoothed(
-        regress(held_out, found.variances, pieces, found.coefficients), book.blocks, book.blocks[1:]
-    )
+    whole = regress(held_out, found.variances, pieces, found.coefficients)
+    whole = smoothed(whole, prices(book, FINAL_PRICES))
     chances = []
     for finding in tested:
         without = whole.with_terms([piece for piece in pieces if piece is not finding])

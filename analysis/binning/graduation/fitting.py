@@ -11,10 +11,14 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from analysis.binning.graduation.cells import Cells, Design, Part
 from analysis.binning.graduation.smooth import Block
 
-# Before seeing the claims: the variance of the log of a term's ratio, and of the overall level.
-TERM_VARIANCE, LEVEL_VARIANCE = 2.0, 1e4
+# The variance of the overall level, before seeing the claims.
+LEVEL_VARIANCE = 1e4
 _VARIANCES = 2.0 ** np.arange(-16, 10)
+# Past this, a bend would be as supple as a ripple, without paying its price.
+_MOST_BEND = 8
 Variances = dict[Block, float]
+# The blocks that may enter or leave, and the evidence that each must add.
+Prices = dict[Block, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,7 @@ class Fit:
     root: np.ndarray
     # The log likelihood, less the penalties.
     likelihood: float
-    # The log of the marginal likelihood by Laplace's method, less the blocks' prices.
+    # The log of the marginal likelihood by Laplace's method.
     evidence: float
 
     def height(self, term: Part) -> float:
@@ -54,15 +58,15 @@ class Fit:
         return regress(self.cells, self.variances, terms, self.coefficients)
 
 
-def _precision(variances: Variances, terms: int) -> np.ndarray:
+def _precision(variances: Variances, terms: Sequence[Any]) -> np.ndarray:
     priors = [variance * block.sizes**2 for block, variance in variances.items()]
-    return np.asarray(1 / np.concatenate([*priors, np.full(terms, TERM_VARIANCE)]))
+    return np.asarray(1 / np.concatenate([*priors, [term.variance for term in terms]]))
 
 
 def regress(cells: Cells, variances: Variances, terms: Sequence[Any], start: dict[Part, np.ndarray]) -> Fit:
     """By Newton's method, from the coefficients in `start` where it has them."""
     parts = [*variances, *terms]
-    design, precision = cells.design(parts), _precision(variances, len(terms))
+    design, precision = cells.design(parts), _precision(variances, terms)
     guesses = [start.get(block, np.zeros(len(block.sizes))) for block in variances]
     guesses += [start.get(term, np.array([term.height])) for term in terms]
     coefficients, actual = np.concatenate(guesses), design.loads(cells.claims).sum(axis=0)
@@ -93,24 +97,25 @@ def regress(cells: Cells, variances: Variances, terms: Sequence[Any], start: dic
         if to_gain < 0.5:
             break
     flexibility = np.log(np.diag(root)).sum() - np.log(precision).sum() / 2
-    evidence = likelihood - flexibility - sum(block.price for block in variances)
+    evidence = likelihood - flexibility
     split = np.split(coefficients, np.cumsum([len(guess) for guess in guesses])[:-1])
     by_part = dict(zip(parts, split))
     return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, float(evidence))
 
 
-def _best_variance(block: Block, information: np.ndarray, score: np.ndarray) -> float:
+def _best_variance(block: Block, information: np.ndarray, score: np.ndarray, price: float) -> float:
     """The variance of greatest evidence, given the block's information and score net of all else. 0 is out."""
     values, vectors = np.linalg.eigh(information * np.outer(block.sizes, block.sizes))
     spread = _VARIANCES[:, None] * values.clip(0)
     squares = (vectors.T @ (score * block.sizes)) ** 2
     gain = (_VARIANCES[:, None] * squares / (1 + spread) - np.log1p(spread)).sum(axis=1) / 2
-    return float(_VARIANCES[gain.argmax()]) if gain.max() > block.price else 0.0
+    gain[_VARIANCES > (_MOST_BEND if block.kind == "bend" else np.inf)] = -np.inf
+    return float(_VARIANCES[gain.argmax()]) if gain.max() > price else 0.0
 
 
-def _chosen_variances(fit: Fit, blocks: list[Block], free: list[Block]) -> Variances:
+def _chosen_variances(fit: Fit, free: Prices) -> Variances:
     """Each free block in turn takes its best variance, on the normal approximation at `fit`."""
-    blocks = [block for block in blocks if block in free or block in fit.variances]
+    blocks = [*(block for block in fit.variances if block not in free), *free]
     design = fit.cells.design([*blocks, *fit.terms])
     information = design.information(fit.expected)
     now = [fit.coefficients.get(block, np.zeros(len(block.sizes))) for block in blocks]
@@ -120,15 +125,15 @@ def _chosen_variances(fit: Fit, blocks: list[Block], free: list[Block]) -> Varia
     own = dict(zip(blocks, columns))
     variances = {block: fit.variances.get(block, 0.0) for block in blocks}
     unchanged = 0
-    for block in free * 3:
+    for block in [*free] * 3:
         others = {other: value for other, value in variances.items() if value and other is not block}
         rest = np.concatenate([*map(own.__getitem__, others), term_columns])
-        held = information[rest[:, None], rest] + np.diag(_precision(others, len(fit.terms)))
+        held = information[rest[:, None], rest] + np.diag(_precision(others, fit.terms))
         both = np.column_stack([information[rest[:, None], own[block]], score[rest]])
         shared = solve_triangular(cholesky(held, True, check_finite=False), both, 0, True, check_finite=False)
         taken = shared[:, :-1].T @ shared
         net = information[own[block][:, None], own[block]] - taken[:, :-1]
-        best = _best_variance(block, net, score[own[block]] - taken[:, -1])
+        best = _best_variance(block, net, score[own[block]] - taken[:, -1], free[block])
         unchanged = unchanged + 1 if best == variances[block] else 1
         variances[block] = best
         if unchanged >= len(free):
@@ -136,14 +141,18 @@ def _chosen_variances(fit: Fit, blocks: list[Block], free: list[Block]) -> Varia
     return {block: value for block, value in variances.items() if value}
 
 
-def smoothed(fit: Fit, blocks: list[Block], free: list[Block]) -> Fit:
+def net_evidence(fit: Fit, prices: Prices) -> float:
+    return fit.evidence - sum(prices.get(block, 0) for block in fit.variances)
+
+
+def smoothed(fit: Fit, free: Prices) -> Fit:
     """The same terms, with the variances of the `free` blocks chosen afresh."""
     for _ in range(4):
-        variances = _chosen_variances(fit, blocks, free)
+        variances = _chosen_variances(fit, free)
         if variances == fit.variances:
             break
         refit = regress(fit.cells, variances, fit.terms, fit.coefficients)
-        gain = refit.evidence - fit.evidence
+        gain = net_evidence(refit, free) - net_evidence(fit, free)
         fit = refit if gain > 0 else fit
         if gain < 10:
             break

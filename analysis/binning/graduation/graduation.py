@@ -1,6 +1,6 @@
 """One model gives the graduated rate with its interval, the trends and the features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,16 +12,15 @@ from analysis.binning.graduation.book import Against, Book, Ranges
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.confirm import FALSE_ALARM, confirm
 from analysis.binning.graduation.describe import HOLDS, Along, segment_levels, totals
-from analysis.binning.graduation.fitting import Fit, regress, smoothed
+from analysis.binning.graduation.fitting import Fit, regress
 from analysis.binning.graduation.model import Mix, RateModel
 from analysis.binning.graduation.reading import PATTERN, STEP, Finding, distinct, read
-from analysis.binning.graduation.search import SEARCH_ROWS, search
+from analysis.binning.graduation.search import SEARCH_ROWS, finish, search
+from analysis.binning.graduation.terms import Term
 from analysis.binning.grid import Cuts
 from analysis.binning.poisson import deviance
 from analysis.binning.spells import Spells
 
-# The last fit is on finer bands than the search's.
-FINAL_ROWS = 700
 # A basis misses a feature if the claims there are this far from what it expects, and beyond chance.
 MISSED = 1.1
 _MEASURES = ["segment", "recurs", "recurs_from", "recurs_to", "claims", "exposure", "rate", "lower", "upper"]
@@ -36,13 +35,15 @@ class Graduation:
     fit: Fit
     # The search's narrow cells along each factor.
     cells: dict[str, Cells]
+    # Those that were asked for. Their features are listed before those of calendar time.
+    factors: list[str]
 
     @cached_property
     def model(self) -> RateModel:
         fit, book = self.fit, self.book
         coefficients = np.concatenate(list(fit.coefficients.values()))
         parts = list(fit.variances), fit.terms
-        return RateModel(book.functions, book.by, *parts, coefficients, fit.covariance, _mix(book))
+        return RateModel(book.functions, book.by, *parts, coefficients, fit.covariance, _mix(book, fit.terms))
 
     @cached_property
     def along(self) -> list[Along]:
@@ -62,10 +63,9 @@ class Graduation:
     def _candidates(self) -> list[tuple[Along, Finding, dict]]:
         found = [(each, f, each.feature(f)) for each in self.along for f in each.findings if f.kind != STEP]
 
-        def rank(row: dict) -> tuple[bool, float]:
-            return row["verdict"] != HOLDS, -float(
-                deviance(row["claims"], row["claims"] - row["excess_claims"])
-            )
+        def rank(row: dict) -> tuple[bool, bool, float]:
+            strength = float(deviance(row["claims"], row["claims"] - row["excess_claims"]))
+            return row["verdict"] != HOLDS, row["factor"] not in self.factors, -strength
 
         return sorted(found, key=lambda each: rank(each[2]))
 
@@ -112,9 +112,11 @@ class Graduation:
         return [(row.calendar_from, row.calendar_to) for row in once.itertuples()]
 
 
-def _mix(book: Book) -> Mix:
+def _mix(book: Book, terms: list[Term]) -> Mix:
     lead, *others = book.axes
-    bands = {name: book.bands(name, 24) for name in (lead, *others) if name in (lead, "calendar")}
+    bands = {lead: book.bands(lead, 32)}
+    if "calendar" in others:
+        bands["calendar"] = np.append(0, np.diff(book.bands_for("calendar", 12, terms)) != 0).cumsum()
     places = {name: np.arange(book.by[name].size, dtype=float) for name in book.classes}
     group = np.ravel_multi_index([0 * book.half, *book.classes.values()], [1, *map(len, places.values())])
     cuts = {name: book.cuts(name, each) for name, each in bands.items()}
@@ -145,16 +147,12 @@ def graduate(
 
     Given `against`, the rate is actual over expected. `years` has the only cuts allowed in some factors.
     """
+    factors = list(ranges)
     if "calendar" in spells.origin and "calendar" not in ranges:
         ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
     book = Book(spells, groups, ranges, seed, against, years)
     found, cells = search(book)
-    terms = [replace(term, averaged=True) for term in found.terms]
-    start = found.coefficients | {new: found.coefficients[old] for old, new in zip(found.terms, terms)}
-    finest = book.cells(next(iter(book.axes)), terms, FINAL_ROWS)
-    return Graduation(
-        book, smoothed(regress(finest, found.variances, terms, start), book.blocks, book.blocks[1:]), cells
-    )
+    return Graduation(book, finish(book, found), cells, factors)
 
 
 def held_out(graduation: Graduation, spells: Spells, fold: np.ndarray, folds: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.binning.graduation.segments import ByFactor
 from analysis.binning.graduation.smooth import Block, Classes, Curves, Functions
-from analysis.binning.graduation.terms import BOX, COMB, Shape, Term
+from analysis.binning.graduation.terms import COMB, Shape, Term
 from analysis.errors import StudyError
 from schemas.fields import fold
 
@@ -50,7 +50,7 @@ class RateModel:
             found += term.scope.get(factor, ())
             if term.factor == factor:
                 years = np.arange(np.floor(curves.low), curves.high + 1)
-                found += {BOX: [first, second], COMB: [*years + first, *years + second]}.get(kind, [first])
+                found += [*years + first, *years + second] if kind == COMB else term.shape.jumps
         return np.unique([at for at in found if curves.low < at < curves.high])
 
     def rate(self, points: Points) -> np.ndarray:

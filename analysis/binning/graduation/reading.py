@@ -11,7 +11,7 @@ import numpy as np
 from analysis.binning.graduation.axes import Axis
 from analysis.binning.graduation.fitting import Fit
 from analysis.binning.graduation.scan import gained
-from analysis.binning.graduation.terms import BELL, COMB, Scope, Term, overlap, within
+from analysis.binning.graduation.terms import COMB, TERM_VARIANCE, Scope, Term, overlap, within
 
 SPIKE, DIP, STEP, PATTERN, REST = "spike", "dip", "step", "pattern", "rest"
 # A feature differs from what lies on both sides of it by the first ratio. A step is at least the second.
@@ -30,6 +30,8 @@ class Finding:
     # What it adds to the log rate in each cell, and the cells in which that is over half its peak.
     curve: np.ndarray
     core: np.ndarray
+
+    variance = TERM_VARIANCE
 
     @property
     def height(self) -> float:
@@ -120,7 +122,7 @@ def read(fit: Fit) -> list[Finding]:
             by_scope.setdefault(tuple(sorted(term.scope.items())), []).append(term)
     for terms in by_scope.values():
         curve = np.sum([fit.height(term) * term.along(axis.factor, axis.middle) for term in terms], axis=0)
-        jumps = {axis.nearest_edge(at) for t in terms if t.shape.kind != BELL for at in t.shape[1:3]}
+        jumps = {axis.nearest_edge(at) for t in terms for at in t.shape.jumps}
         found += _read_curve(axis, terms[0].scope, curve, jumps)
     return found
 

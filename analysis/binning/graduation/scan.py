@@ -7,9 +7,9 @@ from scipy.special import xlogy
 
 from analysis.binning.graduation.book import Book
 from analysis.binning.graduation.cells import Cells
-from analysis.binning.graduation.fitting import TERM_VARIANCE, Fit
+from analysis.binning.graduation.fitting import Fit
 from analysis.binning.graduation.placing import KIND_PRICE, combs
-from analysis.binning.graduation.terms import BOX, COMB, Scope, Shape, Term, outline
+from analysis.binning.graduation.terms import BOX, COMB, TERM_VARIANCE, Scope, Shape, Term, outline
 
 # Beside the whole book, this many parts of it get a close look at each turn.
 _CLOSE_LOOKS = 3
@@ -56,6 +56,7 @@ class Scanner:
         short = axis.edges[last] - axis.edges[first] < axis.span / 2
         kept = strided & short | (first == 0) ^ (last == len(axis))
         self.first, self.last, self.combs = first[kept], last[kept], combs(axis)
+        self.is_step = np.append((self.first == 0) | (self.last == len(axis)), self.combs.price < 0)
         self.teeth = outline(COMB, self.combs.first[:, None], self.combs.second[:, None], axis.middle)
         self.prices = np.append(axis.box_price[self.first, self.last] + KIND_PRICE[BOX], self.combs.price)
 
@@ -71,7 +72,7 @@ class Scanner:
         number -= len(self.first)
         return Shape(COMB, float(self.combs.first[number]), float(self.combs.second[number]), ratio)
 
-    def proposals(self, fit: Fit) -> list[tuple[float, Term]]:
+    def proposals(self, fit: Fit, steps: bool) -> list[tuple[float, Term]]:
         """Rough terms, best first, each with a guess at what it would gain after its price."""
         by_cell = [(self.rows @ values).T for values in (self.cells.claims, fit.expected)]
         actual, wanted = (self._sums(values).clip(0) for values in by_cell)
@@ -87,10 +88,13 @@ class Scanner:
             free = (expected - np.einsum("ij,ij->i", mimicked, mimicked)).clip(0)
             gain = gained(seen, expected) * (expected + 0.5) / (free + 1 / TERM_VARIANCE)
             gain -= np.log1p(TERM_VARIANCE * free) / 2 + self.prices + self.scope_prices[scope]
-            best = int(gain.argmax())
-            ratio = float((seen[best] + 0.5) / (expected[best] + 0.5))
-            shape = self._shape(best, ratio if ratio != 1 else 1.001)
-            found.append((float(gain[best]), Term(self.cells.axis.factor, shape, self.scopes[scope])))
+            # The guess is least sure for a step, so the best of each sort goes forward.
+            for sort in (~self.is_step, self.is_step & steps):
+                if sort.any():
+                    best = int(np.where(sort, gain, -np.inf).argmax())
+                    ratio = float((seen[best] + 0.5) / (expected[best] + 0.5))
+                    shape = self._shape(best, ratio if ratio != 1 else 1.001)
+                    found.append((float(gain[best]), Term(self.cells.axis.factor, shape, self.scopes[scope])))
         return sorted(found, key=lambda pair: -pair[0])
 
     def best_scope(self, term: Term, claims: np.ndarray, expected: np.ndarray) -> Scope:

@@ -6,17 +6,28 @@ import numpy as np
 
 from analysis.binning.graduation.book import Book
 from analysis.binning.graduation.cells import Cells
-from analysis.binning.graduation.fitting import LEVEL_VARIANCE, Fit, regress, smoothed
-from analysis.binning.graduation.placing import place, place_band
+from analysis.binning.graduation.fitting import LEVEL_VARIANCE, Fit, Prices, net_evidence, regress, smoothed
+from analysis.binning.graduation.placing import place, place_band, stretch
 from analysis.binning.graduation.scan import Scanner, scope_price
-from analysis.binning.graduation.terms import Term
+from analysis.binning.graduation.smooth import Block
+from analysis.binning.graduation.terms import COMB, Term
 
 # Minus the log chance, before seeing the claims, that there is one more term of any kind.
 ENTRY = 2.0
+# The same for each kind of smooth block. Ripples are dear in the search, where they could hide a spike.
+PRICES = {"slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 6.0, "interaction": 4.0}
+FINAL_PRICES = PRICES | {"ripple": 2.0}
+# Along one factor. Half as many enter while the trend is held stiff.
 MOST_TERMS = 10
 # While searching along one factor, the others and the segments make about this many rows.
-SEARCH_ROWS = 200
+SEARCH_ROWS, FINAL_ROWS = 200, 700
+_TRIMMING_VARIANCES = (0.001, 0.01, 0.1)
 _ROUNDS = 2
+_SUPPLE = ("ripple", "interaction")
+
+
+def prices(book: Book, by_kind: dict[str, float]) -> Prices:
+    return {block: by_kind[block.kind] for block in book.blocks[1:]}
 
 
 class Search:
@@ -25,17 +36,20 @@ class Search:
     def __init__(self, book: Book, cells: Cells, entry: float = ENTRY) -> None:
         self.book, self.cells, self.entry = book, cells, entry
         self.factor, self.scanner = cells.axis.factor, Scanner(book, cells)
-        self.blocks = book.blocks[1:]
+        self.prices = prices(book, PRICES)
 
     def worth(self, fit: Fit) -> float:
-        return fit.evidence - sum(self.entry + t.price + scope_price(self.book, t.scope) for t in fit.terms)
+        terms = sum(self.entry + term.price + scope_price(self.book, term.scope) for term in fit.terms)
+        return net_evidence(fit, self.prices) - terms
 
     def _own(self, fit: Fit) -> list[Term]:
         return [term for term in fit.terms if term.factor == self.factor]
 
-    def _smoothed(self, fit: Fit, stiff: bool = False) -> Fit:
-        free = [block for block in self.blocks if block.stiff or not stiff]
-        return smoothed(fit, self.book.blocks, free)
+    def _smoothed(self, fit: Fit, barred: tuple[str, ...] = ()) -> Fit:
+        return smoothed(fit, {b: price for b, price in self.prices.items() if not self._is_barred(b, barred)})
+
+    def _is_barred(self, block: Block, barred: tuple[str, ...]) -> bool:
+        return block.kind in barred and self.factor in block.functions
 
     def _placed(self, term: Term, expected: np.ndarray) -> Term:
         """`expected` is without the term."""
@@ -57,8 +71,9 @@ class Search:
         placed = self._placed(term, expected)
         under = placed.shape.outline(self.cells.axis.middle)
         scope = self.scanner.best_scope(placed, claims @ under, expected @ under)
-        options = [placed] + [self._placed(replace(placed, scope=scope), expected)] * (scope != term.scope)
-        return max(map(swap, options), key=self.worth) if scope != term.scope else swap(placed)
+        if scope == term.scope:
+            return swap(placed)
+        return max(swap(placed), swap(self._placed(replace(placed, scope=scope), expected)), key=self.worth)
 
     def _all_adjusted(self, fit: Fit) -> Fit:
         for term in fit.terms[::-1]:
@@ -66,49 +81,85 @@ class Search:
                 fit = self._adjusted(fit, term)
         return fit
 
-    def _one_more(self, fit: Fit) -> Fit | None:
+    def _one_more(self, fit: Fit, steps: bool = True) -> Fit | None:
+        proposals = self.scanner.proposals(fit, steps)[:3]
         # A box is only a rough guess at a bell, so one that falls a little short is still tried.
-        hopeful = [term for gain, term in self.scanner.proposals(fit)[:2] if gain > self.entry - 4]
-        tried = [fit.with_terms([*fit.terms, self._placed(term, fit.expected)]) for term in hopeful]
-        if not tried:
+        hopeful = [term for gain, term in proposals if gain > max(self.entry, proposals[0][0] / 4) - 4]
+        if not hopeful:
             return None
+        tried = (fit.with_terms([*fit.terms, self._placed(term, fit.expected)]) for term in hopeful)
         best = max(tried, key=self.worth)
         return self._adjusted(best, best.terms[-1])
 
-    def _grown(self, fit: Fit, stiff: bool) -> Fit:
+    def _grown(self, fit: Fit, barred: tuple[str, ...] = (), steps: bool = True) -> Fit:
         """Terms enter one at a time: a trend fitted through a spike bends, and makes false dips."""
-        while len(self._own(fit)) < MOST_TERMS and (larger := self._one_more(fit)):
-            larger = self._smoothed(larger, stiff)
+        most = MOST_TERMS // 2 if barred else MOST_TERMS
+        while len(self._own(fit)) < most and (larger := self._one_more(fit, steps)):
+            larger = self._smoothed(larger, barred)
             if self.worth(larger) <= self.worth(fit):
                 break
-            fit = self._all_adjusted(larger) if len(larger.terms) > 1 else larger
-        return fit
+            fit = larger
+        return self._all_adjusted(fit)
 
     def _pruned(self, fit: Fit) -> Fit:
-        """Each term, the latest first, must beat both a model without it and the best that could replace it."""
+        """Each term, the latest first, must beat a model without it, and the best that could replace it."""
         for position in reversed(range(len(fit.terms))):
             if fit.terms[position].factor == self.factor:
                 without = self._smoothed(fit.with_terms(fit.terms[:position] + fit.terms[position + 1 :]))
                 options = [fit, without]
-                if other := self._one_more(without):
-                    options.append(self._smoothed(other))
+                if self.worth(without) < self.worth(fit) and (other := self._one_more(without)):
+                    options.append(other)
                 fit = max(options, key=self.worth)
         return fit
 
-    def run(self, fit: Fit | None, terms: list[Term]) -> Fit:
+    def _belongs_here(self, term: Term) -> bool:
+        """A patch that was found along another factor, but is better looked for along this one."""
+        if self.factor not in term.scope or term.shape.kind == COMB:
+            return False
+        return (
+            self._share(term.factor, stretch(term.shape))
+            > self._share(self.factor, term.scope[self.factor]) / 2
+        )
+
+    def _share(self, factor: str, limits: tuple[float, float]) -> float:
+        axis = self.book.axes[factor]
+        return 1.0 if np.isinf(limits).any() else (limits[1] - limits[0]) / axis.span
+
+    def _from_stiff(self, start: Fit, barred: tuple[str, ...], steps: bool) -> Fit:
+        """A supple trend would swallow a spike before the search saw it, so some blocks are barred at first."""
+        kept = {block: v for block, v in start.variances.items() if not self._is_barred(block, barred)}
+        terms = [term for term in start.terms if not self._belongs_here(term)]
+        stiff = self._smoothed(regress(self.cells, kept, terms, start.coefficients), barred)
+        return self._pruned(self._smoothed(self._grown(stiff, barred, steps)))
+
+    def _is_supple(self, fit: Fit, kinds: tuple[str, ...]) -> bool:
+        return any(self._is_barred(block, kinds) for block in fit.variances)
+
+    def run(self, earlier: Fit | None, terms: list[Term], afresh: bool = True) -> Fit:
         """From `terms`, and the smooth part of an earlier fit if there is one."""
-        variances = fit.variances if fit else {self.book.blocks[0]: LEVEL_VARIANCE}
-        start = regress(self.cells, variances, terms, fit.coefficients if fit else {})
-        # A supple trend would swallow a spike before the search saw it, so the search starts from a stiff one.
-        kept = {b: v for b, v in variances.items() if b.stiff or self.factor not in b.functions}
-        stiff = self._smoothed(regress(self.cells, kept, terms, start.coefficients), stiff=True)
-        grown = self._grown(self._all_adjusted(stiff), stiff=True)
-        best = self._pruned(self._smoothed(grown))
-        if len(best.terms) > len(terms):
-            best = max(best, self._smoothed(start), key=self.worth)
-        if best.terms or not all(block.stiff for block in best.variances):
-            best = self._all_adjusted(self._grown(best, stiff=False))
-        return best
+        variances = earlier.variances if earlier else {self.book.blocks[0]: LEVEL_VARIANCE}
+        start = regress(self.cells, variances, terms, earlier.coefficients if earlier else {})
+        best = self._smoothed(self._all_adjusted(start))
+        if not afresh:
+            return self._grown(self._pruned(best))
+        best = max(self._from_stiff(start, _SUPPLE, steps=True), best, key=self.worth)
+        # Ripples and steps can stand in for a spike beside a dip, which a straight line would show up.
+        if len(self._own(best)) > 2 or self._is_supple(best, ("ripple",)):
+            best = max(best, self._from_stiff(start, (*_SUPPLE, "bend"), steps=False), key=self.worth)
+        return self._grown(best) if self._own(best) or self._is_supple(best, _SUPPLE) else best
+
+
+def finish(book: Book, found: Fit) -> Fit:
+    """The final model: each term averaged over its rivals, and trimmed as far as the evidence allows."""
+    terms = [replace(term, averaged=True) for term in found.terms]
+    start = found.coefficients | {new: found.coefficients[old] for old, new in zip(found.terms, terms)}
+    fit = regress(book.cells(next(iter(book.axes)), terms, FINAL_ROWS), found.variances, terms, start)
+    for term in (term for term in terms if term.trimmings(1)):
+        options = [
+            fit.with_terms([*fit.terms, *term.trimmings(variance)]) for variance in _TRIMMING_VARIANCES
+        ]
+        fit = max(options, key=lambda each: each.evidence)
+    return smoothed(fit, prices(book, FINAL_PRICES))
 
 
 def search(book: Book) -> tuple[Fit, dict[str, Cells]]:
@@ -122,7 +173,7 @@ def search(book: Book) -> tuple[Fit, dict[str, Cells]]:
         ]
         if seen.get(factor) != state:
             cells[factor] = book.cells(factor, terms, SEARCH_ROWS)
-            fit = Search(book, cells[factor]).run(fit, terms)
+            fit = Search(book, cells[factor]).run(fit, terms, afresh=factor not in seen)
             terms, seen[factor] = fit.terms, state
     assert fit
     return fit, cells

@@ -10,8 +10,6 @@ WAVES = 24
 LEVEL, SLOPE, EARLY, FIRST_WAVE = range(4)
 # An interaction uses only the slope and the slowest waves. The faster, the smaller it is expected to be.
 _BROAD = {SLOPE: 1.0, FIRST_WAVE: 0.6, FIRST_WAVE + 1: 0.2, FIRST_WAVE + 2: 0.1, FIRST_WAVE + 3: 0.05}
-# The log likelihood that a block must gain to enter.
-MAIN_PRICE, INTERACTION_PRICE = 1.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,6 @@ class Block:
     functions: dict[str, list[int]]
     # How large each column's coefficient is expected to be, against the others.
     sizes: np.ndarray
-    price: float = MAIN_PRICE
-
-    @property
-    def stiff(self) -> bool:
-        """Too plain to bend round a spike."""
-        return self.kind in ("level", "slope", "bend", "classes")
 
 
 def make_blocks(functions: Functions) -> list[Block]:
@@ -76,17 +68,18 @@ def make_blocks(functions: Functions) -> list[Block]:
             blocks.append(Block("classes", {name: list(broad[name])}, np.ones(len(broad[name]))))
             continue
         broad[name] = _BROAD
-        slow, fast = np.arange(1, 5), np.arange(2, WAVES + 1)
+        slow, fast = np.arange(1, 6), np.arange(2, WAVES + 1)
         bends = {EARLY: 3.0} if each.root else {}
         bends |= dict(zip((FIRST_WAVE + slow - 1).tolist(), slow**-3.0))
         blocks += [
-            Block("slope", {name: [SLOPE]}, np.ones(1)),
+            # No steep trend is quite straight, so a little bend comes with the slope.
+            Block("slope", {name: [SLOPE, FIRST_WAVE, FIRST_WAVE + 1]}, np.array([1, 0.06, 0.015])),
             Block("bend", {name: list(bends)}, np.array(list(bends.values()))),
-            Block("ripple", {name: (FIRST_WAVE + fast - 1).tolist()}, fast**-2.0, 2 * MAIN_PRICE),
+            Block("ripple", {name: (FIRST_WAVE + fast - 1).tolist()}, fast**-2.0),
         ]
     for first, second in combinations(broad, 2):
         pairs = [(i, j) for i in broad[first] for j in broad[second]]
         sizes = np.array([broad[first][i] * broad[second][j] for i, j in pairs])
         chosen = {first: [i for i, _ in pairs], second: [j for _, j in pairs]}
-        blocks.append(Block("interaction", chosen, sizes, INTERACTION_PRICE))
+        blocks.append(Block("interaction", chosen, sizes))
     return blocks

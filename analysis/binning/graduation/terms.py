@@ -8,8 +8,12 @@ import numpy as np
 from analysis.binning.spells import TOLERANCE
 
 BOX, BELL, DECAY, COMB = "box", "bell", "decay", "comb"
+# The variance of the log of a term's ratio, before seeing the claims.
+TERM_VARIANCE = 2.0
 # A term may be confined to (low, high] of other factors. A `by` factor's class c is (c - 0.5, c + 0.5].
 Scope = dict[str, tuple[float, float]]
+# How far off each trimming is, and how wide, in the bell's widths.
+_BESIDE_A_BELL = ((-2.2, 1.4), (-1, 0.8), (0, 2.5), (1, 0.8), (2.2, 1.4))
 
 
 def within(places: np.ndarray, low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:
@@ -38,6 +42,10 @@ class Shape(NamedTuple):
     # What it multiplies the rate by at its peak.
     ratio: float
 
+    @property
+    def jumps(self) -> list[float]:
+        return {BOX: [self.first, self.second], DECAY: [self.first]}.get(self.kind, [])
+
     def outline(self, at: np.ndarray) -> np.ndarray:
         return outline(self.kind, self.first, self.second, at)
 
@@ -55,6 +63,7 @@ class Term:
     # Shapes that fit about as well, each with its probability. The final rate is their average.
     rivals: tuple[tuple[float, Shape], ...] = ()
     averaged: bool = False
+    variance: float = TERM_VARIANCE
 
     @property
     def height(self) -> float:
@@ -68,6 +77,16 @@ class Term:
         if self.averaged:
             return np.asarray(np.log(self._mean_power(at, 1)) / self.height)
         return np.asarray(np.log(self.shape.multiplier(at)) / self.height)
+
+    def trimmings(self, variance: float) -> list["Term"]:
+        """Small terms round a bell or a decay, which let it be lopsided or have a longer tail."""
+        kind, first, second, _ = self.shape
+        beside = {
+            BELL: [(first + away * second, wide * second) for away, wide in _BESIDE_A_BELL],
+            DECAY: [(first, times * second) for times in (0.4, 2.5, 6)],
+        }
+        shapes = [Shape(kind, *each, 1.001) for each in beside.get(kind, [])]
+        return [Term(self.factor, shape, self.scope, variance=variance) for shape in shapes]
 
     def doubt(self, at: np.ndarray) -> np.ndarray:
         """The variance of the log rate that comes from not knowing its exact place and shape."""
