@@ -24,6 +24,7 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.report.document import StudyReport
+from analysis.report.fonts import families
 from analysis.report.style import look, save_plot
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
@@ -281,6 +282,14 @@ def test_plots_draw_other_scripts_with_an_installed_font(label, tmp_path):
     plot = p9.ggplot(pd.DataFrame({"a": [label]}), p9.aes("a", "a", label="a")) + p9.geom_text() + look(1)
     save_plot(plot, tmp_path / "plot.svg")
     assert "LastResort" not in (tmp_path / "plot.svg").read_text()
+
+
+def test_labels_keep_the_main_font_when_there_are_as_many_of_them_as_fonts(tmp_path):
+    labels = pd.DataFrame({"a": list("abcdefg")[: len(families())]})
+    plot = p9.ggplot(labels, p9.aes("a", "a")) + p9.geom_point() + p9.facet_wrap("a") + look(2)
+    save_plot(plot, tmp_path / "plot.svg")
+    fonts = set(re.findall(r'id="([A-Za-z]+)[\w-]*-[0-9a-f]+" d=', (tmp_path / "plot.svg").read_text()))
+    assert fonts == {"DejaVuSans"}
 
 
 @pytest.fixture(scope="module")

@@ -73,7 +73,11 @@ def audit(results: Results, view: View[Any]) -> list[Text]:
     file = f"edition-{view.edition}.zip"
     commands = [f"verify --edition {view.edition}", f"archive --to {file}", f"verify {file}"]
     printed = "\n".join(f"riskreport {command}" for command in commands)
-    return [Text(f"This is edition {view.edition}.", body), Text(body=printed, style="command")]
+    return [
+        Text(body="Every table is also in the workbook, under the same number."),
+        Text(f"This is edition {view.edition}.", body),
+        Text(body=printed, style="command"),
+    ]
 
 
 @section.table("inputs")
