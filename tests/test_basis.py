@@ -81,6 +81,19 @@ def test_a_true_q_is_met_however_the_claims_fall_within_the_year(tmp_path):
         assert expected(tmp_path, policies, "duration,q\n0,0.6") == pytest.approx(60)
 
 
+def test_a_part_year_runs_none_of_the_risk_of_an_anniversary_that_it_does_not_reach(tmp_path):
+    """Of 1,000 policies, 200 lapse evenly over the year and 400 at its end. Another 1,000 are half way."""
+    stops = np.concatenate(
+        [(np.arange(200) + 0.5) / 200, [1] * 800, (np.arange(100) + 0.5) / 200, [0.5] * 900]
+    )
+    status = np.repeat(["Lapsed", "Active", "Lapsed", "Active"], [600, 400, 100, 900])
+    totals = book_under(
+        tmp_path, pd.DataFrame({"exit_duration": stops, "status": status}), "duration,q\n0,0.6"
+    ).tabulate({})
+    assert totals.expected.item() == pytest.approx(700, rel=0.015)
+    assert totals.expected.item() == pytest.approx(0.6 * totals.initial_exposure.item())
+
+
 def test_a_force_in_three_factors_with_improvement_matches_a_count_in_small_steps(tmp_path):
     random = np.random.default_rng(0)
     sides = {"sex": ["F", "M"], "age": [40, 52.5, 60], "duration": [0, 0.3, 2, 7], "calendar": [2000, 2016.5]}

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from analysis.binning.anniversaries import EVEN, Timing, find_timing
 from analysis.binning.bins import Cells
 from analysis.binning.grid import Cuts, cell_of, checked_shape, inner, label_cells, tabulate, unit_edges
 from analysis.binning.kernels import cross_basis, expect_each
@@ -30,9 +31,9 @@ class Totals(NamedTuple):
     variance: np.ndarray
     expected_amount: np.ndarray
     amount_variance: np.ndarray
+    initial_exposure: np.ndarray
     claim_amount: np.ndarray
     largest_claim: np.ndarray
-    initial_exposure: np.ndarray
 
 
 class Coverage(NamedTuple):
@@ -58,7 +59,8 @@ class Expected:
     amount: np.ndarray | None
     basis: RateTable
     improvement: RateTable
-    # Each spell's segment of the basis and of the improvement, and its row in the experience.
+    timing: Timing
+    # Each spell's segment of each of those three, and its row in the experience.
     segments: np.ndarray
     source: np.ndarray
 
@@ -71,7 +73,10 @@ class Expected:
         segments = [table.segment_of(experience.groups, experience.numbers) for table in (basis, improvement)]
         amount = frame["amount"].to_numpy() if "amount" in frame else None
         spells, rows = Spells.from_frame(frame), np.arange(len(frame))
-        return cls(spells, experience.groups, amount, basis, improvement, np.column_stack(segments), rows)
+        by_policy_year = basis.year == "duration" and not (basis.cuts["duration"] % 1).any()
+        timing, segment = find_timing(spells, experience.groups) if by_policy_year else (EVEN, 0 * rows)
+        stacked = np.column_stack([*segments, segment])
+        return cls(spells, experience.groups, amount, basis, improvement, timing, stacked, rows)
 
     def on(self, spells: Spells, rows: np.ndarray) -> Self:
         """The same basis on other spells, each of which belongs to one of these `rows`."""
@@ -125,6 +130,7 @@ class Expected:
         own, ends = self._cells(0, rows, places), self.year_edges()
         at = places[rate_year(basis.factors)]
         rest = (ends[np.searchsorted(ends, at - TOLERANCE).clip(max=len(ends) - 1)] - at).clip(0)
+        rest = self.timing.rest(self.segments[rows, 2], places["duration"], rest)
         rate = basis.rates.ravel()[own] * self.improvement.rates.ravel()[self._cells(1, rows, places)]
         return _Claims(rows, places, rate, basis.widths.ravel()[own], rest)
 
@@ -132,35 +138,39 @@ class Expected:
         self, cuts: Cuts, group: np.ndarray | None = None, groups: int = 1, weight: np.ndarray | None = None
     ) -> Totals:
         """Shaped like `grid.tabulate`'s. The rest of a claim's year counts in the cell of the claim."""
-        spells, shape = self.spells, checked_shape(cuts, groups)
-        size = int(np.prod(shape))
-        first = (
-            np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64) * (size // groups)
+        shape = checked_shape(cuts, groups)
+        amount = np.zeros(len(self.spells)) if self.amount is None else np.array(self.amount, float)
+        size, weight = int(np.prod(shape)), np.array(self.spells.weight if weight is None else weight, float)
+        first = np.zeros(len(weight), np.int64) + (
+            0 if group is None else group.astype(np.int64) * (size // groups)
         )
-        weight = np.array(spells.weight if weight is None else weight, float)
-        amount = np.zeros(len(spells)) if self.amount is None else np.array(self.amount, float)
-        grids, sums = (self.basis.cuts, self.improvement.cuts, cuts), np.zeros((size, 5))
-        sizes = [table.rows[0].size for table in (self.basis, self.improvement)]
-        cross_basis(
-            np.column_stack([spells.origin.get(factor, np.zeros(len(spells))) for factor in FACTORS]),
-            *(np.array(values, float) for values in (spells.start, spells.stop)),
-            weight,
-            amount,
-            np.column_stack([self.segments * sizes, first]),
-            *_merge_grids(grids),
-            *(values.ravel() for values in (self.basis.rates, self.basis.widths, self.improvement.rates)),
-            TOLERANCE,
-            sums,
-        )
-        claims, largest = self._claims, np.zeros(size)
+        sums, claims, largest = self._walk(cuts, first, size, weight, amount), self._claims, np.zeros(size)
         cell, weight, amount = first[claims.spell], weight[claims.spell], amount[claims.spell]
         if cuts:
             cell = cell + cell_of(np.column_stack([claims.places[factor] for factor in cuts]), cuts)
-        if self.year:
-            expect_each(sums, cell, claims.rest * weight, claims.rate, claims.width, amount)
+        # A force expects nothing of the rest of the year.
+        rate = claims.rate if self.year else 0 * claims.rate
+        expect_each(sums, cell, claims.rest * weight, rate, claims.width, amount)
         np.maximum.at(largest, cell, amount)
-        counted, paid, rest = (np.bincount(cell, weight * each, size) for each in (1, amount, claims.rest))
-        return Totals(*(each.reshape(shape) for each in (counted, *sums.T, paid, largest, sums[:, 0] + rest)))
+        counted, paid = np.bincount(cell, weight, size), np.bincount(cell, weight * amount, size)
+        return Totals(*(each.reshape(shape) for each in (counted, *sums.T, paid, largest)))
+
+    def _walk(
+        self, cuts: Cuts, first: np.ndarray, size: int, weight: np.ndarray, amount: np.ndarray
+    ) -> np.ndarray:
+        spells, basis, sums = self.spells, self.basis, np.zeros((size, 6))
+        origin = np.column_stack([spells.origin.get(factor, np.zeros(len(spells))) for factor in FACTORS])
+        if self.timing is not EVEN:
+            # An anniversary's risk belongs to its own date, which is often the first of a month.
+            origin[:, FACTORS.index("calendar")] += DRIFT
+        tables = basis.rates, self.improvement.rates, self.timing.weights
+        first_cells = np.column_stack([self.segments * [table[0].size for table in tables], first])
+        edges, steps = _merge_grids((basis.cuts, self.improvement.cuts, self.timing.cuts, cuts))
+        start, stop = np.array(spells.start, float), np.array(spells.stop, float)
+        rates, factors, timing = (table.ravel() for table in tables)
+        lookups = rates, basis.widths.ravel(), factors, timing
+        cross_basis(origin, start, stop, weight, amount, first_cells, edges, steps, *lookups, TOLERANCE, sums)
+        return sums
 
     def table(self, edges: Cuts, group: pd.Categorical | None = None) -> pd.DataFrame:
         """A row for each cell that has covered experience. `edges` are lower edges."""

@@ -168,13 +168,13 @@ def cross_grid(
 def cross_basis(
     origin: np.ndarray, start: np.ndarray, stop: np.ndarray, weight: np.ndarray, amount: np.ndarray,
     first_cells: np.ndarray, edges: np.ndarray, steps: np.ndarray, rates: np.ndarray, widths: np.ndarray,
-    factors: np.ndarray, tolerance: float, table: np.ndarray,
+    factors: np.ndarray, timing: np.ndarray, tolerance: float, table: np.ndarray,
 ) -> None:  # fmt: skip
-    """Walks each spell through three grids at once: the basis, its improvement, and the cells of `table`.
+    """Walks each spell through four grids at once: those of `rates`, `factors`, `timing` and `table`.
 
-    `edges` are the break points of all three, as for `cross_grid`. A spell's cell in each grid is its
+    `edges` are the break points of all four, as for `cross_grid`. A spell's cell in each grid is its
     `first_cells` plus the `steps` of its three bands. Where the basis has a rate, `table` gains exposure,
-    expected claims, their variance, and those two by amount.
+    expected claims, their variance, those two by amount, and exposure weighted by `timing`.
     """
     first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     for spell in range(len(start)):
@@ -190,9 +190,10 @@ def cross_basis(
             own = first_cells[spell, 0] + steps[0, i, 0] + steps[1, j, 0] + steps[2, k, 0]
             if rates[own] >= 0:
                 year = first_cells[spell, 1] + steps[0, i, 1] + steps[1, j, 1] + steps[2, k, 1]
-                cell = first_cells[spell, 2] + steps[0, i, 2] + steps[1, j, 2] + steps[2, k, 2]
-                years = (until - now) * weight[spell]
-                table[cell, 0] += years
+                time = first_cells[spell, 2] + steps[0, i, 2] + steps[1, j, 2] + steps[2, k, 2]
+                cell = first_cells[spell, 3] + steps[0, i, 3] + steps[1, j, 3] + steps[2, k, 3]
+                table[cell, 0] += (until - now) * weight[spell]
+                years = (until - now) * weight[spell] * timing[time]
                 _expect(table, cell, years, rates[own] * factors[year], widths[own], amount[spell])
             now = until
             i += next_i <= now + tolerance
@@ -212,6 +213,7 @@ def _expect(table: np.ndarray, cell: int, years: float, rate: float, width: floa
     table[cell, 2] += expected * (1 - chance)
     table[cell, 3] += expected * amount
     table[cell, 4] += expected * (1 - chance) * amount**2
+    table[cell, 5] += years
 
 
 @njit(cache=True, nogil=True)

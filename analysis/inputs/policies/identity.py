@@ -12,7 +12,7 @@ from analysis.inputs.files.formats import ROW
 from analysis.inputs.files.part import Part
 from analysis.inputs.policies.policy_years import LAST_DAY, as_days
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.cells import as_text
+from analysis.inputs.values.text import as_text
 from schemas.binning import BinningSettings
 
 SUPERSEDED = "Replaced by a later snapshot"

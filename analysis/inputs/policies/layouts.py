@@ -9,10 +9,10 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
 from analysis.inputs.files.part import Part
+from analysis.inputs.files.paths import display_name, find_files
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.policies.xtbml import read_xtbml
 from analysis.inputs.rows import Rows
-from analysis.inputs.study import display_name, find_files
 from schemas.binning import TableSource
 from schemas.tables import column
 
