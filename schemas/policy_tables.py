@@ -18,7 +18,7 @@ POLICIES = DataFrameSchema(
         "issue_date": column("date", required=False),
         "entry_date": column("date", required=False, blank=True),
         "exit_date": column("date", required=False, blank=True),
-        "snapshot_date": column("date", required=False),
+        "snapshot_date": column("date", required=False, ends=True),
         "birth_date": column("date", required=False),
         "issue_age": column("number", between(0, 150), required=False),
         "entry_duration": column("number", between(0, 60_000), required=False, blank=True),

@@ -225,7 +225,7 @@ def test_each_level_can_have_a_file_with_bands_of_its_own(tmp_path):
 
 def test_a_basis_can_go_by_amount(tmp_path):
     policies = "amount,exit_duration,status\n999,1,Lapsed\n1000,1,Active"
-    assert expected(tmp_path, policies, "amount,duration,q\n0,0,0.1\n1000,0,0.3") == pytest.approx(0.4)
+    assert expected(tmp_path, policies, "amount,duration,q\n0,0,0.1\n1e+03,0,0.3") == pytest.approx(0.4)
 
 
 SCALE = pd.DataFrame(
@@ -270,6 +270,7 @@ def test_experience_that_the_basis_lacks_is_counted_apart(tmp_path):
         ({"t.csv": "issue_age,3,4\n40,0.1,0.2"}, {}, "durations_from"),
         ({"t.csv": "issue_age,1,2\n40,0.1,x"}, {}, "not a number"),
         ({"t.csv": "age,qx\n40,0.1"}, {}, "either q or rate"),
+        ({"t.csv": "age,amount,q\n40,Large,0.1"}, {}, "amount must be each band"),
         ({"t.csv": "age,q\n70,0.1"}, {}, "expects no claims"),
         ({"t.csv": "age,sex,q\n40,Female,0.1"}, {"by": "sex"}, "no row for sex = F"),
         ({"t1.csv": "age,q\n40,0.1", "t2.csv": "age,q\n40,0.2"}, {}, "constants"),
@@ -284,7 +285,7 @@ def test_experience_that_the_basis_lacks_is_counted_apart(tmp_path):
 )
 def test_check_names_what_is_wrong_with_a_basis(tmp_path, files, settings, words):
     section = {"policies": "p.csv", "claim": "Lapsed", "basis": list(files)} | settings
-    policies = {"p.csv": "issue_age,sex,exit_duration,status\n40,F,2,Lapsed"}
+    policies = {"p.csv": "issue_age,sex,amount,exit_duration,status\n40,F,1,2,Lapsed"}
     assert words in refusal(analysis.check, write_study(tmp_path, {"binning": section}, files | policies))
 
 

@@ -275,6 +275,11 @@ def test_snapshots_with_no_known_id_are_never_counted_again(tmp_path, id_column,
     assert "policy_id" in refusal(analysis.check, write_study(tmp_path, {"binning": settings}, files))
 
 
+def test_one_snapshot_needs_no_id_and_ends_the_study(tmp_path):
+    rows = "snapshot_date," + HEADER + "2021-12,2020-01-01,,Active\n2021-12,2021-01-01,2021-12-31,Lapsed"
+    assert sorted(experience_of(tmp_path, rows).spells["stop"]) == [1, 2]
+
+
 def test_files_of_different_policies_need_no_id(tmp_path):
     book = dated_book(4000)
     book["issue_date"] = book["issue_date"].dt.to_period("M").dt.start_time

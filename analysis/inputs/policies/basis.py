@@ -10,7 +10,6 @@ from pandera.pandas import DataFrameSchema
 from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies.layouts import MEASURES, read_rates
-from analysis.inputs.policies.levels import as_numbers
 from analysis.inputs.policies.rate_table import RateTable, regrid
 from analysis.inputs.rows import Rows, merge_spellings
 from schemas.binning import FACTORS, Improvement, TableSource
@@ -33,7 +32,7 @@ class Published:
     # Files whose durations start at 1, with nothing to say what that means.
     doubtful: list[str]
 
-    def table(self, numbers: pd.DataFrame) -> RateTable:
+    def table(self, numbers: pd.DataFrame, by: list[str]) -> RateTable:
         """`numbers` has the policies' ages, and those of their fixed values that are banded."""
         cells = self.cells.copy()
         for key in (key for key in _AGES if key in cells):
@@ -41,8 +40,11 @@ class Published:
             if (numbers["issue_age" if "issue_age" in cells else key] % 1).any():
                 cells[key] = (cells[key] - cells["nearest"] / 2).clip(lower=0)
         for key in (key for key in cells if key in numbers and key not in _EDGES):
-            if (edges := as_numbers(cells[key])) is not None:
-                cells[key] = edges
+            edges = pd.to_numeric(cells[key].astype(str).str.replace(r",(?=\d{3})", "", regex=True), "coerce")
+            if edges.notna().all():
+                cells[key] = edges.astype(float)
+            elif key not in by:
+                raise StudyError(f"basis: {key} must be each band's lower edge, such as 0 or 500000.")
         # Each level's file has bands of its own.
         for key in (key for key in cells if cells[key].dtype.kind == "f" and key != self.measure):
             edges = np.unique(cells[key].dropna())

@@ -96,7 +96,7 @@ def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tupl
     dated = settings.start or settings.end or settings.leave_out or settings.improvement
     if dated or "calendar" in keys or "entry_date" in present - unused:
         required.add("issue_date")
-    required |= ({"policy_id"} if "snapshot_date" in present else set()) | ({"amount"} & keys)
+    required |= {"amount"} & keys
     return required, (present - unused - {"birth_date", "issue_age"}) | required
 
 
@@ -217,7 +217,7 @@ def _meet_tables(
         return None, None
     refuse_doubtful_durations(tables["basis"], spells["start"].min())
     values = numbers.join(spells.filter(["age"]))
-    found = {name: table.table(values) for name, table in tables.items()}
+    found = {name: table.table(values, list(settings.by)) for name, table in tables.items()}
     for name, table in found.items():
         table.segment_of(groups, numbers, name)
     if not settings.improvement:

@@ -22,15 +22,16 @@ REPEATED_SHARE, FEWEST_REPEATS = 0.3, 10
 UNSEEN_EXITS = 10
 _NAMES_A_POLICY = re.compile(r"(pol|policy|contract|cert|certificate)(no|nr|nbr|num|number|id|ref|key)")
 _ASK_FOR_ID = (
-    "Each would be counted again. Map the policy number to policy_id under columns, and the date of each "
-    "extract to snapshot_date. If every row is a policy of its own, set ignore: [policy_id]."
+    "If these are snapshots, each policy would be counted once for each. Map the policy number to policy_id "
+    "under columns, and each snapshot's date to snapshot_date. If every row is a policy of its own, set "
+    "ignore: [policy_id]."
 )
 
 
 def keep_latest_snapshots(rows: Rows, settings: BinningSettings) -> int:
     """Returns how many policies were last seen in force, before the last snapshot and the study's end."""
     frame = rows.frame
-    if "snapshot_date" not in frame or frame.empty:
+    if not {"snapshot_date", "policy_id"} <= set(frame) or frame.empty:
         return 0
     stands = frame["snapshot_date"] == frame.groupby("policy_id")["snapshot_date"].transform("max")
     rows.ledger.count(SUPERSEDED, frame["units"].to_numpy()[~stands])
@@ -94,9 +95,11 @@ def refuse_stacked_snapshots(rows: Rows, parts: list[Part]) -> None:
     """For rows with no policy_id, which could be the same policies year after year."""
     if any("policy_id" in plan.source.ignore for plan in rows.plans):
         return
+    dates = rows.frame["snapshot_date"].nunique() if "snapshot_date" in rows.frame else 0
+    several = dates > 1 and f"the rows have {dates:,} values of snapshot_date, and no policy_id"
     facts = rows.frame.filter(["issue_date", "birth_date", "issue_age", "start", "amount"])
-    if sign := _unmapped_id(rows, parts) or _files_overlap(rows, facts) or _rows_recur(facts):
-        raise StudyError(f"policies: {sign}, as in yearly snapshots. {_ASK_FOR_ID}")
+    if sign := _unmapped_id(rows, parts) or several or _files_overlap(rows, facts) or _rows_recur(facts):
+        raise StudyError(f"policies: {sign}. {_ASK_FOR_ID}")
 
 
 def _is_many(repeats: float, rows: int) -> bool:

@@ -11,7 +11,7 @@ BLANK = "(blank)"
 
 def banded_numbers(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series | None:
     """The numbers behind a factor, if its levels are bands."""
-    numbers = values if edges or name == "amount" else as_numbers(values)
+    numbers = values if edges or name == "amount" else _as_numbers(values)
     return numbers if numbers is not None and (edges or numbers.nunique() > MOST_UNBANDED) else None
 
 
@@ -39,7 +39,7 @@ def as_levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Ser
     return values
 
 
-def as_numbers(labels: pd.Series) -> pd.Series | None:
+def _as_numbers(labels: pd.Series) -> pd.Series | None:
     names = labels.cat.categories
     # A leading zero marks a code, not a quantity.
     if not len(names) or not names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all():
