@@ -7,13 +7,16 @@ import sys
 import time
 from pathlib import Path
 
-import pandas as pd
-
 from analysis.binning.bins import Cells
-from benchmarks.accuracy import as_spells
+from analysis.binning.spells import Spells
+from analysis.inputs.policies.experience import read_experience
+from schemas.binning import BinningSettings
 
 if __name__ == "__main__":
-    spells = as_spells(pd.read_parquet(Path(sys.argv[1], "policies.parquet")))
+    settings = BinningSettings.model_validate(
+        {"policies": "policies.parquet", "claim": "Lapsed", "factors": sys.argv[2:]}
+    )
+    spells = Spells.from_frame(read_experience(Path(sys.argv[1]), settings).spells)
     began = time.perf_counter()
     Cells(spells, dict.fromkeys(sys.argv[2:], 1.0))
     print(time.perf_counter() - began)

@@ -277,7 +277,8 @@ def test_snapshots_with_no_known_id_are_never_counted_again(tmp_path, id_column,
 
 def test_one_snapshot_needs_no_id_and_ends_the_study(tmp_path):
     rows = "snapshot_date," + HEADER + "2021-12,2020-01-01,,Active\n2021-12,2021-01-01,2021-12-31,Lapsed"
-    assert sorted(experience_of(tmp_path, rows).spells["stop"]) == [1, 2]
+    by_month = {"date_format": {"snapshot_date": "%Y-%m"}}
+    assert sorted(experience_of(tmp_path, rows, by_month).spells["stop"]) == [1, 2]
 
 
 def test_files_of_different_policies_need_no_id(tmp_path):
