@@ -6,7 +6,7 @@ PYTEST := -m pytest -n 2 --dist loadfile
 # The newest Python that our dependencies support.
 NEWEST := 3.15
 
-.PHONY: reports test test-oldest test-newest lint bench pins
+.PHONY: reports test test-oldest test-newest lint bench docs pins
 
 reports: $(READY)
 	$(BIN)/riskreport render
@@ -36,6 +36,9 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.accuracy
+
+docs: $(READY)
+	$(BIN)/python -m docs.dictionary
 
 pins: $(READY)
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o requirements.txt
