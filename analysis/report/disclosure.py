@@ -168,10 +168,3 @@ def _round_step(most: pd.Series) -> pd.Series:
 def significant(values: pd.Series) -> pd.Series:
     rounded = {value: float(f"{value:.{FIGURES}g}") for value in values.dropna().unique()}
     return values.map(rounded).astype(float)
-
-
-def shown_count(count: int, min_cell: int) -> int | None:
-    """For a count that is no part of the results, such as the rows of a file."""
-    if min_cell <= 1:
-        return count
-    return None if is_small(count, min_cell) else int(to_step(count, COUNT_STEP))
