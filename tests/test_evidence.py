@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from analysis.archetypes.fitting import group_members
 
 import analysis
+from analysis.archetypes.fitting import group_members
 from analysis.archetypes.forecast.contest import archetypes_add, best_rival
 from analysis.archetypes.forecast.formula import Scales
 from analysis.archetypes.forecast.next_year import on_basis, pricing_table
@@ -39,7 +39,7 @@ def trial():
     book, settings = read(encounters, members.rename(columns={"true_risk": "risk_score"}))
     grouping, year = group_members(book, settings, 11).grouping, book.this_year
     scales, later = Scales.of(year, book.members.table), Outcome.of(book.next_year, A_HEAD)
-    return Trial.of(grouping, grouping.labels, scales, year, later, cap=40_000)
+    return Trial.of(grouping, grouping.labels, scales, year, later)
 
 
 def test_relativities_and_persistence_by_hand():
@@ -65,6 +65,13 @@ def test_in_a_large_group_the_interval_is_the_usual_one():
     """Two halves with a coefficient of variation of 1: the standard error is the square root of 1 / n."""
     row = relativities(a_head(np.random.default_rng(0).exponential(size=200_000)), np.arange(200_000) % 2, 2)
     assert (row["upper"] - row["lower"])[0] == pytest.approx(2 * 1.96 / 200_000**0.5, rel=0.05)
+
+
+def test_a_group_with_no_claims_could_have_had_a_few():
+    """None were seen, so up to 3.7 were to be expected, against the 100 of the other half."""
+    table = relativities(a_head(np.repeat([0, 0, 500], [1000, 900, 100])), np.repeat([0, 1], 1000), 2)
+    assert table[["lower", "upper"]].iloc[0].tolist() == pytest.approx([0, 2 * 3.7 / 103.7], abs=0.002)
+    assert table["lower"][1] < table["relativity"][1] == pytest.approx(table["upper"][1])
 
 
 def test_no_forecast_learns_from_the_fold_that_it_is_judged_on(trial):

@@ -20,7 +20,7 @@ from tests.forecasts import forecast_of, paid_by, smooth_book, with_cover
 def book():
     encounters, members = with_cover(*smooth_book(5000, seed=5), part_year=0.15, joiners=0.05, leavers=0.1)
     members["employer"] = np.array(["Mill", "Bank", "Dock", "Farm"])[np.arange(5000) % 4]
-    members.loc[:2, "employer"] = "Quill & Sons"
+    members.loc[:42, "employer"] = ["Quill & Sons"] * 3 + ["Forge"] * 40
     at_the_dock = encounters["member_id"].isin(members.query("employer == 'Dock'")["member_id"])
     dearer = at_the_dock & (encounters["service_date"] >= "2025")
     return encounters.assign(allowed=encounters["allowed"] * np.where(dearer, 1.6, 1)), members
@@ -93,6 +93,7 @@ def test_the_printed_formula_gives_the_score_and_the_tier(model, book, rated):
     printed = model.report().view.results
     score = np.exp(sum(values[row.term] * row.coefficient for row in printed.formula.itertuples()))
     assert member["score"] == pytest.approx(score)
+    assert printed.formula["coefficient"].round(3).equals(printed.formula["coefficient"])
     assert member["tier"] == printed.rating.query("score_from <= @score")["tier"].iloc[-1]
 
 
@@ -128,6 +129,12 @@ def test_the_currency_changes_no_tier(model, book):
     results = forecast_of(book[0].assign(allowed=book[0]["allowed"] * 1000), book[1])
     assert results.rating["members"].tolist() == model.results.rating["members"].tolist()
     assert results.rating["relativity"].tolist() == pytest.approx(model.results.rating["relativity"].tolist())
+
+
+def test_the_pooling_level_changes_only_the_capped_figures(model, book):
+    results = forecast_of(*book, large_claim_cap=500)
+    assert results.rating["relativity"].tolist() == pytest.approx(model.results.rating["relativity"].tolist())
+    assert results.table_choice.pooling_charge > 0.8
 
 
 def test_credibility_by_hand():
@@ -184,6 +191,10 @@ def test_segments_set_actual_against_predicted(model, rated):
     assert table["cost"].tolist() == pytest.approx(totals["cost"])
     assert table["differs"]["Dock"] and table["relativity"]["Dock"] > 1.15 * table["predicted"]["Dock"]
     assert table["in Short history"].sum() == (rated["months_covered"] < 9).sum()
+    small = model.results.large_segments.set_index("level").loc["Smaller ones"]
+    assert small[["members", "cost"]].tolist() == pytest.approx(
+        [43, totals["cost"][["Forge", "Quill & Sons"]].sum()]
+    )
     report = model.report()
     assert "Dock (" in report.finding("segments") and "Quill" not in str(report.figures())
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.archetypes.forecast.contest import Contest, archetypes_add, best_rival, compare
 from analysis.archetypes.forecast.formula import RISK_SCORE, Scales
-from analysis.archetypes.forecast.next_year import NextYear, choose_cap
+from analysis.archetypes.forecast.next_year import NextYear
 from analysis.archetypes.forecast.outcome import Outcome
 from analysis.archetypes.forecast.rating import ON_TIERS, Rating, choose
 from analysis.archetypes.forecast.trial import Trial
@@ -49,8 +49,7 @@ def back_test(grouping: Grouping, next_year: NextYear, contest: Contest, rating:
     verdicts = (contest.adds_prediction, table_kind(rating.price_on, rating.scored_by))
     for year, following in pairwise([*book.earlier, book.this_year]):
         scales, later = Scales.of(year, book.members.table), Outcome.of(following, next_year.basis)
-        cap = choose_cap(grouping, later)[0]
-        if not (trial := Trial.of(grouping, grouping.labels_in(year), scales, year, later, cap)):
+        if not (trial := Trial.of(grouping, grouping.labels_in(year), scales, year, later)):
             continue
         # Today's risk score has seen the years that it would be predicting.
         trial = replace(

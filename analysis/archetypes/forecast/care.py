@@ -16,6 +16,12 @@ from schemas.roles import Count, Public, Table, ratio
 
 BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetype", "Highest prior cost", "Highest score"
 _LIST = {"list": Public("How the list was picked")}
+# A list within this share of the best does nearly as well. No programme reaches this share of a book.
+NEARLY, LONG = 0.05, 0.15
+LISTS = Table(
+    "Lists of one size, and their cost a year later",
+    _LIST | RELATIVITIES | {"close": Public("It could be used, and does nearly as well as the best")},
+)
 MIX = Table(
     "Each list's members by archetype",
     _LIST
@@ -36,9 +42,8 @@ class Care(Answer):
 @dataclass(frozen=True)
 class CareLists(Answer):
     best_list: Annotated[str | None, Public("The list that cost most a year later; null if none stood out")]
-    lists: Annotated[
-        pd.DataFrame, Table("Lists of one size, and their cost a year later", _LIST | RELATIVITIES)
-    ]
+    list_is_long: Annotated[bool, Public("It is too much of the book for a programme")]
+    lists: Annotated[pd.DataFrame, LISTS]
     list_mix: Annotated[pd.DataFrame, MIX]
 
 
@@ -71,10 +76,13 @@ def compare_lists(
     rows, mixes = [], []
     for name, members in picks.items():
         on_list = np.bincount(members, minlength=len(labels))
-        rows.append(with_capped(later, on_list, 2, trial.cap)[1:].assign(list=name))
+        rows.append(with_capped(later, on_list, 2, rated.cap)[1:].assign(list=name))
         mix = np.bincount(labels[members], minlength=len(names))
         mixes.append(pd.DataFrame({"list": name, "archetype": names, "listed": size, "members": mix}))
     table = pd.concat(rows, ignore_index=True)
     eligible = (table["capped_lower"] > 1) & (answer.archetypes_sound | (table["list"] != BY_ARCHETYPE))
-    best = table["list"][table["capped_relativity"][eligible].idxmax()] if eligible.any() else None
-    return CareLists(best, table, MIX.worked(pd.concat(mixes, ignore_index=True)))
+    cost = table["capped_relativity"].where(eligible)
+    best = table["list"][cost.idxmax()] if eligible.any() else None
+    table["close"] = (cost >= (1 - NEARLY) * cost.max()) & (table["list"] != best)
+    is_long = best is not None and size > LONG * len(stayed)
+    return CareLists(best, is_long, table, MIX.worked(pd.concat(mixes, ignore_index=True)))

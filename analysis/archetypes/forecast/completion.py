@@ -10,6 +10,8 @@ from analysis.inputs.encounters.year import Year
 
 # A service's year is never scaled up from less than this share.
 LEAST_KNOWN = 0.25
+# Nor for a shortfall as small as this.
+NEGLIGIBLE = 0.005
 
 
 def _share_of_each_month(year: Year) -> np.ndarray:
@@ -38,10 +40,12 @@ def cut(year: Year, kept: np.ndarray) -> Year:
 
 def complete(year: Year, known: np.ndarray, unpaid: np.ndarray) -> Year:
     """Each service's unpaid cost goes to those covered in the months concerned, by their use of it."""
+    if not unpaid.any():
+        return year
     cost, covered = year.cost.copy(), year.covered.astype(np.float32)
     for counts, seen, to_come in zip(year.counts, known, unpaid):
         if to_come.any():
-            late, early = (covered @ np.float32([to_come / to_come.sum(), seen]).T).T
+            late, early = (covered @ np.array([to_come / to_come.sum(), seen], np.float32).T).T
             weight = np.nan_to_num(divide(counts * late, early))
             cost += to_come.sum() * np.nan_to_num(divide(weight, weight.sum()))
     return replace(year, cost=cost)
@@ -49,11 +53,11 @@ def complete(year: Year, known: np.ndarray, unpaid: np.ndarray) -> Year:
 
 def scale_up(year: Year, known: np.ndarray, exposure: np.ndarray, prices: np.ndarray) -> Year:
     """Every member's counts and cost, raised by the share of the book's that is not yet in."""
-    if (known == 1).all() or not exposure.any():
+    if not exposure @ (1 - known.min(axis=0)) > NEGLIGIBLE * exposure.sum():
         return year
     by_service, spend = (
         np.maximum(known @ exposure / exposure.sum(), LEAST_KNOWN),
         prices * year.counts.sum(axis=1),
     )
     scale = np.nan_to_num(divide((spend / by_service).sum(), spend.sum()), nan=1)
-    return replace(year, counts=year.counts / np.float32(by_service)[:, None], cost=year.cost * scale)
+    return replace(year, counts=year.counts / by_service[:, None].astype(np.float32), cost=year.cost * scale)

@@ -21,8 +21,12 @@ FEWEST_MEMBERS = 25
 MIDDLE_AGE, OLDEST = 40, 100
 
 
-def rounded(value: float, figures: int = 3) -> float:
+def rounded(value: float, figures: int) -> float:
     return float(f"{value:.{figures}g}")
+
+
+def as_printed(value: float, places: int = 3) -> float:
+    return rounded(round(value, places), 3)
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,18 @@ class Scales:
     cost_unit: float
     # Lower risk scores are raised to this before their log is taken. None if some are negative.
     least_score: float | None
+    # Those are divided by this instead.
+    score_unit: float
 
     @classmethod
     def of(cls, year: Year, people: pd.DataFrame) -> Self:
         scores, claims = people.get(RISK_SCORE, pd.Series([0.0])).dropna(), year.cost[year.cost > 0]
         logged = (scores >= 0).all() and (scores > 0).any()
-        least = rounded(scores[scores > 0].quantile(0.01), 2) if logged else None
-        return cls(rounded(np.median(claims), 2) if len(claims) else 1.0, least)
+        return cls(
+            cost_unit=rounded(np.median(claims), 2) if len(claims) else 1.0,
+            least_score=rounded(scores[scores > 0].quantile(0.01), 2) if logged else None,
+            score_unit=rounded(scores.std(), 1) if scores.nunique() > 1 else 1.0,
+        )
 
     def terms(self, book: Book, year: Year, rows: np.ndarray) -> pd.DataFrame:
         """A column a term, labelled by its kind and its name. Use and cost are for twelve months of cover."""
@@ -59,7 +68,9 @@ class Scales:
         if RISK_SCORE in people and self.least_score:
             terms[RISK_SCORE, "ln(risk score)"] = np.log(people[RISK_SCORE].clip(self.least_score).to_numpy())
         elif RISK_SCORE in people:
-            terms[RISK_SCORE, "Risk score"] = people[RISK_SCORE].to_numpy()
+            terms[RISK_SCORE, f"Risk score / {self.score_unit:g}"] = (
+                people[RISK_SCORE].to_numpy() / self.score_unit
+            )
         return pd.DataFrame(terms)
 
 
@@ -128,7 +139,9 @@ class Regression:
         """Fitted to all the members, and rounded, so that the formula as printed is the one applied."""
         constant, coefficients = self._fit(np.ones(len(self.standardised), bool))
         terms = [
-            Term(kind, name, rounded(slope), rounded(self.mean[kind, name]))
+            Term(kind, name, as_printed(slope), as_printed(self.mean[kind, name]))
             for (kind, name), slope in (coefficients / self.spread).items()
         ]
-        return Formula(rounded(constant - self.mean.to_numpy() @ [term.coefficient for term in terms]), terms)
+        return Formula(
+            as_printed(constant - self.mean.to_numpy() @ [term.coefficient for term in terms]), terms
+        )

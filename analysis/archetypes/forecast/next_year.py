@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER, Outcome
-from analysis.archetypes.forecast.relativities import RELATIVITIES, high_quantile, totals, with_capped
+from analysis.archetypes.forecast.relativities import RELATIVITIES, totals, usual_cap, with_capped
 from analysis.archetypes.forecast.run_out import Settled
 from analysis.archetypes.grouping import Grouping
+from analysis.archetypes.model import SHORT_HISTORY
 from analysis.arithmetic import divide
 from analysis.results import Answer
 from schemas.roles import Count, Estimate, Money, Private, Public, Table
@@ -30,6 +31,7 @@ PRICING = Table(
         ),
         "this_largest": Private("The costliest member's cost in it"),
         "this_relativity": Estimate("The relativity in it", of=("this_exposed", "this_cost")),
+        "capped_this_relativity": Estimate("The same, capped", of="this_exposed"),
         "persists": Estimate("The share of its excess that was still there a year later"),
     },
     within="basis",
@@ -65,7 +67,7 @@ def check_horizon(grouping: Grouping, settled: Settled) -> Horizon:
     book, following = grouping.book, settled.book.next_year
     months = int(following.covered.any(axis=0).sum())
     claimed = following.cost.sum() > 0 and np.count_nonzero(following.cost) >= grouping.min_cell
-    enough = claimed and months >= FEWEST_MONTHS
+    enough = bool(claimed and months >= FEWEST_MONTHS)
     # Slow payment can leave the very last month all but empty.
     gaps = set(book.next_year.missing_months) - ({12} if settled.run_out.incomplete_months else set())
     unpaid = 0 if settled.run_out.completed else settled.run_out.incomplete_months
@@ -80,30 +82,25 @@ def pricing_table(this: Outcome, later: Outcome, labels: np.ndarray, groups: int
         with_capped(later, labels, groups, cap).join(now.add_prefix("this_")),
         now["relativity"] - 1,
     )
+    capped = this.capped(cap)
+    table["capped_this_relativity"] = divide(capped.rates(labels, groups), capped.rate)
     return table.assign(persists=((table["relativity"] - 1) / excess).where(excess.abs() >= LEAST_EXCESS))
-
-
-def choose_cap(grouping: Grouping, outcome: Outcome) -> tuple[float, int | None]:
-    """The study's own, or else a percentile of the exposed members' cost, with that percentile."""
-    if stated := grouping.settings.large_claim_cap:
-        return stated, None
-    cost = outcome.cost[outcome.years > 0] if outcome.years.any() else outcome.cost
-    percentile, (high,) = high_quantile(cost, grouping.min_cell)
-    return float(f"{high if high > 0 else cost.mean():.2g}"), percentile
 
 
 def check_next_year(grouping: Grouping, horizon: Horizon) -> NextYear:
     """Where cover is known it leads, so that a leaver is never a year at no cost."""
     book, names = grouping.book, grouping.names
     bases = [A_HEAD] if book.members.cover_from == "assumed" else [A_HEAD, BY_COVER]
-    cap, percentile = choose_cap(grouping, Outcome.of(book.next_year, bases[-1]))
+    usual, percentile = usual_cap(Outcome.of(book.next_year, bases[-1]), grouping.min_cell)
+    cap = grouping.settings.large_claim_cap or usual
     tables = []
     for basis in bases:
         this, later = Outcome.of(book.this_year, basis), Outcome.of(book.next_year, basis)
         table = pricing_table(this, later, grouping.labels, len(names), cap)
         tables.append(table.assign(archetype=names, basis=basis))
-    pricing = pd.concat(tables)
-    if not horizon.whole_years:
-        # Part of a year against a whole one is no measure of what persists.
-        pricing["persists"] = np.nan
-    return NextYear(bases[-1], cap, percentile, pricing)
+    pricing = pd.concat(tables, ignore_index=True)
+    # Part of a year against a whole one is no measure of what persists.
+    pricing["persists"] = pricing["persists"].where(
+        (pricing["archetype"] != SHORT_HISTORY) & horizon.whole_years
+    )
+    return NextYear(bases[-1], cap, None if grouping.settings.large_claim_cap else percentile, pricing)

@@ -58,8 +58,7 @@ def _price(
         each: Outcome.of(settled.book.next_year, each) for each in next_year.pricing["basis"].unique()
     }
     tried = {
-        each: Trial.of(grouping, grouping.labels, scales, year, later, cap)
-        for each, later in outcomes.items()
+        each: Trial.of(grouping, grouping.labels, scales, year, later) for each, later in outcomes.items()
     }
     trials = {each: trial for each, trial in tried.items() if trial}
     if basis not in trials:
@@ -70,7 +69,7 @@ def _price(
         outcomes[basis],
     )
     choice = choose(trial, on_basis(contest.prediction), sound, grouping.min_cell)
-    rated = build_rating(grouping, trial, scales, later, choice, sound)
+    rated = build_rating(grouping, trial, scales, later, cap, choice, sound)
     return replace(
         found,
         model={"rating": asdict(rated.model)},
@@ -78,5 +77,5 @@ def _price(
         table_choice=rated.answer,
         care_lists=compare_lists(grouping, found.care, trial, rated, later),
         history_check=back_test(grouping, next_year, contest, rated.answer),
-        by_segment=describe_segments(grouping, (rated, later, cap)),
+        by_segment=describe_segments(grouping, (rated, later)),
     )

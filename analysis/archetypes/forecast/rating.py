@@ -18,6 +18,7 @@ from analysis.archetypes.model import SHORT_HISTORY
 from analysis.results import Answer
 from schemas.roles import BOOK, Count, Estimate, Money, Private, Public, Table
 
+STANDARD = "Standard"
 ON_ARCHETYPES, ON_TIERS = "archetypes", "tiers"
 # Archetypes with this share of the best rival's R² are about as good, and they are simpler.
 ABOUT_AS_GOOD = 0.9
@@ -27,6 +28,9 @@ RATING = Table(
         "tier": Public("A tier of the score, an archetype, or the short histories"),
         "members": Count("Members in it"),
         "score_from": Public("The score at which a tier begins"),
+        # No tier's cost is published, so these cannot give back its members and need not be coarse.
+        "tier_relativity": Estimate("A tier's relativity, as the report prints it", of="cost"),
+        "capped_tier_relativity": Estimate("The same, capped", of=BOOK),
         "actual": Estimate("Its own cost over the book's, before credibility", of=("exposed", "cost")),
     }
     | RELATIVITIES,
@@ -70,6 +74,7 @@ class Rating(Answer):
 class Rated:
     answer: Rating
     model: RatingModel
+    cap: float
     # For every member: the row of the table, and the score.
     tiers: np.ndarray
     scores: np.ndarray
@@ -119,7 +124,7 @@ def _balance(table: pd.DataFrame, years: np.ndarray) -> None:
 
 
 def build_rating(
-    grouping: Grouping, trial: Trial, scales: Scales, later: Outcome, choice: Choice, sound: bool
+    grouping: Grouping, trial: Trial, scales: Scales, later: Outcome, cap: float, choice: Choice, sound: bool
 ) -> Rated:
     formula, k = trial.regression(choice.score).formula(), grouping.k
     scores = score_members(formula, scales, grouping.book)
@@ -127,22 +132,24 @@ def build_rating(
     names, edges = grouping.names[:k], None
     if choice.price_on == ON_TIERS:
         edges = cut_tiers(scores[rows], later.at(rows), grouping.min_cell).tolist() if choice.predicts else []
-        names = [f"Tier {number}" for number in range(1, len(edges) + 2)]
+        names = [f"Tier {number}" for number in range(1, len(edges) + 2)] if edges else [STANDARD]
     tiers, names = tiers_of(grouping.labels, k, scores, edges), [*names, SHORT_HISTORY]
 
-    table = with_capped(later, tiers, len(names), trial.cap)
+    table = with_capped(later, tiers, len(names), cap)
     table.insert(0, "tier", names)
     table.insert(1, "members", np.bincount(tiers, minlength=len(names)))
     table["actual"] = table["relativity"]
     if edges:
         table["score_from"] = [0, *edges, np.nan]
-        _lean_on_score(table, scores, later, rows, edges, trial.cap)
-    # A class with too few members to have a cost of its own takes the book's.
-    too_few = table["exposed"] < np.where(table["tier"] == SHORT_HISTORY, SMALLEST, 1)
-    table.loc[too_few, ["relativity", "capped_relativity"]] = 1.0
+        _lean_on_score(table, scores, later, rows, edges, cap)
+    # A row with too few members or claims to have a cost of its own takes the book's.
+    too_few = (table["tier"] == SHORT_HISTORY) & (table["exposed"] < SMALLEST)
+    table.loc[too_few | ~(table["relativity"] > 0), ["relativity", "capped_relativity"]] = 1.0
     _balance(table, np.bincount(tiers, later.years, len(names)))
+    if edges:
+        table[["tier_relativity", "capped_tier_relativity"]] = table[["relativity", "capped_relativity"]][:-1]
 
-    pooled = np.maximum(later.cost - trial.cap, 0)
+    pooled = np.maximum(later.cost - cap, 0)
     answer = Rating(
         price_on=choice.price_on,
         scored_by=choice.score if choice.predicts else None,
@@ -151,7 +158,7 @@ def build_rating(
         rated_cost=later.cost.sum(),
         largest_rated=later.cost.max(),
         base_rate=later.rate,
-        members_over_cap=np.count_nonzero(pooled),
+        members_over_cap=int(np.count_nonzero(pooled)),
         pooled_cost=pooled.sum(),
         largest_pooled=pooled.max(),
         pooling_charge=pooled.sum() / later.cost.sum(),
@@ -159,4 +166,4 @@ def build_rating(
         formula=_formula_table(formula),
     )
     model = RatingModel(names, table["relativity"].tolist(), edges, k, formula, scales)
-    return Rated(answer, model, tiers, scores)
+    return Rated(answer, model, cap, tiers, scores)

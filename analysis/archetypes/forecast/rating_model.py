@@ -42,7 +42,8 @@ class RatingModel:
         formula = Formula(
             stored["formula"]["constant"], [Term(**term) for term in stored["formula"]["terms"]]
         )
-        return cls(**stored | {"formula": formula, "scales": Scales(**stored["scales"])})
+        parts: dict[str, Any] = {"formula": formula, "scales": Scales(**stored["scales"])}
+        return cls(**stored | parts)
 
     def rate(
         self, book: Book, settings: ArchetypeSettings, labels: np.ndarray

@@ -31,6 +31,13 @@ def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
     return percentile, np.array([np.percentile(column, percentile) for column in columns])
 
 
+def usual_cap(outcome: Outcome, min_cell: int) -> tuple[float, int]:
+    """A high percentile of the exposed members' cost, to two figures, and which percentile it is."""
+    cost = outcome.cost[outcome.years > 0]
+    percentile, (high,) = high_quantile(cost, min_cell)
+    return float(f"{high if high > 0 else cost.mean():.2g}"), percentile
+
+
 def totals(outcome: Outcome, labels: np.ndarray, groups: int) -> pd.DataFrame:
     largest = np.zeros(groups)
     np.maximum.at(largest, labels, np.abs(outcome.cost))
@@ -65,27 +72,31 @@ def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float =
     """
     outcome = outcome.capped(cap)
     table, rates = totals(outcome, labels, groups), outcome.rates(labels, groups)
-    exposed, cost, largest = (table[name].to_numpy() for name in ("exposed", "cost", "largest"))
+    exposed, largest = table["exposed"].to_numpy(), table["largest"].to_numpy()
+    # A group with no cost is given next to none, so that it has a log, and could miss an average claimant.
+    claims = outcome.cost[outcome.cost > 0]
+    cost, claim = np.maximum(table["cost"].to_numpy(), 1e-9 * claims.sum()), divide(claims.sum(), len(claims))
     years, own_rate = np.bincount(labels, outcome.years, groups), np.nan_to_num(rates)[labels]
     variance = np.bincount(labels, (outcome.cost - own_rate * outcome.years) ** 2, groups)
     multiples = np.nan_to_num(divide(outcome.cost, own_rate))[outcome.years > 0]
     ceiling = min(cap, 2 * largest.max())
 
     missed = np.minimum(rates * _usual_largest(multiples, exposed) + largest, ceiling)
-    below, above = _margins(cost, variance, missed)
+    below, above = _margins(cost, variance, np.where(table["cost"] > 0, missed, claim))
     rest, rest_rates = cost.sum() - cost, divide(cost.sum() - cost, years.sum() - years)
     missed = np.minimum(rest_rates * _usual_largest(multiples, exposed.sum() - exposed), ceiling)
-    rest_below, rest_above = _margins(rest, variance.sum() - variance, missed)
+    rest_below, rest_above = _margins(rest, variance.sum() - variance, np.where(rest > claim, missed, claim))
 
     share, relativity = divide(years, years.sum()), divide(rates, outcome.rate)
+    cost_share = cost / (cost.sum() or 1)
 
     def moved(margin: np.ndarray) -> np.ndarray:
         """The relativity if the group's cost moved against the rest's by this much."""
-        scale = np.exp(np.where(share < 1 - 1e-9, margin, 0))
-        return divide(relativity * scale, 1 + share * relativity * (scale - 1))
+        scale = np.exp(np.where(share < 1 - 1e-9, margin, 0).clip(-50, 50))
+        return divide(cost_share * scale / (1 + cost_share * (scale - 1)), share)
 
     lower, upper = moved(-np.hypot(below, rest_above)), moved(np.hypot(above, rest_below))
-    return table.assign(relativity=relativity, lower=lower, upper=upper)
+    return table.assign(relativity=relativity, lower=np.minimum(lower, relativity), upper=upper)
 
 
 def with_capped(outcome: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:

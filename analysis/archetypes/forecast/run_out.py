@@ -26,6 +26,7 @@ USUAL_RUN_OUT = 3
 DATED = 0.9
 # A last month with under this share of the usual encounters is past the end of the data.
 THIN = 0.25
+_THIS, _NEXT = slice(12), slice(12, 24)
 _COST = "last_years_cost"
 MONTHS = Table(
     "The months whose claims are not all in",
@@ -55,6 +56,17 @@ class Settled:
     book: Book
     # For profiles, which need whole years: counts and cost are scaled up by what is not yet in.
     scaled_up: Book
+
+
+@dataclass(frozen=True)
+class _Shortfall:
+    """For each month of the two years. The last two are by service as well."""
+
+    incomplete: np.ndarray
+    share: np.ndarray
+    known: np.ndarray
+    # None where months are left out instead.
+    unpaid: np.ndarray | None
 
 
 def _development(book: Book, exposure: pd.Series) -> Development | None:
@@ -104,40 +116,43 @@ def _months_with_data(book: Book, counts: np.ndarray) -> pd.Series:
     return exposure.where(np.arange(len(use)) <= np.flatnonzero(use >= THIN * usual)[-1], 0)
 
 
+def _assess(book: Book, settings: ArchetypeSettings, counts: np.ndarray, exposure: pd.Series) -> _Shortfall:
+    spend = _prices(book) * counts.sum(axis=1)
+    mix, ladder = np.nan_to_num(divide(spend, spend.sum())), _development(book, exposure)
+    if ladder and (unpaid := mix @ (1 - ladder.known)).sum() / 12 >= MATERIAL and unpaid.max() > 1 - COMPLETE:
+        return _Shortfall(unpaid > 1 - COMPLETE, 1 - unpaid, ladder.known, ladder.unpaid)
+    # Paid dates that show nothing outstanding overrule `paid_through`, but not a fall in use.
+    shares = _left_out(book, None if ladder else settings.paid_through, counts, exposure)
+    known = np.nan_to_num(shares, nan=1)
+    return _Shortfall(np.isfinite(shares).any(axis=0), mix @ known, known, None)
+
+
 def settle(book: Book, settings: ArchetypeSettings) -> Settled:
-    counts, prices = np.hstack([book.this_year.monthly_counts, book.next_year.monthly_counts]), _prices(book)
+    counts = np.hstack([book.this_year.monthly_counts, book.next_year.monthly_counts])
     exposure = _months_with_data(book, counts)
-    spend = np.nan_to_num(divide(prices * counts.sum(axis=1), prices @ counts.sum(axis=1)))
-    ladder = _development(book, exposure)
-    completed = ladder is not None and (spend @ (1 - ladder.known)).sum() / 12 >= MATERIAL
-    if ladder and completed:
-        known, incomplete = ladder.known, spend @ ladder.known < COMPLETE
-    else:
-        # Paid dates that show nothing outstanding overrule `paid_through`, but not a fall in use.
-        shares = _left_out(book, None if ladder else settings.paid_through, counts, exposure)
-        known, incomplete = np.nan_to_num(shares, nan=1), np.isfinite(shares).any(axis=0)
-    completed = completed and incomplete.any()
+    short, present = _assess(book, settings, counts, exposure), exposure.to_numpy()
 
-    measured, scaled = {}, {}
-    for name, months in (("this_year", slice(12)), ("next_year", slice(12, 24))):
-        year, present = getattr(book, name), exposure.to_numpy()[months]
-        kept = (present > 0) | (name == "this_year")
-        measured[name] = cut(year, kept if completed else kept & ~incomplete[months])
-        scaled[name] = scale_up(year, known[:, months], present, prices) if incomplete.any() else year
-        if ladder and completed:
-            measured[name] = complete(measured[name], known[:, months], ladder.unpaid[:, months])
+    def measured(year: Year, months: slice, kept: np.ndarray) -> Year:
+        if short.unpaid is None:
+            return cut(year, kept & ~short.incomplete[months])
+        return complete(cut(year, kept), short.known[:, months], short.unpaid[:, months])
 
-    last = "next_year" if measured["next_year"].months_covered.any() else "this_year"
-    listed = {"month": exposure.index[incomplete].strftime("%Y-%m-%d"), "known": (spend @ known)[incomplete]}
+    def scaled(year: Year, months: slice) -> Year:
+        return scale_up(year, short.known[:, months], present[months], _prices(book))
+
+    this = measured(book.this_year, _THIS, np.ones(12, bool))
+    following = measured(book.next_year, _NEXT, present[_NEXT] > 0)
+    last, as_read = (following, book.next_year) if following.months_covered.any() else (this, book.this_year)
+    months = pd.DataFrame({"month": exposure.index.strftime("%Y-%m-%d"), "known": short.share})
     run_out = RunOut(
-        incomplete_months=int(incomplete.sum()),
-        completed=completed,
-        last_years_cost=measured[last].cost.sum(),
-        last_largest=measured[last].cost.max(),
-        cost_per_member_month=_a_member_month(measured["this_year"]),
-        next_cost_per_member_month=_a_member_month(measured["next_year"]),
-        run_out_effect=float(divide(_a_member_month(measured[last]), _a_member_month(getattr(book, last))))
-        - 1,
-        incomplete=pd.DataFrame(listed),
+        incomplete_months=int(short.incomplete.sum()),
+        completed=short.unpaid is not None,
+        last_years_cost=last.cost.sum(),
+        last_largest=last.cost.max(),
+        cost_per_member_month=_a_member_month(this),
+        next_cost_per_member_month=_a_member_month(following),
+        run_out_effect=float(divide(_a_member_month(last), _a_member_month(as_read))) - 1,
+        incomplete=months[short.incomplete],
     )
-    return Settled(run_out, replace(book, **measured), replace(book, **scaled))
+    whole = replace(book, this_year=scaled(book.this_year, _THIS), next_year=scaled(book.next_year, _NEXT))
+    return Settled(run_out, replace(book, this_year=this, next_year=following), whole)

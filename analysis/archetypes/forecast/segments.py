@@ -1,6 +1,6 @@
 """For each employer, product or region: its mix, what the rating table predicts, and what it cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -16,8 +16,10 @@ from schemas.roles import Count, Estimate, Label, Public, Table
 
 # Begins the name of the column that counts a segment's members in an archetype.
 IN_ARCHETYPE = "in "
+# Smaller segments are set against the rating table only together: their own intervals are not to be trusted.
+SMALLEST_SEGMENT, SMALLER = 60, "Smaller ones"
 SEGMENTS = Table(
-    "Each level of each `by` column",
+    f"Each level of each `by` column, with those of under {SMALLEST_SEGMENT} members as one",
     {
         "by": Public("The column"),
         "level": Label("Its value"),
@@ -35,11 +37,14 @@ SEGMENTS = Table(
 
 @dataclass(frozen=True)
 class Segments(Answer):
-    segments: Annotated[pd.DataFrame, SEGMENTS]
+    segments: Annotated[
+        pd.DataFrame, replace(SEGMENTS, meaning="Each level of each `by` column", shown="never")
+    ]
+    large_segments: Annotated[pd.DataFrame, SEGMENTS]
 
 
-def _costs(levels: np.ndarray, count: int, rated: Rated, later: Outcome, cap: float) -> pd.DataFrame:
-    table, rating = with_capped(later, levels, count, cap), rated.answer.rating.set_index("tier")
+def _costs(levels: np.ndarray, count: int, rated: Rated, later: Outcome) -> pd.DataFrame:
+    table, rating = with_capped(later, levels, count, rated.cap), rated.answer.rating.set_index("tier")
     for prefix in ("", "capped_"):
         charged = rating[f"{prefix}relativity"].reindex(rated.model.tiers).to_numpy()[rated.tiers]
         table[f"{prefix}predicted"] = Outcome(charged * later.years, later.years).rates(levels, count)
@@ -49,13 +54,22 @@ def _costs(levels: np.ndarray, count: int, rated: Rated, later: Outcome, cap: fl
     )
 
 
-def describe_segments(grouping: Grouping, priced: tuple[Rated, Outcome, float] | None) -> Segments | None:
+def _describe(grouping: Grouping, values: pd.Series, priced: tuple[Rated, Outcome] | None) -> pd.DataFrame:
+    levels, names = values.cat.codes.to_numpy(int), values.cat.categories
+    mix = crosstab(levels, grouping.labels, (len(names), len(grouping.names)))
+    table = pd.DataFrame({"by": values.name, "level": names.astype(str), "members": mix.sum(axis=1)})
+    table[[IN_ARCHETYPE + name for name in grouping.names]] = mix
+    return (table.join(_costs(levels, len(names), *priced)) if priced else table).query("members > 0")
+
+
+def describe_segments(grouping: Grouping, priced: tuple[Rated, Outcome] | None) -> Segments | None:
     """Without a rating table, there is only the mix."""
-    tables = []
-    for by, values in grouping.book.members.segments.items():
-        levels, names = values.cat.codes.to_numpy(int), values.cat.categories
-        mix = crosstab(levels, grouping.labels, (len(names), len(grouping.names)))
-        table = pd.DataFrame({"by": by, "level": names.astype(str), "members": mix.sum(axis=1)})
-        table[[IN_ARCHETYPE + name for name in grouping.names]] = mix
-        tables.append(table.join(_costs(levels, len(names), *priced)) if priced else table)
-    return Segments(pd.concat(tables).query("members > 0")) if tables else None
+    every, large = [], []
+    for _, values in grouping.book.members.segments.items():
+        every.append(table := _describe(grouping, values, priced))
+        if len(small := table["level"][table["members"] < SMALLEST_SEGMENT]) > 1:
+            levels = values.cat.rename_categories(str)
+            levels = levels.cat.set_categories(levels.cat.categories.union([SMALLER], sort=False))
+            table = _describe(grouping, levels.mask(levels.isin(small), SMALLER), priced)
+        large.append(table)
+    return Segments(pd.concat(every), pd.concat(large)) if every else None

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from sklearn.tree import DecisionTreeRegressor
 
-from analysis.archetypes.forecast.formula import rounded
+from analysis.archetypes.forecast.formula import as_printed
 from analysis.archetypes.forecast.outcome import Outcome
 from analysis.archetypes.forecast.trial import Fit
 
@@ -20,10 +20,10 @@ _RANKS = 4000
 def _edges(scores: np.ndarray, min_cell: int) -> np.ndarray:
     """The cuts that lose least of the score's spread, which makes them finer toward the top."""
     ranked = np.sort(scores)[:: -(-len(scores) // _RANKS)]
-    share = min(max(max(SMALLEST, min_cell) / len(scores), SMALLEST_SHARE), 0.99)
+    share = min(max(max(SMALLEST, 2 * min_cell) / len(scores), SMALLEST_SHARE), 0.99)
     tree = DecisionTreeRegressor(max_leaf_nodes=MOST_TIERS, min_samples_leaf=share, random_state=0)
     nodes = tree.fit(ranked[:, None], ranked).tree_
-    edges = np.unique([rounded(edge) for edge in nodes.threshold[nodes.feature == 0]])
+    edges = np.unique([as_printed(edge, 2) for edge in nodes.threshold[nodes.feature == 0]])
     # Rounding can leave a tier empty.
     return np.asarray(edges[np.unique(place(scores, edges))[1:] - 1])
 

@@ -10,6 +10,7 @@ import pandas as pd
 from analysis.archetypes.clustering import sample_rows
 from analysis.archetypes.forecast.formula import AGE, COST, RISK_SCORE, SEX, USE, Regression, Scales, usable
 from analysis.archetypes.forecast.outcome import Outcome
+from analysis.archetypes.forecast.relativities import usual_cap
 from analysis.archetypes.grouping import Grouping
 from analysis.inputs.encounters.year import Year
 from analysis.seeds import stream
@@ -32,13 +33,14 @@ class Trial:
     labels: np.ndarray
     terms: pd.DataFrame
     outcome: Outcome
+    # For learning and ranking. The study's pooling level could be too low for that, or too high.
     cap: float
     fold: np.ndarray
     _scores: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
-        cls, grouping: Grouping, labels: np.ndarray, scales: Scales, year: Year, later: Outcome, cap: float
+        cls, grouping: Grouping, labels: np.ndarray, scales: Scales, year: Year, later: Outcome
     ) -> Self | None:
         rows = np.flatnonzero((labels < grouping.k) & (later.years > 0))
         rows = rows[sample_rows(len(rows), SAMPLE, grouping.seed)]
@@ -46,6 +48,7 @@ class Trial:
             return None
         terms = usable(scales.terms(grouping.book, year, rows), grouping.min_cell)
         fold = stream(grouping.seed, "prediction folds").permutation(len(rows)) % FOLDS
+        cap = usual_cap(later.at(rows), grouping.min_cell)[0]
         return cls(rows, labels[rows], terms, later.at(rows), cap, fold)
 
     @property

@@ -2,7 +2,12 @@
 
 from analysis.archetypes.forecast.care import BY_ARCHETYPE, BY_COST, BY_SCORE, CareLists
 from analysis.archetypes.forecast.questions import ForecastResults
-from analysis.report.archetypes.forecast.words import interval_note, relativity_columns, shown_prefix
+from analysis.report.archetypes.forecast.words import (
+    interval_note,
+    relativity_columns,
+    score_name,
+    shown_prefix,
+)
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
@@ -12,10 +17,11 @@ section = Section()
 
 
 def _picked_by(view: ForecastView) -> dict[str, str]:
+    rating = view.results.table_choice
     return {
         BY_ARCHETYPE: f"in {view.results.care.costliest}",
         BY_COST: f"with the highest {years(view)[0]} cost",
-        BY_SCORE: "with the highest scores",
+        BY_SCORE: f"ranked highest by {score_name(rating.scored_by if rating else None)}",
     }
 
 
@@ -24,8 +30,8 @@ def target(view: ForecastView) -> Text:
     if answer is None:
         return Text(
             "Test any care-management list before acting on it.",
-            f"{view.results.care.costliest} cost most, but there is too little {following} data to tell "
-            "whether that lasts.",
+            f"{view.results.care.costliest} cost most, but without {following} cost there is no "
+            "telling whether that lasts.",
         )
     if answer.best_list is None:
         return Text(
@@ -46,6 +52,17 @@ def target(view: ForecastView) -> Text:
     )
 
 
+def _remarks(answer: CareLists, view: ForecastView) -> str:
+    picked_by = _picked_by(view)
+    close = listing(
+        (f"those {picked_by[name]}" for name in answer.lists["list"][answer.lists["close"]]), "or"
+    )
+    return sentences(
+        close and f"Taking {close} would do nearly as well.",
+        answer.list_is_long and "The list is longer than a programme can reach, so start at its top.",
+    )
+
+
 def _who_is_on_it(answer: CareLists, view: ForecastView) -> Text | None:
     """What the archetypes tell a care manager of the list."""
     if answer.best_list in (None, BY_ARCHETYPE):
@@ -62,6 +79,7 @@ def _who_is_on_it(answer: CareLists, view: ForecastView) -> Text | None:
 def care_management(results: ForecastResults, view: ForecastView) -> list[Text]:
     answer = results.care_lists
     caution = sentences(
+        answer and _remarks(answer, view),
         answer and answer.best_list == BY_SCORE and "The assign command gives each member’s score.",
         "Judge a programme against a control group: the cost of a group picked for a bad year tends to fall "
         "without any help.",
@@ -80,7 +98,11 @@ def lists(results: ForecastResults, view: ForecastView) -> Table | None:
         Column("List", rows["list"]),
         Column("Members", rows["exposed"], "whole"),
         *relativity_columns(rows, f"Cost in {years(view)[1]}"),
-        Column(f"In {results.care.costliest}", costliest["share"], "whole percent"),
+        Column(
+            f"In {results.care.costliest}",
+            costliest["share"].mask(costliest["list"] == BY_ARCHETYPE, 1),
+            "whole percent",
+        ),
     ]
     note = f"Cost is over the book’s. The lists leave out members who had left. {interval_note(view, rows)}"
     capped = 2 if shown_prefix(rows) else 5

@@ -36,10 +36,10 @@ def verdict(view: ForecastView) -> Text | None:
 @section.text("better-than-now")
 def better_than_now(results: ForecastResults, view: ForecastView) -> list[Text]:
     if not (found := verdict(view)):
-        return [Text(f"That cannot be told without more {years(view)[1]} data.")]
+        return [Text(f"That cannot be told, for lack of {years(view)[1]} data.")]
     rule = (
         f"They add only if they raise the R² of every rival by {WORTHWHILE} or more, and beyond chance. "
-        "The rivals are ranked on capped cost, so that one large claim cannot pick the winner."
+        "The rivals are ranked with the largest claims capped, so that one cannot pick the winner."
     )
     return [found, Text(body=rule)]
 

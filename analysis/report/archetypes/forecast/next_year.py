@@ -28,9 +28,7 @@ _CAPPED_ENDS = [("lower", "low"), ("upper", "high")]
 def outlook(view: ForecastView) -> Text:
     (year, following), answer, horizon = years(view), view.results.next_year, view.results.horizon
     if answer is None:
-        return Text(
-            f"There is too little {following} data to test the archetypes against the next year’s cost."
-        )
+        return Text(f"The archetypes are untested as a forecast, for lack of {following} data.")
     top, prefix = (
         answer.leading.set_index("archetype").loc[view.results.care.costliest],
         shown_prefix(answer.leading),
@@ -54,18 +52,23 @@ def outlook(view: ForecastView) -> Text:
 
 
 def _in_both_years(results: ForecastResults) -> pd.DataFrame:
+    """The archetypes' relativities, capped in both years if either year's must be."""
     if not results.next_year or not results.horizon.whole_years:
         return pd.DataFrame()
-    rows = results.next_year.leading
-    return rows[rows["archetype"] != SHORT_HISTORY].dropna(subset=["this_relativity", "relativity"])
+    rows, names = results.next_year.leading, ["this_relativity", *ENDS]
+    rows = rows[rows["archetype"] != SHORT_HISTORY]
+    capped = rows[names].isna().all().any()
+    shown = {name: rows[f"capped_{name}" if capped else name] for name in names}
+    return rows.assign(**shown, capped=capped).dropna(subset=["this_relativity", "relativity"])
 
 
 def _drift(both: pd.DataFrame, view: ForecastView) -> Text:
     """Worked from the points that the picture draws, so that the two agree."""
     (year, following), before, after = years(view), both["this_relativity"], both["relativity"]
     closer = (after - 1).abs() < (before - 1).abs()
+    which = "Capped relativities" if both["capped"].any() else "Relativities"
     ranges = (
-        f"Relativities ran from {before.min():.2f} to {before.max():.2f} in {year}, "
+        f"{which} ran from {before.min():.2f} to {before.max():.2f} in {year}, "
         f"and from {after.min():.2f} to {after.max():.2f} in {following}."
     )
     if not closer[[before.idxmin(), before.idxmax()]].all():
@@ -106,7 +109,7 @@ def drift(results: ForecastResults, view: ForecastView) -> Figure | None:
         + colours(view)
         + p9.scale_x_discrete(limits=["this_relativity", "relativity"], labels=years(view), expand=(0, 0.2))
         + p9.expand_limits(y=0)
-        + p9.labs(x="", y="Cost over the book’s average")
+        + p9.labs(x="", y=f"{'Capped cost' if both['capped'].any() else 'Cost'} over the book’s average")
         + look(2.7)
     )
     top = both.iloc[-1]
@@ -119,9 +122,10 @@ def relativities(results: ForecastResults, view: ForecastView) -> Table | None:
     if not (answer := results.next_year):
         return None
     (year, following), rows, by_cover = years(view), answer.leading, answer.basis == BY_COVER
+    prefix, short = shown_prefix(rows), rows["archetype"] == SHORT_HISTORY
     columns = [
         Column("Archetype", rows["archetype"]),
-        Column(year, rows["this_relativity"], "ratio"),
+        Column(year + when(prefix, ", capped"), rows[f"{prefix}this_relativity"].mask(short), "ratio"),
         *relativity_columns(rows, following),
         *(
             Column(f"Capped {end}", rows[f"capped_{name}"], "ratio", only="workbook")
@@ -150,7 +154,7 @@ def cost(results: ForecastResults, view: ForecastView) -> Table | None:
     }
     if answer.basis == BY_COVER or rows["next_mean"].isna().all():
         amounts[f"A covered year, {following}"] = 12 * rows["next_cost_per_member_month"]
-    columns = [Column(label, values, money_format(rows["mean_allowed"])) for label, values in amounts.items()]
+    columns = [Column(label, values, money_format(pd.concat(amounts))) for label, values in amounts.items()]
     note = "Means and medians count every listed member, and one with no encounters as zero."
     names = Column("Archetype", rows["archetype"])
     return Table("Next year’s cost", [names, *columns], note, withheld=rows["withheld"])

@@ -1,39 +1,53 @@
 """What to price on: the answer, its table, and the formula behind it."""
 
+import pandas as pd
+
 from analysis.archetypes.forecast.next_year import on_basis
 from analysis.archetypes.forecast.outcome import BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
 from analysis.archetypes.forecast.rating import ON_ARCHETYPES, Rating
 from analysis.archetypes.forecast.tiers import FULL_CREDIBILITY, SMALLEST
-from analysis.archetypes.forecast.trial import COMBINED, OWN_SCORE, REGRESSION
 from analysis.archetypes.model import SHORT_HISTORY
-from analysis.report.archetypes.forecast.words import interval_note, money, relativity_columns, shown_prefix
+from analysis.report.archetypes.forecast.words import (
+    interval_note,
+    money,
+    relativity_columns,
+    score_name,
+    shown_prefix,
+)
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, percent, sentences, spelled, when
+from analysis.report.text import Text, sentences, spelled, when
 
 section = Section()
-_SCORES = {
-    REGRESSION: "a regression’s score",
-    OWN_SCORE: "the risk score in use",
-    COMBINED: "a regression that includes the risk score in use",
-}
 
 
 def _is_tiered(answer: Rating | None) -> bool:
     return bool(answer and answer.price_on != ON_ARCHETYPES and answer.scored_by)
 
 
+def _rows(answer: Rating) -> pd.DataFrame:
+    """Tiers' relativities are disclosed more finely than their intervals, which must still hold them."""
+    rows = answer.rating.copy()
+    for prefix in ("", "capped_") if "tier_relativity" in rows else ():
+        relativity = rows[f"{prefix}tier_relativity"].fillna(rows[f"{prefix}relativity"])
+        rows[f"{prefix}relativity"] = relativity
+        rows[f"{prefix}lower"] = rows[f"{prefix}lower"].clip(upper=relativity)
+        rows[f"{prefix}upper"] = rows[f"{prefix}upper"].clip(lower=relativity)
+    return rows
+
+
 def advice(view: ForecastView) -> Text:
     results, following = view.results, years(view)[1]
     if not (results.table_choice and results.contest):
-        why = f"There is too little {following} data to test any rating on."
-        return Text("Do not price on this study.", f"{why} Run it on a year that has one after it.")
+        remedy = "Extract two years in a row, and make the first the profile year."
+        why = f"A rating must be tested on the {following} cost of enough members."
+        return Text("Do not price on this study.", sentences(why, not results.next_year and remedy))
     answer, scores = results.table_choice, on_basis(results.contest.prediction)
     if answer.price_on != ON_ARCHETYPES and not answer.scored_by:
         return Text("Charge one rate for all.", f"Nothing tried predicts the {following} cost beyond chance.")
-    rows = answer.rating[answer.rating["tier"] != SHORT_HISTORY]
+    rows = _rows(answer)[answer.rating["tier"] != SHORT_HISTORY]
     shown, capped = rows[f"{shown_prefix(rows)}relativity"].dropna(), when(shown_prefix(rows), " capped cost")
     spread = when(len(shown) > 1, f", at {shown.min():.2f} to {shown.max():.2f} times the average{capped}")
     own, r2 = scores["r2"][0], f"On held-out members their R² is {answer.rating_r2:z.3f}"
@@ -43,10 +57,10 @@ def advice(view: ForecastView) -> Text:
             f"Price on the {spelled(len(rows), 'archetype')}{spread}.",
             f"{r2}, against {best:z.3f} for their best rival, and they are simple to explain.",
         )
-    score = _SCORES.get(answer.scored_by or "", str(answer.scored_by).lower())
-    unsound = when(not answer.archetypes_sound, ", which are not both real and stable")
+    score = score_name(answer.scored_by)
+    unsound = when(not answer.archetypes_sound, ", which did not pass as real, stable groups")
     return Text(
-        f"Price on {spelled(len(rows), 'tier')} of {score}{spread}.",
+        f"Price on {spelled(len(rows), 'tier')} from {score}{spread}.",
         f"{r2}, against {own:z.3f} for the archetypes{unsound}.",
     )
 
@@ -63,8 +77,9 @@ def rating(results: ForecastResults, view: ForecastView) -> list[Text]:
         and f"A relativity of 1 is {money(view, answer.base_rate)} {unit} at {years(view)[1]} prices, before "
         "trend and expenses.",
         pooled > 0
-        and f"To pool cost above {cap} a member, apply the capped relativities to {percent(1 - pooled)} of "
-        f"that, and charge everyone the other {percent(pooled)}: {money(view, pooled * answer.base_rate)}.",
+        and f"To pool cost above {cap} a member, apply the capped relativities to {100 - 100 * pooled:.3g}% of "
+        f"that, and charge everyone the other {100 * pooled:.3g}%: "
+        f"{money(view, pooled * answer.base_rate)}.",
         not pooled >= 0
         and f"The charge for pooling cost above {cap} a member rests on too few claimants to show or to "
         "rely on: take it from a larger book, or from a reinsurer.",
@@ -79,10 +94,10 @@ def rating(results: ForecastResults, view: ForecastView) -> list[Text]:
 def table(results: ForecastResults, view: ForecastView) -> Table | None:
     if not (answer := results.table_choice):
         return None
-    rows, tiered = answer.rating, _is_tiered(answer)
+    rows, tiered = _rows(answer), _is_tiered(answer)
     columns = [
         Column("Archetype" if answer.price_on == ON_ARCHETYPES else "Tier", rows["tier"]),
-        *([Column("Score from", rows["score_from"], "fine")] if tiered else []),
+        *([Column("Score from", rows["score_from"], "ratio")] if tiered else []),
         Column("Members", rows["members"], "whole"),
         *relativity_columns(rows),
         *[Column("Own cost", rows["actual"], "ratio")] * tiered,

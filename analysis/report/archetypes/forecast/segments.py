@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from analysis.archetypes.forecast.segments import IN_ARCHETYPE, Segments
+from analysis.archetypes.forecast.segments import IN_ARCHETYPE, SMALLER, SMALLEST_SEGMENT, Segments
 from analysis.report.archetypes.forecast.words import interval_note
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.section import Section
@@ -41,16 +41,16 @@ def _against_the_table(by: str, rows: pd.DataFrame) -> Text:
 
 @section.text("segments")
 def segments(answer: Segments, view: ForecastView) -> list[Text]:
-    if "predicted" in answer.segments:
-        priced = answer.segments.dropna(subset="predicted")
+    if "predicted" in answer.large_segments:
+        priced = answer.large_segments.dropna(subset="predicted")
         return [
             _against_the_table(by, rows) for by, rows in priced.groupby("by", sort=False) if len(rows) > 1
         ]
     name = view.results.care.costliest
-    shares = (answer.segments[IN_ARCHETYPE + name] / answer.segments["members"]).dropna()
+    shares = (answer.large_segments[IN_ARCHETYPE + name] / answer.large_segments["members"]).dropna()
     return [
         Text(f"By {_heading(by)}, {name} is {percent(part.min())} to {percent(part.max())} of the members.")
-        for by, part in shares.groupby(answer.segments["by"], sort=False)
+        for by, part in shares.groupby(answer.large_segments["by"], sort=False)
         if len(part) > 1
     ]
 
@@ -63,12 +63,14 @@ def _table(title: str, rows: pd.DataFrame, figures: list[Column], note: str) -> 
         *figures,
     ]
     largest = ("the largest of each kind", list(rows.groupby("by")["members"].rank("first", False, "bottom")))
+    pooled = f"Segments of under {SMALLEST_SEGMENT} members stand together; the study’s results have each."
+    note = sentences(note, (rows["level"] == SMALLER).any() and pooled)
     return Table(title, columns, note, page_rows=PAGE_ROWS, priority=largest, withheld=True)
 
 
 @section.table("segments")
 def against_the_table(answer: Segments, view: ForecastView) -> Table | None:
-    if "predicted" not in (rows := answer.segments):
+    if "predicted" not in (rows := answer.large_segments):
         return None
     labels = {"predicted": "Predicted", "relativity": "Actual", "capped_predicted": "Predicted, capped"}
     labels |= {"capped_relativity": "Actual, capped", "capped_lower": "Low", "capped_upper": "High"}
@@ -80,7 +82,7 @@ def against_the_table(answer: Segments, view: ForecastView) -> Table | None:
 
 @section.table("segment-mix")
 def mix(answer: Segments, view: ForecastView) -> Table:
-    rows = answer.segments
+    rows = answer.large_segments
     shares = [
         Column(name.removeprefix(IN_ARCHETYPE), rows[name] / rows["members"], "whole percent")
         for name in rows

@@ -2,13 +2,26 @@
 
 import pandas as pd
 
+from analysis.archetypes.forecast.trial import COMBINED, OWN_SCORE, REGRESSION
 from analysis.report.archetypes.forecast.years import ForecastView
 from analysis.report.table import Column
 
+# Disclosure leaves two decimals of a relativity to rows of about this many members.
+_FINE = 500
+_SCORES = {
+    REGRESSION: "a regression",
+    OWN_SCORE: "the risk score in use",
+    COMBINED: "a regression with the risk score in use",
+}
+
+
+def score_name(scored_by: str | None) -> str:
+    return _SCORES.get(str(scored_by), str(scored_by).lower())
+
 
 def money(view: ForecastView, amount: float) -> str:
-    sign = view.study.currency or ""
-    return f"{sign}{' ' * sign[-1:].isalpha()}{amount:,.0f}" if amount >= 100 else f"{sign}{amount:.3g}"
+    sign, form = view.study.currency or "", ",.0f" if amount >= 100 else ".2f" if amount >= 1 else ".3g"
+    return f"{sign}{' ' * sign[-1:].isalpha()}{amount:{form}}"
 
 
 def money_format(amounts: pd.Series) -> str:
@@ -34,4 +47,6 @@ def relativity_columns(rows: pd.DataFrame, label: str = "Relativity") -> list[Co
 def interval_note(view: ForecastView, rows: pd.DataFrame) -> str:
     cap = money(view, view.results.next_year.cap) if view.results.next_year else ""
     why = ", as one claimant would dominate a row otherwise" if shown_prefix(rows) else ""
-    return f"Low and high bound a 95% interval. Capped figures count at most {cap} a member{why}."
+    is_coarse = view.min_cell > 1 and rows["exposed"].min() < _FINE
+    coarse = " Figures for few members are rounded coarsely." if is_coarse else ""
+    return f"Low and high bound a 95% interval. Capped figures count at most {cap} a member{why}.{coarse}"
