@@ -45,7 +45,8 @@ class Experience:
     groups: pd.DataFrame
     numbers: pd.DataFrame
     ledgers: dict[str, Ledger]
-    other_statuses: list[str]
+    # The rows with each status that is not a claim.
+    other_statuses: dict[str, int]
     basis: RateTable | None = None
     improvement: RateTable | None = None
     # The setting leave_out, in calendar years.
@@ -133,8 +134,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         else:
             identity.refuse_stacked_snapshots(rows, parts)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
-    claims = {fold(status) for status in settings.claim}
-    statuses = [name for name in rows.frame["status"].cat.categories if fold(name) not in claims]
+    others = rows.frame["status"][rows.frame["units"] == 0].value_counts(sort=False)
     spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exit_day.exposed)
     issued = spells.pop("issued").to_numpy()
     return Experience(
@@ -142,7 +142,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         groups,
         numbers,
         ledgers,
-        statuses,
+        others[others > 0].to_dict(),
         *_meet_tables(tables, spells, groups, numbers, settings),
         left_out=_left_out(settings, spells),
         exit_day="exposed" if exit_day.exposed else "not-exposed",
