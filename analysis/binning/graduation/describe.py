@@ -46,8 +46,16 @@ def totals(book: Book, stretches: dict[str, np.ndarray], levels: dict[str, list[
 
 
 def _shape_of(rate: np.ndarray) -> str:
-    up, down = ((each / np.minimum.accumulate(each)).max() > NOTABLE for each in (rate, rate[::-1]))
-    return "varies" if up and down else "rises" if up else "falls" if down else "level"
+    up, down = (np.log(each / np.minimum.accumulate(each)).max() for each in (rate, rate[::-1]))
+    if max(up, down) < np.log(NOTABLE):
+        return "level"
+    return (
+        "varies"
+        if min(up, down) > max(np.log(NOTABLE), max(up, down) / 3)
+        else "rises"
+        if up > down
+        else "falls"
+    )
 
 
 @dataclass(frozen=True)
@@ -147,6 +155,7 @@ class Along:
             "ratio": float(np.exp(finding.height)),
             "segment": segment_name(self.book, finding.scope),
             **ends,
+            "claims": round(self.fit.cells.rows_in(finding.scope) @ self.fit.cells.claims.sum(axis=1)),
             "chance": self.chances[finding],
         }
 
@@ -209,4 +218,6 @@ class Along:
             "crude_shape": _shape_of(seen),
             "crude_from": seen[0],
             "crude_to": seen[-1],
+            "crude_lowest": seen.min(),
+            "crude_highest": seen.max(),
         }

@@ -82,7 +82,9 @@ class Graduation:
     @cached_property
     def steps(self) -> pd.DataFrame:
         rows = [each.step(finding) for each in self.along for finding in each.confirmed(STEP)]
-        return pd.DataFrame(rows, columns=["factor", "at", "ratio", "segment", *self._limits, "chance"])
+        return pd.DataFrame(
+            rows, columns=["factor", "at", "ratio", "segment", *self._limits, "claims", "chance"]
+        )
 
     @cached_property
     def trends(self) -> pd.DataFrame:

@@ -23,6 +23,8 @@ MOST_TERMS = 10
 SEARCH_ROWS, FINAL_ROWS = 200, 700
 _TRIMMING_VARIANCES = (0.001, 0.01, 0.1)
 _ROUNDS = 2
+# A trend with this much variance may be winding round a spike.
+_WINDING = 0.5
 _SUPPLE = ("ripple", "interaction")
 
 
@@ -132,8 +134,9 @@ class Search:
         stiff = self._smoothed(regress(self.cells, kept, terms, start.coefficients), barred)
         return self._pruned(self._smoothed(self._grown(stiff, barred, steps)))
 
-    def _is_supple(self, fit: Fit, kinds: tuple[str, ...]) -> bool:
-        return any(self._is_barred(block, kinds) for block in fit.variances)
+    def _is_supple(self, fit: Fit) -> bool:
+        kinds = ("bend", "ripple")
+        return any(self._is_barred(block, kinds) and v >= _WINDING for block, v in fit.variances.items())
 
     def run(self, earlier: Fit | None, terms: list[Term], afresh: bool = True) -> Fit:
         """From `terms`, and the smooth part of an earlier fit if there is one."""
@@ -143,10 +146,14 @@ class Search:
         if not afresh:
             return self._grown(self._pruned(best))
         best = max(self._from_stiff(start, _SUPPLE, steps=True), best, key=self.worth)
-        # Ripples and steps can stand in for a spike beside a dip, which a straight line would show up.
-        if len(self._own(best)) > 2 or self._is_supple(best, ("ripple",)):
+        # Waves and steps can stand in for a spike, which a straight line would show up.
+        if len(self._own(best)) > 2 or self._is_supple(best):
             best = max(best, self._from_stiff(start, (*_SUPPLE, "bend"), steps=False), key=self.worth)
-        return self._grown(best) if self._own(best) or self._is_supple(best, _SUPPLE) else best
+        return (
+            self._grown(best)
+            if self._own(best) or any(self._is_barred(b, _SUPPLE) for b in best.variances)
+            else best
+        )
 
 
 def finish(book: Book, found: Fit) -> Fit:
