@@ -1,145 +1,117 @@
-"""Finds the regions that stand out from their surroundings, and measures them."""
+"""What stands out? The features, steps and trends of the graduated rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
-from analysis.binning.axes import Axis, fit_axes, monthly_heap
-from analysis.binning.candidates import HOLDS, Examined, Ranges, candidates_in, examine, held_out_chance
 from analysis.binning.columns import RANGES, RATE, bounds
+from analysis.binning.graduation import Graduation, graduate
+from analysis.binning.graduation.axes import grain
 from analysis.binning.grid import tabulate
-from analysis.binning.poisson import deviance
-from analysis.binning.scan import Fit
 from analysis.binning.scope import Scope
-from analysis.binning.spells import Spells
-from analysis.binning.trends import Trend, fit_trend
-from analysis.parallel import fit_each
 from analysis.results import Answer
 from schemas.roles import BOOK, Count, Estimate, Public, Table
 
-# The chance, over all candidates together, of confirming one that is not there.
-FALSE_ALARM = 0.01
-# With fewer claims than this, half the policies can miss a feature, so each half takes a turn at searching.
-PLENTY = 50_000
+_FACTOR = Public("The factor along which it runs")
+_SEGMENT = Public(
+    "The levels of the `by` factors that it is confined to; blank for the whole book", of="claims"
+)
+_CHANCE = Estimate("The chance of such a difference on the policies that did not find it", of=BOOK)
 FEATURES = {
     "direction": Public("High or low"),
-    "factor": Public("The factor along which it was found"),
+    "factor": _FACTOR,
     **RANGES,
+    "segment": _SEGMENT,
+    "recurs": Public("Whether it comes round every year"),
+    "recurs_from": Public("If so, the fraction of the year at which it starts"),
+    "recurs_to": Public("And at which it ends"),
     **RATE,
     **bounds("exposure"),
-    "surrounding_rate": Estimate("The rate that the trend implies there"),
-    "excess_claims": Estimate("Claims beyond those of that rate", step=5),
+    "surrounding_rate": Estimate("The graduated rate there without it", of="claims"),
+    "excess_claims": Estimate("Claims beyond those of that rate", step=5, of="claims"),
     "unit_claims": Count("Claims in the whole years round it"),
     "unit_rate": Estimate("Their rate"),
-    "chance": Estimate("The chance of such a difference on held-out policies", of=BOOK),
-    "periods": Public("The calendar periods in which it was tested"),
+    "chance": _CHANCE,
+    "periods": Public("In how many thirds of its calendar time it shows; 0 if it is tied to dates"),
+    "in_basis": Public("Whether the basis already allows for it"),
     "verdict": Public("Whether it holds, or why not"),
 }
-TRENDS = Table("The trend along each factor", {}, others=Public("Its shape, or a fitted place or rate"))
+STEPS = {
+    "factor": _FACTOR,
+    "at": Public("Where the rate jumps"),
+    "ratio": Estimate("The rate just after, over the rate just before"),
+    "segment": _SEGMENT,
+    **RANGES,
+    "claims": Count("Claims on both sides of it"),
+    "chance": _CHANCE,
+}
+_ENDS = {"from": "at the start", "to": "at the end", "lowest": "at its lowest", "highest": "at its highest"}
+TRENDS = {
+    "factor": _FACTOR,
+    "shape": Public("Level, rises, falls or varies, net of the other factors"),
+    "smooth": Public("Whether it has no step"),
+    "from": Estimate("Where the middle 96% of the claims start", step=0.1),
+    "to": Estimate("Where they end", step=0.1),
+    **{f"rate_{end}": Estimate(f"The net rate {_ENDS[end]}") for end in ("from", "to")},
+    **{end: Estimate(f"The net rate {_ENDS[end]}") for end in ("lowest", "highest")},
+    "crude_shape": Public("The shape with the other factors as they are, which the pictures show"),
+    **{f"crude_{end}": Estimate(f"That rate {words}") for end, words in _ENDS.items()},
+}
+CURVES = {
+    "factor": _FACTOR,
+    "at": Public("The middle of a narrow cell"),
+    "support": Count("Policy rows with experience here; inside a spike, its claims"),
+    "graduated": Estimate("The graduated rate of the policies that are here", of=BOOK, follows="support"),
+    "lower": Estimate("Its 95% interval’s start", of=BOOK, follows="graduated"),
+    "upper": Estimate("Its 95% interval’s end", of=BOOK, follows="graduated"),
+    "net": Estimate("The trend alone, net of the other factors", of=BOOK, follows="graduated"),
+}
 
 
 @dataclass(frozen=True)
 class Standouts(Answer):
-    heaped: Annotated[list[str], Public("The factors in which claims heap at one point of each month")]
-    features: Annotated[pd.DataFrame, Table("The regions that stand out and hold up", FEATURES)]
-    candidates: Annotated[pd.DataFrame, Table("Every region that was tested", FEATURES)]
-    trends: Annotated[pd.DataFrame, TRENDS]
+    heaped: Annotated[list[str], Public("The factors in which claims heap, as they do on due dates")]
+    graduated_ranges: Annotated[dict[str, list[float]], Public("The stretch of each factor that is graduated")]
+    features: Annotated[pd.DataFrame, Table("The spikes, dips and patterns that hold up", FEATURES)]
+    candidates: Annotated[pd.DataFrame, Table("Every one that the model has", FEATURES)]
+    steps: Annotated[pd.DataFrame, Table("The jumps in the rate that hold up", STEPS)]
+    trends: Annotated[pd.DataFrame, Table("The trend along each factor, features aside", TRENDS, of=BOOK)]
+    curves: Annotated[pd.DataFrame, Table("The graduated rate along each factor", CURVES)]
 
 
-def find_standouts(scope: Scope) -> Standouts:
-    candidates, trends = find_features(scope.spells, scope.ranges, scope.settings.seed)
-    heaped = [f for f in scope.factors if monthly_heap(scope.spells.claims.ends([f])[:, 0]) is not None]
-    features = candidates[candidates["verdict"] == HOLDS].drop(columns="verdict")
-    return Standouts(heaped, features, candidates, trends)
+def graduation_of(scope: Scope, without: Sequence[tuple[float, float]] = ()) -> Graduation:
+    """`without` leaves out some stretches of calendar time."""
+    spells, groups, ranges = scope.spells, scope.experience.groups, scope.ranges
+    if without:
+        kept, rows = spells.without(list(without))
+        if kept.claim.any():
+            spells, groups = kept, groups.iloc[rows]
+    return graduate(spells, groups, ranges, scope.settings.seed, min_cell=scope.min_cell)
 
 
-def _measure(spells: Spells, ranges: Ranges, box: Ranges, expected: float) -> dict[str, float]:
-    def totals(limits: Ranges) -> tuple[np.ndarray, np.ndarray]:
-        # A range that reaches the limit of the bulk takes in the few policies beyond it.
-        cuts = {
-            f: np.array([a if a > ranges[f][0] else -1e9, b if b < ranges[f][1] else 1e9])
-            for f, (a, b) in limits.items()
-        }
-        counts, middle = tabulate(spells, cuts), [3 ** len(cuts) // 2]
-        return counts.claims.ravel()[middle], counts.exposure.ravel()[middle]
-
-    claims, exposure = totals(box)
-    yearly = totals(
-        {factor: (np.floor(low + 1e-6), np.ceil(high - 1e-6)) for factor, (low, high) in box.items()}
+def find_standouts(scope: Scope, graduation: Graduation, in_basis: np.ndarray | None = None) -> Standouts:
+    axes, claims = graduation.book.axes, scope.spells.claims
+    return Standouts(
+        heaped=[factor for factor in axes if grain(claims.ends([factor])[:, 0])],
+        graduated_ranges={factor: axis.edges[[0, -1]].tolist() for factor, axis in axes.items()},
+        features=graduation.features.assign(in_basis=False if in_basis is None else in_basis),
+        candidates=graduation.candidates,
+        steps=graduation.steps,
+        trends=graduation.trends,
+        curves=_curves(graduation),
     )
-    return {
-        "claims": int(claims[0]),
-        "exposure": exposure[0],
-        "surrounding_rate": divide(np.array([expected]), exposure)[0],
-        "excess_claims": claims[0] - expected,
-        "unit_rate": divide(*yearly)[0],
-        "unit_claims": int(yearly[0][0]),
-    }
 
 
-def find_features(spells: Spells, ranges: Ranges, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every candidate with its verdict, strongest first; and each factor's trend."""
-    halves = [spells.folds(2, seed)]
-    halves += [1 - halves[0]] if len(spells.claims) < PLENTY else []
-    searches = fit_each(lambda half: fit_axes(spells, half, ranges), halves)
-    candidates = [
-        (half, c)
-        for half, axes in zip(halves, searches)
-        for axis, fit in axes.values()
-        for c in candidates_in(axis, fit)
-    ]
-    threshold = FALSE_ALARM / max(len(candidates), 1)
-    examined = [examine(spells, half, ranges, candidate, threshold) for half, candidate in candidates]
-
-    def trend_along(axis: Axis, fit: Fit) -> Trend:
-        listed = [
-            each.candidate.limits
-            for each in examined
-            if each.verdict == HOLDS and each.candidate.axis.factor == axis.factor
-        ]
-        wide = [
-            (run, effect) for run, effect in zip(fit.runs, fit.effects) if not fit.profile.is_narrow(*run)
-        ]
-        steps = [run for run, effect in wide if held_out_chance(axis, fit, [run], run, effect) <= threshold]
-        return fit_trend(axis, listed, steps)
-
-    def row(found: Examined) -> dict[str, Any]:
-        candidate, expected = found.candidate, found.expected
-        if expected is None:
-            expected = (trend_along(candidate.axis, candidate.fit).rate * candidate.axis.profile().exposure)[
-                candidate.cells
-            ].sum()
-        ends = {
-            f"{factor}_{end}": at
-            for factor, pair in (ranges | found.box).items()
-            for end, at in zip(("from", "to"), pair)
-        }
-        place = {"direction": "high" if candidate.sign > 0 else "low", "factor": candidate.axis.factor} | ends
-        tests = {"chance": found.chance, "periods": found.periods, "verdict": found.verdict}
-        return place | _measure(spells, ranges, found.box, expected) | tests
-
-    columns = [name for name in FEATURES if name not in RANGES or name.split("_")[0] in ranges]
-    table = Table("", FEATURES).worked(pd.DataFrame(map(row, examined), columns=columns))
-    failed, excess = table["verdict"] != HOLDS, table["excess_claims"].to_numpy(float)
-    table["strength"] = deviance(table["claims"].to_numpy(float), table["claims"].to_numpy(float) - excess)
-    table = table.assign(failed=failed).iloc[np.lexsort([-np.abs(excess), failed])]
-    table = table[~_found_twice(table, list(ranges))].sort_values(
-        ["failed", "strength"], ascending=[True, False]
-    )
-    trends = pd.DataFrame([trend_along(axis, fit).describe() for axis, fit in searches[0].values()])
-    return table[columns].reset_index(drop=True), trends
-
-
-def _found_twice(table: pd.DataFrame, factors: list[str]) -> np.ndarray:
-    """Both halves can find one feature, and a patch shows along two factors. The first sighting stays."""
-    low, high = (table[[f"{factor}_{end}" for factor in factors]].to_numpy(float) for end in ("from", "to"))
-    overlap = (np.minimum(high[:, None], high) - np.maximum(low[:, None], low)).clip(0)
-    shared = (overlap / np.maximum(high - low, 1e-9)[:, None]).min(axis=2)
-    same_way, same_factor = (
-        table[name].to_numpy()[:, None] == table[name].to_numpy() for name in ("direction", "factor")
-    )
-    within = same_way & (shared > np.where(same_factor, 0, 0.5))
-    return np.asarray(np.tril(within | within.T, -1).any(axis=1))
+def _curves(graduation: Graduation) -> pd.DataFrame:
+    """With the number of people that each point rests on, so that a thin stretch is not drawn."""
+    book, curves, found = graduation.book, graduation.curves, graduation.candidates
+    present = [tabulate(book.spells, {f: axis.edges[1:-1]}).spells[0] for f, axis in book.axes.items()]
+    support = np.concatenate(present)
+    for spike in found[(found["direction"] == "high") & ~found["recurs"]].to_dict("records"):
+        low, high = spike[f"{spike['factor']}_from"], spike[f"{spike['factor']}_to"]
+        inside = (curves["factor"] == spike["factor"]) & curves["at"].between(low, high)
+        support = np.where(inside, np.minimum(support, spike["claims"]), support)
+    return curves.assign(support=support.astype(int)).dropna(subset="graduated")[list(CURVES)]

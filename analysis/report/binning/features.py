@@ -2,95 +2,119 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from analysis.binning.candidates import HOLDS
 from analysis.binning.features import Standouts
-from analysis.report.binning.words import (
-    BOUNDS,
-    FACTOR_NAMES,
-    BinningView,
-    factor_list,
-    figures,
-    region,
-    where_column,
-)
+from analysis.binning.graduation.confirm import FALSE_ALARM
+from analysis.binning.graduation.describe import HOLDS, PERIODS
+from analysis.binning.graduation.reading import CONTRAST, NOTABLE
+from analysis.report.binning.trends import trends
+from analysis.report.binning.words import BOUNDS, FACTOR_NAMES, BinningView, factor_list, figures
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, opening, rate, sentences, spelled, when
+from analysis.report.text import MONTHS, Text, listing, opening, percent, rate, sentences, span, spelled, when
 
 section = Section("standouts")
-KINDS, LISTED = {"high": "spike", "low": "dip"}, 4
+KINDS = {"high": "spike", "low": "dip"}
+MOST_NAMED = 5
 NONE_FOUND = Text(
     "No spike or dip holds up.",
     "Nothing stands out from its surroundings by more than chance and the trend explain.",
 )
 
 
-def verdicts(found: Standouts, view: BinningView) -> list[Text]:
-    """For page one."""
-    points = [_feature(view, row) for row in found.features[:LISTED].itertuples()] or [NONE_FOUND]
-    rest = [
-        f"a {KINDS[row.direction]} at {region(view, row)}" for row in found.features[LISTED:].itertuples()
-    ]
-    if rest:
-        more = [f"{spelled(len(rest) - 6)} more"] * (len(rest) > 6)
-        points.append(Text("Smaller features:", f"{listing(rest[:6] + more)}."))
-    return [*points, _trends(found, view)]
+def _part_of_year(row: Any) -> str:
+    start, end = row.recurs_from, row.recurs_to
+    length = (end - start) % 1
+    if row.factor == "calendar":
+        first, last = (
+            MONTHS[int(12 * at) % 12] for at in (start + min(length, 0.08) / 2, end - min(length, 0.08) / 2)
+        )
+        return f"{first}{when(first != last, f' to {last}')} of each year"
+    if length < 0.1 and (min(start, 1 - start, end, 1 - end) < 0.02 or start > end):
+        return "each policy anniversary"
+    first, last = (
+        int(12 * at) % 12 + 1 for at in (start + min(length, 0.08) / 2, end - min(length, 0.08) / 2)
+    )
+    return f"{f'month {first}' if first == last else f'months {first} to {last}'} of each policy year"
+
+
+def place(view: BinningView, row: Any) -> str:
+    """A feature in words: where it is along its own factor, and what else it is confined to."""
+    limits, parts = view.results.standouts.graduated_ranges, []
+    for factor in sorted(limits, key=lambda factor: factor != row.factor):
+        (low, high), (first, last) = (
+            (getattr(row, f"{factor}_{end}") for end in ("from", "to")),
+            limits[factor],
+        )
+        if factor == row.factor and row.recurs:
+            parts.append(_part_of_year(row))
+        elif factor == row.factor or low > first + 1e-6 or high < last - 1e-6:
+            parts.append(f"{FACTOR_NAMES[factor]} {span(low, high, factor)}")
+    segment = (
+        "in one segment" if pd.isna(row.segment) and pd.isna(row.claims) and view.settings.by else row.segment
+    )
+    return listing(parts) + (f" ({segment})" if isinstance(segment, str) and segment else "")
+
+
+def _named(view: BinningView, row: Any) -> str:
+    return f"a {when(row.recurs, 'recurring ')}{KINDS[row.direction]} at {place(view, row)}"
 
 
 def _feature(view: BinningView, row: Any) -> Text:
-    lead = f"A {KINDS[row.direction]} at {region(view, row)}."
-    if pd.isna(row.surrounding_rate):
+    lead = f"{opening(_named(view, row))}."
+    if pd.isna(row.claims):
         return Text(lead, f"It holds fewer than {view.min_cell} claims, so its figures are withheld.")
+    excess = f"{abs(row.excess_claims):,.0f} {'more' if row.direction == 'high' else 'fewer'} claims"
+    if row.recurs:
+        return Text(
+            lead,
+            f"The rate is {rate(row.rate)} then, and {rate(row.surrounding_rate)} in the rest of the year.",
+        )
+    hidden = pd.notna(row.unit_rate) and row.unit_claims != row.claims
     return Text(
         lead,
-        f"The rate is {rate(row.rate)} where its surroundings imply {rate(row.surrounding_rate)}: "
-        f"{abs(row.excess_claims):,.0f} {'more' if row.excess_claims > 0 else 'fewer'} claims. "
-        f"Unit bins show {rate(row.unit_rate)} there.",
+        f"The rate is {rate(row.rate)} where its surroundings imply {rate(row.surrounding_rate)}: {excess}."
+        + when(hidden, f" Whole years show {rate(row.unit_rate)} there."),
     )
 
 
-def _trend(factor: str, row: pd.Series) -> str:
-    name, places = FACTOR_NAMES[factor], 0 if factor == "age" else 1
-    if row["shape"] == "varies":
-        return f"It rises and falls with {name}, between {rate(row.lowest)} and {rate(row.highest)}."
-    return (
-        f"It {row['shape']} {'smoothly' if row.smooth else 'with a step'} from {rate(row.rate_from)} at "
-        f"{name} {row['from']:.{places}f} to {rate(row.rate_to)} at {row['to']:.{places}f}."
-    )
-
-
-def _trends(found: Standouts, view: BinningView) -> Text:
-    table = found.trends.set_index("factor").loc[view.results.pictures.factors]
-    sloping, level = (
-        table[table["shape"] != "level"],
-        factor_list(table.index[table["shape"] == "level"], "or"),
-    )
-    aside = ["The", "That aside, the", "Those aside, the"][min(len(found.features), 2)]
-    if sloping.empty:
-        return Text(f"{aside} rate shows no trend with {level}.")
-    net = when(len(sloping) > 1, ", each net of the rest")
-    return Text(
-        f"{aside} rate has a trend with {factor_list(sloping.index)}{net}.",
-        sentences(
-            *(_trend(str(f), row) for f, row in sloping.iterrows()), level and f"It shows none with {level}."
-        ),
-    )
+def verdicts(found: Standouts, view: BinningView) -> list[Text]:
+    """For page one: three points at most."""
+    rows = list(found.features.itertuples())
+    points = [_feature(view, row) for row in rows[: 2 if len(rows) == 2 else 1]] or [NONE_FOUND]
+    if len(rows) > 2:
+        more = [f"{spelled(len(rows) - MOST_NAMED)} more"] * (len(rows) > MOST_NAMED)
+        points.append(
+            Text("Also:", f"{listing([*(_named(view, row) for row in rows[1:MOST_NAMED]), *more])}.")
+        )
+    return [*points, trends(found, view, brief=True)]
 
 
 def testing(found: Standouts) -> Text:
-    held, tried = len(found.features), len(found.candidates)
-    if not held:
-        lead = (
-            f"The search turned up {spelled(tried, 'candidate')}{when(tried, ', and none passed the tests')}."
-        )
+    table, failed = found.features, len(found.candidates) - len(found.features)
+    if table.empty:
+        lead = f"The search turned up {spelled(failed, 'candidate')}{when(failed, ', and none held up')}."
         return Text(lead, "A small feature can still hide in thin data.")
-    dated = when((found.features["periods"] > 1).any(), " and across calendar periods")
+    lasting, one = int((table["periods"] == PERIODS).sum()), len(table) == 1
+    once = int(((table["factor"] == "calendar") & ~table["recurs"].astype(bool)).sum())
+
+    def some(count: int, single: str, plural: str) -> str:
+        subject = "It" if one else "Each" if count == len(table) else opening(spelled(count))
+        return when(count, f"{subject} {plural if 1 < count < len(table) else single}.")
+
     return Text(
-        f"{'The' if held == 1 else 'Each'} feature was confirmed on policies that had no part in finding it.",
-        f"It also holds at three bin counts{dated}."
-        + when(tried > held, f" {opening(spelled(tried - held, 'other candidate'))} failed these tests."),
+        f"{'The' if one else 'Each'} feature was confirmed on policies that had no part in finding it.",
+        sentences(
+            some(
+                lasting,
+                "shows in early, middle and late dates alike",
+                "show in early, middle and late dates alike",
+            ),
+            some(once, "happened once, and may not happen again", "happened once, and may not happen again"),
+            when(failed, f"{opening(spelled(failed, 'other candidate'))} did not hold up."),
+        ),
     )
 
 
@@ -98,13 +122,39 @@ def testing(found: Standouts) -> Text:
 def finding(found: Standouts, view: BinningView) -> list[Text]:
     held, heaped = len(found.features), factor_list(found.heaped)
     lead = (
-        Text(f"{opening(spelled(held, 'region'))} stand{when(held == 1, 's')} out.") if held else NONE_FOUND
+        Text(f"{opening(spelled(held, 'feature'))} stand{when(held == 1, 's')} out.") if held else NONE_FOUND
     )
-    note = (
-        heaped
-        and f"Claims heap at one point of each month of {heaped}, so the search there used whole months."
+    note = when(
+        heaped,
+        f"Claims heap at regular points of {heaped}, as they do on due dates. That is one pattern in the "
+        "dates, so the rate is spread evenly between the heaps.",
     )
-    return [Text(lead.lead, sentences(lead.body, str(testing(found)), note)), _trends(found, view)]
+    return [Text(lead.lead, sentences(lead.body, str(testing(found)), note)), trends(found, view)]
+
+
+@section.text("features-method")
+def method(found: Standouts, view: BinningView) -> list[Text]:
+    model = (
+        "It is one Poisson regression: smooth trends along each factor, times a few sharp terms, each of "
+        "which may be confined to a segment or to part of another factor. A trend bends, and a term enters, "
+        "only as far as the evidence pays for it. Its interval allows for doubt about each term’s place and shape."
+    )
+    tests = (
+        f"A spike or dip differs by at least {percent(CONTRAST - 1)} from both sides of it, and a step is a jump "
+        f"of at least {percent(NOTABLE - 1)}. Either is named only if half the policies find it by themselves "
+        f"and the other half confirm it, at the {FALSE_ALARM:.0%} level allowing for the number tested. "
+        "Its range and size are then taken from all the policies."
+    )
+    return [Text("The graduated rate.", model), Text("Features.", tests)]
+
+
+def _where(view: BinningView, table: pd.DataFrame) -> Column:
+    return Column("Where", [opening(place(view, row)) for row in table.itertuples()])
+
+
+def _kind(table: pd.DataFrame) -> Column:
+    kinds = np.where(table["recurs"].astype(bool), "recurring ", "") + table["direction"].map(KINDS)
+    return Column("Kind", [opening(kind) for kind in kinds])
 
 
 @section.table("features")
@@ -112,14 +162,22 @@ def features(found: Standouts, view: BinningView) -> Table | None:
     if (table := found.features).empty:
         return None
     columns = [
-        where_column(view, table),
-        Column("Kind", table["direction"].map(KINDS).str.title()),
+        _where(view, table),
+        _kind(table),
         *figures(table, "claims", "rate", "lower", "upper"),
         Column("Around it", table["surrounding_rate"], "rate"),
         Column("Excess claims", table["excess_claims"], "signed"),
-        Column("Unit bins show", table["unit_rate"], "rate"),
+        Column("Whole years show", table["unit_rate"], "rate"),
     ]
-    note = f"{BOUNDS} Around it is the rate that the trend implies there."
+    if view.results.basis:
+        columns.append(Column("In the basis", np.where(table["in_basis"], "Yes", "No").tolist()))
+    keys = [
+        name
+        for name in table
+        if name in ("factor", "segment") or name[: name.rfind("_")] in found.graduated_ranges
+    ]
+    columns += [Column(opening(name.replace("_", " ")), table[name], only="workbook") for name in keys]
+    note = f"{BOUNDS} Around it is the graduated rate there without the feature."
     return Table("Features", columns, note, withheld=table["withheld"])
 
 
@@ -127,8 +185,6 @@ def features(found: Standouts, view: BinningView) -> Table | None:
 def candidates(found: Standouts, view: BinningView) -> Table | None:
     if (table := found.candidates[found.candidates["verdict"] != HOLDS]).empty:
         return None
-    reasons = [
-        Column("Looked", table["direction"].str.title()),
-        Column("Why it is not listed", table["verdict"]),
-    ]
-    return Table("Candidates set aside", [where_column(view, table), *reasons], page_rows=15)
+    columns = [_where(view, table), _kind(table), Column("Why it is not listed", table["verdict"])]
+    note = "They still shape the graduated rate, since all the policies together support them."
+    return Table("Candidates set aside", columns, note, page_rows=15)
