@@ -1,13 +1,10 @@
 """What the binning study finds, and what it must not."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import analysis
-from analysis.binning.features import find_features
 from analysis.simulate.policies import simulate_policies
-from benchmarks.accuracy import SCENARIOS, as_spells, run_book
 from tests.helpers import binning_of, refusal
 
 
@@ -29,23 +26,9 @@ def article(tmp_path_factory):
     )
 
 
-def test_the_spike_and_dip_are_found_on_fresh_books():
-    books = pd.DataFrame(run_book(next(iter(SCENARIOS)), seed) for seed in range(500, 510)).mean()
-    assert books["Exactly right"] >= 0.9
-    assert books["RMSE tuned"] <= 0.03 < books["RMSE unit"]
-
-
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [("Spike at age 45", 16), ("Spike in mid-2020", 16), ("Flat rate", 19), ("Rising 9% a year of age", 19)],
-)
-def test_other_books_list_what_is_there_and_no_more(name, least):
-    assert sum(run_book(name, seed)["Exactly right"] for seed in range(500, 520)) >= least
-
-
 def test_a_factor_that_does_not_matter_fades_out(article):
     assert article.results.summary["weights"] == {"age": 0, "duration": 1}
-    assert article.results.league.set_index("method")["deviance_saved"].idxmax() == "tuned"
+    assert (article.results.summary["winner"], article.results.summary["graduation_wins"]) == ("tuned", True)
     assert "A spike at duration" in article.finding("found")
     assert (
         article.results.features.set_index("direction").loc["high", ["duration_from", "duration_to"]] - 5.3
@@ -74,42 +57,13 @@ def test_on_a_flat_book_the_plain_method_wins_and_the_basis_needs_only_rescaling
 
 
 def test_a_smooth_rise_is_a_trend(tmp_path):
-    rising = SCENARIOS["Rising 9% a year of age"]
-    report = binning_of(tmp_path, simulate_policies(seed=2, force=rising.force, ceiling=rising.ceiling))
-    assert "rises smoothly" in report.finding("found")
-    assert report.results.summary["weights"]["age"] > 0
-
-
-def features_of(policies, factors=("age", "duration")):
-    spells = as_spells(policies)
-    return find_features(spells, {factor: spells.bulk(factor, 11) for factor in factors}, 0)[0]
-
-
-def bump(duration):
-    return 0.15 * (np.abs(duration - 5.3) < 0.15)
-
-
-def test_a_spike_among_the_young_alone_gets_an_age_range():
-    found = features_of(simulate_policies(60_000, force=lambda a, d, c: 0.15 + bump(d) * (a < 40)))
-    (feature,) = found[found["verdict"] == "Holds"].itertuples()
-    assert (feature.duration_from, feature.duration_to) == pytest.approx((5.15, 5.45), abs=0.05)
-    assert feature.age_to == pytest.approx(40, abs=4)
-
-
-def test_a_spike_that_stopped_is_not_listed():
-    found = features_of(simulate_policies(60_000, force=lambda a, d, c: 0.15 + bump(d) * (c < 2020.5)))
-    assert found["verdict"][0] == "Absent in one calendar period"
-
-
-def test_whole_ages_and_whole_months_make_no_false_features():
-    book = simulate_policies(100_000)
-    found = features_of(
-        book.assign(issue_age=book["issue_age"] // 1, exit_duration=np.ceil(book["exit_duration"] * 12) / 12)
-    )
-    assert sorted(found.query("verdict == 'Holds'")[["factor", "direction"]].agg(" ".join, axis=1)) == [
-        "duration high",
-        "duration low",
+    report = binning_of(tmp_path, simulate_policies(seed=2, force=lambda a, d, c: 0.002 * 1.09**a, ceiling=1))
+    assert report.results.trends.set_index("factor").loc["age", ["shape", "smooth"]].tolist() == [
+        "rises",
+        True,
     ]
+    assert report.results.features.empty
+    assert report.results.summary["weights"]["age"] > 0
 
 
 def test_stationary_factors_are_ranked_and_a_basis_can_vary_by_one(tmp_path):

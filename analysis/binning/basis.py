@@ -1,169 +1,168 @@
-"""Does the current basis still fit? Actual against expected, by its own cells and by cluster bins."""
+"""Does the current basis still fit? Its level, and its shape as a whole and cell by cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from analysis.binning import actual_expected
+from analysis.binning.actual_expected import (
+    ACTUAL_EXPECTED,
+    EXPERT,
+    MISFIT,
+    SIZE,
+    WHOLE,
+    mark_misfits,
+    surprise,
+)
+from analysis.binning.advice import WORTH_CHANGING
 from analysis.binning.bins import Bins
-from analysis.binning.columns import EDGES, YEARLY, bounds
-from analysis.binning.grid import Cuts, cell_of, rate_year, rest_of_year, shape_of, tabulate
-from analysis.binning.poisson import deviance
+from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND, EDGES, YEARLY
+from analysis.binning.expected import Expected
+from analysis.binning.graduation import Graduation
 from analysis.binning.scope import Scope
-from analysis.binning.spells import TOLERANCE, Spells
-from analysis.errors import StudyError
 from analysis.results import Answer
 from schemas.binning import FACTORS
-from schemas.fields import fold
-from schemas.roles import Amount, Count, Exposure, Label, Public, Table, ratio
+from schemas.roles import BOOK, Count, Estimate, Private, Public, Table
 
-# A band misfits when it is this far from the basis's overall level, by more than chance.
-MATERIAL, FALSE_ALARM = 1.1, 0.02
-FIT = {
-    "claims": Count("Claims"),
-    "expected": Amount("The claims that the basis expects", of="claims"),
-    "ratio": ratio("Actual over expected", "claims", "expected"),
-    **bounds("expected"),
-    "misfit": Public("Whether it departs from the overall level"),
+# The chance of finding a shape that is not there: in the graduated ratio, and in a slope by size.
+WHOLE_SHAPE_CHANCE, SIZE_CHANCE = 0.01, 0.005
+CELLS, BINS = "cells", "bins"
+_FIT = ACTUAL_TO_EXPECTED | MISFIT
+_KEYS = EDGES | {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
+_KEYS |= {name: Public(f"The lower edge in {name}", of="spells") for name in ("issue_age", "amount")}
+_EXPOSED = {"spells": YEARLY["spells"]} | {
+    n: Private(YEARLY[n].meaning) for n in ("exposure", "initial_exposure")
 }
-_TOPS = {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
-_BAND = {"factor": Public("Factor"), "level": Label("Level"), "from": Public("From"), "to": Public("To")}
-_CELL = EDGES | _TOPS | {"spells": YEARLY["spells"]}
-CELLS = Table("By the basis’s own cells", _CELL | FIT, others=Public("A key"))
+_RATES = {"q": Private("The basis’s probability"), "rate": Private("The basis’s rate")}
+_BAND = {"factor": Public("A key of the basis"), "level": Private("Its label"), **BAND}
+BASIS_CELLS = Table(
+    "Actual against expected, by the basis’s own cells",
+    _KEYS | _RATES | _EXPOSED | _FIT,
+    others=Public("A label that the basis varies by", of="spells"),
+)
+BASIS_BINS = Table("Actual against expected, by cluster bin", {"bin": Public("The bin")} | _FIT)
+BASIS_BANDS = Table("Actual against expected, by each key of the basis", _BAND | _FIT, shown="never")
 
 
 @dataclass(frozen=True)
 class BasisFit(Answer):
+    """The page takes its figures from the rows of `actual_expected` for the whole book."""
+
     stored_under = "basis"
     measure: Annotated[str, Public("Whether the basis gives q or a rate")]
-    claims: Annotated[float, FIT["claims"]]
-    expected: Annotated[float, FIT["expected"]]
-    ratio: Annotated[float, FIT["ratio"]]
-    lower: Annotated[float, FIT["lower"]]
-    upper: Annotated[float, FIT["upper"]]
-    shape_fits: Annotated[bool, Public("Whether nothing departs from the overall level")]
+    claims: Annotated[float, Private("The claims that the basis covers, in all periods")]
+    expected: Annotated[float, Private("Those that it expects")]
+    ratio: Annotated[float, Private("Actual over expected, in all periods")]
+    lower: Annotated[float, Private("Its 95% interval’s start")]
+    upper: Annotated[float, Private("Its 95% interval’s end")]
+    amount_ratio: Annotated[float | None, Private("The same by amount")]
+    judged_ratio: Annotated[float, Private("Actual over expected, without the periods left out")]
+    judged_amount_ratio: Annotated[float | None, Private("The same by amount")]
+    shape_fits: Annotated[bool, Public("Whether one level serves the whole book")]
+    shape_chance: Annotated[
+        float, Private("The chance of so much shape in the graduated ratio if it were level")
+    ]
+    departure: Annotated[
+        float, Estimate("How far that ratio typically is from its level", of=BOOK, step=0.01)
+    ]
+    missed_in: Annotated[list[str], Public("The views in which the shape misses, the clearest first")]
     claims_outside: Annotated[int, Count("Claims that the basis does not cover")]
-    exposure_outside: Annotated[float, Exposure("Exposure that it does not cover", of="claims")]
-    basis_cells: Annotated[pd.DataFrame, CELLS]
-    basis_bins: Annotated[pd.DataFrame, Table("By cluster bin", {"bin": Public("The bin")} | FIT)]
-    basis_bands: Annotated[pd.DataFrame, Table("By each factor’s bands", _BAND | FIT, within="factor")]
+    exposure_outside: Annotated[float, Private("Years of exposure that it does not cover")]
+    share_outside: Annotated[float, Estimate("Their share of the exposure", of=BOOK, step=0.001)]
+    actual_expected: Annotated[pd.DataFrame, ACTUAL_EXPECTED]
+    basis_cells: Annotated[pd.DataFrame, BASIS_CELLS]
+    basis_bins: Annotated[pd.DataFrame, BASIS_BINS]
+    basis_bands: Annotated[pd.DataFrame, BASIS_BANDS]
+
+    def whole(self, view: str) -> pd.Series:
+        """The row for the whole book: ALL of its experience, or what is JUDGED."""
+        rows = self.actual_expected
+        return rows[(rows["kind"] == WHOLE) & (rows["view"] == view)].iloc[0]
 
 
-def _pieces(spells: Spells, cuts: Cuts) -> tuple[Spells, np.ndarray]:
-    """Spells cut at every break point, and the row that each piece came from."""
-    source = np.arange(len(spells))
-    for factor, edges in cuts.items():
-        origin, padded = spells.origin[factor], np.concatenate([[-np.inf], edges, [np.inf]])
-        first = np.searchsorted(edges, origin + spells.start + TOLERANCE)
-        count = np.maximum(np.searchsorted(edges, origin + spells.stop - TOLERANCE) - first, 0) + 1
-        rows = np.repeat(np.arange(len(spells)), count)
-        band = first[rows] + np.arange(len(rows)) - (count.cumsum() - count)[rows]
-        spells, source = spells.take(rows), source[rows]
-        spells = replace(
-            spells,
-            start=np.maximum(spells.start, padded[band] - origin[rows]),
-            stop=np.minimum(spells.stop, padded[band + 1] - origin[rows]),
-        )
-    return spells, source
-
-
-def _groups(basis: pd.DataFrame, groups: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, int]:
-    """The basis's rows and the spells, coded alike by the stationary factors that the basis varies by."""
-    of_basis, of_spells, size = np.zeros(len(basis), int), np.zeros(len(groups), int), 1
-    for name in (name for name in groups if name in basis):
-        known = pd.Index(basis[name].cat.categories.map(fold))
-        found = known.get_indexer(groups[name].cat.categories.map(fold))
-        if (found < 0).any():
-            raise StudyError(
-                f"basis: there is no row for {name} = {', '.join(groups[name].cat.categories[found < 0])}."
-            )
-        of_basis = of_basis * len(known) + basis[name].cat.codes.to_numpy()
-        of_spells = of_spells * len(known) + found[groups[name].cat.codes]
-        size *= len(known)
-    return of_basis, of_spells, size
-
-
-def _judge(table: pd.DataFrame) -> pd.DataFrame:
-    """Adds the ratio, its interval, and whether it departs from the overall level."""
-    claims, expected = table["claims"].to_numpy(float), table["expected"].to_numpy()
-    levelled = expected * claims.sum() / max(expected.sum(), 1e-12)
-    material = (claims > MATERIAL * levelled) | (MATERIAL * claims < levelled)
-    misfit = (
-        material
-        & (chdtrc(1, deviance(claims, levelled)) < FALSE_ALARM / 4 / len(table))
-        & (np.maximum(claims, levelled) >= 5)
-    )
-    return CELLS.worked(table).assign(misfit=misfit)
-
-
-def check_basis(scope: Scope, bins: Bins) -> BasisFit | None:
-    if scope.experience.basis is None:
-        return None
-    spells, groups, basis = scope.spells, scope.experience.groups, scope.experience.basis.cells
-    factors: list[str] = [factor for factor in FACTORS if factor in basis]
-    # Band 0 lies below the basis. The top band is open.
-    cuts: Cuts = {factor: np.unique(basis[factor]) for factor in factors}
-    of_basis, group, size = _groups(basis, groups)
-    cells_a_group = int(np.prod(shape_of(cuts)))
-    cell = of_basis * cells_a_group + cell_of(basis[factors].to_numpy() + 1e-6, cuts)
-    # A claim at the very first edge has no band below it to fall in.
-    places = spells.claims.ends(factors)
-    places += 1e-6 * (np.abs(places - [edges[0] for edges in cuts.values()]) < TOLERANCE)
-    claim_cell = group[spells.claim] * cells_a_group + cell_of(places, cuts)
-
-    def by_cell(per_claim: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(claim_cell, per_claim, size * cells_a_group)[cell]
-
-    counts = tabulate(spells, cuts, group, size)
-    exposure = counts.exposure
-    cells = basis.assign(
-        claims=by_cell(), exposure=exposure.ravel()[cell], spells=counts.spells.ravel()[cell].astype(int)
-    )
-    for factor, edges in cuts.items():
-        cells[f"{factor}_to"] = np.append(edges, np.inf)[np.searchsorted(edges, cells[factor]) + 1]
-    cells["initial_exposure"] = cells["exposure"] + by_cell(rest_of_year(spells, rate_year(factors)))
-    cells["expected"] = (
-        cells["q"] * cells["initial_exposure"] if "q" in basis else cells["rate"] * cells["exposure"]
-    )
-    if not cells["expected"].sum() > 0:
-        raise StudyError(
-            "basis: it expects no claims anywhere in the experience. "
-            "Its factors must be bands' lower edges, in years."
-        )
-
-    # A narrow bin has no year to run to, so there q is turned into its constant force.
-    force = np.zeros(size * cells_a_group)
-    force[cell] = -np.log1p(-np.minimum(basis["q"], 0.999999)) if "q" in basis else basis["rate"]
-    expected = np.zeros(len(bins.of_site))
-    for at in range(0, len(spells), 100_000):
-        rows = np.arange(at, min(at + 100_000, len(spells)))
-        pieces, source = _pieces(spells.take(rows), cuts)
-        middles = pieces.ends(factors) - ((pieces.stop - pieces.start) / 2)[:, None]
-        weight = force[group[rows][source] * cells_a_group + cell_of(middles, cuts)]
-        expected += bins.cells.sites.exposure(pieces, weight[:, None])[:, 0]
-    covered = np.isin(claim_cell, cell)
-    actual = np.bincount(bins.of_site[bins.cells.site_of_claim[covered]], minlength=len(bins.claims))
-    by_bin = _judge(
-        pd.DataFrame({"bin": np.arange(len(actual)) + 1, "claims": actual, "expected": bins.total(expected)})
-    )
-
-    cells = _judge(cells[(cells["claims"] > 0) | (cells["exposure"] > 0)].reset_index(drop=True))
-    bands = []
-    for name in basis.columns.drop(["q", "rate"], errors="ignore"):
-        keys = {name: "from", f"{name}_to": "to"} if name in cuts else {name: "level"}
-        band = cells.groupby(list(keys), as_index=False)[["claims", "expected"]].sum()
-        bands.append(_judge(band).rename(columns=keys).assign(factor=name))
-    by_band = pd.concat(bands, ignore_index=True)
-    overall = _judge(cells[["claims", "expected"]].sum().to_frame().T).iloc[0]
+def check_basis(
+    scope: Scope, book: Expected, kept: Expected, relative: Graduation | None, bins: Bins | None, drift: float
+) -> BasisFit:
+    """`kept` is `book` without the periods left out, and `relative` is its graduated ratio to the basis."""
+    views, cells = actual_expected.views(scope, book, kept), mark_misfits(kept.by_cell())
+    by_band, by_bin = _by_band(cells, kept.basis.keys), _by_bin(scope, kept, bins)
+    missed_in = _missed_views(views, by_band, relative)
+    if not missed_in:
+        missed_in = [name for name, table in ((BINS, by_bin), (CELLS, cells)) if table["misfit"].any()]
+    missed_in += ["calendar"] * (abs(drift - 1) > WORTH_CHANGING and "calendar" not in missed_in)
+    every, judged, outside = views.iloc[0], views.iloc[1], book.coverage()
+    has_amounts = every["expected_amount"] > 0
     return BasisFit(
-        measure="q" if "q" in basis else "rate",
-        **overall.drop("misfit"),
-        shape_fits=not any(table["misfit"].any() for table in (cells, by_bin, by_band)),
-        claims_outside=(~covered).sum(),
-        exposure_outside=max(exposure.sum() - cells["exposure"].sum(), 0),
-        basis_cells=cells,
-        basis_bins=by_bin,
-        basis_bands=by_band,
+        measure=book.basis.measure,
+        **every[["claims", "expected", "ratio", "lower", "upper"]],
+        amount_ratio=every["amount_ratio"] if has_amounts else None,
+        judged_ratio=judged["ratio"],
+        judged_amount_ratio=judged["amount_ratio"] if has_amounts else None,
+        shape_fits=not missed_in,
+        shape_chance=relative.shape_chance if relative else 1.0,
+        departure=relative.departure if relative else 0.0,
+        missed_in=missed_in,
+        claims_outside=outside.claims_outside,
+        exposure_outside=outside.exposure_outside,
+        share_outside=outside.exposure_outside / (outside.exposure_outside + every["exposure"]),
+        actual_expected=views,
+        basis_cells=BASIS_CELLS.worked(cells).filter(dict.fromkeys([*kept.basis.keys, *BASIS_CELLS.columns])),
+        basis_bins=BASIS_BINS.worked(by_bin),
+        basis_bands=BASIS_BANDS.worked(by_band),
     )
+
+
+def _by_band(cells: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    bands = []
+    for key in keys:
+        names = {key: "from" if cells[key].dtype.kind == "f" else "level", f"{key}_to": "to"}
+        sums = cells.groupby([name for name in names if name in cells])[
+            ["claims", "expected", "variance"]
+        ].sum()
+        bands.append(mark_misfits(sums.reset_index()).rename(columns=names).assign(factor=key))
+    return pd.concat(bands, ignore_index=True)
+
+
+def _by_bin(scope: Scope, kept: Expected, bins: Bins | None) -> pd.DataFrame:
+    claims, expected = map(bins.total, kept.by_site(bins.cells)) if bins else np.empty((2, 0))
+    table = mark_misfits(
+        pd.DataFrame({"bin": np.arange(len(claims)) + 1, "claims": claims, "expected": expected})
+    )
+    # A bin can be narrower than the year of a q, or than the time between due dates.
+    return table.assign(misfit=table["misfit"] & (not kept.year and not scope.experience.due_date_share))
+
+
+def _missed_views(views: pd.DataFrame, by_band: pd.DataFrame, relative: Graduation | None) -> list[str]:
+    """A view misses if one of its bands does, or if the ratio as a whole has a shape along it."""
+    tables = {str(name): rows for name, rows in views[~views["kind"].isin([WHOLE, EXPERT])].groupby("view")}
+    missed = {*views["view"][views["misfit"]], *by_band["factor"][by_band["misfit"]]} - {"calendar"}
+    if relative and relative.shape_chance < WHOLE_SHAPE_CHANCE and relative.departure > WORTH_CHANGING:
+        parts = relative.shape[relative.shape["part"] != "calendar"]
+        missed |= {*parts["part"][parts["chance"] * len(parts) < WHOLE_SHAPE_CHANCE]}
+    if (sizes := views[views["kind"] == SIZE])["claims"].any() and _slopes_by_size(sizes):
+        missed.add(SIZE)
+    return sorted(missed, key=lambda name: (-_evidence(tables[name]) if name in tables else 0, name))
+
+
+def _evidence(rows: pd.DataFrame) -> float:
+    """The deviance that a view's bands save, beyond what so many bands would save by chance."""
+    return float(surprise(rows).sum() - 2 * len(rows))
+
+
+def _slopes_by_size(bands: pd.DataFrame) -> bool:
+    """Whether large and small policies differ enough to pull the ratio by amount away from that by count.
+
+    Each claim counts at its band's mean size, so that one great claim decides nothing.
+    """
+    bands = bands[bands["expected"] > 0]
+    size, level = (
+        bands["expected_amount"] / bands["expected"],
+        bands["claims"].sum() / bands["expected"].sum(),
+    )
+    excess = size @ (bands["claims"] - level * bands["expected"])
+    variance = level * (size - np.average(size, weights=bands["expected"])) ** 2 @ bands["variance"]
+    matters = abs(excess) > WORTH_CHANGING * level * bands["expected_amount"].sum()
+    return bool(matters and variance > 0 and chdtrc(1, excess**2 / variance) < SIZE_CHANCE)

@@ -9,12 +9,12 @@ from scipy.spatial import KDTree
 
 from analysis.arithmetic import divide
 from analysis.binning.clusters import ClaimClusterer
-from analysis.binning.columns import AMOUNTS, RANGES, RATE, bounds
+from analysis.binning.columns import AMOUNTS, RANGES, RATE, blurred, bounds
 from analysis.binning.nearest import find_sites
 from analysis.binning.poisson import credibility
 from analysis.binning.scope import Ranges
 from analysis.binning.spells import TOLERANCE, Spells
-from schemas.roles import Public, Table, Worked
+from schemas.roles import Private, Public, Table, Worked
 
 _COLUMNS = {
     "bin": Public("Its number"),
@@ -23,7 +23,12 @@ _COLUMNS = {
     "credibility": Worked("The weight that its rate deserves", lambda rows: credibility(rows["claims"])),
     "probability": Worked("The chance of a claim in a year there", lambda rows: -np.expm1(-rows["rate"])),
 }
-BINS = Table("Cluster bins, with their crude rates", _COLUMNS | RANGES | AMOUNTS)
+_EXACT = {name: Private(role.meaning) for name, role in RANGES.items()}
+_BLURRED = {
+    f"{n}_rounded": Public(f"{r.meaning}, too coarsely to date a claim", of="claims")
+    for n, r in RANGES.items()
+}
+BINS = Table("Cluster bins, with their crude rates", _COLUMNS | _EXACT | AMOUNTS | _BLURRED)
 
 
 class Cells:
@@ -35,10 +40,8 @@ class Cells:
         measures = np.column_stack([spells.weight] + ([] if amount is None else [amount]))
         self.exposure, *amount_exposure = self.sites.exposure(spells, measures).T
         self.claims = np.bincount(self.site_of_claim)
-        self.amounts = {}
-        if amount is not None:
-            claimed = np.bincount(self.site_of_claim, amount[spells.claim])
-            self.amounts = {"claim_amount": claimed, "amount_exposure": amount_exposure[0]}
+        self.claim_amounts = None if amount is None else amount[spells.claim]
+        self.amount_exposure = amount_exposure[0] if amount_exposure else None
 
     @cached_property
     def _clusterer(self) -> ClaimClusterer:
@@ -80,15 +83,27 @@ class Bins:
         if cells.sites.factors == [factor]:
             places = cells.sites.places[:, 0]
             breaks = ((places[1:] + places[:-1]) / 2)[np.diff(self.of_site) != 0]
-            return np.clip([np.append(low, breaks), np.append(breaks, high)], low, high)
+            # An outer bin that lies beyond the bulk of the book is open.
+            first, last = low if (breaks > low).all() else -np.inf, high if (breaks < high).all() else np.inf
+            return np.array([np.append(first, breaks), np.append(breaks, last)])
         if factor not in cells.sites.factors:
             return np.full((len(self.claims), 2), [low, high]).T
         at = pd.Series(cells.spells.claims.ends([factor])[:, 0]).groupby(self.of_site[cells.site_of_claim])
-        return np.clip(at.quantile([0.05, 0.95]).to_numpy().reshape(-1, 2).T, low, high)
+        return np.asarray(at.quantile([0.05, 0.95]).to_numpy().reshape(-1, 2).T)
 
-    def table(self, ranges: Ranges) -> pd.DataFrame:
-        columns = {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
+    def table(self, ranges: Ranges, min_cell: int = 0) -> pd.DataFrame:
+        cells = self.cells
+        table = pd.DataFrame(
+            {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
+        )
         for factor, limits in ranges.items():
-            columns[f"{factor}_from"], columns[f"{factor}_to"] = self.ends(factor, *limits)
-        columns |= {name: self.total(by_site) for name, by_site in self.cells.amounts.items()}
-        return BINS.worked(pd.DataFrame(columns)).filter(BINS.columns)
+            ends, claims = self.ends(factor, *limits), cells.spells.claims.ends([factor])[:, 0]
+            rounded = np.where(np.isin(ends, limits), ends, blurred(ends, claims, min_cell))
+            table[[f"{factor}_from", f"{factor}_to"]] = ends.T
+            table[[f"{factor}_from_rounded", f"{factor}_to_rounded"]] = rounded.T
+        if cells.amount_exposure is not None:
+            amounts = pd.Series(cells.claim_amounts).groupby(self.of_site[cells.site_of_claim])
+            table["claim_amount"], table["largest_claim"] = amounts.sum(), amounts.max()
+            table["amount_exposure"] = self.total(cells.amount_exposure)
+            table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
+        return BINS.worked(table).filter(BINS.columns)

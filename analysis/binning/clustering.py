@@ -14,9 +14,10 @@ from analysis.binning.spells import Spells
 from analysis.parallel import fit_each
 from analysis.progress import step
 from analysis.results import Answer
+from schemas.binning import FACTORS
 from schemas.roles import BOOK, Estimate, Private, Public, Table
 
-SITES = {
+SITES = {factor: Private(f"Its {factor}") for factor in FACTORS} | {
     "bin": Private("Its bin"),
     "claims": Private("Its claims"),
     "exposure": Private("The years nearest it"),
@@ -61,8 +62,8 @@ def describe_bins(scope: Scope, clustering: Clustering) -> Binned:
     sites = pd.DataFrame(cells.sites.places, columns=cells.sites.factors)
     return Binned(
         weights=clustering.choice.weights,
-        bins=tuned.table(scope.ranges),
-        article_bins=clustering.article.table(scope.ranges),
+        bins=tuned.table(scope.ranges, scope.min_cell),
+        article_bins=clustering.article.table(scope.ranges, scope.min_cell),
         sites=sites.assign(bin=tuned.of_site + 1, claims=cells.claims, exposure=cells.exposure),
     )
 
@@ -82,7 +83,15 @@ class BinCount(Answer):
     distance_elbow: Annotated[int, Public("The number at the elbow of the mean distance")]
     sampled: Annotated[bool, Public("Whether the search used a sample of the policies")]
     aids: Annotated[pd.DataFrame, Table("The aids to choosing the number", AIDS, of=BOOK)]
-    trials: Annotated[pd.DataFrame, Table("Every binning tried, with its weights", TRIALS, shown="never")]
+    trials: Annotated[
+        pd.DataFrame,
+        Table(
+            "Every binning tried, with its weights",
+            TRIALS,
+            shown="never",
+            others=Private("A factor’s weight"),
+        ),
+    ]
 
 
 def weigh_counts(scope: Scope, clustering: Clustering) -> BinCount:

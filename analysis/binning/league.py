@@ -8,6 +8,7 @@ import pandas as pd
 
 from analysis.binning.bins import Bins, Cells
 from analysis.binning.clustering import Clustering
+from analysis.binning.graduation import Graduation, held_out
 from analysis.binning.grid import inner
 from analysis.binning.scope import Scope
 from analysis.binning.totals import Totals
@@ -16,6 +17,7 @@ from analysis.results import Answer
 from schemas.roles import BOOK, Count, Estimate, Private, Public, Table
 
 FLAT, EXPERT, UNIT, NEAREST, ARTICLE, TUNED = "flat", "expert", "unit", "nearest", "article", "tuned"
+GRADUATED = "graduated"
 THIN_BIN = 30
 LEAGUE = {
     "method": Public("The binning"),
@@ -37,12 +39,15 @@ EVENNESS = {
 @dataclass(frozen=True)
 class Comparison(Answer):
     winner: Annotated[str, Public("The best binning, or a plainer one that is as good to within chance")]
+    graduation_wins: Annotated[bool, Public("Whether the graduated rate beats every binning, beyond chance")]
     places: Annotated[int, Count("The distinct places at which claims sit")]
     league: Annotated[pd.DataFrame, Table("How well each method predicts", LEAGUE, of=BOOK)]
     evenness: Annotated[pd.DataFrame, Table("How evenly each spreads the data", EVENNESS, of=BOOK)]
 
 
-def compare_methods(scope: Scope, totals: Totals, clustering: Clustering) -> Comparison:
+def compare_methods(
+    scope: Scope, totals: Totals, clustering: Clustering, graduation: Graduation
+) -> Comparison:
     # Other folds than the tuning used.
     judge, scores = Judge(clustering.sample, scope.settings.seed + 1), {FLAT: np.zeros(FOLDS)}
     if scope.expert_edges:
@@ -52,6 +57,7 @@ def compare_methods(scope: Scope, totals: Totals, clustering: Clustering) -> Com
         0, 0
     ]
     scores[TUNED] = judge.clusters([clustering.choice.weights], [clustering.choice.count])[0, 0]
+    scores[GRADUATED] = held_out(graduation, clustering.sample, judge.fold, FOLDS)
     binnings: dict[str, pd.DataFrame | Cells | Bins] = {
         EXPERT: totals.expert_bins,
         UNIT: totals.unit_bins,
@@ -65,9 +71,19 @@ def compare_methods(scope: Scope, totals: Totals, clustering: Clustering) -> Com
         if len(bins.claims)
     ]
     sizes = {FLAT: 1} | {method: len(bins.claims) for method, bins in binnings.items()}
-    rows = [(m, score.sum(), standard_error(score - scores[TUNED]), sizes[m]) for m, score in scores.items()]
+    rows = [
+        (m, score.sum(), standard_error(score - scores[TUNED]), sizes.get(m)) for m, score in scores.items()
+    ]
     league = pd.DataFrame(rows, columns=list(LEAGUE))
-    return Comparison(winner(league), sizes[NEAREST], league, pd.DataFrame(evenness, columns=list(EVENNESS)))
+    best = winner(league[league["method"] != GRADUATED])
+    lead = scores[GRADUATED] - scores[best]
+    return Comparison(
+        best,
+        lead.sum() > standard_error(lead),
+        sizes[NEAREST],
+        league,
+        pd.DataFrame(evenness, columns=list(EVENNESS)),
+    )
 
 
 def winner(league: pd.DataFrame) -> str:

@@ -9,8 +9,8 @@ import pandas as pd
 from analysis.arithmetic import divide
 from analysis.binning.bins import Bins, Cells
 from analysis.binning.clustering import Clustering
-from analysis.binning.columns import EDGES, RATE, YEARLY, bounds
-from analysis.binning.grid import Cuts, cell_of, inner, shape_of
+from analysis.binning.columns import BAND, EDGES, RATE, YEARLY, bounds
+from analysis.binning.grid import Cuts, cell_of, inner, shape_of, unit_edges
 from analysis.binning.league import ARTICLE, EXPERT, TUNED, UNIT
 from analysis.binning.scope import Ranges, Scope
 from analysis.binning.totals import Totals
@@ -18,14 +18,16 @@ from analysis.results import Answer
 from analysis.seeds import stream
 from schemas.roles import Public, Table
 
-CLAIMS_IN_ZOOM, CLAIMS_DRAWN = 120, 4000
+CLAIMS_IN_ZOOM, CLAIMS_DRAWN, MOST_DRAWN = 120, 4000, 60
 COUNTS = {name: YEARLY[name] for name in ("spells", "claims")}
 PROFILES = {
     "factor": Public("The factor"),
     "kind": Public("Unit bins, or cluster bins at the chosen count, half of it or double"),
-    "from": Public("Where the bin starts"),
-    "to": Public("Where it ends"),
+    "bins": Public("How many cluster bins there are"),
+    **BAND,
     "spells": YEARLY["spells"],
+    **RATE,
+    **bounds("exposure"),
 }
 
 
@@ -37,9 +39,7 @@ def _points(meaning: str) -> Table:
 class Pictures(Answer):
     factors: Annotated[list[str], Public("The factors, the most telling first")]
     ranges: Annotated[Ranges, Public("Each factor’s extent, without its few outermost policies")]
-    profiles: Annotated[
-        pd.DataFrame, Table("The rate along each factor", PROFILES | RATE | bounds("exposure"))
-    ]
+    profiles: Annotated[pd.DataFrame, Table("The rate along each factor", PROFILES)]
     rate_map: Annotated[pd.DataFrame, Table("Each binning on a raster", {}, others=Public("A place or row"))]
     nearest_map: Annotated[pd.DataFrame, _points("The nearest claim’s own rate at each place of that raster")]
     claim_density: Annotated[pd.DataFrame, Table("Claims in a coarse grid", EDGES | COUNTS)]
@@ -51,7 +51,7 @@ def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featur
     # The factor that matters most goes along the page.
     pull = {f: clustering.choice.weights[f] * (high - low) for f, (low, high) in scope.ranges.items()}
     binned = max(pull, key=pull.__getitem__) if len(clustering.tuned.claims) > 1 else scope.year
-    lead = [*featured, binned][0]
+    lead = next(factor for factor in [*featured, binned] if factor in pull)
     ranges = {f: scope.ranges[f] for f in sorted(pull, key=lambda f: (f != lead, -pull[f]))}
     places, cells = _rate_map(scope, ranges, totals, clustering), clustering.article.cells
     nearest = cells.sites.nearest(places[cells.sites.factors].to_numpy())
@@ -59,7 +59,9 @@ def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featur
     return Pictures(
         factors=list(ranges),
         ranges=ranges,
-        profiles=pd.concat([_profile(scope, factor, clustering.tuned) for factor in ranges]),
+        profiles=pd.concat(
+            [_profile(scope, factor, clustering.tuned) for factor in dict.fromkeys([*ranges, *featured])]
+        ),
         rate_map=places,
         nearest_map=pd.DataFrame({"rate": divide(cells.claims, cells.exposure)[nearest].round(6)}),
         claim_density=_density(totals.unit_bins, list(ranges)[:2], scope.min_cell),
@@ -137,14 +139,16 @@ def _cell_map(bins: Bins, ranges: Ranges) -> pd.DataFrame:
 
 def _profile(scope: Scope, factor: str, tuned: Bins) -> pd.DataFrame:
     """Along one factor alone: unit bins, and cluster bins at a middling count, half of it and double."""
-    cells, count, limits, tables = tuned.cells, len(tuned.claims), scope.ranges[factor], []
+    cells, count, tables = tuned.cells, len(tuned.claims), []
+    limits = scope.spells.bulk(factor, scope.min_cell)
     if cells.sites.factors != [factor]:
         cells = Cells(scope.spells, {factor: 1})
-        count = int(np.clip(cells.claims.sum() // 100, 1, 12 + count // 8))
+        count = int(np.clip(cells.claims.sum() // 100, 1, max(min(count, MOST_DRAWN), 12)))
     for kind, number in (("half", max(count // 2, 1)), ("chosen", count), ("double", 2 * count)):
-        table = cells.merge(number).table({factor: limits}).assign(kind=kind)
-        tables.append(table.rename(columns={f"{factor}_from": "from", f"{factor}_to": "to"}))
-    unit = scope.grid({factor: scope.unit_edges[factor]})
-    ends = {"from": unit[factor].astype(float).clip(*limits), "to": (unit[factor] + 1.0).clip(*limits)}
-    tables.append(unit.assign(**ends, kind=UNIT))
-    return pd.concat(tables).assign(factor=factor)[[*PROFILES, *RATE, "lower", "upper"]]
+        table = cells.merge(number).table({factor: limits}, scope.min_cell)
+        ends = {end: table[f"{factor}_{end}_rounded"] for end in BAND}
+        tables.append(table.assign(**ends, kind=kind, bins=len(table)))
+    unit = scope.grid({factor: unit_edges(scope.spells, factor)})
+    tables.append(unit.assign(**{"from": unit[factor], "to": unit[factor] + 1}, kind=UNIT))
+    table = pd.concat(tables).assign(factor=factor)[list(PROFILES)]
+    return table.assign(**{end: table[end].clip(*limits) for end in BAND})

@@ -6,9 +6,11 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
+from analysis.arithmetic import divide
 from analysis.binning.bins import Bins
-from analysis.binning.columns import EDGES, YEARLY, bounds
+from analysis.binning.columns import YEARLY, bounds
 from analysis.binning.scope import Scope
+from analysis.binning.totals import YEARS
 from analysis.binning.tuning import FOLDS, fold_scores, standard_error
 from analysis.results import Answer
 from schemas.roles import BOOK, Amount, Estimate, Label, Public, Table, ratio
@@ -22,20 +24,20 @@ RANKING = {
     "error": Estimate("The standard error of that"),
     "matters": Public("Whether it clearly helps"),
 }
-_LEVEL = {"by": Public("The factor"), "level": Label("Its level"), **YEARLY}
+_LEVEL = {"by": Public("The factor"), "level": Label("Its level")}
 _RELATIVITY = {
     "expected": Amount("The claims that the bins expect"),
     "relativity": ratio("Claims over those", "claims", "expected"),
 }
-LEVELS = Table("Each level’s experience", _LEVEL | _RELATIVITY | bounds("expected"), within="by")
-YEARS = Table("Each level’s experience by year", _LEVEL | EDGES, within="by", keys=tuple(EDGES))
+LEVELS = Table("Each level’s experience", _LEVEL | YEARLY | _RELATIVITY | bounds("expected"), within="by")
+BY_YEARS = Table("Each level’s experience by year", _LEVEL | YEARS, within="by", band=("from", "to"))
 
 
 @dataclass(frozen=True)
 class Stationary(Answer):
     by_ranking: Annotated[pd.DataFrame, Table("The stationary factors, best first", RANKING, of=BOOK)]
     by_levels: Annotated[pd.DataFrame, LEVELS]
-    by_years: Annotated[pd.DataFrame, YEARS]
+    by_years: Annotated[pd.DataFrame, BY_YEARS]
 
 
 def rank_factors(scope: Scope, bins: Bins) -> Stationary | None:
@@ -53,8 +55,8 @@ def rank_factors(scope: Scope, bins: Bins) -> Stationary | None:
         scores = fold_scores(actual, expected)
         saved, error = scores.sum(), standard_error(scores)
         ranking.append((name, size, saved, error, saved > max(ERRORS * error, LEAST_SAVED)))
-        years[name] = scope.grid({scope.year: scope.unit_edges[scope.year]}, group)
-        sums = years[name].groupby("level").sum().filter(YEARLY).reindex(group.categories, fill_value=0)
+        years[name] = scope.years(group)
+        sums = _over_the_years(years[name]).reindex(group.categories, fill_value=0)
         sums = sums.assign(spells=np.bincount(group.codes, minlength=size), expected=expected.sum(axis=0))
         levels[name] = LEVELS.worked(sums.reset_index(names="level"))
     ranked = pd.DataFrame(ranking, columns=list(RANKING))
@@ -62,3 +64,11 @@ def rank_factors(scope: Scope, bins: Bins) -> Stationary | None:
         ranked.sort_values("deviance_saved", ascending=False, kind="stable"),
         *(pd.concat(tables, names=["by"]).reset_index("by") for tables in (levels, years)),
     )
+
+
+def _over_the_years(years: pd.DataFrame) -> pd.DataFrame:
+    sums = years.groupby("level").sum().filter(YEARLY)
+    if "claim_amount" in years:
+        sums["largest_claim"] = years.groupby("level")["largest_claim"].max()
+        sums["amount_rate"] = divide(sums["claim_amount"], sums["amount_exposure"])
+    return sums

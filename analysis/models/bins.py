@@ -1,5 +1,6 @@
 """Cluster binning as a model."""
 
+import re
 from pathlib import Path
 from typing import Self
 
@@ -8,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from analysis.binning.expected import refuse_early
+from analysis.binning.graduation import RateModel
 from analysis.binning.nearest import Sites
 from analysis.binning.results import BinningResults
 from analysis.binning.scope import Scope
@@ -17,11 +20,14 @@ from analysis.errors import StudyError
 from analysis.inputs.files.formats import ROW
 from analysis.inputs.files.reader import Part, open_parts
 from analysis.inputs.policies.experience import Experience, read_experience
+from analysis.inputs.policies.levels import BLANK, lower_edge
 from analysis.inputs.rows import Rows
 from analysis.models.model import Assignment, Data, Model
 from analysis.progress import step
+from schemas.fields import fold
 from schemas.policy_tables import POINTS
 from schemas.source import Sources
+from schemas.tables import column
 
 
 class ClusterBins(Model[BinningResults]):
@@ -34,44 +40,84 @@ class ClusterBins(Model[BinningResults]):
 
     def read(self) -> Experience:
         step("Reading policies")
-        return read_experience(self.folder, self.settings)
+        experience = read_experience(self.folder, self.settings)
+        refuse_early(experience, self.settings)
+        return experience
 
     def _analyse(self, inputs: Experience) -> BinningResults:
         return bin_experience(Scope(inputs, self.settings, self.study.min_cell))
 
     def predict(self, points: Data) -> pd.DataFrame:
-        """`points`, with the bin and crude rate of the claim nearest to each."""
+        """`points`, with the nearest claim’s bin and crude rate, and the graduated rate and its interval."""
         return self.assign(points).table
 
     def assign(self, points: Data) -> Assignment:
         """As `predict`, with notes on the points that lie outside the experience."""
         model, sites = self.results.model, self.results.sites
-        factors, sources = list(model["weights"]), TypeAdapter(Sources).validate_python(points)
-        parts = open_parts(Path(), sources, POINTS, lambda has: (set(factors), has & set(model["factors"])))
+        graduation = RateModel.from_json(model["graduation"]) if "graduation" in model else None
+        factors, by = list(model["weights"]), list(graduation.by if graduation else [])
+        read = {*model["factors"], *(graduation.functions if graduation else []), *by}
+        schema = POINTS.add_columns({name: column("label", required=False, blank=True) for name in by})
+        sources = TypeAdapter(Sources).validate_python(points)
+        parts = open_parts(Path(), sources, schema, lambda present: (set(factors), present & read))
         rows = Rows(parts)
         rows.ledger.stop_on_problems()
-        table = (
-            points.reset_index(drop=True) if isinstance(points, pd.DataFrame) else _as_written(parts, rows)
-        )
-        if taken := " and ".join(sorted({"bin", "rate"} & set(table))):
-            raise StudyError(f"The points already have a column {taken}. Rename it, so that it is not lost.")
         site = Sites(model["weights"], sites[factors].to_numpy()).nearest(rows.frame[factors].to_numpy())
         bins = sites["bin"].to_numpy()[site]
+        added = pd.DataFrame({"bin": bins, "rate": np.array(model["rates"])[bins - 1]})
         notes = [
             f"{count:,} points lie outside the experience in {factor}, and take the nearest bin."
             for factor, (low, high) in model["extent"].items()
             if factor in rows.frame
             and (count := (~rows.frame[factor].between(low - TOLERANCE, high + TOLERANCE)).sum())
         ]
-        return Assignment(table.assign(bin=bins, rate=np.array(model["rates"])[bins - 1]), notes)
+        if lacking := [factor for factor in model["factors"] if factor not in (*rows.frame, "calendar")]:
+            notes += [f"The graduated rate is left out, since the points have no {lacking[0]}."] * bool(
+                graduation
+            )
+        elif graduation:
+            added = added.join(_graduated(graduation, rows.frame.reset_index(drop=True), notes))
+        table = (
+            points.reset_index(drop=True) if isinstance(points, pd.DataFrame) else _as_written(parts, rows)
+        )
+        if taken := " and ".join(name for name in added if name in table):
+            raise StudyError(f"The points already have a column {taken}. Rename it, so that it is not lost.")
+        return Assignment(table.assign(**added), notes)
+
+
+def _graduated(model: RateModel, points: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """A point whose level of a `by` factor the study never saw gets the book's average over that factor."""
+    by = [name for name in model.by if name in points]
+    points = points.assign(**{name: _as_level(points[name], model.by[name].levels) for name in by})
+    unknown = points[by].isna()
+    notes += [
+        f"{count:,} points have a {name} that the study did not, and are graduated at its average."
+        for name, count in unknown.sum().items()
+        if count
+    ]
+    alike = points.groupby(unknown.to_numpy() @ 2 ** np.arange(len(by)))
+    return pd.concat([model.predict(rows.dropna(axis=1)) for _, rows in alike]).sort_index()
+
+
+def _as_level(values: pd.Series, levels: list[str]) -> pd.Series:
+    """The study's name for each value, or for the band that a number falls in."""
+    known = {fold(level): level for level in levels}
+    names = values.astype(object).map(lambda label: known.get(fold(label)), na_action="ignore")
+    bands = [level for level in levels if level != BLANK]
+    if all(re.fullmatch(r"Under [-\d,.]+|[-\d,.]+ (to under [-\d,.]+|and over)", level) for level in bands):
+        bands.sort(key=lower_edge)
+        edges = [-np.inf, *map(lower_edge, bands[1:]), np.inf]
+        numbers = pd.to_numeric(values.astype(object), errors="coerce")
+        names = names.fillna(pd.cut(numbers, edges, right=False, labels=bands).astype(object))
+    return names.mask(values.isna(), known.get(fold(BLANK)))
 
 
 def _as_written(parts: list[Part], valid: Rows) -> pd.DataFrame:
     """Every column of the valid rows."""
     frames = []
     for at, part in enumerate(parts):
-        named = [spot for spot, name in enumerate(part.file.header) if name.strip()]
-        cells = pa.concat_tables(part.file.batches(dict.fromkeys(named, "label"))).to_pandas().set_index(ROW)
+        named = [spot for spot, name in enumerate(part.plan.header) if name.strip()]
+        cells = pa.concat_tables(part.batches(dict.fromkeys(named, "label"))).to_pandas().set_index(ROW)
         kept = cells.loc[valid.frame["row"][valid.frame["part"] == at], list(map(str, named))]
-        frames.append(kept.set_axis([part.file.header[spot].strip() for spot in named], axis=1))
+        frames.append(kept.set_axis([part.plan.header[spot].strip() for spot in named], axis=1))
     return pd.concat(frames, ignore_index=True)

@@ -2,22 +2,27 @@
 
 from analysis.report import common_sections
 from analysis.report.binning import (
+    actual_expected,
     basis,
     bins,
     construction,
     experience,
     features,
+    limits,
     methods,
     page_one,
+    periods,
     profiles,
+    proposal,
     stationary,
 )
 from analysis.report.section import Layout
 
-_MODULES = (page_one, basis, features, profiles, experience, stationary, methods, construction, bins)
+_DECISION = (page_one, proposal, basis, actual_expected, periods, features, profiles, stationary, experience)
+_METHOD = (construction, methods, bins, limits, common_sections)
 LAYOUT = Layout(
-    sections=[module.section for module in (*_MODULES, common_sections)],
-    page_one=["alerts", "found", "fig-profile", "advice"],
+    sections=[module.section for module in (*_DECISION, *_METHOD)],
+    page_one=["alerts", "advice", "found", "fig-profile", "certainty"],
     headlines=page_one.headlines,
     private_pictures=["claims", "cells", "rate-maps"],
 )

@@ -1,102 +1,165 @@
 """Does the basis still fit?"""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from analysis.binning.basis import MATERIAL, BasisFit
-from analysis.report.binning.words import BOUNDS, FACTOR_NAMES, BinningView, region
+from analysis.binning.actual_expected import ALL, AT_STAKE, EXPERT, FALSE_ALARM, JUDGED, MISS, SIZE
+from analysis.binning.advice import WORTH_CHANGING
+from analysis.binning.basis import SIZE_CHANCE, WHOLE_SHAPE_CHANCE, BasisFit
+from analysis.binning.periods import left_out
+from analysis.report.binning.actual_expected import labelled, view_name
+from analysis.report.binning.words import BOUNDS, FACTOR_NAMES, BinningView, band, ratio_columns, region
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, opening, percent, sentences, span
+from analysis.report.text import Text, listing, opening, percent, sentences, when
 
 section = Section("basis")
 
 
-def _band(factor: str, low: float, high: float) -> str:
-    return f"{FACTOR_NAMES[factor]} {f'{low:g} and over' if high == np.inf else span(low, high, factor)}"
-
-
-def _bands(fit: BasisFit) -> pd.DataFrame:
+def _cells(fit: BasisFit, view: BinningView) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The cells, each with its `place` in words; and those words by key."""
+    cells, keys = fit.basis_cells[fit.basis_cells["spells"] > 0], {}
+    for name in (name for name in ("issue_age", *FACTOR_NAMES, "amount", *view.settings.by) if name in cells):
+        tops = cells.get(f"{name}_to")
+        words = cells[name].map(lambda key: key if isinstance(key, str) else f"from {key:,.10g}")
+        bands = words if tops is None else [band(low, high, name) for low, high in zip(cells[name], tops)]
+        keys[view_name(name)] = pd.Series(bands, cells.index, object).where(cells[name].notna())
+    words = pd.DataFrame(keys)
     places = [
-        _band(*row[["factor", "from", "to"]]) if row.factor in FACTOR_NAMES else f"{row.factor} {row.level}"
-        for _, row in fit.basis_bands.iterrows()
+        ", ".join(f"{n} {key}" for n, key in zip(words, row) if pd.notna(key)) for row in words.to_numpy()
     ]
-    return fit.basis_bands.assign(place=places)
-
-
-def _cells(fit: BasisFit, view: BinningView) -> pd.DataFrame:
-    def place(row: pd.Series) -> str:
-        bands = [_band(factor, row[factor], row[f"{factor}_to"]) for factor in FACTOR_NAMES if factor in row]
-        return listing(bands + [f"{name} {row[name]}" for name in view.settings.by if name in row])
-
-    cells = fit.basis_cells[fit.basis_cells["spells"] > 0]
-    return cells.assign(place=[place(row) for _, row in cells.iterrows()])
+    return cells.assign(place=places), words
 
 
 def _bins(fit: BasisFit, view: BinningView) -> pd.DataFrame:
-    return fit.basis_bins.assign(place=[region(view, row) for row in view.results.bins.itertuples()])
+    return fit.basis_bins.assign(place=[region(view, row) for _, row in view.results.bins.iterrows()])
 
 
-def verdict(fit: BasisFit, view: BinningView, most: int = 2) -> Text:
-    if np.isnan(fit.ratio):
-        return Text("Too few claims fall within the basis to test it.")
-    bounds = f"95% interval {percent(fit.lower)} to {percent(fit.upper)}"
-    level = f"Overall, claims are {percent(fit.ratio)} of expected ({bounds})."
+def _excess(rows: pd.DataFrame, level: float) -> pd.Series:
+    """In standard deviations."""
+    return (rows["claims"] - level * rows["expected"]) / np.sqrt(rows["expected"])
+
+
+def _departures(fit: BasisFit, view: BinningView, most: int) -> list[str]:
+    """Where the shape misses, in the bands of the chart if they show it, or else in cells and bins."""
+    level, views, found = fit.whole(JUDGED)["ratio"], labelled(fit, view).query("ratio >= 0"), []
+    finer = pd.concat([_bins(fit, view), _cells(fit, view)[0]])
+    finer = finer[finer["misfit"].eq(True) & finer["ratio"].notna()].reset_index(drop=True)
+    for name in fit.missed_in:
+        rows = views[(views["view"] == name) & (views["kind"] != EXPERT)]
+        clear = rows[(rows["lower"] > level) | (rows["upper"] < level)]
+        if name == "calendar":
+            ends = rows.iloc[[0, -1]] if len(rows) > 1 else rows[:0]
+        elif len(clear) and (
+            rows["misfit"].any() or name == SIZE or fit.basis_bins["misfit"].eq(True).sum() == 0
+        ):
+            ends = rows.loc[sorted({_excess(rows, level).idxmin(), _excess(rows, level).idxmax()})]
+        else:
+            continue
+        if ratios := listing(f"{percent(row.ratio)} for {row.level}" for row in ends.itertuples()):
+            found.append(f"By {view_name(name)}, the ratio is {ratios}.")
+    if found:
+        return found[:most]
+    worst = finer.loc[_excess(finer, level).abs().nlargest(most + 1).index].sort_index().itertuples()
+    if places := listing(f"{percent(row.ratio)} at {row.place}" for row in worst):
+        return [f"The ratio is {places}."]
+    return [f"The ratio varies with {listing(map(view_name, fit.missed_in))}, though no one band shows it."]
+
+
+def _level(fit: BasisFit, view: BinningView) -> str:
+    every, judged = fit.whole(ALL), fit.whole(JUDGED)
+    both_ways = left_out(view.results.periods)
+    amount = f"{percent(judged['amount_lower'])} to {percent(judged['amount_upper'])}"
+    return sentences(
+        f"Claims are {percent(judged['ratio'])} of expected (95% interval {percent(judged['lower'])} to "
+        f"{percent(judged['upper'])})"
+        + when(judged["amount_ratio"] >= 0, f", and {percent(judged['amount_ratio'])} by amount ({amount})")
+        + ".",
+        both_ways and f"Counting the periods left out, they would be {percent(every['ratio'])}.",
+    )
+
+
+def verdict(fit: BasisFit, view: BinningView, most: int = 1) -> Text:
+    if pd.isna(fit.whole(JUDGED)["ratio"]):
+        return Text("Too few claims fall within the basis to show how it fits.")
     if fit.shape_fits:
-        return Text("The shape of the basis still fits.", level)
-    rows = pd.concat([_bands(fit), _bins(fit, view), _cells(fit, view)]).query("misfit and ratio >= 0")
-    rows = rows.iloc[np.argsort(-(rows["claims"] - fit.ratio * rows["expected"]).abs().to_numpy())]
-    worst = rows.drop_duplicates("place")[:most].itertuples()
-    where = listing(f"{row.place} ({percent(row.ratio)} of expected)" for row in worst)
-    body = sentences(level, where and f"It is furthest from that level at {where}.")
-    return Text("The shape of the basis no longer fits.", body)
+        return Text("The shape of the basis still fits.", _level(fit, view))
+    return Text(
+        "The shape of the basis no longer fits.", sentences(_level(fit, view), *_departures(fit, view, most))
+    )
 
 
-def advice(fit: BasisFit) -> Text:
-    if not fit.shape_fits:
-        return Text("Reshape the basis.", "Rescaling it would leave the misses in place.")
-    if fit.lower > 1 or fit.upper < 1:
-        return Text(f"Keep the shape of the basis, and rescale it by {fit.ratio:.2f}.")
-    return Text("Keep the basis as it is.")
+def outside(fit: BasisFit, view: BinningView) -> Text | None:
+    if fit.claims_outside == 0 and not fit.share_outside:
+        return None
+    share = percent(fit.share_outside) if fit.share_outside else "under 0.1%"
+    claims = "no claims" if fit.claims_outside == 0 else view.count(fit.claims_outside, "claim")
+    return Text(
+        f"The basis has no rate for {share} of the exposure.", f"That part, with {claims}, is not judged."
+    )
 
 
 @section.text("basis")
 def finding(fit: BasisFit, view: BinningView) -> list[Text]:
-    outside = fit.exposure_outside / view.results.totals.exposure
+    as_a_whole = f"Smoothed, the ratio is typically {percent(fit.departure)} from its overall level."
     body = sentences(
-        f"Shape is judged after allowing for the overall level. A miss must exceed {MATERIAL - 1:.0%}, "
-        "and chance across all the cells tested.",
-        (fit.claims_outside != 0 or outside > 1e-6)
-        and f"The basis does not reach all the experience: {view.count(fit.claims_outside, 'claim')} and "
-        f"{percent(outside)} of the exposure fall outside it.",
+        "Shape is tested as a whole and band by band, after allowing for the overall level.",
+        not fit.shape_fits and fit.departure > WORTH_CHANGING and as_a_whole,
+        fit.shape_fits
+        and "Neither test finds a difference that is beyond chance and large enough to matter.",
+        fit.measure == "q" and "The basis gives annual probabilities, so it is judged over whole years.",
+        str(outside(fit, view) or ""),
     )
     return [
         Text(body="Does the basis still fit?", style="section"),
-        verdict(fit, view, most=5),
+        verdict(fit, view, most=3),
         Text(body=body),
     ]
 
 
-def _actual_to_expected(title: str, table: pd.DataFrame) -> Table:
-    columns = [
-        Column("Where", table["place"].map(opening)),
-        Column("Actual", table["claims"], "whole"),
-        Column("Expected", table["expected"], "tenth"),
-        Column("Ratio", table["ratio"], "whole percent"),
-        Column("Low", table["lower"], "whole percent"),
-        Column("High", table["upper"], "whole percent"),
-        Column("Shape", np.where(table["misfit"], "Misses", "Fits")),
-    ]
-    marked = [(int(row), at) for row in np.flatnonzero(table["misfit"]) for at in (3, 6)]
-    first = "the misses, then the largest", np.lexsort([-table["expected"], ~table["misfit"]]).argsort()
-    return Table(title, columns, BOUNDS, marked, page_rows=26, priority=first, withheld=table["withheld"])
+@section.text("basis-method")
+def method(fit: BasisFit, view: BinningView) -> list[Text]:
+    worth = f"{WORTH_CHANGING:.0%}"
+    body = sentences(
+        "The graduation is fitted again, to actual over expected. The shape misses if that fit is typically",
+        f"{worth} from one level, at a chance under {WHOLE_SHAPE_CHANCE:.0%}.",
+        f"It also misses if a band or cell is {MISS - 1:.0%} from the level, with {AT_STAKE:.1%} of the",
+        f"claims at stake, at a chance of {FALSE_ALARM:.1%} shared among its table’s rows;",
+        f"if a slope with size moves the ratio by amount {worth}, at a chance under {SIZE_CHANCE:.1%};",
+        f"or if the last twelve months have drifted {worth} from the average.",
+        f"If the shape fits, the advice is to rescale when the level is over {worth} from expected",
+        "and its interval excludes 100%.",
+    )
+    return [Text("The basis.", body)]
+
+
+def _misses_first(title: str, rows: pd.DataFrame, keys: list[Column]) -> Table:
+    misfit = rows["misfit"].eq(True)
+    shape = Column("Shape", rows["misfit"].map({True: "Misses", False: "Fits"}))
+    columns = [Column("Where", rows["place"].map(opening)), *ratio_columns(rows), shape, *keys]
+    marked = [(int(row), at) for row in np.flatnonzero(misfit) for at in (3, 6)]
+    first = "the misses, then the largest", np.lexsort([-rows["expected"], ~misfit]).argsort()
+    return Table(title, columns, BOUNDS, marked, page_rows=15, priority=first, withheld=rows["withheld"])
 
 
 @section.table("basis-cells")
-def basis_cells(fit: BasisFit, view: BinningView) -> Table:
-    return _actual_to_expected("Basis, by its own cells", _cells(fit, view))
+def basis_cells(fit: BasisFit, view: BinningView) -> Table | None:
+    cells, keys = _cells(fit, view)
+    if not (shown := cells["ratio"].notna() & (cells["claims"] + cells["expected"] >= 5)).any():
+        return None
+    columns = [Column(opening(name), keys[name][shown], only="workbook") for name in keys]
+    table = _misses_first("Basis, by its own cells", cells[shown], columns)
+    thin = (
+        f" Of the {len(fit.basis_cells):,} cells with experience, {shown.sum():,} have enough claims to show."
+    )
+    return replace(table, note=table.note + when(shown.sum() < len(fit.basis_cells), thin))
 
 
 @section.table("basis-bins")
-def basis_bins(fit: BasisFit, view: BinningView) -> Table:
-    return _actual_to_expected("Basis, by cluster bins", _bins(fit, view))
+def basis_bins(fit: BasisFit, view: BinningView) -> Table | None:
+    # A bin can be narrower than the year that a q speaks of, or than the time between due dates.
+    if fit.measure == "q" or view.results.checks.due_date_share:
+        return None
+    return _misses_first("Basis, by cluster bins", _bins(fit, view), [])

@@ -9,6 +9,7 @@ from analysis.binning.maps import CLAIMS_DRAWN
 from analysis.binning.poisson import FULL_CREDIBILITY
 from analysis.binning.results import BinningResults
 from analysis.binning.tuning import SAMPLED_CLAIMS, SAMPLED_OTHERS
+from analysis.report.binning.profiles import counts_tried
 from analysis.report.binning.words import (
     BOUNDS,
     FACTOR_NAMES,
@@ -16,12 +17,11 @@ from analysis.report.binning.words import (
     factor_list,
     figures,
     region,
-    where_column,
 )
 from analysis.report.section import Section
 from analysis.report.style import INK, RED, Figure, look, plain_numbers
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, rate, sentences, spelled, when
+from analysis.report.text import Text, listing, opening, rate, sentences, spelled, when
 
 section = Section()
 PANELS = {
@@ -40,7 +40,7 @@ def finding(results: BinningResults, view: BinningView) -> list[Text]:
     faded = factor_list(factor for factor in results.binned.weights if factor not in active)
     stated = listing(f"{results.binned.weights[factor]:g} for {FACTOR_NAMES[factor]}" for factor in active)
     ranked = results.bins.dropna(subset="rate").sort_values("rate")
-    ends = [f"{rate(row.rate)} at {region(view, row)}" for row in ranked.itertuples()]
+    ends = [f"{rate(row['rate'])} at {region(view, row)}" for _, row in ranked.iterrows()]
     body = sentences(
         len(ends) > 1 and f"Their rates run from {ends[0]} to {ends[-1]}.",
         len(active) > 1 and f"Distance is weighted {stated}.",
@@ -55,8 +55,21 @@ def bins(results: BinningResults, view: BinningView) -> Table:
     table, several = results.bins, np.count_nonzero(list(results.binned.weights.values())) > 1
     columns = [
         Column("Bin", table["bin"], "whole"),
-        where_column(view, table),
+        Column(
+            "Where",
+            [opening(region(view, row)).replace(" to ", "\N{EN DASH}") for _, row in table.iterrows()],
+        ),
         *figures(table, "claims", "exposure", "rate", "lower", "upper", "credibility", "amount_rate"),
+        *(
+            Column(
+                f"{opening(FACTOR_NAMES[factor])} {end}",
+                table[f"{factor}_{end}_rounded"],
+                "fine",
+                only="workbook",
+            )
+            for factor in results.pictures.factors
+            for end in ("from", "to")
+        ),
     ]
     note = f"{BOUNDS} Full credibility takes {FULL_CREDIBILITY:,} claims."
     note += when(several, " Ranges hold the middle 90% of a bin’s claims.")
@@ -65,13 +78,15 @@ def bins(results: BinningResults, view: BinningView) -> Table:
         "the highest and lowest rates",
         np.minimum(place, place.max() + 1 - place).fillna(np.inf).to_numpy(),
     )
-    return Table("Bins", columns, note, page_rows=36, priority=extremes, withheld=table["withheld"])
+    return Table("Bins", columns, note, page_rows=24, priority=extremes, withheld=table["withheld"])
 
 
 @section.text("bin-count")
 def bin_count(results: BinningResults, view: BinningView) -> list[Text]:
     experts, spread = len(results.expert_bins), results.aids.set_index("bins")["spread"].dropna()
     near = spread.iloc[abs(spread.index - results.count.bins).argmin()]
+    lead_factor = FACTOR_NAMES[results.pictures.factors[0]]
+    tried = listing(f"{count:,.0f}" for count in counts_tried(results.pictures).unique())
     aids = {
         "The expert’s number:": f"the break points in the study give {spelled(experts, 'bin')}."
         if experts
@@ -80,7 +95,8 @@ def bin_count(results: BinningResults, view: BinningView) -> list[Text]:
         f"against {spread.iloc[0]:.2f} with one bin. Chance alone keeps it well above zero.",
         "Average distance:": f"its elbow is at {spelled(results.count.distance_elbow, 'bin')}. "
         "It looks only at where claims are, so it cannot see a feature.",
-        "Sensitivity:": "a real feature stays in place when the count is halved or doubled; noise does not.",
+        "Sensitivity:": f"the picture cuts {lead_factor} alone into {tried} bins. "
+        "A real feature stays in place as the count changes, and noise does not.",
     }
     lead, body = (
         f"Held-out policies choose {spelled(results.count.bins, 'bin')}.",

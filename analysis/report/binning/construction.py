@@ -11,7 +11,7 @@ from analysis.report.binning.plane import colour_bar, pixels, placed, plane
 from analysis.report.binning.words import BinningView
 from analysis.report.section import Section
 from analysis.report.style import BLUE, GREY, INK, PALETTE, Figure
-from analysis.report.text import Text, sentences, spelled, when
+from analysis.report.text import Text, sentences, when
 
 section = Section("pictures")
 TINTS = np.array([f"{colour}55" for colour in PALETTE[:11]])
@@ -19,17 +19,19 @@ TINTS = np.array([f"{colour}55" for colour in PALETTE[:11]])
 
 @section.text("construction")
 def finding(pictures: Pictures, view: BinningView) -> list[Text]:
-    places, clusters = (
-        view.count(view.results.comparison.places, "distinct point"),
-        len(view.results.article_bins),
+    places = view.count(view.results.comparison.places, "distinct point")
+    close_up = (
+        "The close-up shows each claim’s cell, and the clusters that the cells form when a year of each "
+        "factor has equal weight, as in the original method."
     )
     body = sentences(
-        "Each moment of exposure goes to the nearest of them, and neighbouring points are then merged.",
-        "The pictures here give a year of each factor equal weight, as the original method does, "
-        f"with {spelled(clusters, 'cluster')}.",
-        not view.individuals and "Pictures of single claims and their cells stay with the analyst.",
+        "Each moment of exposure goes to the nearest of them, and neighbours are then merged into bins.",
+        "So bins are narrow where claims are dense, and wide where they are few.",
+        close_up
+        if len(pictures.cell_map)
+        else "Pictures of single claims and their cells stay with the analyst.",
     )
-    return [Text(f"The {view.results.totals.claims:,} claims sit at {places}.", body)]
+    return [Text(f"The claims sit at {places}.", body)]
 
 
 @section.figure("claims")

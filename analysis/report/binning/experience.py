@@ -1,44 +1,46 @@
 """What is the experience?"""
 
-from analysis.binning.totals import OLDEST_PLAUSIBLE, Totals
+from analysis.binning.totals import Totals
+from analysis.report.binning.limits import exit_day
 from analysis.report.binning.words import BinningView, figures, year_column
 from analysis.report.common_sections import reconciliation_table
+from analysis.report.pooling import OTHER
 from analysis.report.section import Section
 from analysis.report.table import Table
-from analysis.report.text import MONTHS, Text, listing, rate, sentences, when
+from analysis.report.text import Text, listing, rate, sentences
 
 section = Section("totals")
 
 
 def overall(totals: Totals) -> Text:
-    body = (
-        f"That is {totals.claims:,} claims on {totals.exposure:,.0f} years of exposure, "
-        f"with a 95% interval of {rate(totals.lower)} to {rate(totals.upper)}."
-    )
-    by_amount = totals.amount_rate and f"By amount it is {rate(totals.amount_rate)}."
-    return Text(f"The overall rate is {rate(totals.rate)} a year.", sentences(body, by_amount))
+    body = f"That is {totals.claims:,} claims on {totals.exposure:,.0f} years of exposure."
+    return Text(f"The overall rate is {rate(totals.rate)} a year.", body)
 
 
 @section.text("experience")
 def finding(totals: Totals, view: BinningView) -> list[Text]:
-    checks, limits = view.results.checks, {"from": view.settings.start, "to": view.settings.end}
-    window = " ".join(f"{word} {d.day} {MONTHS[d.month - 1]} {d.year}" for word, d in limits.items() if d)
-    others, bare, old = checks.other_statuses, checks.claims_without_exposure, checks.implausible_ages
-    body = sentences(
-        f"The study covers {totals.policies:,} policies{when(window, ', ')}{window}.",
-        f"A claim is an exit with the status {listing(view.settings.claim, 'or')}.",
-        0 < len(others) <= 12 and f"The other statuses found, which are not claims: {listing(others)}.",
+    checks, lead = view.results.checks, overall(totals)
+    others, bare = checks.other_statuses["status"], checks.claims_without_exposure
+    names = [name for name in others if name != OTHER] + ["rarer ones"] * (OTHER in set(others))
+    figures = sentences(
+        lead.body,
+        f"Its 95% interval is {rate(totals.lower)} to {rate(totals.upper)}.",
         totals.q <= 1 and f"On initial exposure, the annual probability is {rate(totals.q)}.",
-        bare and f"The totals include {view.count(bare, 'claim')} with no exposure.",
-        old
-        and f"Check the dates of birth: the age is over {OLDEST_PLAUSIBLE} in {view.count(old, 'record')}.",
+        (totals.amount_rate or 0) > 0 and f"By amount the rate is {rate(totals.amount_rate or 0)}.",
     )
-    return [overall(totals), Text(body=body)]
+    scope = sentences(
+        f"The study covers {totals.policies:,} policies.",
+        f"A claim is an exit with the status {listing(view.settings.claim, 'or')}.",
+        0 < len(names) <= 12 and f"The other statuses, which are not claims: {listing(names)}.",
+        bare and f"The totals include {view.count(bare, 'claim')} with no exposure.",
+        str(exit_day(checks) or ""),
+    )
+    return [Text(lead.lead, figures), Text(body=scope)]
 
 
 @section.table("years")
 def years(totals: Totals, view: BinningView) -> Table:
-    table = totals.years.dropna(subset=totals.rate_year)
+    table = totals.years
     columns = [
         year_column(table, totals.rate_year),
         *figures(table, "claims", "exposure", "rate", "initial_exposure", "q", "amount_rate"),
@@ -46,7 +48,6 @@ def years(totals: Totals, view: BinningView) -> Table:
     note = sentences(
         "Initial exposure runs each claim on to the end of its year.",
         (table["q"] > 1).any() and "Where claims outnumber it, there is no probability.",
-        len(table) < len(totals.years) and "Years that few policies reach are left out.",
     )
     return Table("Experience by year", columns, note, page_rows=30, withheld=table["withheld"])
 

@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from analysis.binning.league import ARTICLE, EXPERT, FLAT, NEAREST, THIN_BIN, TUNED, UNIT, Comparison
+from analysis.binning.league import (
+    ARTICLE,
+    EXPERT,
+    FLAT,
+    GRADUATED,
+    NEAREST,
+    THIN_BIN,
+    TUNED,
+    UNIT,
+    Comparison,
+)
 from analysis.report.binning.plane import colour_bar, pixels, plane
 from analysis.report.binning.words import FACTOR_NAMES, BinningView
 from analysis.report.section import Section
@@ -23,24 +33,22 @@ def _names(view: BinningView) -> dict[str, str]:
         NEAREST: "Nearest-claim cells",
         ARTICLE: "Equal-weight clusters",
         TUNED: "Clusters as set" if view.settings.bins and view.settings.weights else "Tuned clusters",
+        GRADUATED: "The graduated rate",
     }
 
 
-def verdict(found: Comparison, view: BinningView) -> Text:
+def verdict(found: Comparison, view: BinningView, brief: bool = False) -> Text:
     saved, names = found.league.set_index("method")["deviance_saved"], _names(view)
+    lead = f"{names[TUNED]} predict better than the other bins."
+    if found.winner != TUNED:
+        plainer = f"{names[found.winner]} predict{when(found.winner == FLAT, 's')} as well as {names[TUNED]}"
+        lead = f"The plainer method wins: {plainer.lower()}."
+    better = when(found.graduation_wins, "The graduated rate drawn through them does better still.")
     scores = listing(
-        f"{saved[method]:z,.0f} for {names[method].lower()}" for method in (TUNED, ARTICLE, UNIT)
+        f"{saved[method]:z,.0f} for {names[method].lower()}" for method in (GRADUATED, TUNED, ARTICLE, UNIT)
     )
-    body = f"On held-out policies, the deviance saved against one flat rate is {scores}."
-    plainer = (
-        f"{names[found.winner]} predict{when(found.winner == FLAT, 's')} at least as well as {names[TUNED]}"
-    )
-    lead = (
-        f"{names[TUNED]} predict best."
-        if found.winner == TUNED
-        else f"The plainer method wins: {plainer.lower()}."
-    )
-    return Text(lead, body.replace(" -", " \N{MINUS SIGN}"))
+    detail = f"The deviance saved against one flat rate is {scores}.".replace(" -", " \N{MINUS SIGN}")
+    return Text(lead, sentences("That is on held-out policies.", better, not brief and detail))
 
 
 @section.text("methods")
@@ -64,7 +72,7 @@ def league(found: Comparison, view: BinningView) -> Table:
     table = table.filter(names, axis=0)
     columns = [
         Column("Method", table.index.map(names)),
-        Column("Bins", table["size"].fillna(found.places), "whole"),
+        Column("Bins", table["size"].mask(table.index == NEAREST, found.places), "whole"),
         Column("Deviance saved", table["deviance_saved"], "whole"),
         Column("Variation in claims", table["claims_variation"], "whole percent"),
         Column("Variation in exposure", table["exposure_variation"], "whole percent"),

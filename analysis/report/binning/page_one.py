@@ -1,27 +1,50 @@
-"""Page one of the binning report."""
+"""Page one of the binning report: what to do, what was found, and how sure it is."""
 
 from typing import Any
 
+import pandas as pd
+
+from analysis.binning.actual_expected import ALL, JUDGED
+from analysis.binning.advice import RESCALE, RESHAPE, WORTH_CHANGING, Advice
+from analysis.binning.basis import BINS, CELLS
 from analysis.binning.results import BinningResults
-from analysis.report.binning import basis, experience, features, methods, stationary
-from analysis.report.binning.words import BinningView, region
+from analysis.report.binning import (
+    basis,
+    experience,
+    features,
+    limits,
+    methods,
+    periods,
+    proposal,
+    stationary,
+)
+from analysis.report.binning.actual_expected import view_name
+from analysis.report.binning.words import BinningView
 from analysis.report.common_sections import data_alerts
 from analysis.report.section import Section
-from analysis.report.text import Text, bullets, listing
+from analysis.report.text import Text, bullets, listing, sentences, when
 
 section = Section()
+# An interval wider than this either way cannot confirm a basis.
+VAGUE = 0.15
 
 
 def headlines(view: BinningView) -> dict[str, Any]:
     results, totals = view.results, view.results.totals
-    listed = [f"{row.direction} at {region(view, row)}" for row in results.features.itertuples()]
-    return {
+    found = {
         "Claims": totals.claims,
         "Years of exposure": totals.exposure,
         "Claim rate": totals.rate,
         "Bins": results.count.bins,
-        "Features": "; ".join(listed) or "none",
-    } | ({"Actual over expected": results.basis.ratio} if results.basis else {})
+        "Features": "; ".join(_named(results.features, view)) or "none",
+    }
+    if results.basis and results.advice:
+        found |= {"Actual over expected": results.basis.whole(ALL)["ratio"], "Advice": results.advice.advice}
+    return found
+
+
+def _named(rows: pd.DataFrame, view: BinningView) -> list[str]:
+    return [f"{features.KINDS[row.direction]} at {features.place(view, row)}" for row in rows.itertuples()]
 
 
 @section.text("alerts")
@@ -29,40 +52,81 @@ def alerts(results: BinningResults, view: BinningView) -> list[Text]:
     return data_alerts(view)
 
 
-@section.text("found")
-def found(results: BinningResults, view: BinningView) -> list[Text]:
-    points = [
-        *features.verdicts(results.standouts, view),
-        experience.overall(results.totals),
-        basis.verdict(results.basis, view) if results.basis else None,
-        stationary.verdict(results.stationary) if results.stationary else None,
-    ]
-    return bullets("What we found", points)
+def _why_keep(advice: Advice, judged: pd.Series) -> str:
+    if advice.beyond_chance:
+        return f"Claims are within {WORTH_CHANGING:.0%} of expected, which is too little to matter."
+    if judged["upper"] - judged["lower"] < 2 * VAGUE:
+        return "Claims differ from expected by no more than chance."
+    return "There are too few claims to show it wrong, or to confirm it."
+
+
+def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
+    fit, advice = results.basis, results.advice
+    impact = str(results.proposal and proposal.impact(results.proposal, view) or "")
+    if not fit or not advice:
+        return Text(
+            "Take the graduated rates as the basis.", sentences("The study gives no current one.", impact)
+        )
+    judged = fit.whole(JUDGED)
+    if advice.advice == RESHAPE:
+        along = listing([view_name(name) for name in fit.missed_in if name not in (BINS, CELLS)][:3])
+        return Text(
+            f"Reshape the basis{when(along, f' by {along}')}.", impact or "Rescaling would not mend it."
+        )
+    if advice.advice == RESCALE:
+        scale = when(judged["ratio"] >= 0, f" by {judged['ratio']:.2f}")
+        return Text(f"Keep the shape of the basis, and rescale it{scale}.", impact)
+    return Text("Keep the basis as it is.", _why_keep(advice, judged))
+
+
+def _on_the_features(results: BinningResults, view: BinningView) -> Text | None:
+    rows, fit = results.features, results.basis
+    if rows.empty:
+        return None
+    if (new := rows[~rows["in_basis"]]).empty:
+        subject, them = ("The feature needs", "it") if len(rows) == 1 else ("The features need", "them")
+        whole_years = when(fit and fit.measure == "q", ", over whole years")
+        return Text(f"{subject} no action.", f"The basis already allows for {them}{whole_years}.")
+    if (new := new[~new["recurs"]]).empty:
+        return None
+    lead = f"Find the cause of {listing(f'the {name}' for name in _named(new[:2], view))}."
+    return Text(lead, when(fit and fit.shape_fits, "Change the basis only if it will recur."))
 
 
 @section.text("advice")
 def advice(results: BinningResults, view: BinningView) -> list[Text]:
-    fit, actions = results.basis, []
-    if where := listing(region(view, row) for row in results.features[:2].itertuples()):
-        actions = [
-            Text(f"Find the cause at {where}.", "If it will recur, give it its own band in the basis.")
-        ]
-    if fit:
-        actions.append(basis.advice(fit))
-    elif not where:
-        actions.append(Text("Keep to a simple shape.", "This experience gives no reason for narrow bands."))
     caution = Text(
-        "Do not use a single bin’s rate as an assumption.",
-        "The rates are crude: weigh each by its interval and credibility.",
+        "Do not take a single bin’s rate as an assumption.", "It is crude evidence, not a graduated rate."
     )
-    certainty = [features.testing(results.standouts), methods.verdict(results.comparison, view)]
-    return (
-        bullets("How sure we are", certainty)
-        + bullets("What to do", actions)
-        + bullets("What not to do", [caution])
-    )
+    return bullets("What to do", [_on_the_basis(results, view), _on_the_features(results, view), caution])
+
+
+@section.text("found")
+def found(results: BinningResults, view: BinningView) -> list[Text]:
+    points = [
+        basis.verdict(results.basis, view) if results.basis else None,
+        *(periods.verdicts(results.periods, view) if results.periods else []),
+        *features.verdicts(results.standouts, view),
+        stationary.verdict(results.stationary, brief=True) if results.stationary else None,
+        experience.overall(results.totals),
+    ]
+    return bullets("What we found", points)
+
+
+@section.text("certainty")
+def certainty(results: BinningResults, view: BinningView) -> list[Text]:
+    in_age = "age" in {*results.features["factor"], *results.steps["factor"]}
+    points = [
+        basis.outside(results.basis, view) if results.basis else None,
+        limits.exit_day(results.checks),
+        limits.blurred_ages(results.checks) if in_age else None,
+        features.testing(results.standouts),
+        methods.verdict(results.comparison, view, brief=True),
+    ]
+    return bullets("How sure we are", points)
 
 
 @section.text("in-brief")
 def in_brief(results: BinningResults, view: BinningView) -> list[Text]:
-    return alerts(results, view) + found(results, view)[1:]
+    action = _on_the_basis(results, view)
+    return [*alerts(results, view), Text(action.lead, action.body, "bullet"), *found(results, view)[1:]]

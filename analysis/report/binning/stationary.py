@@ -1,23 +1,33 @@
 """Do other factors matter?"""
 
 import numpy as np
+import pandas as pd
 
 from analysis.binning.stationary import Stationary
 from analysis.report.binning.words import BOUNDS, BinningView, figures, year_column
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, opening, sentences, when
+from analysis.report.text import Text, listing, opening, sentences, spelled, when
 
 section = Section("stationary")
+NAMED = 4
 
 
 def _label(name: str) -> str:
     return opening(name.replace("_", " "))
 
 
-def verdict(found: Stationary) -> Text:
+def _few(names: pd.Series) -> list[str]:
+    return (
+        list(names)
+        if len(names) <= NAMED + 1
+        else [*names[:NAMED], spelled(len(names) - NAMED, "other factor")]
+    )
+
+
+def verdict(found: Stationary, brief: bool = False) -> Text:
     names, matters = found.by_ranking["by"].map(_label), found.by_ranking["matters"]
-    useful, idle = list(names[matters]), list(names[~matters])
+    useful, idle = _few(names[matters]), _few(names[~matters])
     rest = when(
         idle, f"{listing(idle)} add{when(len(idle) == 1, 's')} nothing to the bins on held-out policies."
     )
@@ -28,7 +38,7 @@ def verdict(found: Stationary) -> Text:
     body = sentences(
         len(ends) > 1 and f"Its relativities run from {ends[0]} to {ends[-1]}.",
         len(useful) > 1 and f"{listing(useful[1:])} also help{when(len(useful) == 2, 's')}.",
-        rest,
+        not brief and rest,
     )
     return Text(f"{useful[0]} matters{when(len(useful) > 1, ' most')}.", body)
 
@@ -53,7 +63,8 @@ def by_ranking(found: Stationary, view: BinningView) -> Table:
 
 @section.table("by-levels")
 def by_levels(found: Stationary, view: BinningView) -> Table:
-    table = found.by_levels
+    order = {name: at for at, name in enumerate(found.by_ranking["by"])}
+    table = found.by_levels.sort_values("by", key=lambda names: names.map(order), kind="stable")
     columns = [
         Column("Factor", table["by"].map(_label)),
         Column("Level", table["level"]),
@@ -63,13 +74,13 @@ def by_levels(found: Stationary, view: BinningView) -> Table:
         Column("High", table["upper"], "ratio"),
     ]
     note = f"A relativity is actual claims over those that the bins expect. {BOUNDS}"
-    return Table("Other factors, by level", columns, note, withheld=table["withheld"])
+    return Table("Other factors, by level", columns, note, page_rows=16, withheld=table["withheld"])
 
 
 @section.table("by-years")
 def by_years(found: Stationary, view: BinningView) -> Table:
     factor = view.results.totals.rate_year
-    table = found.by_years.dropna(subset=factor)
+    table = found.by_years
     columns = [
         Column("Factor", table["by"].map(_label)),
         Column("Level", table["level"]),

@@ -5,10 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from mizani.bounds import squish
+from mizani.breaks import breaks_extended
+from mizani.labels import label_percent
 
+from analysis.binning.actual_expected import SIZE
 from analysis.binning.results import BinningResults
 from analysis.report.table import Column
-from analysis.report.text import listing, opening, span
+from analysis.report.text import MONTHS, listing, opening, span, when
 from analysis.report.view import View
 
 BinningView: TypeAlias = View[BinningResults]
@@ -32,23 +36,79 @@ def factor_list(factors: Iterable[str], word: str = "and") -> str:
     return listing((FACTOR_NAMES[factor] for factor in factors), word)
 
 
-def region(view: BinningView, row: Any) -> str:
-    """A bin or a feature in words, by the factors in which it is narrower than the book."""
-    narrower = []
+def band(low: float, high: float, factor: str, currency: str | None = None) -> str:
+    """A band of a factor, or of sizes. Either end may be open."""
+    if factor == SIZE:
+        first, last = (
+            f"{currency or ''}{when(currency and currency.isalpha(), ' ')}{end:,.10g}" for end in (low, high)
+        )
+        return (
+            f"{first} and over" if high == np.inf else f"under {last}" if low <= 0 else f"{first} to {last}"
+        )
+    if np.isinf([low, high]).any():
+        edge, calendar = f"{low if high == np.inf else high:g}", factor == "calendar"
+        later, earlier = ("and after", "before") if calendar else ("and over", "under")
+        return (
+            "all"
+            if np.isinf([low, high]).all()
+            else f"{edge} {later}"
+            if high == np.inf
+            else f"{earlier} {edge}"
+        )
+    if factor == "calendar" and not (low % 1 or high % 1):
+        return f"{low:.0f}" if high - low == 1 else f"{low:.0f} to {high - 1:.0f}"
+    return span(low, high, factor)
+
+
+def months(low: float, high: float) -> str:
+    first, last = round(low * 12), max(round(high * 12) - 1, round(low * 12))
+    if first % 12 == 0 and last % 12 == 11:
+        return band(first // 12, last // 12 + 1, "calendar")
+    return " to ".join(f"{MONTHS[month % 12]} {month // 12}" for month in sorted({first, last}))
+
+
+def bin_ends(view: BinningView, row: pd.Series) -> dict[str, tuple[float, float]]:
+    """In the factors in which the bin is narrower than the book."""
+    ranges, ends = view.results.pictures.ranges, {}
     for factor in view.results.pictures.factors:
-        ends = getattr(row, f"{factor}_from"), getattr(row, f"{factor}_to")
-        if not np.allclose(ends, view.results.pictures.ranges[factor], rtol=0, atol=1e-6):
-            narrower.append(f"{FACTOR_NAMES[factor]} {span(*ends, factor)}")
-    return listing(narrower) or "the whole book"
+        low, high = row[f"{factor}_from_rounded"], row[f"{factor}_to_rounded"]
+        if low > ranges[factor][0] or high < ranges[factor][1]:
+            ends[factor] = low, high
+    return ends
 
 
-def where_column(view: BinningView, table: pd.DataFrame) -> Column:
-    places = (region(view, row) for row in table.itertuples())
-    return Column("Where", [opening(p.replace(" to ", "\N{EN DASH}").replace(" and ", ", ")) for p in places])
+def region(view: BinningView, row: pd.Series) -> str:
+    """A bin in words."""
+    if pd.isna(row["claims"]):
+        return f"bin {row['bin']}"
+    return (
+        ", ".join(f"{FACTOR_NAMES[f]} {band(*ends, f)}" for f, ends in bin_ends(view, row).items())
+        or "the whole book"
+    )
 
 
 def year_column(table: pd.DataFrame, factor: str) -> Column:
-    return Column(opening(FACTOR_NAMES[factor]), [f"{year:.0f} to {year + 1:.0f}" for year in table[factor]])
+    bands = [opening(band(low, high, factor)) for low, high in zip(table["from"], table["to"])]
+    return Column(opening(FACTOR_NAMES[factor]), bands)
+
+
+def ratio_columns(table: pd.DataFrame) -> list[Column]:
+    return [
+        Column("Actual", table["claims"], "whole"),
+        Column("Expected", table["expected"], "tenth" if table["expected"].median() < 100 else "whole"),
+        Column("Ratio", table["ratio"], "whole percent"),
+        Column("Low", table["lower"], "whole percent"),
+        Column("High", table["upper"], "whole percent"),
+    ]
+
+
+def ratio_axis(points: pd.DataFrame, marks: int) -> dict[str, Any]:
+    """For a scale of ratios. One wide interval is cut short, so that it does not squeeze the rest."""
+    top = max(
+        min(points["upper"].max(), 1.6 * points["ratio"].quantile(0.9)), 1.05 * points["ratio"].max(), 1.05
+    )
+    limits = min(points["lower"].min(), points["ratio"].min(), 0.95), top
+    return {"limits": limits, "oob": squish, "breaks": breaks_extended(marks), "labels": label_percent()}
 
 
 def figures(table: pd.DataFrame, *names: str) -> list[Column]:
