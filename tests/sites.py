@@ -60,17 +60,17 @@ def copy_of_rendered(tmp_path_factory):
     return shutil.copytree(rendered, tmp_path_factory.mktemp("copy") / rendered.name)
 
 
+def write_a_stub_page(project, *_):
+    page = (project.site / project.page.place).with_suffix(".html")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text("<head><title>Page</title></head><body></body>")
+    return "riskreport commentary-binning"
+
+
 def skip_the_pages(monkeypatch):
     """For tests of what surrounds the pages."""
-
-    def write(project, *_):
-        page = (project.site / project.page.place).with_suffix(".html")
-        page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text("<head><title>Page</title></head><body></body>")
-        return "riskreport commentary-binning"
-
-    monkeypatch.setattr(Project, "run", write)
-    monkeypatch.setattr(Project, "convert", write)
+    monkeypatch.setattr(Project, "run", write_a_stub_page)
+    monkeypatch.setattr(Project, "convert", write_a_stub_page)
     monkeypatch.setattr(StudyReport, "private_plots", lambda report: {})
 
 

@@ -14,10 +14,11 @@ import pytest
 import analysis
 from analysis import cli
 from analysis.caches import find_a_home
+from analysis.site.pages import Project
 from analysis.store.hashing import hash_folder
 from analysis.store.workspace import open_workspace
 from tests.helpers import ROOT, refusal
-from tests.sites import copy_of_rendered, edit_settings, lapse, skip_the_pages
+from tests.sites import copy_of_rendered, edit_settings, lapse, skip_the_pages, write_a_stub_page
 
 OUTPUTS = ("_results", "_site")
 
@@ -65,6 +66,21 @@ def test_the_outputs_may_be_links_to_another_disk_that_holds_other_things(study,
     assert all((study / name).is_symlink() and (study / name / "theirs.txt").exists() for name in OUTPUTS)
     shutil.rmtree(tmp_path / "_site")
     assert "which is not there" in refusal(analysis.render, study)
+
+
+def test_a_removed_picture_is_drawn_again_and_exact_reports_alone_verify(tmp_path_factory, monkeypatch):
+    study = copy_of_rendered(tmp_path_factory)
+    picture = next((study / "_results/pictures/binning").iterdir())
+    picture.unlink()
+    with monkeypatch.context() as patch:
+        for method in ("run", "convert"):
+            patch.setattr(Project, method, write_a_stub_page)
+        analysis.render(study)
+        assert picture.exists()
+        for name in OUTPUTS:
+            shutil.rmtree(study / name)
+        analysis.render(study, exact=True)
+    assert not (study / "_site").exists() and analysis.verify(study).passed
 
 
 def test_a_file_that_excel_holds_open_is_named_and_nothing_changes(study, monkeypatch):

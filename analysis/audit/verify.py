@@ -10,6 +10,7 @@ from analysis.audit.archive import unpack
 from analysis.audit.verdict import Verdict, check_results
 from analysis.errors import StudyError, gather
 from analysis.inputs.study import load_study
+from analysis.progress import step
 from analysis.report.document import StudyReport
 from analysis.report.edition import IDENTITY, Record, identity
 from analysis.report.job import Job
@@ -189,9 +190,9 @@ class _Audit:
 
     def _remake(self, home: Path, manifest: Record) -> None:
         quarto, remade = find_quarto(), self.scratch / SITE
-        Build(self.study, self._job(manifest), quarto, None, self.scratch / "kept").run(
-            self.study.reports, remade
-        )
+        build = Build(self.study, self._job(manifest), quarto, None, self.scratch / "kept")
+        with build.rendering(self.study.reports, remade):
+            step("Remaking the pages, to compare them")
         software = self.software | {"quarto": quarto.version}
         if (was := manifest["versions"].get("quarto")) != quarto.version:
             self.verdict.note(f"version of quarto was {was} and is {quarto.version}")

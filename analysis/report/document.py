@@ -71,6 +71,10 @@ class StudyReport(Report):
         records = {name: read_json(self._stored / name / RECORD) for name in self.study.reports}
         return edition_id(identity(self.folder, self.study, records))
 
+    @property
+    def period(self) -> Period:
+        return period_of(self.view.results)
+
     def _view(self, individuals: bool) -> View[Any]:
         simulated = simulated_inputs(self.folder, self.record)
         record = {
@@ -106,7 +110,7 @@ class StudyReport(Report):
             markup = re.search(r"<table.*</table>", table.as_raw_html(), re.DOTALL)[0]  # type: ignore[index]
             return Markdown(f"\n::: {{#{label}}}\n```{{=html}}\n{markup}\n```\n\n{caption}\n:::\n\n")
         if label in ("masthead", "commentary"):
-            return Markdown(self.slot(label, self.name, period_of(self.view.results)))
+            return Markdown(self.slot(label, self.name, self.period))
         return Markdown("".join(text.markdown() for text in self.make("text", label)))
 
     def slot(self, kind: str, page: str, period: Period) -> str:
@@ -189,7 +193,7 @@ def overview(folder: str | Path | None = None) -> Markdown:
     """The front page: each report's main findings, and its links."""
     folder, study, job = _open(folder)
     reports = [StudyReport(name, folder, study, job) for name in study.reports]
-    period = whole_period([period_of(report.view.results) for report in reports])
+    period = whole_period([report.period for report in reports])
     # riskreport render puts this page at the top of the site; plain Quarto leaves it beside the reports.
     below, parts = ("reports/", []) if job else ("", [_link_bar(study, {})])
     parts.append(reports[0].slot("masthead", "index", period))

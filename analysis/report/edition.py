@@ -18,7 +18,7 @@ HEADLINES, VERDICTS, WITHHELD = "Headlines", "Verdicts", "(withheld)"
 # The keys of a manifest that decide its id.
 IDENTITY = ("release", "fingerprints", "settings", "presentation", "documents", "code")
 # These settings quote the data, so they can name a person or a rare condition.
-_QUOTING = ("where", "where_not", "constants", "categories")
+_QUOTING = ("where", "where_not", "negate", "constants", "categories")
 
 
 def is_sources(setting: Any) -> bool:

@@ -55,7 +55,7 @@ def write_workbook(path: Path, title: str, edition: str, chapters: list[Chapter]
         def add_sheet(name: str, heading: str, origin: str) -> Any:
             sheet = book.add_worksheet(name)
             sheet.hide_gridlines(2)
-            sheet.set_header(warning)
+            sheet.set_header(warning and f"&C{warning}")
             sheet.write_string(0, 0, heading, style(bold=True, font_size=13))
             colour = "#a4161a" if warning else "#566270"
             sheet.write_string(1, 0, f"{warning} {origin}".strip(), style(font_color=colour))

@@ -4,8 +4,9 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 from analysis.errors import StudyError
 from analysis.parallel import WORKERS
 from analysis.progress import say, step
-from analysis.report.edition import Record, parts_key, public_inputs
+from analysis.report.edition import Record, parts_key
 from analysis.report.front import Front, whole_period
 from analysis.report.job import Job
 from analysis.report.sources import FIGURES, own_documents
@@ -45,14 +46,21 @@ class Build:
         self.study, self.job, self.quarto, self.kept, self.keep = study, job, quarto, kept, keep
         self.folder, self.front = Path(job.folder), Front(Path(job.folder), study)
         self.pages = page_names(self.folder, study)
-        # The pages with new content, and the reports whose parts were made anew.
+        # The pages with new content.
         self.renewed: list[str] = []
-        self.remade: dict[str, StudyReport] = {}
+        self.opened: dict[str, StudyReport] = {}
         self._digests: dict[str, Record] = {}
         self._running: dict[str, tuple[str, dict[Project, Future[str]]]] = {}
 
-    def run(self, ready: Iterable[str], site: Path, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """`ready` yields each report once its results are there. Its page renders while the next is made."""
+    def report(self, name: str) -> "StudyReport":
+        """Opened only when needed, since it loads the heavy libraries."""
+        from analysis.report.document import StudyReport
+
+        return self.opened.setdefault(name, StudyReport(name, self.folder, self.study, self.job))
+
+    @contextmanager
+    def rendering(self, ready: Iterable[str], site: Path) -> Iterator[None]:
+        """`ready` yields each report once its results are there. The block runs while Quarto does."""
         own = own_documents(self.folder)
         # Not in the study, whose path Quarto would take for a pattern if it held brackets.
         with (
@@ -68,7 +76,9 @@ class Build:
             for name in (name for name in self.pages if name not in self._running):
                 self._start(name, self.study.reports, Path(scratch))
             step("Rendering")
-            meanwhile()
+            for name in self.study.reports:
+                self._complete(name)
+            yield
             for name in self.pages:
                 self._collect(name, site)
         self.renewed.sort(key=self.pages.index)
@@ -81,20 +91,19 @@ class Build:
         key = hash_value([parts_key(self.folder, self.study, record), self.job.versions])
         digest = read_json_or_nothing(self.kept / f"{name}.json") if self.kept else {}
         if digest.get("key") == key:
-            digest = json.loads(json.dumps(digest).replace(digest["edition"], self.job.edition))
-        else:
-            from analysis.report.common_sections import period_of
-            from analysis.report.document import StudyReport
+            return json.loads(json.dumps(digest).replace(digest["edition"], self.job.edition))
+        report = self.report(name)
+        digest = {"key": key, "edition": self.job.edition, "period": report.period}
+        return digest | {"simulated": report.view.simulated, "inputs": report.view.record["inputs"]}
 
-            report = self.remade[name] = StudyReport(name, self.folder, self.study, self.job)
-            tables = report.tables()
-            digest = {"key": key, "edition": self.job.edition, "period": period_of(report.view.results)}
-            digest |= {"simulated": report.view.simulated, "inputs": public_inputs(record, self.job.exact)}
-            digest |= {"figures": report.figures(tables)}
-            digest |= {"sheets": {part: as_sheet(table) for part, table in tables.items()}}
+    def _complete(self, name: str) -> None:
+        """The slower half of a digest, which no page has to wait for."""
+        if "figures" not in (digest := self._digests[name]):
+            tables = self.report(name).tables()
+            digest["figures"] = self.report(name).figures(tables)
+            digest["sheets"] = {part: as_sheet(table) for part, table in tables.items()}
         self.keep.mkdir(parents=True, exist_ok=True)
         write_json(self.keep / f"{name}.json", digest)
-        return digest
 
     def _slots(self, reports: list[str]) -> dict[str, str]:
         periods = {name: self._digests[name]["period"] for name in reports}

@@ -12,10 +12,10 @@ from analysis.site.templates import TITLES
 from analysis.store.compute import model_of, read_stamped
 from analysis.store.hashing import read_json, write_json
 from analysis.store.swap import make_folder
-from analysis.store.workspace import PRIVATE
+from analysis.store.workspace import PRIVATE, RESULTS
 
 HISTORY = f"{PRIVATE}/published"
-BUCKETS = 4096
+BUCKETS = 1024
 # For each way of describing a report's people: in each bucket, their number and the sum of their hashes.
 Sketch = list[list[list[int]]]
 
@@ -57,7 +57,6 @@ def published_record(folder: Path, edition: str) -> Record | None:
 class History:
     def __init__(self, folder: Path, state: SiteState) -> None:
         self.folder, self.state, self.study = folder, state, state.refresh.study
-        self.earlier = [read_json(path) for path in sorted((folder / HISTORY).glob("*.json"))]
         self._sketches: dict[str, Sketch] = {}
 
     def _sketch(self, report: str) -> Sketch:
@@ -70,13 +69,15 @@ class History:
 
     def objection(self, latest: Record | None) -> str | None:
         """Why this edition should be held back. `latest` is the manifest of the site's latest edition."""
-        known, least = {record["edition"] for record in self.earlier}, self.study.min_cell
+        known = {path.stem: path for path in sorted((self.folder / HISTORY).glob("*.json"))}
+        least = self.study.min_cell
         if least <= 1 or self.state.recorded["edition"] in known:
             return None
+        earlier = list(map(read_json, known.values()))
         for report in self.study.reports:
             apart = {
                 record["edition"]: people_apart(self._sketch(report), record["people"][report])
-                for record in self.earlier
+                for record in earlier
                 if report in record["people"]
             }
             # Data that has been published already gives away nothing more.
@@ -124,7 +125,7 @@ class History:
             "people": {report: self._sketch(report) for report in self.study.reports},
         }
         if str(site) not in record["sites"]:
-            make_folder(self.folder / HISTORY)
+            make_folder(self.folder / HISTORY, like=self.folder / RESULTS)
             part = self.folder / HISTORY / "unfinished"
             write_json(part, record | {"sites": [*record["sites"], str(site)]})
             part.replace(part.with_name(f"{edition}.json"))

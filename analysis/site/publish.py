@@ -47,6 +47,7 @@ def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: boo
                     f"Edition {state.recorded['edition']} was held back: {objection}\n"
                     "It will go out once more have changed. To publish it now, add --allow-small-change."
                 )
+                site.drop_what_was_taken_down()
                 return None
             site.require_room(state.recorded)
             # First, so that no edition can be public without the study knowing of it.
@@ -66,6 +67,7 @@ class _Site:
             for entry, is_there, after_one_there in zip(listed, there, [True, *there])
             if is_there
         ]
+        self._taken_down = not all(there)
         last = self.editions and root / EDITIONS / self.editions[-1]["edition"] / MANIFEST
         self.latest = read_json(last) if last else None
         # latest/ is a copy of an edition, manifest and all.
@@ -123,6 +125,10 @@ class _Site:
         )
         return home
 
+    def drop_what_was_taken_down(self) -> None:
+        if self.latest and self._taken_down:
+            self._write_top(self.root / EDITIONS / self.latest["edition"])
+
     def _write_top(self, home: Path) -> None:
         """The index, the stylesheet that tells each edition whether it is the latest, and `latest/`."""
         names = [*read_json(home / MANIFEST)["files"], MANIFEST]
@@ -132,7 +138,8 @@ class _Site:
                 address = f"{'../' * name.count('/')}index.html"
                 written[name] = render_template(self.folder, "redirect.html", address=address).encode()
         written["index.html"] = index_page(self.editions, self.folder).encode()
-        written["editions.css"] = render_template(self.folder, "editions.css", latest=home.name).encode()
+        superseded = sorted({entry["edition"] for entry in self.editions} - {home.name})
+        written["editions.css"] = render_template(self.folder, "editions.css", superseded=superseded).encode()
         with tempfile.TemporaryDirectory() as stage:
             for name, content in written.items():
                 Path(stage, name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """Brings _site up to date, redoing only what is stale."""
 
-from functools import partial
 from pathlib import Path
 
 from analysis.errors import StudyError
@@ -10,9 +9,10 @@ from analysis.report.edition import edition_id, identity
 from analysis.report.job import Job
 from analysis.site.build import Build
 from analysis.site.quarto import find_quarto
-from analysis.store.hashing import altered, read_json, read_json_or_nothing, write_json
+from analysis.store.hashing import altered, hash_folder, read_json, read_json_or_nothing, write_json
 from analysis.store.refresh import MANIFEST, Refresh
 from analysis.store.stamp import versions
+from analysis.store.swap import make_folder
 from analysis.store.workspace import EXACT, KEPT, PICTURES, RESULTS, SITE, open_workspace
 from schemas.settings import Study
 
@@ -25,6 +25,7 @@ _REASONS = {
     "code": "the code changed",
     "versions": "a library or Quarto changed",
 }
+_ALSO_IN_RESULTS = ("edition", "editions", "presentation", "versions", "figures")
 # Plain Quarto writes these to _site, and no manifest lists them.
 _LEFT_BY_QUARTO = ["reports/figures", "reports/index.html", "site_libs", "search.json"]
 
@@ -70,7 +71,9 @@ def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
     with open_workspace(folder) as workspace:
         quarto, results = find_quarto(), workspace.stage / RESULTS
         state = SiteState(folder, study, folder / output, quarto.version)
-        if not (reasons := state.reasons()) and state.refresh.is_current:
+        pictures = _intact_pictures(folder / RESULTS)
+        complete = state.refresh.is_current and (exact or list(pictures) == study.reports)
+        if not (reasons := state.reasons()) and complete:
             say(f"Nothing has changed: {output} is up to date.")
             return []
         if reasons and not state.refresh.stale:
@@ -78,27 +81,39 @@ def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
         job = Job(str(folder), str(results), edition_id(state.identity), exact, state.versions, {})
         # Exact drafts are not kept, so that they can never find their way to the site.
         build = Build(study, job, quarto, None if exact else folder / KEPT, workspace.stage / KEPT)
-        drawn: list[str] = []
-        meanwhile = partial(_draw_private_pictures, build, results, drawn)
-        build.run(state.refresh.stage(results), workspace.stage / output, meanwhile)
+        with build.rendering(state.refresh.stage(results), workspace.stage / output):
+            redrawn = [] if exact else _draw_private_pictures(build, pictures, state.refresh)
         manifest = build.write_manifest(workspace.stage / output, state.identity)
         if load_study(folder) != study or identity(folder, study, state.records) != state.identity:
             raise StudyError("study.yml or a document changed during the run. Run again.")
-        replaced = {RESULTS: [*state.refresh.replaced, *drawn]}
+        replaced = {RESULTS: [*state.refresh.replaced, *redrawn]}
         if exact or read_json_or_nothing(folder / RESULTS / EXACT / MANIFEST).get("edition") != job.edition:
             replaced[RESULTS].append(EXACT)
         if not exact:
+            make_folder(folder / KEPT, like=folder / SITE)
             replaced |= {SITE: [*state.recorded.get("files", []), *_LEFT_BY_QUARTO], KEPT: ["."]}
-        shown = {key: manifest[key] for key in ("edition", "editions", "presentation", "versions", "figures")}
-        write_json(results / MANIFEST, read_json(results / MANIFEST) | shown)
+            shown = {key: manifest[key] for key in _ALSO_IN_RESULTS}
+            shown[PICTURES] = {name: pictures[name] for name in study.reports}
+            write_json(results / MANIFEST, read_json(results / MANIFEST) | shown)
+        elif state.refresh.is_current:
+            (results / MANIFEST).unlink()
         workspace.commit(replaced)
     say(f"Wrote {folder / output / 'index.html'}")
     return build.renewed or build.pages
 
 
-def _draw_private_pictures(build: Build, results: Path, drawn: list[str]) -> None:
-    """An exact report shows these itself."""
-    for name, report in build.remade.items():
-        if not report.exact:
-            report.save_private_pictures(results / PICTURES / name)
-            drawn.append(f"{PICTURES}/{name}")
+def _intact_pictures(results: Path) -> dict[str, dict[str, str]]:
+    """By report, the hashes of the pictures of single people, where they are still as they were drawn."""
+    recorded = read_json_or_nothing(results / MANIFEST).get(PICTURES, {})
+    return {name: files for name, files in recorded.items() if not altered(results / PICTURES / name, files)}
+
+
+def _draw_private_pictures(build: Build, pictures: dict[str, dict[str, str]], refresh: Refresh) -> list[str]:
+    """Brings `pictures` up to date, and returns the folders that were redrawn."""
+    outdated = {*build.opened, *refresh.stale}
+    names = [name for name in build.study.reports if name in outdated or name not in pictures]
+    for name in names:
+        target = Path(build.job.results, PICTURES, name)
+        build.report(name).save_private_pictures(target)
+        pictures[name] = hash_folder(target)
+    return [f"{PICTURES}/{name}" for name in names]

@@ -21,8 +21,8 @@ _NEW, _OLD = f"{SCRATCH}new", f"{SCRATCH}old"
 Plan = dict[str, tuple[list[str], list[str]]]
 
 
-def make_folder(path: Path) -> None:
-    """Whoever may write to the folder above may write to this one, so colleagues can take turns."""
+def make_folder(path: Path, like: Path | None = None) -> None:
+    """Whoever may write to the folder above may write to this one, unless it is to be as closed as `like`."""
     if path.is_symlink() and not path.exists():
         raise StudyError(f"{path} is a link to {path.readlink()}, which is not there. Mount or create it.")
     if not path.is_dir():
@@ -33,6 +33,9 @@ def make_folder(path: Path) -> None:
         if above & 0o022 and not above & stat.S_ISVTX:
             with suppress(OSError):
                 path.chmod(path.stat().st_mode | above & 0o077)
+    if like:
+        with suppress(OSError):
+            shutil.copymode(like, path)
 
 
 def swap_in(stage: Path, folder: Path, replaced: dict[str, Iterable[str]], journal: Path) -> None:
