@@ -211,10 +211,11 @@ def test_an_edition_of_format_1_is_checked_against_its_inputs_and_exact_figures(
     edition = next((study / "published/editions").iterdir())
     verdict = analysis.verify(study, edition)
     assert "install riskreport==0.1.0" in verdict.notes[0]
-    assert not re.search(
-        r"input|setting|manifest was|Headlines\.(Members|Total allowed|Claims):",
-        " ".join(verdict.differences),
-    )
+    # The fixture keeps the manifest alone.
+    assert verdict.differences == ["the edition's pages are missing: none is beside its manifest"]
+    rehashed = {"files": manifest_of(edition)["files"] | {PAGE: "0" * 64}}
+    edit_manifest(edition, lambda manifest: manifest.update(rehashed))
+    assert "the manifest was edited" in differences(study, edition)[1]
     lapse(study, 1)
     found = " ".join(differences(study, edition))
     assert "input policies.csv changed" in found and "Headlines.Claims: recorded" in found

@@ -15,6 +15,9 @@ from analysis.store.refresh import MANIFEST
 from analysis.store.stamp import flatten
 
 _QUOTED = 8
+# What format 1 counted, as against what it modelled. The models have changed since.
+_COUNTED = ("Members", "Total allowed", "Policies", "Claims", "Exposure (years)", "Claim rate")
+_COUNTING_TABLES = ("reconciliation", "years")
 
 
 def check_figures(verdict: Verdict, manifest: Record, report: StudyReport, same_release: bool) -> None:
@@ -23,33 +26,36 @@ def check_figures(verdict: Verdict, manifest: Record, report: StudyReport, same_
     if same_release:
         verdict.compare(place, flatten(recorded), flatten(fresh))
         return
+    is_format_1 = manifest["format"] == 1
     # Format 1 knew a table by its title.
-    parts = {table.title: name for name, table in tables.items()} if manifest["format"] == 1 else {}
-    was, now = {}, {}
+    parts = {table.title: name for name, table in tables.items() if is_format_1}
+    was, now, figures = {}, {}, 0
     for name, cells in recorded.items():
-        pairs = _paired(
-            cells, fresh.get(parts.get(name, name), {}), manifest["format"] > 1 and name != VERDICTS
-        )
-        for key, old, new in pairs:
-            # Words in a table may be reworded. A verdict may not.
-            if name == VERDICTS or (is_number(old) and is_number(new)):
-                was[f"{name}.{key}"], now[f"{name}.{key}"] = old, new
+        # Words in a table may be reworded. A verdict may not.
+        compared = {key for key, value in cells.items() if is_number(value) or name == VERDICTS}
+        figures += len(compared)
+        for key, new in _paired(
+            cells, fresh.get(parts.get(name, name), {}), name != VERDICTS and not is_format_1
+        ):
+            counted = parts.get(name) in _COUNTING_TABLES or (name == HEADLINES and key in _COUNTED)
+            if key in compared and (counted or not is_format_1) and (is_number(new) or name == VERDICTS):
+                was[f"{name}.{key}"], now[f"{name}.{key}"] = cells[key], new
     verdict.compare(place, was, now)
-    figures = sum(
-        is_number(v) or name == VERDICTS for name, cells in recorded.items() for v in cells.values()
-    )
     if len(was) < figures:
-        verdict.note(f"{report.name}: {figures - len(was):,} of {figures:,} figures have no counterpart now")
+        verdict.note(
+            f"{report.name}: {len(was):,} of {figures:,} figures were compared. "
+            "This release lacks the others, or works them out differently"
+        )
     if not any(key.startswith(HEADLINES) for key in was):
         verdict.differ(f"{report.name}: no headline figure could be compared")
 
 
-def _paired(was: Record, now: Record, by_place: bool) -> Iterator[tuple[str, Any, Any]]:
+def _paired(was: Record, now: Record, by_place: bool) -> Iterator[tuple[str, Any]]:
     """By the names of row and column. Cells whose names were reworded are paired by their place."""
-    yield from ((key, was[key], now[key]) for key in was if key in now)
+    yield from ((key, now[key]) for key in was if key in now)
     old, new = [key for key in was if key not in now], [key for key in now if key not in was]
     if by_place and len(old) == len(new):
-        yield from ((key, was[key], now[other]) for key, other in zip(old, new))
+        yield from ((key, now[other]) for key, other in zip(old, new))
 
 
 def check_files(verdict: Verdict, manifest: Record, site: Path) -> None:

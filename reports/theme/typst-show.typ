@@ -25,15 +25,18 @@
   #text(accent, weight: "bold")[#it.supplement #context it.counter.display(it.numbering).] #it.body
 ]))
 
-// A picture stays in place if it fits. If not, it opens the next page, and the text runs on to fill the gap.
-#show figure.where(kind: "quarto-float-fig"): it => {
-  let whole = block(breakable: false, above: 1em, below: 1.1em, it)
-  block(height: 0pt, spacing: 0pt, context [#metadata(none) <before-picture>])
+// A picture or a short table stays whole. If it does not fit, it opens the next page, and where that would
+// leave a wide gap the text runs on to fill it. A long table breaks, and repeats its header.
+#show figure: it => {
+  block(height: 0pt, above: 0pt, below: 0.8em, context [#metadata(none) <before-figure>])
   context {
-    let start = query(selector(<before-picture>).before(here())).at(-1, default: none)
+    let whole = block(breakable: false, above: 1em, below: 1.1em, it)
     let needs = measure(whole, width: page.width - 2 * margin.x).height + 1em.to-absolute()
-    let fits = start == none or start.location().position().y + needs <= page.height - margin.bottom
-    if fits { whole } else { place(top, float: true, clearance: 1.5em, whole) }
+    let start = query(selector(<before-figure>).before(here())).at(-1, default: none)
+    let room = page.height - margin.bottom - if start == none { 0pt } else { start.location().position().y }
+    if it.kind != "quarto-float-fig" and needs > 10cm { it }
+    else if needs <= room or room < 4.5cm { whole }
+    else { place(top, float: true, clearance: 1.5em, whole) }
   }
 }
 
@@ -53,8 +56,7 @@
   width: 100%, inset: (x: 8pt, y: 6pt), spacing: 0.6em, fill: rgb("#fdf3dc"), stroke: (left: 2.5pt + rgb("#e69f00")), body,
 )
 
-// A short table stays on one page. A longer one breaks, and repeats its header.
-#let report-table(columns, rows, body, note) = block(breakable: rows > 7, width: 100%, above: 0pt, below: 0pt, {
+#let report-table(columns, rows, body, note) = block(width: 100%, above: 0pt, below: 0pt, {
   set text(if columns > 13 { 6pt } else if columns > 8 { 8.3pt } else { 9.2pt })
   set table(
     inset: (x: if columns > 13 { 1.5pt } else { 4.5pt }, y: 3.2pt),
