@@ -16,7 +16,7 @@ from analysis.store.stamp import flatten
 
 _QUOTED = 8
 # What format 1 counted, as against what it modelled. The models have changed since.
-_COUNTED = ("Members", "Total allowed", "Policies", "Claims", "Exposure (years)", "Claim rate")
+_COUNTED = ("Members", "Total allowed", "Policies", "Claims", "Years of exposure", "Claim rate")
 _COUNTING_TABLES = ("reconciliation", "years")
 
 
