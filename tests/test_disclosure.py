@@ -85,6 +85,7 @@ def test_the_total_does_not_give_back_a_withheld_member_of_some_size():
     same(groups([48, 2], [100, 7000])["cost"], [NAN, NAN])
     same(groups([48, 9], [100, 2000])["cost"], [123_000, NAN])
     same(groups([48, 2], [100, 700], second=765.0)["cost"], [123_000, NAN])
+    same(groups([48, 26], [100, 700], second=765.0)["cost"], [123_000, NAN])
 
 
 YEARS = Table(

@@ -137,10 +137,11 @@ class _Rules:
         def over_table(values: pd.Series, how: str) -> pd.Series:
             return values.groupby(parts, dropna=False).transform(how)
 
-        lost = self._lacks(self._rests_on(name))
+        noticeable = LOST_IN_ROUNDING * over_table(money, "sum")
+        lost = self._lacks(self._rests_on(name)) | (dominated & (money <= noticeable))
         lost_money = over_table(money * lost, "sum")
-        stands_out = lost_money > LOST_IN_ROUNDING * over_table(money, "sum")
-        return over_table(dominated.mask(lost, stands_out & (largest > DOMINANT * lost_money)), "any")
+        one_among_lost = (lost_money > noticeable) & (largest > DOMINANT * lost_money)
+        return dominated | over_table(dominated.mask(lost, one_among_lost), "any")
 
     def _estimate(self, name: str, role: Estimate) -> pd.Series:
         values = self.exact[name].astype(float)
