@@ -94,6 +94,18 @@ def test_a_part_year_runs_none_of_the_risk_of_an_anniversary_that_it_does_not_re
     assert totals.expected.item() == pytest.approx(0.6 * totals.initial_exposure.item())
 
 
+def test_an_anniversary_s_risk_falls_in_the_month_of_its_lapses(tmp_path):
+    rows = (
+        "issue_date,exit_date,status\n"
+        + "2021-03-01,2022-03-01,Lapsed\n" * 300
+        + "2021-03-01,,Active\n" * 300
+    )
+    book = book_under(tmp_path, rows, "duration,q\n0,0.5\n1,0", end="2022-12-31")
+    totals = book.tabulate({"calendar": 2022 + np.array([59, 90]) / 365})
+    assert totals.claims.ravel().tolist() == [0, 300, 0]
+    assert totals.expected.ravel() == pytest.approx([0, 300, 0], abs=1)
+
+
 def test_a_force_in_three_factors_with_improvement_matches_a_count_in_small_steps(tmp_path):
     random = np.random.default_rng(0)
     sides = {"sex": ["F", "M"], "age": [40, 52.5, 60], "duration": [0, 0.3, 2, 7], "calendar": [2000, 2016.5]}
@@ -211,6 +223,19 @@ def test_ages_nearest_birthday_meet_birth_dates_half_a_year_early(tmp_path):
     ):
         book = Expected.of(experience_of(tmp_path, policies, basis={"path": "t.xml"} | reading))
         assert book.tabulate({}).expected.item() == pytest.approx(SELECT.loc[age, 1])
+
+
+def test_a_select_table_goes_by_the_age_that_the_policy_was_written_at(tmp_path):
+    policies = "birth_date,issue_age,issue_date,exit_date,status\n1980-04-01,41,2021-01-01,2021-12-31,Lapsed"
+    assert expected(tmp_path, policies, LONG) == pytest.approx(SELECT.loc[41, 1])
+
+
+def test_select_rates_that_xtbml_lists_by_attained_age_are_moved_to_their_issue_age(tmp_path):
+    attained = SELECT.apply(lambda rates: rates.shift(rates.name - 1))
+    text = xtbml(attained).replace("<MetaData>", "<MetaData><TableDescription>q[x-t]+t</TableDescription>")
+    write_study(tmp_path, {}, {"t.xml": text})
+    book = Expected.of(experience_of(tmp_path, DURATIONS + "40,0,5,Lapsed", basis="t.xml"))
+    assert book.tabulate({}).expected.item() == pytest.approx(SELECT.loc[40].sum())
 
 
 def test_each_level_can_have_a_file_with_bands_of_its_own(tmp_path):

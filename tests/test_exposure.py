@@ -288,6 +288,13 @@ def test_files_of_different_policies_need_no_id(tmp_path):
     assert len(experience_of(tmp_path, book[:2000], {"path": "p*.csv"}).spells) == 4000
 
 
+def test_a_policy_is_in_force_only_if_it_is_seen_to_the_end(tmp_path):
+    rows = "issue_date,exit_duration,status\n2020-01-01,0.5,Lapsed\n2020-01-01,1,In force\n"
+    rows += "2020-01-01,1.99,In force\n2020-01-01,3,Lapsed"
+    spells = experience_of(tmp_path, rows, end="2021-12-31").spells.sort_values("stop")
+    assert spells["in_force"].tolist() == [False, False, True, True]
+
+
 def test_whole_year_ages_are_noticed(tmp_path):
     rows = "issue_age,exit_duration,status\n40,1,Lapsed\n{},2,Active"
     assert [experience_of(tmp_path, rows.format(age), factors="age").whole_ages for age in (41, 41.3)] == [
