@@ -196,3 +196,38 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(adjusted, monke
         cost = claims["allowed"].groupby([who, months], observed=False).sum().unstack()
         assert (year.monthly_cost == cost).all(axis=None)
         assert (year.active_months == months.groupby(who, observed=False).nunique()).all()
+
+
+def muddle(random):
+    """A few ids with every kind of row, whether or not they make sense together."""
+    choices = {
+        "encounter_id": ["1", "2", "3", "4"],
+        "member_id": ["A"] * 30 + ["B", "Z"],
+        "service_date": ["2024-01-31", "2024-01-31", "2024-02-01", "2025-01-01", "2019-01-01"],
+        "service_category": ["Lab", "Lab", "LAB", "Ward"],
+        "allowed": [10, 10, -10, -10, 20, -20, 30, 0, None],
+        "version": [1] * 6 + [2, None],
+        "paid_date": ["2025-02-01"] * 4 + ["2025-03-01", None],
+    }
+    size = random.integers(1, 14)
+    return rows(
+        *(
+            {name: values[random.integers(len(values))] for name, values in choices.items()}
+            for _ in range(size)
+        )
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("rule", [None, "sum", "once"])
+def test_a_muddle_reconciles_whatever_its_order(seed, rule):
+    random = np.random.default_rng(seed)
+    files = [muddle(random) for _ in range(1 + seed % 2)]
+    files[0] = pd.concat([files[0], rows(OTHER, paid_date="2025-02-01")])
+    # Order between a line and its reversal matters only in telling a new bill from another file's copy.
+    orders = [files, [files[0].sample(frac=1, random_state=seed), *files[1:]]]
+    first, second = (read(order, line_amounts=rule, on_invalid="exclude") for order in orders)
+    assert fates(first) == fates(second)
+    assert np.array_equal(first.this_year.monthly_cost, second.this_year.monthly_cost)
+    assert np.array_equal(first.this_year.counts, second.this_year.counts)
+    assert first.payments["allowed"].sum() == first.this_year.cost.sum() + first.next_year.cost.sum()

@@ -1,6 +1,7 @@
 """Finds each encounter's member, category and day, and sets aside those that the study does not use."""
 
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ class Placer:
     def place(self, encounters: Encounters, ledger: Ledger) -> Placed:
         table = encounters.table
         seconds = table["service_date"].to_numpy("datetime64[s]").view(np.int64)
-        day = seconds // 86_400 - np.datetime64(self.start).astype(int)
+        day = (seconds // 86_400).astype(np.int32) - (self.start - date(1970, 1, 1)).days
         member, category = self.ids.find(table["member_id"]), self._categories(table)
         units, unmapped = table["units"].to_numpy(), np.asarray(category == UNMAPPED)
         studied = (day >= self.profile_start) & (day < self.end)

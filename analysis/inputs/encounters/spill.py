@@ -10,6 +10,7 @@ import pyarrow as pa
 from analysis.inputs.files.formats import BATCH_ROWS
 
 _FILE_BITS = 6
+_FIRST_KEYS = np.arange(-(2 ** (_FILE_BITS - 1)), 2 ** (_FILE_BITS - 1)) << 64 - _FILE_BITS
 
 
 def file_of(keys: np.ndarray) -> np.ndarray:
@@ -26,8 +27,8 @@ class Spill(ExitStack):
         self.schema = schema
 
     def add(self, rows: pa.RecordBatch) -> None:
-        """The rows must be in order of `file_of`."""
-        edges = np.searchsorted(file_of(rows["key"].to_numpy()), range(len(self.files) + 1))
+        """The rows must be in order of `file_of`, which is all that the search needs."""
+        edges = [0, *np.searchsorted(rows["key"].to_numpy(), _FIRST_KEYS[1:]).tolist(), len(rows)]
         for file, start, end in zip(self.files, edges, edges[1:]):
             if end > start:
                 file.write(rows.slice(start, end - start).serialize())

@@ -3,18 +3,17 @@
 Totals are whole numbers, so they are the same in any order.
 """
 
-import pickle
-import tempfile
 from collections import Counter
-from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.adjustments import REVERSED, paired_off
+from analysis.inputs.encounters.adjustments import REVERSED
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.placing import LATER_DAYS, Placed, total_payments
+from analysis.inputs.encounters.reversals import Counted, Reversals
 from analysis.inputs.ledger import UNITS, Ledger, exact_sum
 from schemas.fields import fold
 
@@ -23,41 +22,29 @@ MAX_CATEGORIES = 60
 _BAND_EDGES = np.outer(2.0 ** np.arange(64), [1, 1.25, 1.5, 1.75]).ravel()
 BAND_AMOUNTS = np.append(0, (_BAND_EDGES[1:-1] + _BAND_EDGES[2:]) / 2) / UNITS
 _PAYMENT_BATCHES = 16
-_SIEVE = 16_777_213
-
-
-class _Rows(NamedTuple):
-    member: np.ndarray
-    day: np.ndarray
-    slot: np.ndarray
-    units: np.ndarray
-
-    def where(self, flags: np.ndarray) -> "_Rows":
-        return _Rows(*(column[flags] for column in self))
-
-    def sieve_holes(self) -> np.ndarray:
-        """A claim and its reversal share a hole, and few others do."""
-        return ((self.member.astype(np.int64) * 366 + self.day) * 1_000_003 + np.abs(self.units)) % _SIEVE
 
 
 def _band(units: np.ndarray) -> np.ndarray:
     """A float's leading bits are its doublings and quarters, and far quicker to read than a logarithm."""
-    return (np.maximum(units, 1.0).view(np.int64) >> 50) - 4 * 1023
+    bands = np.maximum(units, 1.0).view(np.int64)
+    bands >>= 50
+    bands -= 4 * 1023
+    return bands
 
 
-def too_many_categories(labels: list[str]) -> StudyError:
-    return StudyError(
-        f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
-        f"{', '.join(labels[:4])}. Distances mean little over so many. Group the codes with "
-        'categories in study.yml, for example  categories: {Inpatient: ["11*"], Other: "*"}'
-    )
+def _add_to(table: np.ndarray, row: np.ndarray, column: np.ndarray, values: ArrayLike) -> np.ndarray:
+    """NumPy adds by one flat position far quicker than by two. Returns the positions."""
+    cells = np.multiply(row, table.shape[1], dtype=np.intp)
+    cells += column
+    np.add.at(table.reshape(-1), cells, values)
+    return cells
 
 
 class YearTally:
     """Each category takes a slot when it is first seen. The last axis is the member, day or band."""
 
     def __init__(self, period: Period, members: int) -> None:
-        self.period, self.month_of_day = period, period.month_of_day
+        self.period, self.month_of_day = period, period.month_of_day.astype(np.int8)
         self.slots: dict[str, int] = {}
         self.spellings: Counter[str] = Counter()
         self.counts = np.zeros((0, members), np.int32)
@@ -66,9 +53,7 @@ class YearTally:
         self.monthly_units = np.zeros((12, members), np.int64)
         self.monthly_encounters = np.zeros((12, members), np.int16)
         self.rows = self.units = 0
-        # Any encounter may yet meet its reversal, so all wait on disk.
-        self._file: IO[bytes] | None = None
-        self._negatives: list[_Rows] = []
+        self._reversals: Reversals | None = None
 
     @property
     def overflowed(self) -> bool:
@@ -88,44 +73,27 @@ class YearTally:
         slots[seen > 0] = self._slots_for(labels).clip(max=MAX_CATEGORIES)
         self.spellings.update(dict(zip(labels, seen[seen > 0].tolist())))
         if not self.overflowed:
-            rows = _Rows(member, day.astype(np.int16), slots.take(category.codes), units)
+            rows = Counted(member, day.astype(np.int16), slots.take(category.codes), units)
             self._count(rows, 1)
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115  (finish closes it)
-            pickle.dump(rows, self._file, protocol=5)
-            if (negative := units < 0).any():
-                self._negatives.append(rows.where(negative))
+            self._reversals = self._reversals or Reversals()
+            self._reversals.watch(rows)
 
-    def _count(self, rows: _Rows, sign: int) -> None:
-        member, day, slot = (column.astype(int) for column in (rows.member, rows.day, rows.slot))
-        members = self.counts.shape[1]
-        cell = (self.month_of_day * members).take(day) + member
+    def _count(self, rows: Counted, sign: int) -> None:
+        month = self.month_of_day.take(rows.day)
         # The amounts of a claim and its reversal cancel by themselves.
-        np.add.at(self.monthly_units.reshape(-1), cell, rows.units)
-        np.add.at(self.monthly_encounters.reshape(-1), cell, np.int16(sign))
-        np.add.at(self.counts.reshape(-1), slot * members + member, np.int32(sign))
-        np.add.at(self.daily.reshape(-1), slot * self.daily.shape[1] + day, sign)
-        np.add.at(self.amount_bands.reshape(-1), slot * len(BAND_AMOUNTS) + _band(rows.units), sign)
+        cells = _add_to(self.monthly_units, month, rows.member, rows.units)
+        np.add.at(self.monthly_encounters.reshape(-1), cells, np.int16(sign))
+        _add_to(self.counts, rows.slot, rows.member, np.int32(sign))
+        _add_to(self.daily, rows.slot, rows.day, sign)
+        _add_to(self.amount_bands, rows.slot, _band(rows.units), sign)
 
     def finish(self, ledger: Ledger) -> None:
-        """A reversal under its own id cancels a claim of the same member, day, category and amount."""
-        if self._file is None:
-            return
-        with self._file as file:
-            if self._negatives:
-                sieve, end, caught = np.zeros(_SIEVE, bool), file.tell(), []
-                for rows in self._negatives:
-                    sieve[rows.sieve_holes()] = True
-                file.seek(0)
-                while file.tell() < end:
-                    rows = pickle.load(file)
-                    caught.append(rows.where(sieve[rows.sieve_holes()]))
-                rows = _Rows(*map(np.concatenate, zip(*caught)))
-                table = pd.DataFrame(rows._asdict()).assign(size=np.abs(rows.units))
-                cancelled = rows.where(paired_off(table, ["member", "day", "slot", "size"]).to_numpy())
-                self._count(cancelled, -1)
-                self.rows -= len(cancelled.units)
-                ledger.count(REVERSED, cancelled.units)
-        self._file, self._negatives = None, []
+        """Takes out the claims that were reversed under another id."""
+        if self._reversals and (cancelled := self._reversals.cancelled()):
+            self._count(cancelled, -1)
+            self.rows -= len(cancelled.units)
+            ledger.count(REVERSED, cancelled.units)
+        self._reversals = None
 
     def merge(self, other: "YearTally") -> None:
         slots = self._slots_for(list(other.slots))
@@ -170,8 +138,15 @@ class Tally:
                 self._year(period).add(member, day - start, category, units)
             elif first < end and start <= last and len(rows := np.flatnonzero((day >= start) & (day < end))):
                 self._year(period).add(member[rows], day[rows] - start, category.take(rows), units[rows])
+        self._refuse_too_many_categories()
+
+    def _refuse_too_many_categories(self) -> None:
         if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:
-            raise too_many_categories(sorted(self.spellings))
+            raise StudyError(
+                f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
+                f"{', '.join(sorted(self.spellings)[:4])}. Distances mean little over so many. Group the "
+                'codes with categories in study.yml, such as  categories: {Inpatient: ["11*"], Other: "*"}'
+            )
 
     @property
     def spellings(self) -> Counter[str]:
@@ -184,10 +159,8 @@ class Tally:
         return self
 
     def merge(self, other: "Tally") -> None:
-        """Adds a finished tally of other members."""
+        """Adds a finished tally that was given encounters alone, of other members."""
         for period, year in other.years.items():
             self._year(period).merge(year)
-        self.add(Placed(pd.DataFrame(), None, other.later_daily, other.ledger))
-        self.payments += other.payments
-        if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:
-            raise too_many_categories(sorted(self.spellings))
+        self.ledger.merge(other.ledger)
+        self._refuse_too_many_categories()
