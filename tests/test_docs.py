@@ -45,7 +45,7 @@ def test_the_python_page_runs_and_its_new_section_is_disclosed(monkeypatch):
         if language == "python":
             exec(code, names)
     model = names["groups"]
-    grouping = group_members(model.read(), model.settings, 11)[0]
+    grouping = group_members(model.read(), model.settings, 11).grouping
     exact = names["measure_concentration"](grouping)
     kind = make_dataclass("More", [("concentration", type(exact))], bases=(Results,), frozen=True)
     view = replace(names["report"].view, results=disclose(kind(exact, model={}), 11))
