@@ -16,17 +16,8 @@ from analysis.archetypes.forecast.relativities import relativities
 from analysis.archetypes.forecast.tiers import tiered
 from analysis.archetypes.forecast.trial import ARCHETYPES, REGRESSION, Trial, line_within
 from analysis.simulate.health import simulate_health
-from tests.forecasts import forecast_of, read, smooth_book, with_cover
-
-SKEWED = {
-    "gamma": lambda random, size: random.gamma(0.8, 1 / 0.8, size),
-    "lognormal 1.5": lambda random, size: random.lognormal(-(1.5**2) / 2, 1.5, size),
-    "lognormal 2": lambda random, size: random.lognormal(-2, 2, size),
-    "pareto": lambda random, size: 0.8 * random.pareto(1.8, size),
-    "half claim nothing": lambda random, size: (
-        2 * random.integers(0, 2, size) * random.lognormal(-2, 2, size)
-    ),
-}
+from benchmarks.health_books import forecast_of, read, smooth_book, with_cover
+from benchmarks.rating import SKEWED, interval_coverage
 
 
 def a_head(cost):
@@ -52,13 +43,7 @@ def test_relativities_and_persistence_by_hand():
 
 @pytest.mark.parametrize("costs", SKEWED)
 def test_intervals_cover_skewed_costs_in_groups_of_60(costs):
-    random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [60, 880, 60])
-    means = np.array([0.3, 1, 4])
-    truth, hits = means / means[labels].mean(), []
-    for _ in range(300):
-        table = relativities(a_head(means[labels] * SKEWED[costs](random, 1000)), labels, 3)
-        hits.append((table["lower"] < truth) & (truth < table["upper"]))
-    assert np.mean(hits, axis=0).min() >= 0.93
+    assert interval_coverage(costs, 60, books=300, seed=0) >= 0.93
 
 
 def test_in_a_large_group_the_interval_is_the_usual_one():

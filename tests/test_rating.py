@@ -13,7 +13,7 @@ from analysis.archetypes.forecast.outcome import Outcome
 from analysis.archetypes.forecast.rating_model import RatingModel
 from analysis.archetypes.forecast.tiers import cut_tiers, tier_rates
 from analysis.simulate.health import simulate_health
-from tests.forecasts import forecast_of, paid_by, smooth_book, with_cover
+from benchmarks.health_books import forecast_of, paid_by, smooth_book, with_cover
 
 
 @pytest.fixture(scope="module")
@@ -167,6 +167,12 @@ def test_when_nothing_lasts_there_is_one_rate_and_no_list():
     assert model.results.rating["relativity"].tolist() == pytest.approx([1])
     assert "Charge one rate for all" in model.report().finding("advice")
     assert "No care-management list stands out" in model.report().finding("advice")
+
+
+@pytest.mark.parametrize(("size", "words"), [(20, "too few members"), (30, "Charge one rate for all")])
+def test_a_tiny_book_gets_no_tiers(size, words):
+    report = analysis.Archetypes(year=2024, k=2).fit(*simulate_health(size, seed=1)[:2]).report()
+    assert words in report.finding("rating") and report.figures()
 
 
 def test_care_lists_are_of_one_size_and_the_best_is_recommended(model, book, rated):

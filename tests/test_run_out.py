@@ -7,7 +7,7 @@ import pytest
 import analysis
 from analysis.archetypes.forecast.ladder import share_paid
 from analysis.archetypes.forecast.run_out import settle
-from tests.forecasts import forecast_of, paid_by, read, smooth_book, with_cover
+from benchmarks.health_books import forecast_of, paid_by, read, smooth_book, with_cover
 
 
 @pytest.fixture(scope="module")

@@ -16,11 +16,11 @@ from schemas.roles import Count, Public, Table, ratio
 
 BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetype", "Highest prior cost", "Highest score"
 _LIST = {"list": Public("How the list was picked")}
-# A list within this share of the best does nearly as well. No programme reaches this share of a book.
+# A list within this share of the best does much the same. No programme reaches this share of a book.
 NEARLY, LONG = 0.05, 0.15
 LISTS = Table(
     "Lists of one size, and their cost a year later",
-    _LIST | RELATIVITIES | {"close": Public("It could be used, and does nearly as well as the best")},
+    _LIST | RELATIVITIES | {"close": Public("It does much the same as the one recommended")},
 )
 MIX = Table(
     "Each list's members by archetype",
@@ -54,7 +54,10 @@ def choose_target(grouping: Grouping) -> Care:
 
 
 def _highest(values: np.ndarray, candidates: np.ndarray, size: int) -> np.ndarray:
-    return np.asarray(candidates[np.argsort(-values[candidates], kind="stable")[:size]])
+    """Ties go to the earlier member."""
+    own = values[candidates]
+    least = np.partition(own, -size)[-size]
+    return np.concatenate([candidates[own > least], candidates[own == least]])[:size]
 
 
 def compare_lists(
@@ -83,6 +86,6 @@ def compare_lists(
     eligible = (table["capped_lower"] > 1) & (answer.archetypes_sound | (table["list"] != BY_ARCHETYPE))
     cost = table["capped_relativity"].where(eligible)
     best = table["list"][cost.idxmax()] if eligible.any() else None
-    table["close"] = (cost >= (1 - NEARLY) * cost.max()) & (table["list"] != best)
+    table["close"] = (table["capped_relativity"] / cost.max() - 1).abs() <= NEARLY
     is_long = best is not None and size > LONG * len(stayed)
     return CareLists(best, is_long, table, MIX.worked(pd.concat(mixes, ignore_index=True)))

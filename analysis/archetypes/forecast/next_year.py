@@ -41,6 +41,7 @@ PRICING = Table(
 @dataclass(frozen=True)
 class Horizon(Answer):
     has_next_year: Annotated[bool, Public("There is enough of the next year to test against")]
+    next_year_begun: Annotated[bool, Public("The data has some of it")]
     whole_years: Annotated[bool, Public("Neither year lacks a month, but for run-out")]
     next_months: Annotated[int, Public("The months of the next year whose cost is used")]
 
@@ -72,7 +73,7 @@ def check_horizon(grouping: Grouping, settled: Settled) -> Horizon:
     gaps = set(book.next_year.missing_months) - ({12} if settled.run_out.incomplete_months else set())
     unpaid = 0 if settled.run_out.completed else settled.run_out.incomplete_months
     whole = not gaps and not book.this_year.missing_months and months + unpaid >= 11
-    return Horizon(enough, enough and whole, months * enough)
+    return Horizon(enough, months > 0, enough and whole, months * enough)
 
 
 def pricing_table(this: Outcome, later: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """What should we price on? The archetypes if they are about as good as the best predictor, else its tiers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -133,6 +133,9 @@ def build_rating(
     if choice.price_on == ON_TIERS:
         edges = cut_tiers(scores[rows], later.at(rows), grouping.min_cell).tolist() if choice.predicts else []
         names = [f"Tier {number}" for number in range(1, len(edges) + 2)] if edges else [STANDARD]
+    if edges == []:
+        # The score may predict, and still leave too few members for a second tier.
+        choice = replace(choice, predicts=False, r2=0.0)
     tiers, names = tiers_of(grouping.labels, k, scores, edges), [*names, SHORT_HISTORY]
 
     table = with_capped(later, tiers, len(names), cap)

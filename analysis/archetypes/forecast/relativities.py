@@ -61,7 +61,8 @@ def _margins(cost: np.ndarray, variance: np.ndarray, missed: np.ndarray) -> tupl
 def _usual_largest(multiples: np.ndarray, members: np.ndarray) -> np.ndarray:
     """The largest of so many members, as a rule: the mean of the top one in so many."""
     top = np.clip(len(multiples) // np.maximum(members, 1), 1, None)
-    return np.asarray(np.cumsum(np.sort(multiples)[::-1][: top.max()])[top - 1] / top)
+    highest = np.sort(np.partition(multiples, -top.max())[-top.max() :])[::-1]
+    return np.asarray(np.cumsum(highest)[top - 1] / top)
 
 
 def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float = np.inf) -> pd.DataFrame:
@@ -70,22 +71,23 @@ def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float =
     A small group usually lacks the rare claim that its true mean includes, so its own spread is too narrow.
     Each upper end therefore allows for one more claim, sized from the whole book's tail and its own.
     """
-    outcome = outcome.capped(cap)
-    table, rates = totals(outcome, labels, groups), outcome.rates(labels, groups)
+    outcome, labels = outcome.capped(cap), labels.astype(np.intp, copy=False)
+    table = totals(outcome, labels, groups)
     exposed, largest = table["exposed"].to_numpy(), table["largest"].to_numpy()
     # A group with no cost is given next to none, so that it has a log, and could miss an average claimant.
     claims = outcome.cost[outcome.cost > 0]
     cost, claim = np.maximum(table["cost"].to_numpy(), 1e-9 * claims.sum()), divide(claims.sum(), len(claims))
-    years, own_rate = np.bincount(labels, outcome.years, groups), np.nan_to_num(rates)[labels]
-    variance = np.bincount(labels, (outcome.cost - own_rate * outcome.years) ** 2, groups)
-    multiples = np.nan_to_num(divide(outcome.cost, own_rate))[outcome.years > 0]
-    ceiling = min(cap, 2 * largest.max())
-
-    missed = np.minimum(rates * _usual_largest(multiples, exposed) + largest, ceiling)
-    below, above = _margins(cost, variance, np.where(table["cost"] > 0, missed, claim))
-    rest, rest_rates = cost.sum() - cost, divide(cost.sum() - cost, years.sum() - years)
-    missed = np.minimum(rest_rates * _usual_largest(multiples, exposed.sum() - exposed), ceiling)
-    rest_below, rest_above = _margins(rest, variance.sum() - variance, np.where(rest > claim, missed, claim))
+    years = np.bincount(labels, outcome.years, groups)
+    rates = divide(table["cost"], years)
+    variance = np.bincount(labels, (outcome.cost - np.nan_to_num(rates)[labels] * outcome.years) ** 2, groups)
+    multiples = (outcome.cost * np.nan_to_num(divide(1, rates))[labels])[outcome.years > 0]
+    missed = np.minimum(rates * _usual_largest(multiples, exposed) + largest, min(cap, 2 * largest.max()))
+    missed = np.where(table["cost"] > 0, missed, claim) * (exposed > 0)
+    below, above = _margins(cost, variance, missed)
+    # The rest of the book could have missed the largest of the other groups' claims.
+    second, first = np.sort(np.append(missed, 0))[-2:]
+    others = np.where(missed == first, second, first)
+    rest_below, rest_above = _margins(cost.sum() - cost, variance.sum() - variance, others)
 
     share, relativity = divide(years, years.sum()), divide(rates, outcome.rate)
     cost_share = cost / (cost.sum() or 1)

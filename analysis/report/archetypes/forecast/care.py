@@ -7,11 +7,12 @@ from analysis.report.archetypes.forecast.words import (
     relativity_columns,
     score_name,
     shown_prefix,
+    why_untested,
 )
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, listing, percent, sentences
+from analysis.report.text import Text, listing, percent, sentences, when
 
 section = Section()
 
@@ -30,8 +31,7 @@ def target(view: ForecastView) -> Text:
     if answer is None:
         return Text(
             "Test any care-management list before acting on it.",
-            f"{view.results.care.costliest} cost most, but without {following} cost there is no "
-            "telling whether that lasts.",
+            f"{view.results.care.costliest} cost most, but that may not last, and {why_untested(view)}.",
         )
     if answer.best_list is None:
         return Text(
@@ -42,24 +42,18 @@ def target(view: ForecastView) -> Text:
     best, others = rows.loc[answer.best_list], rows.drop(answer.best_list)
     if not best.exposed > 0:
         return Text(f"Point care management at the few members {picked_by[answer.best_list]}.")
+    alike = listing(f"those {picked_by[name]}" for name in others.index[others["close"]])
     against = listing(
-        f"{row.capped_relativity:.2f} for those {picked_by[row.Index]}" for row in others.itertuples()
+        f"{row.capped_relativity:.2f} for those {picked_by[row.Index]}"
+        for row in others[~others["close"]].itertuples()
     )
     return Text(
         f"Point care management at the {best.exposed:,.0f} members {picked_by[answer.best_list]}.",
-        f"In {following} their capped cost was {best.capped_relativity:.2f} times the average, "
-        f"against {against}.",
-    )
-
-
-def _remarks(answer: CareLists, view: ForecastView) -> str:
-    picked_by = _picked_by(view)
-    close = listing(
-        (f"those {picked_by[name]}" for name in answer.lists["list"][answer.lists["close"]]), "or"
-    )
-    return sentences(
-        close and f"Taking {close} would do nearly as well.",
-        answer.list_is_long and "The list is longer than a programme can reach, so start at its top.",
+        sentences(
+            f"In {following} their capped cost was {best.capped_relativity:.2f} times the average"
+            f"{when(against, f', against {against}')}.",
+            alike and f"It was much the same for {alike}.",
+        ),
     )
 
 
@@ -79,7 +73,9 @@ def _who_is_on_it(answer: CareLists, view: ForecastView) -> Text | None:
 def care_management(results: ForecastResults, view: ForecastView) -> list[Text]:
     answer = results.care_lists
     caution = sentences(
-        answer and _remarks(answer, view),
+        answer
+        and answer.list_is_long
+        and "The list is longer than a programme can reach, so start at its top.",
         answer and answer.best_list == BY_SCORE and "The assign command gives each member’s score.",
         "Judge a programme against a control group: the cost of a group picked for a bad year tends to fall "
         "without any help.",

@@ -6,7 +6,8 @@ from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
 from analysis.archetypes.forecast.rating import ON_ARCHETYPES
 from analysis.archetypes.forecast.trial import FOLDS
-from analysis.report.archetypes.forecast.years import ForecastView, years
+from analysis.report.archetypes.forecast.words import why_untested
+from analysis.report.archetypes.forecast.years import ForecastView
 from analysis.report.archetypes.shared import grid, grid_columns
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
@@ -36,7 +37,7 @@ def verdict(view: ForecastView) -> Text | None:
 @section.text("better-than-now")
 def better_than_now(results: ForecastResults, view: ForecastView) -> list[Text]:
     if not (found := verdict(view)):
-        return [Text(f"That cannot be told, for lack of {years(view)[1]} data.")]
+        return [Text(f"That cannot be told, as {why_untested(view)}.")]
     rule = (
         f"They add only if they raise the R² of every rival by {WORTHWHILE} or more, and beyond chance. "
         "The rivals are ranked with the largest claims capped, so that one cannot pick the winner."

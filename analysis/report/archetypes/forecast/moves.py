@@ -25,7 +25,8 @@ def moves(answer: Moves, view: ForecastView) -> list[Text]:
 
 @section.figure("transitions")
 def bars(answer: Moves, view: ForecastView) -> Figure | None:
-    (year, following), shares = years(view), grid(answer.transitions, *_KEYS, "share").dropna(how="all")
+    (year, following), shares = years(view), grid(answer.transitions, *_KEYS, "share")
+    shares = shares[shares.sum(axis=1) > 0]
     if shares.empty:
         return None
     plot = stacked_shares(view, shares, 1.0 + 0.34 * len(shares))

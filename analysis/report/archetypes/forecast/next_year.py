@@ -13,6 +13,7 @@ from analysis.report.archetypes.forecast.words import (
     money_format,
     relativity_columns,
     shown_prefix,
+    why_untested,
 )
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.archetypes.shared import colours
@@ -28,7 +29,7 @@ _CAPPED_ENDS = [("lower", "low"), ("upper", "high")]
 def outlook(view: ForecastView) -> Text:
     (year, following), answer, horizon = years(view), view.results.next_year, view.results.horizon
     if answer is None:
-        return Text(f"The archetypes are untested as a forecast, for lack of {following} data.")
+        return Text(f"The archetypes are untested as a forecast, as {why_untested(view)}.")
     top, prefix = (
         answer.leading.set_index("archetype").loc[view.results.care.costliest],
         shown_prefix(answer.leading),

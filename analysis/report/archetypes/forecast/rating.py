@@ -14,6 +14,7 @@ from analysis.report.archetypes.forecast.words import (
     relativity_columns,
     score_name,
     shown_prefix,
+    why_untested,
 )
 from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.section import Section
@@ -41,12 +42,15 @@ def _rows(answer: Rating) -> pd.DataFrame:
 def advice(view: ForecastView) -> Text:
     results, following = view.results, years(view)[1]
     if not (results.table_choice and results.contest):
-        remedy = "Extract two years in a row, and make the first the profile year."
-        why = f"A rating must be tested on the {following} cost of enough members."
-        return Text("Do not price on this study.", sentences(why, not results.next_year and remedy))
+        remedy = when(not results.next_year, " Extract two years in a row, and profile the first.")
+        return Text(
+            "Do not price on this study.", f"No rating can be tested, as {why_untested(view)}.{remedy}"
+        )
     answer, scores = results.table_choice, on_basis(results.contest.prediction)
     if answer.price_on != ON_ARCHETYPES and not answer.scored_by:
-        return Text("Charge one rate for all.", f"Nothing tried predicts the {following} cost beyond chance.")
+        return Text(
+            "Charge one rate for all.", f"Nothing tried separates members’ {following} cost beyond chance."
+        )
     rows = _rows(answer)[answer.rating["tier"] != SHORT_HISTORY]
     shown, capped = rows[f"{shown_prefix(rows)}relativity"].dropna(), when(shown_prefix(rows), " capped cost")
     spread = when(len(shown) > 1, f", at {shown.min():.2f} to {shown.max():.2f} times the average{capped}")
@@ -60,7 +64,7 @@ def advice(view: ForecastView) -> Text:
     score = score_name(answer.scored_by)
     unsound = when(not answer.archetypes_sound, ", which did not pass as real, stable groups")
     return Text(
-        f"Price on {spelled(len(rows), 'tier')} from {score}{spread}.",
+        f"Price on {spelled(len(rows), 'tier')} of {score}{spread}.",
         f"{r2}, against {own:z.3f} for the archetypes{unsound}.",
     )
 
@@ -77,8 +81,8 @@ def rating(results: ForecastResults, view: ForecastView) -> list[Text]:
         and f"A relativity of 1 is {money(view, answer.base_rate)} {unit} at {years(view)[1]} prices, before "
         "trend and expenses.",
         pooled > 0
-        and f"To pool cost above {cap} a member, apply the capped relativities to {100 - 100 * pooled:.3g}% of "
-        f"that, and charge everyone the other {100 * pooled:.3g}%: "
+        and f"To pool cost above {cap} a member, apply the capped relativities to "
+        f"{100 - 100 * pooled:.3g}% of that, and charge everyone the other {100 * pooled:.3g}%: "
         f"{money(view, pooled * answer.base_rate)}.",
         not pooled >= 0
         and f"The charge for pooling cost above {cap} a member rests on too few claimants to show or to "

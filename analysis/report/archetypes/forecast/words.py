@@ -3,20 +3,27 @@
 import pandas as pd
 
 from analysis.archetypes.forecast.trial import COMBINED, OWN_SCORE, REGRESSION
-from analysis.report.archetypes.forecast.years import ForecastView
+from analysis.report.archetypes.forecast.years import ForecastView, years
 from analysis.report.table import Column
 
 # Disclosure leaves two decimals of a relativity to rows of about this many members.
 _FINE = 500
 _SCORES = {
-    REGRESSION: "a regression",
+    REGRESSION: "a regression’s score",
     OWN_SCORE: "the risk score in use",
-    COMBINED: "a regression with the risk score in use",
+    COMBINED: "a score that builds on the one in use",
 }
 
 
 def score_name(scored_by: str | None) -> str:
     return _SCORES.get(str(scored_by), str(scored_by).lower())
+
+
+def why_untested(view: ForecastView) -> str:
+    horizon, following = view.results.horizon, years(view)[1]
+    if horizon.has_next_year:
+        return f"too few members have both a profile and cover in {following}"
+    return f"there is {'too little' if horizon.next_year_begun else 'no'} {following} data"
 
 
 def money(view: ForecastView, amount: float) -> str:

@@ -1,24 +1,33 @@
-"""Simulated health books with one smooth population, and a short cut to their next-year results."""
+"""Simulated health books whose truth is known, and a short cut to their next-year results."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from analysis.archetypes.fitting import group_members
 
-from analysis.archetypes.forecast.questions import look_ahead
+from analysis.archetypes.fitting import group_members
+from analysis.archetypes.forecast.questions import ForecastResults, look_ahead
 from analysis.archetypes.forecast.run_out import settle
-from analysis.inputs.encounters.book import read_book
+from analysis.inputs.encounters.book import Book, read_book
 from analysis.parallel import single_threaded
 from analysis.simulate.health import simulate_encounters, with_ids
 from schemas.archetypes import ArchetypeSettings
 
+Frames = tuple[pd.DataFrame, pd.DataFrame]
 VISITS, PRICES = np.array([4, 9, 1.5, 2, 0.4, 0.25, 0.08]), np.array([180, 80, 300, 90, 800, 1800, 16000])
 # The mean days from service to payment.
 DELAYS = np.array([30, 3, 35, 25, 45, 50, 80])
 
 
-def smooth_book(size=3000, seed=0, years=(2024, 2025), spread=0.8, lasting=0.9):
+def smooth_book(
+    size: int = 3000,
+    seed: int = 0,
+    years: Iterable[int] = (2024, 2025),
+    spread: float = 0.8,
+    lasting: float = 0.9,
+) -> Frames:
     """Log risk is normal, and `lasting` is the share of its variance that lasts from year to year."""
     random = np.random.default_rng(seed)
     own, parts = random.normal(0, spread * lasting**0.5, size), []
@@ -33,7 +42,14 @@ def smooth_book(size=3000, seed=0, years=(2024, 2025), spread=0.8, lasting=0.9):
     return encounters, members
 
 
-def with_cover(encounters, members, seed=0, part_year=0.0, joiners=0.0, leavers=0.0):
+def with_cover(
+    encounters: pd.DataFrame,
+    members: pd.DataFrame,
+    seed: int = 0,
+    part_year: float = 0,
+    joiners: float = 0,
+    leavers: float = 0,
+) -> Frames:
     """These shares join during 2024, join during 2025, and leave at a month's end from December 2024."""
     random, size = np.random.default_rng(seed), len(members)
     months, kind = pd.date_range("2024-01-01", periods=25, freq="MS"), random.random(size)
@@ -48,20 +64,22 @@ def with_cover(encounters, members, seed=0, part_year=0.0, joiners=0.0, leavers=
     return encounters[covered], members.assign(enrolment_start=start, enrolment_end=end)
 
 
-def paid_by(encounters, day, seed=0):
+def paid_by(encounters: pd.DataFrame, day: str, seed: int = 0) -> pd.DataFrame:
     """The encounters that had been paid by that day, with their paid dates."""
     delays = np.random.default_rng(seed).gamma(2, DELAYS[encounters["service_category"].cat.codes] / 2)
     paid = encounters["service_date"] + pd.to_timedelta(delays.astype(int), "D")
     return encounters.assign(paid_date=paid)[paid <= day]
 
 
-def read(encounters, members, **settings):
-    settings = ArchetypeSettings(**{"year": 2024, "k": 3} | settings, encounters=encounters, members=members)
+def read(encounters: pd.DataFrame, members: pd.DataFrame, **given: Any) -> tuple[Book, ArchetypeSettings]:
+    settings = ArchetypeSettings(**{"year": 2024, "k": 3} | given, encounters=encounters, members=members)
     return read_book(Path(), settings), settings
 
 
-def forecast_of(encounters, members, sound=False, **settings):
+def forecast_of(
+    encounters: pd.DataFrame, members: pd.DataFrame, sound: bool = False, **given: Any
+) -> ForecastResults:
     """Skips the tests of the groups, whose verdict is given as `sound`."""
-    book, settings = read(encounters, members, **settings)
+    book, settings = read(encounters, members, **given)
     with single_threaded():
         return look_ahead(group_members(book, settings, 11).grouping, settle(book, settings), sound)
