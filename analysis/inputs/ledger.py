@@ -86,7 +86,11 @@ class Ledger:
 
     def excluded_rows(self) -> pd.DataFrame:
         frames = self.excluded or [pd.DataFrame(columns=INVALID_COLUMNS)]
-        return pd.concat(frames).sort_values(INVALID_COLUMNS, ignore_index=True)
+        return (
+            pd.concat(frames)
+            .astype({"file": "str", "reason": "str"})
+            .sort_values(INVALID_COLUMNS, ignore_index=True)
+        )
 
     def reconciliation(self, per_unit: int) -> pd.DataFrame:
         """Read first, used last, and the run stops unless the lines between account for the difference."""

@@ -62,9 +62,11 @@ def reject_rows(ledger: Ledger, plans: list[Plan], rows: pd.DataFrame, column: s
     """Records rows that fail a check across rows or files."""
     if len(rows):
         part = rows["part"].to_numpy()
-        files = np.array([plan.name for plan in plans])[part]
+        files = pd.Categorical([plan.name for plan in plans])[part]
         exclude = np.array([plan.source.on_invalid == "exclude" for plan in plans])[part]
-        invalid = rows[["row", "units"]].assign(file=files, exclude=exclude, column=column, reason=reason)
+        # A file loaded twice fails on millions of rows, so the long texts are held once.
+        reasons = pd.Categorical([reason]).repeat(len(rows))
+        invalid = rows[["row", "units"]].assign(file=files, exclude=exclude, column=column, reason=reasons)
         ledger.reject(invalid.assign(value=rows[column].astype("str").fillna("")))
 
 

@@ -102,8 +102,10 @@ def _merge(claims: Claims) -> Encounters:
     if "paid_date" in lines:
         lines = lines.assign(paid_date=_first_payments(claims, once))
     if not claims.standing.all() or claims.count > np.count_nonzero(~claims.follows):
-        lines, once = lines[claims.standing], once[claims.standing]
-        claim = pd.factorize(claim[claims.standing])[0]
+        lines = lines.drop(columns=["encounter_id", "key"])[claims.standing]
+        once, claim = once[claims.standing], claim[claims.standing]
+        # Numbered afresh, with no gaps.
+        claim = np.cumsum(np.bincount(claim) > 0)[claim] - 1
     line = np.empty(claim.max(initial=-1) + 1, int)
     line[claim] = np.arange(len(claim))
 

@@ -23,7 +23,7 @@ from analysis.progress import advance
 
 # Scattered ids are flagged in a table, by the last bits of their key. A false alarm costs only time.
 _FLAG_BITS = 2**24 - 1
-# With this many scattered ids in one batch, the file is in no useful order, and every line waits.
+# With this many scattered ids in its first batch, a file is in no useful order, and every line waits.
 _HOPELESS = 100
 _KEYS = pa.schema({"key": pa.int64()})
 
@@ -88,9 +88,9 @@ class _Engine:
     def first_pass(self, tally: Tally, scattered: np.ndarray) -> Tally | None:
         """The tally if every claim's lines stood together. If not, flags the keys of those that did not."""
         with Spill(self.reader.schema) as waiting, Spill(_KEYS) as seen:
-            edges = []
+            edges: list[np.ndarray] = []
             for batch in self._stream(tally, waiting, None):
-                if len(_repeated(batch.keys)) > _HOPELESS:
+                if not edges and len(_repeated(batch.keys)) > _HOPELESS:
                     scattered[:] = True
                     return None
                 seen.add(pa.record_batch([batch.keys], _KEYS))
