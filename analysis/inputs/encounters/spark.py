@@ -17,7 +17,6 @@ from analysis.errors import StudyError
 from analysis.inputs.encounters.lines import LineReader, as_frame
 from analysis.inputs.encounters.placing import Placed, Placer
 from analysis.inputs.encounters.spark_tables import SparkTable, session, spark_errors, table_cells
-from analysis.inputs.encounters.spark_tables import table_fingerprint as table_fingerprint
 from analysis.inputs.encounters.tally import Tally
 from analysis.inputs.files.formats import coalesced
 from analysis.inputs.files.part import Part

@@ -9,7 +9,7 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.files import header
-from analysis.inputs.files.formats import NoRows, TableFile
+from analysis.inputs.files.formats import NoRows
 from analysis.inputs.files.part import Part
 from analysis.inputs.values.cells import is_typed
 from analysis.inputs.values.dates import DateFormat, find_date_format
@@ -75,17 +75,6 @@ def match_columns(
     if negate and not plan.spots("money"):
         raise StudyError(f"study.yml, {schema.name}: negate is set, but {name} has no amount.")
     return plan
-
-
-def plan_part(
-    file: TableFile,
-    name: str,
-    source: Source,
-    schema: DataFrameSchema,
-    entry: int,
-    needs: Needs | None = None,
-) -> Part:
-    return with_formats(Part(match_columns(file.header, name, source, schema, entry, needs), file))
 
 
 def with_formats(part: Part) -> Part:

@@ -16,11 +16,9 @@ from analysis.inputs.files.header import best_row, key
 from analysis.inputs.files.opening import open_tables
 from analysis.inputs.files.part import Part, is_numbered, join_exports
 from analysis.inputs.files.paths import display_name, find_tables, partitions
-from analysis.inputs.files.planning import Needs, match_columns, plan_part, with_formats
+from analysis.inputs.files.planning import Needs, match_columns, with_formats
 from analysis.inputs.values.plan import Plan
 from schemas.source import Source
-
-__all__ = ["Part", "open_parts", "plan_part"]
 
 Matcher = Callable[[list[str], str], Plan]
 
