@@ -34,7 +34,11 @@ class Book:
         seed: int,
         against: Against | None = None,
         years: Cuts | None = None,
+        min_cell: int = 11,
     ) -> None:
+        self.asked = set(ranges)
+        if "calendar" in spells.origin and "calendar" not in ranges:
+            ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
         self.spells, self.groups, self.against, self.half = spells, groups, against, spells.folds(2, seed)
         durations = spells.claims.stop
         daily = len(np.unique(durations.round(7))) < 0.8 * len(durations)

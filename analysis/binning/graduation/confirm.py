@@ -7,12 +7,12 @@ from analysis.binning.graduation.book import Book
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.fitting import Fit, regress, smoothed
 from analysis.binning.graduation.reading import Finding, distinct, read
-from analysis.binning.graduation.search import ENTRY, FINAL_PRICES, Search, prices
+from analysis.binning.graduation.search import PRICES, Search, prices
 
 # The chance, over all that the halves put forward, of confirming one that is not there.
 FALSE_ALARM = 0.01
 # Half the policies give half the evidence, so a term enters more easily there. The test is no easier.
-_EASIER = 3.0
+_KEENNESS = 3.0
 
 
 def _chances(
@@ -22,7 +22,7 @@ def _chances(
     others = [term for term in found.terms if term.factor != found.cells.axis.factor]
     pieces = [*others, *tested, *rest]
     whole = regress(held_out, found.variances, pieces, found.coefficients)
-    whole = smoothed(whole, prices(book, FINAL_PRICES))
+    whole = smoothed(whole, prices(book, PRICES))
     chances = []
     for finding in tested:
         without = whole.with_terms([piece for piece in pieces if piece is not finding])
@@ -38,7 +38,7 @@ def confirm(book: Book, fit: Fit, findings: list[Finding]) -> dict[Finding, floa
     for searching in (0, 1):
         if all(chances.get(finding, 1.0) <= FALSE_ALARM for finding in findings):
             break
-        found = Search(book, fit.cells.of([searching]), ENTRY - _EASIER).run(None, others)
+        found = Search(book, fit.cells.of([searching]), _KEENNESS).run(None, others)
         pieces = read(found)
         tested = distinct(found, pieces)
         held_out = fit.cells.of([1 - searching])

@@ -12,6 +12,7 @@ from analysis.binning.graduation.book import Book, Ranges
 from analysis.binning.graduation.confirm import FALSE_ALARM
 from analysis.binning.graduation.fitting import Fit
 from analysis.binning.graduation.reading import DIP, NOTABLE, PATTERN, SPIKE, STEP, Finding
+from analysis.binning.graduation.search import with_doubt
 from analysis.binning.graduation.terms import Scope
 from analysis.binning.poisson import interval
 
@@ -173,7 +174,8 @@ class Along:
     @cached_property
     def curve(self) -> pd.DataFrame:
         """A row a cell. `graduated` is for the policies that are there; `net` holds the other factors' mix still."""
-        fit, axis, exposure = self.fit, self.fit.cells.axis, self.book.exposure[self.factor]
+        fit, axis = with_doubt(self.book, self.fit), self.fit.cells.axis
+        exposure = self.book.exposure[self.factor]
         fitted = fit.expected.sum(axis=0)
         slopes = fit.design.loads(fit.expected) / np.maximum(fitted, 1e-300)[:, None]
         variance = (fit.whitened(slopes) ** 2).sum(axis=1)

@@ -1,12 +1,13 @@
 """Penalised Poisson regression, and the choice of how smooth each block should be."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.special import softmax
 
 from analysis.binning.graduation.cells import Cells, Design, Part
 from analysis.binning.graduation.smooth import Block
@@ -103,18 +104,30 @@ def regress(cells: Cells, variances: Variances, terms: Sequence[Any], start: dic
     return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, float(evidence))
 
 
-def _best_variance(block: Block, information: np.ndarray, score: np.ndarray, price: float) -> float:
-    """The variance of greatest evidence, given the block's information and score net of all else. 0 is out."""
+def _gains(block: Block, information: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each variance, the evidence that the block adds, and the degrees of freedom that it spends."""
     values, vectors = np.linalg.eigh(information * np.outer(block.sizes, block.sizes))
     spread = _VARIANCES[:, None] * values.clip(0)
     squares = (vectors.T @ (score * block.sizes)) ** 2
     gain = (_VARIANCES[:, None] * squares / (1 + spread) - np.log1p(spread)).sum(axis=1) / 2
-    gain[_VARIANCES > (_MOST_BEND if block.kind == "bend" else np.inf)] = -np.inf
-    return float(_VARIANCES[gain.argmax()]) if gain.max() > price else 0.0
+    if block.kind == "bend":
+        gain[np.greater(_VARIANCES, _MOST_BEND)] = -np.inf
+    return gain, (spread / (1 + spread)).sum(axis=1)
 
 
-def _chosen_variances(fit: Fit, free: Prices) -> Variances:
-    """Each free block in turn takes its best variance, on the normal approximation at `fit`."""
+def _likeliest(gain: np.ndarray, freedom: np.ndarray) -> float:
+    return float(_VARIANCES[gain.argmax()]) if gain.max() > 0 else 0.0
+
+
+def _average(gain: np.ndarray, freedom: np.ndarray) -> float:
+    """The variance that spends the mean degrees of freedom, over each variance and over leaving it out."""
+    support = np.append(np.where(freedom > 0.3, gain, -np.inf), 0)
+    mean = softmax(support)[:-1] @ freedom
+    return float(_VARIANCES[np.abs(freedom - mean).argmin()]) if mean > 0.1 else 0.0
+
+
+def _chosen_variances(fit: Fit, free: Prices, choose: Callable[[np.ndarray, np.ndarray], float]) -> Variances:
+    """Each free block in turn takes a variance, on the normal approximation at `fit`."""
     blocks = [*(block for block in fit.variances if block not in free), *free]
     design = fit.cells.design([*blocks, *fit.terms])
     information = design.information(fit.expected)
@@ -133,7 +146,8 @@ def _chosen_variances(fit: Fit, free: Prices) -> Variances:
         shared = solve_triangular(cholesky(held, True, check_finite=False), both, 0, True, check_finite=False)
         taken = shared[:, :-1].T @ shared
         net = information[own[block][:, None], own[block]] - taken[:, :-1]
-        best = _best_variance(block, net, score[own[block]] - taken[:, -1], free[block])
+        gain, freedom = _gains(block, net, score[own[block]] - taken[:, -1])
+        best = choose(gain - free[block], freedom)
         unchanged = unchanged + 1 if best == variances[block] else 1
         variances[block] = best
         if unchanged >= len(free):
@@ -148,7 +162,7 @@ def net_evidence(fit: Fit, prices: Prices) -> float:
 def smoothed(fit: Fit, free: Prices) -> Fit:
     """The same terms, with the variances of the `free` blocks chosen afresh."""
     for _ in range(4):
-        variances = _chosen_variances(fit, free)
+        variances = _chosen_variances(fit, free, _likeliest)
         if variances == fit.variances:
             break
         refit = regress(fit.cells, variances, fit.terms, fit.coefficients)
@@ -157,3 +171,14 @@ def smoothed(fit: Fit, free: Prices) -> Fit:
         if gain < 10:
             break
     return fit
+
+
+def widened(fit: Fit, free: Prices) -> Fit:
+    """The same rate, with a covariance that also allows for blocks which were left out but may be real."""
+    doubted = _chosen_variances(fit, free, _average)
+    variances = {b: max(fit.variances.get(b, 0), doubted.get(b, 0)) for b in fit.variances | doubted}
+    coefficients = {block: fit.coefficients.get(block, np.zeros(len(block.sizes))) for block in variances}
+    coefficients_and_terms = coefficients | fit.coefficients
+    design = fit.cells.design([*variances, *fit.terms])
+    root = cholesky(design.information(fit.expected) + np.diag(_precision(variances, fit.terms)), lower=True)
+    return replace(fit, variances=variances, coefficients=coefficients_and_terms, design=design, root=root)

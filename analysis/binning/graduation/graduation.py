@@ -15,7 +15,7 @@ from analysis.binning.graduation.describe import HOLDS, Along, segment_levels, t
 from analysis.binning.graduation.fitting import Fit, regress
 from analysis.binning.graduation.model import Mix, RateModel
 from analysis.binning.graduation.reading import PATTERN, STEP, Finding, distinct, read
-from analysis.binning.graduation.search import SEARCH_ROWS, finish, search
+from analysis.binning.graduation.search import SEARCH_ROWS, finish, search, with_doubt
 from analysis.binning.graduation.terms import Term
 from analysis.binning.grid import Cuts
 from analysis.binning.poisson import deviance
@@ -35,12 +35,10 @@ class Graduation:
     fit: Fit
     # The search's narrow cells along each factor.
     cells: dict[str, Cells]
-    # Those that were asked for. Their features are listed before those of calendar time.
-    factors: list[str]
 
     @cached_property
     def model(self) -> RateModel:
-        fit, book = self.fit, self.book
+        fit, book = with_doubt(self.book, self.fit), self.book
         coefficients = np.concatenate(list(fit.coefficients.values()))
         parts = list(fit.variances), fit.terms
         return RateModel(book.functions, book.by, *parts, coefficients, fit.covariance, _mix(book, fit.terms))
@@ -65,7 +63,7 @@ class Graduation:
 
         def rank(row: dict) -> tuple[bool, bool, float]:
             strength = float(deviance(row["claims"], row["claims"] - row["excess_claims"]))
-            return row["verdict"] != HOLDS, row["factor"] not in self.factors, -strength
+            return row["verdict"] != HOLDS, row["factor"] not in self.book.asked, -strength
 
         return sorted(found, key=lambda each: rank(each[2]))
 
@@ -149,12 +147,9 @@ def graduate(
 
     Given `against`, the rate is actual over expected. `years` has the only cuts allowed in some factors.
     """
-    factors = list(ranges)
-    if "calendar" in spells.origin and "calendar" not in ranges:
-        ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
-    book = Book(spells, groups, ranges, seed, against, years)
+    book = Book(spells, groups, ranges, seed, against, years, min_cell)
     found, cells = search(book)
-    return Graduation(book, finish(book, found), cells, factors)
+    return Graduation(book, finish(book, found), cells)
 
 
 def held_out(graduation: Graduation, spells: Spells, fold: np.ndarray, folds: int) -> np.ndarray:

@@ -13,7 +13,7 @@ KIND_PRICE = {BOX: 1.2, BELL: 1.4, DECAY: 2.0, COMB: 2.3}
 RIVALS = 24
 # Widths are tried on a ladder of this ratio, and all are as likely across this many powers of e.
 _RUNG, _WIDTHS = 1.14, 3.5
-_LEAST_RATIO = 0.01
+_LEAST_RATIO = 0.025
 
 
 class Options(NamedTuple):

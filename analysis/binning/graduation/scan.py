@@ -51,7 +51,7 @@ class Scanner:
 
         first, last = np.triu_indices(len(axis.edges), 1)
         # Long boxes come in strides, for `place` to adjust. Steps and whole years are all tried.
-        stride, whole = (last - first) // 4 + 1, axis.multiples(1)
+        stride, whole = 2 ** np.log2(np.maximum((last - first) / 4, 1)).astype(int), axis.multiples(1)
         strided = (first % stride == 0) & (last % stride == 0) | whole[first] & whole[last]
         short = axis.edges[last] - axis.edges[first] < axis.span / 2
         kept = strided & short | (first == 0) ^ (last == len(axis))
@@ -73,14 +73,14 @@ class Scanner:
         return Shape(COMB, float(self.combs.first[number]), float(self.combs.second[number]), ratio)
 
     def proposals(self, fit: Fit, steps: bool) -> list[tuple[float, Term]]:
-        """Rough terms, best first, each with a guess at what it would gain after its price."""
+        """The best box and the best step, in the whole book and in a part, each with a guess at its gain."""
         by_cell = [(self.rows @ values).T for values in (self.cells.claims, fit.expected)]
         actual, wanted = (self._sums(values).clip(0) for values in by_cell)
         if not len(actual):
             return []
         rough = 2 * (np.sqrt(actual + 0.5) - np.sqrt(wanted + 0.5)) ** 2 - self.prices[:, None]
         ranked = np.argsort(self.scope_prices[1:] - rough.max(axis=0)[1:], kind="stable") + 1
-        found = []
+        found: dict[tuple[bool, bool], tuple[float, Term]] = {}
         for scope in [0, *ranked[:_CLOSE_LOOKS]]:
             seen, expected = actual[:, scope], wanted[:, scope]
             # Refitting would give back whatever the model can already mimic of the new column.
@@ -88,14 +88,17 @@ class Scanner:
             free = (expected - np.einsum("ij,ij->i", mimicked, mimicked)).clip(0)
             gain = gained(seen, expected) * (expected + 0.5) / (free + 1 / TERM_VARIANCE)
             gain -= np.log1p(TERM_VARIANCE * free) / 2 + self.prices + self.scope_prices[scope]
-            # The guess is least sure for a step, so the best of each sort goes forward.
-            for sort in (~self.is_step, self.is_step & steps):
-                if sort.any():
-                    best = int(np.where(sort, gain, -np.inf).argmax())
+            for is_step in {False, steps}:
+                best = int(np.where(self.is_step == is_step, gain, -np.inf).argmax())
+                sort = bool(scope), is_step
+                if sort not in found or gain[best] > found[sort][0]:
                     ratio = float((seen[best] + 0.5) / (expected[best] + 0.5))
                     shape = self._shape(best, ratio if ratio != 1 else 1.001)
-                    found.append((float(gain[best]), Term(self.cells.axis.factor, shape, self.scopes[scope])))
-        return sorted(found, key=lambda pair: -pair[0])
+                    found[sort] = float(gain[best]), Term(self.cells.axis.factor, shape, self.scopes[scope])
+        # A part of the book is worth a fit only if it promises more than the whole does.
+        return [
+            each for (part, is_step), each in found.items() if not part or each[0] > found[False, is_step][0]
+        ]
 
     def best_scope(self, term: Term, claims: np.ndarray, expected: np.ndarray) -> Scope:
         """Given the claims under the term in each row, and those expected without it."""

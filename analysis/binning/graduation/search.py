@@ -6,7 +6,15 @@ import numpy as np
 
 from analysis.binning.graduation.book import Book
 from analysis.binning.graduation.cells import Cells
-from analysis.binning.graduation.fitting import LEVEL_VARIANCE, Fit, Prices, net_evidence, regress, smoothed
+from analysis.binning.graduation.fitting import (
+    LEVEL_VARIANCE,
+    Fit,
+    Prices,
+    net_evidence,
+    regress,
+    smoothed,
+    widened,
+)
 from analysis.binning.graduation.placing import place, place_band, stretch
 from analysis.binning.graduation.scan import Scanner, scope_price
 from analysis.binning.graduation.smooth import Block
@@ -15,30 +23,40 @@ from analysis.binning.graduation.terms import COMB, Term
 # Minus the log chance, before seeing the claims, that there is one more term of any kind.
 ENTRY = 2.0
 # The same for each kind of smooth block. Ripples are dear in the search, where they could hide a spike.
-PRICES = {"slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 6.0, "interaction": 4.0}
-FINAL_PRICES = PRICES | {"ripple": 2.0}
+PRICES = {"line": 4.0, "slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 6.0, "interaction": 4.0}
+FINAL_PRICES = PRICES | {"ripple": 3.0}
+_UNASKED = 2.0
 # Along one factor. Half as many enter while the trend is held stiff.
 MOST_TERMS = 10
 # While searching along one factor, the others and the segments make about this many rows.
 SEARCH_ROWS, FINAL_ROWS = 200, 700
 _TRIMMING_VARIANCES = (0.001, 0.01, 0.1)
 _ROUNDS = 2
-# A trend with this much variance may be winding round a spike.
-_WINDING = 0.5
+# A trend this far from a straight line, in the log rate, may be winding round a spike.
+_WINDING = 0.08
 _SUPPLE = ("ripple", "interaction")
 
 
 def prices(book: Book, by_kind: dict[str, float]) -> Prices:
-    return {block: by_kind[block.kind] for block in book.blocks[1:]}
+    """Calendar time often runs with duration. Unless it was asked for, a trend that either could explain is not its."""
+    unasked = book.axes.keys() - book.asked
+    return {b: by_kind[b.kind] + _UNASKED * bool(unasked & b.functions.keys()) for b in book.blocks[1:]}
+
+
+def with_doubt(book: Book, fit: Fit) -> Fit:
+    return widened(fit, prices(book, FINAL_PRICES))
 
 
 class Search:
     """Along one factor. Terms along the others stay in the model, and are refitted with it."""
 
-    def __init__(self, book: Book, cells: Cells, entry: float = ENTRY) -> None:
-        self.book, self.cells, self.entry = book, cells, entry
+    def __init__(self, book: Book, cells: Cells, keenness: float = 0) -> None:
+        """`keenness` makes terms cheaper, and curves that could stand in for them dearer."""
+        self.book, self.cells, self.entry = book, cells, ENTRY - keenness
         self.factor, self.scanner = cells.axis.factor, Scanner(book, cells)
-        self.prices = prices(book, PRICES)
+        self.prices = prices(
+            book, PRICES | {kind: PRICES[kind] + 2 * keenness for kind in ("bend", "ripple")}
+        )
 
     def worth(self, fit: Fit) -> float:
         terms = sum(self.entry + term.price + scope_price(self.book, term.scope) for term in fit.terms)
@@ -48,7 +66,9 @@ class Search:
         return [term for term in fit.terms if term.factor == self.factor]
 
     def _smoothed(self, fit: Fit, barred: tuple[str, ...] = ()) -> Fit:
-        return smoothed(fit, {b: price for b, price in self.prices.items() if not self._is_barred(b, barred)})
+        """While some blocks are barred, no other factor may take up a supple one: it would echo this factor."""
+        free = [b for b in self.prices if not (self._is_barred(b, barred) or (barred and b.kind in _SUPPLE))]
+        return smoothed(fit, {block: self.prices[block] for block in free})
 
     def _is_barred(self, block: Block, barred: tuple[str, ...]) -> bool:
         return block.kind in barred and self.factor in block.functions
@@ -84,9 +104,8 @@ class Search:
         return fit
 
     def _one_more(self, fit: Fit, steps: bool = True) -> Fit | None:
-        proposals = self.scanner.proposals(fit, steps)[:3]
         # A box is only a rough guess at a bell, so one that falls a little short is still tried.
-        hopeful = [term for gain, term in proposals if gain > max(self.entry, proposals[0][0] / 4) - 4]
+        hopeful = [term for gain, term in self.scanner.proposals(fit, steps) if gain > self.entry - 4]
         if not hopeful:
             return None
         tried = (fit.with_terms([*fit.terms, self._placed(term, fit.expected)]) for term in hopeful)
@@ -134,9 +153,15 @@ class Search:
         stiff = self._smoothed(regress(self.cells, kept, terms, start.coefficients), barred)
         return self._pruned(self._smoothed(self._grown(stiff, barred, steps)))
 
-    def _is_supple(self, fit: Fit) -> bool:
-        kinds = ("bend", "ripple")
-        return any(self._is_barred(block, kinds) and v >= _WINDING for block, v in fit.variances.items())
+    def _winds(self, fit: Fit) -> bool:
+        """Whether the trend along this factor departs from a straight line by enough to hide a spike."""
+        own = [block for block in fit.variances if [*block.functions] == [self.factor]]
+        trend, at = fit.effect(own)[0], self.cells.axis.middle
+        weights = fit.expected.sum(axis=0) + 1e-9
+        if len(at) < 5:
+            return False
+        left = trend - np.polyval(np.polyfit(at - at[0], trend, 1, w=np.sqrt(weights)), at - at[0])
+        return bool(np.average(left**2, weights=weights) > _WINDING**2)
 
     def run(self, earlier: Fit | None, terms: list[Term], afresh: bool = True) -> Fit:
         """From `terms`, and the smooth part of an earlier fit if there is one."""
@@ -147,8 +172,10 @@ class Search:
             return self._grown(self._pruned(best))
         best = max(self._from_stiff(start, _SUPPLE, steps=True), best, key=self.worth)
         # Waves and steps can stand in for a spike, which a straight line would show up.
-        if len(self._own(best)) > 2 or self._is_supple(best):
-            best = max(best, self._from_stiff(start, (*_SUPPLE, "bend"), steps=False), key=self.worth)
+        if len(self._own(best)) > 2 or self._winds(best):
+            best = max(
+                best, self._from_stiff(start, (*_SUPPLE, "bend", "slope"), steps=False), key=self.worth
+            )
         return (
             self._grown(best)
             if self._own(best) or any(self._is_barred(b, _SUPPLE) for b in best.variances)

@@ -72,6 +72,7 @@ def make_blocks(functions: Functions) -> list[Block]:
         bends = {EARLY: 3.0} if each.root else {}
         bends |= dict(zip((FIRST_WAVE + slow - 1).tolist(), slow**-3.0))
         blocks += [
+            Block("line", {name: [SLOPE]}, np.ones(1)),
             # No steep trend is quite straight, so a little bend comes with the slope.
             Block("slope", {name: [SLOPE, FIRST_WAVE, FIRST_WAVE + 1]}, np.array([1, 0.06, 0.015])),
             Block("bend", {name: list(bends)}, np.array(list(bends.values()))),
