@@ -94,6 +94,15 @@ def test_a_part_year_runs_none_of_the_risk_of_an_anniversary_that_it_does_not_re
     assert totals.expected.item() == pytest.approx(0.6 * totals.initial_exposure.item())
 
 
+def test_a_part_year_has_run_the_risk_of_a_shock_that_opens_the_year(tmp_path):
+    """Half lapse as their grace period ends, in the second month. Half the policies are only 3 months in."""
+    lapses = (1 + (np.arange(1000) + 0.5) / 1000) / 12
+    policies = pd.DataFrame(
+        {"exit_duration": [*lapses, *[0.25, 1] * 500], "status": np.repeat(["Lapsed", "Active"], 1000)}
+    )
+    assert expected(tmp_path, policies, "duration,q\n0,0.5") == pytest.approx(1000, rel=0.01)
+
+
 def test_an_anniversary_s_risk_falls_in_the_month_of_its_lapses(tmp_path):
     rows = (
         "issue_date,exit_date,status\n"

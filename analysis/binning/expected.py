@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from analysis.binning.anniversaries import EVEN, Timing, find_timing
 from analysis.binning.bins import Cells
 from analysis.binning.grid import Cuts, cell_of, checked_shape, inner, label_cells, tabulate, unit_edges
 from analysis.binning.kernels import cross_basis, expect_each
+from analysis.binning.part_years import EVEN, Timing, find_timing
 from analysis.binning.spells import DRIFT, TOLERANCE, Periods, Spells
 from analysis.errors import StudyError
 from analysis.inputs.policies.experience import Experience
@@ -19,6 +20,7 @@ from schemas.binning import FACTORS, BinningSettings
 
 # The most pieces of spells that are held at once.
 MOST_PIECES = 250_000
+_TIMINGS: WeakKeyDictionary[Experience, tuple[Timing, np.ndarray]] = WeakKeyDictionary()
 _NO_IMPROVEMENT = RateTable(pd.DataFrame({"duration": [-1.0], "factor": 1.0}), "factor")
 
 
@@ -74,7 +76,7 @@ class Expected:
         amount = frame["amount"].to_numpy() if "amount" in frame else None
         spells, rows = Spells.from_frame(frame), np.arange(len(frame))
         by_policy_year = basis.year == "duration" and not (basis.cuts["duration"] % 1).any()
-        timing, segment = find_timing(spells, experience.groups) if by_policy_year else (EVEN, 0 * rows)
+        timing, segment = _timing_of(experience) if by_policy_year else (EVEN, 0 * rows)
         stacked = np.column_stack([*segments, segment])
         return cls(spells, experience.groups, amount, basis, improvement, timing, stacked, rows)
 
@@ -130,7 +132,8 @@ class Expected:
         own, ends = self._cells(0, rows, places), self.year_edges()
         at = places[rate_year(basis.factors)]
         rest = (ends[np.searchsorted(ends, at - TOLERANCE).clip(max=len(ends) - 1)] - at).clip(0)
-        rest = self.timing.rest(self.segments[rows, 2], places["duration"], rest)
+        if self.timing is not EVEN:
+            rest = self.timing.rest(self.segments[rows, 2], at)
         rate = basis.rates.ravel()[own] * self.improvement.rates.ravel()[self._cells(1, rows, places)]
         return _Claims(rows, places, rate, basis.widths.ravel()[own], rest)
 
@@ -246,6 +249,13 @@ class Expected:
         rows = np.sort(in_order[every // 2 :: every])
         pieces, source = self.spells.take(rows).split(cuts)
         return self.on(replace(pieces, weight=pieces.weight * every), rows[source])
+
+
+def _timing_of(experience: Experience) -> tuple[Timing, np.ndarray]:
+    """Found once, since a proposal tries many tables on one book."""
+    if experience not in _TIMINGS:
+        _TIMINGS[experience] = find_timing(Spells.from_frame(experience.spells), experience.groups)
+    return _TIMINGS[experience]
 
 
 def _merge_grids(grids: tuple[Cuts, ...]) -> tuple[np.ndarray, np.ndarray]:

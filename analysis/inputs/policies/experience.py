@@ -33,7 +33,7 @@ _RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", "nearest", "file", *_WORK
 _IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Experience:
     """`spells` has start, stop, claim, policy and in_force; age, calendar (at issue) and amount where known.
 
