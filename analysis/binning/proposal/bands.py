@@ -44,7 +44,11 @@ def fine_edges(graduation: Graduation, factor: str, years: np.ndarray) -> np.nda
         elif high - low < 2:
             edges.append(np.arange(np.floor(10 * low) - 1, 10 * high + 2) / 10)
     if len(jumps := graduation.model.breaks(factor)) < 20:
-        edges.append(np.round(jumps * 12) / 12 if factor == "calendar" else jumps.round(1))
+        edges.append(
+            np.round(jumps * 12) / 12
+            if factor == "calendar"
+            else jumps.round(1 if factor == "duration" else 0)
+        )
     found = np.unique(np.concatenate(edges).round(3))
     return found[found >= years[0]]
 
@@ -73,6 +77,15 @@ def with_key(table: RateTable, key: str, values: pd.Series) -> RateTable:
     if key in table.keys:
         return replace(table, cells=regrid(table.cells, key, values.to_numpy()))
     return replace(table, cells=values.rename(key).to_frame().merge(table.cells, "cross"))
+
+
+def own_rows(old: RateTable, new: RateTable) -> np.ndarray:
+    """For each row of a table that was split from `old`, the row that it came from."""
+    keys = new.cells[old.keys].copy()
+    for key in keys.select_dtypes(float):
+        edges = np.unique(old.cells[key].dropna())
+        keys[key] = np.where(keys[key].isna(), np.nan, edges[np.searchsorted(edges, keys[key], "right") - 1])
+    return keys.merge(old.cells[old.keys].reset_index(names="_row"), "left")["_row"].to_numpy()
 
 
 def scaled(table: RateTable, times: np.ndarray | float) -> RateTable:

@@ -88,9 +88,6 @@ def _fitted(
     exposure = counted.exposure[(slice(None), *[slice(-1)] * len(fine))] + widths
     sides = levels | {factor: (edges[1:] + edges[:-1]) / 2 for factor, edges in fine.items()}
     points = pd.MultiIndex.from_product(list(sides.values()), names=list(sides)).to_frame(index=False)
-    if "calendar" in spells.origin and "calendar" not in fine:
-        # A date among the experience that was kept, so that no one-off period is averaged in.
-        points["calendar"] = np.quantile(spells.claims.ends(["calendar"]), 0.5, method="nearest")
     rate = graduation.model.rate(points).reshape(exposure.shape)
     level = counted.claims.sum() / (rate * (exposure - widths)).sum()
     return level * rate * exposure, exposure

@@ -11,9 +11,9 @@ from analysis.arithmetic import divide
 from analysis.binning.expected import Expected
 from analysis.binning.graduation import Graduation
 from analysis.binning.grid import unit_edges
-from analysis.binning.proposal.bands import scaled
+from analysis.binning.proposal.bands import own_rows, scaled
 from analysis.binning.proposal.graduated import graduated_table
-from analysis.binning.proposal.reshaped import reshape
+from analysis.binning.proposal.reshaped import mend_cells, reshape
 from analysis.binning.spells import Periods, Spells
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.levels import as_levels
@@ -107,7 +107,7 @@ def propose(
     elif old:
         new = _rounded(scaled(old, scale)) if advice == "rescale" and scale else old
     elif graduation:
-        new = _rounded(graduated_table(experience, spells, source, graduation))
+        new = _rounded(mend_cells(under(graduated_table(experience, spells, source, graduation))))
     else:
         raise ValueError("a proposal needs a basis or a graduation")
     books = {"proposed": under(new)} | ({"current": under(old)} if old else {})
@@ -145,23 +145,16 @@ def _splits(old: RateTable | None, new: RateTable) -> dict[str, list[float]]:
 
 def _as_file(old: RateTable | None, new: RateTable) -> pd.DataFrame:
     order = sorted(new.keys, key=lambda key: ("issue_age", *FACTORS).index(key) if key in _RATES else -1)
-    cells = new.cells.sort_values(order, ignore_index=True)[[*order, new.measure]]
+    cells = new.cells[[*order, new.measure]]
     if old:
-        own = pd.DataFrame({key: _own_edge(old.cells[key], cells[key]) for key in old.keys})
-        cells["current"] = own.merge(old.cells, "left")[old.measure]
+        cells = cells.assign(current=old.cells[old.measure].to_numpy()[own_rows(old, new)])
+    cells = cells.sort_values(order, ignore_index=True)
     # Durations that start at 1 would be queried when read back.
     if "duration" in cells and (new.counts_from_one or cells["duration"].min() == 1):
         cells = cells.assign(duration=(cells["duration"] + 1).round(9)).rename(
             columns={"duration": "policy_year"}
         )
     return cells
-
-
-def _own_edge(old: pd.Series, new: pd.Series) -> pd.Series:
-    if old.dtype.kind != "f":
-        return new
-    edges = np.unique(old.dropna())
-    return pd.Series(edges[np.searchsorted(edges, new, "right") - 1]).where(new.notna())
 
 
 def _compare(experience: Experience, books: dict[str, Expected]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -228,7 +221,7 @@ def _impact(experience: Experience, tables: dict[str, RateTable]) -> pd.DataFram
     if not len(rows):
         return pd.DataFrame(columns=list(IMPACT.columns))
     now = Spells.from_frame(experience.spells).take(rows)
-    next_year, found = replace(now, start=now.stop, stop=now.stop + 1), {}
+    next_year, found = replace(now, start=now.stop, stop=now.stop + 1), dict[str, float]()
     for side, table in tables.items():
         book = Expected.of(experience, table).on(next_year, rows)
         expected = book.by_spell["expected"].to_numpy()

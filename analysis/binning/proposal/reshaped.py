@@ -13,7 +13,7 @@ from analysis.binning.graduation import Graduation
 from analysis.binning.graduation.smooth import Curves
 from analysis.binning.grid import unit_edges
 from analysis.binning.poisson import deviance
-from analysis.binning.proposal.bands import as_labels, credible, fine_edges, scaled
+from analysis.binning.proposal.bands import as_labels, credible, fine_edges, own_rows, scaled
 from analysis.binning.proposal.splitting import split_by_ratio, split_by_size
 from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import Experience
@@ -41,7 +41,8 @@ def reshape(
     table = _follow_ratio(experience, kept, relative, called_for)
     if kept.amount is not None:
         table = split_by_size(under(table), kept.amount, "size" in missed_in)
-    return _mend_cells(under(table))
+    table = mend_cells(under(table), own_rows(kept.basis, table))
+    return mend_cells(under(table))
 
 
 def _follow_ratio(
@@ -131,15 +132,16 @@ def _reach(centres: pd.DataFrame, spells: Spells) -> pd.Series:
     return pd.Series(1 - np.max([np.zeros(len(centres)), *beyond], axis=0) / FADE_YEARS).clip(lower=0)
 
 
-def _mend_cells(book: Expected) -> RateTable:
-    """For what no smooth ratio can follow, such as one mistyped rate."""
-    table, rows = book.basis, book.by_row()
+def mend_cells(book: Expected, cell: np.ndarray | None = None) -> RateTable:
+    """For what no smooth ratio can follow, such as one mistyped rate. Rows of one `cell` move together."""
+    cell = np.arange(len(book.basis.cells)) if cell is None else cell
+    table, rows = book.basis, book.by_row().groupby(cell).sum()
     claims, expected = rows["claims"].to_numpy(), rows["expected"].to_numpy()
     tested = np.maximum(claims, expected) >= 5
     apart = (claims > STILL_MISSES * expected) | (STILL_MISSES * claims < expected)
     misses = tested & apart & (deviance(claims, expected) > chdtri(1, CELL_CHANCE / max(tested.sum(), 1)))
     crude = divide(claims, rows["initial_exposure" if table.year else "exposure"])
     rates = table.cells[table.measure]
-    mended = np.where(expected > 0, rates * divide(claims + 0.5, expected), crude)
-    rates = rates.mask(misses & np.isfinite(mended), mended)
+    mended = np.where(expected[cell] > 0, rates * divide(claims + 0.5, expected)[cell], crude[cell])
+    rates = rates.mask(misses[cell] & np.isfinite(mended), mended)
     return scaled(replace(table, cells=table.cells.assign(**{table.measure: rates})), 1.0)
