@@ -130,6 +130,12 @@ def test_only_the_highest_version_counts(lines, rule, cost, count):
     assert of_a(*lines, line_amounts=rule) == (cost, count)
 
 
+def test_a_column_that_is_no_version_can_be_ignored():
+    lines = rows(v("ICD-10", 100))
+    assert "ignore: [version]" in refusal(read, lines)
+    assert read({"frame": lines, "ignore": "version"}).this_year.cost[0] == 100
+
+
 def test_a_restatement_from_another_source_may_change_the_category():
     book = read([rows(v(1, 100), OTHER), rows(v(2, 90, service_category="Ward"))])
     assert (book.this_year.cost[0], fates(book)["Replaced by a later version"]) == (90, (1, 100))

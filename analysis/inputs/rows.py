@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.files.reader import Part
+from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.values.cells import Quantity, clean, no_quantity
 from analysis.inputs.values.plan import Plan

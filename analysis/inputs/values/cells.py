@@ -19,6 +19,8 @@ from analysis.inputs.values.dates import instants_as_days
 from analysis.inputs.values.plan import Plan
 from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells
 
+# Optional columns whose names a file may well use for something else.
+_COMMON_NAMES = {"version", "paid_date", "risk_score"}
 _UNREADABLE = {
     "date": "is not a date in the column's format. Mend it, or set date_format.",
     "money": "is not an amount",
@@ -26,6 +28,13 @@ _UNREADABLE = {
     "id": "is a spreadsheet error",
     "label": "is a spreadsheet error",
 }
+
+
+def _unreadable(plan: Plan, column: str) -> str:
+    reason = _UNREADABLE[plan.kind(column)]
+    if column in _COMMON_NAMES and column not in plan.source.columns:
+        return f"{reason.removesuffix('.')}. If the column means something else, set ignore: [{column}]."
+    return reason
 
 
 def is_typed(values: pa.Array | pa.ChunkedArray | pa.Field, kind: str) -> bool:
@@ -108,7 +117,7 @@ def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd
         parsed = {column: _parse_column(plan, cells, column) for column in plan.positions}
     ledger.selected[plan.name, plan.entry] += len(cells)
     frame = pd.DataFrame({column: values for column, (values, _) in parsed.items()}, copy=False)
-    failures = [(c, _UNREADABLE[plan.kind(c)], wrong) for c, (_, wrong) in parsed.items() if len(wrong)]
+    failures = [(c, _unreadable(plan, c), wrong) for c, (_, wrong) in parsed.items() if len(wrong)]
     failures += [
         (column, reason, np.setdiff1d(rows, parsed[column][1]))
         for column, reason, rows in _schema_failures(plan.schema, frame)
