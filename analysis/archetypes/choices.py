@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
-from analysis.archetypes.clustering import SAMPLE, sample_rows, search, share_moved
+from analysis.archetypes.clustering import search, share_moved
+from analysis.archetypes.eligibility import SAMPLE, sample_rows
 from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.model import COST, in_steps, log_standardised, nearest, standardise
 from analysis.parallel import fit_each

@@ -11,11 +11,9 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 
+from analysis.archetypes.eligibility import SAMPLE, sample_rows
 from analysis.archetypes.model import nearest
 from analysis.parallel import fit_each
-from analysis.seeds import stream
-
-SAMPLE = 20_000
 
 # A resample of a tiny book can have fewer distinct profiles than k. Its score then says so.
 warnings.filterwarnings("ignore", "Number of distinct clusters", ConvergenceWarning)
@@ -26,12 +24,6 @@ class Fit:
     centres: np.ndarray
     labels: np.ndarray
     inertia: float
-
-
-def sample_rows(size: int, limit: int, seed: int) -> np.ndarray:
-    if size <= limit:
-        return np.arange(size)
-    return np.sort(stream(seed, "sample").choice(size, limit, replace=False))
 
 
 def search(points: np.ndarray, k: int, seed: int, starts: int | None = None) -> Fit:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from analysis.archetypes.clustering import crosstab, sample_rows
+from analysis.archetypes.clustering import crosstab
+from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
 from analysis.results import Answer
 from schemas.roles import Count, Estimate, Public, Table

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from analysis.archetypes.clustering import SAMPLE, sample_rows
+from analysis.archetypes.eligibility import months_needed
 from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.model import (
-    COST,
     MONTHS,
     MemberModel,
     cost_step,
@@ -18,7 +17,6 @@ from analysis.archetypes.model import (
 )
 from analysis.archetypes.naming import RARE, apply_overrides, name_groups
 from analysis.archetypes.selection import Selection, choose_k
-from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
 from schemas.archetypes import ArchetypeSettings
 
@@ -29,25 +27,6 @@ class Fitted:
     selection: Selection
     # The names that the profiles earned, before the study's own replaced them.
     earned: list[str]
-
-
-def months_needed(book: Book, settings: ArchetypeSettings) -> float:
-    """`min_months`, in proportion if the year itself lacks some."""
-    return settings.min_months * book.this_year.months_of_data / 12
-
-
-def refuse_too_few(book: Book, settings: ArchetypeSettings) -> None:
-    year, needed = book.this_year, months_needed(book, settings)
-    rows = np.flatnonzero(year.months_covered >= needed)
-    everyone, rows = len(rows) == len(year.cost), rows[sample_rows(len(rows), SAMPLE, settings.seed)]
-    table = profiles(year.counts[:, rows], year.cost[rows], year.active_months[rows])
-    distinct = len(np.unique(table, axis=0)) if table[:, COST].any() else min(len(rows), 1)
-    if distinct < max(settings.k or 0, 3):
-        who = "The members" if everyone else f"The members with at least {needed:g} months of cover"
-        raise StudyError(
-            f"{who} have only {distinct} distinct profiles in {year.period.label}, too few for "
-            f"{settings.k or 'any'} archetypes.{'' if everyone else ' Check year, or lower min_months.'}"
-        )
 
 
 def group_members(book: Book, settings: ArchetypeSettings, min_cell: int) -> Fitted:

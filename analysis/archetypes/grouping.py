@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.clustering import sample_rows
+from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.model import COST, SHORT_HISTORY, MemberModel, feature_names
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.year import Year

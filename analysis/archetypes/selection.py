@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes import clustering
-from analysis.archetypes.clustering import Fit, sample_rows
+from analysis.archetypes.clustering import Fit
+from analysis.archetypes.eligibility import sample_rows
 from analysis.arithmetic import elbow
 from analysis.parallel import fit_each
 from analysis.results import Answer

@@ -2,19 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
-from analysis.archetypes.drift import drift_notes
-from analysis.archetypes.fitting import Fitted, group_members, refuse_too_few
-from analysis.archetypes.forecast.rating_model import RatingModel
-from analysis.archetypes.grouping import Grouping
-from analysis.archetypes.model import MemberModel
-from analysis.archetypes.results import ArchetypeResults
-from analysis.archetypes.study import study_archetypes
+from analysis.archetypes.eligibility import refuse_too_few
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book, read_book
 from analysis.inputs.files.reader import open_parts
@@ -26,12 +19,17 @@ from schemas.archetypes import ArchetypeSettings
 from schemas.member_tables import ENCOUNTERS, MEMBERS
 from schemas.source import Source
 
+# `check` only reads, so the statistical libraries load in the methods that need them.
+if TYPE_CHECKING:
+    from analysis.archetypes.fitting import Fitted
+    from analysis.archetypes.results import ArchetypeResults
 
-class Archetypes(Model[ArchetypeResults]):
+
+class Archetypes(Model["ArchetypeResults"]):
     """Risk groups in health encounters. The arguments are the `archetypes` settings of study.yml."""
 
     kind, needs = "archetypes", ("encounters", "members")
-    _grouped: Fitted | None = None
+    _grouped: "Fitted | None" = None
 
     def fit(self, encounters: Data, members: Data, truth: Data | None = None) -> Self:
         return self._fit(encounters=encounters, members=members, truth=truth)
@@ -44,7 +42,9 @@ class Archetypes(Model[ArchetypeResults]):
         self._grouped = self._group(book) if self.settings.names else None
         return book
 
-    def _group(self, book: Book) -> Fitted:
+    def _group(self, book: Book) -> "Fitted":
+        from analysis.archetypes.fitting import group_members
+
         step("Clustering members")
         with single_threaded():
             return group_members(book, self.settings, self.study.min_cell)
@@ -56,7 +56,9 @@ class Archetypes(Model[ArchetypeResults]):
         )
         return super().cautions(inputs) + [repeats] * bool(inputs.summed_repeats)
 
-    def _analyse(self, inputs: Book) -> ArchetypeResults:
+    def _analyse(self, inputs: Book) -> "ArchetypeResults":
+        from analysis.archetypes.study import study_archetypes
+
         grouped, self._grouped = self._grouped, None
         return study_archetypes(
             grouped if grouped and grouped.grouping.book is inputs else self._group(inputs)
@@ -72,28 +74,12 @@ class Archetypes(Model[ArchetypeResults]):
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None
     ) -> Assignment:
         """`predict`, with notes on what is new in the data."""
-        stored = self.results.model
-        model = MemberModel.from_dict(stored)
-        settings = self._settings_for(encounters, members, year or model.year)
+        from analysis.archetypes.scoring import score
+
+        settings = self._settings_for(encounters, members, year or self.results.model["year"])
         book = read_book(self.folder, settings, history=False)
-        profiles, months = model.profiles(book.this_year, book.categories), book.this_year.months_covered
-        grouping = Grouping(
-            book, settings, self.study.min_cell, model, profiles, model.assign(profiles, months)
-        )
-        if not grouping.clustered.any():
-            raise StudyError(
-                f"No member has {model.min_months:g} months of cover with data in "
-                f"{book.this_year.period.label}. Give year as the first day of the latest twelve months with "
-                "data, such as 2024-07-01."
-            )
-        ids, notes = book.members.table["member_id"].array, self.cautions(book) + drift_notes(grouping)
-        table = pd.DataFrame({"member_id": ids, "archetype": np.array(grouping.names)[grouping.labels]})
-        if book.members.cover_from != "assumed":
-            table["months_covered"] = months
-        if "rating" not in stored:
-            return Assignment(table, [*notes, "The model has no rating table, so there are no tiers."])
-        rated, rating_notes = RatingModel.from_dict(stored["rating"]).rate(book, settings, grouping.labels)
-        return Assignment(table.join(rated), notes + rating_notes)
+        table, notes = score(self.results.model, book, settings)
+        return Assignment(table, self.cautions(book) + notes)
 
     def _settings_for(
         self, encounters: Data | None, members: Data | None, year: int | str

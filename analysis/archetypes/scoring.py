@@ -1,16 +1,43 @@
-"""What is new in a book that the stored model scores."""
+"""Scores any book by a stored model, and says what is new in it."""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from analysis.archetypes.forecast.rating_model import RatingModel
 from analysis.archetypes.grouping import Grouping
-from analysis.archetypes.model import COST
+from analysis.archetypes.model import COST, MemberModel
+from analysis.errors import StudyError
+from analysis.inputs.encounters.book import Book
+from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 
 # A feature's mean, in the study's standard deviations; and the population stability index of the shares.
 FEATURE_DRIFT, SHARE_DRIFT = 0.25, 0.1
 
 
-def drift_notes(grouping: Grouping) -> list[str]:
+def score(stored: dict[str, Any], book: Book, settings: ArchetypeSettings) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each member, and notes for the analyst."""
+    model, year = MemberModel.from_dict(stored), book.this_year
+    profiles = model.profiles(year, book.categories)
+    grouping = Grouping(book, settings, 0, model, profiles, model.assign(profiles, year.months_covered))
+    if not grouping.clustered.any():
+        raise StudyError(
+            f"No member has {model.min_months:g} months of cover with data in {year.period.label}. "
+            "Give year as the first day of the latest twelve months with data, such as 2024-07-01."
+        )
+    ids, notes = book.members.table["member_id"].array, _drift_notes(grouping)
+    table = pd.DataFrame({"member_id": ids, "archetype": np.array(grouping.names)[grouping.labels]})
+    if book.members.cover_from != "assumed":
+        table["months_covered"] = year.months_covered
+    if "rating" not in stored:
+        return table, [*notes, "The model has no rating table, so there are no tiers."]
+    rated, rating_notes = RatingModel.from_dict(stored["rating"]).rate(book, settings, grouping.labels)
+    return table.join(rated), notes + rating_notes
+
+
+def _drift_notes(grouping: Grouping) -> list[str]:
     model, year = grouping.model, grouping.book.this_year
     notes = [
         f"Unknown category {name}: its {counts.sum():,} encounters add to cost and active months only."
