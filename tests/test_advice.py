@@ -74,7 +74,7 @@ def test_page_one_prints_that_advice(report, real, stable):
         on_archetypes = sound and table == "archetypes"
         assert ("Price on the three archetypes" in words) == ("Relativity" in words) == on_archetypes
         assert ("Charge one rate" in words) == (table == "one rate")
-        assert (" tiers of " in words) == (table == "tiers")
+        assert (" tiers " in words) == (table == "tiers")
         assert ("Do not price on this study" in words) == (
             table in (None, "archetypes") and not on_archetypes
         )

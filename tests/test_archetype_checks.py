@@ -11,8 +11,9 @@ from analysis.archetypes.clustering import share_moved
 from analysis.archetypes.fitting import group_members
 from analysis.archetypes.rules import judge_rules, write_rules
 from analysis.archetypes.stability import check_stability
-from analysis.archetypes.structure import TIGHT_ENOUGH, check_structure
-from benchmarks.no_groups import FLAWS, RISKS, smooth_book, with_flaw
+from analysis.archetypes.structure import TIGHT_ENOUGH, check_structure, has_gaps
+from analysis.simulate.health import simulate_encounters, with_ids
+from benchmarks.no_groups import FLAWS, PRICES, RISKS, VISITS, smooth_book, with_flaw
 from tests.archetype_books import grouped_book, usual_model
 
 
@@ -33,6 +34,24 @@ def test_one_population_is_not_called_groups(risk, flaw):
 def test_true_groups_are_found_among_joiners_and_short_histories():
     book = with_flaw(*grouped_book(), "all three", np.random.default_rng(0))
     assert check_structure(grouping_of(*book, k=3)).structure_found
+
+
+def test_groups_that_differ_only_in_how_much_they_use_are_found_by_their_gaps():
+    random = np.random.default_rng(3)
+    risk = random.choice([0.4, 1.5, 5], (3000, 1), p=[0.6, 0.3, 0.1]) * random.gamma(20, 0.05, (3000, 1))
+    book = with_ids(simulate_encounters(risk * VISITS, PRICES, 2024, random), 3000)
+    found = check_structure(grouping_of(*book, k=3))
+    assert found.structure_found and found.inertia_ratio > found.ratio_needed
+
+
+@pytest.mark.parametrize(
+    ("means", "cuts", "gaps"),
+    [([8, 45], [22], True), ([8, 45], [8, 22], False), ([20, 26], [23], False), ([0, 30], [5], False)],
+    ids=["two humps", "one of them sliced", "one hump", "no use at all"],
+)
+def test_every_group_needs_a_gap_before_the_next(means, cuts, gaps):
+    totals = np.random.default_rng(0).poisson(np.repeat(means, 500)).astype(float)
+    assert has_gaps(totals, np.searchsorted(cuts, totals)) == gaps
 
 
 def test_a_small_book_needs_a_wider_gap():
@@ -78,7 +97,7 @@ def test_raw_values_do_not_count_as_a_reasonable_choice():
         ([[80, 20], [0, 100]], [True, True]),
         ([[79, 21], [0, 900]], [False, True]),
         ([[20, 0], [30, 900]], [False, True]),
-        ([[9, 0], [0, 100]], [False, True]),
+        ([[10, 0], [0, 100]], [False, True]),
         ([[0, 12], [0, 900]], [False, True]),
     ],
     ids=["just enough", "too few found", "too often wrong", "too few tried", "no rule"],

@@ -39,7 +39,7 @@ def test_shares_are_of_the_whole_book_when_a_group_is_withheld(rare):
 @pytest.mark.parametrize("picture", ["heatmap", "radar"])
 def test_no_picture_draws_a_cell_that_rests_on_few_members(rare, picture):
     thin = rare.results.profiles.query("0 < users < 11 or members < 11")
-    drawn = rare.report().plot(picture).data
+    drawn = rare.report().plot(picture).data.dropna()
     assert (thin["members"] > 11).any() and len(drawn) > 12
     assert drawn.merge(thin, on=["archetype", "feature"]).empty
 
@@ -60,7 +60,7 @@ def test_a_claimant_who_dominates_a_group_leaves_only_capped_figures():
     report = fitted(pd.concat([encounters, giant]), members).report()
     assert "capped cost" in report.finding("found") and "Rely on capped figures" in report.finding("limits")
     means = cells(report, "cost-share")["Mean capped cost, 2024"].str.replace(",", "").astype(float)
-    assert means.max() <= report.results.groups.profile_cap < report.results.clusters["mean_allowed"].max()
+    assert (means / report.results.clusters["mean_allowed"]).min() < 1 / 3
     assert cells(report, "profiles").iloc[-2, 1:].tolist() == [f"{mean:,.0f}" for mean in means]
     assert cells(report, "reconciliation")["Allowed amount"].iloc[[0, -1]].tolist() == ["*", "*"]
     assert "a member month" not in report.finding("who-is-counted")

@@ -41,17 +41,16 @@ USE = {
     "total": Money("Its sum", largest="maximum"),
     "maximum": Private("Its largest value"),
     "mean": Estimate("Its mean"),
+    "feature": Public("A service, total allowed or active months", of="book_users"),
+    "book_users": Count("A service's users in the whole book; else all the members"),
 }
 FEATURES = USE | {
-    "feature": Public("A service, total allowed or active months", of="users"),
     "median": Estimate("Its median", of="users"),
     "high": Estimate("Its value at high_percentile", of="users"),
 }
 PROFILES = USE | {
     "archetype": ARCHETYPE,
     "members": Count("Its members"),
-    "feature": Public("A service, total allowed or active months", of="book_users"),
-    "book_users": Count("The feature's users in the whole book"),
     "z": Estimate("The centre, in standard deviations", of=("members", "users", "book_users"), step=0.1),
 }
 LABELS = {"member_id": Private("The member"), "archetype": Private("Their archetype")}
@@ -97,9 +96,13 @@ def describe_groups(grouping: Grouping, earned: list[str], stability: Stability,
     table, labels, ids = grouping.profiles, grouping.labels, grouping.book.members.table["member_id"]
     percentile, high = high_quantile(table, grouping.min_cell)
     features = _use(table, grouping.features).assign(median=list(map(np.median, table.T)), high=high)
+    features["book_users"] = [*features["users"][:COST], len(table), len(table)]
     profiles = pd.concat(
         _use(table[labels == at], grouping.features).assign(
-            archetype=grouping.names[at], members=grouping.sizes[at], z=centre, book_users=features["users"]
+            archetype=grouping.names[at],
+            members=grouping.sizes[at],
+            z=centre,
+            book_users=features["book_users"],
         )
         for at, centre in enumerate(grouping.model.centres)
     )

@@ -12,7 +12,7 @@ from analysis.inputs.encounters.book import NEXT_YEAR, Book
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.ledger import READ, UNITS, USED
 from analysis.results import Answer, Excluded, reconciliation_of
-from schemas.roles import Count, Exposure, Money, Private, Public, Table
+from schemas.roles import Count, Exposure, Label, Money, Private, Public, Table
 
 HISTORIES = ["Full year", "Part year", "No cover"]
 MOVEMENTS = ["Stayed", "Joined", "Left", "Died", "Never covered"]
@@ -20,7 +20,7 @@ MOVEMENTS = ["Stayed", "Joined", "Left", "Died", "Never covered"]
 SUSPECT_REPEATS = 0.02
 HISTORY = {"archetype": ARCHETYPE, "history": Public("Cover in the year"), "members": Count("Members")}
 MOVEMENT = {
-    "movement": Public("What happened to their cover"),
+    "movement": Label("What happened to their cover"),
     "members": Count("Members"),
     "member_months": Exposure("Months of cover in the profile year", person=12),
     "next_member_months": Exposure("And in the next", person=12),

@@ -46,6 +46,12 @@ def _one_humped_rates(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return grid, special.softmax(shape @ found.x).cumsum()
 
 
+def share_up_to(totals: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The share of one smooth population, fitted to `totals`, whose count is no more than each limit."""
+    grid, below = _one_humped_rates(totals)
+    return np.asarray(special.pdtr(limits[:, None], np.exp(grid)) @ np.diff(below, prepend=0))
+
+
 def one_range_of_risk(counts: np.ndarray) -> Sampler:
     """Members differ in one level of risk, and otherwise only by chance and by a taste for each service.
 

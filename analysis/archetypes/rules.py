@@ -21,7 +21,7 @@ HELD_OUT = 0.3
 # An archetype's rules must find this share of its held-out members, and be right as often.
 USABLE = 0.8
 # Fewer held-out members than this could pass by luck.
-LEAST_TESTED = 10
+LEAST_TESTED = 11
 RULES = by_archetype("The archetypes as rules", rule=Public("Conditions that must all hold", of="members"))
 RULE_FIT = by_archetype(
     "How well the rules find each archetype",

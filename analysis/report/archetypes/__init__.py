@@ -2,6 +2,7 @@
 
 from analysis.report import common_sections
 from analysis.report.archetypes import (
+    centres,
     choices,
     counted,
     forecast,
@@ -24,6 +25,7 @@ _MODULES = [
     limits,
     how_many,
     real,
+    centres,
     choices,
     rules,
     method,

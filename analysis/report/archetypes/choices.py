@@ -13,7 +13,9 @@ section = Section("sensitivity")
 
 def _movers(answer: Sensitivity, choice: str, view: Shown) -> str:
     row = answer.choices.set_index("choice").loc[choice]
-    return f"{percent(row.share_moved)} of the members" if row.moved > 0 else view.count(row.moved, "member")
+    if row.moved > 0:
+        return f"{percent(row.share_moved)} of the members"
+    return "nobody" if row.moved == 0 else view.count(row.moved, "member")
 
 
 def verdict(view: Shown) -> Text:

@@ -3,7 +3,14 @@
 from analysis.archetypes.results import ArchetypeResults
 from analysis.report.archetypes.forecast.words import money, money_format
 from analysis.report.archetypes.forecast.years import years
-from analysis.report.archetypes.shared import Shown, grid, grid_columns, in_money, rare_services
+from analysis.report.archetypes.shared import (
+    Shown,
+    fewest_places,
+    grid,
+    grid_columns,
+    in_money,
+    rare_services,
+)
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
 from analysis.report.text import Text, opening, percent, sentences
@@ -62,7 +69,7 @@ def history(results: ArchetypeResults, view: Shown) -> Table | None:
 def movement(results: ArchetypeResults, view: Shown) -> Table | None:
     if results.membership.cover_from == "assumed":
         return None
-    rows, (year, following) = results.movement, years(view)
+    rows, (year, following) = results.movement.query("members != 0"), years(view)
     columns = [
         Column("", rows["movement"]),
         Column("Members", rows["members"], "whole"),
@@ -70,20 +77,16 @@ def movement(results: ArchetypeResults, view: Shown) -> Table | None:
     ]
     if results.horizon.has_next_year:
         columns.append(Column(f"Member months, {following}", rows["next_member_months"], "whole"))
-    note = "Each member counts once: a death comes before leaving, and leaving before joining."
+    note = "A death comes before leaving, and leaving before joining. Other pools the kinds that are rare."
     return Table("Joiners, leavers and deaths", columns, note, withheld=True)
 
 
 @section.table("features")
 def features(results: ArchetypeResults, view: Shown) -> Table:
     rows = results.features.dropna(subset="feature")
-    formats = ["ratio" if value < 100 else "whole" for value in rows["mean"]]
-    whole = ["whole" if value >= 100 or value % 1 == 0 else "ratio" for value in rows["median"]]
-    columns = [
-        Column("Per member", rows["feature"]),
-        Column("Mean", rows["mean"], formats),
-        Column("Median", rows["median"], whole),
-        Column(f"Percentile {results.groups.high_percentile}", rows["high"], whole),
-    ]
+    labels = {"mean": "Mean", "median": "Median", "high": f"Percentile {results.groups.high_percentile}"}
+    columns = [Column("Per member", rows["feature"])]
+    for name, label in labels.items():
+        columns.append(Column(label, rows[name], [fewest_places(rows[name][[at]]) for at in rows.index]))
     note = "Services are counted in encounters. A percentile stands in for the maximum, one person’s figure."
     return Table("Features", columns, sentences(note, rare_services(view)), page_rows=62, withheld=True)

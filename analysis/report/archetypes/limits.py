@@ -9,7 +9,7 @@ from analysis.report.text import Text, bullets, percent
 section = Section()
 # Below this many members, one or two claimants can move a group's cost.
 SMALL_BOOK = 2000
-# The share of members, short of cover or leaving, that is worth a mention.
+# The share of members or of cost that is worth a mention.
 MANY = 0.1
 
 
@@ -26,7 +26,8 @@ def _of_the_test(results: ArchetypeResults, view: Shown) -> Text:
 @section.text("limits")
 def limits(results: ArchetypeResults, view: Shown) -> list[Text]:
     book, moved = results.membership, results.movement.set_index("movement")["members"]
-    short, gone = book.short_histories / book.members, moved[["Left", "Died"]].sum() / book.members
+    short, gone = book.short_histories / book.members, moved.filter(["Left", "Died"]).sum() / book.members
+    bare = results.clusters["uncovered_cost"].sum() / book.total_allowed
     small = "A few claimants can move a group’s cost, and real groups can be missed."
     found = [
         _of_the_test(results, view),
@@ -43,7 +44,10 @@ def limits(results: ArchetypeResults, view: Shown) -> list[Text]:
         and Text(
             f"Of the members, {percent(short)} have a short history.", "The archetypes say nothing of them."
         ),
+        bare >= MANY
+        and Text(f"Of the cost, {percent(bare)} or more had no cover.", "Check the enrolment dates."),
         gone >= MANY
+        and results.horizon.has_next_year
         and Text(
             f"Of the members, {percent(gone)} left or died.", "Their cost is known only until they went."
         ),

@@ -44,7 +44,9 @@ def method(results: ArchetypeResults, view: Shown) -> list[Text]:
         "with those of simulated books whose members come from one smooth population. One kind has this "
         "book’s spread of each service and its correlations; the other has its range of total use. Groups "
         f"are real when this book’s inertia is at least {1 - structure.TIGHT_ENOUGH:.0%} below both, and "
-        f"{structure.BEYOND_CHANCE} standard deviations below. A choice of method matters when it moves "
+        f"{structure.BEYOND_CHANCE} standard deviations below. They are also real when each is parted from "
+        f"the next by a range of total use with at most {structure.GAP_FILL:.0%} of the members due there. "
+        "A choice of method matters when it moves "
         f"{choices.MATERIAL:.0%} of the members. Rules are usable when each archetype’s find "
         f"{rules.USABLE:.0%} of its held-out members, and are right as often."
     )

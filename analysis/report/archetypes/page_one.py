@@ -68,7 +68,7 @@ def shares(results: ArchetypeResults, view: Shown) -> Figure | None:
     table = spending(view)[list(labels)].rename(columns=labels).T.dropna(how="all")
     if table.empty:
         return None
-    plot = stacked_shares(view, table, 1.0) + p9.theme(axis_title=p9.element_blank())
+    plot = stacked_shares(view, table, 1.25) + p9.theme(axis_title=p9.element_blank())
     return Figure(plot, "Stacked bars of each archetype’s share of the members, and of the cost.")
 
 
@@ -77,19 +77,20 @@ def cost_share(results: ArchetypeResults, view: Shown) -> Table:
     rows, (year, following), capped = spending(view), years(view), is_capped(view)
     form = "percent" if results.membership.members >= 5000 else "whole percent"
     cost = "capped cost" if capped else "cost"
+    amounts = money_format(rows["mean_cost"])
     columns = [
         Column("Archetype" if results.structure.structure_found else "Segment", rows.index),
         Column("Members", rows["members"], "whole"),
         Column("Share of members", rows["member_share"], form),
         Column(f"Share of {cost}", rows["cost_share"], form),
-        Column(in_money(view, f"Mean {cost}, {year}"), rows["mean_cost"], money_format(rows["mean_cost"])),
+        Column(in_money(view, f"Mean {cost}, {year}"), rows["mean_cost"], amounts),
     ]
     if results.next_year and results.horizon.whole_years:
         # A mean would count a member who left as a year at no cost.
         label, later = f"A covered year, {following}", 12 * results.clusters["next_cost_per_member_month"]
         if results.membership.cover_from == "assumed" and not results.run_out.incomplete_months:
             label, later = f"Mean cost, {following}", results.clusters["next_mean"]
-        columns.append(Column(in_money(view, label), later, money_format(later)))
+        columns.append(Column(in_money(view, label), later, amounts))
     if results.table_choice and results.advice.table == ON_ARCHETYPES:
         columns.append(Column(f"Relativity, {following}", results.rating["relativity"], "ratio"))
     cap = f"One member’s cost would show, so each is capped at {money(view, results.groups.profile_cap)}."
@@ -118,7 +119,7 @@ def advice(results: ArchetypeResults, view: Shown) -> list[Text]:
         None if groups_are == SLICES else real.structure(view),
         real.stability(view),
         forecast.held(view),
-        choices.verdict(view) if results.sensitivity.choices_matter else None,
+        choices.verdict(view),
     ]
     averages = (
         f"Do not price on the {years(view)[0]} averages.",

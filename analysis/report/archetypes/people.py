@@ -29,12 +29,12 @@ def mix(answer: Demography, view: Shown) -> Table | None:
     rows = answer.mean_ages.dropna(subset="members").set_index("archetype")
     ages, sexes = grid(answer.age_mix, "archetype", "age"), grid(answer.sex_mix, "archetype", "sex")
     counts = pd.concat([ages, sexes.rename(columns="Sex: {}".format)], axis=1).reindex(rows.index)
-    # A column with nobody shown in it says nothing.
-    shares = counts.loc[:, (counts > 0).any()].div(rows["members"], axis=0)
-    if shares.empty:
+    # A column with nobody in it, or mostly withheld, says nothing.
+    shares = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(rows["members"], axis=0)
+    if shares.empty and rows["mean_age"].isna().all():
         return None
     names, *parts = grid_columns("Archetype", shares, "whole percent")
-    note = "Shares of each group’s members. Age is at the start of the profile year."
+    note = "Age is at the start of the profile year. Bands with too few members to show are left out."
     return Table(
         "Age and sex", [names, Column("Mean age", rows["mean_age"], "whole"), *parts], note, withheld=True
     )

@@ -4,6 +4,7 @@ import plotnine as p9
 
 from analysis.archetypes.results import ArchetypeResults
 from analysis.archetypes.stability import RESAMPLES, STABLE
+from analysis.archetypes.structure import TIGHT_ENOUGH
 from analysis.report.archetypes.shared import Shown, colours, grid, grid_columns
 from analysis.report.section import Section
 from analysis.report.style import INK, Figure, look
@@ -17,12 +18,16 @@ FEWEST_TILES, MOST_NAMED = 4, 3
 def structure(view: Shown) -> Text:
     ratio, needed = view.results.structure.inertia_ratio, view.results.structure.ratio_needed
     compared = (
-        f"They are {abs(1 - ratio):.1%} {'tighter' if ratio <= 1 else 'looser'} than the clusters of a "
+        f"The clusters are {abs(1 - ratio):.1%} {'tighter' if ratio <= 1 else 'looser'} than those of a "
         f"book with the same shape and no groups; {1 - needed:.1%} tighter is needed."
     )
     if view.results.structure.structure_found:
-        return Text("The groups are real.", compared)
-    return Text("No real groups were found.", f"Treat the segments as slices of one population. {compared}")
+        gaps = "Between each group and the next is a range of total use that few members fall in."
+        return Text("The groups are real.", compared if ratio <= needed else gaps)
+    meaning = "Treat the segments as slices of one population."
+    if ratio <= TIGHT_ENOUGH:
+        meaning = "There may be some, but the book is too small to tell them from chance."
+    return Text("No real groups were found.", f"{meaning} {compared}")
 
 
 def stability(view: Shown) -> Text:
@@ -85,7 +90,7 @@ def components(results: ArchetypeResults, view: Shown) -> Figure | None:
     plot = (
         p9.ggplot(answer.component_centres.dropna(), p9.aes("first", "second", fill="archetype"))
         + marks
-        + p9.geom_point(shape="x", size=3.5, stroke=1.2, color=INK, fill=INK)
+        + p9.geom_point(shape="X", size=4.5, stroke=0.7, color=INK, show_legend=False)
         + colours(view, "fill", 3.5 if view.individuals else 0)
         + p9.xlab(f"First component ({answer.first_share:.0%} of variance)")
         + p9.ylab(f"Second component ({answer.second_share:.0%})")

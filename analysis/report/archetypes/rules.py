@@ -18,12 +18,14 @@ def verdict(answer: PlainRules, view: Shown) -> list[Text]:
             return [Text(f"An underwriter can apply {count} by hand.", f"{agreement}.")]
         caution = "But the groups are not both real and stable, so the rules only describe the book."
         return [Text(f"{opening(count)} restate the groups.", f"{agreement}. {caution}")]
-    names = answer.rule_fit["archetype"]
-    missing = names[~names.isin(answer.rules["archetype"])]
-    weak = names[~answer.rule_fit["passes"].eq(True) & ~names.isin(missing)]
+    failed = answer.rule_fit[~answer.rule_fit["passes"].eq(True)].set_index("archetype")
+    ruled = failed.index.isin(answer.rules["archetype"])
+    wrong = failed[["rule_agreement", "rule_precision"]].min(axis=1).round(2) < USABLE
+    missing, weak, untried = (failed.index[rows] for rows in (~ruled, ruled & wrong, ruled & ~wrong))
     body = sentences(
         len(missing) > 0 and f"No rule finds {listing(missing, 'or')}.",
-        len(weak) > 0 and f"For {listing(weak)} they are under {USABLE:.0%} right, or were tried on too few.",
+        len(weak) > 0 and f"For {listing(weak)} they are under {USABLE:.0%} right.",
+        len(untried) > 0 and f"Too few members could be held out to confirm them for {listing(untried)}.",
         "Score members with the stored model instead.",
     )
     return [Text("Plain rules are not reliable enough to use.", body)]
@@ -46,9 +48,7 @@ def next_month(answer: PlainRules, view: Shown) -> list[Text]:
         f"It gives each member {gives}, for any twelve months of data. It reports any category that it "
         "has not seen, and any drift from the members that it was fitted to."
     )
-    command = (
-        "riskreport assign members --encounters new.csv --members members.csv --year YEAR --out labels.csv"
-    )
+    command = "riskreport assign members --encounters new.csv --year YEAR --out labels.csv"
     return [
         Text("The stored model scores new data without being refitted.", body),
         Text(body=command, style="command"),

@@ -53,6 +53,12 @@ def rare_services(view: Shown) -> str:
     return f"{opening(spelled(number, 'service'))} with under {view.min_cell} users {verb} not shown."
 
 
+def fewest_places(values: pd.Series) -> str:
+    """The format that shows no more decimals than these rounded values have."""
+    exact = (form for places, form in enumerate(["whole", "tenth"]) if values.round(places).equals(values))
+    return "whole" if values.max() >= 100 else next(exact, "tenth" if values.min() >= 10 else "ratio")
+
+
 def grid(table: pd.DataFrame, rows: str, columns: str, values: str = "members") -> pd.DataFrame:
     """A long table made wide, in its own order. Rows whose labels are withheld are left out."""
     table = table.dropna(subset=[rows, columns])
@@ -79,7 +85,9 @@ def colours(view: View[Any], aesthetic: str = "color", size: float = 0) -> list:
     values |= {SHORT_HISTORY: GREY, "No cover": INK, "Withheld": WITHHELD_GREY}
     scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
     keys = {"alpha": 1} | ({"size": size} if size else {})
-    legend = p9.guide_legend(ncol=3 if max(map(len, values)) > 20 else 5, byrow=True, override_aes=keys)
+    legend = p9.guide_legend(
+        ncol=min(max(120 // (max(map(len, values)) + 5), 2), 7), byrow=True, override_aes=keys
+    )
     drawn = scale(values=values, name=" ", limits=lambda seen: sorted(seen, key=list(values).index))
     return [drawn, p9.guides(**{aesthetic: legend})]
 
