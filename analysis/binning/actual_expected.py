@@ -9,10 +9,9 @@ from scipy.special import chdtrc
 from analysis.arithmetic import divide
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND, CLAIM_AMOUNT, dispersion
 from analysis.binning.expected import Expected
-from analysis.binning.grid import cell_of, expert_edges, unit_edges
+from analysis.binning.grid import Cuts, cell_of, expert_edges, unit_edges
 from analysis.binning.poisson import deviance, interval
 from analysis.binning.scope import Scope
-from schemas.binning import FACTORS
 from schemas.roles import Count, Estimate, Label, Private, Public, Table
 
 WHOLE, FACTOR, EXPERT, SIZE, BY = "whole", "factor", "expert", "size", "by"
@@ -22,7 +21,7 @@ MISS, AT_STAKE = 1.1, 0.005
 # The chance, in one table, of a miss that is not there.
 FALSE_ALARM = 0.002
 # An outer band is joined to its neighbour until it expects this many claims.
-THIN = 20
+THIN, MOST_BANDS = 20, 12
 USUAL_DURATIONS = (1, 2, 3, 5, 10, 15, 20, 30, 40)
 _SUMS = ["claims", "exposure", "expected", "variance", "claim_amount", "expected_amount", "amount_variance"]
 MISFIT = {"misfit": Public("Whether it departs from the overall level", of="claims")}
@@ -66,15 +65,19 @@ def surprise(table: pd.DataFrame) -> np.ndarray:
     return np.asarray(deviance(table["claims"].to_numpy(float), levelled.to_numpy()) / dispersion(table))
 
 
-def views(scope: Scope, book: Expected, kept: Expected) -> pd.DataFrame:
+def views(scope: Scope, book: Expected, kept: Expected, breaks: Cuts) -> pd.DataFrame:
+    """`breaks` are where the ratio is known to turn sharply."""
     everyone = {ALL: book, JUDGED: kept}
     tables = {
         (WHOLE, name): _by_group(each, np.zeros(len(each.spells), int), 1) for name, each in everyone.items()
     }
-    for factor in (factor for factor in FACTORS if factor in book.spells.origin):
-        tables[FACTOR, factor] = _along(book if factor == "calendar" else kept, factor)
-    for factor, breaks in scope.settings.expert.items():
-        edges = _allowed(kept, factor, expert_edges(kept.spells, factor, breaks))
+    for factor in (factor for factor in ("age", "duration") if factor in book.spells.origin):
+        tables[FACTOR, factor] = _along(kept, factor, breaks.get(factor, np.empty(0)))
+    if (months := scope.month_edges) is not None:
+        # These are judged by their drift alone, since one bad year is no fault of shape.
+        tables[FACTOR, "calendar"] = _by_calendar_year(book, int(months[0]), int(np.ceil(months[-1])))
+    for factor, points in scope.settings.expert.items():
+        edges = _allowed(kept, factor, expert_edges(kept.spells, factor, points))
         tables[EXPERT, factor] = mark_misfits(_between(kept, factor, np.append(edges, np.inf)))
     if kept.amount is not None and kept.amount.any():
         tables[SIZE, SIZE] = mark_misfits(_by_size(kept, kept.amount))
@@ -83,7 +86,6 @@ def views(scope: Scope, book: Expected, kept: Expected) -> pd.DataFrame:
         tables[BY, str(name)] = mark_misfits(levels.assign(label=column.cat.categories)[levels["spells"] > 0])
     table = pd.concat(tables, names=["kind", "view"]).reset_index(["kind", "view"]).reset_index(drop=True)
     table = table.reindex(columns=[*dict.fromkeys([*ACTUAL_EXPECTED.columns, *table])])
-    # Years of calendar time are judged by their drift, since one bad year is no fault of shape.
     table["misfit"] = table["misfit"].eq(True) & (table["view"] != "calendar")
     table["level"] = [_in_words(row) for _, row in table.iterrows()]
     return _with_amount_ratios(ACTUAL_EXPECTED.worked(table))[list(ACTUAL_EXPECTED.columns)]
@@ -149,18 +151,25 @@ def _not_thin(edges: np.ndarray, places: np.ndarray, expected: np.ndarray) -> np
     return np.asarray(edges[(below >= THIN) & (expected.sum() - below >= THIN)])
 
 
-def _along(book: Expected, factor: str) -> pd.DataFrame:
-    """In a few customary bands. A run of single years that misses gets a band of its own."""
+def _by_calendar_year(book: Expected, first: int, end: int) -> pd.DataFrame:
+    width = int(np.ceil((end - first) / MOST_BANDS))
+    return _between(book, "calendar", np.append(first, np.arange(end, first, -width)[::-1]).astype(float))
+
+
+def _along(book: Expected, factor: str, breaks: np.ndarray) -> pd.DataFrame:
+    """In a few customary bands. A feature, or a run of single years that misses, gets a band of its own."""
     lower = book.year_edges() if factor == book.year else unit_edges(book.spells, factor)
     years = mark_misfits(_between(book, factor, np.append(lower, lower[-1] + 1)))
     starts, expected = years["from"].to_numpy(), years["expected"].to_numpy()
     edges = _not_thin(starts, starts, expected)
-    if len(edges) > 10:
+    if len(edges) >= MOST_BANDS:
         width = next((step for step in (2, 5) if np.ptp(edges) <= 7 * step), 10)
         usual = np.array(USUAL_DURATIONS) if factor == "duration" else np.arange(0, edges[-1] + 1, width)
         edges = np.intersect1d(edges, _allowed(book, factor, usual))
     side = np.sign(years["claims"] / years["claims"].sum() - expected / expected.sum()) * years["misfit"]
-    if factor != "calendar" and len(turns := starts[1:][np.diff(side) != 0]) <= 6:
+    breaks = _allowed(book, factor, breaks)
+    edges = np.union1d(edges, breaks[(breaks > starts[0]) & (breaks < years["to"].iloc[-1])])
+    if len(turns := starts[1:][np.diff(side) != 0]) <= 6:
         edges = np.union1d(edges, turns)
     # An outer edge that few policies reach would be one person's.
     first = starts[0] if starts[0] == 0 or expected[0] >= THIN / 4 else -np.inf

@@ -22,6 +22,7 @@ from analysis.binning.bins import Bins
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND, EDGES, YEARLY
 from analysis.binning.expected import Expected
 from analysis.binning.graduation import Graduation
+from analysis.binning.grid import Cuts
 from analysis.binning.scope import Scope
 from analysis.results import Answer
 from schemas.binning import FACTORS
@@ -29,6 +30,7 @@ from schemas.roles import BOOK, Count, Estimate, Private, Public, Table
 
 # The chance of finding a shape that is not there: in the graduated ratio, and in a slope by size.
 WHOLE_SHAPE_CHANCE, SIZE_CHANCE = 0.01, 0.005
+MOST_FEATURES = 3
 CELLS, BINS = "cells", "bins"
 _FIT = ACTUAL_TO_EXPECTED | MISFIT
 _KEYS = EDGES | {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
@@ -87,7 +89,7 @@ def check_basis(
     scope: Scope, book: Expected, kept: Expected, relative: Graduation | None, bins: Bins | None, drift: float
 ) -> BasisFit:
     """`kept` is `book` without the periods left out, and `relative` is its graduated ratio to the basis."""
-    views, cells = actual_expected.views(scope, book, kept), mark_misfits(kept.by_cell())
+    views, cells = actual_expected.views(scope, book, kept, _breaks(relative)), mark_misfits(kept.by_cell())
     by_band, by_bin = _by_band(cells, kept.basis.keys), _by_bin(scope, kept, bins)
     missed_in = _missed_views(views, by_band, relative)
     if not missed_in:
@@ -113,6 +115,19 @@ def check_basis(
         basis_bins=BASIS_BINS.worked(by_bin),
         basis_bands=BASIS_BANDS.worked(by_band),
     )
+
+
+def _breaks(relative: Graduation | None) -> Cuts:
+    """The ends of the clearest spikes and dips in the ratio."""
+    features = (
+        relative.features.query("not recurs")[:MOST_FEATURES]
+        if relative
+        else pd.DataFrame(columns=["factor"])
+    )
+    return {
+        str(factor): np.unique(rows[[f"{factor}_from", f"{factor}_to"]].to_numpy(float).round(2))
+        for factor, rows in features.groupby("factor")
+    }
 
 
 def _by_band(cells: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

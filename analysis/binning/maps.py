@@ -18,7 +18,7 @@ from analysis.results import Answer
 from analysis.seeds import stream
 from schemas.roles import Public, Table
 
-CLAIMS_IN_ZOOM, CLAIMS_DRAWN, MOST_DRAWN = 120, 4000, 60
+CLAIMS_IN_ZOOM, CLAIMS_DRAWN, MOST_DRAWN = 120, 4000, 20
 COUNTS = {name: YEARLY[name] for name in ("spells", "claims")}
 PROFILES = {
     "factor": Public("The factor"),
@@ -60,7 +60,10 @@ def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featur
         factors=list(ranges),
         ranges=ranges,
         profiles=pd.concat(
-            [_profile(scope, factor, clustering.tuned) for factor in dict.fromkeys([*ranges, *featured])]
+            [
+                _profile(scope, factor, clustering.tuned, factor == lead)
+                for factor in dict.fromkeys([*ranges, *featured])
+            ]
         ),
         rate_map=places,
         nearest_map=pd.DataFrame({"rate": divide(cells.claims, cells.exposure)[nearest].round(6)}),
@@ -137,13 +140,14 @@ def _cell_map(bins: Bins, ranges: Ranges) -> pd.DataFrame:
     return pd.concat([places, owners], axis=1).assign(site=site, bin=bins.of_site[site] + 1)
 
 
-def _profile(scope: Scope, factor: str, tuned: Bins) -> pd.DataFrame:
-    """Along one factor alone: unit bins, and cluster bins at a middling count, half of it and double."""
+def _profile(scope: Scope, factor: str, tuned: Bins, leads: bool) -> pd.DataFrame:
+    """Along one factor alone: unit bins, and cluster bins at the chosen count, half of it and double."""
     cells, count, tables = tuned.cells, len(tuned.claims), []
     limits = scope.spells.bulk(factor, scope.min_cell)
     if cells.sites.factors != [factor]:
         cells = Cells(scope.spells, {factor: 1})
-        count = int(np.clip(cells.claims.sum() // 100, 1, max(min(count, MOST_DRAWN), 12)))
+    if not leads:
+        count = int(np.clip(cells.claims.sum() // 100, 1, MOST_DRAWN))
     for kind, number in (("half", max(count // 2, 1)), ("chosen", count), ("double", 2 * count)):
         table = cells.merge(number).table({factor: limits}, scope.min_cell)
         ends = {end: table[f"{factor}_{end}_rounded"] for end in BAND}

@@ -10,8 +10,9 @@ from analysis.arithmetic import divide
 from analysis.binning import spells, unusual
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND
 from analysis.binning.expected import Expected
-from analysis.binning.grid import inner, tabulate
+from analysis.binning.grid import tabulate
 from analysis.binning.scope import Scope
+from analysis.binning.spells import DRIFT
 from analysis.binning.unusual import LATE, Series
 from analysis.results import Answer
 from schemas.roles import Private, Public, Table
@@ -81,8 +82,13 @@ def _monthly(scope: Scope, book: Expected | None, cuts: np.ndarray) -> Series:
         totals = book.tabulate({"calendar": cuts})
         return Series(totals.claims[0], totals.expected[0])
     # Each month is set against the crude rates by duration and age, so that their mix is no pattern.
-    mix = {f: edges[:: 5 if f == "age" else 1] for f, edges in scope.unit_edges.items() if f != "calendar"}
-    counts = tabulate(scope.spells, inner(mix) | {"calendar": cuts})
+    claimed = scope.spells.claims
+    # The days round each percentile of duration are a band of their own, in case claims heap there.
+    durations = np.quantile(claimed.stop, np.arange(1, 100) / 100, method="nearest")
+    mix = {"duration": np.unique([durations - 2 * DRIFT, durations + 2 * DRIFT])}
+    if "age" in claimed.origin:
+        mix["age"] = np.unique(np.quantile(claimed.ends(["age"]), np.arange(1, 8) / 8).round())
+    counts = tabulate(scope.spells, mix | {"calendar": cuts})
     claims, exposure = (values.reshape(-1, len(cuts) + 1) for values in (counts.claims, counts.exposure))
     return Series(
         claims.sum(axis=0), np.nan_to_num(divide(claims.sum(axis=1), exposure.sum(axis=1))) @ exposure

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from analysis.binning.grid import Cuts, expert_edges, grid_table, rate_year, unit_edges
-from analysis.binning.spells import DRIFT, Spells
+from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.policy_years import calendar_time
 from schemas.binning import BinningSettings
 
 Ranges = dict[str, tuple[float, float]]
 OUTERMOST = 10
+# A day or two of data does not make a month.
+SLIVER = 3 / 365
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,8 @@ class Scope:
         months = np.arange(f"{int(first):04}-01", f"{int(last) + 1:04}-02", dtype="datetime64[M]")
         days = months.astype("datetime64[D]")
         times = calendar_time(days.astype(np.int64))
-        low = np.searchsorted(times, first + DRIFT) - 1
-        return days[low : max(np.searchsorted(times, last - DRIFT), low + 1) + 1]
+        low = np.searchsorted(times, first + SLIVER) - 1
+        return days[low : max(np.searchsorted(times, last - SLIVER), low + 1) + 1]
 
     @property
     def month_edges(self) -> np.ndarray | None:

@@ -19,7 +19,7 @@ SLOPE_PRICE, STEP_PRICE = 10, 20
 COMPLETE = 0.95
 # A one-off differs by this much from the other months, lasts no longer than this, and is seen to end.
 NOTABLE, LONGEST, SEEN_TO_END = 1.15, 24, 3
-FEWEST_MONTHS, MOST_PATTERNS, STEEPEST = 6, 6, 0.15
+FEWEST_MONTHS, MOST_PATTERNS, STEEPEST = 6, 6, 0.4
 # Delays in reporting: the share of claims that is delayed, the typical delay in months, and its sharpness.
 _DELAYS = np.array(list(product((1, 0.6, 0.35), np.geomspace(0.3, 6, 18), (1, 2, 6))))
 
@@ -50,7 +50,7 @@ class Series:
         """A row for each steady trend that is tried."""
         years = (np.arange(len(self.claims)) - len(self.claims) / 2) / 12
         steepest = min(STEEPEST, 1.5 / np.ptp(years))
-        return np.exp(np.outer(np.linspace(-steepest, steepest, 41), years))
+        return np.exp(np.outer(np.linspace(-steepest, steepest, 61), years))
 
     def support(self, shapes: np.ndarray) -> np.ndarray:
         """Twice the log likelihood of each row of `shapes`, at its best level."""

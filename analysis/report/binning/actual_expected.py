@@ -1,5 +1,8 @@
 """Actual against expected in every view: one chart and one table."""
 
+import re
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotnine as p9
@@ -35,6 +38,11 @@ def labelled(fit: BasisFit, view: BinningView) -> pd.DataFrame:
     return rows.assign(title=titles, level=levels)
 
 
+def _short(level: str) -> str:
+    level = re.sub(r",000\b", "k", re.sub(r",000,000\b(?!,)", "m", level))
+    return opening(level if len(level) < 19 else f"{level[:17]}…")
+
+
 def _drawn(fit: BasisFit, view: BinningView) -> pd.DataFrame:
     """The views that miss come first. Of a factor with many levels, the largest and those that miss."""
     rows = labelled(fit, view).query(f"kind != '{EXPERT}' and ratio >= 0")
@@ -54,14 +62,11 @@ def chart(fit: BasisFit, view: BinningView) -> Figure | None:
     by_amount = rows.assign(**{name: rows[f"amount_{name}"] for name in ("ratio", "lower", "upper")})
     points = pd.concat([rows.assign(by="By count"), by_amount.assign(by="By amount")]).dropna(subset="ratio")
     points["by"] = pd.Categorical(points["by"], ["By amount", "By count"]).remove_unused_categories()
-    names = {
-        row: opening(level if len(level) < 22 else f"{level[:20]}…")
-        for row, level in zip(rows["row"], rows["level"])
-    }
+    names = {row: _short(level) for row, level in zip(rows["row"], rows["level"])}
     points["row"] = pd.Categorical(points["row"], list(names)[::-1])
     panels, level = rows["title"].nunique(), fit.whole(JUDGED)["ratio"]
     across = 2 if panels == 4 else min(panels, 3)
-    height = 0.8 + np.ceil(panels / across) * (0.5 + 0.17 * rows.groupby("title").size().max())
+    height = 0.8 + np.ceil(panels / across) * (0.45 + 0.15 * rows.groupby("title").size().max())
     plot = (
         p9.ggplot(points, p9.aes("row", "ratio", ymin="lower", ymax="upper", color="by"))
         + p9.geom_hline(yintercept=1, color=GREY, size=0.4)
@@ -71,17 +76,48 @@ def chart(fit: BasisFit, view: BinningView) -> Figure | None:
             values={"By count": BLUE, "By amount": ORANGE}, breaks=lambda by: by[::-1], name=" "
         )
         + p9.scale_x_discrete(labels=lambda shown: [names[row] for row in shown])
-        + p9.scale_y_continuous(**ratio_axis(points, 4))
+        + p9.scale_y_continuous(**ratio_axis(points, 3))
         + p9.facet_wrap("title", ncol=across, scales="free_y")
         + p9.coord_flip()
         + p9.labs(x="", y="Actual over expected, with 95% interval")
-        + look(height, legend_position="top", panel_spacing_x=0.02)
+        + look(height, legend_position="top", panel_spacing=0.025)
     )
     note = sentences(
         "The dashed line is the overall level.",
         left_out(view.results.periods) and "Only the calendar years count the periods left out.",
     )
     return Figure(plot, f"Actual over expected by {listing(rows['title'].cat.categories).lower()}.", note)
+
+
+@section.table("views")
+def by_view(fit: BasisFit, view: BinningView) -> Table | None:
+    rows = labelled(fit, view).query(f"kind != '{EXPERT}' and ratio >= 0")
+    ratios = rows[rows.duplicated("title", keep=False)].groupby("title", sort=False)["ratio"]
+    if not len(ratios):
+        return None
+    lowest, highest = rows.loc[ratios.idxmin()], rows.loc[ratios.idxmax()]
+    misses = lowest["view"].isin(fit.missed_in).to_numpy()
+    dated = (lowest["view"] == "calendar").to_numpy()
+    columns = [
+        Column("View", lowest["title"]),
+        Column("Lowest ratio", [_with_interval(row) for row in lowest.itertuples()]),
+        Column("Highest ratio", [_with_interval(row) for row in highest.itertuples()]),
+        Column("Shape", np.select([dated & misses, dated, misses], ["Drifts", "No drift", "Misses"], "Fits")),
+    ]
+    note = "By count, with 95% intervals. A view misses if it departs beyond chance, by enough to matter."
+    first = "the views that miss, then the rest", np.lexsort([~misses]).argsort()
+    return Table(
+        "Actual against expected, in brief",
+        columns,
+        note,
+        [(int(row), 3) for row in np.flatnonzero(misses)],
+        8,
+        first,
+    )
+
+
+def _with_interval(row: Any) -> str:
+    return f"{opening(row.level)}: {row.ratio:.0%} ({row.lower:.0%}\N{EN DASH}{row.upper:.0%})"
 
 
 @section.table("actual-expected")
@@ -104,7 +140,7 @@ def table(fit: BasisFit, view: BinningView) -> Table:
     ]
     missed = rows["view"].isin(fit.missed_in)
     first = "the views that miss, then the rest", np.lexsort([rows.index, ~missed]).argsort()
-    return Table("Actual against expected", columns, note, marked, 40, first, rows["withheld"])
+    return Table("Actual against expected", columns, note, marked, 60, first, rows["withheld"])
 
 
 def _same_as_usual(rows: pd.DataFrame) -> pd.Series:

@@ -40,7 +40,7 @@ def finding(results: BinningResults, view: BinningView) -> list[Text]:
     faded = factor_list(factor for factor in results.binned.weights if factor not in active)
     stated = listing(f"{results.binned.weights[factor]:g} for {FACTOR_NAMES[factor]}" for factor in active)
     ranked = results.bins.dropna(subset="rate").sort_values("rate")
-    ends = [f"{rate(row['rate'])} at {region(view, row)}" for _, row in ranked.iterrows()]
+    ends = [f"{rate(row['rate'])} ({region(view, row)})" for _, row in ranked.iterrows()]
     body = sentences(
         len(ends) > 1 and f"Their rates run from {ends[0]} to {ends[-1]}.",
         len(active) > 1 and f"Distance is weighted {stated}.",
@@ -78,7 +78,14 @@ def bins(results: BinningResults, view: BinningView) -> Table:
         "the highest and lowest rates",
         np.minimum(place, place.max() + 1 - place).fillna(np.inf).to_numpy(),
     )
-    return Table("Bins", columns, note, page_rows=24, priority=extremes, withheld=table["withheld"])
+    return Table(
+        "Bins",
+        columns,
+        note,
+        page_rows=36 if len(table) <= 36 else 24,
+        priority=extremes,
+        withheld=table["withheld"],
+    )
 
 
 @section.text("bin-count")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotnine as p9
+from matplotlib.colors import to_hex, to_rgb
 
 from analysis.binning.maps import Pictures
 from analysis.report.binning.plane import colour_bar, pixels, placed, plane
@@ -14,7 +15,7 @@ from analysis.report.style import BLUE, GREY, INK, PALETTE, Figure
 from analysis.report.text import Text, sentences, when
 
 section = Section("pictures")
-TINTS = np.array([f"{colour}55" for colour in PALETTE[:11]])
+TINTS = np.array([to_hex(0.7 + 0.3 * np.array(to_rgb(colour))) for colour in PALETTE[:11]])
 
 
 @section.text("construction")
@@ -37,7 +38,7 @@ def finding(pictures: Pictures, view: BinningView) -> list[Text]:
 @section.figure("claims")
 def claims(pictures: Pictures, view: BinningView) -> Figure | None:
     factors, points = pictures.factors[:2], pictures.claim_points
-    ranges, height = [pictures.ranges[factor] for factor in factors], 3.3 if len(factors) > 1 else 1.7
+    ranges, height = [pictures.ranges[factor] for factor in factors], 2.7 if len(factors) > 1 else 1.5
     limits: dict[str, Any] = dict(zip(("xlim", "ylim"), map(tuple, ranges)))
     if points.empty:
         if (cells := pictures.claim_density.dropna(subset="spells"))["claims"].isna().all():
@@ -52,7 +53,7 @@ def claims(pictures: Pictures, view: BinningView) -> Figure | None:
         )
         return Figure(plot + colour_bar("Claims") + p9.coord_cartesian(**limits), alt, note)
     lines = [np.arange(np.ceil(low), high + 0.01) for low, high in ranges]
-    scatter = p9.position_jitter(width=0, height=0.45 * (len(factors) == 1), random_state=0)
+    scatter = p9.position_jitter(width=0, height=0.45 * (len(factors) == 1), random_state=1)
     plot = (
         plane(points, factors, height)
         + p9.geom_vline(xintercept=lines[0], color=GREY, size=0.3)
@@ -83,7 +84,7 @@ def cells(pictures: Pictures, view: BinningView) -> Figure | None:
     for axis in "xy":
         points = points[points[axis].between(window[axis].min(), window[axis].max())]
     plot = (
-        plane(table, factors, 3.3 if len(factors) > 1 else 1.3)
+        plane(table, factors, 2.9 if len(factors) > 1 else 1.3)
         + pixels(factors, "tint")
         + p9.geom_point(data=points, color=INK, size=1.2, stroke=0)
         + p9.scale_fill_identity()

@@ -23,7 +23,7 @@ def plane(table: pd.DataFrame, factors: list[str], height: float, **theme: objec
         + p9.scale_y_continuous(labels=plain_years, expand=(0, 0))
         + p9.labs(x=AXIS_LABELS[x], y=AXIS_LABELS[rest[0]] if rest else "")
         + look(
-            height, panel_grid_major=p9.element_blank(), panel_spacing=0.02, plot_margin_right=0.025, **theme
+            height, panel_grid_major=p9.element_blank(), panel_spacing=0.03, plot_margin_right=0.025, **theme
         )
     )
 

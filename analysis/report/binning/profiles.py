@@ -12,9 +12,9 @@ from analysis.report.style import BLUE, INK, ORANGE, RED, Figure, look, plain_nu
 from analysis.report.text import listing, opening, sentences, when
 
 section = Section("pictures")
-# A spike this many times the usual rate would flatten everything else, so the scale turns logarithmic.
-TOWERING = 12
-MOST_MARKED = 4
+# The scale turns logarithmic if the highest rate is this many times the usual one, or the lowest.
+TOWERING, WIDE = 12, 60
+MOST_MARKED, SMOOTH_POINTS = 4, 25
 CLUSTERS, YEARS, GRADUATED = "Cluster bins, with 95% interval", "Unit bins", "Graduated"
 
 
@@ -36,8 +36,18 @@ def _steps(pictures: Pictures, factors: list[str], kinds: dict[str, str]) -> pd.
     return pd.concat([table.assign(x=table["from"]), table.assign(x=table["to"])]).sort_index(kind="stable")
 
 
+def _curve(view: BinningView, factor: str) -> pd.DataFrame:
+    """With nothing sharp to show, narrow cells are averaged: their mix of policies would pass for shape."""
+    found = view.results.standouts
+    points = found.curves[(found.curves["factor"] == factor) & (found.curves["graduated"] > 0)]
+    points = points[["at", "graduated"]].set_axis(["x", "rate"], axis=1)
+    if len(points) > SMOOTH_POINTS and factor not in {*found.candidates["factor"], *found.steps["factor"]}:
+        points = points.groupby(pd.cut(points["x"], SMOOTH_POINTS, labels=False)).mean()
+    return points.assign(factor=factor)
+
+
 def _is_towering(rates: pd.Series) -> bool:
-    return bool(rates.max() > TOWERING * rates.median() > 0)
+    return bool(rates.max() > TOWERING * rates.median() > 0 or rates.max() > WIDE * rates.min() > 0)
 
 
 def _axes(table: pd.DataFrame, label: str, logarithmic: bool) -> p9.ggplot:
@@ -58,7 +68,7 @@ def _marks(view: BinningView, factors: list[str], top: float) -> list[p9.geom_po
     if (marks := marks.dropna(subset="x")).empty:
         return []
     # A name is left off where it would run into that of a stronger feature.
-    spans = marks["factor"].map(lambda factor: np.ptp(view.results.pictures.ranges[factor]))
+    spans = marks["factor"].map(lambda factor: np.ptp(view.results.standouts.graduated_ranges[factor]))
     places = (marks["x"] / spans + 10 * pd.factorize(marks["factor"])[0]).to_numpy()
     crowded = np.tril(np.abs(places[:, None] - places) < 0.06 * len(factors), -1).any(axis=1)
     return [
@@ -71,8 +81,7 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
     table = _steps(pictures, factors, {"unit": YEARS, "chosen": CLUSTERS})
     if (clusters := table[table["kind"] == CLUSTERS]).empty:
         return None
-    curve = _in_panels(view.results.curves, factors).rename(columns={"at": "x", "graduated": "rate"})
-    curve = curve[curve["rate"] > 0].assign(kind=GRADUATED)
+    curve = _in_panels(pd.concat(_curve(view, factor) for factor in factors), factors).assign(kind=GRADUATED)
     logarithmic, top = _is_towering(clusters["rate"]), max(clusters["upper"].max(), table["rate"].max())
     top = max(top, curve["rate"].max())
     interval = p9.aes(xmin="from", xmax="to", ymin="lower", ymax="upper")
@@ -84,7 +93,7 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
         + _marks(view, factors, top * (1.5 if logarithmic else 1.06))
         + p9.scale_color_manual(values={CLUSTERS: BLUE, YEARS: ORANGE, GRADUATED: INK}, name=" ")
         + (p9.facet_wrap("panel", scales="free_x") if len(factors) > 1 else None)
-        + look(height, legend_position="top", legend_box_spacing=0)
+        + look(height, legend_position="top", legend_box_spacing=0.015 * (len(factors) > 1))
     )
     marked = view.results.features[view.results.features["factor"].isin(factors)][:MOST_MARKED]
     named = listing(
@@ -96,7 +105,7 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
 
 @section.figure("profile")
 def profile(pictures: Pictures, view: BinningView) -> Figure | None:
-    return _profile(pictures, view, pictures.factors[:1], 2.1)
+    return _profile(pictures, view, pictures.factors[:1], 2.4)
 
 
 @section.figure("other-profiles")
