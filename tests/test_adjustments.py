@@ -1,5 +1,7 @@
 """Claim lines, reversals, versions and copies."""
 
+import errno
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,6 +157,19 @@ def test_a_restatement_from_another_source_may_change_the_category():
 def test_a_later_file_may_bill_again_but_not_repeat(first, second, cost, copies):
     book = read([rows(*first, OTHER), rows(*second)], line_amounts="sum", on_invalid="exclude")
     assert (book.this_year.cost[0], len(book.ledgers["encounters"].excluded_rows())) == (cost, copies)
+
+
+def test_a_line_that_a_later_extract_shows_as_paid_is_still_a_copy():
+    extracts = [rows(100, paid_date=day) for day in (None, "2024-03-01")]
+    assert "The copy is in another file" in refusal(read, extracts, line_amounts="sum")
+
+
+def test_a_full_scratch_disk_is_named(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(local.Spill, "add", full)
+    assert "TMPDIR" in refusal(read, rows(100))
 
 
 def test_summing_a_repeated_amount_is_reported():

@@ -79,7 +79,7 @@ def _reject_copies_from_other_files(claims: Claims) -> None:
     if not (several := claims.varies("part")).any():
         return
     lines = claims.having(several)
-    same = [*_SAME_LINE, *lines.columns.intersection(["version", "paid_date"])]
+    same = [*_SAME_LINE, *lines.columns.intersection(["version"])]
     lines["line"] = lines.groupby(same, dropna=False, sort=False).ngroup()
     lines = lines[lines["line"].duplicated(keep=False)].sort_values(["part", "row", "units"])
     lines["negative"] = negative = lines["units"] < 0

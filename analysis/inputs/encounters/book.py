@@ -128,8 +128,8 @@ def _close_book(
     this, following = (tally.years[period] for period in tally.periods[-2:])
     categories = sorted(set(usual_spellings(tally.spellings).values()), key=fold)
     # A category whose every encounter was reversed is gone.
-    counted = np.hstack([in_order(year, year.daily, categories) for year in (this, following)]).any(axis=1)
-    categories = [name for name, count in zip(categories, counted) if count]
+    counted = np.hstack([in_order(year, year.daily, categories) for year in (this, following)])
+    categories = [name for name, days in zip(categories, counted) if days.any()]
     rate = gaps.usual_rate(this.period, this.daily.sum(axis=0), members.this_cover.by_month.sum(axis=0))
     this_year = close_year(this, members.this_cover, categories, rate)
     next_year = close_year(following, members.next_cover, categories, rate)

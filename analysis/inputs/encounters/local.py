@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from analysis.errors import StudyError
 from analysis.inputs.encounters.claims import changes
 from analysis.inputs.encounters.lines import LineReader, as_frame
 from analysis.inputs.encounters.placing import Placed, Placer
@@ -111,4 +112,11 @@ def tally_locally(
     parts: list[Part], reader: LineReader, placer: Placer, new_tally: Callable[[], Tally]
 ) -> Tally:
     engine, scattered = _Engine(parts, reader, placer), np.zeros(_FLAG_BITS + 1, bool)
-    return engine.first_pass(new_tally(), scattered) or engine.second_pass(new_tally(), scattered)
+    try:
+        return engine.first_pass(new_tally(), scattered) or engine.second_pass(new_tally(), scattered)
+    except OSError as error:
+        # The inputs' own failures are StudyErrors by now.
+        raise StudyError(
+            f"encounters: scratch files could not be written ({error.strerror or error}). "
+            "Free some space, or set the environment variable TMPDIR to a folder that has more."
+        ) from None
