@@ -1,4 +1,7 @@
-"""What format 1 stored must open in every later release. Never regenerate tests/format1."""
+"""What format 1 stored must open in every later release. Never regenerate tests/format1.
+
+Its published edition is opened in test_publish and test_audit.
+"""
 
 import json
 import shutil
@@ -7,7 +10,6 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.site.catalogue import describe_changes, index_page
 from analysis.store.hashing import FORMAT, altered, plain, read_json
 from analysis.store.tables import load_results
 from tests.helpers import ROOT, refusal
@@ -54,18 +56,6 @@ def test_the_models_score(study):
     assert analysis.assign_bins(study, points=middles).table["rate"].tolist() == pytest.approx(
         bins["rate"].tolist()
     )
-
-
-def test_the_published_edition_is_listed_and_its_manifest_is_read(study):
-    editions = read_json(study / "published/editions.json")["editions"]
-    path = study / "published/editions" / editions[0]["edition"] / "manifest.json"
-    assert editions[0]["edition"] in index_page(editions)
-    assert describe_changes(read_json(path), read_json(path)) == [
-        "Member archetypes: unchanged.",
-        "Cluster binning: unchanged.",
-    ]
-    differences = " ".join(analysis.verify(study, path).differences)
-    assert "input" not in differences and "Headlines" not in differences
 
 
 def test_a_newer_format_is_refused_by_name(study):
