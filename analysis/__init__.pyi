@@ -10,7 +10,7 @@ from .models.archetypes import Archetypes as Archetypes
 from .models.bins import ClusterBins as ClusterBins
 from .report.document import archetype_report as archetype_report
 from .report.document import binning_report as binning_report
-from .report.document import overview as overview
+from .report.overview import overview as overview
 from .site.publish import publish as publish
 from .site.render import render as render
 from .store.refresh import analyse as analyse

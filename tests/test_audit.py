@@ -133,7 +133,7 @@ def test_a_reversed_verdict_on_page_one_fails_whatever_versions_the_manifest_cla
 
 
 def test_passing_an_edition_off_as_another_releases_fails(study, edition):
-    edit_manifest(edition, lambda manifest: manifest.update(release="0.1.9"))
+    edit_manifest(edition, lambda manifest: manifest["versions"].update(riskreport="0.1.9"))
     assert differences(study, edition) == [
         "the manifest was edited: its id does not follow from the rest of it"
     ]

@@ -118,10 +118,11 @@ def archive(folder: str | Path = ".", *, to: str | Path) -> Path:
         # mkstemp lets only its owner read the file.
         handle, part = tempfile.mkstemp(".part", dir=target.parent)
         try:
-            options = {"compresslevel": 1, "strict_timestamps": False}
             with (
                 os.fdopen(handle, "wb") as file,
-                zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, **options) as packed,
+                zipfile.ZipFile(
+                    file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+                ) as packed,
             ):
                 for name, text in texts.items():
                     packed.writestr(name, text)

@@ -67,7 +67,8 @@ def check_files(verdict: Verdict, manifest: Record, site: Path) -> None:
         verdict.differ(
             *(f"the published file {name} was edited or removed" for name in altered(site, listed))
         )
-    if edition != (hash_value(listed)[:12] if manifest["format"] == 1 else edition_id(manifest)):
+    stated = manifest | {"release": manifest["versions"]["riskreport"]}
+    if edition != (hash_value(listed)[:12] if manifest["format"] == 1 else edition_id(stated)):
         verdict.differ("the manifest was edited: its id does not follow from the rest of it")
     if site.parent.name == EDITIONS:
         if site.name != edition:
@@ -95,7 +96,7 @@ def check_remade(verdict: Verdict, manifest: Record, site: Path, remade: Path, s
         elif hash_file(fresh[name]) != manifest["files"][name]:
             was, now = _words(site / name), _words(fresh[name])
             if was != now:
-                at = max(len(os.path.commonprefix([was, now])) - 2, 0)  # type: ignore[type-var]
+                at = max(len(os.path.commonprefix([was, now])) - 2, 0)
                 published, expected = (" ".join(words[at : at + _QUOTED]) for words in (was, now))
                 verdict.differ(f'{name} says "{published}", where the inputs give "{expected}"')
             elif same_software:
@@ -121,7 +122,7 @@ def _words(path: Path) -> list[str]:
         if path.suffix == ".pdf":
             return " ".join(page.extract_text() for page in PdfReader(path).pages).split()
         if path.suffix == ".xlsx":
-            book = CalamineWorkbook.from_path(path, load_merged_cells=False)
+            book = CalamineWorkbook.from_path(path, load_merged_cells=False)  # type: ignore[call-arg]
             rows = [row for sheet in book.sheet_names for row in book.get_sheet_by_name(sheet).to_python()]
             return [f"{cell:.7g}" if is_number(cell) else str(cell) for row in rows for cell in row]
     except Exception:

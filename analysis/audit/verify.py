@@ -90,7 +90,7 @@ def _is_this_release(manifest: Record) -> bool:
 
 
 def _release(manifest: Record) -> str:
-    return str(manifest.get("release") or manifest["versions"].get("riskreport"))
+    return str(manifest["versions"].get("riskreport"))
 
 
 def _as_in_format_1(study: Study) -> Study:
@@ -143,7 +143,7 @@ class _Audit:
     def _job(self, manifest: Record) -> Job:
         """Format 1 published its figures unrounded."""
         exact = manifest["format"] == 1
-        return Job(str(self.folder), str(self.fresh), manifest["edition"], exact, manifest["versions"], {})
+        return Job(str(self.folder), str(self.fresh), manifest["edition"], exact, manifest["versions"])
 
     @staticmethod
     def _home(place: Path, manifest: Record) -> Path:
@@ -163,11 +163,11 @@ class _Audit:
                     verdict.note(f"version of {name} was {was} and is {self.software[name]}")
             if any(now["code"].get(name, code) != code for name, code in manifest["code"].items()):
                 verdict.note("the code changed, though its version number did not")
-        for report in reports:
-            self._check_sources(manifest, now, report)
+        for name in reports:
+            self._check_sources(manifest, now, name)
         if "files" not in manifest:
-            for report in reports:
-                check_results(verdict, report, manifest["results"], place, self.fresh, same)
+            for name in reports:
+                check_results(verdict, name, manifest["results"], place, self.fresh, same)
             return
         provenance.check_front(verdict, manifest, now, same)
         editions.check_files(verdict, manifest, home := self._home(place, manifest))

@@ -2,14 +2,12 @@
 
 import re
 import shutil
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
-from analysis.kinds import KINDS
 from analysis.parallel import collect_garbage_rarely
 from analysis.report.common_sections import period_of
 from analysis.report.edition import (
@@ -20,8 +18,9 @@ from analysis.report.edition import (
     public_inputs,
     simulated_inputs,
 )
-from analysis.report.front import Front, Period, whole_period
+from analysis.report.front import Front, Period
 from analysis.report.job import Job, current_job
+from analysis.report.overview import Markdown, link_bar
 from analysis.report.parts import Report, split_label
 from analysis.report.sources import FIGURES
 from analysis.report.text import escape
@@ -34,17 +33,6 @@ from analysis.store.stamp import versions
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
 from schemas.settings import Study
-
-
-@dataclass(frozen=True)
-class Markdown:
-    text: str
-
-    def _repr_markdown_(self) -> str:
-        return self.text
-
-    def __repr__(self) -> str:
-        return ""
 
 
 class StudyReport(Report):
@@ -96,7 +84,7 @@ class StudyReport(Report):
 
     def links(self) -> Markdown:
         """For plain Quarto. `riskreport render` gives every page a fuller bar."""
-        return Markdown("" if self.job else _link_bar(self.study, {"PDF": f"{self.name}.pdf"}))
+        return Markdown("" if self.job else link_bar(self.study.reports, {"PDF": f"{self.name}.pdf"}))
 
     def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown:
         """A part as Markdown: `fig-NAME`, `tbl-NAME` or a finding's name. `own` is your ggplot or GT."""
@@ -155,13 +143,7 @@ def _harmless(alt: str) -> str:
     return re.sub(r"[^\w ,.;:%’-]+", " ", alt)
 
 
-def _link_bar(study: Study, more: dict[str, str]) -> str:
-    links = {"Overview": "index.html"} | {KINDS[name].title: f"{name}.html" for name in study.reports} | more
-    bar = " ".join(f"[{text}]({address})" for text, address in links.items())
-    return f'\n::: {{.content-visible when-format="html"}}\n[{bar}]{{.report-links}}\n:::\n\n'
-
-
-def _open(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
+def open_study(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
     if folder is None and (job := current_job()):
         collect_garbage_rarely()
         return Path(job.folder), load_study(Path(job.folder)), job
@@ -173,7 +155,7 @@ def _open(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
 
 
 def _report(name: str, folder: str | Path | None) -> StudyReport:
-    folder, study, job = _open(folder)
+    folder, study, job = open_study(folder)
     if name not in study.reports:
         raise StudyError(f"study.yml has no {name} section.")
     return StudyReport(name, folder, study, job)
@@ -187,18 +169,3 @@ def archetype_report(folder: str | Path | None = None) -> StudyReport:
 def binning_report(folder: str | Path | None = None) -> StudyReport:
     """The cluster-binning results: computed if stale, else loaded."""
     return _report("binning", folder)
-
-
-def overview(folder: str | Path | None = None) -> Markdown:
-    """The front page: each report's main findings, and its links."""
-    folder, study, job = _open(folder)
-    reports = [StudyReport(name, folder, study, job) for name in study.reports]
-    period = whole_period([report.period for report in reports])
-    # riskreport render puts this page at the top of the site; plain Quarto leaves it beside the reports.
-    below, parts = ("reports/", []) if job else ("", [_link_bar(study, {})])
-    parts.append(reports[0].slot("masthead", "index", period))
-    for report in reports:
-        page = f"{below}{report.name}"
-        parts += [f"## {KINDS[report.name].title}\n\n", report.show("in-brief").text]
-        parts.append(f"\n[Read the report]({page}.html) · [PDF]({page}.pdf)\n\n")
-    return Markdown("".join(parts))

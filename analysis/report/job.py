@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 _VARIABLE = "RISKREPORT_JOB"
@@ -18,7 +18,9 @@ class Job:
     # The software to name. It is the recorded software when an edition is being verified.
     versions: dict[str, str]
     # The mastheads and commentaries.
-    slots: dict[str, str]
+    slots: dict[str, str] = field(default_factory=dict)
+    # Each report's findings, for the overview.
+    briefs: dict[str, str] = field(default_factory=dict)
 
     def as_environment(self, path: Path) -> dict[str, str]:
         path.write_text(json.dumps(asdict(self)), "utf-8")

@@ -17,10 +17,11 @@ from analysis.progress import say, step
 from analysis.report.edition import Record, parts_key
 from analysis.report.front import Front, whole_period
 from analysis.report.job import Job
+from analysis.report.overview import INDEX
 from analysis.report.sources import FIGURES, own_documents
 from analysis.report.workbook import Chapter, as_sheet, write_workbook
 from analysis.site.drafts import Draft, load_draft, only_shows_parts
-from analysis.site.pages import INDEX, Page, Project, page_names
+from analysis.site.pages import Page, Project, page_names
 from analysis.site.quarto import Quarto
 from analysis.site.templates import RESTRICTED, TITLES, WORKBOOK, framed, page_title
 from analysis.store.compute import RECORD
@@ -49,6 +50,7 @@ class Build:
         # The pages with new content.
         self.renewed: list[str] = []
         self.opened: dict[str, StudyReport] = {}
+        self._web_pages: list[str] = []
         self._digests: dict[str, Record] = {}
         self._running: dict[str, tuple[str, dict[Project, Future[str]]]] = {}
 
@@ -73,11 +75,11 @@ class Build:
                 # A study's own document may draw on either report.
                 if f"reports/{name}.qmd" not in own:
                     self._start(name, [name], Path(scratch))
+            for name in self.study.reports:
+                self._complete(name)
             for name in (name for name in self.pages if name not in self._running):
                 self._start(name, self.study.reports, Path(scratch))
             step("Rendering")
-            for name in self.study.reports:
-                self._complete(name)
             yield
             for name in self.pages:
                 self._collect(name, site)
@@ -97,9 +99,10 @@ class Build:
         return digest | {"simulated": report.view.simulated, "inputs": report.view.record["inputs"]}
 
     def _complete(self, name: str) -> None:
-        """The slower half of a digest, which no page has to wait for."""
+        """The slower half of a digest, which a shipped report does not wait for."""
         if "figures" not in (digest := self._digests[name]):
             tables = self.report(name).tables()
+            digest["brief"] = self.report(name).show("in-brief").text
             digest["figures"] = self.report(name).figures(tables)
             digest["sheets"] = {part: as_sheet(table) for part, table in tables.items()}
         self.keep.mkdir(parents=True, exist_ok=True)
@@ -128,8 +131,8 @@ class Build:
         else:
             say(f"Rendering {name}.")
             self.renewed.append(name)
-            only = project()
-            work = {only: self._pool.submit(only.run, replace(self.job, slots=slots))}
+            only, briefs = project(), {each: self._digests[each].get("brief", "") for each in reports}
+            work = {only: self._pool.submit(only.run, replace(self.job, slots=slots, briefs=briefs))}
         self._running[name] = key, work
 
     def _collect(self, name: str, site: Path) -> None:
@@ -137,6 +140,9 @@ class Build:
         for project, future in work.items():
             markdown = future.result()
             shutil.copytree(project.site, site, dirs_exist_ok=True)
+            # Any other HTML file there is one of the study's own that the page links to.
+            found = [file for file in files_in(project.site) if file.endswith(".html")]
+            self._web_pages += [file for file in found if file not in project.page.support]
         if self.front.commentary.get(name) and f"riskreport commentary-{name}" not in markdown:
             raise StudyError(
                 f'reports/{name}.qmd has no place for the commentary. Add a cell: report.show("commentary")'
@@ -162,8 +168,8 @@ class Build:
 
     def _frame(self, site: Path) -> None:
         files = files_in(site)
-        wanted = [f"{INDEX}.html", *(f"reports/{name}.html" for name in self.pages if name != INDEX)]
-        texts = {file: files[file].read_text("utf-8") for file in wanted if file in files}
+        in_order = sorted(self._web_pages, key=lambda file: file != f"{INDEX}.html")
+        texts = {file: files[file].read_text("utf-8") for file in in_order}
         shared = {"study": self.study.title, "edition": self.job.edition, "exact": self.job.exact}
         pages = {file: page_title(html) for file, html in texts.items()}
         for file, html in texts.items():

@@ -15,13 +15,13 @@ from analysis.errors import StudyError
 from analysis.kinds import KINDS
 from analysis.report.front import Front
 from analysis.report.job import Job
+from analysis.report.overview import INDEX
 from analysis.report.sources import CONFIG, FIGURES, document_files, pictures_in
 from analysis.site.quarto import Quarto
 from analysis.site.templates import render_template
 from analysis.store.workspace import SITE
 from schemas.settings import Study
 
-INDEX = "index"
 _PREVIEW_SCRIPT = "reports/theme/before_render.py"
 # The formats in which every page can be marked restricted.
 _MARKABLE = ("html", "typst")

@@ -78,7 +78,7 @@ def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
             return []
         if reasons and not state.refresh.stale:
             say(f"Updating {output}: {'; '.join(reasons[:3])}.")
-        job = Job(str(folder), str(results), edition_id(state.identity), exact, state.versions, {})
+        job = Job(str(folder), str(results), edition_id(state.identity), exact, state.versions)
         # Exact drafts are not kept, so that they can never find their way to the site.
         build = Build(study, job, quarto, None if exact else folder / KEPT, workspace.stage / KEPT)
         with build.rendering(state.refresh.stage(results), workspace.stage / output):

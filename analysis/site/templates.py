@@ -17,6 +17,7 @@ TITLES = {name: kind.title for name, kind in KINDS.items()}
 RESTRICTED = "Restricted: exact figures that can identify people. Not for publication."
 # Marks the addresses in a page that lead out of its edition.
 _OUTWARD = 'data-outside href="'
+_TITLE = re.compile(r"<title>(.*?)</title>", re.DOTALL)
 # In running text: not within a tag or a link.
 _MENTION = re.compile(r"\b([Tt]he)\s+workbook\b(?![^<]*(?:>|</a>))")
 
@@ -37,7 +38,7 @@ def render_template(folder: Path | None, name: str, **values: Any) -> str:
 
 
 def page_title(html: str) -> str:
-    found = re.search(r"<title>(.*?)</title>", html, re.DOTALL)
+    found = _TITLE.search(html)
     return unescape(found[1]) if found else ""
 
 
@@ -50,7 +51,7 @@ def framed(html: str, folder: Path, file: str, **values: Any) -> str:
     # The section links come before the title, so that the title stays with the masthead.
     sections = re.search(r'<nav id="TOC".*?</nav>', html, re.DOTALL) if "quarto-content" not in html else None
     html = html.replace(sections[0], "") if sections else html
-    html = re.sub(r"<title>.*?</title>|<!-- riskreport [\w -]*-->", "", html, flags=re.DOTALL)
+    html = re.sub(r"<!-- riskreport [\w -]*-->", "", _TITLE.sub("", html, count=1))
     html = _MENTION.sub(rf'\1 <a href="{values["up"]}{WORKBOOK}">workbook</a>', html)
     html = html.replace("</head>", f"{head}\n</head>", 1)
     html = re.sub(

@@ -38,7 +38,7 @@ def make_folder(path: Path, like: Path | None = None) -> None:
             shutil.copymode(like, path)
 
 
-def swap_in(stage: Path, folder: Path, replaced: dict[str, Iterable[str]], journal: Path) -> None:
+def swap_in(stage: Path, folder: Path, replaced: dict[str, list[str]], journal: Path) -> None:
     try:
         plan = {name: _copy_beside(stage / name, folder / name, ours) for name, ours in replaced.items()}
         with _uninterrupted():
@@ -82,7 +82,7 @@ def _same(new: Path, old: Path) -> bool:
 
 def _move_aside(folder: Path, plan: Plan) -> None:
     """Windows will not move a file that Excel has open. Then those already moved go back."""
-    moved = []
+    moved: list[tuple[Path, Path]] = []
     for name, (put, gone) in plan.items():
         output = folder / name
         waiting = [file for file in put if (output / _NEW / file).exists()]

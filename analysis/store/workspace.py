@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ class Workspace:
     # Laid out like the study's folder.
     stage: Path
 
-    def commit(self, replaced: dict[str, Iterable[str]]) -> None:
+    def commit(self, replaced: dict[str, list[str]]) -> None:
         """For each output, the files and folders in it that go unless the stage has them too."""
         swap_in(self.stage, self.folder, replaced, _journal(self.folder))
 
