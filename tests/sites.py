@@ -12,6 +12,7 @@ from pypdf import PdfReader
 import analysis
 from analysis.report.document import StudyReport
 from analysis.simulate.policies import simulate_policies
+from analysis.site import build
 from analysis.site.pages import Project
 from analysis.store.hashing import hash_file
 from tests.helpers import LAPSES, write_study
@@ -69,7 +70,7 @@ def write_a_stub_page(project, *_):
 
 def skip_the_pages(monkeypatch):
     """For tests of what surrounds the pages."""
-    monkeypatch.setattr(Project, "run", write_a_stub_page)
+    monkeypatch.setattr(build, "run_cells", lambda *_: "")
     monkeypatch.setattr(Project, "convert", write_a_stub_page)
     monkeypatch.setattr(StudyReport, "private_plots", lambda report: {})
 

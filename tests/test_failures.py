@@ -73,8 +73,7 @@ def test_a_removed_picture_is_drawn_again_and_exact_reports_alone_verify(tmp_pat
     picture = next((study / "_results/pictures/binning").iterdir())
     picture.unlink()
     with monkeypatch.context() as patch:
-        for method in ("run", "convert"):
-            patch.setattr(Project, method, write_a_stub_page)
+        patch.setattr(Project, "convert", write_a_stub_page)
         analysis.render(study)
         assert picture.exists()
         for name in OUTPUTS:

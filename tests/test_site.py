@@ -28,9 +28,8 @@ from analysis.report.fonts import families
 from analysis.report.style import look, save_plot
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
-from analysis.site import quarto
-from analysis.site.drafts import only_shows_parts
-from analysis.site.pages import Project
+from analysis.site import build, quarto
+from analysis.site.cells import only_shows_parts
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
@@ -157,7 +156,7 @@ def test_a_new_title_and_commentary_run_no_document_and_give_the_bytes_of_a_fres
     (study / "notes.md").write_text("Lapses are *rising*.")
     fresh = shutil.copytree(study, study.with_name("elsewhere"), ignore=shutil.ignore_patterns("_*", ".*"))
     analysis.render(fresh)
-    monkeypatch.setattr(Project, "run", None)
+    monkeypatch.setattr(build, "run_cells", None)
     monkeypatch.setattr(StudyReport, "__init__", None)
     assert analysis.render(study) == ["binning"]
     for name in ("_site", "_results"):
@@ -174,6 +173,9 @@ def test_a_new_title_and_commentary_run_no_document_and_give_the_bytes_of_a_fres
             True,
         ),
         ("No code.", True),
+        ('```{python}\n#| eval: false\nreport.show("found")\n```', False),
+        ('---\nexecute: {echo: true}\n---\n```{python}\nreport.show("found")\n```', False),
+        ("```{python}\nanalysis.render()\n```", False),
         ("```{python}\nprint(report.study.title)\n```", False),
         ('```{python}\nreport.show("fig-a", own=plot)\n```', False),
         ('```{python}\nreport.show("fig-a", title)\n```', False),
@@ -187,16 +189,21 @@ def test_a_document_with_code_of_its_own_is_always_run_again(text, plain):
 
 def test_edited_prose_redraws_nothing_and_a_broken_document_changes_nothing(study):
     document, before = study / "reports/binning.qmd", hash_folder(study)
-    paper = document.read_text()
+    paper, plainly = document.read_text(), text_of(study / "_site/reports/binning.html")
     document.write_text("```{python}\nraise ValueError('broken cell')\n```\n")
     assert "broken cell" in refusal(analysis.render, study)
     assert {name for name, _ in hash_folder(study).items() ^ before.items()} == {"reports/binning.qmd"}
+    document.write_text(paper.replace('"A caption."', 'captoin="A caption."'))
+    assert 'report.show("masthead", captoin=' in refusal(analysis.render, study)
     no_drawing = "import analysis, plotnine\nplotnine.ggplot.save = None\n"
     links = "Our own words. [Data](../policies.csv) ![](../_results/pictures/binning/claims.png)"
     links = f'::: {{.content-visible when-format="html"}}\n{links}\n:::\n'
     document.write_text(f"{paper.replace('import analysis', no_drawing)}\n{links}")
     assert analysis.render(study) == ["binning"]
-    assert "Our own words." in text_of(study / "_site/reports/binning.html")
+    page = text_of(study / "_site/reports/binning.html")
+    # Its own code sent it through Jupyter, which must give the same page.
+    words = [re.sub(r"<[^>]*>|[0-9a-f]{12}", " ", each).split() for each in (plainly, page)]
+    assert "Our own words." in page and words[1][: len(words[0])] == words[0]
     assert not [name for name in files_in(study / "_site") if name.endswith((".csv", ".png"))]
 
 

@@ -26,11 +26,11 @@ _REMEDIES = {
 
 
 def explain(error: Exception) -> str:
-    if isinstance(error, StudyError):
-        return str(error)
     # A traceback can quote a member's record, so it is shown only on request.
     if os.environ.get("RISKREPORT_TRACEBACK"):
         return "".join(traceback.format_exception(error))
+    if isinstance(error, StudyError):
+        return str(error)
     if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
         return f"There is not enough memory for this study. {UNTOUCHED}"
     if isinstance(error, OSError) and error.errno:

@@ -2,13 +2,13 @@
 
 import re
 import shutil
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
-from analysis.parallel import collect_garbage_rarely
 from analysis.report.common_sections import period_of
 from analysis.report.edition import (
     edition_id,
@@ -110,10 +110,10 @@ class StudyReport(Report):
             slots = front.slots(page, period, self.edition)
         return f"\n{slots[f'{kind}-{page}']}\n\n"
 
-    @cached_property
     def _figures(self) -> Path:
         """Each figure is drawn once, and kept here until the results or the code change."""
-        folder, key = Path(FIGURES, self.name), parts_key(self.folder, self.study, self.record)
+        folder = Path(self.job.beside if self.job else ".", FIGURES, self.name)
+        key = parts_key(self.folder, self.study, self.record)
         if not (folder / f".{key}").exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
@@ -121,7 +121,8 @@ class StudyReport(Report):
         return folder
 
     def _figure(self, name: str, caption: str, own: Any, alt: str) -> str:
-        path, words = self._figures / f"{name}.svg", self._figures / f".{name}.txt"
+        path = self._figures() / f"{name}.svg"
+        words = path.with_name(f".{name}.txt")
         if own is not None or not (words.exists() and path.exists()):
             from analysis.report.style import Figure, save_plot
 
@@ -135,7 +136,7 @@ class StudyReport(Report):
         else:
             note, own_alt = words.read_text("utf-8").split("\n")
         options = f'#fig-{name} fig-alt="{_harmless(alt) or own_alt}" width=100%'
-        return f"\n![{caption} {note}]({path.as_posix()}){{{options}}}\n\n"
+        return f"\n![{caption} {note}]({FIGURES}/{self.name}/{path.name}){{{options}}}\n\n"
 
 
 def _harmless(alt: str) -> str:
@@ -145,7 +146,6 @@ def _harmless(alt: str) -> str:
 
 def open_study(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
     if folder is None and (job := current_job()):
-        collect_garbage_rarely()
         return Path(job.folder), load_study(Path(job.folder)), job
     # A document runs in its own folder, below the study's.
     nearby = (path for path in [Path.cwd(), *Path.cwd().parents] if (path / "study.yml").is_file())
@@ -158,6 +158,10 @@ def _report(name: str, folder: str | Path | None) -> StudyReport:
     folder, study, job = open_study(folder)
     if name not in study.reports:
         raise StudyError(f"study.yml has no {name} section.")
+    if job and name in job.opened:
+        report = copy(job.opened[name])
+        report.job = job
+        return report
     return StudyReport(name, folder, study, job)
 
 

@@ -20,7 +20,8 @@ from analysis.report.job import Job
 from analysis.report.overview import INDEX
 from analysis.report.sources import FIGURES, own_documents
 from analysis.report.workbook import Chapter, as_sheet, write_workbook
-from analysis.site.drafts import Draft, load_draft, only_shows_parts
+from analysis.site.cells import run_cells
+from analysis.site.drafts import Draft, load_draft
 from analysis.site.pages import Page, Project, page_names
 from analysis.site.quarto import Quarto
 from analysis.site.templates import RESTRICTED, TITLES, WORKBOOK, framed, page_title
@@ -118,21 +119,29 @@ class Build:
         page, slots = Page(self.folder, name, self.job.exact), self._slots(reports)
         key = hash_value([page.text, str(page.config), [self._digests[each]["key"] for each in reports]])
         draft = load_draft(self.kept / name) if self.kept else None
-        figures = self.kept / name / FIGURES if self.kept and draft else None
 
-        def project() -> Project:
+        def project(figures: Path | None) -> Project:
             return Project(Path(tempfile.mkdtemp(dir=scratch)), page, self.quarto, self.front, figures)
 
-        if draft and draft.key == key and only_shows_parts(page.text):
-            markdown = draft.for_edition(self.job.edition, slots).markdown
-            self.renewed += [name] * (markdown != draft.markdown.replace(draft.edition, self.job.edition))
-            projects = {project(): to for to in page.formats}
-            work = {each: self._pool.submit(each.convert, markdown, to) for each, to in projects.items()}
+        first = project(self.kept / name / FIGURES if self.kept and draft else None)
+        briefs = {each: self._digests[each].get("brief", "") for each in reports}
+        job = replace(
+            self.job, slots=slots, briefs=briefs, beside=str(first.document.parent), opened=self.opened
+        )
+        if draft and draft.key == key and page.is_plain:
+            markdown = draft.for_edition(job.edition, slots).markdown
+            self.renewed += [name] * (markdown != draft.markdown.replace(draft.edition, job.edition))
         else:
             say(f"Rendering {name}.")
             self.renewed.append(name)
-            only, briefs = project(), {each: self._digests[each].get("brief", "") for each in reports}
-            work = {only: self._pool.submit(only.run, replace(self.job, slots=slots, briefs=briefs))}
+            if not page.is_plain:
+                self._running[name] = key, {first: self._pool.submit(first.run, job)}
+                return
+            markdown = run_cells(page.text, page.file, job)
+        projects = [first, *(project(first.figures) for _ in page.formats[1:])]
+        work = {
+            each: self._pool.submit(each.convert, markdown, to) for each, to in zip(projects, page.formats)
+        }
         self._running[name] = key, work
 
     def _collect(self, name: str, site: Path) -> None:

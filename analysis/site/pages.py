@@ -16,7 +16,8 @@ from analysis.kinds import KINDS
 from analysis.report.front import Front
 from analysis.report.job import Job
 from analysis.report.overview import INDEX
-from analysis.report.sources import CONFIG, FIGURES, document_files, pictures_in
+from analysis.report.sources import CONFIG, FIGURES, SHIPPED, document_files, pictures_in
+from analysis.site.cells import only_shows_parts
 from analysis.site.quarto import Quarto
 from analysis.site.templates import render_template
 from analysis.store.workspace import SITE
@@ -60,6 +61,8 @@ class Page:
         front = re.match(r"---\n(.*?)\n---", self.text, re.DOTALL)
         formats = _settings(front[1] if front else "", self.file).get("format") or self.config.get("format")
         self.formats = [formats] if isinstance(formats, str) else list(formats or ["html"])
+        as_shipped = self.config.get("execute") == _settings(_read(SHIPPED / CONFIG), CONFIG)["execute"]
+        self.is_plain = as_shipped and only_shows_parts(self.text)
         if exact:
             self.formats = [name for name in self.formats if name in _MARKABLE] or ["html"]
 
