@@ -50,7 +50,9 @@ def test_a_book_of_short_histories_is_refused_with_the_setting_to_change():
 def test_half_a_year_of_data_is_half_a_year_of_cover():
     encounters, members = grouped_book()
     half = encounters.query("service_date >= '2024-07-01'")
-    results = fitted(half, members).results
+    report = fitted(half, members).report()
+    assert "cost in six months of 2024" in report.finding("found")
+    results = report.results
     assert (results.clusters["member_months"].sum(), results.summary["short_histories"]) == (6 * 1500, 0)
     assert results.summary["first_day"] == "2024-07-01"
     assert "latest twelve months" in refusal(usual_model().predict, half)

@@ -5,7 +5,7 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.groups import Groups
-from analysis.report.archetypes.shared import Shown, colours, grid
+from analysis.report.archetypes.shared import Shown, colours, grid, legend_height
 from analysis.report.section import Section
 from analysis.report.style import GREY, INK, WITHHELD_GREY, Figure, look, wrapped
 from analysis.report.text import listing, sentences, when
@@ -41,10 +41,12 @@ def heatmap(answer: Groups, view: Shown) -> Figure | None:
         + p9.geom_text(p9.aes(label="label", color="ink"), size=8 if len(names) < 12 else 6)
         + p9.scale_color_identity()
         + p9.scale_fill_gradient2("#2166ac", "#f7f7f7", "#b2182b", limits=(-DEEPEST, DEEPEST), guide=None)
-        + p9.scale_x_discrete(limits=names, labels=wrapped(names, 30 if crowded else 80 // len(names)))
-        + p9.scale_y_discrete(limits=features, labels=[f"{name:.32}" for name in features])
+        + p9.scale_x_discrete(limits=names, labels=wrapped(names, 18 if crowded else 80 // len(names)))
+        + p9.scale_y_discrete(
+            limits=features, labels=[name if len(name) <= 40 else f"{name:.39}…" for name in features]
+        )
         + p9.labs(x="", y="")
-        + look(min(0.6 + 1.2 * crowded + 0.21 * len(features), 8.5), panel_grid_major=p9.element_blank())
+        + look(min(0.6 + 0.9 * crowded + 0.21 * len(features), 8.5), panel_grid_major=p9.element_blank())
         + p9.theme(axis_text_x=p9.element_text(rotation=90 * crowded))
     )
     alt = f"Heatmap of each archetype’s features. The highest is {top.feature} for {top.archetype}."
@@ -85,9 +87,7 @@ def radar(answer: Groups, view: Shown) -> Figure | None:
         + p9.geom_text(p9.aes(0.09, "y", label="z"), ticks, format_string="{:+.0f}", size=6, color=GREY)
         + colours(view)
         + p9.coord_fixed(xlim=(-2.2, 2.2), ylim=(-1.15, 1.15))
-        + look(
-            3.3 + 0.16 * (centres.shape[1] // 4), axis_text=blank, axis_title=blank, panel_grid_major=blank
-        )
+        + look(3.3 + legend_height(view), axis_text=blank, axis_title=blank, panel_grid_major=blank)
     )
     note = sentences(
         len(centres) < len(every) and f"These are the {RADAR_SPOKES} features that differ most.",

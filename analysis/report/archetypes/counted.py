@@ -13,7 +13,7 @@ from analysis.report.archetypes.shared import (
 )
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
-from analysis.report.text import Text, opening, percent, sentences
+from analysis.report.text import Text, opening, percent, sentences, when
 
 section = Section()
 COVER = {
@@ -62,6 +62,8 @@ def history(results: ArchetypeResults, view: Shown) -> Table | None:
         Column(in_money(view, "Cost a member month"), monthly, money_format(monthly)),
         Column(in_money(view, "Cost with no cover"), bare, money_format(bare)),
     ]
+    if bare.eq(0).all():
+        return Table("Cover", columns[:-1], withheld=True)
     return Table("Cover", columns, "Cost a member month includes the cost that had no cover.", withheld=True)
 
 
@@ -77,7 +79,8 @@ def movement(results: ArchetypeResults, view: Shown) -> Table | None:
     ]
     if results.horizon.has_next_year:
         columns.append(Column(f"Member months, {following}", rows["next_member_months"], "whole"))
-    note = "A death comes before leaving, and leaving before joining. Other pools the kinds that are rare."
+    note = "A death comes before leaving, and leaving before joining."
+    note += when("Other" in set(rows["movement"]), " Other pools the kinds that are rare.")
     return Table("Joiners, leavers and deaths", columns, note, withheld=True)
 
 

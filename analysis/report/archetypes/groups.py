@@ -10,19 +10,24 @@ from analysis.report.archetypes.shared import (
     Shown,
     fewest_places,
     grid,
-    grid_columns,
     in_money,
     is_capped,
     rare_services,
     spending,
 )
 from analysis.report.section import Section
-from analysis.report.table import Table
+from analysis.report.table import Column, Table
 from analysis.report.text import Text, listing, opening, percent, spelled, when
 
 section = Section("groups")
 # In standard deviations.
 WELL_ABOVE = 0.4
+
+
+def profiled(view: Shown) -> str:
+    """The profile year, or as much of it as has data."""
+    missing, _ = view.results.membership.missing_months
+    return when(missing, f"{spelled(12 - len(missing), 'month')} of ") + years(view)[0]
 
 
 def concentration(view: Shown) -> Text:
@@ -33,7 +38,7 @@ def concentration(view: Shown) -> Text:
     top = spending(view).loc[results.care.costliest]
     if not top.cost_share > 0:
         return Text(lead, "The costliest rests on too few members to report on.")
-    cost = f"{percent(top.cost_share)} of the {years(view)[0]} {when(is_capped(view), 'capped ')}cost"
+    cost = f"{percent(top.cost_share)} of the {when(is_capped(view), 'capped ')}cost in {profiled(view)}"
     return Text(lead, f"{top.name} has {percent(top.member_share)} of the members and {cost}.")
 
 
@@ -70,7 +75,10 @@ def profiles(answer: Groups, view: Shown) -> Table | None:
     if (means := means.dropna(axis=1, how="all")).empty:
         return None
     means.iloc[COST] = spending(view)["mean_cost"][means.columns]
-    formats = [fewest_places(row) for _, row in means.iterrows()]
     cost = in_money(view, means.index[COST] + when(is_capped(view), ", capped"))
-    columns = grid_columns("Mean per member", means.rename({means.index[COST]: cost}), formats)
+    columns = [Column("Mean per member", means.rename({means.index[COST]: cost}).index)]
+    for name in means:
+        # A cell has the decimals of those in its row that are about its size.
+        formats = [fewest_places(row[(row >= 10) == (row[name] >= 10)]) for _, row in means.iterrows()]
+        columns.append(Column(name, means[name], formats))
     return Table("Profiles", columns, rare_services(view), page_rows=62, withheld=True)

@@ -20,7 +20,8 @@ from analysis.report.table import Column, Table
 from analysis.report.text import MONTHS, Text, bullets, listing, when
 
 section = Section()
-PAGE_ROWS = 6
+# With more classes than the first, page one has no room for the picture; nor for more rows than the second.
+MOST_DRAWN, PAGE_ROWS = 6, 12
 NOT_KINDS = {
     SLICES: Text("Do not treat the segments as kinds of member, or price on them."),
     UNSETTLED: Text(
@@ -63,10 +64,10 @@ def in_brief(results: ArchetypeResults, view: Shown) -> list[Text]:
 
 @section.figure("shares")
 def shares(results: ArchetypeResults, view: Shown) -> Figure | None:
-    cost = f"{'Capped cost' if is_capped(view) else 'Cost'} in {years(view)[0]}"
+    cost = f"{'Capped cost' if is_capped(view) else 'Cost'} in {groups.profiled(view)}"
     labels = {"member_share": "Members", "cost_share": cost}
     table = spending(view)[list(labels)].rename(columns=labels).T.dropna(how="all")
-    if table.empty:
+    if table.empty or len(table.columns) > MOST_DRAWN:
         return None
     plot = stacked_shares(view, table, 1.25) + p9.theme(axis_title=p9.element_blank())
     return Figure(plot, "Stacked bars of each archetype’s share of the members, and of the cost.")
@@ -74,7 +75,8 @@ def shares(results: ArchetypeResults, view: Shown) -> Figure | None:
 
 @section.table("cost-share")
 def cost_share(results: ArchetypeResults, view: Shown) -> Table:
-    rows, (year, following), capped = spending(view), years(view), is_capped(view)
+    rows, capped = spending(view), is_capped(view)
+    year, following = groups.profiled(view), years(view)[1]
     form = "percent" if results.membership.members >= 5000 else "whole percent"
     cost = "capped cost" if capped else "cost"
     amounts = money_format(rows["mean_cost"])

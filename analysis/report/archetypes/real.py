@@ -5,7 +5,7 @@ import plotnine as p9
 from analysis.archetypes.results import ArchetypeResults
 from analysis.archetypes.stability import RESAMPLES, STABLE
 from analysis.archetypes.structure import TIGHT_ENOUGH
-from analysis.report.archetypes.shared import Shown, colours, grid, grid_columns
+from analysis.report.archetypes.shared import Shown, colours, grid, grid_columns, legend_height
 from analysis.report.section import Section
 from analysis.report.style import INK, Figure, look
 from analysis.report.table import Column, Table
@@ -27,6 +27,8 @@ def structure(view: Shown) -> Text:
     meaning = "Treat the segments as slices of one population."
     if ratio <= TIGHT_ENOUGH:
         meaning = "There may be some, but the book is too small to tell them from chance."
+    if (chosen := view.results.selection).k != chosen.elbow_k:
+        compared += f" The study set {spelled(chosen.k, 'group')}; the elbow’s {spelled(chosen.elbow_k)} are untested."
     return Text("No real groups were found.", f"{meaning} {compared}")
 
 
@@ -90,11 +92,11 @@ def components(results: ArchetypeResults, view: Shown) -> Figure | None:
     plot = (
         p9.ggplot(answer.component_centres.dropna(), p9.aes("first", "second", fill="archetype"))
         + marks
-        + p9.geom_point(shape="X", size=4.5, stroke=0.7, color=INK, show_legend=False)
+        + p9.geom_point(shape="X", size=5, stroke=0.3, color=INK, show_legend=False)
         + colours(view, "fill", 3.5 if view.individuals else 0)
         + p9.xlab(f"First component ({answer.first_share:.0%} of variance)")
         + p9.ylab(f"Second component ({answer.second_share:.0%})")
-        + look(2.8)
+        + look(2.8 + legend_height(view))
     )
     note = (
         "A tile takes the colour of its commonest archetype, and is darker with more members. "

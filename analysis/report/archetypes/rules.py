@@ -7,6 +7,8 @@ from analysis.report.table import Column, Table
 from analysis.report.text import Text, listing, opening, sentences, spelled, when
 
 section = Section("plain_rules")
+# Rules that failed their test get no more of the page than this.
+UNUSABLE_ROWS = 6
 
 
 @section.text("rules")
@@ -38,7 +40,8 @@ def rules(answer: PlainRules, view: Shown) -> Table:
     short = when(
         book.short_histories != 0, f"They apply to members with {book.months_needed:g} months of cover."
     )
-    return Table("Rules", columns, f"Services are counted in encounters, over the year. {short}")
+    note = f"Services are counted in encounters, over the year. {short}"
+    return Table("Rules", columns, note, page_rows=len(rows) if answer.rules_usable else UNUSABLE_ROWS)
 
 
 @section.text("next-month")

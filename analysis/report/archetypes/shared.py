@@ -80,14 +80,23 @@ def palette(view: View[Any]) -> dict[str, str]:
     return {name: chosen[earned] for name, earned in zip(rows["archetype"], rows["profile_name"])}
 
 
+def _legend_columns(view: View[Any]) -> int:
+    """As many as fit across the page, with room for each one's key."""
+    widths = [len(name) + 6 for name in [*view.results.clusters["archetype"], "No cover", "Withheld"]]
+    fitting = [n for n in range(2, 8) if all(sum(widths[at : at + n]) <= 105 for at in range(len(widths)))]
+    return max(fitting, default=1)
+
+
+def legend_height(view: View[Any]) -> float:
+    """The inches that a legend needs beyond its first row."""
+    return 0.22 * (len(view.results.clusters) // _legend_columns(view))
+
+
 def colours(view: View[Any], aesthetic: str = "color", size: float = 0) -> list:
-    values = palette(view)
-    values |= {SHORT_HISTORY: GREY, "No cover": INK, "Withheld": WITHHELD_GREY}
+    values = palette(view) | {SHORT_HISTORY: GREY, "No cover": INK, "Withheld": WITHHELD_GREY}
     scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
     keys = {"alpha": 1} | ({"size": size} if size else {})
-    legend = p9.guide_legend(
-        ncol=min(max(120 // (max(map(len, values)) + 5), 2), 7), byrow=True, override_aes=keys
-    )
+    legend = p9.guide_legend(ncol=_legend_columns(view), byrow=True, override_aes=keys)
     drawn = scale(values=values, name=" ", limits=lambda seen: sorted(seen, key=list(values).index))
     return [drawn, p9.guides(**{aesthetic: legend})]
 
@@ -105,5 +114,5 @@ def stacked_shares(view: View[Any], shares: pd.DataFrame, height: float) -> p9.g
         + p9.scale_y_continuous(labels=lambda values: [f"{share:.0%}" for share in values], expand=(0.02, 0))
         + colours(view, "fill")
         + p9.coord_flip()
-        + look(height + 0.16 * (len(view.results.clusters) // 4))
+        + look(height + legend_height(view))
     )
