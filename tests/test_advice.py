@@ -81,4 +81,4 @@ def test_page_one_prints_that_advice(report, real, stable):
         assert ("members in Heavy-Use" in words) == (sound and best_list == BY_ARCHETYPE)
         assert ("The groups are real" in words) == real == ("No real groups" not in words)
         assert ("is stable" in words) == stable == ("not stable" not in words)
-        assert ("Do not treat the segments" in words or "Do not price on the archetypes" in words) != sound
+        assert ("Do not treat the clusters" in words or "Do not price on the archetypes" in words) != sound

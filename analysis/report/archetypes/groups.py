@@ -32,7 +32,7 @@ def profiled(view: Shown) -> str:
 
 def concentration(view: Shown) -> Text:
     results, book = view.results, view.results.membership
-    kind = "archetype" if results.structure.structure_found else "segment"
+    kind = "archetype" if results.structure.structure_found else "cluster"
     others = when(book.short_histories != 0, " and a class for short histories")
     lead = f"{opening(spelled(results.selection.k, kind))}{others} describe the {book.members:,} members."
     top = spending(view).loc[results.care.costliest]

@@ -23,7 +23,7 @@ section = Section()
 # With more classes than the first, page one has no room for the picture; nor for more rows than the second.
 MOST_DRAWN, PAGE_ROWS = 6, 12
 NOT_KINDS = {
-    SLICES: Text("Do not treat the segments as kinds of member, or price on them."),
+    SLICES: Text("Do not treat the clusters as kinds of member, or price on them."),
     UNSETTLED: Text(
         "Do not price on the archetypes,", "or build a programme round one, until all are stable."
     ),
@@ -81,7 +81,7 @@ def cost_share(results: ArchetypeResults, view: Shown) -> Table:
     cost = "capped cost" if capped else "cost"
     amounts = money_format(rows["mean_cost"])
     columns = [
-        Column("Archetype" if results.structure.structure_found else "Segment", rows.index),
+        Column("Archetype" if results.structure.structure_found else "Cluster", rows.index),
         Column("Members", rows["members"], "whole"),
         Column("Share of members", rows["member_share"], form),
         Column(f"Share of {cost}", rows["cost_share"], form),

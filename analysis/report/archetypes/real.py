@@ -18,23 +18,23 @@ FEWEST_TILES, MOST_NAMED = 4, 3
 def structure(view: Shown) -> Text:
     ratio, needed = view.results.structure.inertia_ratio, view.results.structure.ratio_needed
     compared = (
-        f"The clusters are {abs(1 - ratio):.1%} {'tighter' if ratio <= 1 else 'looser'} than those of a "
+        f"They are {abs(1 - ratio):.1%} {'tighter' if ratio <= 1 else 'looser'} than the clusters of a "
         f"book with the same shape and no groups; {1 - needed:.1%} tighter is needed."
     )
     if view.results.structure.structure_found:
         gaps = "Between each group and the next is a range of total use that few members fall in."
         return Text("The groups are real.", compared if ratio <= needed else gaps)
-    meaning = "Treat the segments as slices of one population."
+    meaning = "Treat the clusters as slices of one population."
     if ratio <= TIGHT_ENOUGH:
-        meaning = "There may be some, but the book is too small to tell them from chance."
+        meaning = "The book is too small to tell its clusters from chance."
     if (chosen := view.results.selection).k != chosen.elbow_k:
-        compared += f" The study set {spelled(chosen.k, 'group')}; the elbow’s {spelled(chosen.elbow_k)} are untested."
+        compared += f" That is for the {spelled(chosen.k)} set; the elbow is at {spelled(chosen.elbow_k)}."
     return Text("No real groups were found.", f"{meaning} {compared}")
 
 
 def stability(view: Shown) -> Text:
     rows = view.results.overlaps.dropna(subset="stability")
-    kind = "archetype" if view.results.structure.structure_found else "segment"
+    kind = "archetype" if view.results.structure.structure_found else "cluster"
     if view.results.stability.stable:
         lowest = f"On resampled members the lowest overlap is {rows['stability'].min():.2f}"
         return Text(
