@@ -132,8 +132,6 @@ class BinningSettings(Strict):
             raise ValueError(f"expert names {', '.join(sorted(strays))}, which is not in factors")
         if self.improvement_scale and not self.improvement:
             raise ValueError("improvement_scale needs the basis's year: improvement: {base_year: 2015}")
-        if self.improvement and not self.basis:
-            raise ValueError("improvement needs a basis")
         if self.improvement and (self.improvement.rate is None) == (self.improvement_scale is None):
             raise ValueError("give either improvement's rate, such as 0.01, or an improvement_scale")
         return self

@@ -96,6 +96,16 @@ def test_the_proposal_leans_on_the_current_basis_where_there_is_no_experience():
     assert table.query("sex == 'M' and age == 82")["change"].iloc[-1] > 1.25
 
 
+def test_selection_that_outlasts_the_table_s_makes_the_select_period_longer():
+    grids = [{"frame": lives.select_grid(sex), "constants": {"sex": sex}, "per": 1000} for sex in "FM"]
+    book = lives.simulate_lives(40_000, 1, lambda year: np.where(year["duration"] < 8, 0.6, 1.1))
+    table = analysis.ClusterBins(**DEATHS).fit(book, grids).results.proposed_basis
+    seventh = table.query("sex == 'M' and issue_age == 65 and policy_year == 7").iloc[0]
+    assert seventh["current"] == pytest.approx(lives.table_q(71, 6, False), rel=1e-4)
+    assert seventh["q"] / seventh["current"] == pytest.approx(0.6, abs=0.12)
+    assert table["issue_age"].isna().sum() == 2 * len(grids[0]["frame"])
+
+
 def test_one_mistyped_rate_is_mended_and_its_neighbours_are_left():
     true = pd.MultiIndex.from_product(
         [["Adviser", "Direct"], range(22, 73, 5), [4, 5, 6]], names=["channel", "age", "duration"]

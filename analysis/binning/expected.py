@@ -94,9 +94,9 @@ class Expected:
         return self.on(*self.spells.without(periods)) if periods else self
 
     def covered(self) -> Self:
-        """Without the claims that the basis does not cover. Their exposure expects none already."""
+        """Without the claims where the basis has no rate, or a rate of 0. They have no ratio to it."""
         claim = np.zeros(len(self.spells), bool)
-        claim[self._claims.spell] = True
+        claim[self._claims.spell] = self._claims.rate > 0
         return replace(self, spells=replace(self.spells, claim=claim))
 
     @property

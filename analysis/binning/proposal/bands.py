@@ -24,20 +24,21 @@ def _features(graduation: Graduation, factor: str) -> list[tuple[float, float]]:
 
 
 def feature_edges(graduation: Graduation, factor: str) -> np.ndarray:
-    """Each feature's two ends, to about a tenth of its width. An end that is nearly a whole year is one."""
+    """Each feature's two ends. One that is nearly a whole year, or another's end, leaves no sliver."""
     edges: list[float] = []
     for low, high in sorted(_features(graduation, factor)):
-        step = next(step for step in (1, 0.1, 0.05, 0.01, 0.001) if step <= max((high - low) / 4, 0.001))
-        for end in (np.floor(low / step + 0.3) * step, np.ceil(high / step - 0.3) * step):
-            end = round(end) if abs(end - round(end)) < (high - low) / 8 else end
-            if not edges or abs(end - edges[-1]) > 1.5 * step or step == 1:
-                edges.append(float(end))
-    return np.unique(np.round(edges, 3))
+        places = 0 if high - low > 2 else 3 if high - low < 0.03 else 2
+        for end in (low, high):
+            near = [edge for edge in (round(end), *edges) if abs(edge - end) < (high - low) / 8]
+            edges.append(near[0] if near else round(end, places))
+    return np.unique(np.array(edges, float))
 
 
 def fine_edges(graduation: Graduation, factor: str, years: np.ndarray) -> np.ndarray:
-    """Whole years, tenths of a year around features, a short feature's own ends, and the model's jumps."""
+    """Whole years; tenths of duration, and around other features; a short feature's ends; and any jumps."""
     edges, ends = [years], feature_edges(graduation, factor)
+    if factor == "duration":
+        edges.append(years[0] + np.arange(10 * min(len(years), 30)) / 10)
     for low, high in _features(graduation, factor):
         if high - low < SHORT:
             edges.append(ends[abs(ends - (low + high) / 2) < high - low])
@@ -74,18 +75,11 @@ def as_labels(experience: Experience, name: str, values: pd.Series) -> pd.Series
 
 def with_key(table: RateTable, key: str, values: pd.Series) -> RateTable:
     """The same rates, with a row for each of these levels or lower edges."""
+    if key == "duration" and table.has_ultimate:
+        return table.with_select_period(values.max())
     if key in table.keys:
         return replace(table, cells=regrid(table.cells, key, values.to_numpy()))
     return replace(table, cells=values.rename(key).to_frame().merge(table.cells, "cross"))
-
-
-def own_rows(old: RateTable, new: RateTable) -> np.ndarray:
-    """For each row of a table that was split from `old`, the row that it came from."""
-    keys = new.cells[old.keys].copy()
-    for key in keys.select_dtypes(float):
-        edges = np.unique(old.cells[key].dropna())
-        keys[key] = np.where(keys[key].isna(), np.nan, edges[np.searchsorted(edges, keys[key], "right") - 1])
-    return keys.merge(old.cells[old.keys].reset_index(names="_row"), "left")["_row"].to_numpy()
 
 
 def scaled(table: RateTable, times: np.ndarray | float) -> RateTable:

@@ -47,7 +47,7 @@ def graduated_table(
         )
         fine[factor] = np.unique(inside[(inside >= years[0]) & (inside <= years[-1] + 1)].round(9))
 
-    by = sorted(model.by, key=lambda name: -spread.get(name, 0))
+    by = sorted((name for name in model.by if spread[name] >= MATTERS), key=lambda name: -spread[name])
     while by and math.prod([*map(len, edges.values()), *(len(model.by[n].levels) for n in by)]) > _MOST_CELLS:
         by.pop()
     claims, exposure = _fitted(experience.groups.iloc[source][by], spells, graduation, fine)

@@ -11,7 +11,7 @@ from analysis.arithmetic import divide
 from analysis.binning.expected import Expected
 from analysis.binning.graduation import Graduation
 from analysis.binning.grid import unit_edges
-from analysis.binning.proposal.bands import own_rows, scaled
+from analysis.binning.proposal.bands import scaled
 from analysis.binning.proposal.graduated import graduated_table
 from analysis.binning.proposal.reshaped import mend_cells, reshape
 from analysis.binning.spells import Periods, Spells
@@ -147,7 +147,7 @@ def _as_file(old: RateTable | None, new: RateTable) -> pd.DataFrame:
     order = sorted(new.keys, key=lambda key: ("issue_age", *FACTORS).index(key) if key in _RATES else -1)
     cells = new.cells[[*order, new.measure]]
     if old:
-        cells = cells.assign(current=old.cells[old.measure].to_numpy()[own_rows(old, new)])
+        cells = cells.assign(current=old.cells[old.measure].to_numpy()[old.row_of(new.cells)])
     cells = cells.sort_values(order, ignore_index=True)
     # Durations that start at 1 would be queried when read back.
     if "duration" in cells and (new.counts_from_one or cells["duration"].min() == 1):
@@ -183,7 +183,12 @@ def _compare(experience: Experience, books: dict[str, Expected]) -> tuple[pd.Dat
     for factor in (f for f in FACTORS if f in table.keys or (f == "age" and "issue_age" in table.keys)):
         edges = _own_bands(book, factor)
         curves.append(view(factor, edges))
-        bands.append(view(factor, _broad_bands(curves[-1], factor)))
+        broad = view(factor, _broad_bands(curves[-1], factor))
+        # A wide band's outer edge could be one person's age.
+        broad["to"] = broad["to"].mask(broad["to"] > broad["from"].max() + 1, np.inf)
+        if factor == "age" and len(broad) > 1:
+            broad["from"] = broad["from"].mask(broad["from"] == broad["from"].min(), -np.inf)
+        bands.append(broad)
     for key in (key for key in table.keys if key not in (*FACTORS, "issue_age")):
         labels = book.groups.get(key)
         if table.cells[key].dtype.kind == "f" and table.cells[key].nunique() > 1:

@@ -13,7 +13,7 @@ from analysis.binning.graduation import Graduation
 from analysis.binning.graduation.smooth import Curves
 from analysis.binning.grid import unit_edges
 from analysis.binning.poisson import deviance
-from analysis.binning.proposal.bands import as_labels, credible, fine_edges, own_rows, scaled
+from analysis.binning.proposal.bands import as_labels, credible, fine_edges, scaled
 from analysis.binning.proposal.splitting import split_by_ratio, split_by_size
 from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import Experience
@@ -41,7 +41,7 @@ def reshape(
     table = _follow_ratio(experience, kept, relative, called_for)
     if kept.amount is not None:
         table = split_by_size(under(table), kept.amount, "size" in missed_in)
-    table = mend_cells(under(table), own_rows(kept.basis, table))
+    table = mend_cells(under(table), kept.basis.row_of(table.cells))
     return mend_cells(under(table))
 
 

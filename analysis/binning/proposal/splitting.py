@@ -29,7 +29,7 @@ def split_by_ratio(
     table, cell = pieces.basis, pieces.row_of_each()
     fitted, expected = ratio * pieces.by_spell["expected"].to_numpy(), pieces.by_spell["expected"].to_numpy()
     # In a select table, age is issue age plus duration already.
-    fixed = {"age", "duration"} if table.has_ultimate else {"age"} if "issue_age" in table.keys else set()
+    fixed = {"age"} if "issue_age" in table.keys else set()
     bands = {f: np.searchsorted(allowed[f], points[f]) for f in allowed if f in set(points) - fixed}
     levels = [name for name in points if name not in (*allowed, *table.keys)]
     for _ in range(MOST_SPLITS):
@@ -50,6 +50,9 @@ def split_by_ratio(
             lowest = np.floor(allowed[key][0]) if key == "calendar" else 0
             edges = [allowed[key][edge]] if key in table.keys else [lowest, allowed[key][edge]]
             table, side = with_key(table, key, pd.Series(edges, dtype=float)), bands[key] > edge
+        if key == "duration" and table.has_ultimate:
+            # Each year of the longer select period has rates of its own.
+            side = np.minimum(bands[key], edge + 1)
         cell = cell * (int(side.max()) + 1) + side
     return table
 

@@ -113,6 +113,8 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
             f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
             "Map it to another name under columns."
         )
+    if settings.improvement and not settings.basis:
+        raise StudyError("study.yml, binning.improvement: there is no basis for it to improve.")
     problems, ledgers, tables = Problems(), {}, {}
     for name, schema in (("basis", BASIS), ("improvement_scale", SCALE)):
         with problems:

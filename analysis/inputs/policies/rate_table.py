@@ -1,6 +1,6 @@
 """A table of rates, and how a policy finds its row in it. Keys are bands' lower edges, or labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -125,6 +125,27 @@ class RateTable:
     def rates(self) -> np.ndarray:
         """Shaped like `rows`, and NaN where the table has no rate."""
         return np.append(self.cells[self.measure].to_numpy(float), np.nan)[self.rows]
+
+    def with_select_period(self, years: float) -> "RateTable":
+        """The same rates, with select rows in place of the ultimate ones for a longer time."""
+        lookup, ages = self._lookup, self.cells["issue_age"]
+        later = lookup[lookup["duration"].between(_select_period(self.cells), years, inclusive="left")]
+        later = later[later["issue_age"].isin(ages)]
+        rates = self.cells[self.measure].to_numpy()[later["row"]]
+        added = later.drop(columns="row").assign(**{self.measure: rates})
+        return replace(self, cells=pd.concat([self.cells, added], ignore_index=True))
+
+    def row_of(self, cells: pd.DataFrame) -> np.ndarray:
+        """The row that each of these was split from. They have this table's keys, and perhaps finer bands."""
+        own = self.cells[self.keys].assign(row=np.arange(len(self.cells)))
+        own = pd.concat([self._lookup, own[own["issue_age"].isna()]]) if self.has_ultimate else own
+        keys = cells[self.keys].copy()
+        for key in keys.select_dtypes(float):
+            edges = np.unique(own[key].dropna())
+            keys[key] = np.where(
+                keys[key].isna(), np.nan, edges[np.searchsorted(edges, keys[key], "right") - 1]
+            )
+        return keys.merge(own, "left")["row"].to_numpy()
 
     @cached_property
     def widths(self) -> np.ndarray:

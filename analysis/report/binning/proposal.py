@@ -85,7 +85,9 @@ def _splits(proposal: Proposal) -> str:
             when(at, f" at {at}") if len(edges) <= 8 else f" at {len(edges)} points"
         )
 
-    places = "; ".join(split(key, edges) for key, edges in proposal.splits.items())
+    places = ("; " if proposal.action == "new" else "; by ").join(
+        split(key, edges) for key, edges in proposal.splits.items()
+    )
     if proposal.action == "new":
         keys = listing(_KEYS.get(key, key) for key in proposal.keys)
         return (
