@@ -142,6 +142,18 @@ def test_what_passes_is_told_from_what_recurs_or_lasts(effect, found, recent):
     assert drift(series) == pytest.approx(recent, abs=0.03)
 
 
+def test_claims_that_outlast_the_exposure_are_set_apart_but_a_run_off_is_not():
+    level = monthly(lambda m: 1)
+    dwindling = np.where(np.arange(84) < 81, 1, 0.01)
+    (found,) = find_patterns(Series(level.claims, level.expected * dwindling))
+    assert (found.kind, found.first, found.last) == ("unexposed", 81, 84)
+    assert find_patterns(Series(np.round(level.claims * dwindling), level.expected * dwindling)) == []
+
+
+def test_a_stair_between_two_levels_is_no_one_off():
+    assert find_patterns(monthly(lambda m: np.select([m < 30, m < 42], [2, 1.4], 1), claims=1000)) == []
+
+
 def test_level_books_seldom_have_an_unusual_period():
     assert sum(bool(find_patterns(monthly(lambda m: 1, seed=seed))) for seed in range(60)) <= 3
 

@@ -76,10 +76,11 @@ def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featur
 def _density(cells: pd.DataFrame, factors: list[str], min_cell: int) -> pd.DataFrame:
     """By each cell's middle. Years are merged along the longest factor, until a typical cell can be shown."""
     longest = max(factors, key=lambda factor: cells[factor].nunique())
-    typical, widest = (
-        cells.groupby(factors)["claims"].sum().median(),
-        10 if cells[longest].nunique() > 30 else 1,
-    )
+    counts = cells.groupby(factors).agg({"claims": "sum", "exposure": "sum"}).sort_values("claims")
+    typical = counts["claims"].iloc[
+        np.searchsorted(counts["exposure"].cumsum(), counts["exposure"].sum() / 3)
+    ]
+    widest = 10 if cells[longest].nunique() > 30 else 1
     band = next((years for years in (1, 2, 5) if typical * years >= 1.5 * min_cell), widest)
     middles = {f: (cells[f] // band + 0.5) * band if f == longest else cells[f] + 0.5 for f in factors}
     return cells.assign(**middles).groupby(factors, as_index=False).agg({"claims": "sum", "spells": "max"})

@@ -21,7 +21,9 @@ BY_THE_STUDY = "leave_out"
 # Months are drawn together until a typical point expects this many claims.
 CLAIMS_A_POINT, MOST_POINTS = 40, 100
 _WHY = {
-    "reason": Public(f"{LATE}, {unusual.ONE_OFF}, or {BY_THE_STUDY} if the study names it"),
+    "reason": Public(
+        f"{LATE}, {unusual.UNEXPOSED}, {unusual.ONE_OFF}, or {BY_THE_STUDY} if the study names it"
+    ),
     "left_out": Public("Whether it is kept out of the advice"),
 }
 UNUSUAL = Table("Periods that are unusual, or that the study leaves out", BAND | _WHY | ACTUAL_TO_EXPECTED)
@@ -38,14 +40,15 @@ class Periods(Answer):
     months: Annotated[pd.DataFrame, MONTHS]
 
 
-def left_out(periods: Periods | None, reason: str | None = None) -> spells.Periods:
-    """The ranges of calendar time that the advice ignores, or those of them with one reason."""
+def left_out(periods: Periods | None, faulty_only: bool = False) -> spells.Periods:
+    """The ranges of calendar time that the advice ignores, or only those whose data is incomplete."""
     if periods is None:
         return []
     rows = periods.unusual_periods[periods.unusual_periods["left_out"]]
-    rows = rows if reason is None else rows[rows["reason"] == reason]
-    # The few policies that lie beyond the last month go with it.
     last = periods.months["to"].iloc[-1]
+    if faulty_only:
+        rows = rows[(rows["reason"] == LATE) | (rows["to"] >= last)]
+    # The few policies that lie beyond the last month go with it.
     return [(low, high if high < last else np.inf) for low, high in zip(rows["from"], rows["to"])]
 
 

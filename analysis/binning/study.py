@@ -15,7 +15,6 @@ from analysis.binning.review import review_basis
 from analysis.binning.scope import Scope
 from analysis.binning.stationary import rank_factors
 from analysis.binning.totals import add_up, check_data
-from analysis.binning.unusual import LATE
 from analysis.progress import step
 
 
@@ -24,24 +23,19 @@ def bin_experience(scope: Scope) -> BinningResults:
     clustering = cluster(scope, len(totals.unit_bins))
     book = Expected.of(experience) if experience.basis else None
     periods = review_periods(scope, book)
+    ignored, faulty = left_out(periods), left_out(periods, faulty_only=True)
     step("Graduating")
     # Claims that are not yet reported would look like a dip. A one-off stays in, to be named as a feature.
-    graduation = graduation_of(scope, without=left_out(periods, LATE))
+    graduation = graduation_of(scope, without=faulty)
     if book:
         step("Judging the basis")
         review = review_basis(scope, book, periods, clustering.tuned)
         fit, advice, in_basis = review.fit, review.advice, review.allows_for(graduation)
-        proposal = propose(
-            experience, review.left_out, advice.advice, advice.scale, review.relative, fit.missed_in
-        )
+        proposal = propose(experience, ignored, advice.advice, advice.scale, review.relative, fit.missed_in)
     else:
         fit, advice, in_basis = None, None, None
-        lasting = (
-            graduation_of(scope, left_out(periods))
-            if left_out(periods) != left_out(periods, LATE)
-            else graduation
-        )
-        proposal = propose(experience, left_out(periods), None, None, lasting)
+        lasting = graduation_of(scope, ignored) if ignored != faulty else graduation
+        proposal = propose(experience, ignored, None, None, lasting)
     standouts = find_standouts(scope, graduation, in_basis)
     return BinningResults(
         totals=totals,

@@ -10,16 +10,19 @@ from itertools import product
 import numpy as np
 from scipy.special import xlogy
 
-LATE, ONE_OFF, LASTING = "late", "one-off", "lasting"
+LATE, ONE_OFF, LASTING, UNEXPOSED = "late", "one-off", "lasting", "unexposed"
 # The deviance that each must save. Chance alone passes each in about one book in two hundred.
 PRICE = {LATE: 10, ONE_OFF: 20, LASTING: 14}
 # The same for a steady drift, and for a drift with a step in it, against one level.
 SLOPE_PRICE, STEP_PRICE = 10, 20
 # A month is incomplete while less than this share of its claims is known.
 COMPLETE = 0.95
-# A one-off differs by this much from the other months, lasts no longer than this, and is seen to end.
+# A one-off differs by this much from the year on each side, lasts no longer than this, and is seen to end.
 NOTABLE, LONGEST, SEEN_TO_END = 1.15, 24, 3
-FEWEST_MONTHS, MOST_PATTERNS, STEEPEST = 6, 6, 0.4
+FEWEST_MONTHS, MOST_PATTERNS, STEEPEST = 6, 10, 0.4
+# The last months are unexposed if they expect this many times fewer claims than before, and have that
+# many times more than they expect.
+COLLAPSE, FEWEST_UNEXPOSED = 5, 10
 # Delays in reporting: the share of claims that is delayed, the typical delay in months, and its sharpness.
 _DELAYS = np.array(list(product((1, 0.6, 0.35), np.geomspace(0.3, 6, 18), (1, 2, 6))))
 
@@ -71,8 +74,10 @@ class Series:
 
 
 def find_patterns(series: Series) -> list[Pattern]:
-    """The late months and the one-off periods."""
-    found: list[Pattern] = []
+    """The unexposed and the late months, and the one-off periods."""
+    months, end = len(series.claims), _end_of_exposure(series)
+    found = [Pattern(UNEXPOSED, end, months, np.ones(months))] if end < months else []
+    series = Series(series.claims[:end], series.expected[:end])
     lasting = np.ones(len(series.claims))
     for _ in range(MOST_PATTERNS):
         net = Series(series.claims, series.expected * lasting)
@@ -83,13 +88,37 @@ def find_patterns(series: Series) -> list[Pattern]:
         if max(margins) < 0:
             break
         best = rivals[int(np.argmax(margins))]
-        if best.kind == LASTING:
+        if best.kind == LASTING or (best.kind == ONE_OFF and not _stands_alone(series, best)):
             lasting *= best.effect
         else:
             # What looked like a lasting change may have been this pattern's doing, so it must show again.
             series, lasting = series.without(slice(best.first, best.last)), np.ones(len(lasting))
             found.append(best)
     return sorted(found, key=lambda pattern: pattern.first)
+
+
+def _end_of_exposure(series: Series) -> int:
+    """Claims can be recorded for months after the policies in force were last seen."""
+    claims, expected = series.claims, series.expected
+    for end in range(max(len(claims) - LONGEST, FEWEST_MONTHS), len(claims)):
+        before = slice(max(end - 12, 0), end)
+        level = claims[before].sum() / max(expected[before].sum(), 1e-9)
+        collapsed = COLLAPSE * expected[end:].max() < expected[before].mean()
+        if collapsed and claims[end:].sum() >= max(COLLAPSE * level * expected[end:].sum(), FEWEST_UNEXPOSED):
+            return end
+    return len(claims)
+
+
+def _stands_alone(series: Series, pattern: Pattern) -> bool:
+    """Whether it is above both its neighbours or below both, and so is no part of a slope or a step."""
+    first, last = pattern.first, pattern.last
+    runs = slice(first, last), slice(max(first - 12, 0), first), slice(last, last + 12)
+    inside, *sides = (
+        (series.claims[run].sum() + 0.5) / series.expected[run].sum()
+        for run in runs
+        if series.expected[run].any()
+    )
+    return bool(inside > NOTABLE * max(sides, default=0) or NOTABLE * inside < min(sides))
 
 
 def _price(pattern: Pattern) -> float:

@@ -55,7 +55,11 @@ def _departures(fit: BasisFit, view: BinningView, most: int) -> list[str]:
         elif len(clear) and (
             rows["misfit"].any() or name == SIZE or fit.basis_bins["misfit"].eq(True).sum() == 0
         ):
-            ends = rows.loc[sorted({_excess(rows, level).idxmin(), _excess(rows, level).idxmax()})]
+            # The furthest band on each side that is clearly off the level, or else the clearest.
+            excess = _excess(rows, level)
+            low = clear["ratio"].idxmin() if clear["ratio"].min() < level else excess.idxmin()
+            high = clear["ratio"].idxmax() if clear["ratio"].max() > level else excess.idxmax()
+            ends = rows.loc[sorted({low, high})]
         else:
             continue
         if ratios := listing(f"{percent(row.ratio)} for {row.level}" for row in ends.itertuples()):
@@ -89,6 +93,17 @@ def verdict(fit: BasisFit, view: BinningView, most: int = 1) -> Text:
     return Text(
         "The shape of the basis no longer fits.", sentences(_level(fit, view), *_departures(fit, view, most))
     )
+
+
+def sureness(fit: BasisFit) -> Text | None:
+    judged = fit.whole(JUDGED)
+    if pd.isna(judged["ratio"]):
+        return None
+    margin = percent((judged["upper"] - judged["lower"]) / 2 / max(judged["ratio"], 0.5))
+    body = "A misfit confined to a thin part of the book could still hide."
+    if not fit.shape_fits:
+        body = "The misses in shape are beyond chance, allowing for the number of bands tested."
+    return Text(f"The level against the basis is known to within {margin}.", body)
 
 
 def outside(fit: BasisFit, view: BinningView) -> Text | None:

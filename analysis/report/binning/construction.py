@@ -49,7 +49,7 @@ def claims(pictures: Pictures, view: BinningView) -> Figure | None:
         plot += p9.geom_tile(p9.aes(fill="claims"), color="white", size=0.2)
         alt, note = (
             "The number of claims in each cell of a grid.",
-            when(cells["withheld"].any(), "Grey is withheld."),
+            when(cells["claims"].isna().any(), "Grey is withheld."),
         )
         return Figure(plot + colour_bar("Claims") + p9.coord_cartesian(**limits), alt, note)
     lines = [np.arange(np.ceil(low), high + 0.01) for low, high in ranges]

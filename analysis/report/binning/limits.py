@@ -7,7 +7,7 @@ from analysis.binning.totals import OLDEST_PLAUSIBLE, Checks
 from analysis.report.binning import basis
 from analysis.report.binning.words import FACTOR_NAMES, BinningView, band
 from analysis.report.section import Section
-from analysis.report.text import Text, listing, percent, sentences
+from analysis.report.text import Text, listing, percent, sentences, spelled, when
 
 section = Section()
 
@@ -34,7 +34,7 @@ def _precision(results: BinningResults) -> Text:
     return Text(
         f"The overall rate is known to within {percent(margin)}, and any part of the book less well.",
         f"A rate needs {FULL_CREDIBILITY:,} claims for full credibility, which "
-        f"{f'{credible:,} of the {len(results.bins):,} bins reach' if credible else 'no bin reaches'}.",
+        f"{spelled(credible, 'bin') if credible else 'no bin'} reach{when(credible < 2, 'es')}.",
     )
 
 

@@ -48,13 +48,22 @@ def verdict(found: Comparison, view: BinningView, brief: bool = False) -> Text:
         f"{saved[method]:z,.0f} for {names[method].lower()}" for method in (GRADUATED, TUNED, ARTICLE, UNIT)
     )
     detail = f"The deviance saved against one flat rate is {scores}.".replace(" -", " \N{MINUS SIGN}")
+    if view.results.periods and "calendar" not in view.settings.factors:
+        detail += " Only the graduated rate sees calendar time."
     return Text(lead, sentences("That is on held-out policies.", better, not brief and detail))
 
 
 @section.text("methods")
 def finding(found: Comparison, view: BinningView) -> list[Text]:
     unit, tuned = found.evenness.set_index("method")["claims_variation"][[UNIT, TUNED]]
-    lead = f"{_names(view)[TUNED]} spread the claims {when(tuned >= unit, 'no ')}more evenly than unit bins."
+    evenly = (
+        "more evenly than"
+        if tuned < 0.9 * unit
+        else "less evenly than"
+        if unit < 0.9 * tuned
+        else "as evenly as"
+    )
+    lead = f"{_names(view)[TUNED]} spread the claims {evenly} unit bins."
     body = sentences(
         f"Claims per bin vary by {percent(tuned)} of their mean, against {percent(unit)}.",
         "Every method keeps all the claims and all the exposure.",
@@ -119,11 +128,13 @@ def rate_maps(found: Comparison, view: BinningView) -> Figure | None:
     if len(factors) == 1:
         facets, height = p9.facet_wrap("method", ncol=1), 1.1 + 0.5 * len(names)
     elif len(factors) == 2:
-        facets, height = p9.facet_wrap("method", nrow=1), 3.5
+        facets, height = p9.facet_wrap("method", nrow=1), 3.2
     else:
         third = opening(FACTOR_NAMES[factors[2]])
-        table["slice"] = pd.Categorical(table[factors[2]]).rename_categories(lambda at: f"{third} {at:g}")
-        facets, height = p9.facet_grid("slice", "method"), 1.4 + 1.5 * table["slice"].nunique()
+        table["slice"] = pd.Categorical(table[factors[2]]).rename_categories(
+            lambda at: f"Mid-{at // 1:.0f}" if factors[2] == "calendar" else f"{third} {at:g}"
+        )
+        facets, height = p9.facet_grid("slice", "method"), 1.2 + 1.1 * table["slice"].nunique()
     plot = (
         plane(table, factors, height, legend_key_width=200, legend_key_height=9)
         + pixels(factors, "rate")

@@ -117,10 +117,11 @@ def found(results: BinningResults, view: BinningView) -> list[Text]:
 def certainty(results: BinningResults, view: BinningView) -> list[Text]:
     in_age = "age" in {*results.features["factor"], *results.steps["factor"]}
     points = [
+        basis.sureness(results.basis) if results.basis else None,
         basis.outside(results.basis, view) if results.basis else None,
         limits.exit_day(results.checks),
         limits.blurred_ages(results.checks) if in_age else None,
-        features.testing(results.standouts),
+        features.testing(results.standouts) if len(results.features) else None,
         methods.verdict(results.comparison, view, brief=True),
     ]
     return bullets("How sure we are", points)

@@ -6,7 +6,7 @@ import plotnine as p9
 from analysis.binning import unusual
 from analysis.binning.actual_expected import ALL, JUDGED
 from analysis.binning.periods import BY_THE_STUDY, Periods
-from analysis.binning.unusual import LATE, ONE_OFF
+from analysis.binning.unusual import LATE, ONE_OFF, UNEXPOSED
 from analysis.report.binning.words import BOUNDS, BinningView, months, ratio_axis, ratio_columns
 from analysis.report.section import Section
 from analysis.report.style import BLUE, GREY, ORANGE, Figure, look, plain_years
@@ -14,7 +14,12 @@ from analysis.report.table import Column, Table
 from analysis.report.text import Text, listing, opening, percent, sentences, spelled, when
 
 section = Section("periods")
-REASONS = {LATE: "reported late", ONE_OFF: "one-off", BY_THE_STUDY: "left out by the study"}
+REASONS = {
+    LATE: "reported late",
+    UNEXPOSED: "almost no exposure",
+    ONE_OFF: "one-off",
+    BY_THE_STUDY: "left out by the study",
+}
 
 
 def _usual(view: BinningView) -> str:
@@ -29,10 +34,13 @@ def verdicts(periods: Periods, view: BinningView) -> list[Text]:
         last = spelled(periods.incomplete_months, "month").removeprefix("one ")
         leads = {
             LATE: f"Claims for the last {last} look incomplete.",
+            UNEXPOSED: f"Claims in {dates} have almost no exposure.",
             ONE_OFF: f"{dates} {'was a one-off' if one else 'were one-offs'}.",
             BY_THE_STUDY: f"The study leaves out {dates}.",
         }
-        ratios = when(rows["ratio"].notna().all(), listing(map(percent, rows["ratio"])))
+        ratios = when(
+            rows["ratio"].notna().all() and reason != UNEXPOSED, listing(map(percent, rows["ratio"]))
+        )
         level = (
             ratios
             and f"Claims{f' in {dates}' if reason == LATE else ' then'} were {ratios} of {_usual(view)}."
@@ -54,6 +62,8 @@ def finding(periods: Periods, view: BinningView) -> list[Text]:
     body = sentences(
         LATE in reasons
         and "Claims that tail off at the very end of a study have usually not been reported yet.",
+        UNEXPOSED in reasons
+        and "Claims run on after the policies in force were last seen: check the study’s end.",
         ONE_OFF in reasons and "A one-off is a run of months that stands apart from the rest, and has ended.",
         view.settings.leave_out is None
         and "To decide otherwise, list the periods under leave_out in the study.",
@@ -65,6 +75,8 @@ def finding(periods: Periods, view: BinningView) -> list[Text]:
 def chart(periods: Periods, view: BinningView) -> Figure | None:
     points, marked = periods.months.dropna(subset="ratio"), periods.unusual_periods
     points = points[(points["to"] - points["from"]) < float("inf")]
+    for start in marked["from"][marked["reason"] == UNEXPOSED]:
+        points, marked = points[points["to"] <= start], marked[marked["from"] < start]
     if marked.empty or len(points) < 3:
         return None
     marked = marked.assign(
@@ -80,7 +92,7 @@ def chart(periods: Periods, view: BinningView) -> Figure | None:
         )
         + p9.scale_x_continuous(labels=plain_years)
         + p9.scale_y_continuous(**ratio_axis(points, 5))
-        + p9.labs(x="Calendar time", y=f"Claims over {_usual(view)}")
+        + p9.labs(x="Calendar time", y="Actual over expected" if view.results.basis else "Actual over usual")
         + look(1.9)
     )
     dates = listing(months(*ends) for ends in zip(marked["from"], marked["to"]))
@@ -94,6 +106,9 @@ def both_ways(periods: Periods, view: BinningView) -> Table | None:
     if (rows := periods.unusual_periods).empty:
         return None
     names = [f"{months(row['from'], row['to'])} ({REASONS[row['reason']]})" for _, row in rows.iterrows()]
+    rows = rows.assign(
+        **{name: rows[name].mask(rows["reason"] == UNEXPOSED) for name in ("ratio", "lower", "upper")}
+    )
     if (fit := view.results.basis) and rows["left_out"].any():
         rows = pd.DataFrame([fit.whole(ALL), *(row for _, row in rows.iterrows()), fit.whole(JUDGED)])
         names = ["The whole study", *names, "The periods judged"]
