@@ -90,11 +90,11 @@ def as_on_a_terminal():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def assert_same_results(first, second):
+def assert_same_results(first, second, but=()):
     assert first.tables.keys() == second.tables.keys()
     for name, table in first.tables.items():
         assert len(table) == len(second.tables[name]), name
-        if len(table):
+        if len(table) and name not in but:
             ours, theirs = (
                 each.astype(object).where(each.notna(), None) for each in (table, second.tables[name])
             )

@@ -1,11 +1,15 @@
 """Reference values on data that nobody here wrote. The studies are the worked examples in docs/examples."""
 
+from functools import cache
+
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 import analysis
-from tests.helpers import HEALTH, ROOT, refusal, write_study
+from analysis.inputs.study import load_study
+from tests.helpers import HEALTH, ROOT, assert_same_results, refusal, write_study
 
 
 def study(tmp_path, data, name, change=None):
@@ -16,11 +20,52 @@ def study(tmp_path, data, name, change=None):
     return tmp_path
 
 
+@pytest.fixture(scope="module")
+def report_of(tmp_path_factory, third_party):
+    @cache
+    def report(name):
+        folder = study(tmp_path_factory.mktemp(name), third_party, name)
+        return (analysis.binning_report if load_study(folder).binning else analysis.archetype_report)(folder)
+
+    return report
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("docs/examples/*.yml"))])
+def test_frames_give_the_same_results_as_files(report_of, name):
+    stored = report_of(name)
+    settings = yaml.safe_load((stored.folder / "study.yml").read_text())[stored.name]
+
+    # As text, or pandas would drop the zeros that SynPUF's ids start with.
+    read = cache(lambda path: pd.read_csv(stored.folder / path, dtype=str))
+
+    def as_frame(source):
+        return source.model_dump(exclude_unset=True, exclude={"path"}) | {"frame": read(source.path)}
+
+    frames = {key: list(map(as_frame, each)) for key, each in stored.study.sources(stored.name).items()}
+    model = {"archetypes": analysis.Archetypes, "binning": analysis.ClusterBins}[stored.name]
+    fitted = model(**{key: value for key, value in settings.items() if key not in frames}).fit(**frames)
+    assert_same_results(fitted.results, stored.results, but=["excluded"])
+    assert len(fitted.results.excluded) == len(stored.results.excluded)
+
+
 def assert_synpuf_reference(results):
     assert results.clusters["members"].tolist() == [86, 347, 67]
     assert results.clusters["next_mean"].tolist() == pytest.approx([752.84, 6528.64, 15517.67], abs=0.005)
     assert (results.summary["encounters"], results.summary["total_allowed"]) == (17_571, 2_951_390)
-    assert results.k_selection.set_index("k").loc[3].tolist() == pytest.approx([1217.37, 0.448], abs=0.005)
+    assert results.k_selection.set_index("k")["silhouette"][3] == pytest.approx(0.448, abs=0.005)
+
+
+def inertia_of(encounters, labels, cost_unit):
+    """Of the lesson's profiles, worked in plain pandas."""
+    rows = encounters[encounters["service_date"].str.startswith("2008")]
+    member = rows["member_id"]
+    profiles = pd.crosstab(member, rows["service_category"])
+    cost = rows["allowed"].astype(float).groupby(member).sum()
+    profiles["cost"] = cost.clip(lower=0) / (cost_unit or cost[cost > 0].median() / 2000)
+    profiles["months"] = rows["service_date"].str[:7].groupby(member).nunique()
+    logs = np.log1p(profiles.reindex(labels["member_id"], fill_value=0))
+    points = (logs - logs.mean()) / logs.std(ddof=0)
+    return ((points - points.groupby(labels["archetype"].to_numpy()).transform("mean")) ** 2).sum().sum()
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -30,28 +75,42 @@ def test_prepared_synpuf_in_any_row_order(tmp_path, third_party, order):
         ours: pd.read_csv(third_party / "synpuf" / name, dtype=str).sample(frac=1, random_state=order)
         for ours, name in names.items()
     }
+    files["members.csv"] = files["members.csv"].drop(columns="death_date")
     write_study(tmp_path, {"archetypes": HEALTH | {"year": 2008, "k": 3}}, files)
-    assert_synpuf_reference(analysis.archetype_report(tmp_path).results)
+    results, encounters = analysis.archetype_report(tmp_path).results, files["encounters.parquet"]
+    assert_synpuf_reference(results)
+    # The reference logs dollars. The same groups have that inertia, and ours in our own unit of cost.
+    assert inertia_of(encounters, results.labels, 1) == pytest.approx(1217.37, abs=0.005)
+    inertia = results.k_selection.set_index("k")["inertia"][3]
+    assert inertia == pytest.approx(inertia_of(encounters, results.labels, None), abs=0.005)
 
 
-def test_raw_synpuf_with_its_months_of_cover(tmp_path, third_party):
-    report = analysis.archetype_report(study(tmp_path, third_party, "synpuf"))
+def test_raw_synpuf_sets_short_histories_aside(report_of, third_party):
+    people = pd.read_csv(third_party / "synpuf/bene.csv.gz").query("BENE_YEAR == 2008")
+    short = (people["BENE_SMI_CVRAGE_TOT_MONS"] < 9).sum()
+    clusters = report_of("synpuf").results.clusters.set_index("archetype")
+    assert clusters["members"]["Short history"] >= short > 50
+    assert clusters[["members", "total_allowed"]].sum().tolist() == pytest.approx([500, 2_951_390])
+
+
+def test_raw_synpuf_with_everyone_clustered(tmp_path, third_party):
+    folder = study(tmp_path, third_party, "synpuf", lambda s: s["archetypes"].update(min_months=0))
+    report = analysis.archetype_report(folder)
     assert_synpuf_reference(report.results)
-    found = report.finding("found")
-    assert "Of the 86 Healthy members, 50 had no cover" in found
-    assert "1,579 a covered year, against 753 a head" in found
-    assert "descriptive only" in found
+    healthy = report.results.history.set_index(["archetype", "history"])["members"]["Healthy"]
+    assert healthy["No cover"] == 50
     assert report.results.prediction.query("basis == 'member'")["r2"][:2].tolist() == pytest.approx(
         [0.13, 0.23], abs=0.02
     )
     assert report.results.clusters["stability"].tolist() == pytest.approx([0.97, 0.83, 0.73], abs=0.08)
 
 
-def test_tuva_claim_lines(tmp_path, third_party):
-    results = analysis.archetype_report(study(tmp_path, third_party, "tuva")).results
+def test_tuva_claim_lines(report_of):
+    results = report_of("tuva").results
     assert (results.summary["encounters"], results.summary["total_allowed"]) == (3684, 700_611.48)
     assert (results.features["mean"][:4] * 100).tolist() == pytest.approx([9, 225, 611, 2839])
-    assert results.clusters["member_months"].sum() == 820
+    # The spans touch 820 months, of which 14 are after a death.
+    assert results.clusters["member_months"].sum() == 806
     assert results.clusters["uncovered_cost"].sum() / 700_611.48 == pytest.approx(0.13, abs=0.005)
 
 
@@ -70,8 +129,8 @@ def assert_as_expected(results, path):
     )
 
 
-def test_annuity_census_matches_the_published_study(tmp_path, third_party):
-    results = analysis.binning_report(study(tmp_path, third_party, "annuity_census")).results
+def test_annuity_census_matches_the_published_study(report_of, third_party):
+    results = report_of("annuity_census").results
     assert_as_expected(results, third_party / "annuity_census/expected.csv")
     first_five = results.by_years.query("by == 'inc_guar' and duration < 5")
     assert first_five["claims"].tolist() == [56, 92, 67, 123, 97, 46, 68, 57, 45, 67]
@@ -89,18 +148,26 @@ def test_annuity_census_matches_the_published_study(tmp_path, third_party):
     ]
 
 
-def test_us_lapse_matches_and_its_first_month_stands_out(tmp_path, third_party):
-    results = analysis.binning_report(study(tmp_path, third_party, "us_lapse")).results
+def test_us_lapse_matches_and_its_first_month_stands_out(report_of, third_party):
+    results = report_of("us_lapse").results
     assert_as_expected(results, third_party / "us_lapse/expected.csv")
     top = results.features.iloc[0]
     assert (top["direction"], top["duration_from"]) == ("high", 0)
     assert top["duration_to"] < 0.1
 
 
-def test_fr_disability_shows_its_three_year_spike(tmp_path, third_party):
-    results = analysis.binning_report(study(tmp_path, third_party, "fr_disability")).results
+def test_fr_disability_shows_its_three_year_spike(report_of):
+    results = report_of("fr_disability").results
     assert (results.summary["claims"], len(results.excluded)) == (14_731, 32)
     assert results.summary["exposure"] == pytest.approx(39_844.08, abs=0.005)
     top = results.features.iloc[0]
     assert top["direction"] == "high"
     assert top["duration_from"] < 1095 / 365.25 < top["duration_to"] < top["duration_from"] + 0.1
+
+
+def test_annuity_census_withholds_only_its_small_rows(report_of):
+    report = report_of("annuity_census")
+    exact, shown = report.results.by_years, report.view.results.by_years
+    small = (exact["claims"].between(1, 10) | (exact["spells"] < 11)).sum()
+    assert 0 < small < 10 and len(shown) >= len(exact) - 2 * small
+    assert shown["claims"].isna().sum() <= small
