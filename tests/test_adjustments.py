@@ -164,6 +164,11 @@ def test_a_line_that_a_later_extract_shows_as_paid_is_still_a_copy():
     assert "The copy is in another file" in refusal(read, extracts, line_amounts="sum")
 
 
+def test_a_frame_listed_twice_is_read_once():
+    frame = rows(100, 20)
+    assert fates(read([frame, frame], line_amounts="sum"))["Read"] == (2, 120)
+
+
 def test_a_full_scratch_disk_is_named(monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -41,7 +41,9 @@ def open_parts(
             return list(_open_files(folder, source, wanted, match))
         if source.table and not open_table:
             raise StudyError(f"study.yml, {schema.name}: give a path. Only Spark's encounters take a table.")
-        name = source.table or f"{schema.name} (data frame{f' {at + 1}' if len(sources) > 1 else ''})"
+        # Entries that hold one frame give it one name, as they would a file.
+        first = next(number for number, other in enumerate(sources, 1) if other.frame is source.frame)
+        name = source.table or f"{schema.name} (data frame{f' {first}' if len(sources) > 1 else ''})"
         with readable(name):
             table = open_table(name) if source.table and open_table else Frame(source.frame)
         return [(None, Part(match(table.header, name), table))]
@@ -111,22 +113,21 @@ def _named_apart(found: list[tuple[Path | None, Part]]) -> list[tuple[Path | Non
 
 
 def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[Part]:
-    """Two entries may match one file. They take different cells of it, or else different rows."""
+    """Two entries may name one file, frame or table. They take different cells, or else different rows."""
     parts: list[Part] = []
     read: dict[tuple, list[Plan]] = {}
     by_size: dict[tuple, dict[Path, str]] = {}
     for path, part in found:
         plan = part.plan
-        if path:
-            cells = repr((plan.positions, plan.source.constants, part.partitions, part.file.title))
-            earlier = read.setdefault((path.resolve(), cells), [])
-            if any(plan.reads_like(one) and one.filters in ([], plan.filters) for one in earlier):
-                continue
-            part = replace(part, plan=replace(plan, earlier=list(earlier)))
-            earlier.append(plan)
-            if _could_hide_a_copy(path, part):
-                alike = by_size.setdefault((path.stat().st_size, cells, repr(plan.filters)), {})
-                alike[path.resolve()] = plan.name
+        cells = repr((plan.positions, plan.source.constants, part.partitions, part.file.title))
+        earlier = read.setdefault((path.resolve() if path else plan.name, cells), [])
+        if any(plan.reads_like(one) and one.filters in ([], plan.filters) for one in earlier):
+            continue
+        part = replace(part, plan=replace(plan, earlier=list(earlier)))
+        earlier.append(plan)
+        if path and _could_hide_a_copy(path, part):
+            alike = by_size.setdefault((path.stat().st_size, cells, repr(plan.filters)), {})
+            alike[path.resolve()] = plan.name
         parts.append(part)
     gather(_refuse_copies, (files for files in by_size.values() if len(files) > 1))
     return parts
