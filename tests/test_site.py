@@ -147,7 +147,7 @@ def test_each_report_shows_its_edition_and_reads_cleanly(rendered):
     for report, edition in json.loads((rendered / "_site/manifest.json").read_text())["editions"].items():
         path = rendered / f"_site/reports/{report}.pdf"
         first_page = PdfReader(path).pages[0].extract_text()
-        assert edition in first_page and "What not to do" in first_page
+        assert edition in first_page and "What to do" in first_page and "How sure we are" in first_page
         assert not re.search(r"\b(nan|None|np\.\w+|inf)\b", text_of(path))
 
 

@@ -19,7 +19,7 @@
 #show heading.where(level: 1): set text(14pt)
 #show heading.where(level: 1): set block(above: 1.4em, below: 0.65em)
 #show heading.where(level: 2): set text(11.5pt)
-#show heading.where(level: 2): set block(above: 0.95em, below: 0.55em)
+#show heading.where(level: 2): set block(above: 1.15em, below: 0.6em)
 #show figure: set block(above: 1em, below: 1.1em, breakable: true)
 #show figure.caption: it => block(width: 100%, sticky: it.position == top, align(left, text(9.3pt)[
   #text(accent, weight: "bold")[#it.supplement #context it.counter.display(it.numbering).] #it.body
@@ -50,7 +50,7 @@
   }
 }
 
-#let report-title(body) = block(below: 0.6em, text(13pt, body))
+#let report-title(body) = block(below: 0.8em, text(13pt, body))
 #let report-note(body) = block(above: 0.6em, width: 100%, align(left, text(8.5pt, muted, body)))
 #let report-alert(body) = block(
   width: 100%, inset: (x: 8pt, y: 6pt), spacing: 0.6em, fill: rgb("#fdf3dc"), stroke: (left: 2.5pt + rgb("#e69f00")), body,
