@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import traceback
 from pathlib import Path
 
@@ -35,7 +36,11 @@ def explain(error: Exception) -> str:
         return f"There is not enough memory for this study. {UNTOUCHED}"
     if isinstance(error, OSError) and error.errno:
         remedy = _REMEDIES.get(error.errno) or f"{os.strerror(error.errno).lower()}."
-        return f"{error.filename2 or error.filename or 'A file'} cannot be used: {remedy} {UNTOUCHED}"
+        # A run's own staging folder is gone by now, so the folder that held it is named.
+        place = re.sub(
+            r"(\.riskreport)[/\\]stage-.*", r"\1", str(error.filename2 or error.filename or "A file")
+        )
+        return f"{place} cannot be used: {remedy} {UNTOUCHED}"
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if "analysis" in frame.filename]
     where = f" in {Path(places[-1].filename).name}, line {places[-1].lineno}" if places else ""
     return (
