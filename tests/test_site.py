@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urldefrag
 from urllib.request import urlopen
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import plotnine as p9
@@ -23,17 +24,20 @@ import pytest
 from pypdf import PdfReader
 
 import analysis
+from analysis.inputs.study import load_study
 from analysis.report.document import StudyReport
 from analysis.report.fonts import families
+from analysis.report.front import Front
 from analysis.report.style import look, save_plot
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site import build, quarto
 from analysis.site.cells import only_shows_parts
+from analysis.site.pages import Page, Project
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
-from tests.sites import PICTURE, copy_of_rendered, edit_settings, lapse, manifest_of, text_of
+from tests.sites import FRONT, PICTURE, copy_of_rendered, edit_settings, lapse, manifest_of, text_of
 
 HOSTILE = [
     "<script>",
@@ -274,6 +278,23 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
             assert b"700 policies" in page().read()
         finally:
             os.killpg(preview.pid, signal.SIGKILL)
+
+
+def test_a_long_paper_has_full_pages_and_numbers_its_figures_however_they_float(study, tmp_path):
+    heights, text = np.random.default_rng(1).integers(15, 42, 45), FRONT
+    for at, height in enumerate(heights, 1):
+        (study / f"reports/{at}.svg").write_text(PICTURE.replace('"20"', f'"{height}"'))
+        text += f"## Part {at}\n\n{'Some words. ' * 45}\n\n"
+        text += f"![Picture {at}.]({at}.svg){{#fig-{at} width=100%}}\n\n"
+    (study / "reports/long.qmd").write_text(text)
+    page, front = Page(study, "long", exact=False), Front(study, load_study(study))
+    Project(tmp_path, page, quarto.find_quarto(), front, None).convert(text, "typst")
+    pages = [page.extract_text() for page in PdfReader(tmp_path / "_site/reports/long.pdf").pages]
+    captions = re.findall(r"Figure (\d+)\.\s*Picture (\d+)", " ".join(pages))
+    assert sorted(captions) == sorted((str(at), str(at)) for at in range(1, 46))
+    assert [page.split()[-1] for page in pages] == [str(at + 1) for at in range(len(pages))]
+    # In centimetres: the pictures, and 3.6 for each one's heading, words and caption, on pages of 26.1.
+    assert sum(heights * 17.2 / 60 + 3.6) / (len(pages) * 26.1) > 0.8
 
 
 def test_a_quarto_path_that_does_not_work_says_how_to_install(monkeypatch, tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 from analysis.errors import StudyError
 from analysis.inputs.study import load_study
 from analysis.models.model import Assignment, Data
+from analysis.progress import step
 from analysis.store.compute import model_of
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
@@ -18,6 +19,7 @@ def _stored_model(folder: str | Path, report: str) -> Any:
     study = load_study(folder)
     if report not in study.reports:
         raise StudyError(f"study.yml has no {report} section.")
+    step("Scoring")
     return model_of(folder, study, report, load_results(report, folder / RESULTS / report))
 
 

@@ -72,7 +72,7 @@ def write_workbook(path: Path, title: str, edition: str, chapters: list[Chapter]
                 table, number = chapter.sheets[part], chapter.numbers.get(part)
                 place = f"Table {number}" if number else "Not on the page"
                 prefix = f"{chapter.letter}{number or f'x{at - len(shown) + 1}'}"
-                name = re.sub(r"[^\w ]", "", f"{prefix} {table['title']}")[:31].strip()
+                name = re.sub(r"[^\w ’-]", "", f"{prefix} {table['title']}")[:31].strip()
                 sheet = add_sheet(name, table["title"], f"{report}. {place}. Edition {edition}.")
                 _write_table(sheet, table, style)
                 contents.write_url(line, 0, f"internal:'{name}'!A1", string=f"{place}: {table['title']}")

@@ -109,6 +109,8 @@ def describe_changes(before: Record | None, now: Record) -> list[str]:
             lines.append(f"{TITLES[report]}: new.")
             continue
         causes, was, new = _causes(before, now, report), before["figures"][report], now["figures"][report]
-        said = [*causes, *_moves(was, new)] if causes or was != new else ["unchanged."]
-        lines.append(f"{TITLES[report]}: {' '.join(said)}")
+        if causes or was != new:
+            lines += [f"{TITLES[report]}: {' '.join(causes) or 'its figures moved.'}", *_moves(was, new)]
+        else:
+            lines.append(f"{TITLES[report]}: unchanged.")
     return lines + gone

@@ -99,6 +99,10 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
     }
 
 
+def _stated(value: Any) -> Any:
+    return "not set" if value is None else value
+
+
 def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
     """How two stamp records differ, in words, by kind."""
     before, after = ({(item["file"], item["sha256"]) for item in record["inputs"]} for record in (old, new))
@@ -113,7 +117,7 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
     for kind, noun in (("settings", "setting"), ("versions", "version of")):
         a, b = flatten(old[kind]), flatten(new[kind])
         found[kind] = [
-            f"{noun} {name} was {a.get(name)} and is {b.get(name)}"
+            f"{noun} {name} was {_stated(a.get(name))} and is {_stated(b.get(name))}"
             for name in a | b
             if a.get(name) != b.get(name)
         ]

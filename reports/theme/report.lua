@@ -2,24 +2,40 @@ local function length(cell)
   return utf8.len(pandoc.utils.stringify(cell.contents))
 end
 
--- Shares of the page's width: room for a column's longest value, and for its label on two lines.
-local function widths(result, header)
-  local needs, total = {}, 0
+-- In points. A figure is about half as wide as its type is high.
+local PAGE_WIDTH, LARGEST_TYPE, SMALLEST_TYPE, FIGURE_WIDTH = 487, 9.2, 5.5, 0.48
+
+local function longest_word(cell)
+  local most = 0
+  for word in pandoc.utils.stringify(cell.contents):gmatch("[^ %-]+%-?") do
+    most = math.max(most, utf8.len(word))
+  end
+  return most
+end
+
+-- Each column's share of the page, and the size of type. A column needs room for its longest word, and would
+-- like room for its longest value and for its label on two lines. The type shrinks until the needs are met.
+local function fit(result, header)
+  local needs, likes, needed, liked = {}, {}, 0, 0
   for at, cell in ipairs(header) do
-    local need = length(cell) / 2
-    for word in pandoc.utils.stringify(cell.contents):gmatch("[^%s-]+") do
-      need = math.max(need, 1.15 * utf8.len(word))
-    end
+    local need, like = 1.1 * longest_word(cell), length(cell) / 2
     for _, row in ipairs(result.bodies[1].body) do
-      need = math.max(need, math.min(length(row.cells[at]), #header > 3 and 36 or 90))
+      need = math.max(need, math.min(longest_word(row.cells[at]), 24))
+      like = math.max(like, math.min(length(row.cells[at]), #header > 3 and 36 or 90))
     end
-    needs[at] = need + 2.5
-    total = total + needs[at]
+    needs[at], likes[at] = need + 2, math.max(need, like) + 2.5
+    needed, liked = needed + needs[at], liked + likes[at]
   end
-  for at, need in ipairs(needs) do
-    needs[at] = total < 100 and (need + (100 - total) / #needs) / 100 or need / total
+  local function size_for(characters)
+    return PAGE_WIDTH / (characters * FIGURE_WIDTH)
   end
-  return needs
+  local size = math.min(LARGEST_TYPE, size_for(needed), math.max(size_for(liked), 8.3))
+  local room, shares = PAGE_WIDTH / (size * FIGURE_WIDTH), {}
+  for at in ipairs(header) do
+    local squeezed = needs[at] + (likes[at] - needs[at]) * (room - needed) / (liked - needed)
+    shares[at] = (room >= liked and likes[at] + (room - liked) / #header or squeezed) / room
+  end
+  return shares, size
 end
 
 -- Reads great_tables' HTML into Pandoc tables. Quarto would do so too, but for PDF it starts a process a table.
@@ -29,7 +45,10 @@ local function as_table(block)
   end
   local result = pandoc.read(block.text, "html").blocks[1]
   local header = result.head.rows[#result.head.rows].cells
-  local shares = quarto.doc.is_format("typst") and widths(result, header) or {}
+  local shares, size = {}, nil
+  if quarto.doc.is_format("typst") then
+    shares, size = fit(result, header)
+  end
   for at, cell in ipairs(header) do
     local side = cell.classes:includes("gt_right") and pandoc.AlignRight or pandoc.AlignLeft
     result.colspecs[at] = { side, shares[at] }
@@ -51,6 +70,7 @@ local function as_table(block)
   end
   result.classes:insert("typst:no-figure")
   local opening = ("#report-table(%d, %d)["):format(#result.colspecs, #result.bodies[1].body)
+    .. ("#set text(%.1fpt, hyphenate: %s)\n"):format(math.max(size, SMALLEST_TYPE), size < SMALLEST_TYPE)
   -- Written out now, so that Quarto's many passes do not walk every cell.
   local blocks = pandoc.Blocks({ pandoc.RawBlock("typst", opening .. pandoc.write(pandoc.Pandoc(result), "typst") .. "][") })
   return blocks .. notes .. { pandoc.RawBlock("typst", "]") }

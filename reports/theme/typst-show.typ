@@ -21,22 +21,24 @@
 #show heading.where(level: 2): set text(11.5pt)
 #show heading.where(level: 2): set block(above: 1.15em, below: 0.6em)
 #show figure: set block(above: 1em, below: 1.1em, breakable: true)
-#show figure.caption: it => block(width: 100%, sticky: it.position == top, align(left, text(9.3pt)[
-  #text(accent, weight: "bold")[#it.supplement #context it.counter.display(it.numbering).] #it.body
-]))
 
 // A picture or a short table stays whole. If it does not fit, it opens the next page, and where that would
 // leave a wide gap the text runs on to fill it. A long table breaks, and repeats its header.
 #show figure: it => {
   block(height: 0pt, above: 0pt, below: 0.8em, context [#metadata(none) <before-figure>])
   context {
+    // Numbered from out here, since Typst may stop moving figures before their places have settled.
+    let number = if it.numbering != none { numbering(it.numbering, ..it.counter.at(it.location())) }
+    show figure.caption: caption => block(width: 100%, sticky: caption.position == top, align(left, text(9.3pt)[
+      #text(accent, weight: "bold")[#it.supplement #number.] #caption.body
+    ]))
     let whole = block(breakable: false, above: 1em, below: 1.1em, it)
     let needs = measure(whole, width: page.width - 2 * margin.x).height + 1em.to-absolute()
     let start = query(selector(<before-figure>).before(here())).at(-1, default: none)
     let room = page.height - margin.bottom - if start == none { 0pt } else { start.location().position().y }
     if it.kind != "quarto-float-fig" and needs > 10cm { it }
-    else if needs <= room or room < 4.5cm { whole }
-    else { place(top, float: true, clearance: 1.5em, whole) }
+    else if needs <= room or room < 6cm { whole }
+    else { place(auto, float: true, clearance: 1.5em, whole) }
   }
 }
 
@@ -57,9 +59,8 @@
 )
 
 #let report-table(columns, rows, body, note) = block(width: 100%, above: 0pt, below: 0pt, {
-  set text(if columns > 13 { 6pt } else if columns > 8 { 8.3pt } else { 9.2pt })
   set table(
-    inset: (x: if columns > 13 { 1.5pt } else { 4.5pt }, y: 3.2pt),
+    inset: (x: 0.45em, y: 3.2pt),
     stroke: (bottom: 0.3pt + rgb("#d5dbe1")),
   )
   set table.cell(breakable: false)
