@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.binning.clusters import ClaimClusterer
+from analysis.binning.graduation.axes import DAY, grain, is_daily, yearly_excess
 from analysis.binning.grid import Cuts, tabulate
 from analysis.binning.nearest import find_sites
 from analysis.binning.poisson import deviance_saved
@@ -19,6 +20,7 @@ SAMPLED_CLAIMS, SAMPLED_OTHERS = 15_000, 25_000
 MOST_BINS, FEWEST_CLAIMS_A_BIN = 512, 12
 # A second factor is tried at these weights, with both measured in standard deviations.
 _STRENGTHS = (1 / 16, 1 / 4, 1)
+WEEK = 7 * DAY
 Weights = dict[str, float]
 
 
@@ -31,6 +33,23 @@ def sample(spells: Spells, seed: int) -> Spells:
     )
     rows = np.flatnonzero(random.random(len(spells)) < chance)
     return replace(spells.take(rows), weight=chance[spells.claim][0] / chance[rows])
+
+
+def unheaped(spells: Spells, factors: list[str], seed: int) -> Spells:
+    """Each claim, moved at random within the grain of its date. Bins that fitted the heaps would score well.
+
+    A claim on a due date or an anniversary stands for the month or the year that ends there.
+    """
+    claims, (chance, lot) = spells.claims, stream(seed, "unheaping").random((2, len(spells.claims)))
+    length, stop = claims.stop - claims.start, spells.stop.astype(float)
+    step = max((heaps[0] for factor in factors if (heaps := grain(claims.ends([factor])[:, 0]))), default=0)
+    period = np.where(lot < yearly_excess(claims.stop, step), 1.0, step)
+    # Dates favour some days of the week.
+    within_week = np.abs(length + (chance - 0.5) * WEEK * is_daily(claims.stop))
+    stop[spells.claim] = claims.start + np.where(
+        period, length - chance * np.minimum(period, length), within_week
+    )
+    return replace(spells, stop=stop)
 
 
 class Fold:
@@ -85,7 +104,7 @@ def standard_error(scores: np.ndarray) -> float:
 
 
 def _about_as_good(score: np.ndarray, best: np.ndarray, errors: float) -> bool:
-    return bool((best - score).sum() <= max(errors * standard_error(best - score), 4))
+    return bool((best - score).sum() <= max(errors * standard_error(best - score), 4, best.sum() / 100))
 
 
 def most_bins(spells: Spells) -> int:
@@ -108,7 +127,7 @@ def choose(
     spells: Spells, factors: list[str], weights: Weights | None, count: int | None, seed: int
 ) -> Choice:
     """Starts from the best single factor, and adds another only where it clearly helps."""
-    judge = Judge(spells, seed)
+    judge = Judge(unheaped(spells, factors, seed), seed)
     trials: list[dict[str, float]] = []
     coarse = [count] if count else count_ladder(spells, 2)
     spread = dict(zip(factors, np.maximum(spells.claims.ends(factors).std(axis=0), 1e-3)))

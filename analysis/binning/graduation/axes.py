@@ -48,6 +48,9 @@ class Axis:
     def nearest_edge(self, at: float) -> int:
         return int(np.abs(self.edges - np.clip(at, self.edges[0], self.edges[-1])).argmin())
 
+    def price_of(self, low: float, high: float) -> float:
+        return float(self.box_price[self.nearest_edge(low), self.nearest_edge(high)])
+
     def multiples(self, unit: float) -> np.ndarray:
         """Which edges are at a multiple of `unit`, to within a few days."""
         marks = np.arange(np.ceil(self.edges[0] / unit), self.edges[-1] / unit + TOLERANCE) * unit
@@ -99,6 +102,11 @@ def grain(places: np.ndarray) -> tuple[float, float] | None:
     return None if phase is None else (1 / 12, phase / 12)
 
 
+def is_daily(durations: np.ndarray) -> bool:
+    """Whether many claims share a duration, as dated ones do."""
+    return len(np.unique(durations.round(7))) < 0.8 * len(durations)
+
+
 def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], daily: bool) -> Axis:
     """`places` are the claims. `daily` says that they are dated, and so lie a whole number of days apart."""
     low, high = limits
@@ -119,19 +127,24 @@ def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], dail
     return Axis(factor, _split(axis.edges, places - axis.shift, towering, daily), axis.shift)
 
 
-def _yearly_heaps(places: np.ndarray) -> np.ndarray:
-    """The claims that fall in a week which is crowded in most years, as the week of an anniversary is."""
+def yearly_excess(places: np.ndarray, step: float = 0) -> np.ndarray:
+    """For a claim in a week that is crowded in most years, as an anniversary is, the share that is crowding.
+
+    For any other claim it is 0. `step` is the grain of the dates, which fills some weeks by itself.
+    """
     year, week = np.divmod(np.floor((places - places.min() // 1 + 3.5 * DAY) * 52).astype(int), 52)
     counts = np.bincount(year * 52 + week, minlength=(year.max() + 1) * 52).reshape(-1, 52)
     counts = counts[counts.sum(axis=1) >= 30]
     if len(counts) < 3:
-        return np.empty(0)
-    return np.asarray(places[(np.median(counts / counts.sum(axis=1, keepdims=True), axis=0) > 0.08)[week]])
+        return np.zeros(len(places))
+    share, usual = np.median(counts / counts.sum(axis=1, keepdims=True), axis=0), max(step, 1 / 52)
+    excess = (share - usual) / max(1 - usual, 1e-9)
+    return np.asarray(np.where(excess > 0.06, excess / np.maximum(share, 1e-9), 0)[week])
 
 
 def _split(edges: np.ndarray, places: np.ndarray, allowed: np.ndarray, daily: bool) -> np.ndarray:
     """Busy cells are halved, down to three days. Yearly heaps keep the same cells in every year."""
-    allowed = allowed & (np.histogram(_yearly_heaps(places), edges + TOLERANCE)[0] == 0)
+    allowed = allowed & (np.histogram(places[yearly_excess(places) > 0], edges + TOLERANCE)[0] == 0)
     for _ in range(4):
         busy = np.histogram(places, edges + TOLERANCE)[0] > max(40, len(places) / 100)
         busy &= allowed & (np.diff(edges) > 5 * DAY)

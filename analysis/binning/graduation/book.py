@@ -8,10 +8,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from analysis.binning.graduation.axes import Axis, make_axis, whole_years
+from analysis.binning.graduation.axes import Axis, is_daily, make_axis, whole_years
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.segments import screen
-from analysis.binning.graduation.smooth import FIRST_WAVE, WAVES, Classes, Curves, Functions, make_blocks
+from analysis.binning.graduation.smooth import (
+    FIRST_WAVE,
+    WAVES,
+    Block,
+    Classes,
+    Curves,
+    Functions,
+    make_blocks,
+)
 from analysis.binning.graduation.terms import COMB, Term
 from analysis.binning.grid import Cuts, cell_of, tabulate
 from analysis.binning.spells import Spells
@@ -21,6 +29,9 @@ Ranges = dict[str, tuple[float, float]]
 Against = Callable[[Cuts, np.ndarray, int, np.ndarray], np.ndarray]
 # Duration goes first: most sharp features are there, and they echo along the other two.
 _ORDER = ("duration", "age", "calendar")
+# No cell's crude rate is taken to be more than this many times the book's.
+_HIGHEST_RATIO = 1e4
+_UNASKED = 2.0
 
 
 class Book:
@@ -40,8 +51,7 @@ class Book:
         if "calendar" in spells.origin and "calendar" not in ranges:
             ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
         self.spells, self.groups, self.against, self.half = spells, groups, against, spells.folds(2, seed)
-        durations = spells.claims.stop
-        daily = len(np.unique(durations.round(7))) < 0.8 * len(durations)
+        daily = is_daily(spells.claims.stop)
         self.axes = {
             name: whole_years(name, years[name], ranges[name])
             if years and name in years
@@ -77,6 +87,12 @@ class Book:
         plain = copy(self)
         plain.spells, plain.classes, plain.relativity = spells, {}, np.ones(len(spells))
         return plain
+
+    def prices(self, by_kind: dict[str, float]) -> dict[Block, float]:
+        """The evidence that each block must add. Calendar time often runs with duration, so if it was not
+        asked for it pays more, and a trend that either could explain goes to duration."""
+        unasked = self.axes.keys() - self.asked
+        return {b: by_kind[b.kind] + _UNASKED * bool(unasked & b.functions.keys()) for b in self.blocks[1:]}
 
     def _curves(self, axis: Axis) -> Curves:
         low, high = axis.edges[[0, -1]].tolist()
@@ -140,6 +156,8 @@ class Book:
             stretches = member[:, np.append(True, np.diff(bands[name]) != 0)].astype(float)
             tables = [np.moveaxis(np.tensordot(stretches, t, (1, position)), 0, position) for t in tables]
         claims, exposure = (table.reshape(sizes[0], -1, len(bands[factor])) for table in tables)
+        # A claim with no exposure would draw the rate off to infinity.
+        exposure = np.maximum(exposure, claims * exposure.sum() / max(claims.sum(), 1) / _HIGHEST_RATIO)
         filled = np.flatnonzero(exposure.sum(axis=(0, 2)) > 0)
         row_bands = np.unravel_index(filled, [len(each) for each in averages.values()] or [1])
         shares = {name: each[band] for (name, each), band in zip(averages.items(), row_bands)}

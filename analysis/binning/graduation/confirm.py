@@ -7,7 +7,7 @@ from analysis.binning.graduation.book import Book
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.fitting import Fit, regress, smoothed
 from analysis.binning.graduation.reading import Finding, distinct, read
-from analysis.binning.graduation.search import PRICES, Search, prices
+from analysis.binning.graduation.search import PRICES, Search
 
 # The chance, over all that the halves put forward, of confirming one that is not there.
 FALSE_ALARM = 0.01
@@ -22,7 +22,7 @@ def _chances(
     others = [term for term in found.terms if term.factor != found.cells.axis.factor]
     pieces = [*others, *tested, *rest]
     whole = regress(held_out, found.variances, pieces, found.coefficients)
-    whole = smoothed(whole, prices(book, PRICES))
+    whole = smoothed(whole, book.prices(PRICES))
     chances = []
     for finding in tested:
         without = whole.with_terms([piece for piece in pieces if piece is not finding])

@@ -10,9 +10,9 @@ import pandas as pd
 from analysis.arithmetic import divide
 from analysis.binning.graduation.book import Book, Ranges
 from analysis.binning.graduation.confirm import FALSE_ALARM
-from analysis.binning.graduation.fitting import Fit
+from analysis.binning.graduation.fitting import Fit, widened
 from analysis.binning.graduation.reading import DIP, NOTABLE, PATTERN, SPIKE, STEP, Finding
-from analysis.binning.graduation.search import with_doubt
+from analysis.binning.graduation.search import FINAL_PRICES
 from analysis.binning.graduation.terms import Scope
 from analysis.binning.poisson import interval
 
@@ -171,18 +171,28 @@ class Along:
                 change += self.fit.cells.rows_in(piece.scope)[:, None] * np.log(mean)
         return change
 
+    def _evened(self, fit: Fit) -> np.ndarray:
+        """A factor for each cell that irons out the chance changes in the mix of policies from cell to cell."""
+        axis, exposure = fit.cells.axis, self.book.exposure[self.factor]
+        own = [term for term in fit.terms if term.factor == self.factor]
+        fitted = (fit.expected * np.exp(-fit.effect(own))).sum(axis=0)
+        trend = fit.effect([block for block in fit.variances if [*block.functions] == [self.factor]])[0]
+        at_one_mix = exposure * np.exp(trend)
+        near = np.exp(-(((axis.middle - axis.middle[:, None]) / (axis.span / 25)) ** 2))
+        return np.asarray(at_one_mix * (near @ fitted) / np.maximum(fitted * (near @ at_one_mix), 1e-300))
+
     @cached_property
     def curve(self) -> pd.DataFrame:
-        """A row a cell. `graduated` is for the policies that are there; `net` holds the other factors' mix still."""
-        fit, axis = with_doubt(self.book, self.fit), self.fit.cells.axis
-        exposure = self.book.exposure[self.factor]
+        """A row a cell. `graduated` is for the policies that are there. `net` holds their mix still."""
+        fit, axis = widened(self.fit, self.book.prices(FINAL_PRICES)), self.fit.cells.axis
+        exposure, evened = self.book.exposure[self.factor], self._evened(fit)
         fitted = fit.expected.sum(axis=0)
         slopes = fit.design.loads(fit.expected) / np.maximum(fitted, 1e-300)[:, None]
         variance = (fit.whitened(slopes) ** 2).sum(axis=1)
         for term in (term for term in fit.terms if term.factor == self.factor):
             share = fit.cells.rows_in(term.scope) @ fit.expected / np.maximum(fitted, 1e-300)
             variance += term.doubt(axis.middle) * share**2
-        rate, margin = divide(fitted, exposure), np.exp(1.96 * np.sqrt(variance))
+        rate, margin = divide(fitted * evened, exposure), np.exp(1.96 * np.sqrt(variance))
         underlying = (fit.expected * np.exp(self._underlying)).sum(axis=0)
         log_rate = fit.effect([*fit.variances, *fit.terms]) + self._underlying
         net = np.exp(np.average(log_rate, axis=0, weights=fit.expected.sum(axis=1) + 1e-300))
@@ -195,7 +205,7 @@ class Along:
                 "graduated": rate,
                 "lower": rate / margin,
                 "upper": rate * margin,
-                "underlying": divide(underlying, exposure),
+                "underlying": divide(underlying * evened, exposure),
                 "net": net * underlying.sum() / max(net @ exposure, 1e-300),
             }
         )

@@ -17,6 +17,8 @@ LEVEL_VARIANCE = 1e4
 _VARIANCES = 2.0 ** np.arange(-16, 10)
 # Past this, a bend would be as supple as a ripple, without paying its price.
 _MOST_BEND = 8
+# A step that takes the log rate past this has overshot.
+_WILDEST = 200
 Variances = dict[Block, float]
 # The blocks that may enter or leave, and the evidence that each must add.
 Prices = dict[Block, float]
@@ -74,13 +76,20 @@ def regress(cells: Cells, variances: Variances, terms: Sequence[Any], start: dic
 
     def assess(trial: np.ndarray) -> tuple[np.ndarray, float]:
         """Expected claims and the penalised log likelihood, with the level set to match the claims."""
-        expected = cells.exposure * np.exp(np.clip(design.log_rate(trial), -60, 60))
+        log_rate = design.log_rate(trial)
+        if np.abs(log_rate).max() > _WILDEST:
+            return cells.exposure, -np.inf
+        expected = cells.exposure * np.exp(log_rate)
         level = max(actual[0], 0.5) / max(expected.sum(), 1e-300)
         trial[0] += np.log(level)
         expected *= level
         return expected, float(actual @ trial - expected.sum() - precision @ trial**2 / 2)
 
     expected, likelihood = assess(coefficients)
+    # A start that is worse than one flat rate can be too far off to recover from.
+    if likelihood < actual[0] * (np.log(max(actual[0], 0.5) / max(cells.exposure.sum(), 1e-300)) - 1) - 1:
+        coefficients = np.zeros(len(coefficients))
+        expected, likelihood = assess(coefficients)
     for _ in range(50):
         root = cholesky(design.information(expected) + np.diag(precision), lower=True, check_finite=False)
         slope = actual - design.loads(expected).sum(axis=0) - precision * coefficients

@@ -12,10 +12,10 @@ from analysis.binning.graduation.book import Against, Book, Ranges
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.confirm import FALSE_ALARM, confirm
 from analysis.binning.graduation.describe import HOLDS, Along, segment_levels, totals
-from analysis.binning.graduation.fitting import Fit, regress
+from analysis.binning.graduation.fitting import Fit, regress, widened
 from analysis.binning.graduation.model import Mix, RateModel
 from analysis.binning.graduation.reading import PATTERN, STEP, Finding, distinct, read
-from analysis.binning.graduation.search import SEARCH_ROWS, finish, search, with_doubt
+from analysis.binning.graduation.search import FINAL_PRICES, SEARCH_ROWS, finish, search
 from analysis.binning.graduation.terms import Term
 from analysis.binning.grid import Cuts
 from analysis.binning.poisson import deviance
@@ -38,7 +38,7 @@ class Graduation:
 
     @cached_property
     def model(self) -> RateModel:
-        fit, book = with_doubt(self.book, self.fit), self.book
+        fit, book = widened(self.fit, self.book.prices(FINAL_PRICES)), self.book
         coefficients = np.concatenate(list(fit.coefficients.values()))
         parts = list(fit.variances), fit.terms
         return RateModel(book.functions, book.by, *parts, coefficients, fit.covariance, _mix(book, fit.terms))
@@ -61,9 +61,9 @@ class Graduation:
     def _candidates(self) -> list[tuple[Along, Finding, dict]]:
         found = [(each, f, each.feature(f)) for each in self.along for f in each.findings if f.kind != STEP]
 
-        def rank(row: dict) -> tuple[bool, bool, float]:
+        def rank(row: dict) -> tuple[bool, bool, bool, float]:
             strength = float(deviance(row["claims"], row["claims"] - row["excess_claims"]))
-            return row["verdict"] != HOLDS, row["factor"] not in self.book.asked, -strength
+            return row["verdict"] != HOLDS, row["recurs"], row["factor"] not in self.book.asked, -strength
 
         return sorted(found, key=lambda each: rank(each[2]))
 

@@ -121,9 +121,11 @@ class Placed(NamedTuple):
     rivals: tuple[tuple[float, Shape], ...]
 
 
-def place(axis: Axis, shape: Shape, claims: np.ndarray, expected: np.ndarray) -> Placed:
+def place(
+    axis: Axis, shape: Shape, claims: np.ndarray, expected: np.ndarray, only_boxes: bool = False
+) -> Placed:
     """The likeliest shape near `shape`, given claims by cell and those expected without the term."""
-    kinds = [each for each in _neighbours(axis, shape) if len(each.price)]
+    kinds = [each for each in _neighbours(axis, shape)[: 1 if only_boxes else None] if len(each.price)]
     ratio, gain = (np.concatenate(each) for each in zip(*(_fitted(k, axis, claims, expected) for k in kinds)))
     first, second, price = (np.concatenate(each) for each in list(zip(*kinds))[1:])
     kind = np.repeat(np.arange(len(kinds)), [len(each.price) for each in kinds])

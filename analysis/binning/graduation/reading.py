@@ -4,9 +4,10 @@ Several terms can make one spike, and a box can be no more than two steps. So it
 terms add up to that is read, not each term.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from analysis.binning.graduation.axes import Axis
 from analysis.binning.graduation.fitting import Fit
@@ -59,47 +60,53 @@ def _run_round(inside: np.ndarray, cell: int) -> np.ndarray:
     return np.asarray(inside & ((~inside).cumsum() == (~inside).cumsum()[cell]))
 
 
-def _peak_at(axis: Axis, curve: np.ndarray, top: int, sign: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """What a peak (or with sign -1, a trough) adds to the nearer of the levels on its two sides; and its core."""
+def _core(curve: np.ndarray, top: int) -> np.ndarray:
+    """The cells round `top` in which a multiplier, given as its log, has over half its effect."""
+    return _run_round(np.expm1(curve) / np.expm1(curve[top]) >= 0.5, top)
+
+
+def _peak_at(axis: Axis, scope: Scope, curve: np.ndarray, top: int, sign: int) -> Finding | None:
+    """What a peak adds to the higher of the levels on its two sides. With sign -1, the same for a trough."""
     raised, cells = sign * curve, np.arange(len(curve))
     near = _run_round(raised <= raised[top] + 1e-9, top)
+    at_end = sign > 0 and _run_round(raised > raised[top] - 1e-9, top)[[0, -1]].any()
+    # The second time, the levels are taken from close by, so that a far-off step is not counted in.
     for _ in range(2):
         sides = [raised[near & side].min() for side in (cells <= top, cells >= top)]
-        at_end = (
-            sign > 0
-            and max(sides) > raised[top] - 1e-9
-            and _run_round(raised > max(sides) - 1e-9, top)[[0, -1]].any()
-        )
         base = min(sides) if at_end else max(sides)
-        if raised[top] - base < np.log(CONTRAST):
+        if not raised[top] - base >= np.log(CONTRAST):
             return None
-        half = sign * np.log((np.exp(curve[top]) + np.exp(sign * base)) / 2)
-        core = _run_round(near & (raised >= half), top)
+        peak = (curve - sign * base) * _run_round(near & (raised > base), top)
+        core = _core(peak, top)
         width = axis.widths[core].sum()
-        # The levels are taken again from close by, so that a far-off step is not counted in.
-        near = near & (np.abs(axis.middle - axis.middle[core].mean()) <= 5 * width)
+        near &= core | (np.abs(axis.middle - axis.middle[core].mean()) <= 5 * width)
     longest = LONGEST_DIP if sign < 0 and axis.factor == "duration" else np.inf
     if width > min(WIDEST * axis.span, LONGEST_AT_AN_END if at_end else longest):
         return None
-    return (curve - sign * base) * _run_round(near & (raised > base), top), core
+    return Finding(SPIKE if sign > 0 else DIP, axis.factor, scope, peak, core)
+
+
+def _narrowest_peak(axis: Axis, scope: Scope, curve: np.ndarray) -> Finding | None:
+    peaks = []
+    for sign in (1, -1):
+        before, here, after = sliding_window_view(np.pad(sign * curve, 1, constant_values=-np.inf), 3).T
+        tops = np.flatnonzero((here > before + 1e-9) & (here >= after - 1e-9))
+        peaks += [peak for top in tops if (peak := _peak_at(axis, scope, curve, top, sign))]
+    return min(peaks, key=lambda peak: axis.widths[peak.core].sum() * (1 + (peak.kind == DIP)), default=None)
 
 
 def _read_curve(axis: Axis, scope: Scope, curve: np.ndarray, jumps: set[int]) -> list[Finding]:
     """Peaks come off narrowest first, so that the plain between two spikes is never a dip."""
-    found = []
-    while True:
-        peaks = []
-        for sign in (1, -1):
-            padded = np.pad(sign * curve, 1, constant_values=-np.inf)
-            tops = np.flatnonzero((padded[1:-1] > padded[:-2] + 1e-9) & (padded[1:-1] >= padded[2:] - 1e-9))
-            for peak in filter(None, (_peak_at(axis, curve, top, sign) for top in tops)):
-                peaks.append(Finding(SPIKE if sign > 0 else DIP, axis.factor, scope, *peak))
-        if not peaks:
-            break
-        found.append(
-            min(peaks, key=lambda each: axis.widths[each.core].sum() * (2 if each.kind == DIP else 1))
-        )
-        curve = curve - found[-1].curve
+    found: list[Finding] = []
+    while peak := _narrowest_peak(axis, scope, curve):
+        curve = curve - peak.curve
+        tips = [tip for tip in found if tip.kind == peak.kind and (tip.core & peak.core).any()]
+        # A spike and its shoulder are one feature.
+        if len(tips) == 1:
+            found.remove(tips[0])
+            whole = peak.curve + tips[0].curve
+            peak = replace(peak, curve=whole, core=_core(whole, int(np.abs(whole).argmax())))
+        found.append(peak)
     for edge in sorted(jumps & set(range(1, len(axis)))):
         if abs(jump := curve[edge] - curve[edge - 1]) >= np.log(NOTABLE):
             after = np.arange(len(axis)) >= edge
@@ -117,7 +124,8 @@ def read(fit: Fit) -> list[Finding]:
     for term in (term for term in fit.terms if term.factor == axis.factor):
         if term.shape.kind == COMB:
             teeth = term.shape.outline(axis.middle) > 0
-            found.append(Finding(PATTERN, axis.factor, term.scope, fit.height(term) * teeth, teeth))
+            kind = PATTERN if abs(fit.height(term)) >= np.log(CONTRAST) else REST
+            found.append(Finding(kind, axis.factor, term.scope, fit.height(term) * teeth, teeth))
         else:
             by_scope.setdefault(tuple(sorted(term.scope.items())), []).append(term)
     for terms in by_scope.values():
@@ -128,22 +136,24 @@ def read(fit: Fit) -> list[Finding]:
 
 
 def distinct(fit: Fit, findings: list[Finding]) -> list[Finding]:
-    """Strongest first. One that only reshapes a stronger feature, in some segment or on its flank, is left out."""
+    """The findings worth naming. One that only reshapes another, in a corner or on a flank, is left out."""
 
-    def strength(finding: Finding) -> float:
-        inside = np.outer(fit.cells.rows_in(finding.scope), finding.core)
-        expected = (fit.expected * inside).sum()
-        return float(gained(expected, (fit.expected * inside / np.exp(finding.curve)).sum()))
+    def rank(finding: Finding) -> tuple[bool, float]:
+        expected = fit.expected * np.outer(fit.cells.rows_in(finding.scope), finding.core)
+        without = expected * np.exp(-finding.curve)
+        return len(finding.scope) > 1, -float(gained(expected.sum(), without.sum()))
 
-    def reshapes(first: Finding, second: Finding) -> bool:
-        if STEP in (first.kind, second.kind) or (first.kind == PATTERN) != (second.kind == PATTERN):
-            return first.matches(second, fit.cells.axis)
-        return first.kind == PATTERN or (
-            (first.core & second.core).any() and overlap(first.scope, second.scope)
-        )
+    def reshapes(lesser: Finding, greater: Finding) -> bool:
+        if PATTERN in (lesser.kind, greater.kind):
+            return lesser.kind == greater.kind
+        if STEP in (lesser.kind, greater.kind):
+            return lesser.matches(greater, fit.cells.axis)
+        # A spike in the whole book that is far higher in one segment is two findings.
+        both = lesser.kind == greater.kind and sorted([len(lesser.scope), len(greater.scope)]) == [0, 1]
+        return (lesser.core & greater.core).any() and overlap(lesser.scope, greater.scope) and not both
 
     kept: list[Finding] = []
-    for finding in sorted((each for each in findings if each.kind != REST), key=strength, reverse=True):
-        if not any(reshapes(finding, stronger) for stronger in kept):
+    for finding in sorted((each for each in findings if each.kind != REST), key=rank):
+        if not any(reshapes(finding, greater) for greater in kept):
             kept.append(finding)
     return kept

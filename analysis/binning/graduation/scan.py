@@ -26,8 +26,7 @@ def scope_price(book: Book, scope: Scope) -> float:
     price = 0.0
     for name, limits in scope.items():
         if name in book.axes:
-            axis = book.axes[name]
-            price += 1.5 + axis.box_price[axis.nearest_edge(limits[0]), axis.nearest_edge(limits[1])]
+            price += 1.5 + book.axes[name].price_of(*limits)
         else:
             price += 0.5 + np.log(sum(len(book.by[each].levels) for each in book.classes))
     return float(price)
