@@ -1,9 +1,13 @@
 """What the binning study finds, and what it must not."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import analysis
+from analysis.binning.league import winner
+from analysis.binning.poisson import credibility
+from analysis.binning.tuning import fold_scores
 from analysis.simulate.policies import simulate_policies
 from tests.helpers import binning_of, refusal
 
@@ -118,3 +122,73 @@ def test_the_stored_model_gives_each_claim_its_own_bin(tmp_path):
         "outside the experience" in analysis.assign_bins(tmp_path, points=points.assign(duration=30)).notes[0]
     )
     assert "no column age" in refusal(analysis.assign_bins, tmp_path, points=points[["duration"]])
+
+
+def test_credibility_is_the_square_root_of_claims_over_the_standard(article):
+    assert credibility([0, 270.5, 1082, 5000]).tolist() == [0, 0.5, 1, 1]
+    bins = article.results.bins
+    assert (bins["credibility"] ** 2 * 1082).tolist() == pytest.approx(bins["claims"].tolist())
+
+
+def test_a_bin_s_probability_is_that_of_a_year_at_its_rate(article):
+    bins = article.results.bins
+    assert (1 - bins["probability"]).tolist() == pytest.approx(np.exp(-bins["rate"]).tolist())
+
+
+def test_cluster_bins_meet_the_force_of_a_q_but_have_no_say_on_it():
+    book, table = simulate_policies(seed=50), pd.DataFrame({"duration": [4], "q": [0.14]})
+    results = analysis.ClusterBins(claim="Lapsed", bins=20).fit(book, table).results
+    assert results.basis_bins["expected"].tolist() == pytest.approx(
+        (-np.log(0.86) * results.bins["exposure"]).tolist()
+    )
+    assert results.basis_bins["ratio"].max() > 1.8
+    assert not results.basis_bins["misfit"].any()
+    assert results.summary["advice"] == "keep"
+    assert results.features["in_basis"].all()
+
+
+@pytest.mark.parametrize(
+    ("saved", "best"),
+    [
+        ([0, 50, 60, 100], "tuned"),
+        ([0, 95, 60, 100], "expert"),
+        ([0, 50, 120, 100], "unit"),
+        ([0, 1, 2, 8], "flat"),
+    ],
+)
+def test_a_plainer_method_wins_if_it_is_as_good_to_within_chance(saved, best):
+    league = pd.DataFrame({"method": ["flat", "expert", "unit", "tuned"], "deviance_saved": saved})
+    assert winner(league.assign(gap_error=[10, 10, 10, 0])) == best
+
+
+def test_a_fold_is_scored_by_rates_from_the_other_folds():
+    # The folds disagree about which bin is high, so neither's rates help the other.
+    claims, exposure = np.array([[90, 10], [10, 90]]), np.full((2, 2), 1000)
+    assert (fold_scores(claims, exposure) < -100).all()
+    assert (fold_scores(np.array([[90, 10], [90, 10]]), exposure) > 50).all()
+
+
+def test_predict_gives_the_graduated_rate_of_each_point_s_segment():
+    book = pd.concat(
+        [
+            simulate_policies(2500, 1, flat).assign(smoker="N", amount=5000),
+            simulate_policies(2500, 2, lambda a, d, c: 0.3 + 0 * a).assign(smoker="Y", amount=50_000),
+        ]
+    ).drop(columns="policy_id")
+    points = pd.DataFrame(
+        {"age": 40, "duration": 5.0, "smoker": ["y", "N", "?"], "amount": [20_000, 100, None]}
+    )
+    for by in ("smoker", {"amount": [20_000]}):
+        model = analysis.ClusterBins(claim="Lapsed", by=by, bins=1, weights={"age": 0, "duration": 1}).fit(
+            book
+        )
+        found = model.assign(points)
+        table = found.table
+        assert table["graduated"].tolist() == pytest.approx([0.3, 0.15, 0.22], rel=0.1)
+        assert (
+            (table["graduated_lower"] < table["graduated"]) & (table["graduated"] < table["graduated_upper"])
+        ).all()
+        assert "graduated at its average" in found.notes[0]
+    without_age = model.assign(points[["duration"]])
+    assert list(without_age.table) == ["duration", "bin", "rate"]
+    assert "have no age" in without_age.notes[0]

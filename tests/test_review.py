@@ -10,7 +10,7 @@ from analysis.binning.advice import advise
 from analysis.binning.basis import _slopes_by_size
 from analysis.binning.unusual import Series, drift, find_patterns
 from benchmarks.advice import review
-from benchmarks.review_books import KINDS, Book, lapses, lives, pandemic
+from benchmarks.review_books import KINDS, Book, lapses, lives, pandemic, steeper
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_experience_outside_the_basis_and_the_exit_day_are_on_page_one():
     )
     exposure = report.results.years["exposure"]
     assert f"no rate for {exposure[:2].sum() / exposure.sum():.0%} of the exposure" in report.finding(
-        "certainty"
+        "advice"
     )
     assert "A claim on a due date counts in the period just ended" in report.finding("certainty")
     assert report.table("basis-bins") is None
@@ -231,3 +231,11 @@ def test_expert_bands_never_cut_the_year_of_a_q():
     rows = review(lapses(2, 6000), expert={"duration": [0, 4.9, 10], "age": [30, 42.5]}).fit.actual_expected
     edges = rows[rows["kind"] == "expert"].groupby("view")["from"].agg(list)
     assert (edges["duration"], edges["age"]) == ([0, 5, 10], [25, 30, 42.5])
+
+
+def test_the_advice_names_the_factor_at_fault_and_not_its_echo():
+    book = lives(0, 100_000, steeper)
+    report = analysis.ClusterBins(**book.settings, bins=4).fit(book.policies, book.basis).report()
+    assert report.results.basis.missed_in == ["age", "duration"]
+    assert "Reshape the basis by age." in report.finding("advice")
+    assert "By age, the ratio is 7" in report.finding("found")

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from analysis.arithmetic import divide
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND, CLAIM_AMOUNT, dispersion
 from analysis.binning.expected import Expected
-from analysis.binning.grid import Cuts, cell_of, expert_edges, unit_edges
+from analysis.binning.grid import Cuts, cell_of, unit_edges
 from analysis.binning.poisson import deviance, interval
 from analysis.binning.scope import Scope
 from schemas.roles import Count, Estimate, Label, Private, Public, Table
@@ -76,9 +76,9 @@ def views(scope: Scope, book: Expected, kept: Expected, breaks: Cuts) -> pd.Data
     if (months := scope.month_edges) is not None:
         # These are judged by their drift alone, since one bad year is no fault of shape.
         tables[FACTOR, "calendar"] = _by_calendar_year(book, int(months[0]), int(np.ceil(months[-1])))
-    for factor, points in scope.settings.expert.items():
-        edges = _allowed(kept, factor, expert_edges(kept.spells, factor, points))
-        tables[EXPERT, factor] = mark_misfits(_between(kept, factor, np.append(edges, np.inf)))
+    for name, lower in scope.expert_edges.items():
+        edges = _allowed(kept, name, lower)
+        tables[EXPERT, name] = mark_misfits(_between(kept, name, np.append(edges, np.inf)))
     if kept.amount is not None and kept.amount.any():
         tables[SIZE, SIZE] = mark_misfits(_by_size(kept, kept.amount))
     for name, column in kept.groups.items():

@@ -71,6 +71,7 @@ class BasisFit(Answer):
         float, Estimate("How far that ratio typically is from its level", of=BOOK, step=0.01)
     ]
     missed_in: Annotated[list[str], Public("The views in which the shape misses, the clearest first")]
+    driven_by: Annotated[list[str], Public("Those of them that are no mere echo of another")]
     claims_outside: Annotated[int, Count("Claims that the basis does not cover")]
     exposure_outside: Annotated[float, Private("Years of exposure that it does not cover")]
     share_outside: Annotated[float, Estimate("Their share of the exposure", of=BOOK, step=0.001)]
@@ -107,6 +108,7 @@ def check_basis(
         shape_chance=relative.shape_chance if relative else 1.0,
         departure=relative.departure if relative else 0.0,
         missed_in=missed_in,
+        driven_by=_drivers(missed_in, relative),
         claims_outside=outside.claims_outside,
         exposure_outside=outside.exposure_outside,
         share_outside=outside.exposure_outside / (outside.exposure_outside + every["exposure"]),
@@ -160,6 +162,12 @@ def _missed_views(views: pd.DataFrame, by_band: pd.DataFrame, relative: Graduati
     if (sizes := views[views["kind"] == SIZE])["claims"].any() and _slopes_by_size(sizes):
         missed.add(SIZE)
     return sorted(missed, key=lambda name: (-_evidence(tables[name]) if name in tables else 0, name))
+
+
+def _drivers(missed_in: list[str], relative: Graduation | None) -> list[str]:
+    """Old people hold old policies, so a miss by age shows by duration too. The joint fit tells which."""
+    spread = relative.shape.set_index("part")["spread"].drop("calendar", errors="ignore") if relative else {}
+    return [name for name in missed_in if spread.get(name, 1) > WORTH_CHANGING / 2] or missed_in
 
 
 def _evidence(rows: pd.DataFrame) -> float:

@@ -10,7 +10,7 @@ import plotnine as p9
 from analysis.binning.actual_expected import BY, EXPERT, FACTOR, JUDGED, SIZE, WHOLE
 from analysis.binning.basis import BasisFit
 from analysis.binning.periods import left_out
-from analysis.report.binning.words import BOUNDS, BinningView, band, ratio_axis, ratio_columns
+from analysis.report.binning.words import BOUNDS, BinningView, band, band_keys, ratio_axis, ratio_columns
 from analysis.report.section import Section
 from analysis.report.style import BLUE, GREY, INK, ORANGE, Figure, look
 from analysis.report.table import Column, Table
@@ -100,8 +100,12 @@ def by_view(fit: BasisFit, view: BinningView) -> Table | None:
     dated = (lowest["view"] == "calendar").to_numpy()
     columns = [
         Column("View", lowest["title"]),
-        Column("Lowest ratio", [_with_interval(row) for row in lowest.itertuples()]),
-        Column("Highest ratio", [_with_interval(row) for row in highest.itertuples()]),
+        Column("Lowest ratio", [_with_interval(row) for row in lowest.itertuples()], only="page"),
+        Column("Highest ratio", [_with_interval(row) for row in highest.itertuples()], only="page"),
+        Column("Lowest at", lowest["level"], only="workbook"),
+        Column("Lowest", lowest["ratio"], "whole percent", only="workbook"),
+        Column("Highest at", highest["level"], only="workbook"),
+        Column("Highest", highest["ratio"], "whole percent", only="workbook"),
         Column("Shape", np.select([dated & misses, dated, misses], ["Drifts", "No drift", "Misses"], "Fits")),
     ]
     note = "By count, with 95% intervals. A view misses if it departs beyond chance, by enough to matter."
@@ -110,7 +114,7 @@ def by_view(fit: BasisFit, view: BinningView) -> Table | None:
         "Actual against expected, in brief",
         columns,
         note,
-        [(int(row), 3) for row in np.flatnonzero(misses)],
+        [(int(row), len(columns) - 1) for row in np.flatnonzero(misses)],
         8,
         first,
     )
@@ -129,6 +133,7 @@ def table(fit: BasisFit, view: BinningView) -> Table:
         Column("View", rows["title"].mask(rows["title"].duplicated(), ""), only="page"),
         Column("View", rows["title"], only="workbook"),
         Column("Level", rows["level"].map(opening)),
+        *band_keys(rows, "band"),
         *ratio_columns(rows),
         Column("By amount", rows["amount_ratio"], "whole percent"),
         Column("Low by amount", rows["amount_lower"], "whole percent"),

@@ -10,12 +10,22 @@ from analysis.binning.advice import WORTH_CHANGING
 from analysis.binning.basis import SIZE_CHANCE, WHOLE_SHAPE_CHANCE, BasisFit
 from analysis.binning.periods import left_out
 from analysis.report.binning.actual_expected import labelled, view_name
-from analysis.report.binning.words import BOUNDS, FACTOR_NAMES, BinningView, band, ratio_columns, region
+from analysis.report.binning.words import (
+    BOUNDS,
+    FACTOR_NAMES,
+    BinningView,
+    band,
+    bin_keys,
+    ratio_columns,
+    region,
+)
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
 from analysis.report.text import Text, listing, opening, percent, sentences, when
 
 section = Section("basis")
+# An interval wider than this either way cannot confirm a basis.
+VAGUE = 0.15
 
 
 def _cells(fit: BasisFit, view: BinningView) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -47,7 +57,10 @@ def _departures(fit: BasisFit, view: BinningView, most: int) -> list[str]:
     level, views, found = fit.whole(JUDGED)["ratio"], labelled(fit, view).query("ratio >= 0"), []
     finer = pd.concat([_bins(fit, view), _cells(fit, view)[0]])
     finer = finer[finer["misfit"].eq(True) & finer["ratio"].notna()].reset_index(drop=True)
-    for name in fit.missed_in:
+    barren = labelled(fit, view).query("expected == 0 and claims > 0")
+    if places := listing(f"{view_name(row.view)} {row.level}" for row in barren[:2].itertuples()):
+        return [f"The basis expects no claims for {places}, yet there are some."]
+    for name in fit.driven_by:
         rows = views[(views["view"] == name) & (views["kind"] != EXPERT)]
         clear = rows[(rows["lower"] > level) | (rows["upper"] < level)]
         if name == "calendar":
@@ -69,7 +82,7 @@ def _departures(fit: BasisFit, view: BinningView, most: int) -> list[str]:
     worst = finer.loc[_excess(finer, level).abs().nlargest(most + 1).index].sort_index().itertuples()
     if places := listing(f"{percent(row.ratio)} at {row.place}" for row in worst):
         return [f"The ratio is {places}."]
-    return [f"The ratio varies with {listing(map(view_name, fit.missed_in))}, though no one band shows it."]
+    return [f"The ratio varies with {listing(map(view_name, fit.driven_by))}, though no one band shows it."]
 
 
 def _level(fit: BasisFit, view: BinningView) -> str:
@@ -85,11 +98,21 @@ def _level(fit: BasisFit, view: BinningView) -> str:
     )
 
 
+def is_vague(fit: BasisFit) -> bool:
+    judged = fit.whole(JUDGED)
+    return not judged["upper"] - judged["lower"] < 2 * VAGUE * max(judged["ratio"], 1)
+
+
 def verdict(fit: BasisFit, view: BinningView, most: int = 1) -> Text:
     if pd.isna(fit.whole(JUDGED)["ratio"]):
         return Text("Too few claims fall within the basis to show how it fits.")
     if fit.shape_fits:
-        return Text("The shape of the basis still fits.", _level(fit, view))
+        lead = (
+            "The few claims show no fault in the shape of the basis."
+            if is_vague(fit)
+            else "The shape of the basis still fits."
+        )
+        return Text(lead, _level(fit, view))
     return Text(
         "The shape of the basis no longer fits.", sentences(_level(fit, view), *_departures(fit, view, most))
     )
@@ -97,9 +120,9 @@ def verdict(fit: BasisFit, view: BinningView, most: int = 1) -> Text:
 
 def sureness(fit: BasisFit) -> Text | None:
     judged = fit.whole(JUDGED)
-    if pd.isna(judged["ratio"]):
+    if not judged["ratio"] > 0:
         return None
-    margin = percent((judged["upper"] - judged["lower"]) / 2 / max(judged["ratio"], 0.5))
+    margin = percent((judged["upper"] - judged["lower"]) / 2 / judged["ratio"])
     body = "A misfit confined to a thin part of the book could still hide."
     if not fit.shape_fits:
         body = "The misses in shape are beyond chance, allowing for the number of bands tested."
@@ -165,6 +188,11 @@ def basis_cells(fit: BasisFit, view: BinningView) -> Table | None:
     if not (shown := cells["ratio"].notna() & (cells["claims"] + cells["expected"] >= 5)).any():
         return None
     columns = [Column(opening(name), keys[name][shown], only="workbook") for name in keys]
+    columns += [
+        Column(f"{opening(view_name(f))} from", cells[f][shown], "fine", only="workbook")
+        for f in FACTOR_NAMES
+        if f in cells
+    ]
     table = _misses_first("Basis, by its own cells", cells[shown], columns)
     thin = (
         f" Of the {len(fit.basis_cells):,} cells with experience, {shown.sum():,} have enough claims to show."
@@ -177,4 +205,4 @@ def basis_bins(fit: BasisFit, view: BinningView) -> Table | None:
     # A bin can be narrower than the year that a q speaks of, or than the time between due dates.
     if fit.measure == "q" or view.results.checks.due_date_share:
         return None
-    return _misses_first("Basis, by cluster bins", _bins(fit, view), [])
+    return _misses_first("Basis, by cluster bins", _bins(fit, view), bin_keys(view))

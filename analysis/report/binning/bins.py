@@ -14,6 +14,7 @@ from analysis.report.binning.words import (
     BOUNDS,
     FACTOR_NAMES,
     BinningView,
+    bin_keys,
     factor_list,
     figures,
     region,
@@ -60,16 +61,7 @@ def bins(results: BinningResults, view: BinningView) -> Table:
             [opening(region(view, row)).replace(" to ", "\N{EN DASH}") for _, row in table.iterrows()],
         ),
         *figures(table, "claims", "exposure", "rate", "lower", "upper", "credibility", "amount_rate"),
-        *(
-            Column(
-                f"{opening(FACTOR_NAMES[factor])} {end}",
-                table[f"{factor}_{end}_rounded"],
-                "fine",
-                only="workbook",
-            )
-            for factor in results.pictures.factors
-            for end in ("from", "to")
-        ),
+        *bin_keys(view),
     ]
     note = f"{BOUNDS} Full credibility takes {FULL_CREDIBILITY:,} claims."
     note += when(several, " Ranges hold the middle 90% of a bin’s claims.")

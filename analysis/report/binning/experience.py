@@ -2,7 +2,7 @@
 
 from analysis.binning.totals import Totals
 from analysis.report.binning.limits import exit_day
-from analysis.report.binning.words import BinningView, figures, year_column
+from analysis.report.binning.words import BinningView, figures, year_columns
 from analysis.report.common_sections import reconciliation_table
 from analysis.report.pooling import OTHER
 from analysis.report.section import Section
@@ -42,7 +42,7 @@ def finding(totals: Totals, view: BinningView) -> list[Text]:
 def years(totals: Totals, view: BinningView) -> Table:
     table = totals.years
     columns = [
-        year_column(table, totals.rate_year),
+        *year_columns(table, totals.rate_year),
         *figures(table, "claims", "exposure", "rate", "initial_exposure", "q", "amount_rate"),
     ]
     note = sentences(

@@ -6,7 +6,7 @@ import pandas as pd
 
 from analysis.binning.actual_expected import ALL, JUDGED
 from analysis.binning.advice import RESCALE, RESHAPE, WORTH_CHANGING, Advice
-from analysis.binning.basis import BINS, CELLS
+from analysis.binning.basis import BINS, CELLS, BasisFit
 from analysis.binning.results import BinningResults
 from analysis.report.binning import (
     basis,
@@ -25,8 +25,8 @@ from analysis.report.section import Section
 from analysis.report.text import Text, bullets, listing, sentences, when
 
 section = Section()
-# An interval wider than this either way cannot confirm a basis.
-VAGUE = 0.15
+# A basis that lacks this share of the exposure needs extending. One this many times out may be misread.
+MUCH_OUTSIDE, FAR_OUT = 0.05, 3
 
 
 def headlines(view: BinningView) -> dict[str, Any]:
@@ -52,10 +52,10 @@ def alerts(results: BinningResults, view: BinningView) -> list[Text]:
     return data_alerts(view)
 
 
-def _why_keep(advice: Advice, judged: pd.Series) -> str:
+def _why_keep(advice: Advice, fit: BasisFit) -> str:
     if advice.beyond_chance:
         return f"Claims are within {WORTH_CHANGING:.0%} of expected, which is too little to matter."
-    if judged["upper"] - judged["lower"] < 2 * VAGUE:
+    if not basis.is_vague(fit):
         return "Claims differ from expected by no more than chance."
     return "There are too few claims to show it wrong, or to confirm it."
 
@@ -69,14 +69,27 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
         )
     judged = fit.whole(JUDGED)
     if advice.advice == RESHAPE:
-        along = listing([view_name(name) for name in fit.missed_in if name not in (BINS, CELLS)][:3])
+        along = listing([view_name(name) for name in fit.driven_by if name not in (BINS, CELLS)][:3])
         return Text(
             f"Reshape the basis{when(along, f' by {along}')}.", impact or "Rescaling would not mend it."
         )
     if advice.advice == RESCALE:
         scale = when(judged["ratio"] >= 0, f" by {judged['ratio']:.2f}")
         return Text(f"Keep the shape of the basis, and rescale it{scale}.", impact)
-    return Text("Keep the basis as it is.", _why_keep(advice, judged))
+    return Text("Keep the basis as it is.", _why_keep(advice, fit))
+
+
+def _on_its_reach(fit: BasisFit | None, view: BinningView) -> list[Text]:
+    if not fit:
+        return []
+    judged, points = fit.whole(JUDGED), []
+    if judged["lower"] > FAR_OUT or judged["upper"] < 1 / FAR_OUT:
+        points.append(
+            Text("First check the basis’s units.", "It is too far out to be a table for this book.")
+        )
+    if fit.share_outside >= MUCH_OUTSIDE:
+        points.append(Text("Extend the basis.", str(basis.outside(fit, view)).replace("The basis", "It", 1)))
+    return points
 
 
 def _on_the_features(results: BinningResults, view: BinningView) -> Text | None:
@@ -98,7 +111,15 @@ def advice(results: BinningResults, view: BinningView) -> list[Text]:
     caution = Text(
         "Do not take a single bin’s rate as an assumption.", "It is crude evidence, not a graduated rate."
     )
-    return bullets("What to do", [_on_the_basis(results, view), _on_the_features(results, view), caution])
+    return bullets(
+        "What to do",
+        [
+            _on_the_basis(results, view),
+            *_on_its_reach(results.basis, view),
+            _on_the_features(results, view),
+            caution,
+        ],
+    )
 
 
 @section.text("found")
@@ -118,7 +139,9 @@ def certainty(results: BinningResults, view: BinningView) -> list[Text]:
     in_age = "age" in {*results.features["factor"], *results.steps["factor"]}
     points = [
         basis.sureness(results.basis) if results.basis else None,
-        basis.outside(results.basis, view) if results.basis else None,
+        basis.outside(results.basis, view)
+        if results.basis and results.basis.share_outside < MUCH_OUTSIDE
+        else None,
         limits.exit_day(results.checks),
         limits.blurred_ages(results.checks) if in_age else None,
         features.testing(results.standouts) if len(results.features) else None,

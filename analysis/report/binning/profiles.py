@@ -1,5 +1,7 @@
 """The rate along each factor: in cluster bins, in whole years, and graduated."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotnine as p9
@@ -59,7 +61,7 @@ def _axes(table: pd.DataFrame, label: str, logarithmic: bool) -> p9.ggplot:
     return plot + p9.labs(x=label, y="Claims a year")
 
 
-def _marks(view: BinningView, factors: list[str], top: float) -> list[p9.geom_point | p9.geom_text]:
+def _marks(view: BinningView, factors: list[str], top: float) -> list[Any]:
     """A pointer over each feature. One that recurs has no single place."""
     rows = _in_panels(view.results.features, factors)
     rows = rows[~rows["recurs"]][:MOST_MARKED]

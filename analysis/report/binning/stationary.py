@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.binning.stationary import Stationary
-from analysis.report.binning.words import BOUNDS, BinningView, figures, year_column
+from analysis.report.binning.words import BOUNDS, BinningView, figures, year_columns
 from analysis.report.section import Section
 from analysis.report.table import Column, Table
 from analysis.report.text import Text, listing, opening, sentences, spelled, when
@@ -84,7 +84,7 @@ def by_years(found: Stationary, view: BinningView) -> Table:
     columns = [
         Column("Factor", table["by"].map(_label)),
         Column("Level", table["level"]),
-        year_column(table, factor),
+        *year_columns(table, factor),
         *figures(table, "claims", "exposure", "rate", "initial_exposure", "q"),
     ]
     return Table("Other factors, by year", columns, page_rows=32, withheld=table["withheld"])

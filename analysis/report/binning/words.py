@@ -67,29 +67,39 @@ def months(low: float, high: float) -> str:
     return " to ".join(f"{MONTHS[month % 12]} {month // 12}" for month in sorted({first, last}))
 
 
-def bin_ends(view: BinningView, row: pd.Series) -> dict[str, tuple[float, float]]:
-    """In the factors in which the bin is narrower than the book."""
-    ranges, ends = view.results.pictures.ranges, {}
-    for factor in view.results.pictures.factors:
-        low, high = row[f"{factor}_from_rounded"], row[f"{factor}_to_rounded"]
-        if low > ranges[factor][0] or high < ranges[factor][1]:
-            ends[factor] = low, high
-    return ends
-
-
 def region(view: BinningView, row: pd.Series) -> str:
-    """A bin in words."""
+    """A bin in words, by the factors in which it is narrower than the book."""
     if pd.isna(row["claims"]):
         return f"bin {row['bin']}"
-    return (
-        ", ".join(f"{FACTOR_NAMES[f]} {band(*ends, f)}" for f, ends in bin_ends(view, row).items())
-        or "the whole book"
-    )
+    narrower = []
+    for factor in view.results.pictures.factors:
+        low, high = row[f"{factor}_from_rounded"], row[f"{factor}_to_rounded"]
+        first, last = view.results.pictures.ranges[factor]
+        if low > first or high < last:
+            narrower.append(f"{FACTOR_NAMES[factor]} {band(low, high, factor)}")
+    return ", ".join(narrower) or "the whole book"
 
 
-def year_column(table: pd.DataFrame, factor: str) -> Column:
+def band_keys(table: pd.DataFrame, name: str, start: str = "from", end: str = "to") -> list[Column]:
+    """A band's edges as numbers, so that the workbook pivots."""
+    ends = {"from": start, "to": end}
+    return [
+        Column(opening(f"{name} {word}"), table[column], "fine", only="workbook")
+        for word, column in ends.items()
+    ]
+
+
+def bin_keys(view: BinningView) -> list[Column]:
+    return [
+        column
+        for f in view.results.pictures.factors
+        for column in band_keys(view.results.bins, FACTOR_NAMES[f], f"{f}_from_rounded", f"{f}_to_rounded")
+    ]
+
+
+def year_columns(table: pd.DataFrame, factor: str) -> list[Column]:
     bands = [opening(band(low, high, factor)) for low, high in zip(table["from"], table["to"])]
-    return Column(opening(FACTOR_NAMES[factor]), bands)
+    return [Column(opening(FACTOR_NAMES[factor]), bands), *band_keys(table, FACTOR_NAMES[factor])]
 
 
 def ratio_columns(table: pd.DataFrame) -> list[Column]:

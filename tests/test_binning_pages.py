@@ -1,0 +1,132 @@
+"""What the binning report's pages may show, and that their words agree with their pictures."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import analysis
+from analysis.binning.columns import blurred
+from analysis.simulate.policies import simulate_policies
+
+FLAT = pd.DataFrame({"duration": [4], "rate": [0.15]})
+
+
+def report_of(policies, basis=None, **settings):
+    return analysis.ClusterBins(claim="Lapsed", **settings).fit(policies, basis).report()
+
+
+def cells_of(table):
+    return {column.label: column.shown() for column in table.columns}
+
+
+@pytest.fixture(scope="module")
+def untidy():
+    """One policy has a status of its own and one a channel of its own; one claim dwarfs the rest."""
+    book = simulate_policies(900, 4)
+    book.loc[0, "status"], book.loc[1, "channel"] = "Disputed by Mr Quill", "Quill and Sons"
+    book.loc[book["status"].eq("Lapsed").idxmax(), "amount"] = 3e7
+    book.loc[2:4, "issue_age"] = 12
+    return report_of(book, FLAT, by="channel", weights="equal", bins=40)
+
+
+def test_rare_labels_are_on_no_page(untidy):
+    words = [untidy.finding(name) for name in untidy.part_names("text")]
+    words += [str(cells_of(table)) for table in untidy.tables().values()]
+    assert "Quill" in str(untidy.results.other_statuses) + str(untidy.results.by_levels)
+    assert "Quill" not in str(words)
+    assert "In force and rarer ones" in untidy.finding("experience")
+
+
+def test_a_figure_by_amount_that_one_claim_dominates_is_withheld(untidy):
+    exact, shown = untidy.results, untidy.view.results
+    for name, column in (("years", "amount_rate"), ("actual_expected", "amount_upper")):
+        assert exact.tables[name][column].notna().all()
+        dominated = (exact.tables[name]["largest_claim"] == 3e7).sum()
+        assert shown.tables[name][column].isna().sum() >= dominated > 0
+    assert "by amount" not in untidy.finding("basis") + untidy.finding("experience").lower()
+
+
+def test_pictures_draw_no_rate_of_a_small_bin(untidy):
+    exact, shown = untidy.results, untidy.view.results
+    small = np.flatnonzero(exact.bins["claims"] < 11)
+    drawn = untidy.plot("rate-maps").data
+    tuned = drawn["rate"][drawn["method"].astype(str).str.startswith("Clusters")].to_numpy()
+    over_small = np.isin(exact.rate_map["tuned_row"], small)
+    assert over_small.any()
+    assert np.isnan(tuned[over_small]).all()
+    assert not np.isnan(tuned[~over_small]).any()
+    assert exact.profiles["claims"].between(1, 10).any()
+    for name in ("profile", "other-profiles", "sensitivity"):
+        steps = untidy.plot(name).data
+        assert (steps["claims"] % 5 == 0).all()
+        assert steps["rate"].to_numpy() == pytest.approx(steps["claims"] / steps["exposure"], rel=0.005)
+    assert untidy.plot("cells") is None
+    assert shown.claim_points.empty
+
+
+def test_the_map_does_not_outline_thin_experience(untidy):
+    results = untidy.results
+    assert (results.unit_bins["spells"] < 11).any()
+    assert results.unit_bins["spells"][results.rate_map["unit_row"]].min() >= 11
+
+
+def test_a_place_is_shown_only_as_finely_as_many_claims_share_it():
+    claims = np.concatenate([np.full(11, 2.9981), np.linspace(5, 6, 101), [8.3137]])
+    assert blurred(np.array([2.9981, 5.5163, 8.3137]), claims, 11).tolist() == [2.998, 5.5, 8]
+
+
+def test_every_edge_of_a_bin_on_the_page_is_shared_by_many_claims():
+    book = simulate_policies(900, 4)
+    claims = book["exit_duration"][book["status"] == "Lapsed"].to_numpy()
+    report = report_of(book, factors="duration", bins=12)
+    exact, shown = report.results.bins["duration_to"], report.view.results.bins["duration_to_rounded"]
+    assert "duration_to" not in report.view.results.bins
+    # At this density, eleven claims take over a fortnight.
+    assert np.diff(np.sort(claims)[::10]).min() > 0.02
+    assert shown.to_numpy() * 20 == pytest.approx((shown * 20).round())
+    assert shown.to_numpy() == pytest.approx(exact, abs=0.25)
+
+
+def test_bins_beyond_the_bulk_of_the_book_have_labels_of_their_own():
+    random = np.random.default_rng(0)
+    durations = np.append(random.exponential(0.2, 100_000).clip(max=2), random.uniform(5, 15, 90))
+    book = pd.DataFrame({"exit_duration": durations})
+    book["status"] = np.where((durations > 2) | (random.random(len(book)) < 0.002), "Lapsed", "In force")
+    places = cells_of(report_of(book, factors="duration", bins=8).make("tbl", "bins"))["Where"]
+    assert len(set(places)) == 8
+    assert places[-1].endswith("and over")
+
+
+def test_thin_years_are_pooled_rather_than_withheld():
+    book = simulate_policies(1500, 2)
+    book.loc[:24, ["exit_duration", "status"]] = [(7.5 + at % 5, "Lapsed") for at in range(25)]
+    years = cells_of(report_of(book, bins=3).make("tbl", "years"))
+    assert years["Duration"][-1].endswith("and over")
+    assert len(years["Duration"]) < 7
+    assert "*" not in years["Claims"]
+
+
+def test_the_counts_of_bins_in_the_text_are_those_of_the_picture(untidy):
+    assert list(untidy.plot("sensitivity").data["kind"].cat.categories) == ["20 bins", "40 bins", "80 bins"]
+    assert "The study sets 40 bins" in untidy.finding("bin-count")
+    assert "20, 40 and 80 bins" in untidy.finding("bin-count")
+
+
+def test_a_feature_is_marked_where_the_text_puts_it():
+    book = simulate_policies(6000, 1, lambda a, d, c: 0.1 + 0.5 * (abs(d - 5.3) < 0.1), ceiling=0.6)
+    report = report_of(book, FLAT.assign(rate=0.1), bins=20)
+    layers = [layer.geom.data for layer in report.plot("profile").layers]
+    marks = next(data for data in layers if data is not None and "name" in data)
+    assert marks[["name", "x"]].to_numpy().tolist() == [["Spike", pytest.approx(5.3, abs=0.03)]]
+    band = report.results.actual_expected.query("view == 'duration'").nlargest(1, "ratio").iloc[0]
+    assert band[["from", "to", "ratio"]].tolist() == pytest.approx([5.2, 5.4, 6], rel=0.1)
+    assert band["misfit"]
+    assert "Find the cause of the spike at duration 5." in report.finding("advice")
+
+
+def test_the_limits_follow_the_data(untidy):
+    bare = report_of(simulate_policies(600, 1).drop(columns=["issue_date", "amount"]), bins=2)
+    assert "The data has no dates" in bare.finding("limits")
+    assert "no amounts" in bare.finding("limits")
+    assert "No month looks incomplete" in untidy.finding("limits")
+    assert "no amounts" not in untidy.finding("limits")
