@@ -1,6 +1,6 @@
 """A factor cut into narrow cells, none finer than the grain of the dates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ class Axis:
     edges: np.ndarray
     # Cells are counted this much later than their edges say, so that no heap of claims is cut in two.
     shift: float = 0.0
+    # If claims can happen only on due dates more than a month apart: the years from one to the next.
+    due_every: float = 0.0
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -119,6 +121,8 @@ def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], dail
     offset = (anchor + step / 2) % step - step / 2
     several = next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
     axis = _on_lattice(factor, places, limits, step * several, offset)
+    if step > 0.1:
+        return replace(axis, due_every=step * (several == 1))
     if step != 1 / 12 or ((offset - places) % step < step / 5).mean() > 0.5:
         return axis
     # Most claims are off the heaps, so a month that towers over its neighbours can be looked into.

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from analysis.binning.graduation.axes import Axis, is_daily, make_axis, whole_years
+from analysis.binning.graduation.axes import DAY, Axis, is_daily, make_axis, whole_years
 from analysis.binning.graduation.cells import Cells
 from analysis.binning.graduation.segments import screen
 from analysis.binning.graduation.smooth import (
@@ -32,6 +32,11 @@ _ORDER = ("duration", "age", "calendar")
 # No cell's crude rate is taken to be more than this many times the book's.
 _HIGHEST_RATIO = 1e4
 _UNASKED = 2.0
+
+
+def _summed(table: np.ndarray, into: np.ndarray, position: int) -> np.ndarray:
+    """Along one axis. `into` has a row for each sum, which marks what goes into it."""
+    return np.moveaxis(np.tensordot(into.astype(float), table, (1, position)), 0, position)
 
 
 class Book:
@@ -133,6 +138,21 @@ class Book:
             marks.append(level if term.shape.kind == COMB else np.append(0, np.diff(level) != 0).cumsum())
         return np.asarray(np.unique(np.column_stack(marks), axis=0, return_inverse=True)[1]).ravel()
 
+    def _on_due_dates(self, cuts: Cuts, group: np.ndarray, groups: int) -> np.ndarray:
+        """Exposure with each period's share counted on its due date, at the age and date of its claims.
+
+        Spread over the period, it would show a year with no claims at the start of a closed block.
+        """
+        axis, stops = self.axes["duration"], self.spells.claims.stop
+        period, anchor = axis.due_every, np.quantile(stops, 0.5, method="lower")
+        early = np.quantile((stops - anchor + period / 2) % period, 0.02) - period / 2
+        due = np.arange((anchor + early - DAY) % period + DAY, self.spells.stop.max() + DAY, period)
+        eves = cuts | {"duration": np.column_stack([due - DAY, due]).ravel()}
+        exposure = self.count(eves, group, groups, self.relativity * period / DAY)[1]
+        position = 1 + list(cuts).index("duration")
+        into = np.searchsorted(cuts["duration"], due - DAY) == np.arange(len(cuts["duration"]) + 1)[:, None]
+        return _summed(exposure.take(np.arange(len(due)) * 2 + 1, position), into, position)
+
     def cells(self, factor: str, terms: list[Term], rows: int, part: np.ndarray | None = None) -> Cells:
         """Narrow cells along `factor`, by about `rows` combinations of segment and the others' bands.
 
@@ -147,14 +167,16 @@ class Book:
         group = np.ravel_multi_index([part, *self.classes.values()], sizes)
         cuts = {name: self.cuts(name, each) for name, each in bands.items()}
         tables = list(self.count(cuts, group, int(np.prod(sizes)), self.relativity))
+        if "duration" in self.axes and self.axes["duration"].due_every and not self.against:
+            tables[1] = self._on_due_dates(cuts, group, int(np.prod(sizes)))
         averages = {name: np.eye(self.by[name].size) for name in self.classes}
         for position, name in enumerate(others, 1):
             member = bands[name] == np.arange(bands[name].max() + 1)[:, None]
             share = member * (self.exposure[name] + 1e-12)
             averages[name] = share / share.sum(axis=1, keepdims=True)
             # A band may come in several stretches, as the teeth of a comb do.
-            stretches = member[:, np.append(True, np.diff(bands[name]) != 0)].astype(float)
-            tables = [np.moveaxis(np.tensordot(stretches, t, (1, position)), 0, position) for t in tables]
+            stretches = member[:, np.append(True, np.diff(bands[name]) != 0)]
+            tables = [_summed(table, stretches, position) for table in tables]
         claims, exposure = (table.reshape(sizes[0], -1, len(bands[factor])) for table in tables)
         # A claim with no exposure would draw the rate off to infinity.
         exposure = np.maximum(exposure, claims * exposure.sum() / max(claims.sum(), 1) / _HIGHEST_RATIO)

@@ -174,19 +174,18 @@ def in_basis(graduation: Graduation, against_basis: Graduation) -> np.ndarray:
 
     The basis is first rescaled to the rest of the book. A pattern within the year makes no odds to it.
     """
-    book, allowed = against_basis.book, []
-    lead = next(iter(book.axes))
-    for along, finding, _ in graduation._candidates[: len(graduation.features)]:
+    book, found = against_basis.book, np.zeros((len(graduation.features), 2))
+    for number, (along, finding, _) in enumerate(graduation._candidates[: len(found)]):
         stretches = {}
         for name, (low, high) in along.box(finding).items():
             if name in book.axes and name in (finding.factor, *finding.scope):
-                edges = book.axes[name].open_edges
-                margin = (high - low) / 20
+                edges, margin = book.axes[name].open_edges, (high - low) / 20
                 stretches[name] = (edges[1:] > low + margin) & (edges[:-1] < high - margin)
-        claims, expected = totals(book, stretches, segment_levels(graduation.book, finding.scope))
-        rest = book.claims[lead].sum() - claims, book.exposure[lead].sum() - expected
-        expected *= (rest[0] + 1) / (rest[1] + 1)
-        apart = claims > MISSED * expected if finding.height > 0 else MISSED * claims < expected
-        missed = apart and chdtrc(1, deviance(np.array(claims), np.array(expected))) < FALSE_ALARM
-        allowed.append(finding.kind == PATTERN or not missed)
-    return np.array(allowed, bool)
+        if finding.kind != PATTERN:
+            found[number] = totals(book, stretches, segment_levels(graduation.book, finding.scope))
+    lead = next(iter(book.axes))
+    rest = ([book.claims[lead].sum(), book.exposure[lead].sum()] - found.sum(axis=0)).clip(0) + 1
+    claims, expected = found[:, 0], found[:, 1] * rest[0] / rest[1]
+    high = graduation.features["direction"].to_numpy() == "high"
+    apart = np.where(high, claims > MISSED * expected, MISSED * claims < expected)
+    return np.asarray(~(apart & (chdtrc(1, deviance(claims, expected)) < FALSE_ALARM)), bool)

@@ -32,7 +32,10 @@ class Finding:
     curve: np.ndarray
     core: np.ndarray
 
-    variance = TERM_VARIANCE
+    @property
+    def variance(self) -> float:
+        """What is left over may not grow to stand in for a finding that is under test."""
+        return min(self.height**2, TERM_VARIANCE) if self.kind == REST else TERM_VARIANCE
 
     @property
     def height(self) -> float:
@@ -68,8 +71,10 @@ def _core(curve: np.ndarray, top: int) -> np.ndarray:
 def _peak_at(axis: Axis, scope: Scope, curve: np.ndarray, top: int, sign: int) -> Finding | None:
     """What a peak adds to the higher of the levels on its two sides. With sign -1, the same for a trough."""
     raised, cells = sign * curve, np.arange(len(curve))
-    near = _run_round(raised <= raised[top] + 1e-9, top)
-    at_end = sign > 0 and _run_round(raised > raised[top] - 1e-9, top)[[0, -1]].any()
+    summit = _run_round(raised > raised[top] - 1e-9, top)
+    # Of two peaks as high as each other, the first counts as the lower.
+    near = _run_round(summit | (raised <= raised[top] + np.where(cells < top, 1e-9, -1e-9)), top)
+    at_end = sign > 0 and summit[[0, -1]].any()
     # The second time, the levels are taken from close by, so that a far-off step is not counted in.
     for _ in range(2):
         sides = [raised[near & side].min() for side in (cells <= top, cells >= top)]
@@ -92,6 +97,15 @@ def _narrowest_peak(axis: Axis, scope: Scope, curve: np.ndarray) -> Finding | No
         before, here, after = sliding_window_view(np.pad(sign * curve, 1, constant_values=-np.inf), 3).T
         tops = np.flatnonzero((here > before + 1e-9) & (here >= after - 1e-9))
         peaks += [peak for top in tops if (peak := _peak_at(axis, scope, curve, top, sign))]
+    # A peak waits for any lesser one on its flanks, which it would otherwise take off with it.
+    peaks = [
+        peak
+        for peak in peaks
+        if not any(
+            o.kind == peak.kind and abs(o.height) < abs(peak.height) and peak.curve[o.core].all()
+            for o in peaks
+        )
+    ]
     return min(peaks, key=lambda peak: axis.widths[peak.core].sum() * (1 + (peak.kind == DIP)), default=None)
 
 
@@ -117,6 +131,14 @@ def _read_curve(axis: Axis, scope: Scope, curve: np.ndarray, jumps: set[int]) ->
     return found
 
 
+def _recurs(fit: Fit, comb: Term) -> bool:
+    """Whether a comb is large enough to name, and has its claims in more years than one."""
+    axis = fit.cells.axis
+    claims = fit.cells.rows_in(comb.scope) @ fit.cells.claims * comb.shape.outline(axis.middle)
+    by_year = np.bincount((axis.middle - comb.shape.first - np.floor(axis.edges[0]) + 1).astype(int), claims)
+    return bool(abs(fit.height(comb)) >= np.log(CONTRAST) and by_year.max() < 0.9 * by_year.sum())
+
+
 def read(fit: Fit) -> list[Finding]:
     """The terms along the factor of the fit's cells, regrouped into findings that add up to the same."""
     axis, found = fit.cells.axis, []
@@ -124,7 +146,7 @@ def read(fit: Fit) -> list[Finding]:
     for term in (term for term in fit.terms if term.factor == axis.factor):
         if term.shape.kind == COMB:
             teeth = term.shape.outline(axis.middle) > 0
-            kind = PATTERN if abs(fit.height(term)) >= np.log(CONTRAST) else REST
+            kind = PATTERN if _recurs(fit, term) else REST
             found.append(Finding(kind, axis.factor, term.scope, fit.height(term) * teeth, teeth))
         else:
             by_scope.setdefault(tuple(sorted(term.scope.items())), []).append(term)
