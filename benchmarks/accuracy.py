@@ -1,138 +1,139 @@
-"""How often binning finds what is there, and lists what is not, on fresh simulated books.
+"""How close the graduated rate comes to the truth, against mgcv and LightGBM; and whether its features are real.
 
-Run: python -m benchmarks.accuracy [BOOKS [FIRST_SEED]]
+Run: python -m benchmarks.accuracy [rates|real|features|bins] [BOOKS [FIRST_SEED]]
 """
 
+import os
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import yaml
 
+from analysis.arithmetic import divide
 from analysis.binning import tuning
 from analysis.binning.bins import Cells
-from analysis.binning.candidates import HOLDS
-from analysis.binning.features import find_features
-from analysis.binning.grid import cell_of, divide, inner, tabulate, unit_edges
+from analysis.binning.grid import cell_of, inner, tabulate, unit_edges
 from analysis.binning.spells import Spells
+from analysis.inputs.policies.experience import read_experience
 from analysis.parallel import single_threaded
-from analysis.simulate.policies import Force, simulate_policies, spike_and_dip
+from benchmarks.forces import FEATURES, RATES, features_listed, graduated, typical_error
+from benchmarks.peers import PEERS, grid_of, lattice
+from schemas.binning import BinningSettings
+
+# For each third-party book, the cells a year of each factor in which the peers are fitted and all are scored.
+REAL = {
+    "annuity_census": {"age": 1, "duration": 12},
+    "us_lapse": {"duration": 52},
+    "fr_disability": {"age": 0.5, "duration": 52, "calendar": 1},
+}
+MOST_SPELLS = 200_000
 
 
-@dataclass(frozen=True)
-class Scenario:
-    force: Force
-    ceiling: float = 0.31
-    # The features to find: direction, factor and position.
-    truths: list[tuple[str, str, float]] = field(default_factory=list)
-    widest: float = 1
-    factors: tuple[str, ...] = ("age", "duration")
-    size: int = 5000
-    scored: bool = False
+def rate_errors(name: str, seed: int) -> dict[str, float]:
+    shape = RATES[name]
+    spells = shape.simulate(seed)
+    points, true = shape.moments(spells)
+    ours = graduated(spells, shape.factors).model.predict(points)
+    spans = {factor: np.ptp(spells.extent(factor)) for factor in shape.factors}
+    per_year = {f: next(n for n in (48, 24, 12, 4, 2, 1) if n * span <= 170) for f, span in spans.items()}
+    grid = grid_of(spells, lattice(spells, dict(per_year)))
+    return {peer: typical_error(true, fit(grid, points)) for peer, fit in PEERS.items()} | {
+        "ours": typical_error(true, ours["graduated"].to_numpy()),
+        "covered": np.mean((ours["graduated_lower"] <= true) & (true <= ours["graduated_upper"])),
+    }
 
 
-def _pair(spike: float, dip: float) -> Scenario:
-    return Scenario(
-        spike_and_dip(spike, dip), truths=[("high", "duration", spike), ("low", "duration", dip)], scored=True
+def _third_party(name: str) -> Spells:
+    study = yaml.safe_load((Path(__file__).parents[1] / f"docs/examples/{name}.yml").read_text())
+    with TemporaryDirectory() as folder:
+        Path(folder, "data").symlink_to(Path(os.environ["RISKREPORT_THIRD_PARTY_DATA"], name).resolve())
+        experience = read_experience(Path(folder), BinningSettings.model_validate(study["binning"]))
+    return Spells.from_frame(experience.spells)
+
+
+def deviance_saved(name: str, seed: int) -> dict[str, float]:
+    """Fitted to half the policies and scored on the other half, against one flat rate."""
+    spells = _third_party(name)
+    spells = spells.take(np.sort(np.random.default_rng(seed).permutation(len(spells))[:MOST_SPELLS]))
+    training, testing = (spells.take(np.flatnonzero(spells.folds(2, seed) == half)) for half in (0, 1))
+    edges = lattice(spells, REAL[name])
+    seen, held = grid_of(training, edges), grid_of(testing, edges)
+    rates = {peer: fit(seen, held.middles) for peer, fit in PEERS.items()}
+    # The graduated rate varies within a cell, so it is averaged across it.
+    model, offsets = (
+        graduated(training, tuple(REAL[name])).model,
+        np.arange(-3, 4) / 7 / REAL[name]["duration"],
     )
+    across = [held.middles.assign(duration=held.middles["duration"] + offset) for offset in offsets]
+    rates["ours"] = np.mean([model.rate(points) for points in across], axis=0)
+    flat = seen.claims.sum() / seen.exposure.sum()
+    return {
+        who: float(2 * (held.claims * np.log(rate / flat) - (rate - flat) * held.exposure).sum())
+        for who, rate in rates.items()
+    }
 
 
-SCENARIOS = {
-    "Spike at 5.3, dip at 5.7 (the article)": _pair(5.3, 5.7),
-    "Spike at 4.4, dip at 6.3": _pair(4.4, 6.3),
-    "Dip at 5.9, spike at 6.3": _pair(6.3, 5.9),
-    "Spike at age 45": Scenario(
-        lambda a, d, c: 0.15 * (1 + np.exp(-((a - 45) ** 2) / 8)), truths=[("high", "age", 45)], widest=10
-    ),
-    "Spike in mid-2020": Scenario(
-        lambda a, d, c: 0.15 * (1 + np.exp(-((c - 2020.4) ** 2) / 0.05)),
-        truths=[("high", "calendar", 2020.4)],
-        factors=("age", "duration", "calendar"),
-    ),
-    "Flat rate": Scenario(lambda a, d, c: 0.15 + 0 * a),
-    "Rising 9% a year of age": Scenario(lambda a, d, c: 0.05 * np.exp(0.09 * (a - 45)), 0.6),
-    "Makeham mortality, 100,000 lives": Scenario(
-        lambda a, d, c: 0.0007 + 0.002 * np.exp(0.1 * (a - 45)), 0.035, size=100_000
-    ),
-    "Falling smoothly with duration": Scenario(lambda a, d, c: 0.08 + 0.22 * np.exp(-(d - 4) / 0.7)),
-    "A step at duration 5.5": Scenario(lambda a, d, c: np.where(d > 5.5, 0.22, 0.11)),
+def bin_errors(name: str, seed: int) -> dict[str, float]:
+    """The root mean squared error of unit bins, of the article's 140 clusters, and of the default bins."""
+    shape = FEATURES[name]
+    spells, factors = shape.simulate(seed), list(shape.factors)
+    points, true = shape.moments(spells)
+    cuts = inner({factor: unit_edges(spells, factor) for factor in factors})
+    unit = tabulate(spells, cuts)
+    rates = {"unit": divide(unit.claims, unit.exposure).ravel()[cell_of(points[factors].to_numpy(), cuts)]}
+    choice = tuning.choose(tuning.sample(spells, 0), factors, None, None, 0)
+    methods = {"equal weights": (dict.fromkeys(factors, 1.0), 140), "default": (choice.weights, choice.count)}
+    for method, (weights, count) in methods.items():
+        bins = Cells(spells, weights).merge(count)
+        site = bins.cells.sites.nearest(points[bins.cells.sites.factors].to_numpy())
+        rates[method] = bins.rate[bins.of_site[site]]
+    return {method: float(np.sqrt(np.mean((rate - true) ** 2))) for method, rate in rates.items()}
+
+
+Measure = Callable[[str, int], dict[str, float]]
+# Each section's measure, its rows, and the books a row.
+SECTIONS: dict[str, tuple[Measure, list[str], int]] = {
+    "rates": (rate_errors, list(RATES), 20),
+    "real": (deviance_saved, list(REAL) if "RISKREPORT_THIRD_PARTY_DATA" in os.environ else [], 10),
+    "features": (features_listed, list(FEATURES), 100),
+    "bins": (bin_errors, list(FEATURES)[:3], 20),
 }
 
 
-def as_spells(policies: pd.DataFrame) -> Spells:
-    calendar = 1970 + policies["issue_date"].to_numpy("datetime64[D]").astype(int) / 365.2425
-    columns = {
-        "age": policies["issue_age"],
-        "calendar": calendar,
-        "start": 4.0,
-        "stop": policies["exit_duration"],
-    }
-    return Spells.from_frame(
-        pd.DataFrame(columns | {"claim": policies["status"] == "Lapsed", "policy": policies.index})
-    )
-
-
-def _errors(spells: Spells, scenario: Scenario) -> dict[str, float]:
-    """Root mean squared error against the true force, at points spread evenly through the exposure."""
-    factors, random = list(scenario.factors), np.random.default_rng(0)
-    length = spells.stop - spells.start
-    rows = random.choice(len(spells), 50_000, p=length / length.sum())
-    at = spells.start[rows] + random.random(len(rows)) * length[rows]
-    places = pd.DataFrame({factor: origin[rows] + at for factor, origin in spells.origin.items()})
-    truth = scenario.force(*(places[factor].to_numpy() for factor in ("age", "duration", "calendar")))
-    cuts = inner({factor: unit_edges(spells, factor) for factor in factors})
-    unit = tabulate(spells, cuts)
-    rates = {"unit": divide(unit.claims, unit.exposure).ravel()[cell_of(places[factors].to_numpy(), cuts)]}
-    choice = tuning.choose(tuning.sample(spells, 0), factors, None, None, 0)
-    for name, weights, count in (
-        ("article", dict.fromkeys(factors, 1.0), 140),
-        ("tuned", choice.weights, choice.count),
-    ):
-        bins = Cells(spells, weights).merge(count)
-        rates[name] = bins.rate[
-            bins.of_site[bins.cells.sites.nearest(places[bins.cells.sites.factors].to_numpy())]
-        ]
-    return {f"RMSE {name}": float(np.sqrt(np.mean((rate - truth) ** 2))) for name, rate in rates.items()}
-
-
-def run_book(name: str, seed: int) -> dict[str, float]:
-    scenario = SCENARIOS[name]
-    spells = as_spells(simulate_policies(scenario.size, seed, scenario.force, scenario.ceiling))
+def _on_one_thread(measure: Measure, name: str, seed: int) -> dict[str, float]:
     with single_threaded():
-        candidates, _ = find_features(
-            spells, {factor: spells.bulk(factor, 11) for factor in scenario.factors}, 0
-        )
-        errors = _errors(spells, scenario) if scenario.scored else {}
-    listed = candidates[candidates["verdict"] == HOLDS]
-    found = [
-        (
-            (listed["direction"] == direction)
-            & (listed[f"{f}_from"] < at)
-            & (at < listed[f"{f}_to"])
-            & (listed[f"{f}_to"] - listed[f"{f}_from"] < scenario.widest)
-        ).any()
-        for direction, f, at in scenario.truths
-    ]
-    return {
-        "Exactly right": all(found) and len(listed) == len(found),
-        "Lists something false": len(listed) > sum(found),
-    } | errors
+        return measure(name, seed)
 
 
-def main(books: int = 100, first_seed: int = 1000) -> None:
-    print(f"Binning accuracy: {books} books a row, seeds from {first_seed}")
+def report(section: str, books: int | None = None, first_seed: int = 1000) -> None:
+    measure, names, usual = SECTIONS[section]
+    if not names:
+        return
+    seeds = range(first_seed, first_seed + (books or usual))
     with ProcessPoolExecutor() as pool:
-        for name in SCENARIOS:
-            means = pd.DataFrame(
-                pool.map(run_book, [name] * books, range(first_seed, first_seed + books))
-            ).mean()
-            print(
-                f"  {name}: "
-                + "; ".join(f"{k} {v:.3f}" if "RMSE" in k else f"{k} {v:.0%}" for k, v in means.items()),
-                flush=True,
-            )
+        means = [
+            pd.DataFrame(pool.map(partial(_on_one_thread, measure, name), seeds)).mean() for name in names
+        ]
+    table = pd.DataFrame(means, index=names)
+    if "ours" in table:
+        peers = table[list(PEERS)]
+        table["ours / better peer"] = table["ours"] / (
+            peers.min(axis=1) if section == "rates" else peers.max(axis=1)
+        )
+    print(
+        f"\nAccuracy, {section}: {len(seeds)} books a row, seeds from {first_seed}\n{table.round(3).to_string()}"
+    )
+    if section == "rates":
+        first, last = np.exp(np.log(table["ours / better peer"].to_numpy()).reshape(2, -1).mean(axis=1))
+        print(f"Geometric mean of the ratio: {first:.2f} over the first five, {last:.2f} over the last five")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    for chosen in [word for word in sys.argv[1:] if word in SECTIONS] or SECTIONS:
+        report(chosen, *(int(word) for word in sys.argv[1:] if word not in SECTIONS))
