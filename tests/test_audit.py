@@ -8,6 +8,7 @@ import zipfile
 from dataclasses import replace
 from importlib.metadata import version
 
+import pandas as pd
 import pytest
 
 import analysis
@@ -86,6 +87,19 @@ def test_an_archive_verifies_when_the_study_and_its_outside_files_are_gone(study
     assert (
         "input region=North/policies.csv changed" in analysis.verify(tmp_path / "edited.zip").differences[0]
     )
+
+
+def test_an_archive_holds_a_delta_tables_live_rows(study, tmp_path, monkeypatch):
+    deltalake = pytest.importorskip("deltalake")
+    skip_the_pages(monkeypatch)
+    policies = pd.read_csv(study / "policies.csv")
+    for rows in (policies[:500], policies):
+        deltalake.write_deltalake(tmp_path / "lake", rows, mode="overwrite", partition_by="channel")
+    edit_settings(study, lambda s: s["binning"]["policies"].update(path=str(tmp_path / "lake")))
+    analysis.render(study)
+    path = analysis.archive(study, to=tmp_path / "audit.zip")
+    shutil.rmtree(tmp_path / "lake")
+    assert analysis.verify(path) == verifying.Verdict()
 
 
 def test_an_archive_never_replaces_another_file_nor_goes_on_a_site(study, edition, tmp_path):

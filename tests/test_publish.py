@@ -13,7 +13,7 @@ import analysis
 from analysis.simulate.health import simulate_health
 from analysis.site.history import HISTORY, people_apart, sketch_of
 from analysis.store.hashing import files_in, hash_folder
-from tests.helpers import HEALTH, ROOT, refusal, riskreport, write_study
+from tests.helpers import HEALTH, ROOT, experience_of, refusal, riskreport, write_study
 from tests.sites import (
     SECRET,
     copy_of_rendered,
@@ -133,6 +133,16 @@ def test_one_members_new_claims_are_held_back_however_many(tmp_path, monkeypatch
     both.to_parquet(study / "encounters.parquet")
     analysis.render(study)
     assert analysis.publish(study, to=tmp_path / "site") is None
+
+
+def test_moving_the_end_by_a_night_changes_only_the_policy_that_left(tmp_path):
+    rows = "".join(f"P{day},2020-01-{day:02},,In force\n" for day in range(1, 29))
+    rows = f"policy_id,issue_date,exit_date,status\n{rows}A,2020-02-01,2022-05-01,Lapsed\n"
+    nights = {"2024-06-29": "B,2020-03-01,,In force", "2024-06-30": "B,2020-03-01,2024-06-30,Lapsed"}
+    sketches = [
+        sketch_of(experience_of(tmp_path, rows + row, end=end).people()) for end, row in nights.items()
+    ]
+    assert people_apart(*sketches) == [1, 1]
 
 
 def test_a_study_that_has_lost_its_memory_holds_back_unless_the_counts_show_enough_change(study, night):
