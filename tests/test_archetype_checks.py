@@ -54,6 +54,11 @@ def test_every_group_needs_a_gap_before_the_next(means, cuts, gaps):
     assert has_gaps(totals, np.searchsorted(cuts, totals)) == gaps
 
 
+def test_a_gap_among_a_few_members_may_be_luck():
+    few = np.random.default_rng(0).poisson(np.repeat([8, 30], 8)).astype(float)
+    assert not has_gaps(few, few > 17) and has_gaps(np.tile(few, 20), np.tile(few, 20) > 17)
+
+
 def test_a_small_book_needs_a_wider_gap():
     found = check_structure(grouping_of(*smooth_book("gamma", 80, np.random.default_rng(1)), k=3))
     assert found.ratio_needed < TIGHT_ENOUGH and not found.structure_found

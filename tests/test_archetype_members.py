@@ -39,7 +39,16 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
 
 @pytest.mark.parametrize(("min_months", "short"), [(8, 200), (0, 0)])
 def test_a_member_with_exactly_min_months_is_clustered(with_joiners, min_months, short):
-    assert fitted(*with_joiners, min_months=min_months).results.summary["short_histories"] == short
+    model = fitted(*with_joiners, min_months=min_months)
+    assert model.results.summary["short_histories"] == short
+    assert (model.predict()["archetype"] == "Short history").sum() == short
+
+
+def test_the_answer_key_is_compared_only_where_it_and_an_archetype_are_known(with_joiners):
+    own = usual_model().results.labels
+    key = pd.concat([own[::2], pd.DataFrame({"member_id": ["X000", "X200"], "archetype": "Heavy-Use"})])
+    results = fitted(*with_joiners, key).results
+    assert results.summary["ari"] == 1 and results.confusion["members"].sum() == 750
 
 
 def test_a_book_of_short_histories_is_refused_with_the_setting_to_change():

@@ -76,11 +76,11 @@ def judge_rules(actual: np.ndarray, ruled: np.ndarray, k: int) -> dict[str, np.n
 
 def write_rules(grouping: Grouping) -> PlainRules:
     (table, labels), features, k = grouping.sample(SAMPLE), grouping.features, grouping.k
-    table = np.where(grouping.rare, 0, table)
     held = stream(grouping.seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
     model = DecisionTreeClassifier(
         max_depth=4 if k <= 5 else 6,
         max_leaf_nodes=2 * k + 2,
+        # So no rule rests on a few members, or names a service that only a few used.
         min_samples_leaf=max(grouping.min_cell, 1),
         random_state=grouping.seed,
     ).fit(table[~held], labels[~held])
