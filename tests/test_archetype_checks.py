@@ -9,6 +9,7 @@ import analysis
 from analysis.archetypes.choices import compare_preparations
 from analysis.archetypes.clustering import share_moved
 from analysis.archetypes.fitting import group_members
+from analysis.archetypes.no_groups import correlated_services, one_range_of_risk
 from analysis.archetypes.rules import judge_rules, write_rules
 from analysis.archetypes.stability import check_stability
 from analysis.archetypes.structure import TIGHT_ENOUGH, check_structure, has_gaps
@@ -52,6 +53,21 @@ def test_groups_that_differ_only_in_how_much_they_use_are_found_by_their_gaps():
 def test_every_group_needs_a_gap_before_the_next(means, cuts, gaps):
     totals = np.random.default_rng(0).poisson(np.repeat(means, 500)).astype(float)
     assert has_gaps(totals, np.searchsorted(cuts, totals)) == gaps
+
+
+def test_the_simulated_services_move_together_about_as_the_books_do():
+    """Two in five members never use one service, which one level of risk would overlook."""
+    random = np.random.default_rng(0)
+    users = np.where(random.random((4000, 1)) < 0.4, [1, 1, 0, 1], [1, 1, 3, 1])
+    counts = random.poisson(random.lognormal(0, 0.6, (4000, 1)) * random.gamma(2, 2, (4000, 4)) * users)
+
+    def togetherness(table):
+        return np.linalg.eigvalsh(np.corrcoef(np.log1p(table).T))[-1]
+
+    for kind in (correlated_services, one_range_of_risk):
+        drawn = kind(counts.astype(float), 0)(20_000, random)
+        assert togetherness(drawn) == pytest.approx(togetherness(counts), rel=0.12)
+        assert drawn.mean(axis=0) == pytest.approx(counts.mean(axis=0), rel=0.15)
 
 
 def test_a_gap_among_a_few_members_may_be_luck():

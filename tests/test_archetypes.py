@@ -71,6 +71,13 @@ def test_each_archetypes_figures_match_a_plain_group_by(book):
     assert list(results.profiles["users"]) == (table > 0).groupby(labels).sum().loc[names].stack().tolist()
 
 
+def test_groups_run_by_mean_cost_and_not_by_total():
+    """With k = 5 the costliest groups are small, so the two orders differ."""
+    clusters = fitted(*grouped_book(600, 2), k=5).results.clusters
+    assert clusters["mean_allowed"].is_monotonic_increasing
+    assert not clusters["total_allowed"].is_monotonic_increasing
+
+
 def test_the_principal_components_hold_the_variance_that_they_claim(book):
     results, points = usual_model().results, plain_points(plain_profiles(*book))
     variances = np.linalg.eigvalsh(np.cov(points.T))[::-1]

@@ -9,7 +9,9 @@ from analysis.archetypes.model import log_standardised, profiles
 from analysis.seeds import stream
 
 _MAX_PRICED = 400
-_RATE_STEPS = 70
+_RATE_STEPS, _TASTE_STEPS = 70, 12
+# How much more than the book's the services of one range of risk may move together.
+_LEEWAY = 1.1
 # Draws the counts of so many members.
 Sampler = Callable[[int, np.random.Generator], np.ndarray]
 
@@ -17,6 +19,11 @@ Sampler = Callable[[int, np.random.Generator], np.ndarray]
 def _correlation(counts: np.ndarray) -> np.ndarray:
     scaled = log_standardised(counts)
     return np.asarray(scaled.T @ scaled / len(scaled))
+
+
+def _togetherness(correlation: np.ndarray) -> float:
+    """The variance along the first principal component."""
+    return float(np.linalg.eigvalsh(correlation)[-1])
 
 
 def _one_humped_rates(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +59,7 @@ def share_up_to(totals: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return np.asarray(special.pdtr(limits[:, None], np.exp(grid)) @ np.diff(below, prepend=0))
 
 
-def one_range_of_risk(counts: np.ndarray) -> Sampler:
+def one_range_of_risk(counts: np.ndarray, seed: int) -> Sampler:
     """Members differ in one level of risk, and otherwise only by chance and by a taste for each service.
 
     The total count shows the edges of the range, which no single service does.
@@ -63,11 +70,17 @@ def one_range_of_risk(counts: np.ndarray) -> Sampler:
     alike = (counts * (counts - 1)).sum(axis=0) / np.maximum((total @ (total - 1)) * shares**2, 1e-9)
     taste = np.maximum(alike - 1, 1e-4)
 
-    def draw(size: int, random: np.random.Generator) -> np.ndarray:
+    def draw(taste: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
         risk = np.exp(grid[np.searchsorted(below[:-1], random.random((size, 1)))])
         return random.poisson(risk * shares * random.gamma(1 / taste, taste, (size, len(shares))))
 
-    return draw
+    # Services that moved together far more than the book's do would hide real groups, so tastes grow to suit.
+    wanted = _LEEWAY * _togetherness(_correlation(counts))
+    for _ in range(_TASTE_STEPS):
+        if _togetherness(_correlation(draw(taste, 10_000, stream(seed, "calibration")))) <= wanted:
+            break
+        taste = 1.25 * taste
+    return lambda size, random: draw(taste, size, random)
 
 
 def correlated_services(counts: np.ndarray, seed: int) -> Sampler:
@@ -91,7 +104,7 @@ def correlated_services(counts: np.ndarray, seed: int) -> Sampler:
         latent = _valid_correlation(latent + (target - reached) / np.maximum(strongest, 0.05))
         reached = simulated(latent)
     # Making the matrix valid loosens it, and a loose comparison would pass for groups.
-    wanted, got, most = (np.linalg.eigvalsh(matrix)[-1] for matrix in (target, reached, strongest))
+    wanted, got, most = map(_togetherness, (target, reached, strongest))
     latent += (1 - latent) * np.clip((wanted - got) / max(most - got, 1e-9), 0, 1)
     return lambda size, random: draw(latent, size, random)
 

@@ -79,7 +79,7 @@ def check_structure(grouping: Grouping) -> Structure:
         return round(own / nulls.mean(), 3), round(needed, 3)
 
     own, counts = unexplained(table), table[:, :COST]
-    comparisons = map(compare, [correlated_services(counts, seed), one_range_of_risk(counts)])
+    comparisons = map(compare, [correlated_services(counts, seed), one_range_of_risk(counts, seed)])
     ratio, needed = max(comparisons, key=lambda pair: pair[0] - pair[1])
     gaps = has_gaps(counts.sum(axis=1), labels)
     return Structure(ratio <= needed or gaps, ratio, needed, gaps, _distance_contrast(grouping))
