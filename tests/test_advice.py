@@ -62,9 +62,8 @@ def page_one(report, real, stable, table, best_list):
         report.view, results=replace(results, advice=advise(gather_verdicts(real, stable, True, results)))
     )
     headings = [column.label for column in report.make("tbl", "cost-share", view).columns]
-    return " ".join(
-        map(str, [*report.make("text", "alerts", view), *report.make("text", "advice", view), *headings])
-    )
+    texts = [text for part in ("alerts", "advice", "certainty") for text in report.make("text", part, view)]
+    return " ".join([*map(str, texts), *headings])
 
 
 @pytest.mark.parametrize(("real", "stable"), list(product(YES_NO, YES_NO)))

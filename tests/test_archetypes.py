@@ -135,7 +135,7 @@ def test_the_example_lands_near_the_lesson(tmp_path):
     assert results.summary["structure_found"]
     assert "The two measures disagree" in report.finding("how-many")
     assert "simulated" in report.finding("alerts")
-    assert "Every archetype is stable" in report.finding("advice")
+    assert "Every archetype is stable" in report.finding("certainty")
     assert "The choices matter little" in report.finding("choices")
     assert "An underwriter can apply" in report.finding("rules")
     assert np.trace(results.confusion["members"].to_numpy().reshape(3, 3)) > 0.95 * 8000

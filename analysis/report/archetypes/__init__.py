@@ -33,7 +33,7 @@ _MODULES = [
 ]
 LAYOUT = Layout(
     sections=[*(module.section for module in _MODULES), *forecast.SECTIONS],
-    page_one=["alerts", "found", "fig-shares", "tbl-cost-share", "advice"],
+    page_one=["alerts", "advice", "found", "fig-shares", "tbl-cost-share", "certainty"],
     headlines=page_one.headlines,
     private_pictures=["components"],
 )

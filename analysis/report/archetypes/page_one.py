@@ -116,25 +116,25 @@ def _what_to_do(view: Shown) -> list[Text | None]:
 
 @section.text("advice")
 def advice(results: ArchetypeResults, view: Shown) -> list[Text]:
-    groups_are, rated = results.advice.groups_are, results.advice.table not in (None, ONE_RATE)
-    evidence = [
-        None if groups_are == SLICES else real.structure(view),
-        real.stability(view),
-        forecast.held(view),
-        choices.verdict(view),
+    averages = f"Do not price on the {years(view)[0]} averages."
+    cautions = [
+        NOT_KINDS.get(results.advice.groups_are),
+        Text(averages, "They reflect that year’s luck as well as risk."),
     ]
-    averages = (
-        f"Do not price on the {years(view)[0]} averages.",
-        "They reflect that year’s luck as well as risk.",
+    if results.advice.table not in (None, ONE_RATE):
+        cautions.append(
+            Text("Do not rate on claims history without legal advice.", "Some markets forbid it.")
+        )
+    return [*bullets("What to do", _what_to_do(view)), *bullets("What not to do", cautions)]
+
+
+@section.text("certainty")
+def certainty(results: ArchetypeResults, view: Shown) -> list[Text]:
+    # That there are no real groups is an alert already.
+    structure = real.structure(view) if results.structure.structure_found else None
+    return bullets(
+        "How sure we are", [structure, real.stability(view), forecast.held(view), choices.verdict(view)]
     )
-    law = "Do not rate on claims history without legal advice.", "Some markets forbid it."
-    return [
-        *bullets("What to do", _what_to_do(view)),
-        *bullets("How sure we are", evidence),
-        *bullets(
-            "What not to do", [NOT_KINDS.get(groups_are), Text(*averages), Text(*law) if rated else None]
-        ),
-    ]
 
 
 def headlines(view: Shown) -> dict[str, Any]:
