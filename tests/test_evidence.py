@@ -9,7 +9,7 @@ import pytest
 import analysis
 from analysis.archetypes.fitting import group_members
 from analysis.archetypes.forecast.contest import archetypes_add, best_rival
-from analysis.archetypes.forecast.formula import Scales
+from analysis.archetypes.forecast.formula import Regression, Scales
 from analysis.archetypes.forecast.next_year import on_basis, pricing_table
 from analysis.archetypes.forecast.outcome import A_HEAD, Outcome
 from analysis.archetypes.forecast.relativities import relativities
@@ -137,6 +137,32 @@ def test_leavers_are_not_a_year_of_zero_cost():
     cost = sum(half[0].query("service_date >= '2025'")["allowed"].sum() for half in halves)
     years = ((exposure.dt.year == 2025) * exposure.dt.month).sum() / 12
     assert left.table_choice.base_rate == pytest.approx(cost / years)
+
+
+def test_cost_outside_cover_is_not_priced():
+    encounters, members = smooth_book(600)
+    members = members.assign(enrolment_start="2024-01-01", enrolment_end="2025-12-31")
+    members.loc[:199, "enrolment_end"] = "2025-06-30"
+    lapsed = encounters["member_id"].isin(members["member_id"][:200]) & (
+        encounters["service_date"] >= "2025-07"
+    )
+    cost = encounters["allowed"][(encounters["service_date"] >= "2025") & ~lapsed].sum()
+    assert forecast_of(encounters, members).table_choice.base_rate == pytest.approx(cost / 500)
+
+
+def test_one_huge_claim_does_not_change_the_formula(trial):
+    def formula(claim):
+        cost = np.append(claim, trial.outcome.cost[1:])
+        return replace(trial, outcome=Outcome(cost, trial.outcome.years)).regression(REGRESSION).formula()
+
+    assert formula(5e6) == formula(trial.cap)
+
+
+def test_the_regression_weighs_members_by_their_exposure():
+    """Where the term is 1, a tenth of the exposure cost 1,000 a year and the rest 200: 280 in all."""
+    terms = pd.DataFrame({("use", "term"): np.repeat([0.0, 1, 1], 20_000)})
+    outcome = Outcome(np.repeat([100.0, 180, 100], 20_000), np.repeat([1, 0.9, 0.1], 20_000))
+    assert Regression(terms, outcome).formula().terms[0].coefficient == pytest.approx(np.log(2.8), abs=0.01)
 
 
 def test_the_words_on_drift_follow_each_group():

@@ -12,7 +12,8 @@ from analysis.archetypes.forecast.next_year import on_basis
 from analysis.archetypes.forecast.outcome import Outcome
 from analysis.archetypes.forecast.rating_model import RatingModel
 from analysis.archetypes.forecast.tiers import cut_tiers, tier_rates
-from analysis.simulate.health import simulate_health
+from analysis.report.disclosure import disclose
+from analysis.simulate.health import simulate_encounters, simulate_health, with_ids
 from benchmarks.health_books import forecast_of, paid_by, smooth_book, with_cover
 
 
@@ -159,7 +160,10 @@ def test_good_archetypes_are_the_table_only_if_they_are_sound():
 
 
 def test_sound_archetypes_that_forecast_poorly_are_not_the_table():
-    assert forecast_of(*smooth_book(), sound=True).table_choice.price_on == "tiers"
+    results = forecast_of(*smooth_book(), sound=True)
+    assert results.table_choice.price_on == "tiers"
+    r2 = results.prediction.set_index("model")["r2"]
+    assert r2["Archetypes"] < results.table_choice.rating_r2 < r2["Regression"]
 
 
 def test_when_nothing_lasts_there_is_one_rate_and_no_list():
@@ -187,6 +191,28 @@ def test_care_lists_are_of_one_size_and_the_best_is_recommended(model, book, rat
     assert "The list is" in model.report().finding("care-management")
 
 
+def test_a_score_fitted_to_noise_does_not_pick_a_costly_list():
+    """With many services and few members, a fit to everyone would find next year's claimants by chance."""
+    random = np.random.default_rng(0)
+    rates = np.column_stack([random.gamma(4, 3, 300), np.ones((300, 50))])
+    years = [simulate_encounters(rates, np.full(51, 10.0), year, random) for year in (2024, 2025)]
+    years[1]["allowed"] *= (random.lognormal(0, 0.4, 300) * rates[:, 0] ** 0.5)[years[1]["member"]]
+    encounters, members = with_ids(pd.concat(years, ignore_index=True), 300)
+    model = analysis.Archetypes(year=2024, k=3).fit(encounters, members)
+    listed = model.results.lists.set_index("list").loc[BY_SCORE]
+    cost = encounters.query("service_date >= '2025'").groupby("member_id")["allowed"].sum()
+    fitted = model.predict().nlargest(listed["exposed"], "score")["member_id"]
+    assert listed["cost"] < 0.98 * cost[fitted].sum()
+
+
+def test_a_rare_service_or_sex_is_not_in_the_formula():
+    encounters, members = smooth_book(600)
+    members.loc[:4, "sex"] = "X"
+    services = encounters["service_category"].astype(str).mask(encounters.index < 5, "Transplant")
+    terms = " ".join(forecast_of(encounters.assign(service_category=services), members).formula["term"])
+    assert "Pharmacy" in terms and "Transplant" not in terms and "Sex is X" not in terms
+
+
 def test_segments_set_actual_against_predicted(model, rated):
     table = model.results.segments.set_index("level")
     totals = (
@@ -211,6 +237,9 @@ def test_each_earlier_pair_of_years_is_a_back_test():
     stranger = smooth_book(2000, seed=9, years=[2022])[0].assign(
         encounter_id=lambda t: "X" + t["encounter_id"]
     )
+    # A score that was worked out after 2023, and so knows its cost.
+    known = encounters[encounters["service_date"].dt.year == 2023].groupby("member_id")["allowed"].sum()
+    members["risk_score"] = members["member_id"].map(known)
     model = analysis.Archetypes(year=2024, k=3).fit(pd.concat([stranger, encounters]), members)
     tests = model.results.back_tests
     assert tests[["year", "price_on", "held"]].to_numpy().tolist() == [
@@ -229,6 +258,9 @@ def test_a_dominant_claimant_leaves_only_capped_figures():
         assert table[["cost", "relativity", "lower", "upper"]].isna().all(axis=None)
         assert table["capped_relativity"].notna().all()
     assert on_basis(model.results.prediction)["capped_r2"].max() > 0.1
+    assert np.isnan([shown.table_choice.pooling_charge, shown.table_choice.base_rate]).all()
+    tiers = disclose(forecast_of(encounters, members), 11).rating
+    assert tiers[["tier_relativity", "actual"]].isna().all(axis=None)
     assert "with large claims capped" in model.report().finding("next-year")
     assert "times the average capped cost" in model.report().finding("rating")
 

@@ -111,6 +111,31 @@ def test_a_paid_through_that_the_data_belies_does_not_hide_the_run_out(book):
     assert found.next_cost_per_member_month == pytest.approx(a_member_month(book, 2025), rel=0.05)
 
 
+def test_a_month_that_the_extract_stops_inside_is_not_run_out(book):
+    encounters, members = book
+    results = forecast_of(encounters[encounters["service_date"] < "2025-09-26"], members)
+    assert (results.run_out.incomplete_months, results.horizon.next_months) == (0, 8)
+    cost = encounters["allowed"][encounters["service_date"].between("2025-01-01", "2025-08-31")].sum()
+    assert results.run_out.next_cost_per_member_month == pytest.approx(cost / 6000 / 8)
+
+
+@pytest.mark.parametrize("unit", ["Y", "Q", "M"])
+def test_coarse_service_dates_leave_the_year_whole(book, unit):
+    encounters = book[0].assign(service_date=book[0]["service_date"].dt.to_period(unit).dt.start_time)
+    found = run_out_of(encounters, book[1])
+    assert found.incomplete_months == 0
+    assert found.next_cost_per_member_month == pytest.approx(a_member_month(book, 2025))
+
+
+def test_a_month_with_next_to_nothing_paid_is_completed_from_the_average(book):
+    """A large claim that happened to be paid at once must not be multiplied up."""
+    encounters = paid_by(book[0], "2025-12-31").reset_index(drop=True)
+    stay = encounters.query("service_category == 'Inpatient' and service_date >= '2025-12-01'").index[0]
+    encounters.loc[stay, "allowed"] += 500_000
+    added = run_out_of(encounters, book[1]).last_years_cost - 72_000 * a_member_month(book, 2025)
+    assert added < 1_000_000
+
+
 def test_a_quiet_december_in_both_years_is_a_season(book):
     encounters, members = book
     holiday = (encounters["service_date"].dt.month == 12) & (np.arange(len(encounters)) % 4 == 0)
@@ -118,12 +143,13 @@ def test_a_quiet_december_in_both_years_is_a_season(book):
 
 
 def test_run_out_does_not_move_members_to_lighter_archetypes(book):
-    def lighter(encounters):
+    def heaviest(encounters):
         moves = forecast_of(encounters, book[1]).transitions
-        return moves["members"][moves["next_archetype"] == moves["archetype"][0]].sum()
+        return moves["members"][moves["next_archetype"] == moves["archetype"].iloc[-1]].sum()
 
-    whole, short = lighter(book[0]), paid_by(book[0], "2025-12-31")
-    assert lighter(short) == pytest.approx(whole, rel=0.08)
+    # No scaling brings back a member's only admission, so these groups differ in everyday use.
+    everyday = book[0].query("service_category not in ['Inpatient', 'Emergency']")
+    assert heaviest(paid_by(everyday, "2025-12-31")) == pytest.approx(heaviest(everyday), rel=0.04)
 
 
 @pytest.mark.parametrize(("dated", "words"), [(True, "completed by chain ladder"), (False, "left out")])

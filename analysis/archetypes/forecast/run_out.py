@@ -7,7 +7,8 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.completion import complete, cut, monthly_exposure, scale_up
+from analysis.archetypes.forecast.completion import complete, cut, scale_up
+from analysis.archetypes.forecast.data_end import NEXT, THIS, has_months, months_with_data
 from analysis.archetypes.forecast.ladder import Development, develop
 from analysis.archetypes.forecast.tailing_off import months_tailing_off, over_usual
 from analysis.arithmetic import divide
@@ -24,9 +25,6 @@ COMPLETE, MATERIAL = 0.98, 0.005
 USUAL_RUN_OUT = 3
 # The ladder needs paid dates on this share of the cost.
 DATED = 0.9
-# A last month with under this share of the usual encounters is past the end of the data.
-THIN = 0.25
-_THIS, _NEXT = slice(12), slice(12, 24)
 _COST = "last_years_cost"
 MONTHS = Table(
     "The months whose claims are not all in",
@@ -71,7 +69,7 @@ class _Shortfall:
 
 def _development(book: Book, exposure: pd.Series) -> Development | None:
     """None unless paid dates say when nearly all the cost was paid."""
-    if book.payments is None or book.paid_through is None:
+    if book.payments is None or book.paid_through is None or not has_months(book):
         return None
     dated = book.payments[book.payments["service_month"].isin(exposure.index)].dropna(subset="paid_date")
     # Paid dates that are copies of the service dates say nothing.
@@ -97,7 +95,7 @@ def _left_out(book: Book, paid_through: date | None, counts: np.ndarray, exposur
         unpaid_from = pd.Timestamp(paid_through) + pd.Timedelta(days=1)
         number = max(number, int((ends + pd.DateOffset(months=USUAL_RUN_OUT) > unpaid_from).sum()))
     shares = np.full(counts.shape, np.nan)
-    if number := min(number, len(at) - 1):
+    if has_months(book) and (number := min(number, len(at) - 1)):
         shares[:, at[-number:]] = np.nan_to_num(over_usual(counts[:, at], days), nan=1)[:, -number:].clip(
             0, 1
         )
@@ -106,14 +104,6 @@ def _left_out(book: Book, paid_through: date | None, counts: np.ndarray, exposur
 
 def _a_member_month(year: Year) -> float:
     return float(divide(year.cost.sum(), year.months_covered.sum()))
-
-
-def _months_with_data(book: Book, counts: np.ndarray) -> pd.Series:
-    """The exposure in each month of the two years, and none after the data ends."""
-    exposure = pd.concat([monthly_exposure(book.this_year), monthly_exposure(book.next_year)])
-    use = divide(counts.sum(axis=0), exposure)
-    usual = np.nanmedian(np.where(use > 0, use, np.nan)[:12]) if (use[:12] > 0).any() else 0
-    return exposure.where(np.arange(len(use)) <= np.flatnonzero(use >= THIN * usual)[-1], 0)
 
 
 def _assess(book: Book, settings: ArchetypeSettings, counts: np.ndarray, exposure: pd.Series) -> _Shortfall:
@@ -129,7 +119,7 @@ def _assess(book: Book, settings: ArchetypeSettings, counts: np.ndarray, exposur
 
 def settle(book: Book, settings: ArchetypeSettings) -> Settled:
     counts = np.hstack([book.this_year.monthly_counts, book.next_year.monthly_counts])
-    exposure = _months_with_data(book, counts)
+    exposure = months_with_data(book, counts)
     short, present = _assess(book, settings, counts, exposure), exposure.to_numpy()
 
     def measured(year: Year, months: slice, kept: np.ndarray) -> Year:
@@ -140,8 +130,8 @@ def settle(book: Book, settings: ArchetypeSettings) -> Settled:
     def scaled(year: Year, months: slice) -> Year:
         return scale_up(year, short.known[:, months], present[months], _prices(book))
 
-    this = measured(book.this_year, _THIS, np.ones(12, bool))
-    following = measured(book.next_year, _NEXT, present[_NEXT] > 0)
+    this = measured(book.this_year, THIS, np.ones(12, bool))
+    following = measured(book.next_year, NEXT, present[NEXT] > 0)
     last, as_read = (following, book.next_year) if following.months_covered.any() else (this, book.this_year)
     months = pd.DataFrame({"month": exposure.index.strftime("%Y-%m-%d"), "known": short.share})
     run_out = RunOut(
@@ -154,5 +144,5 @@ def settle(book: Book, settings: ArchetypeSettings) -> Settled:
         run_out_effect=float(divide(_a_member_month(last), _a_member_month(as_read))) - 1,
         incomplete=months[short.incomplete],
     )
-    whole = replace(book, this_year=scaled(book.this_year, _THIS), next_year=scaled(book.next_year, _NEXT))
+    whole = replace(book, this_year=scaled(book.this_year, THIS), next_year=scaled(book.next_year, NEXT))
     return Settled(run_out, replace(book, this_year=this, next_year=following), whole)

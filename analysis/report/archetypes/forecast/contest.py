@@ -5,7 +5,7 @@ from analysis.archetypes.forecast.next_year import on_basis
 from analysis.archetypes.forecast.outcome import A_HEAD, BY_COVER
 from analysis.archetypes.forecast.questions import ForecastResults
 from analysis.archetypes.forecast.rating import ON_ARCHETYPES
-from analysis.archetypes.forecast.trial import FOLDS
+from analysis.archetypes.forecast.trial import FOLDS, OWN_SCORE
 from analysis.report.archetypes.forecast.words import why_untested
 from analysis.report.archetypes.forecast.years import ForecastView
 from analysis.report.archetypes.shared import grid, grid_columns
@@ -39,9 +39,15 @@ def better_than_now(results: ForecastResults, view: ForecastView) -> list[Text]:
     if not (found := verdict(view)):
         return [Text(f"That cannot be told, as {why_untested(view)}.")]
     rule = (
-        f"They add only if they raise the R² of every rival by {WORTHWHILE} or more, and beyond chance. "
+        f"Archetypes add only if they raise the R² of every rival by {WORTHWHILE}, and beyond chance. "
         "The rivals are ranked with the largest claims capped, so that one cannot pick the winner."
     )
+    in_use, rating = (
+        on_basis(results.prediction).set_index("model")["r2"].get(OWN_SCORE),
+        results.table_choice,
+    )
+    if in_use is not None and rating:
+        rule = f"The rating table’s R² is {rating.rating_r2:z.3f}, and the risk score’s {in_use:z.3f}. {rule}"
     return [found, Text(body=rule)]
 
 

@@ -9,7 +9,7 @@ from analysis.report.archetypes.shared import grid, grid_columns, stacked_shares
 from analysis.report.section import Section
 from analysis.report.style import Figure
 from analysis.report.table import Table
-from analysis.report.text import Text, listing, percent
+from analysis.report.text import Text, listing, percent, when
 
 section = Section("moves")
 _KEYS = ("archetype", "next_archetype")
@@ -20,7 +20,11 @@ def moves(answer: Moves, view: ForecastView) -> list[Text]:
     rows = answer.transitions.query("archetype == next_archetype").dropna(subset="share")
     rows = rows[rows["archetype"] != SHORT_HISTORY]
     stayed = [f"{percent(row.share)} of {row.archetype}" for row in rows.itertuples()]
-    return [Text(f"A year later, {listing(stayed)} were in the same archetype.")] if stayed else []
+    unpaid = when(
+        view.results.run_out.incomplete_months,
+        "Use is scaled up for run-out, but too few move to a group that turns on one rare service.",
+    )
+    return [Text(f"A year later, {listing(stayed)} were in the same archetype.", unpaid)] if stayed else []
 
 
 @section.figure("transitions")

@@ -16,7 +16,7 @@ from analysis.report.archetypes.forecast.words import (
     why_untested,
 )
 from analysis.report.archetypes.forecast.years import ForecastView, years
-from analysis.report.archetypes.shared import colours
+from analysis.report.archetypes.shared import colours, legend_height
 from analysis.report.section import Section
 from analysis.report.style import GREY, Figure, look
 from analysis.report.table import Column, Table
@@ -111,11 +111,16 @@ def drift(results: ForecastResults, view: ForecastView) -> Figure | None:
         + p9.scale_x_discrete(limits=["this_relativity", "relativity"], labels=years(view), expand=(0, 0.2))
         + p9.expand_limits(y=0)
         + p9.labs(x="", y=f"{'Capped cost' if both['capped'].any() else 'Cost'} over the book’s average")
-        + look(2.7)
+        + look(2.7 + legend_height(view))
     )
     top = both.iloc[-1]
     change = f"{top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average."
-    return Figure(plot, f"Each archetype’s cost relative to the book in both years. {change}")
+    missing = len(both) < results.summary["k"]
+    note = sentences(
+        bool(both["capped"].any()) and "Large claims are capped.",
+        missing and "An archetype that rests on too few members is left out.",
+    )
+    return Figure(plot, f"Each archetype’s cost relative to the book in both years. {change}", note)
 
 
 @section.table("relativities")
@@ -132,12 +137,13 @@ def relativities(results: ForecastResults, view: ForecastView) -> Table | None:
             Column(f"Capped {end}", rows[f"capped_{name}"], "ratio", only="workbook")
             for name, end in _CAPPED_ENDS
         ),
-        Column("Excess that persists", rows["persists"], "whole percent"),
+        Column("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent"),
         *[Column(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "ratio")] * by_cover,
     ]
     note = (
         f"Cost {'under cover, a covered year,' if by_cover else 'a head'} over the book’s in the same year, "
-        f"so net of trend. {interval_note(view, rows)}"
+        f"so net of trend. {interval_note(view, rows)} No excess is shown for a group that began near "
+        "the average, or crossed it."
     )
     return Table("Relativities", columns, note, [(at, 2) for at in rows.index], withheld=rows["withheld"])
 
@@ -147,14 +153,15 @@ def cost(results: ForecastResults, view: ForecastView) -> Table | None:
     if not (answer := results.next_year):
         return None
     (year, following), rows = years(view), results.clusters
+    months = 12 - len(results.summary["missing_months"][0])
     amounts = {
-        f"Mean, {year}": rows["mean_allowed"],
+        f"Mean, {when(months < 12, f'{months} months of ')}{year}": rows["mean_allowed"],
         f"Mean, {following}": rows["next_mean"],
         f"Mean, {results.horizon.next_months} months of {following}": rows["next_mean_so_far"],
         f"Median, {following}": rows["next_median"],
     }
     if answer.basis == BY_COVER or rows["next_mean"].isna().all():
-        amounts[f"A covered year, {following}"] = 12 * rows["next_cost_per_member_month"]
+        amounts[f"A covered year, {following}"] = rows["next_cost_per_year"]
     columns = [Column(label, values, money_format(pd.concat(amounts))) for label, values in amounts.items()]
     note = "Means and medians count every listed member, and one with no encounters as zero."
     names = Column("Archetype", rows["archetype"])

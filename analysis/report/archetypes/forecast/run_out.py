@@ -29,7 +29,11 @@ def alert(view: ForecastView) -> Text | None:
         for year, cost in zip(years(view), costs)
         if cost >= 0
     ]
-    return Text(f"Claims for {which} are not all in, so {they} {done}.", sentences(*effects[-1:]), "alert")
+    used = view.results.horizon.next_months
+    rests = 0 < used < 12 and f"It rests on {spelled(used, 'month')}."
+    return Text(
+        f"Claims for {which} are not all in, so {they} {done}.", sentences(*effects[-1:], rests), "alert"
+    )
 
 
 @section.text("run-out")
@@ -60,5 +64,10 @@ def table(answer: RunOut, view: ForecastView) -> Table | None:
         Column("Month of service", _months(answer)),
         Column("Share of its cost in the data", answer.incomplete["known"], "whole percent"),
     ]
-    source = "earlier months’ payments" if answer.completed else "earlier months’ encounters"
-    return Table("Run-out", columns, f"Estimated from {source}.")
+    note = (
+        "Estimated from earlier months’ payments."
+        if answer.completed
+        else "Estimated from earlier months’ encounters. Chance can hide a shortfall, so a month that looks "
+        "whole may be left out too."
+    )
+    return Table("Run-out", columns, note)

@@ -18,7 +18,8 @@ def _heading(by: str) -> str:
 
 
 def _against_the_table(by: str, rows: pd.DataFrame) -> Text:
-    low, high = (rows.loc[at] for at in (rows["predicted"].idxmin(), rows["predicted"].idxmax()))
+    ranked = rows[(rows["level"] != SMALLER) | (len(rows) == 2)].sort_values("predicted", kind="stable")
+    low, high = ranked.iloc[0], ranked.iloc[-1]
     lead = (
         f"By {_heading(by)}, the rating table predicts from {low.predicted:.2f} times the average "
         f"({low.level}) to {high.predicted:.2f} ({high.level})."

@@ -11,7 +11,7 @@ _FINE = 500
 _SCORES = {
     REGRESSION: "a regression’s score",
     OWN_SCORE: "the risk score in use",
-    COMBINED: "a score that builds on the one in use",
+    COMBINED: "a blend of the profile and the risk score in use",
 }
 
 
