@@ -85,7 +85,7 @@ def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float =
     missed = np.where(table["cost"] > 0, missed, claim) * (exposed > 0)
     below, above = _margins(cost, variance, missed)
     # The rest of the book could have missed the largest of the other groups' claims.
-    second, first = np.sort(np.append(missed, 0))[-2:]
+    second, first = map(float, np.sort(np.append(missed, 0))[-2:])
     others = np.where(missed == first, second, first)
     rest_below, rest_above = _margins(cost.sum() - cost, variance.sum() - variance, others)
 

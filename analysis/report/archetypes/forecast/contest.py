@@ -21,12 +21,17 @@ def verdict(view: ForecastView) -> Text | None:
         return None
     scores, rating = on_basis(answer.prediction).set_index("model"), view.results.table_choice
     own, best = scores["r2"].iloc[0], scores.loc[answer.best_existing]
+    rival = f"their best rival ({answer.best_existing.lower()})"
+    if answer.adds_prediction:
+        return Text(
+            "The archetypes add to the best forecast without them.",
+            f"Adding them to {rival} raises its held-out R² for next year’s cost from {best.r2:z.3f} to "
+            f"{best.r2_with_archetypes:z.3f}. Alone, theirs is {own:z.3f}.",
+        )
     figures = (
         f"On held-out members, R² for next year’s cost is {own:z.3f} from archetypes, {best.r2:z.3f} from "
-        f"their best rival ({answer.best_existing.lower()}), and {best.r2_with_archetypes:z.3f} from both."
+        f"{rival}, and {best.r2_with_archetypes:z.3f} from both."
     )
-    if answer.adds_prediction:
-        return Text("The archetypes improve on the best forecast without them.", figures)
     if rating and rating.price_on == ON_ARCHETYPES:
         return Text(
             "The archetypes forecast about as well as their best rival, but add nothing to it.", figures
