@@ -190,6 +190,14 @@ LAYOUTS = {
         {},
     ),
     "long, in one file": ({"t.csv": pd.concat([LONG, LONG_ULTIMATE])}, {}),
+    "by issue age and attained age": (
+        {
+            "t.csv": pd.concat(
+                [LONG.eval("age = issue_age + policy_year - 1").drop(columns="policy_year"), LONG_ULTIMATE]
+            )
+        },
+        {},
+    ),
     "long, in two files": ({"t1.csv": LONG, "t2.csv": LONG_ULTIMATE}, {}),
     "durations from 1": (
         {"t.csv": pd.concat([LONG.rename(columns={"policy_year": "duration"}), LONG_ULTIMATE])},

@@ -9,6 +9,7 @@ import pytest
 
 import analysis
 from analysis.binning.proposal import propose
+from analysis.binning.proposal.bands import credible
 from analysis.simulate import lives
 from analysis.simulate.policies import simulate_policies, spike_and_dip
 from benchmarks.proposal import KINDS, errors, fit, is_kept
@@ -46,7 +47,7 @@ def test_keep_proposes_the_same_rates_and_rescale_scales_them_all(tmp_path):
     assert halved.proposed_basis.to_dict("list") == {
         "policy_year": [1, 2, 3, 4],
         "q": [0.1, 0.2, 0.45, 1],
-        "current": [0.2, 0.4, 0.9, 1],
+        "current_q": [0.2, 0.4, 0.9, 1],
     }
     # One policy in force has half of each of the first two years ahead of it, and the other all the second.
     year = halved.proposed_impact.iloc[0]
@@ -63,8 +64,12 @@ def test_a_year_under_a_force_cannot_expect_more_claims_than_policies(tmp_path):
 
 def test_a_new_band_comes_only_where_a_finding_calls_for_it():
     basis = pd.DataFrame({"duration": [4, 5, 6], "rate": 0.15})
-    table = lapses(simulate_policies(8000, 1), basis, by="channel").results.proposed_basis
-    assert list(table) == ["duration", "rate", "current"]
+    model = lapses(simulate_policies(8000, 1), basis, by="channel")
+    table, shown = model.results.proposed_basis, model.report().make("tbl", "proposal")
+    assert {text for column in shown.columns if column.label == "Current" for text in column.shown()} == {
+        "0.150"
+    }
+    assert list(table) == ["duration", "rate", "current_rate"]
     added = table["duration"][~table["duration"].isin([4, 5, 6])]
     assert len(added) > 1
     assert added.between(4.9, 6.1).all()
@@ -88,7 +93,7 @@ def test_the_proposal_leans_on_the_current_basis_where_there_is_no_experience():
         "sex == 'M'"
     )
     results = analysis.ClusterBins(**DEATHS).fit(men, basis).results
-    table = results.proposed_basis.assign(change=lambda rows: rows["q"] / rows["current"])
+    table = results.proposed_basis.assign(change=lambda rows: rows["q"] / rows["current_q"])
     assert results.summary["advice"] == "reshape"
     assert table.query("sex == 'F' or age < 24 or age > 105")["change"].to_numpy() == pytest.approx(
         1, abs=1e-5
@@ -96,13 +101,23 @@ def test_the_proposal_leans_on_the_current_basis_where_there_is_no_experience():
     assert table.query("sex == 'M' and age == 82")["change"].iloc[-1] > 1.25
 
 
+def test_a_change_counts_for_half_when_it_equals_its_standard_error():
+    changes = np.array([0.2, -0.2, 0.2, 0])
+    assert credible(changes, np.array([0.2, 0.2, 0.02, 0])) == pytest.approx([0.1, -0.1, 0.198, 0], abs=1e-4)
+
+
+def test_a_graduated_table_gives_q_and_not_the_force():
+    table = lapses(simulate_policies(10_000, 1, flat(0.3))).results.proposed_basis
+    assert table["q"].tolist() == pytest.approx([1 - np.exp(-0.3)] * 3, rel=0.05)
+
+
 def test_selection_that_outlasts_the_table_s_makes_the_select_period_longer():
     grids = [{"frame": lives.select_grid(sex), "constants": {"sex": sex}, "per": 1000} for sex in "FM"]
     book = lives.simulate_lives(40_000, 1, lambda year: np.where(year["duration"] < 8, 0.6, 1.1))
     table = analysis.ClusterBins(**DEATHS).fit(book, grids).results.proposed_basis
     seventh = table.query("sex == 'M' and issue_age == 65 and policy_year == 7").iloc[0]
-    assert seventh["current"] == pytest.approx(lives.table_q(71, 6, False), rel=1e-4)
-    assert seventh["q"] / seventh["current"] == pytest.approx(0.6, abs=0.12)
+    assert seventh["current_q"] == pytest.approx(lives.table_q(71, 6, False), rel=1e-4)
+    assert seventh["q"] / seventh["current_q"] == pytest.approx(0.6, abs=0.12)
     assert table["issue_age"].isna().sum() == 2 * len(grids[0]["frame"])
 
 
@@ -134,6 +149,23 @@ def test_after_a_lasting_change_the_proposal_is_at_the_new_level():
         simulate_policies(15_000, 1, force), pd.DataFrame({"duration": [4], "rate": 0.14})
     ).results.proposed_basis
     assert table["rate"].iloc[[0, -1]].tolist() == pytest.approx([0.14, 0.22], rel=0.1)
+
+
+def test_with_no_basis_a_shock_on_the_anniversary_is_its_year_s_q():
+    random = np.random.default_rng(0)
+    year = np.argmax(random.random((20_000, 6)) < [0.1, 0.1, 0.6, 0.1, 0.1, 1], axis=1)
+    issued = pd.to_datetime("2010-01-01") + pd.to_timedelta(random.integers(0, 1000, len(year)), "D")
+    issued = pd.Series(issued[issued.day < 29])
+    year = year[: len(issued)]
+    left = pd.to_datetime(
+        {"year": issued.dt.year + np.minimum(year + 1, 5), "month": issued.dt.month, "day": issued.dt.day}
+    )
+    policies = pd.DataFrame(
+        {"issue_date": issued, "exit_date": left, "status": np.where(year < 5, "Lapsed", "Matured")}
+    )
+    table = lapses(policies, factors="duration", leave_out="none").results.proposed_basis
+    assert table["duration"].tolist() == [0, 1, 2, 3, 4]
+    assert table["q"].tolist() == pytest.approx([0.1, 0.1, 0.6, 0.1, 0.1], rel=0.1)
 
 
 def test_the_worked_example_runs_as_its_page_says(tmp_path):

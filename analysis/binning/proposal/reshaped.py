@@ -88,6 +88,8 @@ def _follow_ratio(
     fitted = model.predict(held(centres))
     change = np.log(mean(ratio).fillna(fitted["graduated"]).to_numpy() / level)
     error = np.log(fitted["graduated_upper"] / fitted["graduated"]).to_numpy() / 1.96
+    # The mean over a wide cell is at least as sure as the cell's own claims make it.
+    error = np.fmin(error, divide(1, np.bincount(row, expected * ratio, size) ** 0.5))
     return scaled(table, np.exp(reach.to_numpy() * (np.log(level) + credible(change, error))))
 
 

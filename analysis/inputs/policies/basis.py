@@ -25,7 +25,7 @@ _LIMITS = {("basis", "q"): (0, 1), ("basis", "rate"): (0, 1000), ("improvement_s
 class Published:
     """A table as its files give it, before it meets the policies."""
 
-    # With `nearest`, and `file`: a number for each set of constants.
+    # With `_nearest`, and `_file`: a number for each set of constants.
     cells: pd.DataFrame
     measure: str
     counts_from_one: bool
@@ -38,7 +38,7 @@ class Published:
         for key in (key for key in _AGES if key in cells):
             # An age that the policies give in whole years is taken to be on the table's own terms.
             if (numbers["issue_age" if "issue_age" in cells else key] % 1).any():
-                cells[key] = (cells[key] - cells["nearest"] / 2).clip(lower=0)
+                cells[key] = (cells[key] - cells["_nearest"] / 2).clip(lower=0)
         for key in (key for key in cells if key in numbers and key not in _EDGES):
             edges = pd.to_numeric(cells[key].astype(str).str.replace(r",(?=\d{3})", "", regex=True), "coerce")
             if edges.notna().all():
@@ -48,9 +48,9 @@ class Published:
         # Each level's file has bands of its own.
         for key in (key for key in cells if cells[key].dtype.kind == "f" and key != self.measure):
             edges = np.unique(cells[key].dropna())
-            files = [own for _, own in cells.groupby("file")]
+            files = [own for _, own in cells.groupby("_file")]
             cells = pd.concat([regrid(own, key, edges) if own[key].notna().any() else own for own in files])
-        keys = [key for key in cells if key not in (self.measure, "nearest", "file")]
+        keys = [key for key in cells if key not in (self.measure, "_nearest", "_file")]
         order = sorted(keys, key=lambda key: _EDGES.index(key) if key in _EDGES else -1)
         cells = cells.sort_values(order, ignore_index=True)[[*order, self.measure]]
         return RateTable(cells, self.measure, self.counts_from_one)
@@ -73,16 +73,16 @@ def read_published(
     constants = pd.factorize(
         pd.Series([repr(sorted(rows.plans[0].source.constants.items())) for rows in files])
     )[0]
-    cells = pd.concat([rows.frame.assign(file=at) for at, rows in zip(constants, files)], ignore_index=True)
+    cells = pd.concat([rows.frame.assign(_file=at) for at, rows in zip(constants, files)], ignore_index=True)
     if cells.empty:
         raise StudyError(*ledger.messages() or [f"{files[0].plans[0].name} has no valid rows."])
     labels = [name for name in dict.fromkeys(fixed) if name in cells]
     cells = cells.assign(**{name: merge_spellings(cells[name].astype("category")) for name in labels})
     measure = _refuse_mismatch(cells, files, labels)
-    doubtful = [rows.plans[0].name for rows in files if rows.frame["doubtful"].any()]
-    from_one = bool(cells["from_one"].all())
+    doubtful = [rows.plans[0].name for rows in files if rows.frame["_doubtful"].any()]
+    from_one = bool(cells["_from_one"].all())
     return Published(
-        cells.drop(columns=["row", "units", "part", "from_one", "doubtful"]), measure, from_one, doubtful
+        cells.drop(columns=["row", "units", "part", "_from_one", "_doubtful"]), measure, from_one, doubtful
     )
 
 
@@ -90,14 +90,16 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
     """Leaves durations counting from 0, rates for one life, and each cell once."""
     frame, plan = rows.frame, rows.plans[0]
     by_year = "policy_year" in frame and "policy_year" not in fixed
-    frame["from_one"] = by_year or source.durations_from == 1
+    frame["_from_one"] = by_year or source.durations_from == 1
     if by_year:
         years = frame.pop("policy_year")
         frame["duration"] = (years - 1).round(9)
     elif "duration" in frame and source.durations_from:
         frame["duration"] = (frame["duration"] - 1).round(9)
+    elif "duration" not in frame and {"issue_age", "age"} <= set(frame):
+        frame["duration"] = frame["age"] - frame["issue_age"]
     unsaid = "duration" in frame and not by_year and source.durations_from is None
-    frame["doubtful"] = unsaid and frame["duration"].min() == 1
+    frame["_doubtful"] = unsaid and frame["duration"].min() == 1
     values = [name for name in MEASURES if name in frame]
     if len(values) != 1 or not set(frame) & set(FACTORS):
         rates = "either q or rate" if kind == "basis" else "rate"
@@ -109,8 +111,7 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
     if {"issue_age", "age"} <= set(frame):
         # Select rows often repeat the attained age, and ultimate rows a last policy year.
         frame["age"] = frame["age"].where(frame["issue_age"].isna())
-        if "duration" in frame:
-            frame["duration"] = frame["duration"].where(frame["issue_age"].notna())
+        frame["duration"] = frame["duration"].where(frame["issue_age"].notna())
         rows.frame = frame = frame.drop(
             columns=[key for key in _EDGES if key in frame and frame[key].isna().all()]
         )
@@ -127,7 +128,7 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
             blank &= rows.frame["issue_age" if key == "age" else "age"].isna()
         rows.drop(blank, key, "is blank")
     if "duration" in frame:
-        rows.drop(rows.frame["duration"] < 0, "duration", "is 0, though durations_from is 1")
+        rows.drop(rows.frame["duration"] < 0, "duration", "comes before the first policy year")
     keys = [*edges, *(name for name in dict.fromkeys(fixed) if name in frame)]
     rows.frame = rows.frame.sort_values([*keys, measure], ignore_index=True)
     twice = "is listed twice. If the table varies by another column, name it under by."

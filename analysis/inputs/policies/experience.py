@@ -29,7 +29,7 @@ from schemas.policy_tables import BASIS, POLICIES, SCALE
 from schemas.tables import column
 
 _WORKING_COLUMNS = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy"}
-_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", "nearest", "file", *_WORKING_COLUMNS} - {"amount"}
+_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", *_WORKING_COLUMNS} - {"amount"}
 _IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 
 

@@ -24,7 +24,7 @@ _FIRST_CALENDAR_YEAR = 1800
 
 
 def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry: int) -> list[Rows]:
-    """Each has the table's keys and one measure, and `nearest` where ages are at the nearest birthday."""
+    """Each has the table's keys and one measure, and `_nearest` where ages are at the nearest birthday."""
     files = find_files(folder, source)
     if files and all(path.suffix.lower() in (".xml", ".xtbml") for path in files):
         return [_from_xtbml(folder, path, source, schema, entry) for path in files]
@@ -33,7 +33,7 @@ def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry
     is_long = set(MEASURES) & set(parts[0].plan.positions)
     rows = Rows(parts) if is_long else _from_grid(folder, parts[0], source, schema, entry)
     rows.frame = rows.frame.drop(columns="ultimate", errors="ignore").assign(
-        nearest=source.birthday == "nearest"
+        _nearest=source.birthday == "nearest"
     )
     return [rows]
 
@@ -44,7 +44,7 @@ def _from_xtbml(folder: Path, path: Path, source: TableSource, schema: DataFrame
     as_frame = source.model_copy(update={"path": None, "frame": frame, "sheet": None})
     parts = open_parts(folder, [as_frame], schema, first_entry=entry)
     rows = Rows([replace(part, plan=replace(part.plan, name=name)) for part in parts])
-    rows.frame["nearest"] = source.birthday == "nearest" if source.birthday else nearest
+    rows.frame["_nearest"] = source.birthday == "nearest" if source.birthday else nearest
     return rows
 
 

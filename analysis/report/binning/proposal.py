@@ -15,6 +15,8 @@ from analysis.report.text import Text, listing, opening, sentences, when
 section = Section("proposal")
 # Rates that span this multiple are drawn on a log scale.
 WIDE = 15
+# A change in the year ahead that is this far from the change over the experience gets a reason.
+DIFFERS = 0.04
 _KEYS = FACTOR_NAMES | {"issue_age": "age at issue", "calendar": "calendar year"}
 _MEASURES = {"q": "Annual probability", "rate": "Claims a year"}
 _LEADS = {
@@ -38,14 +40,35 @@ def _claims(number: float) -> str:
     return f"{number:,.0f}" if number >= 20 else f"{number:.1f}"
 
 
+def _signed(share: float) -> str:
+    return "under 1%" if abs(share) < 0.01 else f"{share:+.0%}".replace("-", "\N{MINUS SIGN}")
+
+
 def _change(current: float, proposed: float) -> str:
-    share = proposed / current - 1 if current > 0 else np.nan
+    return f" ({_signed(proposed / current - 1)})" if current > 0 else ""
+
+
+def _why_it_differs(proposal: Proposal, proposed: float, current: float) -> str:
+    """From the change over the experience, which is what actual against expected leads a reader to expect."""
+    bands = proposal.proposed_bands
+    past = bands[bands["view"] == bands["view"].iloc[0]][["proposed_expected", "current_expected"]].sum()
+    if not (current > 0 and past["current_expected"] > 0):
+        return ""
+    change = past["proposed_expected"] / past["current_expected"] - 1
+    return when(
+        abs(proposed / current - 1 - change) > DIFFERS,
+        f"Over the years studied the change is {_signed(change)}, but the year ahead holds other "
+        f"{'ages and durations' if {'age', 'issue_age'} & set(proposal.keys) else 'durations'}"
+        f"{when('calendar' in proposal.keys, ', at the latest level')}.",
+    )
+
+
+def _with_stated(rows: pd.DataFrame) -> pd.DataFrame:
+    """A rate that is worked from rounded figures can miss the basis's own in its last place."""
     return (
-        ""
-        if np.isnan(share)
-        else " (under 1%)"
-        if abs(share) < 0.01
-        else f" ({share:+.0%})".replace("-", "−")
+        rows.assign(current=rows["current_stated"].fillna(rows["current"]))
+        if "current_stated" in rows
+        else rows
     )
 
 
@@ -73,6 +96,7 @@ def impact(proposal: Proposal, view: BinningView) -> Text | None:
             f"from {_claims(year.current_claims)} to "
             f"{_claims(year.proposed_claims)}{_change(year.current_claims, year.proposed_claims)}.",
             by_amount,
+            _why_it_differs(proposal, year.proposed_claims, year.current_claims),
         )
     )
 
@@ -90,9 +114,8 @@ def _splits(proposal: Proposal) -> str:
     )
     if proposal.action == "new":
         keys = listing(_KEYS.get(key, key) for key in proposal.keys)
-        return (
-            f"It goes by {keys}, in whole years{when(places, f', with a band for each feature: {places}')}."
-        )
+        bands = when(places, f", and a band for each feature: {places}")
+        return f"It goes by {keys}, with time in whole years{bands}."
     if not places:
         return "It keeps the current basis’s own cells."
     return (
@@ -131,7 +154,7 @@ def _where(row: pd.Series) -> str:
 
 @section.table("proposal")
 def rates(proposal: Proposal, view: BinningView) -> Table | None:
-    if proposal.action == "keep" or (rows := proposal.proposed_bands).empty:
+    if proposal.action == "keep" or (rows := _with_stated(proposal.proposed_bands)).empty:
         return None
     has_basis = proposal.action != "new"
     columns = [
@@ -178,7 +201,7 @@ def a_year_of_claims(proposal: Proposal, view: BinningView) -> Table | None:
 
 @section.figure("proposal")
 def picture(proposal: Proposal, view: BinningView) -> Figure | None:
-    rows = proposal.proposed_curves
+    rows = _with_stated(proposal.proposed_curves)
     rows = rows[np.isfinite(rows["from"]) & np.isfinite(rows["to"]) & (rows["proposed"] > 0)]
     if proposal.action == "keep" or len(rows) < 2:
         return None
