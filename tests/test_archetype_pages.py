@@ -76,6 +76,13 @@ def test_an_archetype_keeps_its_colour_when_k_or_its_name_changes():
     assert len(set(after.values())) == 6
 
 
+def test_a_service_recorded_as_a_yearly_total_is_a_stated_limit():
+    encounters, members = grouped_book(301, 4)
+    yearly = pd.concat([encounters, extra_encounters(members["member_id"][:150], "Dental", 200.0)])
+    assert "No member has Dental twice" in fitted(yearly, members).report().finding("limits")
+    assert "twice" not in usual_model().report().finding("limits")
+
+
 def test_money_carries_the_currency():
     report = fitted(*grouped_book(301, 4), currency="€").report()
     assert "at €" in report.finding("groups") and "Mean cost, 2024 (€)" in cells(report, "cost-share")

@@ -255,8 +255,14 @@ def test_the_stored_model_returns_own_labels_and_reports_what_is_new(tmp_path, b
     )
     notes = " ".join(analysis.assign_members(tmp_path, encounters=renamed, year=2025).notes)
     assert "Unknown category Drugs" in notes and "Drift: Pharmacy" in notes
-    heavy = results.labels.query("archetype == 'Heavy-Use'")[["member_id"]]
-    assert "Drift in the shares" in " ".join(usual_model().assign(book[0].merge(heavy), heavy).notes)
+
+
+def test_the_stability_index_of_the_shares_by_hand(book):
+    results = usual_model().results
+    even = results.labels.groupby("archetype").head(100)[["member_id"]]
+    index = sum((1 / 3 - share) * np.log(1 / 3 / share) for share in results.clusters["member_share"])
+    notes = " ".join(usual_model().assign(book[0].merge(even), even).notes)
+    assert f"Drift in the shares (stability index {index:.2f})" in notes
 
 
 def test_new_frames_are_read_as_the_fitted_ones_were(book):

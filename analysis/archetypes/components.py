@@ -49,4 +49,5 @@ def project(grouping: Grouping) -> Projection:
     drawn = pd.DataFrame(place[rows], columns=list(PLACE)).assign(archetype=names[labels[rows]])
     first, second = pca.transform(np.array(grouping.model.centres)).T
     centres = grouping.archetype_table(first=first, second=second)
-    return Projection(*pca.explained_variance_ratio_, drawn, tiles, centres)
+    first_share, second_share = pca.explained_variance_ratio_
+    return Projection(first_share, second_share, drawn, tiles, centres)

@@ -15,6 +15,8 @@ from analysis.archetypes.stability import OVERLAP, Stability
 from analysis.results import Answer
 from schemas.roles import Count, Estimate, Exposure, Money, Private, Public, Table, ratio
 
+# If chance alone would give this many members a service twice, it is no luck that none has.
+REPEATS_DUE = 10
 CLUSTERS = by_archetype(
     "The archetypes, by rising mean cost, and then the short histories",
     member_share=Private("Its share of the members"),
@@ -46,6 +48,7 @@ USE = {
 }
 FEATURES = USE | {
     "median": Estimate("Its median", of="users"),
+    "once_only": Public("Nobody has it twice, so it seems to be a yearly total", of="users"),
     "high": Estimate("Its value at high_percentile", of="users"),
 }
 PROFILES = USE | {
@@ -97,6 +100,8 @@ def describe_groups(grouping: Grouping, earned: list[str], stability: Stability,
     percentile, high = high_quantile(table, grouping.min_cell)
     features = _use(table, grouping.features).assign(median=list(map(np.median, table.T)), high=high)
     features["book_users"] = [*features["users"][:COST], len(table), len(table)]
+    repeats_due = features["users"] * features["mean"] / 2
+    features["once_only"] = (features["maximum"] == 1) & (repeats_due >= REPEATS_DUE)
     profiles = pd.concat(
         _use(table[labels == at], grouping.features).assign(
             archetype=grouping.names[at],

@@ -100,7 +100,7 @@ def count_members(grouping: Grouping) -> Membership:
         encounters=ledger.rows[USED],
         total_allowed=ledger.quantity[USED] / UNITS,
         largest_cost=this.cost.max(),
-        next_year_claimants=np.count_nonzero(following.active_months),
+        next_year_claimants=(following.active_months > 0).sum(),
         members_without_encounters=(this.active_months == 0).sum(),
         members_with_negative_total=(this.cost < 0).sum(),
         cover_from=book.members.cover_from,

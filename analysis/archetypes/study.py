@@ -1,6 +1,6 @@
 """Runs the archetype study: asks each question of the grouped members."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from analysis.archetypes.advice import advise, gather_verdicts
 from analysis.archetypes.answer_key import compare_with_key
@@ -27,8 +27,9 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
     step("Checking the next year")
     settled = settle(grouping.book, grouping.settings)
     forecast = look_ahead(grouping, settled, sound=real and stable)
+    forecast = replace(forecast, model=asdict(grouping.model) | forecast.model)
     return ArchetypeResults(
-        **vars(forecast) | {"model": asdict(grouping.model) | forecast.model},
+        **vars(forecast),
         membership=count_members(grouping),
         reading=account_for_rows(grouping.book),
         selection=fitted.selection,

@@ -4,7 +4,7 @@ from analysis.archetypes.results import ArchetypeResults
 from analysis.report.archetypes.forecast.years import years
 from analysis.report.archetypes.shared import Shown, is_capped
 from analysis.report.section import Section
-from analysis.report.text import Text, bullets, percent
+from analysis.report.text import Text, bullets, listing, percent
 
 section = Section()
 # Below this many members, one or two claimants can move a group's cost.
@@ -28,6 +28,7 @@ def limits(results: ArchetypeResults, view: Shown) -> list[Text]:
     book, moved = results.membership, results.movement.set_index("movement")["members"]
     short, gone = book.short_histories / book.members, moved.filter(["Left", "Died"]).sum() / book.members
     bare = results.clusters["uncovered_cost"].sum() / book.total_allowed
+    once = listing(results.features["feature"][results.features["once_only"].eq(True)], "or")
     small = "A few claimants can move a group’s cost, and real groups can be missed."
     found = [
         _of_the_test(results, view),
@@ -50,6 +51,10 @@ def limits(results: ArchetypeResults, view: Shown) -> list[Text]:
         and results.horizon.has_next_year
         and Text(
             f"Of the members, {percent(gone)} left or died.", "Their cost is known only until they went."
+        ),
+        once
+        and Text(
+            f"No member has {once} twice in the year.", "Yearly totals alone can make groups look real."
         ),
         not results.demography
         and Text("Age and sex are not known,", "so they could not be tried as predictors."),

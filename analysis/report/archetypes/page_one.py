@@ -53,8 +53,8 @@ def alerts(results: ArchetypeResults, view: Shown) -> list[Text]:
 
 @section.text("found")
 def found(results: ArchetypeResults, view: Shown) -> list[Text]:
-    findings = [groups.concentration, counted.short_histories, forecast.outlook, forecast.prediction]
-    return bullets("What we found", [finding(view) for finding in findings])
+    this_year = [groups.concentration(view), counted.short_histories(view)]
+    return bullets("What we found", [*this_year, forecast.outlook(view), forecast.prediction(view)])
 
 
 @section.text("in-brief")

@@ -82,17 +82,20 @@ def reliability(results: ArchetypeResults, view: Shown) -> Table:
 @section.figure("components")
 def components(results: ArchetypeResults, view: Shown) -> Figure | None:
     answer, tiles = results.projection, results.component_density.dropna()
+    marks: list
     if view.individuals:
         marks = [p9.geom_point(data=answer.components, size=1.1, stroke=0, alpha=0.55, raster=True)]
     elif len(tiles) >= FEWEST_TILES:
-        shades = p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt", guide=None)
+        shades = p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt")
         marks = [p9.geom_tile(p9.aes(alpha="members", width="width", height="height"), tiles), shades]
+        marks.append(p9.guides(alpha="none"))
     else:
         return None
     plot = (
         p9.ggplot(answer.component_centres.dropna(), p9.aes("first", "second", fill="archetype"))
         + marks
-        + p9.geom_point(shape="X", size=5, stroke=0.3, color=INK, show_legend=False)
+        + p9.geom_point(size=5.5, stroke=0.6, color="white", show_legend=False)
+        + p9.geom_point(shape="x", size=2.8, stroke=1, color=INK, fill=INK)
         + colours(view, "fill", 3.5 if view.individuals else 0)
         + p9.xlab(f"First component ({answer.first_share:.0%} of variance)")
         + p9.ylab(f"Second component ({answer.second_share:.0%})")
