@@ -25,6 +25,7 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.inputs.study import load_study
+from analysis.report.disclosure import COUNT_STEP
 from analysis.report.document import StudyReport
 from analysis.report.fonts import families
 from analysis.report.front import Front
@@ -151,6 +152,7 @@ def test_each_report_shows_its_edition_and_reads_cleanly(rendered):
     for report, edition in json.loads((rendered / "_site/manifest.json").read_text())["editions"].items():
         path = rendered / f"_site/reports/{report}.pdf"
         first_page = PdfReader(path).pages[0].extract_text()
+        assert f"Counts are rounded to {COUNT_STEP}" in " ".join(first_page.split())
         assert edition in first_page and "What to do" in first_page and "How sure we are" in first_page
         assert not re.search(r"\b(nan|None|np\.\w+|inf)\b", text_of(path))
 
@@ -220,6 +222,7 @@ def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_p
     assert analysis.render(study, exact=True) == [] and hash_folder(study / "_site") == public
     pages = [page.extract_text() for page in PdfReader(exact / "reports/binning.pdf").pages]
     assert len(pages) > 1 and all("Restricted" in page for page in pages)
+    assert "Counts are rounded" not in pages[0]
     assert all('site-restricted">Restricted' in text_of(path) for path in exact.rglob("*.html"))
     book = openpyxl.load_workbook(exact / "tables.xlsx")
     assert all(sheet["A2"].value.startswith("Restricted") for sheet in book)
@@ -291,7 +294,7 @@ def test_a_long_paper_has_full_pages_and_numbers_its_figures_however_they_float(
     Project(tmp_path, page, quarto.find_quarto(), front, None).convert(text, "typst")
     pages = [page.extract_text() for page in PdfReader(tmp_path / "_site/reports/long.pdf").pages]
     captions = re.findall(r"Figure (\d+)\.\s*Picture (\d+)", " ".join(pages))
-    assert sorted(captions) == sorted((str(at), str(at)) for at in range(1, 46))
+    assert captions == [(str(at), str(at)) for at in range(1, 46)]
     assert [page.split()[-1] for page in pages] == [str(at + 1) for at in range(len(pages))]
     # In centimetres: the pictures, and 3.6 for each one's heading, words and caption, on pages of 26.1.
     assert sum(heights * 17.2 / 60 + 3.6) / (len(pages) * 26.1) > 0.8

@@ -44,7 +44,8 @@ def masthead(study: Study, period: Period, edition: str) -> list[Text]:
         "Data reliance": study.data_reliance,
     }
     stated = sentences(*(f"{label}: {value.rstrip('.')}." for label, value in facts.items() if value))
-    notes = [" · ".join(filter(None, line)), stated]
+    rounding = "Counts are rounded to 5, and money and exposure to three significant figures."
+    notes = [" · ".join(filter(None, line)), sentences(stated, study.min_cell > 1 and rounding)]
     return [Text(body=study.title, style="title"), *(Text(body=note, style="note") for note in notes if note)]
 
 

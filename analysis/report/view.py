@@ -10,7 +10,8 @@ from analysis.results import Results
 from schemas.settings import Study
 from schemas.source import Source
 
-Shown = TypeVar("Shown", bound=Results)
+Shown = TypeVar("Shown", bound=Results, covariant=True)
+Exact = TypeVar("Exact", bound=Results)
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,13 @@ class View(Generic[Shown]):
 
 def public_view(
     name: str,
-    results: Shown,
+    results: Exact,
     study: Study,
     record: dict[str, Any],
     edition: str,
     simulated: bool,
     individuals: bool,
-) -> View[Shown]:
+) -> View[Exact]:
     individuals = individuals or study.min_cell <= 1
     shown = disclose(results, study.min_cell, individuals)
     return View(name, shown, _public_study(study), record, edition, simulated, individuals)

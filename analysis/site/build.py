@@ -46,7 +46,8 @@ class Build:
 
     def __init__(self, study: Study, job: Job, quarto: Quarto, kept: Path | None, keep: Path) -> None:
         self.study, self.job, self.quarto, self.kept, self.keep = study, job, quarto, kept, keep
-        self.folder, self.front = Path(job.folder), Front(Path(job.folder), study)
+        self.folder = Path(job.folder)
+        self.front = Front(self.folder, study.model_copy(update={"min_cell": 0}) if job.exact else study)
         self.pages = page_names(self.folder, study)
         # The pages with new content.
         self.renewed: list[str] = []

@@ -24,21 +24,28 @@
 
 // A picture or a short table stays whole. If it does not fit, it opens the next page, and where that would
 // leave a wide gap the text runs on to fill it. A long table breaks, and repeats its header.
-#show figure: it => {
-  block(height: 0pt, above: 0pt, below: 0.8em, context [#metadata(none) <before-figure>])
+#let floats(mark) = {
+  let room = page.height - margin.bottom - mark.location().position().y
+  mark.value.whole and mark.value.needs > room and room > 6cm
+}
+#show figure: it => context {
+  // Numbered from out here, since Typst may stop moving figures before their places have settled.
+  let number = if it.numbering != none { numbering(it.numbering, ..it.counter.at(it.location())) }
+  show figure.caption: caption => block(width: 100%, sticky: caption.position == top, align(left, text(9.3pt)[
+    #text(accent, weight: "bold")[#it.supplement #number.] #caption.body
+  ]))
+  let body = block(breakable: false, above: 1em, below: 1.1em, it)
+  let needs = measure(body, width: page.width - 2 * margin.x).height + 1em.to-absolute()
+  let whole = it.kind == "quarto-float-fig" or needs <= 10cm
+  block(height: 0pt, above: 0pt, below: 0.8em)[#metadata((kind: it.kind, needs: needs, whole: whole)) <before-figure>]
   context {
-    // Numbered from out here, since Typst may stop moving figures before their places have settled.
-    let number = if it.numbering != none { numbering(it.numbering, ..it.counter.at(it.location())) }
-    show figure.caption: caption => block(width: 100%, sticky: caption.position == top, align(left, text(9.3pt)[
-      #text(accent, weight: "bold")[#it.supplement #number.] #caption.body
-    ]))
-    let whole = block(breakable: false, above: 1em, below: 1.1em, it)
-    let needs = measure(whole, width: page.width - 2 * margin.x).height + 1em.to-absolute()
-    let start = query(selector(<before-figure>).before(here())).at(-1, default: none)
-    let room = page.height - margin.bottom - if start == none { 0pt } else { start.location().position().y }
-    if it.kind != "quarto-float-fig" and needs > 10cm { it }
-    else if needs <= room or room < 6cm { whole }
-    else { place(auto, float: true, clearance: 1.5em, whole) }
+    let marks = query(selector(<before-figure>).before(here())).filter(mark => mark.value.kind == it.kind)
+    let alongside = marks.filter(mark => mark.location().page() == marks.last().location().page())
+    // It waits for any before it that has floated, so that they stay in order.
+    let waits = alongside.len() > 1 and alongside.slice(0, -1).any(floats)
+    if not whole { if waits { place.flush() }; it }
+    else if waits or alongside.any(floats) { place(if waits { top } else { auto }, float: true, clearance: 1.5em, body) }
+    else { body }
   }
 }
 
