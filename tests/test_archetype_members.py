@@ -67,6 +67,11 @@ def test_half_a_year_of_data_is_half_a_year_of_cover():
     assert "latest twelve months" in refusal(usual_model().predict, half)
 
 
+def test_the_datas_period_takes_in_earlier_years():
+    summary = fitted(*grouped_book(300, 4), year=2025).results.summary
+    assert (summary["first_day"], summary["last_day"]) == ("2024-01-01", "2025-12-31")
+
+
 def test_joiners_leavers_and_deaths_are_told_apart():
     encounters, members = grouped_book(300, 4)
     members = members.assign(enrolment_start="2020-01-01", enrolment_end=None, death_date=None)

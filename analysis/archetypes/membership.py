@@ -34,7 +34,7 @@ RECONCILIATION = Table(_LINES.meaning, _LINES.columns | {"largest": Private("The
 @dataclass(frozen=True)
 class Membership(Answer):
     year: Annotated[int | str, Public("The profile year, or its first day")]
-    first_day: Annotated[str, Public("The first day of the first month with data")]
+    first_day: Annotated[str, Public("The first day of the first month used, back-tests included")]
     last_day: Annotated[str, Public("The last day of the last")]
     members: Annotated[int, Count("Listed members")]
     months_needed: Annotated[float, Public("The cover that a member needs in order to be clustered")]
@@ -92,7 +92,7 @@ def count_members(grouping: Grouping) -> Membership:
     with_data = [month for month in range(24) if month + 1 not in missing]
     return Membership(
         year=this.period.setting,
-        first_day=str(starts[with_data[0]].date()),
+        first_day=str(book.earlier[0].period.start if book.earlier else starts[with_data[0]].date()),
         last_day=str((starts[with_data[-1]] + pd.DateOffset(months=1, days=-1)).date()),
         members=len(this.cost),
         months_needed=grouping.model.min_months,

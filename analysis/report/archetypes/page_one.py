@@ -89,7 +89,7 @@ def cost_share(results: ArchetypeResults, view: Shown) -> Table:
     ]
     if results.next_year and results.horizon.whole_years:
         # A mean would count a member who left as a year at no cost.
-        label, later = f"A covered year, {following}", 12 * results.clusters["next_cost_per_member_month"]
+        label, later = f"A covered year, {following}", results.clusters["next_cost_per_year"]
         if results.membership.cover_from == "assumed" and not results.run_out.incomplete_months:
             label, later = f"Mean cost, {following}", results.clusters["next_mean"]
         columns.append(Column(in_money(view, label), later, amounts))

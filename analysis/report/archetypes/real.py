@@ -28,7 +28,7 @@ def structure(view: Shown) -> Text:
     if ratio <= TIGHT_ENOUGH:
         meaning = "The book is too small to tell its clusters from chance."
     if (chosen := view.results.selection).k != chosen.elbow_k:
-        compared += f" That is for the {spelled(chosen.k)} set; the elbow is at {spelled(chosen.elbow_k)}."
+        compared += f" The study set {spelled(chosen.k)}; the elbow is at {spelled(chosen.elbow_k)}."
     return Text("No real groups were found.", f"{meaning} {compared}")
 
 
