@@ -36,6 +36,10 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.advice
+	$(BIN)/python -m benchmarks.proposal
+	$(BIN)/python -m benchmarks.no_groups
+	$(BIN)/python -m benchmarks.rating
 
 docs: $(READY)
 	$(BIN)/python -m docs.dictionary
