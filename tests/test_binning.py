@@ -192,3 +192,17 @@ def test_predict_gives_the_graduated_rate_of_each_point_s_segment():
     without_age = model.assign(points[["duration"]])
     assert list(without_age.table) == ["duration", "bin", "rate"]
     assert "have no age" in without_age.notes[0]
+
+
+def test_a_relativity_is_net_of_where_a_level_s_policies_are():
+    book = simulate_policies(4000, 3, lambda a, d, c: 0.05 + 0.25 * (a > 45))
+    book["band"] = np.where(book["issue_age"] > 40, "Old", "Young")
+    results = (
+        analysis.ClusterBins(claim="Lapsed", by="band", bins=30, weights={"age": 1, "duration": 0})
+        .fit(book)
+        .results
+    )
+    levels = results.by_levels.set_index("level")
+    assert levels.loc["Old", "rate"] > 4 * levels.loc["Young", "rate"]
+    assert levels["relativity"].tolist() == pytest.approx([1, 1], abs=0.1)
+    assert not results.by_ranking["matters"].any()

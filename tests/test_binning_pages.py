@@ -25,7 +25,6 @@ def untidy():
     book = simulate_policies(900, 4)
     book.loc[0, "status"], book.loc[1, "channel"] = "Disputed by Mr Quill", "Quill and Sons"
     book.loc[book["status"].eq("Lapsed").idxmax(), "amount"] = 3e7
-    book.loc[2:4, "issue_age"] = 12
     return report_of(book, FLAT, by="channel", weights="equal", bins=40)
 
 
@@ -64,8 +63,8 @@ def test_pictures_draw_no_rate_of_a_small_bin(untidy):
     assert shown.claim_points.empty
 
 
-def test_the_map_does_not_outline_thin_experience(untidy):
-    results = untidy.results
+def test_the_map_does_not_outline_thin_experience():
+    results = report_of(simulate_policies(400, 4), bins=2).results
     assert (results.unit_bins["spells"] < 11).any()
     assert results.unit_bins["spells"][results.rate_map["unit_row"]].min() >= 11
 

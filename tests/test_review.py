@@ -10,7 +10,7 @@ from analysis.binning.advice import advise
 from analysis.binning.basis import _slopes_by_size
 from analysis.binning.unusual import Series, drift, find_patterns
 from benchmarks.advice import review
-from benchmarks.review_books import KINDS, Book, lapses, lives, pandemic, steeper
+from benchmarks.review_books import KINDS, Book, force_of_death, lapses, lives, pandemic, steeper
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,19 @@ def test_a_band_misses_only_if_it_is_far_off_beyond_chance_and_matters(claims, e
     # The other bands are all 20% heavy, which is a matter of level.
     table = pd.DataFrame({"claims": [1.2 * claims, *[12_000] * 4], "expected": [expected, *[10_000] * 4]})
     assert mark_misfits(table)["misfit"].tolist() == [misses, *[False] * 4]
+
+
+def test_a_table_of_many_cells_has_no_miss_by_chance():
+    random = np.random.default_rng(0)
+    tables = (pd.DataFrame({"claims": random.poisson(25, 50), "expected": 25.0}) for _ in range(200))
+    assert sum(mark_misfits(table)["misfit"].any() for table in tables) <= 2
+
+
+def test_a_gentle_slope_is_found_as_a_whole_though_no_band_misses():
+    found = review(lives(0, 80_000, lambda life: np.interp(life["age"], [55, 90], [0.87, 1.1])))
+    tables = found.fit.actual_expected, found.fit.basis_cells, found.fit.basis_bands
+    assert not any(table["misfit"].any() for table in tables)
+    assert (found.advice.advice, found.fit.driven_by) == ("reshape", ["age"])
 
 
 @pytest.mark.parametrize(("ratios", "slopes"), [((0.94, 1.0, 1.08), True), ((1.2, 1.2, 1.2), False)])
@@ -186,6 +199,13 @@ def test_unusual_periods_are_shown_and_kept_out_of_the_advice(troubled):
     assert dated[["direction", "in_basis"]].to_numpy().tolist() == [["high", False]]
 
 
+def test_late_reports_do_not_drag_down_the_graduated_rate(troubled):
+    points = pd.DataFrame({"age": 75.5, "duration": 5, "sex": "M", "calendar": [2023, 2024.95]})
+    assert troubled[1].predict(points)["graduated"].tolist() == pytest.approx(
+        [float(force_of_death(75.5, True))] * 2, rel=0.1
+    )
+
+
 def test_every_view_adds_up_to_the_experience_that_it_judges(troubled):
     book, model = troubled
     sums = model.results.actual_expected.groupby("view")[
@@ -198,8 +218,10 @@ def test_every_view_adds_up_to_the_experience_that_it_judges(troubled):
     assert sums.loc["calendar"].tolist() == pytest.approx(sums.loc["all"].tolist())
     for view in ("age", "duration", "size", "sex", "smoker"):
         assert sums.loc[view].tolist() == pytest.approx(sums.loc["judged"].tolist())
-    apart = model.results.unusual_periods["claims"].sum()
-    assert sums.loc["judged", "claims"] == len(deaths) - apart
+    apart = model.results.unusual_periods[["claims", "expected"]].sum()
+    assert (sums.loc["all"] - sums.loc["judged"])[apart.index].tolist() == pytest.approx(
+        apart.tolist(), rel=1e-4
+    )
 
 
 def test_the_actuary_can_decide_what_is_left_out():

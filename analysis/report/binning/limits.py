@@ -69,15 +69,15 @@ def _other_factors(view: BinningView) -> Text:
     )
 
 
-def _doubtful_rows(checks: Checks, view: BinningView) -> list[Text]:
-    old, gone, points = checks.implausible_ages, checks.vanished, []
-    if old:
-        body = f"The age is over {OLDEST_PLAUSIBLE} in {view.count(old, 'record')}."
-        points.append(Text("Some dates of birth look wrong.", body))
-    if gone:
-        body = f"Exposure ends there, with no claim, for {view.count(gone, 'record')}."
-        points.append(Text("Some policies are in force in one snapshot and missing from the next.", body))
-    return points
+def vanished(checks: Checks, view: BinningView) -> Text | None:
+    lead = "Some policies are in force in one snapshot and missing from the next."
+    body = f"Exposure ends there, with no claim, for {view.count(checks.vanished, 'record')}."
+    return Text(lead, body) if checks.vanished else None
+
+
+def _implausible_ages(checks: Checks, view: BinningView) -> Text | None:
+    body = f"The age is over {OLDEST_PLAUSIBLE} in {view.count(checks.implausible_ages, 'record')}."
+    return Text("Some dates of birth look wrong.", body) if checks.implausible_ages else None
 
 
 @section.text("limits")
@@ -95,6 +95,7 @@ def limits(results: BinningResults, view: BinningView) -> list[Text]:
         Text(
             "Policies are taken to claim independently.", "If people hold several, intervals are too narrow."
         ),
-        *_doubtful_rows(results.checks, view),
+        _implausible_ages(results.checks, view),
+        vanished(results.checks, view),
     ]
     return [Text(point.lead, point.body, "bullet") for point in points if point]

@@ -143,6 +143,7 @@ def certainty(results: BinningResults, view: BinningView) -> list[Text]:
         if results.basis and results.basis.share_outside < MUCH_OUTSIDE
         else None,
         limits.exit_day(results.checks),
+        limits.vanished(results.checks, view),
         limits.blurred_ages(results.checks) if in_age else None,
         features.testing(results.standouts) if len(results.features) else None,
         methods.verdict(results.comparison, view, brief=True),
