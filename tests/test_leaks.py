@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import analysis
+from analysis.inputs.encounters.members import FILTERED_OUT
 from analysis.report.table import WITHHELD
 from analysis.simulate.policies import simulate_policies
 from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words
@@ -116,6 +117,18 @@ def test_a_status_or_level_that_one_policy_has_is_not_printed_nor_is_a_filter():
     everything = published_words(model.report()) + repr(model.report().view)
     assert "Adviser" in everything
     assert not [word for word in ("Convicted", "Palace", "Filtered Name") if word in everything]
+
+
+def test_the_reconciliation_does_not_price_a_member_who_was_filtered_out():
+    encounters, members = grouped_book(300)
+    busiest = encounters["member_id"].value_counts().idxmax()
+    model = analysis.Archetypes(year=2024, k=3, members={"where_not": {"member_id": busiest}})
+    model.fit(encounters, members)
+    exact, shown = (
+        results.reconciliation.set_index("line")["quantity"]
+        for results in (model.results, model.report().view.results)
+    )
+    assert exact[FILTERED_OUT] > 0 and np.isnan(shown[FILTERED_OUT]) and shown["Used"] > 0
 
 
 def test_a_median_is_no_members_cost():

@@ -9,6 +9,7 @@ import pandas as pd
 from analysis.archetypes.clustering import count_pairs
 from analysis.archetypes.grouping import ARCHETYPE, Grouping
 from analysis.inputs.encounters.book import NEXT_YEAR, Book
+from analysis.inputs.encounters.members import FILTERED_OUT
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.ledger import READ, UNITS, USED
 from analysis.results import Answer, Excluded, reconciliation_of
@@ -117,4 +118,7 @@ def account_for_rows(book: Book) -> Reading:
     excluded = pd.concat([each.excluded_rows() for each in book.ledgers.values()])
     lines, this, following = ledger.reconciliation(UNITS), book.this_year.cost, book.next_year.cost
     largest = {READ: (this + following).max(), USED: this.max(), NEXT_YEAR: following.max()}
-    return Reading(book.summed_repeats, suspect, lines.assign(largest=lines["line"].map(largest)), excluded)
+    # Rows that were excluded or filtered out may well be one member's.
+    singled_out = lines["line"].str.startswith(("Excluded", FILTERED_OUT))
+    lines["largest"] = lines["line"].map(largest).mask(singled_out, lines["quantity"])
+    return Reading(book.summed_repeats, suspect, lines, excluded)
