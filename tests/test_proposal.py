@@ -131,6 +131,12 @@ def test_one_mistyped_rate_is_mended_and_its_neighbours_are_left():
     assert table["rate"].to_numpy() == pytest.approx(0.15, rel=0.25)
 
 
+def test_a_rate_of_nothing_that_has_claims_takes_its_own_experience():
+    basis = pd.DataFrame({"duration": [4, 5, 6], "rate": [0.15, 0, 0.15]})
+    table = lapses(simulate_policies(4000, 1, flat(0.15)), basis).results.proposed_basis
+    assert table["rate"].tolist() == pytest.approx([0.15] * 3, rel=0.15)
+
+
 def test_a_period_that_is_left_out_has_no_part_in_the_proposal():
     def force(age, duration, calendar):
         return np.where(calendar // 1 == 2020, 0.3, 0.1)
