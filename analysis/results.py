@@ -53,7 +53,6 @@ class Results:
     stored_tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 
     @classmethod
-    @cache
     def questions(cls) -> dict[str, type[Answer]]:
         # A question that can go unanswered is typed `X | None`.
         kinds = {name: (*get_args(hint), hint)[0] for name, hint in get_type_hints(cls).items()}
