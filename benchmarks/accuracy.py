@@ -1,4 +1,4 @@
-"""How close the graduated rate comes to the truth, against mgcv and LightGBM; and whether its features are real.
+"""How close the graduated rate comes, against mgcv and LightGBM; and whether its features are real.
 
 Run: python -m benchmarks.accuracy [rates|real|features|bins] [BOOKS [FIRST_SEED]]
 """
@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,7 +24,7 @@ from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import read_experience
 from analysis.parallel import single_threaded
 from benchmarks.forces import FEATURES, RATES, features_listed, graduated, typical_error
-from benchmarks.peers import PEERS, grid_of, lattice
+from benchmarks.peers import PEERS, grid_of, lattice, rscript
 from schemas.binning import BinningSettings
 
 # For each third-party book, the cells a year of each factor in which the peers are fitted and all are scored.
@@ -116,7 +117,10 @@ def report(section: str, books: int | None = None, first_seed: int = 1000) -> No
     if not names:
         return
     seeds = range(first_seed, first_seed + (books or usual))
-    with ProcessPoolExecutor() as pool:
+    if section in ("rates", "real"):
+        rscript()
+    # Fresh processes: a fork would inherit the installer's threads.
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         means = [
             pd.DataFrame(pool.map(partial(_on_one_thread, measure, name), seeds)).mean() for name in names
         ]
@@ -126,9 +130,8 @@ def report(section: str, books: int | None = None, first_seed: int = 1000) -> No
         table["ours / better peer"] = table["ours"] / (
             peers.min(axis=1) if section == "rates" else peers.max(axis=1)
         )
-    print(
-        f"\nAccuracy, {section}: {len(seeds)} books a row, seeds from {first_seed}\n{table.round(3).to_string()}"
-    )
+    print(f"\nAccuracy, {section}: {len(seeds)} books a row, seeds from {first_seed}")
+    print(table.round(3).to_string(), flush=True)
     if section == "rates":
         first, last = np.exp(np.log(table["ours / better peer"].to_numpy()).reshape(2, -1).mean(axis=1))
         print(f"Geometric mean of the ratio: {first:.2f} over the first five, {last:.2f} over the last five")

@@ -180,7 +180,7 @@ FEATURES = {
 
 
 def features_listed(name: str, seed: int) -> dict[str, float]:
-    """A feature is found if it is listed in the right place, and is at most a year wide (ten years of age)."""
+    """To be found, a feature must be in the right place, and at most a year wide (ten years of age)."""
     shape = FEATURES[name]
     listed, found = graduated(shape.simulate(seed), shape.factors).features, 0
     for direction, factor, at in shape.features:

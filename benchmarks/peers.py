@@ -1,15 +1,18 @@
-"""What an actuary would fit instead: a GAM in R's mgcv, and boosted trees in LightGBM. Both see Poisson cells."""
+"""What an actuary would fit instead: a GAM in R's mgcv, or boosted trees in LightGBM, on Poisson cells."""
 
+import asyncio
+import os
 import shutil
 import subprocess
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import lightgbm
 import numpy as np
 import pandas as pd
+import rattler
+from platformdirs import user_cache_path
 
 from analysis.binning.grid import Cuts, tabulate
 from analysis.binning.spells import Spells
@@ -48,11 +51,20 @@ def grid_of(spells: Spells, edges: Cuts) -> Grid:
     return Grid(pd.DataFrame(middles), counts.claims[:, *filled], counts.exposure[:, *filled])
 
 
-@cache
-def _rscript() -> str:
-    if found := shutil.which("Rscript"):
+def rscript() -> str:
+    """The one on the PATH, which must have mgcv. Failing that, conda-forge's is installed, once."""
+    prefix = user_cache_path("riskreport", ensure_exists=True) / "mgcv"
+    if found := shutil.which("Rscript") or shutil.which("Rscript", path=prefix / "bin"):
         return found
-    raise SystemExit("The comparison needs Rscript on the PATH, with mgcv: conda-forge's r-mgcv has both.")
+
+    async def fetch() -> None:
+        packages = await rattler.solve(
+            ["conda-forge"], ["r-mgcv"], virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(packages, target_prefix=prefix, show_progress=False)
+
+    asyncio.run(fetch())
+    return str(prefix / "bin" / "Rscript")
 
 
 def mgcv(grid: Grid, points: pd.DataFrame) -> np.ndarray:
@@ -62,12 +74,14 @@ def mgcv(grid: Grid, points: pd.DataFrame) -> np.ndarray:
         cells.to_csv(Path(name, "cells.csv"), index=False)
         points[grid.middles.columns].to_csv(Path(name, "points.csv"), index=False)
         Path(name, "fit.R").write_text(_MGCV)
-        subprocess.run([_rscript(), "fit.R"], cwd=name, check=True)
+        subprocess.run(
+            [rscript(), "fit.R"], cwd=name, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        )
         return np.loadtxt(Path(name, "rates.txt"))
 
 
 def boosting(grid: Grid, points: pd.DataFrame) -> np.ndarray:
-    """Trees of 3 or of 8 leaves, whichever does better, each stopped early on a fold. The folds are averaged."""
+    """Trees of 3 or of 8 leaves, whichever does better: the mean of a model stopped early on each fold."""
     flat, tried = grid.claims.sum() / grid.exposure.sum(), []
 
     def data(folds: np.ndarray, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:

@@ -74,7 +74,7 @@ CURVES = {
 @dataclass(frozen=True)
 class Standouts(Answer):
     heaped: Annotated[list[str], Public("The factors in which claims heap, as they do on due dates")]
-    graduated_ranges: Annotated[dict[str, list[float]], Public("The stretch of each factor that is graduated")]
+    graduated_ranges: Annotated[dict[str, list[float]], Public("The graduated stretch of each factor")]
     features: Annotated[pd.DataFrame, Table("The spikes, dips and patterns that hold up", FEATURES)]
     candidates: Annotated[pd.DataFrame, Table("Every one that the model has", FEATURES)]
     steps: Annotated[pd.DataFrame, Table("The jumps in the rate that hold up", STEPS)]

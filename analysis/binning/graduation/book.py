@@ -21,7 +21,7 @@ from analysis.binning.graduation.smooth import (
     make_blocks,
 )
 from analysis.binning.graduation.terms import COMB, Term
-from analysis.binning.grid import Cuts, cell_of, tabulate
+from analysis.binning.grid import Cuts, cell_of, shape_of, tabulate
 from analysis.binning.spells import Spells
 
 Ranges = dict[str, tuple[float, float]]
@@ -31,7 +31,7 @@ Against = Callable[[Cuts, np.ndarray, int, np.ndarray], np.ndarray]
 _ORDER = ("duration", "age", "calendar")
 # No cell's crude rate is taken to be more than this many times the book's.
 _HIGHEST_RATIO = 1e4
-_UNASKED = 2.0
+_UNASKED, _MOST_CELLS = 2.0, 3_000_000
 
 
 def _summed(table: np.ndarray, into: np.ndarray, position: int) -> np.ndarray:
@@ -40,7 +40,7 @@ def _summed(table: np.ndarray, into: np.ndarray, position: int) -> np.ndarray:
 
 
 class Book:
-    """Given `against`, a basis's expected claims stand in for exposure, and the rate is actual over expected."""
+    """Given `against`, a basis's expected claims stand in for exposure, so the rate is A/E."""
 
     def __init__(
         self,
@@ -94,8 +94,11 @@ class Book:
         return plain
 
     def prices(self, by_kind: dict[str, float]) -> dict[Block, float]:
-        """The evidence that each block must add. Calendar time often runs with duration, so if it was not
-        asked for it pays more, and a trend that either could explain goes to duration."""
+        """The evidence that each block must add.
+
+        Calendar time often runs with duration. If it was not asked for it pays more, so that a trend
+        which either could explain goes to duration.
+        """
         unasked = self.axes.keys() - self.asked
         return {b: by_kind[b.kind] + _UNASKED * bool(unasked & b.functions.keys()) for b in self.blocks[1:]}
 
@@ -116,7 +119,7 @@ class Book:
         return np.bincount(cell, minlength=exposure.size).reshape(exposure.shape).astype(float), exposure
 
     def bands(self, factor: str, count: int) -> np.ndarray:
-        """Each cell's band, of about `count`: narrower where the claims are, and whole years if they can be."""
+        """Each cell's band, of about `count`: narrower where the claims are, and in whole years if it can."""
         axis, claims = self.axes[factor], self.claims[factor] + 1e-9
         pace = np.append(0, (claims / claims.sum() + axis.widths / axis.span).cumsum() / 2)
         allowed = np.flatnonzero(axis.multiples(1) if axis.span > count / 2 else np.ones(len(pace)))
@@ -162,10 +165,15 @@ class Book:
         sizes = [int(part.max()) + 1, *(self.by[name].size for name in self.classes)]
         others = [name for name in self.axes if name != factor]
         count = int(np.clip((rows / np.prod(sizes[1:])) ** (1 / max(len(others), 1)), 7, rows**0.6))
-        bands = {name: self.bands_for(name, count, terms) for name in others}
-        bands[factor] = np.arange(len(self.axes[factor]))
+        # With many claims, even the small error of a broad band could pass for a term.
+        count = round(count * np.clip(np.sqrt(len(self.spells.claims) / 50_000), 1, 1.6))
+        for splitting in (terms, [term for term in terms if term.shape.kind != COMB], []):
+            bands = {name: self.bands_for(name, count, splitting) for name in others}
+            bands[factor] = np.arange(len(self.axes[factor]))
+            cuts = {name: self.cuts(name, each) for name, each in bands.items()}
+            if np.prod([*sizes, *shape_of(cuts)]) <= _MOST_CELLS:
+                break
         group = np.ravel_multi_index([part, *self.classes.values()], sizes)
-        cuts = {name: self.cuts(name, each) for name, each in bands.items()}
         tables = list(self.count(cuts, group, int(np.prod(sizes)), self.relativity))
         if "duration" in self.axes and self.axes["duration"].due_every and not self.against:
             tables[1] = self._on_due_dates(cuts, group, int(np.prod(sizes)))

@@ -67,7 +67,8 @@ class Cells:
     ) -> None:
         """`shares` says how each row's exposure is spread over the `places` of each other factor.
 
-        `marks` are where those factors were cut. `claims` and `exposure` are by part of the policies, row and cell.
+        `marks` are where those factors were cut.
+        `claims` and `exposure` are by part of the policies, row and cell.
         """
         self.axis, self.places, self.shares, self.marks = axis, places, shares, marks
         self._parts = claims, exposure

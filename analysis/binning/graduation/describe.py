@@ -52,7 +52,7 @@ def _shape_of(rate: np.ndarray) -> str:
         return "level"
     return (
         "varies"
-        if min(up, down) > max(np.log(NOTABLE), max(up, down) / 3)
+        if min(up, down) > max(np.log(NOTABLE), max(up, down) / 4)
         else "rises"
         if up > down
         else "falls"
@@ -64,7 +64,7 @@ class Along:
     book: Book
     # The final model, on narrow cells of this factor.
     fit: Fit
-    # What its terms add up to; those worth naming, strongest first; and the chances of those that a half found.
+    # What its terms add up to; the pieces worth naming; and the chances of those that a half found too.
     pieces: list[Finding]
     findings: list[Finding]
     chances: dict[Finding, float]
@@ -172,7 +172,7 @@ class Along:
         return change
 
     def _evened(self, fit: Fit) -> np.ndarray:
-        """A factor for each cell that irons out the chance changes in the mix of policies from cell to cell."""
+        """A factor for each cell that irons out chance changes in the mix of policies."""
         axis, exposure = fit.cells.axis, self.book.exposure[self.factor]
         own = [term for term in fit.terms if term.factor == self.factor]
         fitted = (fit.expected * np.exp(-fit.effect(own))).sum(axis=0)

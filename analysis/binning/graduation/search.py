@@ -30,7 +30,7 @@ _SUPPLE = ("ripple", "interaction")
 
 @dataclass(frozen=True)
 class Rules:
-    """What a stretch of the search may use. Adding one term at a time can go astray, so it starts in several ways."""
+    """What a stretch of the search may use. It can go astray, so it starts in several ways."""
 
     # Kinds of block that this factor may not have.
     barred: tuple[str, ...] = ()

@@ -85,7 +85,7 @@ def _compare(claims: np.ndarray, exposure: np.ndarray) -> _Comparison:
 
 
 def screen(count: Counter, groups: pd.DataFrame, cuts: Cuts) -> tuple[dict[str, ByFactor], dict[str, float]]:
-    """The `by` factors that the model uses; and for each, the chance of so much difference if it made none."""
+    """The `by` factors that the model uses; and for each, the chance of its differences if it had none."""
     sizes = {str(name): len(groups[name].cat.categories) for name in groups}
     sizes = {name: size for name, size in sizes.items() if size > 1}
     codes = {name: groups[name].cat.codes.to_numpy() for name in sizes}

@@ -67,6 +67,10 @@ def _feature(view: BinningView, row: Any) -> Text:
     if pd.isna(row.claims):
         return Text(lead, f"It holds fewer than {view.min_cell} claims, so its figures are withheld.")
     excess = f"{abs(row.excess_claims):,.0f} {'more' if row.direction == 'high' else 'fewer'} claims"
+    if row.recurs and row.surrounding_rate < row.rate / 200:
+        return Text(
+            lead, f"Almost no claims fall at any other time of year, and {row.claims:,.0f} fall then."
+        )
     if row.recurs:
         return Text(
             lead,
@@ -137,13 +141,14 @@ def method(found: Standouts, view: BinningView) -> list[Text]:
     model = (
         "It is one Poisson regression: smooth trends along each factor, times a few sharp terms, each of "
         "which may be confined to a segment or to part of another factor. A trend bends, and a term enters, "
-        "only as far as the evidence pays for it. Its interval allows for doubt about each term’s place and shape."
+        "only as far as the evidence pays for it. Its interval allows for doubt about each term’s place "
+        "and shape."
     )
     tests = (
-        f"A spike or dip differs by at least {percent(CONTRAST - 1)} from both sides of it, and a step is a jump "
-        f"of at least {percent(NOTABLE - 1)}. Either is named only if half the policies find it by themselves "
-        f"and the other half confirm it, at the {FALSE_ALARM:.0%} level allowing for the number tested. "
-        "Its range and size are then taken from all the policies."
+        f"A spike or dip differs by at least {percent(CONTRAST - 1)} from both sides of it, and a step is a "
+        f"jump of at least {percent(NOTABLE - 1)}. Either is named only if half the policies find it by "
+        f"themselves and the other half confirm it, at the {FALSE_ALARM:.0%} level allowing for the number "
+        "tested. Its range and size are then taken from all the policies."
     )
     return [Text("The graduated rate.", model), Text("Features.", tests)]
 

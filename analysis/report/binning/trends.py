@@ -51,9 +51,9 @@ def _trend(row: Any, pictured: bool) -> str:
     return f"With {name} the crude rate {_as_pictured(row)}, {link} other things being equal it {_net(row)}."
 
 
-def _step(row: Any, limits: dict[str, list[float]]) -> str:
+def _step(row: Any, found: Standouts) -> str:
     confined = [row.segment] if isinstance(row.segment, str) and row.segment else []
-    for factor, (first, last) in limits.items():
+    for factor, (first, last) in found.graduated_ranges.items():
         low, high = getattr(row, f"{factor}_from"), getattr(row, f"{factor}_to")
         if factor != row.factor and (low > first + 1e-6 or high < last - 1e-6):
             confined.append(f"{FACTOR_NAMES[factor]} {_at(factor, low)} to {_at(factor, high)}")
@@ -62,7 +62,12 @@ def _step(row: Any, limits: dict[str, list[float]]) -> str:
         if row.factor == "calendar"
         else f"at {row.factor} {_at(row.factor, row.at)}"
     )
-    return f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)} {where}{when(confined, f' ({listing(confined)})')}"
+    spikes = found.features[(found.features["factor"] == row.factor) & ~found.features["recurs"].astype(bool)]
+    ends = spikes[[f"{row.factor}_from", f"{row.factor}_to"]].to_numpy(float)
+    if ((ends[:, 0] <= row.at + 1e-6) & (row.at <= ends[:, 1] + 1e-6)).any():
+        where = f"from before the feature {where} to after it"
+    change = f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)}"
+    return f"{change} {where}{when(confined, f' ({listing(confined)})')}"
 
 
 def _steps(found: Standouts, most: int) -> str:
@@ -71,7 +76,7 @@ def _steps(found: Standouts, most: int) -> str:
     more = [f"at {spelled(len(rows) - most, 'more point')}"] * (len(rows) > most)
     return when(
         len(rows),
-        f"It steps {listing([*(_step(row, found.graduated_ranges) for row in shown.itertuples()), *more])}.",
+        f"It steps {listing([*(_step(row, found) for row in shown.itertuples()), *more])}.",
     )
 
 
