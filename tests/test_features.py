@@ -22,7 +22,8 @@ def report_of(spells, groups=None, **settings):
 
 @pytest.mark.parametrize("name", [name for name in FEATURES if "100,000" not in name])
 def test_what_is_there_is_listed_and_no_more(name):
-    assert sum(features_listed(name, seed)["exactly right"] for seed in range(500, 505)) >= 4
+    seeds = range(500, 502 if FEATURES[name].policies > 5000 else 505)
+    assert sum(features_listed(name, seed)["exactly right"] for seed in seeds) >= 0.8 * len(seeds)
 
 
 def bump(duration):

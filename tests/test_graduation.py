@@ -142,7 +142,7 @@ def test_a_basis_is_judged_by_its_shape_and_not_its_level():
 def test_a_feature_is_in_the_basis_only_if_the_basis_has_it():
     spells = ARTICLE.simulate(0)
     graduation = graduated(spells)
-    spike_only = against(spells, lambda a, d, c: np.maximum(ARTICLE.force(a, d, c), 0.15))
+    spike_only = against(spells, lambda a, d, c: 0.6 * np.maximum(ARTICLE.force(a, d, c), 0.15))
     assert dict(zip(graduation.features["direction"], in_basis(graduation, spike_only))) == {
         "high": True,
         "low": False,

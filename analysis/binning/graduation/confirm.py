@@ -33,7 +33,8 @@ def _chances(
 
 def confirm(book: Book, fit: Fit, findings: list[Finding]) -> dict[Finding, float]:
     """The chance of each finding that a half found too, allowing for the number of tests."""
-    axis, chances = fit.cells.axis, {}
+    axis = fit.cells.axis
+    chances: dict[Finding, float] = {}
     others = [term for term in fit.terms if term.factor != axis.factor]
     for searching in (0, 1):
         if all(chances.get(finding, 1.0) <= FALSE_ALARM for finding in findings):

@@ -1,8 +1,8 @@
 """The graduated rate as plain numbers, and its value at any point."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from analysis.binning.graduation.terms import COMB, Shape, Term
 from analysis.errors import StudyError
 from schemas.fields import fold
 
-Points = pd.DataFrame | Mapping[str, Any]
+Points: TypeAlias = pd.DataFrame | Mapping[str, Any]
 # JSON has no infinity.
 _FAR = 1e9
 
@@ -42,7 +42,8 @@ class RateModel:
 
     def breaks(self, factor: str) -> np.ndarray:
         """Where the rate jumps along a factor."""
-        curves, found = self.functions.get(factor), []
+        curves = self.functions.get(factor)
+        found: list[float] = []
         if not isinstance(curves, Curves):
             return np.empty(0)
         for term in self.terms:
@@ -144,7 +145,7 @@ class RateModel:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         def term(given: dict[str, Any]) -> Term:
             rivals = tuple((chance, Shape(*shape)) for chance, shape in given["rivals"])
-            return Term(**given | {"shape": Shape(*given["shape"]), "rivals": rivals})
+            return replace(Term(**given), shape=Shape(*given["shape"]), rivals=rivals)
 
         return cls(
             {

@@ -96,7 +96,7 @@ def _narrowest_peak(axis: Axis, scope: Scope, curve: np.ndarray) -> Finding | No
     for sign in (1, -1):
         before, here, after = sliding_window_view(np.pad(sign * curve, 1, constant_values=-np.inf), 3).T
         tops = np.flatnonzero((here > before + 1e-9) & (here >= after - 1e-9))
-        peaks += [peak for top in tops if (peak := _peak_at(axis, scope, curve, top, sign))]
+        peaks += [peak for top in tops.tolist() if (peak := _peak_at(axis, scope, curve, top, sign))]
     # A peak waits for any lesser one on its flanks, which it would otherwise take off with it.
     peaks = [
         peak

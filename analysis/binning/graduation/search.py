@@ -200,7 +200,9 @@ def _turned(book: Book, term: Term) -> Term:
 
 def search(book: Book) -> tuple[Fit, dict[str, Cells]]:
     """Each factor in turn, and again if the terms along the others have changed since."""
-    fit, cells, seen = None, {}, {}
+    fit: Fit | None = None
+    cells: dict[str, Cells] = {}
+    seen: dict[str, list] = {}
     for factor in [*book.axes] * _ROUNDS:
         terms = fit.terms if fit else []
         state = [(t.factor, t.shape.kind, sorted(t.scope)) for t in terms if t.factor != factor]

@@ -27,17 +27,13 @@ NONE_FOUND = Text(
 def _part_of_year(row: Any) -> str:
     start, end = row.recurs_from, row.recurs_to
     length = (end - start) % 1
+    first, last = (int(12 * at) % 12 for at in (start + min(length, 0.08) / 2, end - min(length, 0.08) / 2))
     if row.factor == "calendar":
-        first, last = (
-            MONTHS[int(12 * at) % 12] for at in (start + min(length, 0.08) / 2, end - min(length, 0.08) / 2)
-        )
-        return f"{first}{when(first != last, f' to {last}')} of each year"
+        return f"{MONTHS[first]}{when(first != last, f' to {MONTHS[last]}')} of each year"
     if length < 0.1 and (min(start, 1 - start, end, 1 - end) < 0.02 or start > end):
         return "each policy anniversary"
-    first, last = (
-        int(12 * at) % 12 + 1 for at in (start + min(length, 0.08) / 2, end - min(length, 0.08) / 2)
-    )
-    return f"{f'month {first}' if first == last else f'months {first} to {last}'} of each policy year"
+    months = f"month {first + 1}" if first == last else f"months {first + 1} to {last + 1}"
+    return f"{months} of each policy year"
 
 
 def place(view: BinningView, row: Any) -> str:
