@@ -1,7 +1,6 @@
 """The shape of a study's results: one frozen answer for each question that its report asks."""
 
 from dataclasses import dataclass, field, fields
-from functools import cache
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
@@ -34,8 +33,7 @@ def _as_stored(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-@cache
-def roles_of(answer: type) -> dict[str, Role]:
+def roles_of(answer: type[Answer]) -> dict[str, Role]:
     hints = get_type_hints(answer, include_extras=True)
     roles = {each.name: getattr(hints[each.name], "__metadata__", [None])[0] for each in fields(answer)}
     if bare := [name for name, role in roles.items() if not isinstance(role, Role)]:
