@@ -38,7 +38,7 @@ def roles_of(answer: type[Answer]) -> dict[str, Role]:
     roles = {each.name: getattr(hints[each.name], "__metadata__", [None])[0] for each in fields(answer)}
     if bare := [name for name, role in roles.items() if not isinstance(role, Role)]:
         raise TypeError(f"{answer.__name__}.{bare[0]} has no role: write Annotated[its type, its role]")
-    return roles  # type: ignore[return-value]
+    return roles
 
 
 @dataclass(frozen=True, kw_only=True)

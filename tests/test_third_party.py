@@ -90,6 +90,11 @@ def test_raw_synpuf_sets_short_histories_aside(report_of, third_party):
     short = (people["BENE_SMI_CVRAGE_TOT_MONS"] < 9).sum()
     clusters = report_of("synpuf").results.clusters.set_index("archetype")
     assert clusters["members"]["Short history"] >= short > 50
+    ratios = (
+        clusters["next_cost_per_year"].to_numpy()
+        / report_of("synpuf").results.next_year.leading["relativity"]
+    )
+    assert ratios.to_numpy() == pytest.approx(ratios[0])
     assert clusters[["members", "total_allowed"]].sum().tolist() == pytest.approx([500, 2_951_390])
 
 

@@ -26,7 +26,7 @@ NEXT_COLUMNS: dict[str, Role] = {
     "next_mean_so_far": ratio("That cost a head, if it is not", "next_total_allowed", "members"),
     "next_median": Estimate("Its median cost, if the year is whole", of=("members", "next_covered_members")),
     "next_cost_per_member_month": Estimate("That cost a month of cover", of=_EXPOSED),
-    "next_cost_per_year": Estimate("And a year of cover", of=_EXPOSED),
+    "next_cost_per_year": Estimate("Its cost under cover, a year of cover", of=_EXPOSED),
 }
 
 
@@ -46,5 +46,7 @@ def next_columns(grouping: Grouping, settled: Settled) -> pd.DataFrame:
         "median": pd.Series(year.cost).groupby(grouping.labels).median() if whole else np.nan,
         "cost_per_member_month": divide(spent["cost"], months) if horizon.has_next_year else np.nan,
     }
-    columns["cost_per_year"] = 12 * columns["cost_per_member_month"]
+    # As in the relativities, which stand beside it.
+    covered = divide(12 * grouping.total(year.covered_cost), months)
+    columns["cost_per_year"] = covered if horizon.has_next_year else np.nan
     return pd.DataFrame(columns).add_prefix("next_")
