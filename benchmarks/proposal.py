@@ -16,7 +16,6 @@ from analysis.simulate.lives import END, select_grid, simulate_lives, steeper_th
 from analysis.simulate.policies import Force, simulate_policies, spike_and_dip
 
 FIRST_SEED, FRESH = 1000, 100_000
-Points = pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -24,16 +23,16 @@ class Kind:
     """`truth` is the force at points with issue_age, age, duration, sex and amount."""
 
     book: Callable[[int], pd.DataFrame]
-    truth: Callable[[Points], np.ndarray]
+    truth: Callable[[pd.DataFrame], np.ndarray]
     basis: object
     settings: dict
     # The yearly cells of the crude rates.
     crude: list[str]
-    old: Callable[[Points], np.ndarray] | None = None
+    old: Callable[[pd.DataFrame], np.ndarray] | None = None
 
 
 def _lives(times: Callable, has_basis: bool = True) -> Kind:
-    def force(points: Points, times: Callable = times) -> np.ndarray:
+    def force(points: pd.DataFrame, times: Callable = times) -> np.ndarray:
         years = points.assign(age=np.floor(points["age"]), duration=np.floor(points["duration"]))
         return -np.log1p(
             -np.asarray(table_q(years["age"], years["duration"], years["sex"] == "F") * times(years))
@@ -87,7 +86,7 @@ def fit(kind: Kind, seed: int, basis: object) -> BinningResults:
     return analysis.ClusterBins(bins=2, weights="equal", **kind.settings).fit(kind.book(seed), basis).results
 
 
-def exposed_points(policies: pd.DataFrame, per_year: int = 20) -> Points:
+def exposed_points(policies: pd.DataFrame, per_year: int = 20) -> pd.DataFrame:
     """Moments of exposure, each of which stands for the same time."""
     if "exit_date" in policies:
         years = [
@@ -105,7 +104,7 @@ def exposed_points(policies: pd.DataFrame, per_year: int = 20) -> Points:
     return points.assign(age=points["issue_age"] + points["duration"]).reset_index(drop=True)
 
 
-def look_up(table: pd.DataFrame, points: Points) -> np.ndarray:
+def look_up(table: pd.DataFrame, points: pd.DataFrame) -> np.ndarray:
     """A proposed table's force at each point, found with none of the package's own code."""
     if "policy_year" in table:
         table = table.assign(duration=table["policy_year"] - 1)
@@ -122,7 +121,7 @@ def look_up(table: pd.DataFrame, points: Points) -> np.ndarray:
     return np.asarray(rates["rate"] if "rate" in rates else -np.log1p(-rates["q"]))
 
 
-def crude_rates(policies: pd.DataFrame, points: Points, kind: Kind) -> np.ndarray:
+def crude_rates(policies: pd.DataFrame, points: pd.DataFrame, kind: Kind) -> np.ndarray:
     """Claims over exposure in whole years. Half a claim keeps a thin cell's rate above zero."""
     claims = policies[policies["status"] == kind.settings["claim"]]
     if "exit_date" in claims:

@@ -135,6 +135,16 @@ def walk(
                     exposure[owner[piece], channel] += present * (begins[piece + 1] - begins[piece])
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _bands(first: np.ndarray, second: np.ndarray, third: np.ndarray, origin: tuple, at: float) -> tuple:
+    """The band of each of three factors that a spell is in at a duration."""
+    return (
+        np.searchsorted(first, origin[0] + at, "right"),
+        np.searchsorted(second, origin[1] + at, "right"),
+        np.searchsorted(third, origin[2] + at, "right"),
+    )
+
+
 @njit(cache=True, nogil=True)
 def cross_grid(
     origin: np.ndarray, start: np.ndarray, stop: np.ndarray, weight: np.ndarray, group: np.ndarray,
@@ -148,9 +158,7 @@ def cross_grid(
     first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     for spell in range(len(start)):
         now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
-        i = np.searchsorted(first, a + now + tolerance, "right")
-        j = np.searchsorted(second, b + now + tolerance, "right")
-        k = np.searchsorted(third, c + now + tolerance, "right")
+        i, j, k = _bands(first, second, third, (a, b, c), now + tolerance)
         while now < stop[spell]:
             next_i, next_j, next_k = first[i] - a, second[j] - b, third[k] - c
             until = min(next_i, next_j, next_k)
@@ -179,9 +187,7 @@ def cross_basis(
     first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     for spell in range(len(start)):
         now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
-        i = np.searchsorted(first, a + now + tolerance, "right")
-        j = np.searchsorted(second, b + now + tolerance, "right")
-        k = np.searchsorted(third, c + now + tolerance, "right")
+        i, j, k = _bands(first, second, third, (a, b, c), now + tolerance)
         while now < stop[spell]:
             next_i, next_j, next_k = first[i] - a, second[j] - b, third[k] - c
             until = min(next_i, next_j, next_k)

@@ -135,7 +135,10 @@ def impact(experience: Experience, books: Books) -> pd.DataFrame:
         book = Expected.of(experience, studied.basis).on(next_year, rows)
         expected = book.by_spell["expected"].to_numpy()
         chance = expected.clip(max=1) if book.year else -np.expm1(-expected)
-        found |= {"policies": np.count_nonzero(book.by_spell["exposure"]), f"{side}_claims": chance.sum()}
+        found |= {
+            "policies": int(np.count_nonzero(book.by_spell["exposure"])),
+            f"{side}_claims": chance.sum(),
+        }
         if book.amount is not None:
             found[f"{side}_amount"] = chance @ book.amount
             found["largest"] = max(found.get("largest", 0), (chance * book.amount).max())
