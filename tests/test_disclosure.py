@@ -146,6 +146,41 @@ def test_thin_labels_are_pooled_but_a_lone_common_one_keeps_its_name():
     same(table["q"], [0.08, NAN])
 
 
+def test_a_flag_or_a_count_goes_with_the_count_that_it_rests_on():
+    columns = {"claims": Count(""), "misses": Public("", of="claims"), "policies": Count("", of="claims")}
+    table = shown(Table("", columns), claims=[40, 3], misses=[True, True], policies=[500, 500])
+    same(table["misses"], [1, NAN])
+    same(table["policies"], [500, NAN])
+
+
+def test_a_place_is_shown_no_finer_than_its_step():
+    table = Table("", {"claims": Count(""), "date": Estimate("", step=0.25)})
+    same(shown(table, claims=[5000], date=[2020.3137])["date"], [2020.25])
+
+
+AGES = Table(
+    "",
+    {
+        "from": Public(""),
+        "to": Public(""),
+        "claims": Count(""),
+        "paid": Money("", largest="largest"),
+        "largest": Private(""),
+        "median": Estimate("", of="claims"),
+    },
+    band=("from", "to"),
+)
+
+
+def test_a_pooled_band_keeps_its_largest_claim_and_loses_its_median_and_its_rare_edge():
+    edges = {"from": [17, 20, 30], "to": [20, 30, 40]}
+    money = {"paid": [900.0, 1100.0, 5000.0], "largest": [880.0, 50.0, 70.0], "median": [450.0, 30.0, 50.0]}
+    table = shown(AGES, **edges, claims=[2, 38, 100], **money)
+    same(table["from"], [-np.inf, 30])
+    same(table["paid"], [NAN, 5000])
+    same(table["median"], [NAN, 50])
+
+
 @dataclass(frozen=True)
 class Book(Answer):
     members: Annotated[int, Count("")]
