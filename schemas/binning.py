@@ -30,7 +30,7 @@ def _as_groupings(value: Any) -> Any:
 def _as_period(value: Any) -> Any:
     """A year, a month, `[first, last]` or `{from: first, to: last}`, as its first and last days."""
     if isinstance(value, dict):
-        ends = [value.get("from"), value.get("to")] if len(value) == 2 else []
+        ends: list[Any] = [value.get("from"), value.get("to")] if len(value) == 2 else []
     else:
         ends = list(value) if isinstance(value, list | tuple) else str(value).split(" to ")
     if len(ends) not in (1, 2) or None in ends:

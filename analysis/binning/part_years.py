@@ -87,7 +87,7 @@ def _is_uneven(claims: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     """Only a year that has been seen in every month can tell."""
     total = claims.sum(axis=2)
     even = np.nan_to_num(exposure * divide(total, exposure.sum(axis=2))[..., None])
-    chance = UNEVEN_CHANCE / max(np.count_nonzero(total), 1)
+    chance = UNEVEN_CHANCE / max(int(np.count_nonzero(total)), 1)
     enough = np.maximum(chdtri(claims.shape[2] - 1, chance), UNEVEN**2 * total)
     return np.asarray((deviance(claims, even).sum(axis=2) > enough) & (exposure > 0).all(axis=2))
 
