@@ -163,7 +163,9 @@ def test_a_claim_falls_in_the_calendar_year_of_its_date(tmp_path, day, exit_day)
 @pytest.mark.parametrize("exit_day", ["exposed", "not-exposed"])
 @pytest.mark.parametrize(("days_after", "age"), [(0, 70), (-1, 69)])
 def test_a_claim_falls_in_the_year_of_age_of_its_date(tmp_path, days_after, age, exit_day):
-    book = dated_book().assign(status="Lapsed").query("birth_date.dt.dayofyear != issue_date.dt.dayofyear")
+    book = (
+        dated_book().assign(status="Lapsed").query("birth_date.dt.day_of_year != issue_date.dt.day_of_year")
+    )
     book["exit_date"] = book["birth_date"] + pd.DateOffset(years=70) + pd.Timedelta(days=days_after)
     ages = by_year(experience_of(tmp_path, book, factors="age", exit_day=exit_day), "age")
     assert ages.query("claims > 0")["claims"].to_dict() == {age: len(book)}
