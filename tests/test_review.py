@@ -167,6 +167,13 @@ def test_a_stair_between_two_levels_is_no_one_off():
     assert find_patterns(monthly(lambda m: np.select([m < 30, m < 42], [2, 1.4], 1), claims=1000)) == []
 
 
+def test_four_high_years_are_an_earlier_level_and_not_two_one_offs():
+    def level(month):
+        return np.select([month < 6, month < 28, month < 52], [1, 2.4, 1.7], 1)
+
+    assert find_patterns(monthly(level, months=180, claims=200)) == []
+
+
 def test_level_books_seldom_have_an_unusual_period():
     assert sum(bool(find_patterns(monthly(lambda m: 1, seed=seed))) for seed in range(60)) <= 3
 

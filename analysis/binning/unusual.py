@@ -19,6 +19,7 @@ SLOPE_PRICE, STEP_PRICE = 10, 20
 COMPLETE = 0.95
 # A one-off differs by this much from the year on each side, lasts no longer than this, and is seen to end.
 NOTABLE, LONGEST, SEEN_TO_END = 1.15, 24, 3
+ERA = 36
 FEWEST_MONTHS, MOST_PATTERNS, STEEPEST = 6, 10, 0.4
 # The last months are unexposed if they expect this many times fewer claims than before, and have that
 # many times more than they expect.
@@ -94,7 +95,23 @@ def find_patterns(series: Series) -> list[Pattern]:
             # What looked like a lasting change may have been this pattern's doing, so it must show again.
             series, lasting = series.without(slice(best.first, best.last)), np.ones(len(lasting))
             found.append(best)
-    return sorted(found, key=lambda pattern: pattern.first)
+    return _without_eras(sorted(found, key=lambda pattern: pattern.first))
+
+
+def _without_eras(patterns: list[Pattern]) -> list[Pattern]:
+    """One-offs that follow each other for years are an earlier level, which is a matter of drift."""
+    runs: list[list[Pattern]] = []
+    for pattern in patterns:
+        previous = runs[-1][-1] if runs else None
+        if (
+            previous
+            and previous.kind == pattern.kind == ONE_OFF
+            and pattern.first - previous.last <= SEEN_TO_END
+        ):
+            runs[-1].append(pattern)
+        else:
+            runs.append([pattern])
+    return [pattern for run in runs if run[-1].last - run[0].first <= ERA for pattern in run]
 
 
 def _end_of_exposure(series: Series) -> int:
