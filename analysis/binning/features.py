@@ -25,6 +25,7 @@ FEATURES = {
     "factor": _FACTOR,
     **RANGES,
     "segment": _SEGMENT,
+    "in_segment": Public("Whether it is confined to a segment"),
     "recurs": Public("Whether it comes round every year"),
     "recurs_from": Public("If so, the fraction of the year at which it starts"),
     "recurs_to": Public("And at which it ends"),

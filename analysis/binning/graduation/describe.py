@@ -122,6 +122,7 @@ class Along:
             "factor": self.factor,
             **{f"{name}_{end}": at for name, pair in box.items() for end, at in zip(("from", "to"), pair)},
             "segment": segment_name(book, finding.scope),
+            "in_segment": bool(segment_levels(book, finding.scope)),
             "recurs": finding.kind == PATTERN,
             **self._part_of_year(finding),
             "claims": int(claims),

@@ -23,8 +23,9 @@ from analysis.binning.spells import Spells
 
 # A basis misses a feature if the claims there are this far from what it expects, and beyond chance.
 MISSED = 1.1
-_MEASURES = ["segment", "recurs", "recurs_from", "recurs_to", "claims", "exposure", "rate", "lower", "upper"]
-_MEASURES += ["surrounding_rate", "excess_claims", "unit_claims", "unit_rate", "chance", "periods", "verdict"]
+_WHERE = ["segment", "in_segment", "recurs", "recurs_from", "recurs_to"]
+_MEASURES = ["claims", "exposure", "rate", "lower", "upper", "surrounding_rate", "excess_claims"]
+_MEASURES += ["unit_claims", "unit_rate", "chance", "periods", "verdict"]
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Graduation:
     @cached_property
     def candidates(self) -> pd.DataFrame:
         """Every spike, dip and pattern in the model, with its verdict. Those that hold come first."""
-        columns = ["direction", "factor", *self._limits, *_MEASURES]
+        columns = ["direction", "factor", *self._limits, *_WHERE, *_MEASURES]
         return pd.DataFrame([row for _, _, row in self._candidates], columns=columns).astype({"recurs": bool})
 
     @cached_property

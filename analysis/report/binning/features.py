@@ -48,10 +48,9 @@ def place(view: BinningView, row: Any) -> str:
             parts.append(_part_of_year(row))
         elif factor == row.factor or low > first + 1e-6 or high < last - 1e-6:
             parts.append(f"{FACTOR_NAMES[factor]} {span(low, high, factor)}")
-    segment = (
-        "in one segment" if pd.isna(row.segment) and pd.isna(row.claims) and view.settings.by else row.segment
-    )
-    return listing(parts) + (f" ({segment})" if isinstance(segment, str) and segment else "")
+    # A segment's name is withheld with its claims.
+    segment = row.segment if isinstance(row.segment, str) else "in one segment"
+    return listing(parts) + when(row.in_segment, f" ({segment})")
 
 
 def _named(view: BinningView, row: Any) -> str:
