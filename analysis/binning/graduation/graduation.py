@@ -185,7 +185,9 @@ def in_basis(graduation: Graduation, against_basis: Graduation) -> np.ndarray:
         if finding.kind != PATTERN:
             found[number] = totals(book, stretches, segment_levels(graduation.book, finding.scope))
     lead = next(iter(book.axes))
-    rest = ([book.claims[lead].sum(), book.exposure[lead].sum()] - found.sum(axis=0)).clip(0) + 1
+    # Two features in one year of a basis share its claims, which come off the rest only once.
+    inside = np.unique(found, axis=0).sum(axis=0)
+    rest = ([book.claims[lead].sum(), book.exposure[lead].sum()] - inside).clip(0) + 1
     claims, expected = found[:, 0], found[:, 1] * rest[0] / rest[1]
     high = graduation.features["direction"].to_numpy() == "high"
     apart = np.where(high, claims > MISSED * expected, MISSED * claims < expected)
