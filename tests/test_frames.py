@@ -19,7 +19,7 @@ NEW_YORK = timezone(timedelta(hours=-5))
 
 
 def read(given):
-    return rows_of(Path(), given).frame[list(ENCOUNTERS.columns)]
+    return rows_of(Path(), given).frame[[name for name, kind in ENCOUNTERS.columns.items() if kind.required]]
 
 
 def objects(*values):

@@ -23,7 +23,7 @@ CLAIMS = pd.DataFrame(
         "PAID_AMT": 12.5,
     }
 )
-PEOPLE = pd.DataFrame({"Patient ID": ["007", "008"], "DOB": "1960-01-31", "Gender": ["F", "M"]})
+PEOPLE = pd.DataFrame({"Patient ID": ["007", "008", "009"], "DOB": "1960-01-31", "Gender": ["F", "M", "F"]})
 CENSUS = pd.DataFrame(
     {
         "Contract No": [1, 2, 3],
@@ -82,7 +82,7 @@ def test_each_sheet_of_a_workbook_is_placed(tmp_path):
         CLAIMS.to_excel(book, sheet_name="Claims", index=False)
         PEOPLE.to_excel(book, sheet_name="People", index=False)
     assert analysis.init(tmp_path, from_files=tmp_path / "all.xlsx") == []
-    assert "all.xlsx, sheet People: 2 rows" in analysis.check(tmp_path)
+    assert "all.xlsx, sheet People: 3 rows" in analysis.check(tmp_path)
 
 
 @pytest.mark.parametrize("given", ["extracts", "extracts/*"])

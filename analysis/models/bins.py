@@ -108,7 +108,7 @@ def _as_level(values: pd.Series, levels: list[str]) -> pd.Series:
         bands.sort(key=lower_edge)
         edges = [-np.inf, *map(lower_edge, bands[1:]), np.inf]
         numbers = pd.to_numeric(values.astype(object), errors="coerce")
-        names = names.fillna(pd.cut(numbers, edges, right=False, labels=bands).astype(object))
+        names = names.astype(object).fillna(pd.cut(numbers, edges, right=False, labels=bands).astype(object))
     return names.mask(values.isna(), known.get(fold(BLANK)))
 
 
