@@ -157,6 +157,16 @@ def test_after_a_lasting_change_the_proposal_is_at_the_new_level():
     assert table["rate"].iloc[[0, -1]].tolist() == pytest.approx([0.14, 0.22], rel=0.1)
 
 
+def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
+    def force(age, duration, calendar):
+        return np.where(calendar > 2021, 0.1, 0.25)
+
+    model = lapses(simulate_policies(15_000, 1, force))
+    assert model.results.summary["rate"] > 0.16
+    assert model.results.proposed_basis["q"].to_numpy() == pytest.approx(1 - np.exp(-0.1), rel=0.12)
+    assert "at their latest level" in model.report().finding("advice")
+
+
 def test_with_no_basis_a_shock_on_the_anniversary_is_its_year_s_q():
     random = np.random.default_rng(0)
     year = np.argmax(random.random((20_000, 6)) < [0.1, 0.1, 0.6, 0.1, 0.1, 1], axis=1)

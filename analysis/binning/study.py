@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from analysis.binning.advice import WORTH_CHANGING
 from analysis.binning.clustering import Clustering, cluster, describe_bins, weigh_counts
 from analysis.binning.expected import Expected
 from analysis.binning.features import find_standouts, graduation_of
@@ -35,7 +36,8 @@ def bin_experience(scope: Scope) -> BinningResults:
     else:
         fit, advice, in_basis = None, None, None
         lasting = graduation_of(scope, ignored) if ignored != faulty else graduation
-        proposal = propose(experience, ignored, None, None, lasting)
+        drifted = periods is not None and abs(periods.drift - 1) > WORTH_CHANGING
+        proposal = propose(experience, ignored, None, None, lasting, ["calendar"] * drifted)
     standouts = find_standouts(scope, graduation, in_basis)
     return BinningResults(
         totals=totals,

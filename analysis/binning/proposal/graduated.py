@@ -16,12 +16,15 @@ from analysis.binning.proposal.splitting import split_by_size
 from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.rate_table import RateTable, rate_year
+from analysis.seeds import stream
 
 # A factor is a key of the table if it moves the log rate by this much (a standard deviation, over claims).
 MATTERS = 0.03
 # Above this force, a short band's annual q is too near 1 to write down, so the table gives forces.
 HIGHEST_FORCE = 3
 _MOST_CELLS = 50_000
+# A change of level is worked out at this many moments, drawn evenly from the exposure.
+_MOMENTS = 50_000
 
 
 def new_basis(
@@ -39,6 +42,19 @@ def new_basis(
     if (book := under(table)).amount is not None:
         table = split_by_size(book, book.amount, missed=False)
     return mend_cells(under(table))
+
+
+def at_recent_level(table: RateTable, spells: Spells, graduation: Graduation) -> RateTable:
+    """Moves each year of the table from the dates at which it was seen to the last twelve months."""
+    random, years = stream(0, "recent level"), spells.stop - spells.start
+    rows = random.choice(len(spells), _MOMENTS, p=years / years.sum())
+    duration = spells.start[rows] + random.random(_MOMENTS) * years[rows]
+    then = pd.DataFrame({factor: at[rows] + duration for factor, at in spells.origin.items()})
+    now = then.assign(calendar=graduation.book.axes["calendar"].edges[-1] - random.random(_MOMENTS))
+    rates = pd.DataFrame({"then": graduation.model.rate(then), "now": graduation.model.rate(now)})
+    by_year = rates.groupby(np.floor(then[table.year])).sum()
+    change = np.interp(np.floor(table.cells[table.year]), by_year.index, by_year["now"] / by_year["then"])
+    return scaled(table, change)
 
 
 def _in_whole_years(experience: Experience, flat: Expected, graduation: Graduation) -> RateTable:

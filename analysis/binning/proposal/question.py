@@ -11,7 +11,7 @@ from analysis.binning.expected import Expected
 from analysis.binning.graduation import Graduation
 from analysis.binning.proposal.bands import scaled
 from analysis.binning.proposal.comparison import BANDS, CURVES, IMPACT, compare, impact
-from analysis.binning.proposal.graduated import new_basis
+from analysis.binning.proposal.graduated import at_recent_level, new_basis
 from analysis.binning.proposal.reshaped import reshape
 from analysis.binning.spells import Periods, Spells
 from analysis.inputs.policies.experience import Experience
@@ -41,6 +41,9 @@ TABLE = Table(
 class Proposal(Answer):
     stored_under = "proposal"
     action: Annotated[str, Public("keep, rescale or reshape; new where there is no basis")]
+    at_recent_level: Annotated[
+        bool, Public("With no basis: the rate drifted, so it is at the last year’s level")
+    ]
     measure: Annotated[str, Public("Whether the proposed basis gives q or a rate")]
     keys: Annotated[list[str], Public("What the proposed basis varies by")]
     splits: Annotated[
@@ -62,26 +65,30 @@ def propose(
 ) -> Proposal:
     """`graduation` is of actual over expected, or of the rate itself where there is no basis.
 
-    `missed_in` names the views in which the review found that the basis misses.
+    `missed_in` names the views in which the review found that the basis misses. It has "calendar" if
+    the level has drifted, with or without a basis.
     """
     spells, source = Spells.from_frame(experience.spells).without(left_out)
 
     def under(table: RateTable) -> Expected:
         return Expected.of(experience, table).on(spells, source)
 
-    old = experience.basis
+    old, recent = experience.basis, False
     if old and advice == "reshape" and graduation:
         new = _rounded(reshape(experience, under(old), graduation, missed_in))
     elif old:
         new = _rounded(scaled(old, scale)) if advice == "rescale" and scale else old
     elif graduation:
-        new = _rounded(new_basis(experience, spells, source, graduation))
+        new = new_basis(experience, spells, source, graduation)
+        recent = "calendar" in missed_in and "calendar" not in new.keys
+        new = _rounded(at_recent_level(new, spells, graduation) if recent else new)
     else:
         raise ValueError("a proposal needs a basis or a graduation")
     books = {"proposed": under(new)} | ({"current": under(old)} if old else {})
     curves, bands = compare(experience, books)
     return Proposal(
         action=(advice or "keep") if old else "new",
+        at_recent_level=recent,
         measure=new.measure,
         keys=new.keys,
         splits=_splits(old, new),

@@ -64,9 +64,9 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
     fit, advice = results.basis, results.advice
     impact = str(results.proposal and proposal.impact(results.proposal, view) or "")
     if not fit or not advice:
-        return Text(
-            "Take the graduated rates as the basis.", sentences("The study gives no current one.", impact)
-        )
+        recent = when(results.proposal and results.proposal.at_recent_level, ", at their latest level")
+        lead = f"Take the graduated rates as the basis{recent}."
+        return Text(lead, sentences("The study gives no current one.", impact))
     judged = fit.whole(JUDGED)
     if advice.advice == RESHAPE:
         along = listing([view_name(name) for name in fit.driven_by if name not in (BINS, CELLS)][:3])

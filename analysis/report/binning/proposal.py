@@ -81,7 +81,7 @@ def impact(proposal: Proposal, view: BinningView) -> Text | None:
         return None
     whom = f"the {year.policies:,.0f} policies in force"
     if proposal.action in ("keep", "new"):
-        amount = when(year.proposed_amount > 0, f", for {_money(year.proposed_amount, view)}")
+        amount = when(year.proposed_amount > 0, f", or {_money(year.proposed_amount, view)} by amount")
         basis = "The basis" if proposal.action == "keep" else "The proposed basis"
         return Text(
             body=f"{basis} expects {_claims(year.proposed_claims)} claims in a year on {whom}{amount}."
@@ -113,7 +113,7 @@ def _splits(proposal: Proposal) -> str:
         split(key, edges) for key, edges in proposal.splits.items()
     )
     if proposal.action == "new":
-        keys = listing(_KEYS.get(key, key) for key in proposal.keys)
+        keys = listing(_KEYS.get(key, key.replace("_", " ")) for key in proposal.keys)
         bands = when(places, f", and a band for each feature: {places}")
         return f"It goes by {keys}, with time in whole years{bands}."
     if not places:
@@ -132,6 +132,9 @@ def finding(proposal: Proposal, view: BinningView) -> list[Text]:
         proposal.action == "reshape"
         and "Each rate is the current one times the graduated ratio of actual to expected. "
         "Where the data is thin, it leans on the current basis.",
+        proposal.at_recent_level
+        and "The rate has moved with time, so it is set at the level of the last twelve months. "
+        "The crude rates beside it are for all the years studied.",
         improvement and f"Like that basis, it is stated for {improvement.base_year}, before improvement.",
         "These are best estimates, with no margin.",
         "The full table is proposed_basis.csv, among the study’s results.",
@@ -144,7 +147,7 @@ def finding(proposal: Proposal, view: BinningView) -> list[Text]:
 
 
 def _where(row: pd.Series) -> str:
-    name = opening(_KEYS.get(row["view"], row["view"]))
+    name = opening(_KEYS.get(row["view"], row["view"].replace("_", " ")))
     if row["view"] not in FACTOR_NAMES:
         return f"{name}: {row['level']}"
     if np.isinf(row["from"]):
