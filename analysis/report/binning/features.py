@@ -47,7 +47,10 @@ def place(view: BinningView, row: Any) -> str:
         if factor == row.factor and row.recurs:
             parts.append(_part_of_year(row))
         elif factor == row.factor or low > first + 1e-6 or high < last - 1e-6:
-            parts.append(f"{FACTOR_NAMES[factor]} {span(low, high, factor)}")
+            # Dates need no name.
+            parts.append(
+                f"{when(factor != 'calendar', FACTOR_NAMES[factor])} {span(low, high, factor)}".strip()
+            )
     # A segment's name is withheld with its claims.
     segment = row.segment if isinstance(row.segment, str) else "in one segment"
     return listing(parts) + when(row.in_segment, f" ({segment})")

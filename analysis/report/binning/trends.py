@@ -97,10 +97,12 @@ def trends(found: Standouts, view: BinningView, brief: bool = False) -> Text:
         return Text(
             f"{aside} rate shows no trend with {factor_list(level['factor'], 'or')}.", sentences(steps, echo)
         )
+    # Page one has room for two trends. With more, it tells only the one that it pictures.
+    told = sloping[sloping["factor"] == pictured[0]] if brief and len(sloping) > 2 else sloping
     return Text(
         f"{aside} rate changes with {factor_list(sloping['factor'])}.",
         sentences(
-            *(_trend(row, row["factor"] in pictured) for row in sloping.to_dict("records")),
+            *(_trend(row, row["factor"] in pictured) for row in told.to_dict("records")),
             steps,
             echo,
             when(len(flat) and not brief, f"It shows no trend with {factor_list(flat, 'or')}."),
