@@ -107,7 +107,7 @@ def test_a_shock_in_a_small_product_is_found_and_named():
 def test_a_one_month_event_is_found_unasked_and_is_not_said_to_last():
     event = Shape(lambda a, d, c: 0.1 + 0.4 * between(c, 2020.25, 2020 + 4 / 12), 0.5, 8000)
     report = report_of(event.simulate(0))
-    assert "A spike at calendar time Apr 2020" in report.finding("found")
+    assert "A spike at Apr 2020" in report.finding("found")
     assert "happened once" in report.finding("features")
     assert "dates alike" not in report.finding("features")
 
