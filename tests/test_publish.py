@@ -165,7 +165,7 @@ def test_min_cell_0_holds_nothing_back(tmp_path, monkeypatch):
 @pytest.mark.parametrize("size", [300, 20_000, 1_000_000])
 def test_the_sketch_counts_the_people_who_differ(size):
     people = pd.DataFrame({"cost": np.random.default_rng(size).integers(0, 500, size).astype(float)})
-    changed = people.assign(cost=people["cost"].mask(people.index < 7, 1000 + people.index))
+    changed = people.assign(cost=people["cost"].mask(people.index < 7, 1000 + people.index.to_numpy()))
     whole = sketch_of([people])
     others = [people[::-1], people[1:], people[10:], changed]
     assert [people_apart(whole, sketch_of([other])) for other in others] == [[0], [1], [10], [7]]
