@@ -106,7 +106,8 @@ def commands() -> None:
         study = folder / "study.yml"
         study.write_text(study.read_text().replace("title: ", "title: Revised ", 1))
         print(f"  render both reports after a change of title: {run(COMMAND, 'render', folder)}")
-        points = folder / "data/example/basis.csv"
+        points = Path(scratch, "points.csv")
+        points.write_text("age,duration\n40,5.3\n40,5.7\n")
         twins = {
             "render, nothing changed": (["render"], "render(DIR)"),
             "check": (["check"], "check(DIR)"),

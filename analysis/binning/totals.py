@@ -73,7 +73,7 @@ def add_up(scope: Scope) -> Totals:
         amount_rate=years["claim_amount"].sum() / years["amount_exposure"].sum() if has_amounts else None,
         rate_year=scope.year,
         first_day=None if months is None else str(settings.start or months[0]),
-        last_day=None if months is None else str(settings.end or months[-1] - 1),
+        last_day=None if months is None else str(settings.end or months[-1] - np.timedelta64(1, "D")),
         years=years,
         unit_bins=scope.grid(scope.unit_edges),
         expert_bins=scope.grid(scope.expert_edges) if scope.expert_edges else pd.DataFrame(columns=[*RATE]),
