@@ -167,6 +167,14 @@ def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
     assert "at their latest level" in model.report().finding("advice")
 
 
+def test_a_table_of_forces_moves_to_the_new_level_too():
+    def force(age, duration, calendar):
+        return np.where(calendar > 2021, 0.1, 0.2) * np.where((duration > 5) & (duration < 5.05), 50, 1)
+
+    table = lapses(simulate_policies(15_000, 1, force, ceiling=10)).results.proposed_basis
+    assert table["rate"].iloc[[0, -1]].tolist() == pytest.approx([0.1, 0.1], rel=0.2)
+
+
 def test_with_no_basis_a_shock_on_the_anniversary_is_its_year_s_q():
     random = np.random.default_rng(0)
     year = np.argmax(random.random((20_000, 6)) < [0.1, 0.1, 0.6, 0.1, 0.1, 1], axis=1)

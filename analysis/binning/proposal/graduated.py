@@ -52,8 +52,9 @@ def at_recent_level(table: RateTable, spells: Spells, graduation: Graduation) ->
     then = pd.DataFrame({factor: at[rows] + duration for factor, at in spells.origin.items()})
     now = then.assign(calendar=graduation.book.axes["calendar"].edges[-1] - random.random(_MOMENTS))
     rates = pd.DataFrame({"then": graduation.model.rate(then), "now": graduation.model.rate(now)})
-    by_year = rates.groupby(np.floor(then[table.year])).sum()
-    change = np.interp(np.floor(table.cells[table.year]), by_year.index, by_year["now"] / by_year["then"])
+    year = rate_year(table.factors)
+    by_year = rates.groupby(np.floor(then[year])).sum()
+    change = np.interp(np.floor(table.cells[year]), by_year.index, by_year["now"] / by_year["then"])
     return scaled(table, change)
 
 
