@@ -79,9 +79,9 @@ class Results:
         return tables | self.stored_tables
 
     def __getattr__(self, name: str) -> pd.DataFrame:
-        if name.startswith("_") or hasattr(type(self), name) or name not in self.tables:
+        if name.startswith("_") or hasattr(type(self), name) or name not in (tables := self.tables):
             raise AttributeError(f"{type(self).__name__} has no answer or table '{name}'")
-        return self.tables[name]
+        return tables[name]
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.tables]

@@ -107,11 +107,6 @@ class Graduation:
     def departure(self) -> float:
         return relative.departure(self.book, self.fit)
 
-    @property
-    def one_offs(self) -> list[tuple[float, float]]:
-        once = self.features[(self.features["factor"] == "calendar") & ~self.features["recurs"]]
-        return [(row.calendar_from, row.calendar_to) for row in once.itertuples()]
-
 
 def _mix(book: Book, terms: list[Term]) -> Mix:
     lead, *others = book.axes
