@@ -8,6 +8,7 @@ import tempfile
 from dataclasses import replace
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -75,6 +76,15 @@ def test_a_frame_is_validated_as_a_file_is_and_never_written_out(bins, tmp_path,
     assert model.fit(policies).results.summary["claims"] == (policies["state"] == "Lapsed").sum()
     assert "amount" in refusal(model.fit, policies.assign(amount=-1))
     assert "Call fit first" in refusal(lambda: model.results)
+
+
+@pytest.mark.parametrize(
+    "form", [pa.table, lambda frame: [frame[:200], frame[200:]], lambda frame: {"frame": frame}]
+)
+def test_the_constructors_filter_applies_to_data_in_any_form(bins, form):
+    policies = bins[1]["policies"][:400]
+    model = analysis.ClusterBins(claim="Lapsed", bins=2, policies={"where": {"channel": "Direct"}})
+    assert model.fit(form(policies)).results.summary["policies"] == (policies["channel"] == "Direct").sum()
 
 
 def test_a_mistaken_setting_is_refused_by_the_constructor():

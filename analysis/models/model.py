@@ -38,6 +38,12 @@ class Assignment:
             raise StudyError(f"{path}: the output must be a .csv or .parquet file.")
 
 
+def _as_long_form(data: Any) -> dict[str, Any]:
+    if isinstance(data, dict):
+        return data
+    return {"path": str(data)} if isinstance(data, str | Path) else {"frame": data}
+
+
 class Model(ABC, Generic[Fitted]):
     kind: ClassVar[str]
     # The inputs that `fit` cannot do without.
@@ -61,9 +67,9 @@ class Model(ABC, Generic[Fitted]):
         for name, data in inputs.items():
             # The constructor may say how to read an input, as the long form does.
             reading = section.get(name)
-            if isinstance(reading, dict) and isinstance(data, pd.DataFrame | str | Path):
-                origin = {"frame": data} if isinstance(data, pd.DataFrame) else {"path": str(data)}
-                section[name] = reading | origin
+            if isinstance(reading, dict) and data is not None:
+                several = data if isinstance(data, list | tuple) else [data]
+                section[name] = [reading | _as_long_form(each) for each in several]
             elif data is not None:
                 section[name] = data
         shared = {name: value for name, value in self._given.items() if name in Study.model_fields}
