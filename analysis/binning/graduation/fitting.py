@@ -113,15 +113,19 @@ def regress(cells: Cells, variances: Variances, terms: Sequence[Any], start: dic
     return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, float(evidence))
 
 
+def _surcharge(block: Block, variance: float | np.ndarray) -> np.ndarray:
+    """A strong bend is rarer than a gentle one, and could hide a spike. So each doubling past 1 pays 1."""
+    price = np.where(variance > _MOST_BEND, np.inf, np.log2(np.maximum(variance, 1)))
+    return np.where(block.kind == "bend", price, 0)
+
+
 def _gains(block: Block, information: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each variance, the evidence that the block adds, and the degrees of freedom that it spends."""
     values, vectors = np.linalg.eigh(information * np.outer(block.sizes, block.sizes))
     spread = _VARIANCES[:, None] * values.clip(0)
     squares = (vectors.T @ (score * block.sizes)) ** 2
     gain = (_VARIANCES[:, None] * squares / (1 + spread) - np.log1p(spread)).sum(axis=1) / 2
-    if block.kind == "bend":
-        gain[np.greater(_VARIANCES, _MOST_BEND)] = -np.inf
-    return gain, (spread / (1 + spread)).sum(axis=1)
+    return gain - _surcharge(block, _VARIANCES), (spread / (1 + spread)).sum(axis=1)
 
 
 def _likeliest(gain: np.ndarray, freedom: np.ndarray) -> float:
@@ -165,7 +169,9 @@ def _chosen_variances(fit: Fit, free: Prices, choose: Callable[[np.ndarray, np.n
 
 
 def net_evidence(fit: Fit, prices: Prices) -> float:
-    return fit.evidence - sum(prices.get(block, 0) for block in fit.variances)
+    return fit.evidence - sum(
+        prices.get(block, 0) + float(_surcharge(block, variance)) for block, variance in fit.variances.items()
+    )
 
 
 def smoothed(fit: Fit, free: Prices) -> Fit:

@@ -16,7 +16,7 @@ from analysis.binning.graduation.terms import BELL, BOX, COMB, DECAY, Shape, Ter
 # Minus the log chance, before seeing the claims, that there is one more term of any kind.
 ENTRY = 2.0
 # The same for each kind of smooth block. Ripples are dear in the search, where they could hide a spike.
-PRICES = {"line": 4.0, "slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 6.0, "interaction": 4.0}
+PRICES = {"line": 4.0, "slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 8.0, "interaction": 4.0}
 FINAL_PRICES = PRICES | {"ripple": 3.0}
 # Along one factor. Half as many enter while the trend is held stiff.
 MOST_TERMS = 10
@@ -25,6 +25,8 @@ SEARCH_ROWS, FINAL_ROWS = 200, 700
 _ROUNDS, _TRIMMING_VARIANCES = 2, (0.001, 0.01, 0.1)
 # A trend this far from a straight line, in the log rate, may be winding round a spike.
 _WINDING = 0.08
+# A trend that moves the log rate by less than this may be no more than a tilt towards a spike.
+_GENTLE = 1.2
 _SUPPLE = ("ripple", "interaction")
 
 
@@ -42,6 +44,7 @@ class Rules:
 # And a decay can stand in for a flight of steps.
 FREE, STIFF = Rules(), Rules(_SUPPLE)
 STRAIGHT, SQUARE = Rules((*_SUPPLE, "bend", "slope"), steps=False), Rules(_SUPPLE, only_boxes=True)
+FLAT = Rules((*STRAIGHT.barred, "line"), steps=False)
 
 
 class Search:
@@ -51,7 +54,8 @@ class Search:
         """`keenness` makes terms cheaper, and the curves that could stand in for them dearer."""
         self.book, self.cells, self.entry = book, cells, ENTRY - keenness
         self.factor, self.scanner = cells.axis.factor, Scanner(book, cells)
-        self.prices = book.prices(PRICES | {kind: PRICES[kind] + 2 * keenness for kind in ("bend", "ripple")})
+        dearer = {"slope": keenness, "bend": 2 * keenness, "ripple": 2 * keenness}
+        self.prices = book.prices({kind: price + dearer.get(kind, 0) for kind, price in PRICES.items()})
 
     def worth(self, fit: Fit) -> float:
         terms = sum(self.entry + term.price + scope_price(self.book, term.scope) for term in fit.terms)
@@ -67,6 +71,8 @@ class Search:
         best = max(self._started(start, STIFF), best, key=self.worth)
         if len(self._own(best)) > 2 or self._winds(best):
             best = max(best, self._started(start, STRAIGHT), key=self.worth)
+        if self._tilts(best):
+            best = max(best, self._started(start, FLAT), key=self.worth)
         kinds = [term.shape.kind for term in self._own(best)]
         if DECAY in kinds or (BELL in kinds and len(kinds) > 2):
             best = max(best, self._started(start, SQUARE), key=self.worth)
@@ -174,10 +180,18 @@ class Search:
     def _own(self, fit: Fit) -> list[Term]:
         return [term for term in fit.terms if term.factor == self.factor]
 
+    def _trend(self, fit: Fit) -> np.ndarray:
+        return fit.effect([block for block in fit.variances if [*block.functions] == [self.factor]])[0]
+
+    def _tilts(self, fit: Fit) -> bool:
+        """Whether a gentle trend or a step could be standing in for a spike near one end."""
+        has_step = any(np.isinf(term.shape.jumps).any() for term in self._own(fit))
+        change = np.ptp(self._trend(fit))
+        return bool(change < _GENTLE and (change > 0 or has_step))
+
     def _winds(self, fit: Fit) -> bool:
         """Whether the trend along this factor departs from a straight line by enough to hide a spike."""
-        trend = fit.effect([block for block in fit.variances if [*block.functions] == [self.factor]])[0]
-        weights = fit.expected.sum(axis=0) + 1e-9
+        trend, weights = self._trend(fit), fit.expected.sum(axis=0) + 1e-9
         line = np.vander(self.cells.axis.middle - self.cells.axis.edges[0], 2)
         slopes = np.linalg.lstsq(line * np.sqrt(weights)[:, None], trend * np.sqrt(weights))[0]
         return bool(np.average((trend - line @ slopes) ** 2, weights=weights) > _WINDING**2)
