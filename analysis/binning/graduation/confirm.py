@@ -31,8 +31,15 @@ def _chances(
     return chances
 
 
+def _holm(chances: list[float]) -> np.ndarray:
+    """Holm's allowance for several tests: one that has clearly held no longer counts against the rest."""
+    order, adjusted = np.argsort(chances), np.empty(len(chances))
+    adjusted[order] = np.maximum.accumulate(np.sort(chances) * np.arange(len(chances), 0, -1))
+    return adjusted
+
+
 def confirm(book: Book, fit: Fit, findings: list[Finding]) -> dict[Finding, float]:
-    """The chance of each finding that a half found too, allowing for the number of tests."""
+    """The chance of each finding that a half found too, allowing for every test, half and factor."""
     axis = fit.cells.axis
     chances: dict[Finding, float] = {}
     others = [term for term in fit.terms if term.factor != axis.factor]
@@ -44,7 +51,8 @@ def confirm(book: Book, fit: Fit, findings: list[Finding]) -> dict[Finding, floa
         tested = distinct(found, pieces)
         held_out = fit.cells.of([1 - searching])
         rest = [piece for piece in pieces if piece not in tested]
-        for candidate, chance in zip(tested, _chances(book, found, held_out, tested, rest)):
+        adjusted = _holm(_chances(book, found, held_out, tested, rest)) * 2 * len(book.axes)
+        for candidate, chance in zip(tested, adjusted.tolist()):
             for finding in (finding for finding in findings if finding.matches(candidate, axis)):
-                chances[finding] = min(chances.get(finding, 1.0), chance * 2 * len(tested))
+                chances[finding] = min(chances.get(finding, 1.0), chance)
     return chances
