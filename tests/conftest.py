@@ -4,8 +4,17 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from analysis.parallel import single_threaded
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def one_thread():
+    """As the models fit. On small matrices, threads that share a core are ten times slower."""
+    with single_threaded():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 
 import analysis
+from analysis.binning.graduation import confirm
 from benchmarks.forces import ARTICLE, FEATURES, Shape, between, features_listed, graduated, joined
+
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def report_of(spells, groups=None, **settings):
@@ -24,6 +27,16 @@ def report_of(spells, groups=None, **settings):
 def test_what_is_there_is_listed_and_no_more(name):
     seeds = range(500, 502 if FEATURES[name].policies > 5000 else 505)
     assert sum(features_listed(name, seed)["exactly right"] for seed in seeds) >= 0.8 * len(seeds)
+
+
+def test_a_spike_near_the_start_is_not_taken_for_a_trend():
+    # About 1 book in 60 misses. A search that never starts from a flat rate misses 1 in 12.
+    books = [features_listed("Spike at 4.4, dip at 6.3", seed) for seed in range(60, 140)]
+    assert sum(not book["exactly right"] for book in books) <= 4
+
+
+def test_a_test_that_clearly_held_does_not_count_against_the_others():
+    assert confirm._holm([0.03, 1e-9, 0.02]) == pytest.approx([0.04, 3e-9, 0.04])
 
 
 def bump(duration):

@@ -13,6 +13,7 @@ from analysis.binning.grid import tabulate
 from analysis.errors import StudyError
 from benchmarks.forces import ARTICLE, FEATURES, RATES, Shape, graduated, joined, typical_error
 
+pytestmark = pytest.mark.usefixtures("one_thread")
 LAPSES = Shape(
     lambda a, d, c: 0.08 * np.exp(0.02 * (45 - a)) * (1 + np.exp(-d)), 0.25, 20_000, (25, 60), (0, 10)
 )
