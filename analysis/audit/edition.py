@@ -1,7 +1,7 @@
 """Whether an edition's figures and files are those that its inputs give."""
 
-import os
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +96,8 @@ def check_remade(verdict: Verdict, manifest: Record, site: Path, remade: Path, s
         elif hash_file(fresh[name]) != manifest["files"][name]:
             was, now = _words(site / name), _words(fresh[name])
             if was != now:
-                at = max(len(os.path.commonprefix([was, now])) - 2, 0)
+                parting = next(n for n, (old, new) in enumerate(zip_longest(was, now)) if old != new)
+                at = max(parting - 2, 0)
                 published, expected = (" ".join(words[at : at + _QUOTED]) for words in (was, now))
                 verdict.differ(f'{name} says "{published}", where the inputs give "{expected}"')
             elif same_software:

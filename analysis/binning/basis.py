@@ -87,7 +87,12 @@ class BasisFit(Answer):
 
 
 def check_basis(
-    scope: Scope, book: Expected, kept: Expected, relative: Graduation | None, bins: Bins | None, drift: float
+    scope: Scope,
+    book: Expected,
+    kept: Expected,
+    relative: Graduation | None,
+    bins: Bins | None,
+    drifted: bool,
 ) -> BasisFit:
     """`kept` is `book` without the periods left out, and `relative` is its graduated ratio to the basis."""
     views, cells = actual_expected.views(scope, book, kept, _breaks(relative)), mark_misfits(kept.by_cell())
@@ -95,7 +100,7 @@ def check_basis(
     missed_in = _missed_views(views, by_band, relative)
     if not missed_in:
         missed_in = [name for name, table in ((BINS, by_bin), (CELLS, cells)) if table["misfit"].any()]
-    missed_in += ["calendar"] * (abs(drift - 1) > WORTH_CHANGING and "calendar" not in missed_in)
+    missed_in += ["calendar"] * (drifted and "calendar" not in missed_in)
     every, judged, outside = views.iloc[0], views.iloc[1], book.coverage()
     has_amounts = every["expected_amount"] > 0
     return BasisFit(

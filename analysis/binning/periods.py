@@ -9,6 +9,7 @@ import pandas as pd
 from analysis.arithmetic import divide
 from analysis.binning import spells, unusual
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND
+from analysis.binning.advice import WORTH_CHANGING
 from analysis.binning.expected import Expected
 from analysis.binning.grid import tabulate
 from analysis.binning.scope import Scope
@@ -38,6 +39,10 @@ class Periods(Answer):
     drift: Annotated[float, Private("The level of the last twelve months kept, over that of them all")]
     unusual_periods: Annotated[pd.DataFrame, UNUSUAL]
     months: Annotated[pd.DataFrame, MONTHS]
+
+
+def has_drifted(periods: Periods | None) -> bool:
+    return periods is not None and abs(periods.drift - 1) > WORTH_CHANGING
 
 
 def left_out(periods: Periods | None, faulty_only: bool = False) -> spells.Periods:

@@ -12,7 +12,7 @@ from analysis.binning.bins import Bins
 from analysis.binning.expected import Expected
 from analysis.binning.graduation import Graduation, graduate, in_basis
 from analysis.binning.grid import unit_edges
-from analysis.binning.periods import Periods, left_out
+from analysis.binning.periods import Periods, has_drifted, left_out
 from analysis.binning.scope import Scope
 
 
@@ -37,7 +37,7 @@ class Review:
 def review_basis(scope: Scope, book: Expected, periods: Periods | None, bins: Bins | None) -> Review:
     kept = book.without(left_out(periods))
     relative = _graduate_ratio(scope, kept.covered())
-    fit = check_basis(scope, book, kept, relative, bins, periods.drift if periods else 1.0)
+    fit = check_basis(scope, book, kept, relative, bins, has_drifted(periods))
     judged = fit.whole(JUDGED)
     return Review(
         left_out(periods), relative, fit, advise(fit.shape_fits, *judged[["ratio", "lower", "upper"]])

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from analysis.binning.advice import WORTH_CHANGING
 from analysis.binning.clustering import Clustering, cluster, describe_bins, weigh_counts
 from analysis.binning.expected import Expected
 from analysis.binning.features import find_standouts, graduation_of
 from analysis.binning.graduation import Graduation
 from analysis.binning.league import compare_methods
 from analysis.binning.maps import sample_pictures
-from analysis.binning.periods import left_out, review_periods
+from analysis.binning.periods import has_drifted, left_out, review_periods
 from analysis.binning.proposal import propose
 from analysis.binning.results import BinningResults
 from analysis.binning.review import review_basis
@@ -36,8 +35,7 @@ def bin_experience(scope: Scope) -> BinningResults:
     else:
         fit, advice, in_basis = None, None, None
         lasting = graduation_of(scope, ignored) if ignored != faulty else graduation
-        drifted = periods is not None and abs(periods.drift - 1) > WORTH_CHANGING
-        proposal = propose(experience, ignored, None, None, lasting, ["calendar"] * drifted)
+        proposal = propose(experience, ignored, None, None, lasting, ["calendar"] * has_drifted(periods))
     standouts = find_standouts(scope, graduation, in_basis)
     return BinningResults(
         totals=totals,
