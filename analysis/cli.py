@@ -1,5 +1,6 @@
 """The riskreport command."""
 
+import gc
 import os
 import shlex
 import signal
@@ -162,3 +163,6 @@ def main() -> None:
         if ending.code == 128 + signal.SIGINT:
             print(f"Stopped. {UNTOUCHED}", file=sys.stderr)
         raise
+    finally:
+        # Python would otherwise search all that the libraries made for garbage, just before it frees the lot.
+        gc.freeze()

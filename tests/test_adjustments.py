@@ -1,12 +1,14 @@
 """Claim lines, reversals, versions and copies."""
 
 import errno
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.encounters import local
+from analysis.inputs.encounters import local, reversals
+from analysis.inputs.files import formats
 from tests.claims import OTHER, adjusted_book, fates, read, rows
 from tests.helpers import refusal
 
@@ -89,6 +91,39 @@ def test_one_line_may_reverse_several_and_a_refund_does_not_date_a_claim():
     old = [{"service_date": "2023-12-30", "allowed": amount} for amount in (300, 200, 0, -500)]
     assert of_a(*old, 450, line_amounts="sum") == (450, 1)
     assert of_a(100, {"service_date": "2023-12-30", "allowed": -30}) == (70, 1)
+
+
+def saved_twins(folder, amounts, name="claims.parquet", **options):
+    """Three claims of A, a row group each, as the settings of a source."""
+    twins = [{"encounter_id": f"{name}{at}", "allowed": amount} for at, amount in enumerate(amounts)]
+    rows(*twins).to_parquet(folder / name, row_group_size=1, **options)
+    return {"path": str(folder)}
+
+
+@pytest.mark.parametrize("statistics", [True, False])
+@pytest.mark.parametrize("kind", [int, float, Decimal, str])
+def test_a_reversal_in_the_last_row_group_of_a_parquet_file_is_found(tmp_path, kind, statistics):
+    year = read(saved_twins(tmp_path, map(kind, (70, 70, -70)), write_statistics=statistics)).this_year
+    assert (year.cost[0], year.counts.sum()) == (70, 1)
+
+
+@pytest.mark.parametrize("names", [("part-0.parquet", "part-1.parquet"), ("bills.parquet", "late.parquet")])
+def test_a_reversal_finds_its_claim_in_a_parquet_file_that_has_no_negatives(tmp_path, names):
+    saved_twins(tmp_path, [70, 70], names[0])
+    assert read(saved_twins(tmp_path, [-70], names[1])).this_year.counts.sum() == 1
+
+
+def test_a_reversal_that_is_only_flagged_is_found_in_parquet(tmp_path):
+    source = saved_twins(tmp_path, [70, 70, 70]) | {"negate": {"encounter_id": ["*2"]}}
+    assert read(source).this_year.counts.sum() == 1
+
+
+def test_claims_wait_for_reversals_only_if_there_can_be_one(tmp_path, monkeypatch):
+    watched = []
+    monkeypatch.setattr(reversals.Reversals, "watch", lambda self, rows: watched.append(rows))
+    assert (read(saved_twins(tmp_path, [70, 70, 0])).this_year.counts.sum(), watched) == (3, [])
+    monkeypatch.setattr(formats.ParquetFile, "never_negative", lambda self, at: True)
+    assert "statistics say that it has none" in refusal(read, saved_twins(tmp_path, [70, 70, -70]))
 
 
 def test_a_reversal_under_its_own_id_cancels_one_matching_claim():

@@ -1,6 +1,7 @@
 """Who may be clustered. `check` runs this, so it loads no statistical library."""
 
 import numpy as np
+import pandas as pd
 
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
@@ -28,7 +29,7 @@ def refuse_too_few(book: Book, settings: ArchetypeSettings) -> None:
     everyone, rows = len(rows) == len(year.cost), rows[sample_rows(len(rows), SAMPLE, settings.seed)]
     cost = np.maximum(year.cost[rows], 0)
     table = np.column_stack([*year.counts[:, rows], cost, year.active_months[rows]])
-    distinct = len(np.unique(table, axis=0)) if cost.any() else min(len(rows), 1)
+    distinct = len(pd.DataFrame(table).drop_duplicates()) if cost.any() else min(len(rows), 1)
     if distinct < max(settings.k or 0, 3):
         who = "The members" if everyone else f"The members with at least {needed:g} months of cover"
         raise StudyError(

@@ -115,7 +115,8 @@ def _tally(parts: list[Part], members: Members, settings: ArchetypeSettings, ear
         Placer(members, years, plans, settings.categories),
     )
     engine = tally_on_spark if settings.engine == "spark" else tally_locally
-    return engine(parts, reader, placer, partial(Tally, years, len(members.table)))
+    reversible = any(part.can_be_negative for part in parts)
+    return engine(parts, reader, placer, partial(Tally, years, len(members.table), reversible))
 
 
 def _close_book(

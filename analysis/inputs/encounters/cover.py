@@ -43,7 +43,9 @@ class Enrolment:
     def alive(self, period: Period) -> np.ndarray:
         """The month of death counts. Stored a month at a time, which is how it is read."""
         starts = period.month_starts.to_numpy("datetime64[s]")
-        return ~(self.deaths < starts[:, None]).T
+        alive, dead = np.ones((period.months, len(self.deaths)), bool), ~np.isnat(self.deaths)
+        alive[:, dead] = self.deaths[dead] >= starts[:, None]
+        return alive.T
 
     def during(self, period: Period) -> Cover:
         """Cover as the file states it, except that death ends it."""

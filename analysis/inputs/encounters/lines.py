@@ -13,7 +13,7 @@ from analysis.inputs.encounters.claims import Claims
 from analysis.inputs.encounters.lookup import fingerprints
 from analysis.inputs.files.stored_types import flat
 from analysis.inputs.ledger import Ledger, exact_sum
-from analysis.inputs.values.cells import clean, money
+from analysis.inputs.values.cells import clean, money, with_columns
 from analysis.inputs.values.plan import Plan
 
 FURTHER_LINES, PAID_LATER = "Further lines of an encounter", "Paid after paid_through"
@@ -53,7 +53,9 @@ class LineReader:
     def read(self, part: int, cells: pa.Table, ledger: Ledger) -> pd.DataFrame:
         """The valid lines of one batch of a file."""
         frame = clean(self.plans[part], cells, ledger, money)
-        frame["part"], frame["key"] = np.int32(part), fingerprints(frame["encounter_id"])
+        frame = with_columns(
+            frame, part=np.full(len(frame), part, np.int32), key=fingerprints(frame["encounter_id"])
+        )
         if "blank" in self.schema.names:
             frame["blank"] = frame["allowed"].isna()
         if "version" in self.schema.names:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ class Period:
     def _months_on(self, months: int) -> date:
         return (pd.Timestamp(self.start) + pd.DateOffset(months=months)).date()
 
-    @property
+    @cached_property
     def end(self) -> date:
         """The first day after the period."""
         return self._months_on(self.months)

@@ -4,6 +4,7 @@ Totals are whole numbers, so they are the same in any order.
 """
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,10 @@ MAX_CATEGORIES = 60
 _BAND_EDGES = np.outer(2.0 ** np.arange(64), [1, 1.25, 1.5, 1.75]).ravel()
 BAND_AMOUNTS = np.append(0, (_BAND_EDGES[1:-1] + _BAND_EDGES[2:]) / 2) / UNITS
 _PAYMENT_BATCHES = 16
+_MISSTATED = (
+    "encounters: a Parquet file has negative amounts, though its own statistics say that it has none. "
+    "It is damaged, so export it again."
+)
 
 
 def _band(units: np.ndarray) -> np.ndarray:
@@ -43,7 +48,8 @@ def _add_to(table: np.ndarray, row: np.ndarray, column: np.ndarray, values: Arra
 class YearTally:
     """Each category takes a slot when it is first seen. The last axis is the member, day or band."""
 
-    def __init__(self, period: Period, members: int) -> None:
+    def __init__(self, period: Period, members: int, reversible: bool) -> None:
+        self.reversible = reversible
         self.period, self.month_of_day = period, period.month_of_day.astype(np.int8)
         self.slots: dict[str, int] = {}
         self.spellings: Counter[str] = Counter()
@@ -75,8 +81,11 @@ class YearTally:
         if not self.overflowed:
             rows = Counted(member, day.astype(np.int16), slots.take(category.codes), units)
             self._count(rows, 1)
-            self._reversals = self._reversals or Reversals()
-            self._reversals.watch(rows)
+            if self.reversible:
+                self._reversals = self._reversals or Reversals()
+                self._reversals.watch(rows)
+            elif units.min() < 0:
+                raise StudyError(_MISSTATED)
 
     def _count(self, rows: Counted, sign: int) -> None:
         month = self.month_of_day.take(rows.day)
@@ -105,17 +114,21 @@ class YearTally:
 
 
 class Tally:
-    """`periods` are the Placer's years. An earlier year takes no memory until it has an encounter."""
+    """`periods` are the Placer's years. An earlier year takes no memory until it has an encounter.
 
-    def __init__(self, periods: list[Period], members: int) -> None:
-        self.periods, self.members, self.ledger = periods, members, Ledger()
-        self.years = {period: YearTally(period, members) for period in periods[-2:]}
+    Unless the amounts are `reversible`, none is negative, and no encounter need wait for its reversal.
+    """
+
+    def __init__(self, periods: list[Period], members: int, reversible: bool) -> None:
+        self.periods, self.ledger = periods, Ledger()
+        self._new_year = partial(YearTally, members=members, reversible=reversible)
+        self.years = {period: self._new_year(period) for period in periods[-2:]}
         self.payments: list[pd.DataFrame] = []
         self.later_daily = np.zeros(LATER_DAYS, np.int64)
 
     def _year(self, period: Period) -> YearTally:
         if period not in self.years:
-            self.years[period] = YearTally(period, self.members)
+            self.years[period] = self._new_year(period)
         return self.years[period]
 
     def add(self, placed: Placed) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from analysis.inputs.files.paths import failure
 from analysis.inputs.files.stored_types import UnusableColumn, flat, plain
 
 BATCH_ROWS = 250_000
+# Typed rows take half the memory of text.
+_PARQUET_ROWS = 2 * BATCH_ROWS
 # Validation costs nearly as much for a few rows as for this many.
 SMALL_BATCH = 100_000
 BLOCK_BYTES = 1 << 20
@@ -70,6 +73,10 @@ class TableFile:
 
     def piece(self, number: int) -> "TableFile":
         return self
+
+    def never_negative(self, at: int) -> bool:
+        """Whether the file states that no number in this column is below zero."""
+        return False
 
 
 def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table:
@@ -138,6 +145,17 @@ class ParquetFile(TableFile):
         piece.rows = sum(self.sizes[at] for at in piece.groups)
         return piece
 
+    def never_negative(self, at: int) -> bool:
+        metadata = pq.read_metadata(self.path)
+        columns = [
+            group.column(number)
+            for group in map(metadata.row_group, self.groups)
+            for number in range(group.num_columns)
+        ]
+        stated = [column.statistics for column in columns if column.path_in_schema == self.header[at]]
+        least = [each.min if each else None for each in stated]
+        return bool(least) and all(isinstance(value, int | float | Decimal) and value >= 0 for value in least)
+
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         return coalesced(self._read(columns))
 
@@ -153,7 +171,7 @@ class ParquetFile(TableFile):
             pre_buffer=False,
             coerce_int96_timestamp_unit="ms",
         ) as file:
-            for batch in file.iter_batches(BATCH_ROWS, self.groups, list(names.values()), use_threads=False):
+            for batch in file.iter_batches(_PARQUET_ROWS, self.groups, [*names.values()], use_threads=False):
                 cells = {at: self._column(batch, name) for at, name in names.items()}
                 yield typed_batch(cells, columns, done)
                 done += len(batch)

@@ -31,6 +31,15 @@ class Part:
     def pieces(self) -> int:
         return self.file.pieces
 
+    @property
+    def can_be_negative(self) -> bool:
+        """Whether an amount may come out below zero."""
+        with readable(self.plan.name):
+            return bool(self.plan.negate) or not all(
+                at >= 0 and at not in self.partitions and self.file.never_negative(at)
+                for at in self.plan.spots("money")
+            )
+
     def cells(self, piece: int | None = None) -> Iterator[pa.Table]:
         """The cells that the plan needs: all of them, or those of one piece."""
         return self.batches(self.plan.columns_read(), piece)
@@ -64,6 +73,9 @@ class _Export(TableFile):
         piece = copy(self)
         piece.chosen = [self.chosen[at] for at in self.runs[number]]
         return piece
+
+    def never_negative(self, at: int) -> bool:
+        return not any(part.can_be_negative for part in self.parts)
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         return coalesced(

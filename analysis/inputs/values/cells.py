@@ -65,7 +65,7 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
         text = as_ids(as_text(raw)) if kind == "id" else as_labels(raw)
         pieces = [as_text(cells[str(at)]) for at in spots] if len(spots) > 1 else [text]
         errors = np.flatnonzero(reduce(np.logical_or, map(error_cells, pieces)))
-        return pd.Series(text, dtype="str" if kind == "id" else None), errors
+        return pd.Series(text, dtype="str" if kind == "id" else None, copy=False), errors
     if column in plan.source.constants:
         parts = [_parse_cells(plan, plan.raw(cells, column), spots[0], kind)]
     else:
@@ -78,7 +78,8 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
         values = pc.multiply(values, plan.signs(cells))
     wrong = [np.flatnonzero(mask) for _, mask in parts if mask is not None]
     array = values.cast(pa.timestamp("s")) if kind == "date" else values
-    return pd.Series(array.to_numpy(zero_copy_only=False)), np.unique(np.concatenate([nothing, *wrong]))
+    column_values = pd.Series(array.to_numpy(zero_copy_only=False), copy=False)
+    return column_values, np.unique(np.concatenate([nothing, *wrong]))
 
 
 def _failure(error: Any) -> tuple[str, str, np.ndarray]:
@@ -96,6 +97,11 @@ def _schema_failures(schema: DataFrameSchema, frame: pd.DataFrame) -> list[tuple
         except SchemaErrors as errors:
             return [_failure(error) for error in errors.schema_errors]
     return []
+
+
+def with_columns(frame: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
+    """Like `assign`, which would copy each array."""
+    return frame.assign(**{name: pd.Series(new, frame.index, copy=False) for name, new in columns.items()})
 
 
 Quantity = Callable[[pd.DataFrame], np.ndarray]
@@ -126,7 +132,7 @@ def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd
         faults = cells[FAULT].to_pandas().dropna()
         failures = [(column, reason, np.setdiff1d(rows, faults.index)) for column, reason, rows in failures]
         failures += [("", fault, group.index.to_numpy()) for fault, group in faults.groupby(faults)]
-    frame["row"], frame["units"] = cells[ROW].to_numpy(), quantity(frame)
+    frame = with_columns(frame, row=cells[ROW].to_numpy(), units=quantity(frame))
     ledger.count(READ, frame["units"].to_numpy())
     if not failures:
         return frame

@@ -166,7 +166,8 @@ def find_date_format(
         # The first few rule most formats out cheaply.
         opening = list(seen)[:200]
         likely = [form for form in forms if any(_read(value, form, start) for value in opening)]
-        fits = {form: sum(_read(value, form, start) is not None for value in seen) for form in likely}
+        counted = seen if len(likely) > 1 else opening
+        fits = {form: sum(_read(value, form, start) is not None for value in counted) for form in likely}
         leaders = [form for form in fits if fits[form] == max(fits.values())]
         if len(leaders) == 1:
             forms = leaders
@@ -182,7 +183,7 @@ def find_date_format(
     if forms[0] == EXCEL and not given:
         _refuse_other_numbers(place, list(seen), is_birth)
     short = (v for v in seen if _read(v, forms[0], start) != _read(v, forms[0], start + 100))
-    if is_birth and first_year is None and (example := next(short, None)):
+    if is_birth and first_year is None and forms[0] != YEAR_FIRST and (example := next(short, None)):
         raise StudyError(
             f"{place}: '{example}' does not say which century. Save four-digit years, "
             "or set two_digit_years_from to the earliest year in the file, such as 1925."

@@ -35,17 +35,20 @@ def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     # As signed bytes, everything that could be padding is at most a space.
     if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
         text = pc.utf8_trim(text, _PADDING)
-    blank = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(blank, _NOTHING, text) if pc.any(blank).as_py() else text
+    lengths = pc.binary_length(text)
+    return pc.if_else(pc.equal(lengths, 0), _NOTHING, text) if pc.min(lengths).as_py() == 0 else text
 
 
 def as_labels(values: pa.Array) -> pd.Categorical:
     """Each distinct value is tidied once."""
     coded = values.dictionary_encode()
-    used = coded.indices.dictionary_encode()
-    names = as_text(coded.dictionary).take(used.dictionary).dictionary_encode()
-    codes = names.indices.take(used.indices).fill_null(-1).to_numpy()
-    return pd.Categorical.from_codes(codes, names.dictionary.to_pandas())
+    used = pc.unique(coded.indices).drop_null()
+    names = as_text(coded.dictionary.take(used)).dictionary_encode()
+    # A blank takes the place past the last.
+    codes = np.full(len(coded.dictionary) + 1, -1, np.min_scalar_type(-len(used) - 1))
+    codes[used] = names.indices.fill_null(-1)
+    places = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(codes.take(places), names.dictionary.to_pandas(), validate=False)
 
 
 def as_ids(text: pa.Array) -> pa.Array:
