@@ -8,8 +8,8 @@ import pandas as pd
 
 from analysis.arithmetic import divide
 from analysis.binning import spells, unusual
-from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND
 from analysis.binning.advice import WORTH_CHANGING
+from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND
 from analysis.binning.expected import Expected
 from analysis.binning.grid import tabulate
 from analysis.binning.scope import Scope
