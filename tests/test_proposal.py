@@ -167,6 +167,15 @@ def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
     assert "at their latest level" in model.report().finding("advice")
 
 
+def test_a_few_stray_ages_do_not_stretch_the_table_on_the_page():
+    policies = simulate_policies(15_000, 1, lambda age, duration, calendar: 0.004 * age)
+    usual = lapses(policies).results.proposed_bands
+    policies.loc[:5, "issue_age"] = [0.5, 1, 7, 101, 108, 112]
+    stretched = lapses(policies).results.proposed_bands
+    assert stretched["from"].tolist() == usual["from"].tolist()
+    assert stretched["claims"].sum() == usual["claims"].sum()
+
+
 def test_a_table_of_forces_moves_to_the_new_level_too():
     def force(age, duration, calendar):
         return np.where(calendar > 2021, 0.1, 0.2) * np.where((duration > 5) & (duration < 5.05), 50, 1)

@@ -57,10 +57,13 @@ def compare(experience: Experience, books: Books) -> tuple[pd.DataFrame, pd.Data
     table, curves, bands = book.basis, [], []
     for factor in (f for f in FACTORS if f in table.keys or (f == "age" and "issue_age" in table.keys)):
         curves.append(_along(books, factor, _own_bands(book, factor)))
-        broad = _along(books, factor, _broad_bands(curves[-1], factor))
+        # A few stray records must not stretch the table: the outer bands take them in.
+        low, high = book.spells.bulk(factor, 0)
+        usual = curves[-1][(curves[-1]["to"] > low) & (curves[-1]["from"] < high)]
+        broad = _along(books, factor, _broad_bands(usual if len(usual) else curves[-1], factor))
         # A wide band's outer edge could be one person's age.
         broad["to"] = broad["to"].mask(broad["to"] > broad["from"].max() + 1, np.inf)
-        if factor == "age" and len(broad) > 1:
+        if len(broad) > 1 and (factor == "age" or broad["from"].min() > curves[-1]["from"].min()):
             broad["from"] = broad["from"].mask(broad["from"] == broad["from"].min(), -np.inf)
         bands.append(broad)
     for key in (key for key in table.keys if key not in (*FACTORS, "issue_age")):

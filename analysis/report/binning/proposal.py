@@ -206,6 +206,8 @@ def a_year_of_claims(proposal: Proposal, view: BinningView) -> Table | None:
 def picture(proposal: Proposal, view: BinningView) -> Figure | None:
     rows = _with_stated(proposal.proposed_curves)
     rows = rows[np.isfinite(rows["from"]) & np.isfinite(rows["to"]) & (rows["proposed"] > 0)]
+    for factor, (low, high) in view.results.standouts.graduated_ranges.items():
+        rows = rows[(rows["view"] != factor) | ((rows["to"] > low) & (rows["from"] < high))]
     if proposal.action == "keep" or len(rows) < 2:
         return None
     factors = list(dict.fromkeys(rows["view"]))
