@@ -8,7 +8,7 @@ import analysis
 from analysis.binning.actual_expected import _with_amount_ratios, mark_misfits
 from analysis.binning.advice import advise
 from analysis.binning.basis import _slopes_by_size
-from analysis.binning.unusual import Series, drift, find_patterns
+from analysis.binning.unusual import Series, drift, find_patterns, latest_fall
 from benchmarks.advice import review
 from benchmarks.review_books import KINDS, Book, force_of_death, lapses, lives, pandemic, steeper
 
@@ -153,6 +153,41 @@ def test_what_passes_is_told_from_what_recurs_or_lasts(effect, found, recent):
     for each in patterns:
         series = series.without(slice(each.first, each.last))
     assert drift(series) == pytest.approx(recent, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("effect", "claims", "fall"),
+    [
+        (lambda m: 0.7 ** (m / 12), 10_000, 0.3),
+        (lambda m: 1 - 0.4 * (m >= 72), 1000, 0.4),
+        (lambda m: 0.96 ** (m / 12), 10_000, 0),
+        (lambda m: 1 - 0.4 * (m >= 40), 1000, 0),
+        (lambda m: 1 + 0.4 * (m >= 72), 1000, 0),
+        (lambda m: 1 - 0.3 * (m >= 72), 2, 0),
+    ],
+    ids=["steep", "recent step", "gentle", "old step", "rise", "too few claims"],
+)
+def test_only_a_steep_fall_in_the_last_year_counts(effect, claims, fall):
+    assert latest_fall(monthly(effect, claims=claims)) == pytest.approx(fall, abs=0.03)
+
+
+@pytest.mark.parametrize("has_basis", [True, False])
+@pytest.mark.parametrize(
+    ("troubles", "in_doubt"),
+    [
+        ({"delay_days": 700}, True),
+        ({"times": lambda life: 0.75 ** (life["date"] - 2020).clip(0)}, True),
+        ({"times": lambda life: 0.96 ** (life["date"] - 2017)}, False),
+    ],
+    ids=["long delay", "steep fall", "improvement"],
+)
+def test_a_fall_that_could_be_a_delay_is_not_to_be_adopted_yet(troubles, in_doubt, has_basis):
+    book = lives(0, **troubles)
+    model = analysis.ClusterBins(**book.settings, bins=2, weights="equal")
+    report = model.fit(book.policies, book.basis if has_basis else None).report()
+    assert model.results.periods.drift < 0.95
+    for part in ("advice", "in-brief"):
+        assert ("do not adopt it until you know" in report.finding(part)) is in_doubt
 
 
 def test_claims_that_outlast_the_exposure_are_set_apart_but_a_run_off_is_not():

@@ -16,9 +16,11 @@ from analysis.binning.scope import Scope
 from analysis.binning.spells import DRIFT
 from analysis.binning.unusual import LATE, Series
 from analysis.results import Answer
-from schemas.roles import Private, Public, Table
+from schemas.roles import BOOK, Estimate, Private, Public, Table
 
 BY_THE_STUDY = "leave_out"
+# With this many months incomplete, the delay may well reach further back than can be seen.
+LONG_DELAY = 12
 # Months are drawn together until a typical point expects this many claims.
 CLAIMS_A_POINT, MOST_POINTS = 40, 100
 _WHY = {
@@ -37,6 +39,13 @@ class Periods(Answer):
 
     incomplete_months: Annotated[int, Public("The last months, whose claims are not all reported yet")]
     drift: Annotated[float, Private("The level of the last twelve months kept, over that of them all")]
+    latest_fall: Annotated[
+        float,
+        Estimate("How far those months are below the twelve before, or 0 if little", of=BOOK, step=0.05),
+    ]
+    fall_in_doubt: Annotated[
+        bool, Public("The level has drifted down, but claims not yet known could be why")
+    ]
     unusual_periods: Annotated[pd.DataFrame, UNUSUAL]
     months: Annotated[pd.DataFrame, MONTHS]
 
@@ -75,9 +84,13 @@ def review_periods(scope: Scope, book: Expected | None) -> Periods | None:
         table = table[table["left_out"] | (inside @ kept.expected > inside @ series.expected / 4)]
         inside = inside[table.index]
     usual = 1.0 if book or not kept.claims.any() else kept.claims.sum() / kept.expected.sum()
+    incomplete = sum(p.last - p.first for p in patterns if p.kind == LATE)
+    drift, fall = unusual.drift(kept), unusual.latest_fall(kept)
     return Periods(
-        incomplete_months=sum(p.last - p.first for p in patterns if p.kind == LATE),
-        drift=unusual.drift(kept),
+        incomplete_months=incomplete,
+        drift=drift,
+        latest_fall=fall,
+        fall_in_doubt=drift < 1 - WORTH_CHANGING and (fall > 0 or incomplete >= LONG_DELAY),
         unusual_periods=UNUSUAL.worked(
             table.assign(claims=inside @ series.claims, expected=usual * inside @ series.expected)
         ),

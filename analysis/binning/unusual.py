@@ -20,6 +20,8 @@ COMPLETE = 0.95
 # A one-off differs by this much from the year on each side, lasts no longer than this, and is seen to end.
 NOTABLE, LONGEST, SEEN_TO_END = 1.15, 24, 3
 ERA = 36
+# In standard errors. Two are enough, since a fall counts only where drift has been shown already.
+CLEAR_FALL = 2
 FEWEST_MONTHS, MOST_PATTERNS, STEEPEST = 6, 10, 0.4
 # The last months are unexposed if they expect this many times fewer claims than before, and have that
 # many times more than they expect.
@@ -192,3 +194,15 @@ def drift(series: Series) -> float:
     return float(
         np.average(rivals[int(np.argmax(margins))][recent], weights=series.expected[recent]) / flat[0]
     )
+
+
+def latest_fall(series: Series) -> float:
+    """The share by which the last twelve months are below the twelve before, or 0 if that is slight."""
+    counted = np.flatnonzero(series.expected)
+    if len(counted) < 2 * 12:
+        return 0.0
+    years = counted[-2 * 12 :].reshape(2, 12)
+    claims = series.claims[years].sum(axis=1) + 0.5
+    before, last = claims / series.expected[years].sum(axis=1)
+    clear = np.log(before / last) > max(np.log(NOTABLE), CLEAR_FALL * np.sqrt((1 / claims).sum()))
+    return float(1 - last / before) if clear else 0.0

@@ -181,6 +181,8 @@ def features(found: Standouts, view: BinningView) -> Table | None:
     ]
     columns += [Column(opening(name.replace("_", " ")), table[name], only="workbook") for name in keys]
     note = f"{BOUNDS} Around it is the graduated rate there without the feature."
+    if view.results.periods and view.results.periods.incomplete_months:
+        note += " The incomplete months are left out."
     return Table("Features", columns, note, withheld=table["withheld"])
 
 

@@ -22,7 +22,7 @@ from analysis.report.binning.actual_expected import view_name
 from analysis.report.binning.words import BinningView
 from analysis.report.common_sections import data_alerts
 from analysis.report.section import Section
-from analysis.report.text import Text, bullets, listing, sentences, when
+from analysis.report.text import Text, bullets, listing, percent, sentences, when
 
 section = Section()
 # A basis that lacks this share of the exposure needs extending. One this many times out may be misread.
@@ -65,7 +65,8 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
     impact = str(results.proposal and proposal.impact(results.proposal, view) or "")
     if not fit or not advice:
         recent = when(results.proposal and results.proposal.at_recent_level, ", at their latest level")
-        lead = f"Take the graduated rates as the basis{recent}."
+        lead = f"{'If the fall is real, take' if _on_a_fall(results) else 'Take'} the graduated rates"
+        lead += f" as the basis{recent}."
         return Text(lead, sentences("The study gives no current one.", impact))
     judged = fit.whole(JUDGED)
     if advice.advice == RESHAPE:
@@ -77,6 +78,20 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
         scale = when(judged["ratio"] >= 0, f" by {judged['ratio']:.2f}")
         return Text(f"Keep the shape of the basis, and rescale it{scale}.", impact)
     return Text("Keep the basis as it is.", _why_keep(advice, fit))
+
+
+def _on_a_fall(results: BinningResults) -> list[Text]:
+    if not results.periods or not results.periods.fall_in_doubt:
+        return []
+    fall = results.periods.latest_fall
+    body = sentences(
+        f"The last twelve months that count are about {percent(fall)} below the twelve before, "
+        "which is also how claims look when they are slow to be reported or settled."
+        if fall > 0
+        else "They are slow to be reported, so the months that count may be incomplete too.",
+        "The proposed basis takes the fall to be real, so do not adopt it until you know.",
+    )
+    return [Text("First find out why claims have fallen.", body)]
 
 
 def _on_its_reach(fit: BasisFit | None, view: BinningView) -> list[Text]:
@@ -114,6 +129,7 @@ def advice(results: BinningResults, view: BinningView) -> list[Text]:
     return bullets(
         "What to do",
         [
+            *_on_a_fall(results),
             _on_the_basis(results, view),
             *_on_its_reach(results.basis, view),
             _on_the_features(results, view),
@@ -153,5 +169,5 @@ def certainty(results: BinningResults, view: BinningView) -> list[Text]:
 
 @section.text("in-brief")
 def in_brief(results: BinningResults, view: BinningView) -> list[Text]:
-    action = _on_the_basis(results, view)
-    return [*alerts(results, view), Text(action.lead, action.body, "bullet"), *found(results, view)[1:]]
+    actions = bullets("What to do", [*_on_a_fall(results), _on_the_basis(results, view)])
+    return [*alerts(results, view), *actions[1:], *found(results, view)[1:]]

@@ -65,7 +65,7 @@ def _step(row: Any, found: Standouts) -> str:
     spikes = found.features[(found.features["factor"] == row.factor) & ~found.features["recurs"].astype(bool)]
     ends = spikes[[f"{row.factor}_from", f"{row.factor}_to"]].to_numpy(float)
     if ((ends[:, 0] <= row.at + 1e-6) & (row.at <= ends[:, 1] + 1e-6)).any():
-        where = f"from before the feature {where} to after it"
+        where = f"across the feature {where}"
     change = f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)}"
     return f"{change} {where}{when(confined, f' ({listing(confined)})')}"
 
