@@ -93,6 +93,40 @@ def test_one_line_may_reverse_several_and_a_refund_does_not_date_a_claim():
     assert of_a(100, {"service_date": "2023-12-30", "allowed": -30}) == (70, 1)
 
 
+def itemised_claims():
+    """For each of three months, 60 claims of two lines."""
+    claims = [(f"{month}-{n}", f"2024-0{month}-15", n) for month in (1, 2, 3) for n in range(60)]
+    lines = [
+        {"encounter_id": name, "service_date": day, "allowed": amount}
+        for name, day, n in claims
+        for amount in (100 + n, 7.5)
+    ]
+    return rows(*lines)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    ("again", "named"),
+    [
+        (slice(None), "180 claims dated in 2024-01 to 2024-03"),
+        (slice(120, 240), "60 claims dated in 2024-02 "),
+    ],
+    ids=["all", "one month"],
+)
+def test_lines_loaded_twice_into_one_file_stop_the_run(again, named, shuffled):
+    lines = itemised_claims()
+    twice = pd.concat([lines, lines[again]])
+    twice = twice.sample(frac=1, random_state=0) if shuffled else twice
+    assert named in refusal(read, twice, line_amounts="sum")
+
+
+def test_a_few_claims_may_have_every_line_twice():
+    lines = itemised_claims()
+    with_return_trips = pd.concat([lines, lines[:24]])
+    book = read(with_return_trips, line_amounts="sum")
+    assert book.this_year.cost[0] == with_return_trips["allowed"].sum()
+
+
 def saved_twins(folder, amounts, name="claims.parquet", **options):
     """Three claims of A, a row group each, as the settings of a source."""
     twins = [{"encounter_id": f"{name}{at}", "allowed": amount} for at, amount in enumerate(amounts)]

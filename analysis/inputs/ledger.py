@@ -38,6 +38,9 @@ class Ledger:
     problems: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     examples: list[pd.DataFrame] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
+    # By month: the claims whose lines differ in amount, and those of them that have every line twice.
+    itemised: Counter[str] = field(default_factory=Counter)
+    doubled: Counter[str] = field(default_factory=Counter)
     excluded: list[pd.DataFrame] = field(default_factory=list)
 
     def count(self, line: str, units: np.ndarray) -> None:
@@ -58,7 +61,7 @@ class Ledger:
                 self.count(f"Excluded: {subject} {reason.split('. ')[0]}", group["units"].to_numpy())
 
     def merge(self, other: "Ledger") -> None:
-        for name in ("rows", "quantity", "seen", "selected", "problems", "flags"):
+        for name in ("rows", "quantity", "seen", "selected", "problems", "flags", "itemised", "doubled"):
             getattr(self, name).update(getattr(other, name))
         self.examples += other.examples
         self.excluded += other.excluded

@@ -11,6 +11,7 @@ import pandas as pd
 from analysis.errors import Problems, StudyError
 from analysis.inputs.encounters import gaps
 from analysis.inputs.encounters.adjustments import LOOKS_LIKE_LINES
+from analysis.inputs.encounters.double_loads import refuse_double_loads
 from analysis.inputs.encounters.lines import SUMMED_REPEATS, LineReader
 from analysis.inputs.encounters.local import tally_locally
 from analysis.inputs.encounters.members import Members, read_members, read_truth
@@ -96,6 +97,7 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
             truth, ledgers["truth"] = read_truth(folder, settings.truth, members)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     assert members
+    refuse_double_loads(tally.ledger)
     return _close_book(tally, members, truth, ledgers, settings.paid_through)
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from analysis.inputs.encounters.adjustments import settle
 from analysis.inputs.encounters.claims import Claims
+from analysis.inputs.encounters.double_loads import count_doubled
 from analysis.inputs.encounters.lookup import fingerprints
 from analysis.inputs.files.stored_types import flat
 from analysis.inputs.ledger import Ledger, exact_sum
@@ -91,8 +92,8 @@ def as_frame(lines: pa.Table | pa.RecordBatch) -> pd.DataFrame:
 
 
 def _by_claim(how: np.ufunc, values: np.ndarray, claim: np.ndarray, line: np.ndarray) -> np.ndarray:
-    """The sum, least or greatest value in each claim. `line` is any one line of each."""
-    result = np.zeros(len(line), values.dtype) if how is np.add else values[line]
+    """Combines each claim's values, as by their sum or the least. `line` is any one line of each."""
+    result = np.zeros(len(line), values.dtype) if how.identity == 0 else values[line]
     how.at(result, claim, values)
     return result
 
@@ -120,6 +121,10 @@ def _merge(claims: Claims) -> Encounters:
     ledger.rows[FURTHER_LINES] += len(lines) - len(line)
     ledger.quantity[FURTHER_LINES] += exact_sum(total - net)
     ledger.flags[SUMMED_REPEATS] += exact_sum((net - high) * (low == high))
+    first_day = each(np.minimum, lines["service_date"].to_numpy().view(np.int64)).view("M8[s]")
+    # Equal amounts cancel in pairs under "exclusive or".
+    itemised = (low != high) & ~once[line]
+    count_doubled(ledger, first_day[itemised], each(np.bitwise_xor, units)[itemised] == 0)
     labels = lines["service_category"].array
     labels = labels.reorder_categories(sorted(labels.categories))
     # A reversal under its own id must come to the same category as its bill.
@@ -128,7 +133,7 @@ def _merge(claims: Claims) -> Encounters:
     place = each(np.maximum, lines["part"].to_numpy(int) << _ROW_BITS | lines["row"].to_numpy())
     table = {
         "member_id": lines["member_id"].array.take(line),
-        "service_date": each(np.minimum, lines["service_date"].to_numpy().view(np.int64)).view("M8[s]"),
+        "service_date": first_day,
         "service_category": pd.Categorical.from_codes(
             each(np.maximum, labels.codes * largest), dtype=labels.dtype
         ),
