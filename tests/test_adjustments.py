@@ -2,13 +2,16 @@
 
 import errno
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from analysis.inputs.encounters import local, reversals
+from analysis.inputs.encounters.book import read_book
 from analysis.inputs.files import formats
+from schemas.archetypes import ArchetypeSettings
 from tests.claims import OTHER, adjusted_book, fates, read, rows
 from tests.helpers import refusal
 
@@ -263,11 +266,18 @@ def adjusted():
     return adjusted_book(1200, seed=1)
 
 
+@pytest.mark.parametrize("ids_first", [False, True], ids=["as for text", "ids first"])
 @pytest.mark.parametrize(
     ("order", "batch", "passes"),
     [("together", 700, 1), ("late", 700, 2), ("shuffled", 700, 2), ("shuffled", 10_000, 2)],
 )
-def test_any_order_and_batch_size_gives_the_claims_as_they_stand(adjusted, monkeypatch, order, batch, passes):
+def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
+    adjusted, monkeypatch, order, batch, passes, ids_first
+):
+    if ids_first:
+        passes = 1
+    else:
+        monkeypatch.setattr(local, "_is_worth_a_look_first", lambda parts: False)
     final, lines, members = adjusted
     lines = {
         "together": lines.sort_values("encounter_id"),
@@ -291,6 +301,20 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(adjusted, monke
         cost = claims["allowed"].groupby([who, months], observed=False).sum().unstack()
         assert (year.monthly_cost == cost).all(axis=None)
         assert (year.active_months == months.groupby(who, observed=False).nunique()).all()
+
+
+def test_a_look_at_the_ids_keeps_to_each_entrys_rows(adjusted, monkeypatch):
+    lines, members = adjusted[1].sort_values(["version", "encounter_id"]), adjusted[2]
+    lines = lines.assign(claim_type=lines["encounter_id"].str[-1])
+    monkeypatch.setattr("analysis.inputs.files.frames.BATCH_ROWS", 700)
+    entries = [
+        {"frame": lines, "line_amounts": "sum", key: {"claim_type": ["0", "1", "2"]}}
+        for key in ("where", "where_not")
+    ]
+    settings = ArchetypeSettings.model_validate({"year": 2024, "encounters": entries, "members": members})
+    apart, whole = read_book(Path.cwd(), settings), read(lines, members, line_amounts="sum")
+    assert fates(apart) == fates(whole)
+    assert np.array_equal(apart.this_year.counts, whole.this_year.counts)
 
 
 def muddle(random):

@@ -2,10 +2,11 @@
 
 It hopes that each claim's lines stand together, rolls them up as they pass, and checks afterwards that no id
 came up twice. If one did, it reads again, and the lines of such ids wait on disk until all are in.
+Where adjustments make that likely, and the ids can be read alone, it looks for such ids first.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,14 @@ import pyarrow as pa
 from analysis.errors import StudyError
 from analysis.inputs.encounters.claims import changes
 from analysis.inputs.encounters.lines import LineReader, as_frame
+from analysis.inputs.encounters.lookup import fingerprints
 from analysis.inputs.encounters.placing import Placed, Placer
 from analysis.inputs.encounters.spill import Spill, file_of
 from analysis.inputs.encounters.tally import Tally
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
+from analysis.inputs.values.cells import clean, no_quantity
+from analysis.inputs.values.plan import Plan
 from analysis.parallel import ordered_map
 from analysis.progress import advance
 
@@ -39,6 +43,34 @@ class _Batch:
 
 def _repeated(sorted_keys: np.ndarray) -> np.ndarray:
     return sorted_keys[1:][sorted_keys[1:] == sorted_keys[:-1]]
+
+
+def _flag_repeats(batches: Iterator[np.ndarray], scattered: np.ndarray) -> None:
+    """Each batch is of sorted keys, one for each run of lines."""
+    with Spill(_KEYS) as seen:
+        for number, keys in enumerate(batches):
+            if number == 0 and len(_repeated(keys)) > _HOPELESS:
+                scattered[:] = True
+                return
+            seen.add(pa.record_batch([keys], _KEYS))
+        for keys in ordered_map(lambda table: _repeated(np.sort(table["key"])), seen.tables()):
+            scattered[keys & _FLAG_BITS] = True
+
+
+def _keys_alone(parts: list[Part]) -> Iterator[np.ndarray]:
+    """Batches for `_flag_repeats`, from the ids and the filters. Invalid rows are left for the full pass."""
+
+    def keys(job: tuple[Plan, pa.Table]) -> np.ndarray:
+        found = fingerprints(clean(*job, Ledger(), no_quantity)["encounter_id"])
+        return np.sort(found[changes(pd.Series(found, copy=False))])
+
+    narrow = [replace(part, plan=part.plan.only("encounter_id")) for part in parts]
+    return ordered_map(keys, ((part.plan, cells) for part in narrow for cells in part.cells()))
+
+
+def _is_worth_a_look_first(parts: list[Part]) -> bool:
+    adjusted = any(part.can_be_negative or "version" in part.plan.positions for part in parts)
+    return adjusted and not any(part.file.typed_by_hand for part in parts)
 
 
 def _split(lines: pd.DataFrame, scattered: np.ndarray | None) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -86,22 +118,21 @@ class _Engine:
             advance(f"{sum(year.rows for year in tally.years.values()):,} encounters rolled up")
         return tally.finish()
 
-    def first_pass(self, tally: Tally, scattered: np.ndarray) -> Tally | None:
+    def hopeful_pass(self, tally: Tally, scattered: np.ndarray) -> Tally | None:
         """The tally if every claim's lines stood together. If not, flags the keys of those that did not."""
-        with Spill(self.reader.schema) as waiting, Spill(_KEYS) as seen:
-            edges: list[np.ndarray] = []
+
+        def keys(waiting: Spill) -> Iterator[np.ndarray]:
+            edges = []
             for batch in self._stream(tally, waiting, None):
-                if not edges and len(_repeated(batch.keys)) > _HOPELESS:
-                    scattered[:] = True
-                    return None
-                seen.add(pa.record_batch([batch.keys], _KEYS))
+                yield batch.keys
                 edges.append(np.unique(batch.waiting["key"]))
-            seen.add(pa.record_batch([np.unique(np.concatenate(edges))], _KEYS))
-            for keys in ordered_map(lambda table: _repeated(np.sort(table["key"])), seen.tables()):
-                scattered[keys & _FLAG_BITS] = True
+            yield np.unique(np.concatenate(edges))
+
+        with Spill(self.reader.schema) as waiting:
+            _flag_repeats(keys(waiting), scattered)
             return None if scattered.any() else self._add_waiting(tally, waiting)
 
-    def second_pass(self, tally: Tally, scattered: np.ndarray) -> Tally:
+    def sure_pass(self, tally: Tally, scattered: np.ndarray) -> Tally:
         with Spill(self.reader.schema) as waiting:
             for _ in self._stream(tally, waiting, scattered):
                 pass
@@ -113,7 +144,11 @@ def tally_locally(
 ) -> Tally:
     engine, scattered = _Engine(parts, reader, placer), np.zeros(_FLAG_BITS + 1, bool)
     try:
-        return engine.first_pass(new_tally(), scattered) or engine.second_pass(new_tally(), scattered)
+        if _is_worth_a_look_first(parts):
+            _flag_repeats(_keys_alone(parts), scattered)
+        elif tally := engine.hopeful_pass(new_tally(), scattered):
+            return tally
+        return engine.sure_pass(new_tally(), scattered)
     except OSError as error:
         # The inputs' own failures are StudyErrors by now.
         raise StudyError(

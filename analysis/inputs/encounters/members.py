@@ -131,9 +131,7 @@ def _filtered_out(parts: list[Part], listed: pd.Series) -> pd.Series:
     ids = [listed[:0]]
     for part in parts:
         if part.plan.filters:
-            positions = {"member_id": part.plan.positions["member_id"]}
-            schema = DataFrameSchema({"member_id": MEMBERS.columns["member_id"]})
-            plan = replace(part.plan, filters=[], earlier=[], positions=positions, schema=schema)
+            plan = replace(part.plan.only("member_id"), filters=[], earlier=[])
             for cells in part.cells():
                 everyone, selected = (
                     clean(plan, rows, Ledger(), no_quantity)["member_id"]

@@ -75,7 +75,7 @@ class TableFile:
         return self
 
     def never_negative(self, at: int) -> bool:
-        """Whether the file states that no number in this column is below zero."""
+        """Whether it is known, without a pass over the file, that no number here is below zero."""
         return False
 
 

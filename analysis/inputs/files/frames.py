@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from analysis.inputs.files.formats import BATCH_ROWS, TableFile, cell_text, typed_batch
 from analysis.inputs.files.stored_types import flat
@@ -47,6 +48,11 @@ class Frame(InMemory):
         if isinstance(self.frame, pa.Table):
             return {at: self.frame[at] for at in columns}
         return {at: to_arrow(self.frame.iloc[:, at], kind) for at, kind in columns.items()}
+
+    def never_negative(self, at: int) -> bool:
+        values = self.fetch({at: "money"})[at]
+        is_number = pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
+        return is_number and (pc.min(values.cast(pa.float64(), safe=False)).as_py() or 0) >= 0
 
 
 def to_arrow(values: pd.Series | pd.Index, kind: str) -> pa.Array:

@@ -1,6 +1,6 @@
 """How one file's cells become our columns, and which of its rows the study wants."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +56,11 @@ class Plan:
         for kind in ("label", "id", "date", "number", "money"):
             kinds |= {at: kind for at in self.spots(kind) if at >= 0}
         return dict(sorted(kinds.items()))
+
+    def only(self, column: str) -> "Plan":
+        """The plan for one column of the same rows."""
+        schema = DataFrameSchema({column: self.schema.columns[column]})
+        return replace(self, positions={column: self.positions[column]}, schema=schema, negate=[])
 
     def reads_like(self, other: "Plan") -> bool:
         apart = {"path", "where", "where_not"}
