@@ -10,6 +10,8 @@ import analysis
 from analysis.binning.bins import Cells
 from analysis.binning.expected import Expected
 from analysis.simulate.lives import select_grid, simulate_lives, table_q
+from benchmarks import review_books
+from benchmarks.advice import scope_of
 from tests.helpers import experience_of, refusal, write_study
 
 DURATIONS = "issue_age,entry_duration,exit_duration,status\n"
@@ -56,6 +58,14 @@ def expected(*arguments, **settings):
 )
 def test_expected_claims_by_hand(tmp_path, policies, basis, claims):
     assert expected(tmp_path, DURATIONS + policies, basis) == pytest.approx(claims)
+
+
+def test_expected_claims_are_the_same_in_chunks(monkeypatch):
+    book = Expected.of(scope_of(review_books.lives(0, 3000)).experience)
+    cuts = {"age": np.arange(50.0, 90, 5), "calendar": np.arange(2018.0, 2024)}
+    whole = book.tabulate(cuts)
+    monkeypatch.setattr("analysis.binning.grid._CHUNK", 700)
+    assert np.array(book.tabulate(cuts)) == pytest.approx(np.array(whole))
 
 
 def test_amounts_and_variances_by_hand(tmp_path):

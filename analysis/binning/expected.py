@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 
 from analysis.binning.bins import Cells
-from analysis.binning.grid import Cuts, cell_of, checked_shape, inner, label_cells, tabulate, unit_edges
+from analysis.binning.grid import (
+    Cuts,
+    cell_of,
+    checked_shape,
+    inner,
+    label_cells,
+    sum_over_chunks,
+    tabulate,
+    unit_edges,
+)
 from analysis.binning.kernels import cross_basis, expect_each
 from analysis.binning.part_years import EVEN, Timing, find_timing
 from analysis.binning.spells import DRIFT, TOLERANCE, Periods, Spells
@@ -161,19 +170,28 @@ class Expected:
     def _walk(
         self, cuts: Cuts, first: np.ndarray, size: int, weight: np.ndarray, amount: np.ndarray
     ) -> np.ndarray:
-        spells, basis, sums = self.spells, self.basis, np.zeros((size, 6))
-        origin = np.column_stack([spells.origin.get(factor, np.zeros(len(spells))) for factor in FACTORS])
-        if self.timing is not EVEN:
-            # An anniversary's risk belongs to its own date, which is often the first of a month.
-            origin[:, FACTORS.index("calendar")] += DRIFT
+        spells, basis = self.spells, self.basis
         tables = basis.rates, self.improvement.rates, self.timing.weights
-        first_cells = np.column_stack([self.segments * [table[0].size for table in tables], first])
         edges, steps = _merge_grids((basis.cuts, self.improvement.cuts, self.timing.cuts, cuts))
-        start, stop = np.array(spells.start, float), np.array(spells.stop, float)
         rates, factors, timing = (table.ravel() for table in tables)
-        lookups = rates, basis.widths.ravel(), factors, timing
-        cross_basis(origin, start, stop, weight, amount, first_cells, edges, steps, *lookups, TOLERANCE, sums)
-        return sums
+        lookups = edges, steps, rates, basis.widths.ravel(), factors, timing
+
+        def cross(rows: slice) -> np.ndarray:
+            start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
+            origin = np.column_stack(
+                [spells.origin[f][rows] if f in spells.origin else np.zeros(len(start)) for f in FACTORS]
+            )
+            if self.timing is not EVEN:
+                # An anniversary's risk belongs to its own date, which is often the first of a month.
+                origin[:, FACTORS.index("calendar")] += DRIFT
+            first_cells = np.column_stack([self.segments[rows] * [t[0].size for t in tables], first[rows]])
+            sums = np.zeros((size, 6))
+            cross_basis(
+                origin, start, stop, weight[rows], amount[rows], first_cells, *lookups, TOLERANCE, sums
+            )
+            return sums
+
+        return sum_over_chunks(cross, len(spells), size)
 
     def table(self, edges: Cuts, group: pd.Categorical | None = None) -> pd.DataFrame:
         """A row for each cell that has covered experience. `edges` are lower edges."""

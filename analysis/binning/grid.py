@@ -1,6 +1,7 @@
 """Top-down bins: exact claims and exposure on any grid of break points. Bands are (a, b]."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from analysis.parallel import ordered_map
 # Each factor's inner break points. The first and last bands are open.
 Cuts = dict[str, np.ndarray]
 MAX_CELLS = 20_000_000
+_CHUNK = 125_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ def cell_of(places: np.ndarray, cuts: Cuts) -> np.ndarray:
     return np.asarray(np.ravel_multi_index(bands, shape_of(cuts)))
 
 
+def sum_over_chunks(walk: Callable[[slice], np.ndarray], spells: int, cells: int) -> np.ndarray:
+    """Walks the spells on several cores. Each chunk fills a table of its own, so a large table has few."""
+    size = max(_CHUNK, cells // 8)
+    if spells <= size:
+        return walk(slice(None))
+    return np.asarray(sum(ordered_map(walk, [slice(at, at + size) for at in range(0, spells, size)])))
+
+
 def tabulate(
     spells: Spells,
     cuts: Cuts,
@@ -68,8 +78,7 @@ def tabulate(
         cross_grid(origin, start, stop, weight[rows], group[rows], edges, TOLERANCE, table)
         return table.reshape(*shape, 2)
 
-    chunks = [slice(at, at + 125_000) for at in range(0, len(spells), 125_000)]
-    table = np.asarray(sum((ordered_map if len(chunks) > 1 else map)(cross, chunks)))
+    table = sum_over_chunks(cross, len(spells), size)
     cell = group[spells.claim] * (size // groups) + cell_of(spells.claims.ends(list(cuts)), cuts)
     return Counts(np.bincount(cell, weight[spells.claim], size).reshape(shape), table[..., 0], table[..., 1])
 
