@@ -12,6 +12,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
+import yaml
+
 from benchmarks.jobs import COMMAND, baseline, from_nothing, python, run
 
 MILLION = 1_000_000
@@ -39,7 +41,12 @@ def _table(folder: Path, name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-@section(*(("health", 500_000, "parquet", shape) for shape in ("lines", "lines-shuffled", "plain")))
+@section(
+    *(
+        ("health", 500_000, "parquet", shape)
+        for shape in ("lines", "lines-shuffled", "lines-adjusted", "plain")
+    )
+)
 def claims(*folders: Path) -> None:
     for folder in folders:
         lines = ["lines"] * ("lines" in folder.name)
@@ -131,6 +138,12 @@ def commands() -> None:
                 f"  {name}: command {run(COMMAND, *arguments, folder).seconds:.1f} s; "
                 f"Python {twin.seconds:.1f} s"
             )
+        settings = yaml.safe_load(study.read_text())
+        del settings["binning"]
+        for title in ("One report", "One report, revised"):
+            study.write_text(yaml.safe_dump(settings | {"title": title}))
+            rendered = run(COMMAND, "render", folder)
+        print(f"  render the archetype report alone after a change of title: {rendered}")
 
 
 @section(*((kind, size) for kind in ("health", "policies") for size in (100_000, MILLION)))
@@ -162,7 +175,6 @@ def features(*folders: Path) -> None:
 @section(
     *(("health", 100_000, "parquet", shape) for shape in ("30-categories", "long-ids", "lines")),
     *(("health", 8000, form) for form in ("xlsx", "csv")),
-    ("health", 500_000, "parquet", "lines-adjusted"),
     ("health", MILLION, "csv"),
     *(("policies", MILLION, "parquet", shape) for shape in ("three-factors", "tied", "many-groups", "basis")),
     ("policies", 100_000, "xlsx"),
