@@ -6,6 +6,7 @@ Run: python -m benchmarks.speed [SECTION ...] [--scale 0.1] [--books-only]
 import argparse
 import csv
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -134,6 +135,8 @@ def commands() -> None:
         }
         for name, (arguments, call) in twins.items():
             twin = python(f"DIR = {str(folder)!r}; analysis.{call}")
+            # An edition that the study has published before goes out without a look at its people.
+            shutil.rmtree(folder / ".riskreport/published", ignore_errors=True)
             print(
                 f"  {name}: command {run(COMMAND, *arguments, folder).seconds:.1f} s; "
                 f"Python {twin.seconds:.1f} s"
