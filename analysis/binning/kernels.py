@@ -145,6 +145,15 @@ def _bands(first: np.ndarray, second: np.ndarray, third: np.ndarray, origin: tup
     )
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _leaves_cell(ends: tuple, stop: float, tolerance: float) -> tuple:
+    """Given when a spell's three bands end: when it leaves its cell, and which of them it leaves."""
+    until = min(ends[0], ends[1], ends[2])
+    if until > stop - tolerance:
+        until = stop
+    return until, (ends[0] <= until + tolerance, ends[1] <= until + tolerance, ends[2] <= until + tolerance)
+
+
 @njit(cache=True, nogil=True)
 def cross_grid(
     origin: np.ndarray, start: np.ndarray, stop: np.ndarray, weight: np.ndarray, group: np.ndarray,
@@ -160,16 +169,10 @@ def cross_grid(
         now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
         i, j, k = _bands(first, second, third, (a, b, c), now + tolerance)
         while now < stop[spell]:
-            next_i, next_j, next_k = first[i] - a, second[j] - b, third[k] - c
-            until = min(next_i, next_j, next_k)
-            if until > stop[spell] - tolerance:
-                until = stop[spell]
+            until, crossed = _leaves_cell((first[i] - a, second[j] - b, third[k] - c), stop[spell], tolerance)
             table[group[spell], i, j, k, 0] += (until - now) * weight[spell]
             table[group[spell], i, j, k, 1] += 1
-            now = until
-            i += next_i <= now + tolerance
-            j += next_j <= now + tolerance
-            k += next_k <= now + tolerance
+            now, i, j, k = until, i + crossed[0], j + crossed[1], k + crossed[2]
 
 
 @njit(cache=True, nogil=True)
@@ -189,10 +192,7 @@ def cross_basis(
         now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
         i, j, k = _bands(first, second, third, (a, b, c), now + tolerance)
         while now < stop[spell]:
-            next_i, next_j, next_k = first[i] - a, second[j] - b, third[k] - c
-            until = min(next_i, next_j, next_k)
-            if until > stop[spell] - tolerance:
-                until = stop[spell]
+            until, crossed = _leaves_cell((first[i] - a, second[j] - b, third[k] - c), stop[spell], tolerance)
             own = first_cells[spell, 0] + steps[0, i, 0] + steps[1, j, 0] + steps[2, k, 0]
             if rates[own] >= 0:
                 year = first_cells[spell, 1] + steps[0, i, 1] + steps[1, j, 1] + steps[2, k, 1]
@@ -201,10 +201,7 @@ def cross_basis(
                 table[cell, 0] += (until - now) * weight[spell]
                 years = (until - now) * weight[spell] * timing[time]
                 _expect(table, cell, years, rates[own] * factors[year], widths[own], amount[spell])
-            now = until
-            i += next_i <= now + tolerance
-            j += next_j <= now + tolerance
-            k += next_k <= now + tolerance
+            now, i, j, k = until, i + crossed[0], j + crossed[1], k + crossed[2]
 
 
 @njit(cache=True, nogil=True, inline="always")
