@@ -235,6 +235,7 @@ def test_unusual_periods_are_shown_and_kept_out_of_the_advice(troubled):
     assert summary["basis"]["judged_ratio"] == pytest.approx(1, abs=0.035)
     assert summary["basis"]["ratio"] > summary["basis"]["judged_ratio"] + 0.02
     assert "April 2020 to March 2021 was a one-off" in report.finding("found")
+    assert "They include the spike at " in report.finding("found")
     assert "Counting the periods left out, they would be 10" in report.finding("found")
     assert "Keep the basis as it is" in report.finding("advice")
     dated = results.features.query("factor == 'calendar'")
