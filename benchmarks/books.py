@@ -82,6 +82,8 @@ def _health_book(size: int, shape: str) -> Book:
                 (members, "member_id"),
             ):
                 table[name] = "3f2b8c1e-9d4a-4e67-b0c5-7a1d" + table[name]
+        case "shuffled":
+            encounters = encounters.sample(frac=1, random_state=SEED)
         case "lines":
             encounters = _as_lines(encounters)
         case "lines-shuffled":

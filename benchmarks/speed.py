@@ -45,7 +45,7 @@ def _table(folder: Path, name: str) -> list[dict[str, str]]:
 @section(
     *(
         ("health", 500_000, "parquet", shape)
-        for shape in ("lines", "lines-shuffled", "lines-adjusted", "plain")
+        for shape in ("lines", "lines-shuffled", "lines-adjusted", "plain", "shuffled")
     )
 )
 def claims(*folders: Path) -> None:

@@ -1,6 +1,7 @@
 """Claim lines, reversals, versions and copies."""
 
 import errno
+from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
@@ -8,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.encounters import local, reversals
+from analysis.inputs.encounters import local, reversals, scattered
 from analysis.inputs.encounters.book import read_book
-from analysis.inputs.files import formats
+from analysis.inputs.files import formats, frames
 from schemas.archetypes import ArchetypeSettings
 from tests.claims import OTHER, adjusted_book, fates, read, rows
 from tests.helpers import refusal
@@ -277,7 +278,8 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
     if ids_first:
         passes = 1
     else:
-        monkeypatch.setattr(local, "_is_worth_a_look_first", lambda parts: False)
+        monkeypatch.setattr(frames.Frame, "typed_by_hand", True)
+        monkeypatch.setattr("analysis.inputs.files.part.without_furniture", lambda plan, batches: batches)
     final, lines, members = adjusted
     lines = {
         "together": lines.sort_values("encounter_id"),
@@ -301,6 +303,48 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
         cost = claims["allowed"].groupby([who, months], observed=False).sum().unstack()
         assert (year.monthly_cost == cost).all(axis=None)
         assert (year.active_months == months.groupby(who, observed=False).nunique()).all()
+
+
+@pytest.mark.parametrize(
+    ("ids", "rise"),
+    [
+        (["8", "9", "10", "10", "11"], True),
+        (["A1", "B0"], True),
+        (["7"], True),
+        ([], True),
+        (["1", "10", "2"], False),
+        (["2", "1"], False),
+        (["10", "9"], False),
+    ],
+)
+def test_ids_rise_by_length_and_then_by_letter(ids, rise):
+    assert scattered.ids_rise(pd.Series(ids, dtype="str")) is rise
+
+
+@pytest.mark.parametrize(
+    ("ids", "looks", "passes"),
+    [
+        ([1, 1, 2, 3, 3, 3, 3, 3, 9, 10], 0, 1),
+        ([1, 2, 3, 7, 8, 9, 4, 5, 6], 1, 1),
+        ([1, 2, 3, 4, 5, 6, 2, 7, 8], 1, 2),
+        ([1, 2, 3, 4, 5, 6, 7, 2, 8], 1, 2),
+        ([3, 2, 1, 1, 5, 4, 4, 4, 4, 6], 1, 1),
+        ([3, 2, 1, 5, 2, 4], 1, 1),
+    ],
+    ids=["rising", "two runs", "again at an end", "again inside", "falling", "falling and scattered"],
+)
+def test_each_claim_is_counted_once_however_its_ids_run(tmp_path, monkeypatch, ids, looks, passes):
+    monkeypatch.setattr(formats, "_PIECE_ROWS", 3)
+    monkeypatch.setattr(scattered, "_GLANCE", 3)
+    calls = Counter()
+    for owner, name in ((local._Engine, "_stream"), (local, "look_through_ids")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, n=name, f=real: calls.update([n]) or f(*given))
+    lines = rows(*({"encounter_id": str(n), "allowed": 10 + at} for at, n in enumerate(ids)))
+    lines.to_parquet(tmp_path / "lines.parquet", row_group_size=3)
+    year = read({"path": str(tmp_path), "line_amounts": "sum"}).this_year
+    assert (year.counts.sum(), year.cost[0]) == (len(set(ids)), lines["allowed"].sum())
+    assert (calls["look_through_ids"], calls["_stream"]) == (looks, passes)
 
 
 def test_a_look_at_the_ids_keeps_to_each_entrys_rows(adjusted, monkeypatch):

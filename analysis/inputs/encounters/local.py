@@ -1,12 +1,13 @@
 """The default engine: streams encounters on this machine.
 
-It hopes that each claim's lines stand together, rolls them up as they pass, and checks afterwards that no id
-came up twice. If one did, it reads again, and the lines of such ids wait on disk until all are in.
-Where adjustments make that likely, and the ids can be read alone, it looks for such ids first.
+A claim whose lines stand together is rolled up as it passes. The lines of a scattered one must wait on disk
+until all are in, so a pass that finds any too late is done again. `tally_locally` picks how to find them.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,62 +16,22 @@ import pyarrow as pa
 from analysis.errors import StudyError
 from analysis.inputs.encounters.claims import changes
 from analysis.inputs.encounters.lines import LineReader, as_frame
-from analysis.inputs.encounters.lookup import fingerprints
 from analysis.inputs.encounters.placing import Placed, Placer
+from analysis.inputs.encounters.scattered import (
+    FLAG_BITS,
+    flag_repeats,
+    ids_rise,
+    look_through_ids,
+    opening_ids_rise,
+)
 from analysis.inputs.encounters.spill import Spill, file_of
 from analysis.inputs.encounters.tally import Tally
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import clean, no_quantity
-from analysis.inputs.values.plan import Plan
 from analysis.parallel import ordered_map
 from analysis.progress import advance
 
-# Scattered ids are flagged in a table, by the last bits of their key. A false alarm costs only time.
-_FLAG_BITS = 2**24 - 1
-# With this many scattered ids in its first batch, a file is in no useful order, and every line waits.
-_HOPELESS = 100
-_KEYS = pa.schema({"key": pa.int64()})
-
-
-@dataclass(frozen=True)
-class _Batch:
-    placed: Placed
-    # The keys of the claims that were placed, sorted.
-    keys: np.ndarray
-    waiting: pa.RecordBatch
-
-
-def _repeated(sorted_keys: np.ndarray) -> np.ndarray:
-    return sorted_keys[1:][sorted_keys[1:] == sorted_keys[:-1]]
-
-
-def _flag_repeats(batches: Iterator[np.ndarray], scattered: np.ndarray) -> None:
-    """Each batch is of sorted keys, one for each run of lines."""
-    with Spill(_KEYS) as seen:
-        for number, keys in enumerate(batches):
-            if number == 0 and len(_repeated(keys)) > _HOPELESS:
-                scattered[:] = True
-                return
-            seen.add(pa.record_batch([keys], _KEYS))
-        for keys in ordered_map(lambda table: _repeated(np.sort(table["key"])), seen.tables()):
-            scattered[keys & _FLAG_BITS] = True
-
-
-def _keys_alone(parts: list[Part]) -> Iterator[np.ndarray]:
-    """Batches for `_flag_repeats`, from the ids and the filters. Invalid rows are left for the full pass."""
-
-    def keys(job: tuple[Plan, pa.Table]) -> np.ndarray:
-        found = fingerprints(clean(*job, Ledger(), no_quantity)["encounter_id"])
-        return np.sort(found[changes(pd.Series(found, copy=False))])
-
-    narrow = [replace(part, plan=part.plan.only("encounter_id")) for part in parts]
-    return ordered_map(keys, ((part.plan, cells) for part in narrow for cells in part.cells()))
-
-
-def _is_worth_a_look_first(parts: list[Part]) -> bool:
-    adjusted = any(part.can_be_negative or "version" in part.plan.positions for part in parts)
-    return adjusted and not any(part.file.typed_by_hand for part in parts)
+Note = TypeVar("Note")
 
 
 def _split(lines: pd.DataFrame, scattered: np.ndarray | None) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -79,9 +40,20 @@ def _split(lines: pd.DataFrame, scattered: np.ndarray | None) -> tuple[pd.DataFr
     first, last = (starts[1], starts[-1]) if len(starts) > 1 else (0, 0)
     if scattered is None:
         return lines[first:last], pd.concat([lines[:first], lines[last:]])
-    waits = scattered[lines["key"].to_numpy() & _FLAG_BITS]
+    waits = scattered[lines["key"].to_numpy() & FLAG_BITS]
     waits[:first] = waits[last:] = True
     return (lines[:0], lines) if waits.all() else (lines[~waits], lines[waits])
+
+
+def _keys(lines: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """A key for each run of lines: those inside the batch, sorted, and those at its two ends."""
+    keys = lines["key"].to_numpy()[changes(lines["key"])]
+    return np.sort(keys[1:-1]), np.append(keys[:1], keys[-1:])
+
+
+def _ends_if_rising(lines: pd.DataFrame) -> list[str] | None:
+    ids = lines["encounter_id"]
+    return [*ids[:1], *ids[-1:]] if ids_rise(ids) else None
 
 
 @dataclass(frozen=True)
@@ -89,24 +61,32 @@ class _Engine:
     parts: list[Part]
     reader: LineReader
     placer: Placer
+    new_tally: Callable[[], Tally]
 
     def _place(self, lines: pd.DataFrame, ledger: Ledger) -> Placed:
         return self.placer.place(self.reader.roll_up(lines, ledger), ledger)
 
-    def _stream(self, tally: Tally, waiting: Spill, scattered: np.ndarray | None) -> Iterator[_Batch]:
-        def prepare(job: tuple[int, pa.Table]) -> _Batch:
-            ledger = Ledger()
-            ready, rest = _split(self.reader.read(*job, ledger), scattered)
-            keys = ready["key"].to_numpy()[changes(ready["key"])]
-            rest = rest.take(np.argsort(file_of(rest["key"].to_numpy()), kind="stable"))
-            return _Batch(self._place(ready, ledger), np.sort(keys), self.reader.as_batch(rest))
+    def _stream(
+        self, tally: Tally, waiting: Spill, scattered: np.ndarray | None, note: Callable[[pd.DataFrame], Note]
+    ) -> Iterator[Note]:
+        """Yields the `note` that is taken of each batch's lines."""
 
-        jobs = ((at, cells) for at, part in enumerate(self.parts) for cells in part.cells())
-        for batch in ordered_map(prepare, jobs):
-            tally.add(batch.placed)
-            waiting.add(batch.waiting)
+        def prepare(part: int, cells: pa.Table) -> tuple[Placed, pa.RecordBatch, Note]:
+            ledger = Ledger()
+            lines = self.reader.read(part, cells, ledger)
+            ready, rest = _split(lines, scattered)
+            rest = rest.take(np.argsort(file_of(rest["key"].to_numpy()), kind="stable"))
+            return self._place(ready, ledger), self.reader.as_batch(rest), note(lines)
+
+        def prepare_each(job: tuple[int, Iterable[pa.Table]]) -> list[tuple[Placed, pa.RecordBatch, Note]]:
+            return [prepare(job[0], cells) for cells in job[1]]
+
+        jobs = ((at, share) for at, part in enumerate(self.parts) for share in part.shares())
+        for placed, rest, noted in chain.from_iterable(ordered_map(prepare_each, jobs)):
+            tally.add(placed)
+            waiting.add(rest)
             advance(f"{tally.ledger.seen.total():,} rows")
-            yield batch
+            yield noted
 
     def _add_waiting(self, tally: Tally, waiting: Spill) -> Tally:
         def prepare(lines: pa.Table) -> Placed:
@@ -118,37 +98,50 @@ class _Engine:
             advance(f"{sum(year.rows for year in tally.years.values()):,} encounters rolled up")
         return tally.finish()
 
-    def hopeful_pass(self, tally: Tally, scattered: np.ndarray) -> Tally | None:
-        """The tally if every claim's lines stood together. If not, flags the keys of those that did not."""
-
-        def keys(waiting: Spill) -> Iterator[np.ndarray]:
-            edges = []
-            for batch in self._stream(tally, waiting, None):
-                yield batch.keys
-                edges.append(np.unique(batch.waiting["key"]))
-            yield np.unique(np.concatenate(edges))
-
+    def knowing(self, scattered: np.ndarray | None) -> Tally:
         with Spill(self.reader.schema) as waiting:
-            _flag_repeats(keys(waiting), scattered)
-            return None if scattered.any() else self._add_waiting(tally, waiting)
-
-    def sure_pass(self, tally: Tally, scattered: np.ndarray) -> Tally:
-        with Spill(self.reader.schema) as waiting:
-            for _ in self._stream(tally, waiting, scattered):
+            tally = self.new_tally()
+            for _ in self._stream(tally, waiting, scattered, len):
                 pass
             return self._add_waiting(tally, waiting)
+
+    def hoping_for_no_repeats(self) -> Tally:
+        def keys(tally: Tally, waiting: Spill) -> Iterator[np.ndarray]:
+            all_ends = []
+            for inside, ends in self._stream(tally, waiting, None, _keys):
+                yield inside
+                all_ends.append(ends)
+            yield np.unique(np.concatenate(all_ends))
+
+        with Spill(self.reader.schema) as waiting:
+            if (scattered := flag_repeats(keys(tally := self.new_tally(), waiting))) is None:
+                return self._add_waiting(tally, waiting)
+        del tally
+        return self.knowing(scattered)
+
+    def hoping_that_ids_rise(self) -> Tally:
+        """An id that has been passed cannot come up again, so no key need be kept."""
+        with Spill(self.reader.schema) as waiting:
+            ends = list(self._stream(tally := self.new_tally(), waiting, None, _ends_if_rising))
+            rose = None not in ends and ids_rise(pd.Series([*chain(*filter(None, ends))], dtype="str"))
+            if rose or (scattered := look_through_ids(self.parts)) is None:
+                return self._add_waiting(tally, waiting)
+        del tally
+        return self.knowing(scattered)
 
 
 def tally_locally(
     parts: list[Part], reader: LineReader, placer: Placer, new_tally: Callable[[], Tally]
 ) -> Tally:
-    engine, scattered = _Engine(parts, reader, placer), np.zeros(_FLAG_BITS + 1, bool)
+    engine = _Engine(parts, reader, placer, new_tally)
     try:
-        if _is_worth_a_look_first(parts):
-            _flag_repeats(_keys_alone(parts), scattered)
-        elif tally := engine.hopeful_pass(new_tally(), scattered):
-            return tally
-        return engine.sure_pass(new_tally(), scattered)
+        # The ids of a text file cost nearly as much to read as all of it.
+        if any(part.file.typed_by_hand for part in parts):
+            return engine.hoping_for_no_repeats()
+        adjusted = any(part.can_be_negative or "version" in part.plan.positions for part in parts)
+        if not adjusted and opening_ids_rise(parts):
+            return engine.hoping_that_ids_rise()
+        return engine.knowing(look_through_ids(parts))
     except OSError as error:
         # The inputs' own failures are StudyErrors by now.
         raise StudyError(

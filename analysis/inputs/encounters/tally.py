@@ -46,10 +46,13 @@ def _add_to(table: np.ndarray, row: np.ndarray, column: np.ndarray, values: Arra
 
 
 class YearTally:
-    """Each category takes a slot when it is first seen. The last axis is the member, day or band."""
+    """Each category takes a slot when it is first seen. The last axis is the member, day or band.
 
-    def __init__(self, period: Period, members: int, reversible: bool) -> None:
-        self.reversible = reversible
+    Only the profile year's amounts are counted in bands.
+    """
+
+    def __init__(self, period: Period, members: int, reversible: bool, profile_year: Period) -> None:
+        self.reversible, self.banded = reversible, period == profile_year
         self.period, self.month_of_day = period, period.month_of_day.astype(np.int8)
         self.slots: dict[str, int] = {}
         self.spellings: Counter[str] = Counter()
@@ -74,12 +77,13 @@ class YearTally:
 
     def add(self, member: np.ndarray, day: np.ndarray, category: pd.Categorical, units: np.ndarray) -> None:
         self.rows, self.units = self.rows + len(units), self.units + exact_sum(units)
-        seen = np.bincount(category.codes, minlength=len(category.categories))
+        codes = category.codes.astype(np.intp)
+        seen = np.bincount(codes, minlength=len(category.categories))
         labels, slots = list(category.categories[seen > 0]), np.zeros(len(seen), np.int8)
         slots[seen > 0] = self._slots_for(labels).clip(max=MAX_CATEGORIES)
         self.spellings.update(dict(zip(labels, seen[seen > 0].tolist())))
         if not self.overflowed:
-            rows = Counted(member, day.astype(np.int16), slots.take(category.codes), units)
+            rows = Counted(member, day.astype(np.int16), slots.take(codes), units)
             self._count(rows, 1)
             if self.reversible:
                 self._reversals = self._reversals or Reversals()
@@ -94,7 +98,8 @@ class YearTally:
         np.add.at(self.monthly_encounters.reshape(-1), cells, np.int16(sign))
         _add_to(self.counts, rows.slot, rows.member, np.int32(sign))
         _add_to(self.daily, rows.slot, rows.day, sign)
-        _add_to(self.amount_bands, rows.slot, _band(rows.units), sign)
+        if self.banded:
+            _add_to(self.amount_bands, rows.slot, _band(rows.units), sign)
 
     def finish(self, ledger: Ledger) -> None:
         """Takes out the claims that were reversed under another id."""
@@ -121,7 +126,7 @@ class Tally:
 
     def __init__(self, periods: list[Period], members: int, reversible: bool) -> None:
         self.periods, self.ledger = periods, Ledger()
-        self._new_year = partial(YearTally, members=members, reversible=reversible)
+        self._new_year = partial(YearTally, members=members, reversible=reversible, profile_year=periods[-2])
         self.years = {period: self._new_year(period) for period in periods[-2:]}
         self.payments: list[pd.DataFrame] = []
         self.later_daily = np.zeros(LATER_DAYS, np.int64)

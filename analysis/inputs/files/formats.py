@@ -17,8 +17,8 @@ from analysis.inputs.files.paths import failure
 from analysis.inputs.files.stored_types import UnusableColumn, flat, plain
 
 BATCH_ROWS = 250_000
-# Typed rows take half the memory of text.
-_PARQUET_ROWS = 2 * BATCH_ROWS
+# Parquet is read in larger batches, of the rows that Arrow writes to a row group. Smaller groups are joined.
+PARQUET_ROWS, _PIECE_ROWS = 2**20, 500_000
 # Validation costs nearly as much for a few rows as for this many.
 SMALL_BATCH = 100_000
 BLOCK_BYTES = 1 << 20
@@ -104,11 +104,11 @@ def coalesced(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def runs(sizes: list[int]) -> list[list[int]]:
-    """Neighbouring positions, grouped until their sizes add up to a batch."""
+    """Neighbouring positions, grouped until their sizes add up to a piece."""
     groups: list[list[int]] = []
-    size = SMALL_BATCH
+    size = _PIECE_ROWS
     for at, more in enumerate(sizes):
-        if size >= SMALL_BATCH:
+        if size >= _PIECE_ROWS:
             groups.append([])
             size = 0
         groups[-1].append(at)
@@ -171,7 +171,7 @@ class ParquetFile(TableFile):
             pre_buffer=False,
             coerce_int96_timestamp_unit="ms",
         ) as file:
-            for batch in file.iter_batches(_PARQUET_ROWS, self.groups, [*names.values()], use_threads=False):
+            for batch in file.iter_batches(PARQUET_ROWS, self.groups, [*names.values()], use_threads=False):
                 cells = {at: self._column(batch, name) for at, name in names.items()}
                 yield typed_batch(cells, columns, done)
                 done += len(batch)

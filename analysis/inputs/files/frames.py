@@ -31,7 +31,9 @@ class InMemory(TableFile):
         if lacking := {at: kind for at, kind in columns.items() if at not in self.held}:
             self.held |= self.fetch(lacking)
         for done in range(0, len(self.held[min(columns)]), BATCH_ROWS):
-            yield typed_batch({at: self.held[at].slice(done, BATCH_ROWS) for at in columns}, columns, done)
+            # Copied, since a slice keeps the text of the whole column, and each batch would search it all.
+            cells = {at: pa.concat_arrays([flat(self.held[at].slice(done, BATCH_ROWS))]) for at in columns}
+            yield typed_batch(cells, columns, done)
 
 
 class Frame(InMemory):

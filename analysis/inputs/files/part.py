@@ -1,7 +1,7 @@
 """A table with the plan for reading it: one file, or the numbered files of one export."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from analysis.inputs.files.formats import ROW, ParquetFile, TableFile, coalesced, readable, runs
+from analysis.inputs.files.formats import PARQUET_ROWS, ROW, ParquetFile, TableFile, coalesced, readable, runs
 from analysis.inputs.files.furniture import without_furniture
 from analysis.inputs.values.plan import Plan
 
@@ -44,6 +44,14 @@ class Part:
         """The cells that the plan needs: all of them, or those of one piece."""
         return self.batches(self.plan.columns_read(), piece)
 
+    def shares(self) -> Iterator[Iterable[pa.Table]]:
+        """The cells, to share out among threads. A small piece is left for its thread to read."""
+        for piece in range(self.pieces):
+            if self.pieces > 1 and (self.file.piece(piece).rows or 0) <= PARQUET_ROWS:
+                yield self.cells(piece)
+            else:
+                yield from ([cells] for cells in self.cells(piece))
+
     def batches(self, columns: dict[int, str], piece: int | None = None) -> Iterator[pa.Table]:
         file = self.file if piece is None else self.file.piece(piece)
         with readable(self.plan.name, self.plan.header):
@@ -72,6 +80,7 @@ class _Export(TableFile):
     def piece(self, number: int) -> "_Export":
         piece = copy(self)
         piece.chosen = [self.chosen[at] for at in self.runs[number]]
+        piece.rows = sum(self.parts[at].file.piece(own).rows or 0 for at, own in piece.chosen)
         return piece
 
     def never_negative(self, at: int) -> bool:

@@ -62,7 +62,7 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
     kind, spots, nothing = plan.kind(column), plan.positions[column], np.empty(0, int)
     if kind in ("id", "label"):
         raw = plan.raw(cells, column)
-        text = as_ids(as_text(raw)) if kind == "id" else as_labels(raw)
+        text = as_ids(raw) if kind == "id" else as_labels(raw)
         pieces = [as_text(cells[str(at)]) for at in spots] if len(spots) > 1 else [text]
         errors = np.flatnonzero(reduce(np.logical_or, map(error_cells, pieces)))
         return pd.Series(text, dtype="str" if kind == "id" else None, copy=False), errors

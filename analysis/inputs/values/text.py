@@ -31,9 +31,11 @@ def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
         whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2.0**63))
         integers = values.cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, integers, values.cast(pa.string()))
-    text = values.cast(pa.string())
-    # As signed bytes, everything that could be padding is at most a space.
-    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" "):
+    return _trimmed(values.cast(pa.string()))
+
+
+def _trimmed(text: pa.Array) -> pa.Array:
+    if _lowest_byte(text) <= ord(" "):
         text = pc.utf8_trim(text, _PADDING)
     lengths = pc.binary_length(text)
     return pc.if_else(pc.equal(lengths, 0), _NOTHING, text) if pc.min(lengths).as_py() == 0 else text
@@ -44,14 +46,22 @@ def as_labels(values: pa.Array) -> pd.Categorical:
     coded = values.dictionary_encode()
     used = pc.unique(coded.indices).drop_null()
     names = as_text(coded.dictionary.take(used)).dictionary_encode()
-    # A blank takes the place past the last.
-    codes = np.full(len(coded.dictionary) + 1, -1, np.min_scalar_type(-len(used) - 1))
+    codes = np.full(len(coded.dictionary), -1, np.min_scalar_type(-len(used) - 1))
     codes[used] = names.indices.fill_null(-1)
-    places = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-    return pd.Categorical.from_codes(codes.take(places), names.dictionary.to_pandas(), validate=False)
+    by_row = pa.array(codes).take(coded.indices).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(by_row, names.dictionary.to_pandas(), validate=False)
 
 
-def as_ids(text: pa.Array) -> pa.Array:
+def _lowest_byte(text: pa.Array) -> int:
+    """A quick way to rule characters out. What is not ASCII counts as below zero."""
+    return int(np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127))
+
+
+def as_ids(values: pa.Array) -> pa.Array:
+    # pandas holds text as large strings, so those are spared a round trip.
+    text = _trimmed(values) if pa.types.is_large_string(values.type) else as_text(values)
+    if _lowest_byte(text) > ord("."):
+        return text
     letters = text.buffers()[2].to_pybytes()
     if not letters.isascii():
         text = pc.utf8_normalize(text, "NFC")
@@ -64,7 +74,7 @@ def error_cells(values: pa.Array | pd.Categorical) -> np.ndarray:
     if isinstance(values, pd.Categorical):
         wrong = error_cells(flat(pa.array(values.categories, pa.string())))
         return np.append(wrong, False)[values.codes] if wrong.any() else np.zeros(len(values), bool)
-    if not len(values) or b"#" not in values.buffers()[2].to_pybytes():
+    if _lowest_byte(values) > ord("#") or b"#" not in values.buffers()[2].to_pybytes():
         return np.zeros(len(values), bool)
     return pc.match_substring_regex(values, _ERROR).fill_null(False).to_numpy(zero_copy_only=False)
 
