@@ -56,6 +56,8 @@ def init(
 @app.command()
 def check(folder: Folder = HERE) -> None:
     """Validate the settings and inputs, listing every problem at once."""
+    # Once a block this large is freed, glibc keeps freed memory for the next batch. Analysis needs it back.
+    bytes(31 << 20)
     say("\n".join([*analysis.check(folder), "No problems found."]))
 
 
@@ -147,8 +149,6 @@ def _prepare_the_process() -> None:
     # Arrow's own allocator reserves a gigabyte at a time, which counts against a cap on memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     collect_garbage_rarely()
-    # Once a block this large has been freed, glibc keeps freed memory for the next batch to use.
-    bytes(31 << 20)
     # pandera would load Hypothesis wherever it is installed, only to make up test data.
     sys.modules.setdefault("hypothesis", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, signal.default_int_handler)

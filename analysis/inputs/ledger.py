@@ -18,7 +18,9 @@ _SHOWN = 3
 
 def to_units(amounts: pd.Series) -> np.ndarray:
     values = amounts.to_numpy(float)
-    return np.rint(np.where(np.abs(values) < 1e12, values, 0) * UNITS).astype(np.int64)
+    units = np.where((values > -1e12) & (values < 1e12), values, 0)
+    units *= UNITS
+    return np.rint(units, out=units).astype(np.int64)
 
 
 def exact_sum(units: np.ndarray) -> int:

@@ -37,11 +37,11 @@ def _as_words(text: pa.Array) -> tuple[list[np.ndarray], np.ndarray]:
 
 def _hash(words: list[np.ndarray]) -> np.ndarray:
     """Last word first, so that words of padding leave the hash at zero and change nothing."""
-    hashes = np.zeros_like(words[0])
+    hashes, top_half = np.zeros_like(words[0]), np.empty_like(words[0])
     for word in reversed(words):
         hashes ^= word
         hashes *= _ODD_NUMBER
-        hashes ^= hashes >> 32
+        hashes ^= np.right_shift(hashes, 32, out=top_half)
         hashes *= _ODD_NUMBER
     return hashes
 

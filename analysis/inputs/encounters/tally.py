@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from analysis.errors import StudyError
@@ -77,13 +78,12 @@ class YearTally:
 
     def add(self, member: np.ndarray, day: np.ndarray, category: pd.Categorical, units: np.ndarray) -> None:
         self.rows, self.units = self.rows + len(units), self.units + exact_sum(units)
-        codes = category.codes.astype(np.intp)
-        seen = np.bincount(codes, minlength=len(category.categories))
-        labels, slots = list(category.categories[seen > 0]), np.zeros(len(seen), np.int8)
-        slots[seen > 0] = self._slots_for(labels).clip(max=MAX_CATEGORIES)
-        self.spellings.update(dict(zip(labels, seen[seen > 0].tolist())))
+        codes, times = (each.to_numpy() for each in pc.value_counts(category.codes).flatten())
+        labels, slots = list(category.categories[codes]), np.zeros(len(category.categories), np.int8)
+        slots[codes] = self._slots_for(labels).clip(max=MAX_CATEGORIES)
+        self.spellings.update(dict(zip(labels, times.tolist())))
         if not self.overflowed:
-            rows = Counted(member, day.astype(np.int16), slots.take(codes), units)
+            rows = Counted(member, day.astype(np.int16), slots.take(category.codes), units)
             self._count(rows, 1)
             if self.reversible:
                 self._reversals = self._reversals or Reversals()
