@@ -17,15 +17,13 @@ from analysis.binning.grid import (
     label_cells,
     sum_over_chunks,
     tabulate,
-    unit_edges,
 )
 from analysis.binning.kernels import cross_basis, expect_each
 from analysis.binning.part_years import EVEN, Timing, find_timing
 from analysis.binning.spells import DRIFT, TOLERANCE, Periods, Spells
-from analysis.errors import StudyError
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.rate_table import RateTable, rate_year
-from schemas.binning import FACTORS, BinningSettings
+from schemas.binning import FACTORS
 
 # The most pieces of spells that are held at once.
 MOST_PIECES = 250_000
@@ -290,17 +288,3 @@ def _merge_grids(grids: tuple[Cuts, ...]) -> tuple[np.ndarray, np.ndarray]:
             steps[axis, :, grid] = stride * np.searchsorted(cuts[factor], edges[axis], "right")
             stride *= len(cuts[factor]) + 1
     return edges, steps
-
-
-def refuse_early(experience: Experience, settings: BinningSettings) -> None:
-    """What the analysis would refuse later, so that `check` finds it too."""
-    spells = Spells.from_frame(experience.spells)
-    checked_shape(inner({factor: unit_edges(spells, factor) for factor in settings.factors}))
-    if experience.basis is None:
-        return
-    book = Expected.of(experience).without(experience.left_out or [])
-    if not book.tabulate({}).expected.sum() > 0:
-        raise StudyError(
-            "basis: it expects no claims anywhere in the experience. "
-            "Its factors must be bands' lower edges, in years."
-        )

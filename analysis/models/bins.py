@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from analysis.binning.expected import refuse_early
 from analysis.binning.graduation import RateModel
 from analysis.binning.nearest import Sites
+from analysis.binning.refusals import refuse_early
 from analysis.binning.results import BinningResults
 from analysis.binning.scope import Scope
 from analysis.binning.spells import TOLERANCE
