@@ -56,6 +56,10 @@ def place(view: BinningView, row: Any) -> str:
     return listing(parts) + when(row.in_segment, f" ({segment})")
 
 
+def short_names(rows: pd.DataFrame, view: BinningView) -> list[str]:
+    return [f"{KINDS[row.direction]} at {place(view, row)}" for row in rows.itertuples()]
+
+
 def _named(view: BinningView, row: Any) -> str:
     return f"a {when(row.recurs, 'recurring ')}{KINDS[row.direction]} at {place(view, row)}"
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import pandas as pd
-
 from analysis.binning.actual_expected import ALL, JUDGED
 from analysis.binning.advice import RESCALE, RESHAPE, WORTH_CHANGING, Advice
 from analysis.binning.basis import BINS, CELLS, BasisFit
@@ -36,15 +34,11 @@ def headlines(view: BinningView) -> dict[str, Any]:
         "Years of exposure": totals.exposure,
         "Claim rate": totals.rate,
         "Bins": results.count.bins,
-        "Features": "; ".join(_named(results.features, view)) or "none",
+        "Features": "; ".join(features.short_names(results.features, view)) or "none",
     }
     if results.basis and results.advice:
         found |= {"Actual over expected": results.basis.whole(ALL)["ratio"], "Advice": results.advice.advice}
     return found
-
-
-def _named(rows: pd.DataFrame, view: BinningView) -> list[str]:
-    return [f"{features.KINDS[row.direction]} at {features.place(view, row)}" for row in rows.itertuples()]
 
 
 @section.text("alerts")
@@ -117,7 +111,7 @@ def _on_the_features(results: BinningResults, view: BinningView) -> Text | None:
         return Text(f"{subject} no action.", f"The basis already allows for {them}{whole_years}.")
     if (new := new[~new["recurs"]]).empty:
         return None
-    lead = f"Find the cause of {listing(f'the {name}' for name in _named(new[:2], view))}."
+    lead = f"Find the cause of {listing(f'the {name}' for name in features.short_names(new[:2], view))}."
     return Text(lead, when(fit and fit.shape_fits, "Change the basis only if it will recur."))
 
 

@@ -7,7 +7,7 @@ from analysis.binning import unusual
 from analysis.binning.actual_expected import ALL, JUDGED
 from analysis.binning.periods import BY_THE_STUDY, Periods
 from analysis.binning.unusual import LATE, ONE_OFF, UNEXPOSED
-from analysis.report.binning.features import KINDS, place
+from analysis.report.binning.features import short_names
 from analysis.report.binning.words import BOUNDS, BinningView, months, ratio_axis, ratio_columns
 from analysis.report.section import Section
 from analysis.report.style import BLUE, GREY, ORANGE, Figure, look, plain_years
@@ -27,14 +27,15 @@ def _usual(view: BinningView) -> str:
     return "expected" if view.results.basis else "the usual level"
 
 
-def _same(one_offs: pd.DataFrame, view: BinningView) -> str:
+def _features_within(one_offs: pd.DataFrame, view: BinningView) -> str:
     """A feature's dates are where it has half its effect, so one event can have two sets of dates."""
     found = view.results.features
-    names = [
-        f"the {KINDS[row.direction]} at {place(view, row)}"
-        for row in found[(found["factor"] == "calendar") & ~found["recurs"].astype(bool)].itertuples()
-        if ((one_offs["from"] < row.calendar_to) & (row.calendar_from < one_offs["to"])).any()
+    dated = found[(found["factor"] == "calendar") & ~found["recurs"].astype(bool)]
+    overlaps = [
+        ((one_offs["from"] < last) & (first < one_offs["to"])).any()
+        for first, last in zip(dated["calendar_from"], dated["calendar_to"])
     ]
+    names = [f"the {name}" for name in short_names(dated.loc[overlaps], view)]
     return when(names, f"They include {listing(names)}.")
 
 
@@ -62,7 +63,9 @@ def verdicts(periods: Periods, view: BinningView) -> list[Text]:
         else:
             fate = f"They are kept out of the {'advice' if view.results.basis else 'proposed basis'}."
         points.append(
-            Text(leads[str(reason)], sentences(level, fate, reason == ONE_OFF and _same(rows, view)))
+            Text(
+                leads[str(reason)], sentences(level, fate, reason == ONE_OFF and _features_within(rows, view))
+            )
         )
     return points
 
