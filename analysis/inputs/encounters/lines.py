@@ -122,8 +122,8 @@ def _merge(claims: Claims) -> Encounters:
     ledger.quantity[FURTHER_LINES] += exact_sum(total - net)
     ledger.flags[SUMMED_REPEATS] += exact_sum((net - high) * (low == high))
     first_day = each(np.minimum, lines["service_date"].to_numpy().view(np.int64)).view("M8[s]")
-    # Equal amounts cancel in pairs under "exclusive or".
     itemised = (low != high) & ~once[line]
+    # Equal amounts cancel in pairs under "exclusive or".
     count_doubled(ledger, first_day[itemised], each(np.bitwise_xor, units)[itemised] == 0)
     labels = lines["service_category"].array
     labels = labels.reorder_categories(sorted(labels.categories))

@@ -114,17 +114,21 @@ class _Engine:
             yield np.unique(np.concatenate(all_ends))
 
         with Spill(self.reader.schema) as waiting:
-            if (scattered := flag_repeats(keys(tally := self.new_tally(), waiting))) is None:
+            tally = self.new_tally()
+            scattered = flag_repeats(keys(tally, waiting))
+            if scattered is None:
                 return self._add_waiting(tally, waiting)
-        del tally
+        del tally  # Its memory is needed for the next.
         return self.knowing(scattered)
 
     def hoping_that_ids_rise(self) -> Tally:
         """An id that has been passed cannot come up again, so no key need be kept."""
         with Spill(self.reader.schema) as waiting:
-            ends = list(self._stream(tally := self.new_tally(), waiting, None, _ends_if_rising))
+            tally = self.new_tally()
+            ends = list(self._stream(tally, waiting, None, _ends_if_rising))
             rose = None not in ends and ids_rise(pd.Series([*chain(*filter(None, ends))], dtype="str"))
-            if rose or (scattered := look_through_ids(self.parts)) is None:
+            scattered = None if rose else look_through_ids(self.parts)
+            if scattered is None:
                 return self._add_waiting(tally, waiting)
         del tally
         return self.knowing(scattered)

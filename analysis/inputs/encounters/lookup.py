@@ -13,7 +13,7 @@ _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 _ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _as_text(ids: pd.Series) -> pa.Array:
+def as_arrow(ids: pd.Series) -> pa.Array:
     return flat(pa.array(ids, pa.large_string()))
 
 
@@ -50,7 +50,7 @@ def fingerprints(ids: pd.Series) -> np.ndarray:
     """Equal ids have equal fingerprints, in any batch and on any machine. Others rarely do."""
     if ids.empty:
         return np.empty(0, np.int64)
-    words, lengths = _as_words(_as_text(ids))
+    words, lengths = _as_words(as_arrow(ids))
     hashes = _hash(words)
     if (long := lengths > _LONGEST).any():
         hashes[long] = pd.util.hash_array(ids[long].to_numpy())
@@ -61,7 +61,7 @@ class IdLookup:
     """A hash table: each id takes the first free slot from its own onward. Ids are distinct and trimmed."""
 
     def __init__(self, ids: pd.Series) -> None:
-        self.text = _as_text(ids)
+        self.text = as_arrow(ids)
         self.words, lengths = _as_words(self.text)
         self.bits = (4 * len(ids)).bit_length()
         # The extra slots take what spills past the end, and the last is always free.
@@ -95,7 +95,7 @@ class IdLookup:
         """Each id's position in the list, or -1."""
         if ids.empty:
             return np.empty(0, np.int32)
-        text, width = _as_text(ids), len(self.words)
+        text, width = as_arrow(ids), len(self.words)
         words, lengths = _as_words(text)
         words = (words + [np.zeros(len(ids), np.uint64)] * width)[:width]
         found = self._search(words, self._own_slot(words))

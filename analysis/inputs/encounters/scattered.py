@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from analysis.inputs.encounters.claims import changes
-from analysis.inputs.encounters.lookup import fingerprints
+from analysis.inputs.encounters.lookup import as_arrow, fingerprints
 from analysis.inputs.encounters.spill import Spill
 from analysis.inputs.files.part import Part
-from analysis.inputs.files.stored_types import flat
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.values.cells import clean, no_quantity
 from analysis.inputs.values.plan import Plan
@@ -22,13 +21,14 @@ from analysis.parallel import ordered_map
 FLAG_BITS = 2**24 - 1
 # With this many scattered ids in its first batch, a file is in no useful order, and every line waits.
 _HOPELESS = 100
+# The opening rows that say whether the ids are likely to rise.
 _GLANCE = 50_000
 _KEYS = pa.schema({"key": pa.int64()})
 
 
 def ids_rise(ids: pd.Series) -> bool:
     """Whether none comes before the one above it. The shorter id comes first, as 9 does before 10."""
-    text = flat(pa.array(ids, pa.large_string()))
+    text = as_arrow(ids)
     longer = np.diff(pc.binary_length(text))
     later = pc.less_equal(text[:-1], text[1:]).to_numpy(zero_copy_only=False)
     return bool(longer.min(initial=0) >= 0 and (longer[~later] > 0).all())

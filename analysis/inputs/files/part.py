@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Part:
     def pieces(self) -> int:
         return self.file.pieces
 
-    @property
+    @cached_property
     def can_be_negative(self) -> bool:
         """Whether an amount may come out below zero."""
         with readable(self.plan.name):
