@@ -6,11 +6,11 @@ from .commands.check import check as check
 from .commands.init import init as init
 from .commands.watch import watch as watch
 from .errors import StudyError as StudyError
+from .exhibits.document import archetype_report as archetype_report
+from .exhibits.document import binning_report as binning_report
+from .exhibits.overview import overview as overview
 from .models.archetypes import Archetypes as Archetypes
 from .models.bins import ClusterBins as ClusterBins
-from .report.document import archetype_report as archetype_report
-from .report.document import binning_report as binning_report
-from .report.overview import overview as overview
 from .site.publish import publish as publish
 from .site.render import render as render
 from .store.refresh import analyse as analyse

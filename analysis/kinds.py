@@ -1,4 +1,4 @@
-"""The kinds of report. A kind's name also names its section of study.yml, its packages and its document."""
+"""The kinds of report. A kind's name also names its section of study.yml and its document."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ class Kind:
     title: str
     # The count in summary.json on which everything rests.
     counted: str
+    # Its method, and what follows from it. A change to their code makes its results stale.
+    packages: tuple[str, ...]
     # Named, not imported, so that a command with nothing to do starts at once.
     model: str
     results: str
@@ -18,15 +20,17 @@ KINDS = {
     "archetypes": Kind(
         "Member archetypes",
         "members",
+        ("archetypes", "rating"),
         "analysis.models.archetypes:Archetypes",
         "analysis.archetypes.results:ArchetypeResults",
-        "analysis.report.archetypes:LAYOUT",
+        "analysis.exhibits.archetypes:LAYOUT",
     ),
     "binning": Kind(
         "Cluster binning",
         "claims",
+        ("binning",),
         "analysis.models.bins:ClusterBins",
         "analysis.binning.results:BinningResults",
-        "analysis.report.binning:LAYOUT",
+        "analysis.exhibits.binning:LAYOUT",
     ),
 }

@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from analysis.arithmetic import divide
 from analysis.binning import tuning
 from analysis.binning.bins import Cells
 from analysis.binning.grid import cell_of, inner, tabulate, unit_edges
 from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import read_experience
 from analysis.parallel import single_threaded
+from analysis.statistics import divide
 from benchmarks.forces import FEATURES, RATES, features_listed, graduated, typical_error
 from benchmarks.peers import PEERS, grid_of, lattice, rscript
 from schemas.binning import BinningSettings

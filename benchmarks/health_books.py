@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes.fitting import group_members
-from analysis.archetypes.forecast.questions import ForecastResults, look_ahead
-from analysis.archetypes.forecast.run_out import settle
 from analysis.inputs.encounters.book import Book, read_book
 from analysis.parallel import single_threaded
+from analysis.rating.questions import ForecastResults, look_ahead
+from analysis.rating.run_out import settle
 from analysis.simulate.health import simulate_encounters, with_ids
 from schemas.archetypes import ArchetypeSettings
 

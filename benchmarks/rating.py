@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.outcome import Outcome
-from analysis.archetypes.forecast.rating_model import RatingModel
-from analysis.archetypes.forecast.relativities import relativities
-from analysis.archetypes.forecast.run_out import settle
+from analysis.rating.outcome import Outcome
+from analysis.rating.rating_model import RatingModel
+from analysis.rating.relativities import relativities
+from analysis.rating.run_out import settle
 from benchmarks.health_books import forecast_of, paid_by, read, smooth_book
 
 # Each has a mean of 1.

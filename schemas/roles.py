@@ -1,7 +1,7 @@
 """What each figure of a result is. A role gives its meaning, and decides what the public may see of it.
 
 A figure rests on the counts named in `of`, and is withheld with them. By default that is every count
-beside it. `analysis.report.disclosure` applies the rules.
+beside it. `analysis.exhibits.disclosure` applies the rules.
 """
 
 from collections.abc import Callable

@@ -10,7 +10,7 @@ import yaml
 from pypdf import PdfReader
 
 import analysis
-from analysis.report.document import StudyReport
+from analysis.exhibits.document import StudyReport
 from analysis.simulate.policies import simulate_policies
 from analysis.site import build
 from analysis.site.pages import Project

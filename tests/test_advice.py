@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 from analysis.archetypes.advice import Verdicts, advise, gather_verdicts
-from analysis.archetypes.forecast.care import BY_ARCHETYPE, BY_COST, BY_SCORE
-from analysis.archetypes.forecast.trial import REGRESSION
+from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE
+from analysis.rating.trial import REGRESSION
 from tests.archetype_books import usual_model
 
 YES_NO = (True, False)

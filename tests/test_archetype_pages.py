@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from analysis.report.archetypes.shared import palette
+from analysis.exhibits.archetypes.shared import palette
 from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words, usual_model
 
 

@@ -16,9 +16,9 @@ import analysis
 from analysis.archetypes import clustering
 from analysis.archetypes.model import standardise
 from analysis.archetypes.naming import apply_overrides, name_groups
-from analysis.arithmetic import elbow
 from analysis.inputs.encounters.book import NEXT_YEAR
 from analysis.inputs.ledger import READ, USED
+from analysis.statistics import elbow
 from tests.archetype_books import fitted, grouped_book, usual_model
 from tests.helpers import HEADER, HEALTH, ROOT, archetypes_of, book_of, refusal, write_study
 

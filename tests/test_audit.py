@@ -13,8 +13,8 @@ import pytest
 
 import analysis
 from analysis.audit import verify as verifying
-from analysis.report.document import StudyReport
-from analysis.report.table import Table
+from analysis.exhibits.document import StudyReport
+from analysis.exhibits.table import Table
 from analysis.site.history import HISTORY
 from tests.helpers import ROOT, refusal, riskreport
 from tests.sites import (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.report.disclosure import disclose, disclose_table
+from analysis.exhibits.disclosure import disclose, disclose_table
 from analysis.results import Answer, Results, roles_of
 from schemas import roles
 from schemas.roles import Count, Estimate, Exposure, Label, Money, Private, Public, Table, ratio

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from analysis.archetypes.fitting import group_members
-from analysis.report.disclosure import disclose
+from analysis.exhibits.disclosure import disclose
 from analysis.results import Results
 from docs.dictionary import PAGE, dictionary
 from tests.helpers import ROOT

@@ -8,13 +8,13 @@ import pytest
 
 import analysis
 from analysis.archetypes.fitting import group_members
-from analysis.archetypes.forecast.contest import archetypes_add, best_rival
-from analysis.archetypes.forecast.formula import Regression, Scales
-from analysis.archetypes.forecast.next_year import on_basis, pricing_table
-from analysis.archetypes.forecast.outcome import A_HEAD, Outcome
-from analysis.archetypes.forecast.relativities import relativities
-from analysis.archetypes.forecast.tiers import tiered
-from analysis.archetypes.forecast.trial import ARCHETYPES, REGRESSION, Trial, line_within
+from analysis.rating.contest import archetypes_add, best_rival
+from analysis.rating.formula import Regression, Scales
+from analysis.rating.next_year import on_basis, pricing_table
+from analysis.rating.outcome import A_HEAD, Outcome
+from analysis.rating.relativities import relativities
+from analysis.rating.tiers import tiered
+from analysis.rating.trial import ARCHETYPES, REGRESSION, Trial, line_within
 from analysis.simulate.health import simulate_health
 from benchmarks.health_books import forecast_of, read, smooth_book, with_cover
 from benchmarks.rating import SKEWED, interval_coverage

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import analysis
-from analysis.report.disclosure import disclose_table
+from analysis.exhibits.disclosure import disclose_table
 from analysis.results import roles_of
 from analysis.simulate.policies import simulate_policies
 from schemas.roles import Amount, Count, Estimate, Label, Money, Private, Table, Worked

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import analysis
+from analysis.exhibits.table import WITHHELD
 from analysis.inputs.encounters.members import FILTERED_OUT
-from analysis.report.table import WITHHELD
 from analysis.simulate.policies import simulate_policies
 from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words
 

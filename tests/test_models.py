@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import analysis
-from analysis.report.parts import Report, split_label
+from analysis.exhibits.parts import Report, split_label
 from analysis.results import roles_of
 from schemas.roles import Table
 from tests.helpers import ROOT, assert_same_results, refusal

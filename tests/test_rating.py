@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.archetypes.forecast.care import BY_ARCHETYPE, BY_COST, BY_SCORE
-from analysis.archetypes.forecast.next_year import on_basis
-from analysis.archetypes.forecast.outcome import Outcome
-from analysis.archetypes.forecast.rating_model import RatingModel
-from analysis.archetypes.forecast.tiers import cut_tiers, tier_rates
-from analysis.report.disclosure import disclose
+from analysis.exhibits.disclosure import disclose
+from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE
+from analysis.rating.next_year import on_basis
+from analysis.rating.outcome import Outcome
+from analysis.rating.rating_model import RatingModel
+from analysis.rating.tiers import cut_tiers, tier_rates
 from analysis.simulate.health import simulate_encounters, simulate_health, with_ids
 from benchmarks.health_books import forecast_of, paid_by, smooth_book, with_cover
 

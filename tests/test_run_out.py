@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.archetypes.forecast.ladder import share_paid
-from analysis.archetypes.forecast.run_out import settle
+from analysis.rating.ladder import share_paid
+from analysis.rating.run_out import settle
 from benchmarks.health_books import forecast_of, paid_by, read, smooth_book, with_cover
 
 

@@ -24,12 +24,12 @@ import pytest
 from pypdf import PdfReader
 
 import analysis
+from analysis.exhibits.disclosure import COUNT_STEP
+from analysis.exhibits.document import StudyReport
+from analysis.exhibits.fonts import families
+from analysis.exhibits.front import Front
+from analysis.exhibits.style import look, save_plot
 from analysis.inputs.study import load_study
-from analysis.report.disclosure import COUNT_STEP
-from analysis.report.document import StudyReport
-from analysis.report.fonts import families
-from analysis.report.front import Front
-from analysis.report.style import look, save_plot
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site import build, quarto

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from analysis.archetypes.forecast.back_tests import table_kind
-from analysis.archetypes.forecast.care import BY_ARCHETYPE
-from analysis.archetypes.forecast.questions import ForecastResults
-from analysis.archetypes.forecast.rating import ON_ARCHETYPES
+from analysis.rating.back_tests import table_kind
+from analysis.rating.care import BY_ARCHETYPE
+from analysis.rating.questions import ForecastResults
+from analysis.rating.rating import ON_ARCHETYPES
 from analysis.results import Answer
 from schemas.roles import Public
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from analysis.archetypes.clustering import count_pairs
 from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
-from analysis.arithmetic import divide
 from analysis.results import Answer
+from analysis.statistics import divide
 from schemas.roles import Count, Estimate, Label, Public, Table
 
 # Each band's first age.

@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.relativities import high_quantile
-from analysis.archetypes.forecast.run_out import Settled
-from analysis.archetypes.forecast.spend import NEXT_COLUMNS, next_columns
 from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
 from analysis.archetypes.model import COST
 from analysis.archetypes.stability import OVERLAP, Stability
+from analysis.rating.relativities import high_quantile
+from analysis.rating.run_out import Settled
+from analysis.rating.spend import NEXT_COLUMNS, next_columns
 from analysis.results import Answer
 from schemas.roles import Count, Estimate, Exposure, Money, Private, Public, Table, ratio
 

@@ -7,13 +7,13 @@ from analysis.archetypes.answer_key import AnswerKey
 from analysis.archetypes.choices import Sensitivity
 from analysis.archetypes.components import Projection
 from analysis.archetypes.demography import Demography
-from analysis.archetypes.forecast.questions import ForecastResults
 from analysis.archetypes.groups import Groups
 from analysis.archetypes.membership import Membership, Reading
 from analysis.archetypes.rules import PlainRules
 from analysis.archetypes.selection import Selection
 from analysis.archetypes.stability import Stability
 from analysis.archetypes.structure import Structure
+from analysis.rating.questions import ForecastResults
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from sklearn.tree import DecisionTreeClassifier
 from analysis.archetypes.clustering import crosstab
 from analysis.archetypes.grouping import Grouping, by_archetype
 from analysis.archetypes.model import COST
-from analysis.arithmetic import divide
 from analysis.results import Answer
 from analysis.seeds import stream
+from analysis.statistics import divide
 from schemas.roles import Count, Estimate, Public
 
 SAMPLE = 50_000

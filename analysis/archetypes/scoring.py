@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.forecast.rating_model import RatingModel
 from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.model import COST, MemberModel
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
+from analysis.rating.rating_model import RatingModel
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 

@@ -9,9 +9,9 @@ import pandas as pd
 from analysis.archetypes import clustering
 from analysis.archetypes.clustering import Fit
 from analysis.archetypes.eligibility import sample_rows
-from analysis.arithmetic import elbow
 from analysis.parallel import fit_each
 from analysis.results import Answer
+from analysis.statistics import elbow
 from schemas.archetypes import ArchetypeSettings
 from schemas.roles import BOOK, Estimate, Public, Table
 

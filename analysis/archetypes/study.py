@@ -8,8 +8,6 @@ from analysis.archetypes.choices import compare_preparations
 from analysis.archetypes.components import project
 from analysis.archetypes.demography import describe_people
 from analysis.archetypes.fitting import Fitted
-from analysis.archetypes.forecast.questions import look_ahead
-from analysis.archetypes.forecast.run_out import settle
 from analysis.archetypes.groups import describe_groups
 from analysis.archetypes.membership import account_for_rows, count_members
 from analysis.archetypes.results import ArchetypeResults
@@ -17,6 +15,8 @@ from analysis.archetypes.rules import write_rules
 from analysis.archetypes.stability import check_stability
 from analysis.archetypes.structure import check_structure
 from analysis.progress import step
+from analysis.rating.questions import look_ahead
+from analysis.rating.run_out import settle
 
 
 def study_archetypes(fitted: Fitted) -> ArchetypeResults:

@@ -14,10 +14,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from analysis.errors import StudyError
+from analysis.exhibits.front import Front
+from analysis.exhibits.sources import own_documents
 from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study
-from analysis.report.front import Front
-from analysis.report.sources import own_documents
 from analysis.simulate.example import RECORD as SIMULATED
 from analysis.site.render import SiteState
 from analysis.site.templates import render_template

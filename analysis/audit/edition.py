@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from analysis.audit.verdict import Verdict, is_number
-from analysis.report.document import StudyReport
-from analysis.report.edition import HEADLINES, VERDICTS, Record, edition_id
+from analysis.exhibits.document import StudyReport
+from analysis.exhibits.edition import HEADLINES, VERDICTS, Record, edition_id
 from analysis.site.publish import EDITIONS, LATEST
 from analysis.site.templates import as_latest
 from analysis.store.hashing import altered, files_in, hash_file, hash_value

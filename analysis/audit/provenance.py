@@ -3,8 +3,8 @@
 from typing import Any
 
 from analysis.audit.verdict import Verdict
-from analysis.report.edition import Record, is_sources, public_inputs, short_name, without_folders
-from analysis.report.text import listing
+from analysis.exhibits.edition import Record, is_sources, public_inputs, short_name, without_folders
+from analysis.exhibits.text import listing
 from analysis.store.stamp import changes
 
 

@@ -9,11 +9,11 @@ from analysis.audit import provenance
 from analysis.audit.archive import unpack
 from analysis.audit.verdict import Verdict, check_results
 from analysis.errors import StudyError, gather
+from analysis.exhibits.document import StudyReport
+from analysis.exhibits.edition import IDENTITY, Record, identity
+from analysis.exhibits.job import Job
 from analysis.inputs.study import load_study
 from analysis.progress import step
-from analysis.report.document import StudyReport
-from analysis.report.edition import IDENTITY, Record, identity
-from analysis.report.job import Job
 from analysis.site.build import Build
 from analysis.site.history import published_record
 from analysis.site.publish import EDITIONS, LATEST

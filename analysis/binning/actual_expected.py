@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from analysis.arithmetic import divide
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND, CLAIM_AMOUNT, dispersion
 from analysis.binning.expected import Expected
 from analysis.binning.grid import Cuts, cell_of, unit_edges
 from analysis.binning.poisson import deviance, interval
 from analysis.binning.scope import Scope
+from analysis.statistics import divide
 from schemas.roles import Count, Estimate, Label, Private, Public, Table
 
 WHOLE, FACTOR, EXPERT, SIZE, BY = "whole", "factor", "expert", "size", "by"

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from analysis.arithmetic import divide
 from analysis.binning.clusters import ClaimClusterer
 from analysis.binning.columns import AMOUNTS, RANGES, RATE, blurred, bounds
 from analysis.binning.nearest import find_sites
 from analysis.binning.poisson import credibility
 from analysis.binning.scope import Ranges
 from analysis.binning.spells import TOLERANCE, Spells
+from analysis.statistics import divide
 from schemas.roles import Private, Public, Table, Worked
 
 _COLUMNS = {

@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import elbow
 from analysis.binning import tuning
 from analysis.binning.bins import BINS, Bins, Cells
 from analysis.binning.scope import Scope
@@ -14,6 +13,7 @@ from analysis.binning.spells import Spells
 from analysis.parallel import fit_each
 from analysis.progress import step
 from analysis.results import Answer
+from analysis.statistics import elbow
 from schemas.binning import FACTORS
 from schemas.roles import BOOK, Estimate, Private, Public, Table
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.poisson import interval
+from analysis.statistics import divide
 from schemas.binning import FACTORS
 from schemas.roles import Amount, Count, Estimate, Exposure, Money, Private, Public, Role, Worked, ratio
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.kernels import cross_grid
 from analysis.binning.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
 from analysis.inputs.policies.rate_table import rate_year as rate_year
 from analysis.parallel import ordered_map
+from analysis.statistics import divide
 
 # Each factor's inner break points. The first and last bands are open.
 Cuts = dict[str, np.ndarray]

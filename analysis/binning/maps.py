@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.bins import Bins, Cells
 from analysis.binning.clustering import Clustering
 from analysis.binning.columns import BAND, EDGES, RATE, YEARLY, bounds
@@ -16,6 +15,7 @@ from analysis.binning.scope import Ranges, Scope
 from analysis.binning.totals import Totals
 from analysis.results import Answer
 from analysis.seeds import stream
+from analysis.statistics import divide
 from schemas.roles import Public, Table
 
 CLAIMS_IN_ZOOM, CLAIMS_DRAWN, MOST_DRAWN = 120, 4000, 20

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from analysis.arithmetic import divide
 from analysis.binning.grid import Cuts, tabulate
 from analysis.binning.poisson import deviance
 from analysis.binning.spells import TOLERANCE, Spells
+from analysis.statistics import divide
 
 # Anniversaries count for more only if they have this many claims, and this share of them all.
 FEWEST_CLAIMS, LEAST_SHARE = 30, 0.02

@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning import spells, unusual
 from analysis.binning.advice import WORTH_CHANGING
 from analysis.binning.columns import ACTUAL_TO_EXPECTED, BAND
@@ -16,6 +15,7 @@ from analysis.binning.scope import Scope
 from analysis.binning.spells import DRIFT
 from analysis.binning.unusual import LATE, Series
 from analysis.results import Answer
+from analysis.statistics import divide
 from schemas.roles import BOOK, Estimate, Private, Public, Table
 
 BY_THE_STUDY = "leave_out"

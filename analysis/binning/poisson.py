@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaincinv, xlogy
 
-from analysis.arithmetic import divide
+from analysis.statistics import divide
 
 # Claims for full credibility: within 5% of the true rate, 90% of the time.
 FULL_CREDIBILITY = 1082

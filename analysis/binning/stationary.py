@@ -6,13 +6,13 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.bins import Bins
 from analysis.binning.columns import YEARLY, bounds
 from analysis.binning.scope import Scope
 from analysis.binning.totals import YEARS
 from analysis.binning.tuning import FOLDS, fold_scores, standard_error
 from analysis.results import Answer
+from analysis.statistics import divide
 from schemas.roles import BOOK, Amount, Estimate, Label, Public, Table, ratio
 
 # A factor matters if it saves this many standard errors of held-out deviance, and at least this much.

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from analysis.errors import Problems
+from analysis.exhibits.front import Front
 from analysis.inputs.study import load_study
-from analysis.report.front import Front
 from analysis.store.compute import model_of
 
 

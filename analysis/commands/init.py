@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from analysis.errors import StudyError
+from analysis.exhibits.sources import SHIPPED, document_files
 from analysis.inputs.files.paths import failure
 from analysis.inputs.study import open_questions
-from analysis.report.sources import SHIPPED, document_files
 from analysis.store.hashing import hash_file
 from schemas.json_schema import study_schema
 

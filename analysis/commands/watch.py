@@ -7,10 +7,10 @@ from pathlib import Path
 from threading import Event
 
 from analysis.commands.failures import explain
+from analysis.exhibits.front import Front
+from analysis.exhibits.sources import document_files
 from analysis.inputs.study import load_study, source_files
 from analysis.progress import say, step
-from analysis.report.front import Front
-from analysis.report.sources import document_files
 from analysis.site.render import render
 
 POLL_SECONDS = 0.5

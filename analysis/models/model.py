@@ -15,7 +15,7 @@ from analysis.results import Results
 from schemas.settings import Study
 
 if TYPE_CHECKING:
-    from analysis.report.parts import Report
+    from analysis.exhibits.parts import Report
 
 # A frame, a path, a long form as in study.yml, or a list of these.
 Data: TypeAlias = pd.DataFrame | str | Path | dict[str, Any] | list[Any]
@@ -113,7 +113,7 @@ class Model(ABC, Generic[Fitted]):
 
     def report(self) -> "Report":
         """The findings, tables and plots, as they would be published."""
-        from analysis.report.parts import Report
+        from analysis.exhibits.parts import Report
 
         return Report(self.kind, self.study, self.results)
 

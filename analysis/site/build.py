@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analysis.errors import StudyError
+from analysis.exhibits.edition import Record, parts_key
+from analysis.exhibits.front import Front, whole_period
+from analysis.exhibits.job import Job
+from analysis.exhibits.overview import INDEX
+from analysis.exhibits.sources import FIGURES, own_documents
+from analysis.exhibits.workbook import Chapter, as_sheet, write_workbook
 from analysis.parallel import WORKERS
 from analysis.progress import say, step
-from analysis.report.edition import Record, parts_key
-from analysis.report.front import Front, whole_period
-from analysis.report.job import Job
-from analysis.report.overview import INDEX
-from analysis.report.sources import FIGURES, own_documents
-from analysis.report.workbook import Chapter, as_sheet, write_workbook
 from analysis.site.cells import run_cells
 from analysis.site.drafts import Draft, load_draft
 from analysis.site.pages import Page, Project, page_names
@@ -38,7 +38,7 @@ from analysis.store.refresh import MANIFEST
 from schemas.settings import Study
 
 if TYPE_CHECKING:
-    from analysis.report.document import StudyReport
+    from analysis.exhibits.document import StudyReport
 
 
 class Build:
@@ -58,7 +58,7 @@ class Build:
 
     def report(self, name: str) -> "StudyReport":
         """Opened only when needed, since it loads the heavy libraries."""
-        from analysis.report.document import StudyReport
+        from analysis.exhibits.document import StudyReport
 
         return self.opened.setdefault(name, StudyReport(name, self.folder, self.study, self.job))
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from analysis.report.edition import HEADLINES, Record, is_sources
-from analysis.report.text import listing
+from analysis.exhibits.edition import HEADLINES, Record, is_sources
+from analysis.exhibits.text import listing
 from analysis.site.templates import TITLES, render_template
 
 MOST_HEADLINES = 12

@@ -9,7 +9,7 @@ import warnings
 from typing import Any
 
 from analysis.errors import StudyError
-from analysis.report.job import Job
+from analysis.exhibits.job import Job
 
 _CELL = re.compile(r"^```\{python\}\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 # A statement that only opens a report or shows a part, once its text arguments are taken out.

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from analysis.report.front import SLOT
-from analysis.report.sources import FIGURES
+from analysis.exhibits.front import SLOT
+from analysis.exhibits.sources import FIGURES
 from analysis.store.hashing import hash_folder, read_json_or_nothing, write_json
 
 _DRAFT = "draft.json"

@@ -6,7 +6,7 @@ Two editions whose data differ in only a few people would give those people away
 from pathlib import Path
 from typing import Any
 
-from analysis.report.edition import HEADLINES, Record, fingerprint
+from analysis.exhibits.edition import HEADLINES, Record, fingerprint
 from analysis.site.render import SiteState
 from analysis.site.templates import TITLES
 from analysis.store.compute import model_of, read_stamped
@@ -98,7 +98,7 @@ class History:
 
     def _may_be_close(self, latest: Record, report: str) -> bool:
         """For an edition that was published from elsewhere, or by an earlier release."""
-        from analysis.report.disclosure import COUNT_STEP
+        from analysis.exhibits.disclosure import COUNT_STEP
 
         if report not in latest["editions"]:
             return False

@@ -12,11 +12,11 @@ from typing import Any
 import yaml
 
 from analysis.errors import StudyError
+from analysis.exhibits.front import Front
+from analysis.exhibits.job import Job
+from analysis.exhibits.overview import INDEX
+from analysis.exhibits.sources import CONFIG, FIGURES, SHIPPED, document_files, pictures_in
 from analysis.kinds import KINDS
-from analysis.report.front import Front
-from analysis.report.job import Job
-from analysis.report.overview import INDEX
-from analysis.report.sources import CONFIG, FIGURES, SHIPPED, document_files, pictures_in
 from analysis.site.cells import only_shows_parts
 from analysis.site.quarto import Quarto
 from analysis.site.templates import render_template

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+from analysis.exhibits.sources import CONFIG
 from analysis.inputs.study import source_files
-from analysis.report.sources import CONFIG
 
 # _quarto.yml includes this. Quarto watches any file that its settings name, and does not copy it to the site.
 WATCH_LIST = ".riskreport/watched.yml"

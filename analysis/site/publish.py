@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from analysis.errors import StudyError
+from analysis.exhibits.edition import Record
 from analysis.inputs.study import load_study
 from analysis.progress import say
-from analysis.report.edition import Record
 from analysis.site.catalogue import describe_changes, index_page
 from analysis.site.history import History
 from analysis.site.render import SiteState

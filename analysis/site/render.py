@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from analysis.errors import StudyError
+from analysis.exhibits.edition import edition_id, identity
+from analysis.exhibits.job import Job
 from analysis.inputs.study import load_study
 from analysis.progress import say
-from analysis.report.edition import edition_id, identity
-from analysis.report.job import Job
 from analysis.site.build import Build
 from analysis.site.quarto import find_quarto
 from analysis.store.hashing import altered, hash_folder, read_json, read_json_or_nothing, write_json

@@ -9,8 +9,8 @@ from jinja2 import FileSystemLoader, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
 from analysis.errors import StudyError
+from analysis.exhibits.sources import SHIPPED
 from analysis.kinds import KINDS
-from analysis.report.sources import SHIPPED
 
 WORKBOOK = "tables.xlsx"
 TITLES = {name: kind.title for name, kind in KINDS.items()}

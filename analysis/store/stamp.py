@@ -9,12 +9,13 @@ from typing import Any
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.files.paths import display_name, find_files
+from analysis.kinds import KINDS
 from analysis.store.hashing import files_in, hash_file, hash_source
 from schemas.settings import Study
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = "riskreport beautifulsoup4 numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
-_SHARED_CODE = ["arithmetic.py", "csv_files.py", "parallel.py", "results.py", "seeds.py"]
+_SHARED_CODE = ["csv_files.py", "parallel.py", "results.py", "seeds.py", "statistics.py"]
 _PAGE_LIBRARIES = "great-tables matplotlib mizani pillow plotnine xlsxwriter"
 
 
@@ -70,7 +71,7 @@ def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
     return Stamp(
         inputs,
         settings,
-        code_hash("../schemas", "inputs", "store", "models", *_SHARED_CODE, report),
+        code_hash("../schemas", "inputs", "store", "models", *_SHARED_CODE, *KINDS[report].packages),
         versions(),
         identities,
     )

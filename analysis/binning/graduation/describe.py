@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.graduation.book import Book, Ranges
 from analysis.binning.graduation.confirm import FALSE_ALARM
 from analysis.binning.graduation.fitting import Fit, widened
@@ -15,6 +14,7 @@ from analysis.binning.graduation.reading import DIP, NOTABLE, PATTERN, SPIKE, ST
 from analysis.binning.graduation.search import FINAL_PRICES
 from analysis.binning.graduation.terms import Scope
 from analysis.binning.poisson import interval
+from analysis.statistics import divide
 
 HOLDS, PERIODS = "Holds", 3
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.graduation import Graduation
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.levels import BLANK, lower_edge
 from analysis.inputs.policies.rate_table import RateTable, regrid
+from analysis.statistics import divide
 from schemas.fields import fold
 
 # A feature of fewer years than this is one band at most.

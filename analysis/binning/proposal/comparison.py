@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.expected import Expected, Totals
 from analysis.binning.grid import unit_edges
 from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.levels import as_levels
+from analysis.statistics import divide
 from schemas.binning import FACTORS
 from schemas.roles import Amount, Count, Exposure, Label, Money, Private, Public, Role, Table, Worked, ratio
 

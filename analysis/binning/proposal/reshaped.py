@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from analysis.arithmetic import divide
 from analysis.binning.expected import Expected
 from analysis.binning.graduation import Graduation
 from analysis.binning.graduation.smooth import Curves
@@ -18,6 +17,7 @@ from analysis.binning.proposal.splitting import split_by_ratio, split_by_size
 from analysis.binning.spells import Spells
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.rate_table import RateTable
+from analysis.statistics import divide
 
 # A factor that the basis lacks is added only if so much shape along it is less likely than this.
 NEW_KEY_CHANCE = 0.01

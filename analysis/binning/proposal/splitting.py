@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.binning.expected import Expected
 from analysis.binning.grid import Cuts
 from analysis.binning.poisson import deviance
 from analysis.binning.proposal.bands import as_key, credible, scaled, with_key
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.rate_table import RateTable
+from analysis.statistics import divide
 
 # A split must part rates that differ by this much, and save this deviance on a book like this one.
 WORTH_SPLITTING, SPLIT_SAVES, MOST_SPLITS = 1.07, 4, 30

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from analysis.arithmetic import divide
 from analysis.inputs.encounters.period import Period
+from analysis.statistics import divide
 
 
 @dataclass(frozen=True)

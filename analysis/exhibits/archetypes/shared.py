@@ -1,0 +1,118 @@
+"""What several of the archetype report's sections use."""
+
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from analysis.archetypes.model import SHORT_HISTORY
+from analysis.archetypes.results import ArchetypeResults
+from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
+from analysis.exhibits.table import Column
+from analysis.exhibits.text import opening, spelled
+from analysis.exhibits.view import View
+
+Shown = View[ArchetypeResults]
+COLOURS = {
+    "Healthy": BLUE,
+    "Chronic-Maintenance": ORANGE,
+    "Heavy-Use": RED,
+    "Light Use": "#56b4e9",
+    "Moderate Use": "#009e73",
+    SHORT_HISTORY: GREY,
+}
+# The rest of the palette's colours that cannot be mistaken for those.
+_DISTINCT = ["#cc79a7", "#332288", "#999933", "#882255", "#117733", "#ddcc77", "#661100"]
+
+
+def spending(view: Shown) -> pd.DataFrame:
+    """Each class's members and mean cost, and its shares of the book. Cost is capped if `is_capped`."""
+    rows, book = view.results.clusters.set_index("archetype"), view.results.membership
+    cost, mean, total = rows["total_allowed"], rows["mean_allowed"], book.total_allowed
+    if is_capped(view):
+        cost, mean, total = rows["capped_allowed"], rows["capped_mean"], view.results.groups.capped_total
+    shares = {"member_share": rows["members"] / book.members, "cost_share": cost / total}
+    return rows[["members"]].assign(mean_cost=mean, **shares)
+
+
+def is_capped(view: Shown) -> bool:
+    """One member's cost would show in the plain figures."""
+    return not (view.results.membership.total_allowed > 0 and view.results.clusters["total_allowed"].any())
+
+
+def in_money(view: View[Any], label: str) -> str:
+    return f"{label} ({view.study.currency})" if view.study.currency else label
+
+
+def rare_services(view: Shown) -> str:
+    if not (number := view.results.features["feature"].isna().sum()):
+        return ""
+    verb = "is" if number == 1 else "are"
+    return f"{opening(spelled(number, 'service'))} with under {view.min_cell} users {verb} not shown."
+
+
+def fewest_places(values: pd.Series) -> str:
+    """The format that shows no more decimals than these rounded values have."""
+    exact = (form for places, form in enumerate(["whole", "tenth"]) if values.round(places).equals(values))
+    return "whole" if values.max() >= 100 else next(exact, "tenth" if values.min() >= 10 else "ratio")
+
+
+def grid(table: pd.DataFrame, rows: str, columns: str, values: str = "members") -> pd.DataFrame:
+    """A long table made wide, in its own order. Rows whose labels are withheld are left out."""
+    table = table.dropna(subset=[rows, columns])
+    wide = table.pivot(index=rows, columns=columns, values=values)
+    return wide.reindex(index=table[rows].unique(), columns=table[columns].unique())
+
+
+def grid_columns(label: str, wide: pd.DataFrame, form: str | list[str] = "whole") -> list[Column]:
+    return [Column(label, wide.index), *(Column(name, wide[name], form) for name in wide)]
+
+
+def palette(view: View[Any]) -> dict[str, str]:
+    """A colour follows from the name that a profile earned, so it lasts from one edition to the next."""
+    rows = view.results.clusters
+    chosen = {name: COLOURS[name] for name in rows["profile_name"] if name in COLOURS}
+    for name in sorted(set(rows["profile_name"]) - set(chosen)):
+        wanted = np.roll(_DISTINCT, crc32(name.encode()) % len(_DISTINCT)).tolist()
+        chosen[name] = next(colour for colour in [*wanted, *PALETTE[::-1]] if colour not in chosen.values())
+    return {name: chosen[earned] for name, earned in zip(rows["archetype"], rows["profile_name"])}
+
+
+def _legend_columns(view: View[Any]) -> int:
+    """As many as fit across the page, with room for each one's key."""
+    widths = [len(name) + 6 for name in [*view.results.clusters["archetype"], "No cover", "Withheld"]]
+    fitting = [n for n in range(2, 8) if all(sum(widths[at : at + n]) <= 105 for at in range(len(widths)))]
+    return max(fitting, default=1)
+
+
+def legend_height(view: View[Any]) -> float:
+    """The inches that a legend needs beyond its first row."""
+    return 0.22 * (len(view.results.clusters) // _legend_columns(view))
+
+
+def colours(view: View[Any], aesthetic: str = "color", size: float = 0) -> list:
+    values = palette(view) | {SHORT_HISTORY: GREY, "No cover": INK, "Withheld": WITHHELD_GREY}
+    scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
+    keys = {"alpha": 1} | ({"size": size} if size else {})
+    legend = p9.guide_legend(ncol=_legend_columns(view), byrow=True, override_aes=keys)
+    drawn = scale(values=values, name=" ", limits=lambda seen: sorted(seen, key=list(values).index))
+    return [drawn, p9.guides(**{aesthetic: legend})]
+
+
+def stacked_shares(view: View[Any], shares: pd.DataFrame, height: float) -> p9.ggplot:
+    """A bar for each row of `shares`, split by its columns. A blank share is a withheld one."""
+    rest = (1 - shares.sum(axis=1)).where(shares.isna().any(axis=1))
+    shares = shares.assign(Withheld=rest).rename_axis(index="bar", columns=None)
+    table = shares.melt(var_name="part", ignore_index=False).reset_index().query("value > 0")
+    table["part"] = pd.Categorical(table["part"], shares.columns).remove_unused_categories()
+    return (
+        p9.ggplot(table, p9.aes("bar", "value", fill="part"))
+        + p9.geom_col(position=p9.position_fill(reverse=True), width=0.75, color="white", size=0.3)
+        + p9.scale_x_discrete(limits=list(shares.index)[::-1], labels=lambda names: wrapped(names, 28))
+        + p9.scale_y_continuous(labels=lambda values: [f"{share:.0%}" for share in values], expand=(0.02, 0))
+        + colours(view, "fill")
+        + p9.coord_flip()
+        + look(height + legend_height(view))
+    )

@@ -1,0 +1,141 @@
+"""What are the bins, and how many?"""
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from analysis.binning.clusters import SAMPLE
+from analysis.binning.maps import CLAIMS_DRAWN
+from analysis.binning.poisson import FULL_CREDIBILITY
+from analysis.binning.results import BinningResults
+from analysis.binning.tuning import SAMPLED_CLAIMS, SAMPLED_OTHERS
+from analysis.exhibits.binning.profiles import counts_tried
+from analysis.exhibits.binning.words import (
+    BOUNDS,
+    FACTOR_NAMES,
+    BinningView,
+    bin_keys,
+    factor_list,
+    figures,
+    region,
+)
+from analysis.exhibits.section import Section
+from analysis.exhibits.style import INK, RED, Figure, look, plain_numbers
+from analysis.exhibits.table import Column, Table
+from analysis.exhibits.text import Text, listing, opening, rate, sentences, spelled, when
+
+section = Section()
+PANELS = {
+    "deviance_saved": "Held-out deviance saved",
+    "spread": "Spread within bins",
+    "distance": "Average distance (years)",
+}
+
+
+@section.text("bins")
+def finding(results: BinningResults, view: BinningView) -> list[Text]:
+    if len(results.bins) == 1:
+        reason = "No split of the experience predicts held-out policies clearly better."
+        return [Text("One bin is enough.", "The study asks for one." if view.settings.bins == 1 else reason)]
+    active = [factor for factor in results.pictures.factors if results.binned.weights[factor]]
+    faded = factor_list(factor for factor in results.binned.weights if factor not in active)
+    stated = listing(f"{results.binned.weights[factor]:g} for {FACTOR_NAMES[factor]}" for factor in active)
+    ranked = results.bins.dropna(subset="rate").sort_values("rate")
+    ends = [f"{rate(row['rate'])} ({region(view, row)})" for _, row in ranked.iterrows()]
+    body = sentences(
+        len(ends) > 1 and f"Their rates run from {ends[0]} to {ends[-1]}.",
+        len(active) > 1 and f"Distance is weighted {stated}.",
+        (faded and view.settings.weights is None)
+        and f"Adding {faded} to the distance did not clearly improve the fit on held-out policies.",
+    )
+    return [Text(f"The experience falls into {len(results.bins):,} bins, by {factor_list(active)}.", body)]
+
+
+@section.table("bins")
+def bins(results: BinningResults, view: BinningView) -> Table:
+    table, several = results.bins, np.count_nonzero(list(results.binned.weights.values())) > 1
+    columns = [
+        Column("Bin", table["bin"], "whole"),
+        Column(
+            "Where",
+            [opening(region(view, row)).replace(" to ", "\N{EN DASH}") for _, row in table.iterrows()],
+        ),
+        *figures(table, "claims", "exposure", "rate", "lower", "upper", "credibility", "amount_rate"),
+        *bin_keys(view),
+    ]
+    note = f"{BOUNDS} Full credibility takes {FULL_CREDIBILITY:,} claims."
+    note += when(several, " Ranges hold the middle 90% of a bin’s claims.")
+    place = table["rate"].rank(method="first")
+    extremes = (
+        "the highest and lowest rates",
+        np.minimum(place, place.max() + 1 - place).fillna(np.inf).to_numpy(),
+    )
+    return Table(
+        "Bins",
+        columns,
+        note,
+        page_rows=36 if len(table) <= 36 else 24,
+        priority=extremes,
+        withheld=table["withheld"],
+    )
+
+
+@section.text("bin-count")
+def bin_count(results: BinningResults, view: BinningView) -> list[Text]:
+    experts, spread = len(results.expert_bins), results.aids.set_index("bins")["spread"].dropna()
+    near = spread.iloc[abs(spread.index - results.count.bins).argmin()]
+    lead_factor = FACTOR_NAMES[results.pictures.factors[0]]
+    tried = listing(f"{count:,.0f}" for count in counts_tried(results.pictures).unique())
+    aids = {
+        "The expert’s number:": f"the break points in the study give {spelled(experts, 'bin')}."
+        if experts
+        else "the study gives no break points.",
+        "Spread within bins:": f"the standard deviation of the log rate is {near:.2f}, "
+        f"against {spread.iloc[0]:.2f} with one bin. Chance alone keeps it well above zero.",
+        "Average distance:": f"its elbow is at {spelled(results.count.distance_elbow, 'bin')}. "
+        "It looks only at where claims are, so it cannot see a feature.",
+        "Sensitivity:": f"the picture cuts {lead_factor} alone into {tried} bins. "
+        "A real feature stays in place as the count changes, and noise does not.",
+    }
+    lead, body = (
+        f"Held-out policies choose {spelled(results.count.bins, 'bin')}.",
+        "Four other aids bear on the choice.",
+    )
+    if view.settings.bins:
+        lead = f"The study sets {spelled(view.settings.bins, 'bin')}."
+    else:
+        body = f"That is the fewest that predict about as well as the best count. {body}"
+    return [Text(lead, body), *(Text(name, words, "bullet") for name, words in aids.items())]
+
+
+@section.figure("aids")
+def aids(results: BinningResults, view: BinningView) -> Figure | None:
+    if len(results.aids) < 3:
+        return None
+    table = results.aids.melt("bins", list(PANELS)).dropna()
+    table["variable"] = pd.Categorical(table["variable"], list(PANELS)).rename_categories(PANELS)
+    plot = (
+        p9.ggplot(table, p9.aes("bins", "value"))
+        + p9.geom_vline(xintercept=results.count.bins, color=RED, linetype="dashed")
+        + p9.geom_line(color=INK)
+        + p9.facet_wrap("variable", scales="free_y")
+        + p9.scale_x_log10(breaks=[1, 3, 10, 30, 100, 300], labels=plain_numbers)
+        + p9.scale_y_continuous(labels=plain_numbers)
+        + p9.labs(x="Number of bins (log scale)", y="")
+        + look(2.0)
+    )
+    return Figure(
+        plot, f"Held-out fit, spread and distance by the number of bins, with {results.count.bins} marked."
+    )
+
+
+@section.text("samples")
+def samples(results: BinningResults, view: BinningView) -> list[Text]:
+    body = (
+        "The search for weights and count, the comparison of methods and the aids use at most about "
+        f"{SAMPLED_CLAIMS:,} claims and {SAMPLED_OTHERS:,} other policies, weighted back. "
+        f"Cluster centres are fitted to at most about {SAMPLE:,} points. "
+        "Bins, features and all totals count every claim and all exposure."
+    )
+    whole = f"Every figure uses all the policies. A picture of single claims draws {CLAIMS_DRAWN:,} at most."
+    return [Text("Samples.", body if results.count.sampled else whole)]

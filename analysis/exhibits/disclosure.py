@@ -1,0 +1,171 @@
+"""The one step between results and anything that is published. Each figure's role decides its fate.
+
+Small counts are withheld and the rest rounded, as in NHS statistics and OpenSAFELY. Withheld values are NaN.
+"""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from analysis.exhibits.pooling import is_small, pool
+from analysis.results import Answer, Results, roles_of
+from schemas.roles import BOOK, Amount, Count, Estimate, Exposure, Money, Private, Role, Table, Worked
+
+COUNT_STEP, FIGURES = 5, 3
+# One person's share of a cell's money, above which it is withheld.
+DOMINANT = 1 / 3
+# A share of a total that three significant figures cannot size.
+LOST_IN_ROUNDING = 0.01
+Disclosed = TypeVar("Disclosed", bound=Results)
+
+
+def disclose(results: Disclosed, min_cell: int, individuals: bool = False) -> Disclosed:
+    """Results of the same type, holding only what may be shown. With `min_cell` 0, figures are exact."""
+    answers = {name: getattr(results, name) for name in results.questions()}
+    shown = {name: answer and _answer(answer, min_cell, individuals) for name, answer in answers.items()}
+    return replace(results, model={}, stored_figures={}, stored_tables={}, **shown)
+
+
+def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
+    shown: dict[str, Any] = {}
+    figures = {}
+    for name, role in roles_of(type(answer)).items():
+        value = getattr(answer, name)
+        if isinstance(role, Table):
+            allowed = role.shown == "always" or (role.shown == "individuals" and individuals)
+            limit = min_cell if role.shown == "always" else 0
+            shown[name] = disclose_table(value if allowed else value[:0].copy(), role, limit)
+        else:
+            figures[name] = role
+    # Single figures are a table of one row, so that they meet the same rules.
+    row = pd.DataFrame({name: [getattr(answer, name)] for name in figures})
+    counted = any(isinstance(role, Count) for role in figures.values())
+    row = disclose_table(row, Table("", figures, of=None if counted else BOOK), min_cell)
+    for name, role in figures.items():
+        value = None if getattr(answer, name) is None or name not in row else row[name].iloc[0]
+        shown[name] = int(value) if isinstance(role, Count) and value is not None and value >= 0 else value
+    return replace(answer, **shown)
+
+
+def disclose_table(exact: pd.DataFrame, table: Table, min_cell: int) -> pd.DataFrame:
+    """Adds the column `withheld`, which marks the rows that have lost a value."""
+    listed = table.columns | {name: table.others for name in exact if name not in table.columns}
+    roles = {name: role for name, role in listed.items() if role and name in exact}
+    names = [name for name in exact if name in roles and not isinstance(roles[name], Private)]
+    if min_cell <= 1 or exact.empty:
+        return exact[names].assign(withheld=False)
+    exact = pool(exact[list(roles)], roles, table, min_cell)
+    shown = _Rules(exact, roles, table, min_cell).apply()[names]
+    return shown.assign(withheld=(shown.isna() & exact[names].notna()).any(axis=1))
+
+
+class _Rules:
+    """Builds the shown table a role at a time. What is worked out sees only what is shown already."""
+
+    def __init__(self, exact: pd.DataFrame, roles: dict[str, Role], table: Table, min_cell: int) -> None:
+        self.exact, self.roles, self.table, self.min_cell = exact, roles, table, min_cell
+        self.shown = exact[[]].copy()
+        self.counts = self._named(Count)
+
+    def _named(self, kind: Any) -> list[str]:
+        return [name for name, role in self.roles.items() if isinstance(role, kind)]
+
+    def apply(self) -> pd.DataFrame:
+        for name in self.counts:
+            self.shown[name] = self._count(name)
+        for name in self._named(Amount):
+            self.shown[name] = self._amount(name).mask(self._lacks(self._rests_on(name)))
+        for name, role in self.roles.items():
+            if name not in self.shown and not isinstance(role, Private | Worked | Estimate):
+                self.shown[name] = self.exact[name].mask(self._lacks(role.rests_on))
+        for name, role in self.roles.items():
+            if isinstance(role, Worked):
+                values = pd.Series(role.formula(self.shown), self.exact.index)
+                self.shown[name] = values.where(self.exact[name].notna())
+            elif isinstance(role, Estimate):
+                self.shown[name] = self._estimate(name, role).mask(self._lacks(self._rests_on(name)))
+        for name in self._named(Worked):
+            if self.shown[name].dtype.kind == "f":
+                self.shown[name] = significant(self.shown[name])
+        return self.shown
+
+    def _rests_on(self, name: str) -> list[str]:
+        role = self.roles[name]
+        stated = self.table if role.of is None else role
+        names = self.counts if stated.of is None else stated.rests_on
+        if isinstance(role, Estimate):
+            # Unless it says otherwise, a statistic could size the person who dominates the money.
+            names = names + ([role.follows] if role.follows else self._named(Money) * (role.of is None))
+        return [other for other in names if other in self.roles]
+
+    def _lacks(self, names: list[str]) -> pd.Series:
+        names = [name for name in names if name in self.roles]
+        return (self.shown[names].isna() & self.exact[names].notna()).any(axis=1)
+
+    def _count(self, name: str) -> pd.Series:
+        role, values = self.roles[name], self.exact[name].astype(float)
+        # That none of three policies claimed is a fact about each of them.
+        hidden = is_small(values, self.min_cell) | is_small(self._people(), self.min_cell)
+        if isinstance(role, Count) and role.out_of in self.exact:
+            remainder = self.exact[role.out_of] - values
+            hidden |= (values > 0) & remainder.between(-1, self.min_cell, inclusive="neither")
+        return to_step(values, COUNT_STEP).mask(hidden | self._lacks(role.rests_on))
+
+    def _people(self) -> pd.Series:
+        return self.exact[self.counts].astype(float).max(axis=1)
+
+    def _amount(self, name: str) -> pd.Series:
+        role, values = self.roles[name], self.exact[name].astype(float)
+        if isinstance(role, Exposure):
+            # Where most people are exposed all year, exposure is a count of them.
+            is_count = values >= role.person * self._people().clip(lower=self.min_cell) / 2
+            values = values.mask(is_count, to_step(values, COUNT_STEP * role.person))
+        if isinstance(role, Money) and role.largest:
+            values = values.mask(self._dominated(name, role))
+        return significant(values)
+
+    def _dominated(self, name: str, role: Money) -> pd.Series:
+        money, largest = (self.exact[column].astype(float).abs() for column in (name, role.largest))
+        dominated = largest > DOMINANT * money
+        if not role.capped:
+            return dominated
+        # The total less the other cells would give back one cell, or the sum of those that are withheld.
+        parts = [self.exact[key] for key in self.table.parts] or np.zeros(len(money))
+
+        def over_table(values: pd.Series, how: str) -> pd.Series:
+            return values.groupby(parts, dropna=False).transform(how)
+
+        noticeable = LOST_IN_ROUNDING * over_table(money, "sum")
+        lost = self._lacks(self._rests_on(name)) | (dominated & (money <= noticeable))
+        lost_money = over_table(money * lost, "sum")
+        one_among_lost = (lost_money > noticeable) & (largest > DOMINANT * lost_money)
+        return dominated | over_table(dominated.mask(lost, one_among_lost), "any")
+
+    def _estimate(self, name: str, role: Estimate) -> pd.Series:
+        values = self.exact[name].astype(float)
+        if role.follows:
+            moved = self.shown[role.follows] / self.exact[role.follows].astype(float)
+            values = values * moved.where(np.isfinite(moved), 1)
+        counts = self.shown[[other for other in self._rests_on(name) if other in self.counts]]
+        # No finer than the change that a few people more or fewer would make.
+        change = values.abs() * COUNT_STEP / counts.where(counts > 0).min(axis=1)
+        if role.step:
+            return to_step(values, role.step)
+        return significant(to_step(values, _round_step(change)).fillna(values))
+
+
+def to_step(values: Any, step: Any) -> Any:
+    return np.floor(values / step + 0.5) * step
+
+
+def _round_step(most: pd.Series) -> pd.Series:
+    """The largest of 1, 2 or 5 times a power of ten that is no more than `most`."""
+    power = 10 ** np.floor(np.log10(most.where(most > 0)))
+    return power * np.select([most >= 5 * power, most >= 2 * power], [5, 2], 1)
+
+
+def significant(values: pd.Series) -> pd.Series:
+    rounded = {value: float(f"{value:.{FIGURES}g}") for value in values.dropna().unique()}
+    return values.map(rounded).astype(float)

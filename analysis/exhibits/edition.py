@@ -1,0 +1,112 @@
+"""What an edition is made from, in a form that is fit to publish, and the id that follows from it."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from analysis.exhibits.front import Front
+from analysis.exhibits.sources import SHIPPED, document_files, own_documents
+from analysis.kinds import KINDS
+from analysis.simulate.example import simulated_hashes
+from analysis.store.hashing import hash_source, hash_value
+from analysis.store.stamp import code_hash, versions
+from schemas.settings import Study
+
+Record = dict[str, Any]
+HEADLINES, VERDICTS, WITHHELD = "Headlines", "Verdicts", "(withheld)"
+# The keys of a manifest that decide its id.
+IDENTITY = ("release", "fingerprints", "settings", "presentation", "documents", "code")
+# These settings quote the data, so they can name a person or a rare condition.
+_QUOTING = ("where", "where_not", "negate", "constants", "categories")
+
+
+def is_sources(setting: Any) -> bool:
+    return isinstance(setting, list) and any(isinstance(item, dict) and "path" in item for item in setting)
+
+
+def _each_source(settings: Record, change: Callable[[Record], Record]) -> Record:
+    return {name: list(map(change, v)) if is_sources(v) else v for name, v in settings.items()}
+
+
+def without_folders(settings: Record) -> Record:
+    def named(source: Record) -> Record:
+        return source | {"path": source["path"] and PureWindowsPath(source["path"]).name}
+
+    return _each_source(settings, named)
+
+
+def public_settings(settings: Record) -> Record:
+    """They still show that there is a filter, and on which column."""
+
+    def unquoted(part: Record) -> Record:
+        filters = {
+            name: dict.fromkeys(part[name], WITHHELD) for name in ("where", "where_not") if name in part
+        }
+        return part | {name: WITHHELD for name in _QUOTING if part.get(name)} | filters
+
+    return _each_source(unquoted(without_folders(settings)), unquoted)
+
+
+def fingerprint(record: Record) -> str:
+    """One hash of all a report's files and filters, which only someone who holds them all can test.
+
+    The hash of a single small file could be matched by guessing what is in it.
+    """
+    settings = record["settings"]
+    parts = [settings, *(source for value in settings.values() if is_sources(value) for source in value)]
+    quoted = [[part.get(name) for name in _QUOTING] for part in parts]
+    files = [(item["input"], short_name(item["file"]), item["sha256"]) for item in record["inputs"]]
+    return hash_value([files, quoted])
+
+
+def short_name(file: str) -> str:
+    """An auditor's copy may be kept anywhere, but a folder such as `year=2024` is part of the data."""
+    *folders, name = file.split("/")
+    return "/".join([*(folder for folder in folders if "=" in folder), name])
+
+
+def public_inputs(record: Record, exact: bool = False) -> list[Record]:
+    """The sources as study.yml names them. Only an exact report has each file's hash and rows."""
+    if exact or record["settings"]["min_cell"] <= 1:
+        found = [item | {"rows": record.get("rows", {}).get(item["file"])} for item in record["inputs"]]
+    else:
+        sources = {name: v for name, v in without_folders(record["settings"]).items() if is_sources(v)}
+        found = [{"input": name, "file": s["path"] or s["table"]} for name, v in sources.items() for s in v]
+    return list({(item["input"], item["file"]): item for item in found}.values())
+
+
+@cache
+def pages_code() -> str:
+    shipped = document_files(SHIPPED).values()
+    return hash_value([code_hash("exhibits", "site", "kinds.py"), hash_source(shipped)])
+
+
+def identity(folder: Path, study: Study, records: dict[str, Record]) -> Record:
+    documents = own_documents(folder) | Front(folder, study).files
+    return {
+        "release": versions()["riskreport"],
+        "fingerprints": {name: fingerprint(record) for name, record in records.items()},
+        "settings": {name: public_settings(record["settings"]) for name, record in records.items()},
+        "presentation": study.model_dump(mode="json", exclude={*KINDS, "min_cell", "logo"}),
+        "documents": {name: hash_source([path]) for name, path in documents.items()},
+        "code": {name: record["code"] for name, record in records.items()} | {"pages": pages_code()},
+    }
+
+
+def edition_id(manifest: Record) -> str:
+    """The same on any machine that has the same inputs, settings, code and documents."""
+    return hash_value([manifest[key] for key in IDENTITY])[:12]
+
+
+def simulated_inputs(folder: Path, record: Record) -> list[bool]:
+    """For each file that describes people, whether it is the example's."""
+    known = simulated_hashes(folder)
+    return [item["sha256"] in known for item in record["inputs"] if item["input"] != "basis"]
+
+
+def parts_key(folder: Path, study: Study, record: Record) -> str:
+    """Changes whenever a report's own words, tables or plots might. The title and the like play no part."""
+    made_from = [record[key] for key in ("inputs", "settings", "code", "versions")]
+    drawn_by = [code_hash("exhibits", "site", "kinds.py"), versions(for_pages=True)]
+    return hash_value([made_from, drawn_by, study.currency, simulated_inputs(folder, record)])[:16]

@@ -1,0 +1,113 @@
+"""What study.yml adds to the front of a report: the masthead, the logo and the actuary's commentary.
+
+Each stands between marks in a page's Markdown, so that it can be changed without redrawing the rest.
+"""
+
+import re
+import shutil
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+from analysis.errors import Problems, StudyError
+from analysis.exhibits.sources import FIGURES, PICTURE_TYPES
+from analysis.exhibits.text import MONTHS, Text, sentences
+from analysis.inputs.study import read_text
+from analysis.store.hashing import hash_file
+from schemas.settings import Study
+
+# The first and last day of the data, where it has dates.
+Period = tuple[str | None, str | None]
+SLOT = re.compile(r"<!-- riskreport ([\w-]+) -->.*?<!-- riskreport -->", re.DOTALL)
+MAX_COMMENTARY_BYTES = 100_000
+_PICTURES = f"reports/{FIGURES}/own"
+
+
+def _in_words(day: date | str) -> str:
+    day = date.fromisoformat(str(day))
+    return f"{day.day} {MONTHS[day.month - 1]} {day.year}"
+
+
+def masthead(study: Study, period: Period, edition: str) -> list[Text]:
+    first, last = period
+    dated = study.date or last
+    line = [
+        dated and _in_words(dated),
+        study.audience and f"For {study.audience}",
+        first and last and f"Data from {_in_words(first)} to {_in_words(last)}",
+        edition and f"Edition {edition}",
+    ]
+    facts = {
+        "Purpose": study.purpose,
+        "Prepared by": study.preparer,
+        "Reviewed by": study.reviewer,
+        "Data reliance": study.data_reliance,
+    }
+    stated = sentences(*(f"{label}: {value.rstrip('.')}." for label, value in facts.items() if value))
+    rounding = "Counts are rounded to 5, and money and exposure to three significant figures."
+    notes = [" · ".join(filter(None, line)), sentences(stated, study.min_cell > 1 and rounding)]
+    return [Text(body=study.title, style="title"), *(Text(body=note, style="note") for note in notes if note)]
+
+
+class Front:
+    def __init__(self, folder: Path, study: Study) -> None:
+        self.study, self._logo = study, ""
+        # Every file that it reads; those of them that are pictures, by address; each report's commentary.
+        self.files: dict[str, Path] = {}
+        self._pictures: dict[str, Path] = {}
+        self.commentary: dict[str, str] = {}
+        problems = Problems()
+        with problems:
+            if study.logo:
+                self._logo = self._picture("logo", folder, study.logo)
+        for report in study.reports:
+            with problems:
+                if written := getattr(study, report).commentary:
+                    self.commentary[report] = self._commentary(f"{report}.commentary", folder, written)
+        problems.stop()
+
+    def _file(self, setting: str, folder: Path, written: str) -> Path:
+        if not (path := folder / written.replace("\\", "/")).is_file():
+            raise StudyError(f"study.yml, {setting}: there is no file {written!r} in {folder}.")
+        # The published manifest has these names, so they hold no path.
+        self.files[f"{setting} picture {len(self.files)}" if setting in self.files else setting] = path
+        return path
+
+    def _picture(self, setting: str, folder: Path, written: str) -> str:
+        path = self._file(setting, folder, written)
+        if path.suffix.lower() not in PICTURE_TYPES:
+            raise StudyError(f"study.yml, {setting}: {written} must be one of {', '.join(PICTURE_TYPES)}.")
+        name = f"{_PICTURES}/{hash_file(path)[:12]}{path.suffix.lower()}"
+        self._pictures[name] = path
+        return f"/{name}"
+
+    def _commentary(self, setting: str, folder: Path, written: str) -> str:
+        from analysis.exhibits.commentary import rewritten
+
+        path = self._file(setting, folder, written)
+        if path.suffix.lower() not in (".md", ".markdown", ".qmd", ".txt"):
+            raise StudyError(f"study.yml, {setting}: {written} must be a Markdown file, such as notes.md.")
+        if path.stat().st_size > MAX_COMMENTARY_BYTES:
+            raise StudyError(f"{written} is larger than {MAX_COMMENTARY_BYTES:,} bytes, which is the limit.")
+        text = rewritten(read_text(path), partial(self._picture, setting, path.parent))
+        return text and Text(body="The actuary’s commentary", style="heading").markdown() + text
+
+    def copy_pictures(self, project: Path) -> None:
+        for name, path in self._pictures.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, project / name)
+
+    def slots(self, page: str, period: Period, edition: str) -> dict[str, str]:
+        logo = self._logo and (
+            f'```{{=html}}\n<img class="report-logo" src="{self._logo}" alt="Logo">\n```\n\n'
+            f"```{{=typst}}\n#place(top + right, dy: -0.35cm, box(width: 4.5cm, height: 1.1cm, align(right, "
+            f'image("{self._logo}", height: 100%, fit: "contain", alt: "Logo"))))\n```\n\n'
+        )
+        texts = "".join(text.markdown() for text in masthead(self.study, period, edition))
+        slots = {f"masthead-{page}": logo + texts, f"commentary-{page}": self.commentary.get(page, "")}
+        return {name: f"<!-- riskreport {name} -->\n\n{v}\n<!-- riskreport -->" for name, v in slots.items()}
+
+
+def whole_period(periods: list[Period]) -> Period:
+    days = sorted(day for period in periods for day in period if day)
+    return (days[0], days[-1]) if days else (None, None)
