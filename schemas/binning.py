@@ -3,12 +3,13 @@
 import calendar
 import re
 from datetime import date
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from schemas.basis import Improvement, TableSources
 from schemas.fields import AnyCase, Day, Strict, Texts, as_list, auto_as_none, keyword
-from schemas.source import Source, Sources
+from schemas.source import Sources
 
 FACTORS = ("age", "duration", "calendar")
 MAX_BINS = 2000
@@ -63,28 +64,6 @@ def _in_order(period: tuple[date, date]) -> tuple[date, date]:
 Period = Annotated[tuple[Day, Day], BeforeValidator(_as_period), AfterValidator(_in_order)]
 Factor = Annotated[Literal["age", "duration", "calendar"], AnyCase]
 Edges = Annotated[list[float], Field(min_length=1, max_length=200), AfterValidator(_rising)]
-
-
-class TableSource(Source):
-    """A published table of rates."""
-
-    # The rates are for this many lives: 1000 for a table printed per mille.
-    per: float = Field(default=1, ge=1, le=1e6)
-    # Whether its ages are at the last birthday or the nearest. An XTbML file says which.
-    birthday: Annotated[Literal["last", "nearest"], AnyCase] | None = None
-    # What its duration column calls the first policy year.
-    durations_from: int | None = Field(default=None, ge=0, le=1)
-
-
-# Given in the same short forms as any source.
-TableSources = Annotated[list[TableSource], get_args(Sources)[1], Field(min_length=1)]
-
-
-class Improvement(Strict):
-    """The basis holds in `base_year`, and falls each year by `rate`, or by `improvement_scale`."""
-
-    base_year: int = Field(ge=1900, le=2200)
-    rate: float | None = Field(default=None, ge=-0.2, le=0.2)
 
 
 class BinningSettings(Strict):

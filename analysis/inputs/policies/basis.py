@@ -12,7 +12,8 @@ from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies.layouts import MEASURES, read_rates
 from analysis.inputs.policies.rate_table import RateTable, regrid
 from analysis.inputs.rows import Rows, merge_spellings
-from schemas.binning import FACTORS, Improvement, TableSource
+from schemas.basis import Improvement, TableSource
+from schemas.binning import FACTORS
 from schemas.policy_tables import BASIS
 from schemas.tables import column
 

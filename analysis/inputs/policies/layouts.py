@@ -13,7 +13,7 @@ from analysis.inputs.files.paths import display_name, find_files
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.policies.xtbml import read_xtbml
 from analysis.inputs.rows import Rows
-from schemas.binning import TableSource
+from schemas.basis import TableSource
 from schemas.tables import column
 
 MEASURES = ("q", "rate")
