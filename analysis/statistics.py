@@ -2,6 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import gammaincinv
+
+# Claims for full credibility: within 5% of the true rate, 90% of the time.
+FULL_CREDIBILITY = 1082
 
 
 def divide(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
@@ -16,3 +20,21 @@ def elbow(counts: ArrayLike, heights: ArrayLike) -> int:
     below = np.interp(x, x[[0, -1]], y[[0, -1]]) - y
     below[0] = -np.inf
     return int(x[below.argmax()])
+
+
+def poisson_interval(claims: ArrayLike, exposure: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The exact 95% interval of claims over exposure."""
+    claims = np.asarray(claims, float)
+    lower, upper = np.where(claims == 0, 0, gammaincinv(claims, 0.025)), gammaincinv(claims + 1, 0.975)
+    return divide(lower, exposure), divide(upper, exposure)
+
+
+def credibility(volume: ArrayLike, full: float = FULL_CREDIBILITY) -> np.ndarray:
+    """The square-root rule. `volume` is claims, unless `full` is in another unit."""
+    return np.asarray(np.minimum(np.sqrt(np.divide(volume, full)), 1))
+
+
+def significant(values: ArrayLike, figures: int = 3) -> np.ndarray:
+    """Rounded through text, so that each value is the very number that a page or a file prints."""
+    distinct, places = np.unique(np.asarray(values, float), return_inverse=True)
+    return np.array([float(f"{value:.{figures}g}") for value in distinct])[places].reshape(np.shape(values))

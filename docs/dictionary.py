@@ -22,6 +22,7 @@ The last column says what the site may show: see [Privacy](publishing.md#privacy
 # The first that fits.
 ON_THE_SITE = {
     roles.Private: "never",
+    roles.Uncapped: "never",
     roles.Public: "as is",
     roles.Label: "pooled if rare",
     roles.Count: "to 5",

@@ -34,6 +34,10 @@ class Private(Role):
     """Stays with the analyst."""
 
 
+class Uncapped(Role):
+    """Depends on how large the largest people's amounts are. Only an exact report has it."""
+
+
 class Public(Role):
     """Says nothing of any person: a setting, a threshold, a verdict, a name of our own making."""
 
@@ -64,8 +68,10 @@ class Exposure(Amount):
 
 @dataclass(frozen=True, kw_only=True)
 class Money(Amount):
+    """A sum of amounts that were capped first, so that it does not depend on the largest people's."""
+
     # The Private column that holds the largest person's part of it. None if it is capped already.
-    largest: str | None
+    largest: str | None = None
     # The column to show instead. With one, a dominated cell withholds all the cells that add up with it.
     capped: str | None = None
 

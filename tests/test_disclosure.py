@@ -70,8 +70,8 @@ def test_every_figure_of_a_small_group_is_withheld(few):
     assert table.iloc[0].notna().all() and table["withheld"].tolist() == [False, True]
 
 
-def test_eleven_is_shown():
-    same(groups([48, 11], [100, 100])["members"], [50, 10])
+def test_eleven_is_shown_and_no_count_is_rounded_to_below_it():
+    same(shown(Table("", {"members": Count("")}), members=[48, 11, 12, 13])["members"], [50, 11, 11, 15])
 
 
 def test_where_one_person_is_over_a_third_only_capped_money_is_shown():

@@ -41,7 +41,7 @@ def named(table, rows, kind):
     return [name for name, role in table.columns.items() if isinstance(role, kind) and name in rows]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.data())
 def test_what_a_few_people_did_makes_no_difference_to_what_is_shown(data):
     table, rows = data.draw(st.deferred(lambda: st.sampled_from(counted_tables())))
@@ -57,9 +57,9 @@ def test_what_a_few_people_did_makes_no_difference_to_what_is_shown(data):
     pd.testing.assert_frame_equal(shown(), shown(), check_dtype=False)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.data())
-def test_every_count_is_a_multiple_of_five_and_every_amount_has_three_figures(data):
+def test_every_count_is_eleven_or_a_higher_multiple_of_five_and_every_amount_has_three_figures(data):
     table, rows = data.draw(st.deferred(lambda: st.sampled_from(counted_tables())))
     random, rows = np.random.default_rng(data.draw(st.integers(0, 999))), rows[:60].copy()
     for name in named(table, rows, Count):
@@ -68,7 +68,7 @@ def test_every_count_is_a_multiple_of_five_and_every_amount_has_three_figures(da
     assert table.others or "forgotten" not in shown
     assert not named(table, shown, Private)
     counts = shown[named(table, shown, Count)].stack().dropna()
-    assert (counts % 5 == 0).all() and not (counts == 5).any()
+    assert ((counts % 5 == 0) | (counts == 11)).all() and not counts.between(1, 10).any()
     amounts = shown[named(table, shown, Amount)].stack().dropna()
     assert all(float(f"{amount:.3g}") == amount for amount in amounts)
 

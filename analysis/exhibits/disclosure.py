@@ -11,9 +11,22 @@ import pandas as pd
 
 from analysis.exhibits.pooling import is_small, pool
 from analysis.results import Answer, Results, roles_of
-from schemas.roles import BOOK, Amount, Count, Estimate, Exposure, Money, Private, Role, Table, Worked
+from analysis.statistics import significant
+from schemas.roles import (
+    BOOK,
+    Amount,
+    Count,
+    Estimate,
+    Exposure,
+    Money,
+    Private,
+    Role,
+    Table,
+    Uncapped,
+    Worked,
+)
 
-COUNT_STEP, FIGURES = 5, 3
+COUNT_STEP = 5
 # One person's share of a cell's money, above which it is withheld.
 DOMINANT = 1 / 3
 # A share of a total that three significant figures cannot size.
@@ -56,6 +69,8 @@ def disclose_table(exact: pd.DataFrame, table: Table, min_cell: int) -> pd.DataF
     names = [name for name in exact if name in roles and not isinstance(roles[name], Private)]
     if min_cell <= 1 or exact.empty:
         return exact[names].assign(withheld=False)
+    # Blank on the site, and not marked as withheld: a table leaves out a column with nothing in it.
+    exact = exact.assign(**{name: np.nan for name in names if isinstance(roles[name], Uncapped)})
     exact = pool(exact[list(roles)], roles, table, min_cell)
     shown = _Rules(exact, roles, table, min_cell).apply()[names]
     return shown.assign(withheld=(shown.isna() & exact[names].notna()).any(axis=1))
@@ -111,7 +126,9 @@ class _Rules:
         if isinstance(role, Count) and role.out_of in self.exact:
             remainder = self.exact[role.out_of] - values
             hidden |= (values > 0) & remainder.between(-1, self.min_cell, inclusive="neither")
-        return to_step(values, COUNT_STEP).mask(hidden | self._lacks(role.rests_on))
+        # Rounding never takes a count that may be shown below those that may not.
+        rounded = to_step(values, COUNT_STEP).clip(lower=values.clip(upper=self.min_cell))
+        return rounded.mask(hidden | self._lacks(role.rests_on))
 
     def _people(self) -> pd.Series:
         return self.exact[self.counts].astype(float).max(axis=1)
@@ -124,7 +141,7 @@ class _Rules:
             values = values.mask(is_count, to_step(values, COUNT_STEP * role.person))
         if isinstance(role, Money) and role.largest:
             values = values.mask(self._dominated(name, role))
-        return significant(values)
+        return pd.Series(significant(values), values.index)
 
     def _dominated(self, name: str, role: Money) -> pd.Series:
         money, largest = (self.exact[column].astype(float).abs() for column in (name, role.largest))
@@ -153,7 +170,7 @@ class _Rules:
         change = values.abs() * COUNT_STEP / counts.where(counts > 0).min(axis=1)
         if role.step:
             return to_step(values, role.step)
-        return significant(to_step(values, _round_step(change)).fillna(values))
+        return pd.Series(significant(to_step(values, _round_step(change)).fillna(values)), values.index)
 
 
 def to_step(values: Any, step: Any) -> Any:
@@ -164,8 +181,3 @@ def _round_step(most: pd.Series) -> pd.Series:
     """The largest of 1, 2 or 5 times a power of ten that is no more than `most`."""
     power = 10 ** np.floor(np.log10(most.where(most > 0)))
     return power * np.select([most >= 5 * power, most >= 2 * power], [5, 2], 1)
-
-
-def significant(values: pd.Series) -> pd.Series:
-    rounded = {value: float(f"{value:.{FIGURES}g}") for value in values.dropna().unique()}
-    return values.map(rounded).astype(float)
