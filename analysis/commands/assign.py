@@ -8,7 +8,7 @@ from analysis.inputs.study import load_study
 from analysis.models.model import Assignment, Data
 from analysis.progress import step
 from analysis.store.compute import model_of
-from analysis.store.tables import load_results
+from analysis.store.tables import Stored
 from analysis.store.workspace import RESULTS
 
 
@@ -20,7 +20,7 @@ def _stored_model(folder: str | Path, report: str) -> Any:
     if report not in study.reports:
         raise StudyError(f"study.yml has no {report} section.")
     step("Scoring")
-    return model_of(folder, study, report, load_results(report, folder / RESULTS / report))
+    return model_of(folder, study, report, Stored(report, folder / RESULTS / report))
 
 
 def assign_members(

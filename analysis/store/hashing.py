@@ -9,7 +9,7 @@ from typing import Any
 
 from analysis.errors import StudyError
 
-FORMAT = 2
+FORMAT = 3
 # Opens the name of whatever we are still writing.
 SCRATCH = ".riskreport-"
 # That, and what Finder, Explorer and office programs leave in a folder.

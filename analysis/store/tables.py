@@ -1,13 +1,17 @@
 """Saves results as CSV and JSON files, and loads them back unchanged."""
 
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
 
+import pandas as pd
+
 from analysis.csv_files import read_csv, write_csv
 from analysis.kinds import KINDS
 from analysis.results import Answer, Results, roles_of
-from analysis.store.hashing import read_json, write_json
+from analysis.store.earlier import upgraded_model
+from analysis.store.hashing import FORMAT, read_json, write_json
 from schemas.roles import Table
 
 
@@ -20,29 +24,55 @@ def save(results: Results, folder: Path) -> None:
     write_json(folder / "columns.json", {"tables": kinds, "answered": answered})
 
 
-def load_results(report: str, folder: Path) -> Results:
-    """A question that is newer than the stored results has no answer. All that is stored stays in reach."""
+class Stored:
+    """A report's files as they were written, in any format. `stored.NAME` is the table in NAME.csv."""
+
+    def __init__(self, report: str, folder: Path) -> None:
+        self.report, self.folder = report, folder
+
+    @cached_property
+    def _index(self) -> dict[str, Any]:
+        return read_json(self.folder / "columns.json")
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return {name: v for name, v in read_json(self.folder / "summary.json").items() if name != "format"}
+
+    @cached_property
+    def model(self) -> dict[str, Any]:
+        model = read_json(self.folder / "model.json")
+        stored_format = model.pop("format")
+        return upgraded_model(self.report, model, stored_format)
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: self.__getattr__(name) for name in self._index["tables"]}
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name.startswith("_") or name not in self._index["tables"]:
+            raise AttributeError(f"The stored {self.report} results have no table '{name}'")
+        return read_csv(self.folder / f"{name}.csv", self._index["tables"][name])
+
+
+def load_results(report: str, folder: Path) -> Any:
+    """Today's format loads as `Results`. An earlier one answered other questions, so it stays as `Stored`."""
+    stored, index = Stored(report, folder), read_json(folder / "columns.json")
+    if index["format"] < FORMAT:
+        return stored
     kind: type[Results] = resolve_name(KINDS[report].results)
-    index, summary, model = (read_json(folder / f"{name}.json") for name in ("columns", "summary", "model"))
-    del summary["format"], model["format"]
-    tables = {name: read_csv(folder / f"{name}.csv", kinds) for name, kinds in index["tables"].items()}
-    # Format 1 did not list its questions, so each is answered if all its figures are there.
-    answered = index.get("answered", kind.questions())
-    answers = {
-        name: _answer(question, summary, tables) if name in answered else None
+    answers: dict[str, Any] = {
+        name: _answer(question, stored) if name in index["answered"] else None
         for name, question in kind.questions().items()
     }
-    return kind(model=model, stored_figures=summary, stored_tables=tables, **answers)
+    return kind(model=stored.model, **answers)
 
 
-def _answer(question: type[Answer], summary: dict[str, Any], tables: dict[str, Any]) -> Answer | None:
-    figures = (summary.get(question.stored_under) or {}) if question.stored_under else summary
-    homes = {
-        name: tables if isinstance(role, Table) else figures for name, role in roles_of(question).items()
+def _answer(question: type[Answer], stored: Stored) -> Answer:
+    figures = stored.summary[question.stored_under] if question.stored_under else stored.summary
+    values = {
+        name: stored.tables[name] if isinstance(role, Table) else figures[name]
+        for name, role in roles_of(question).items()
     }
-    values = {name: home[name] for name, home in homes.items() if name in home}
-    if len(values) < len(homes):
-        return None
     # JSON has no NaN.
     numbers = [name for name, kind in get_type_hints(question).items() if kind is float]
     return question(**values | {name: float("nan") for name in numbers if values[name] is None})
