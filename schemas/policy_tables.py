@@ -4,7 +4,16 @@ import pandas as pd
 from pandera.pandas import Check, Column, DataFrameSchema
 
 from schemas.binning import FACTORS
-from schemas.tables import MAX_AMOUNT, between, column, not_before
+from schemas.tables import MAX_AMOUNT, between, column, not_before, whole
+
+# The most that the column `count` may add up to.
+MAX_POLICIES = 20_000_000
+_IS_A_MULTIPLE = Check.in_range(
+    0.1,
+    20,
+    error="is not between 0.1 and 20. Write 150% of the basis as 1.5, and a standard life as 1 or a blank. "
+    "If the column means something else, set ignore: [multiple].",
+)
 
 
 def _status_is_known(table: pd.DataFrame) -> pd.Series:
@@ -14,6 +23,7 @@ def _status_is_known(table: pd.DataFrame) -> pd.Series:
 POLICIES = DataFrameSchema(
     {
         "policy_id": column("id", required=False),
+        "life_id": column("id", required=False, blank=True),
         "status": column("label", blank=True),
         "issue_date": column("date", required=False),
         "entry_date": column("date", required=False, blank=True),
@@ -24,6 +34,8 @@ POLICIES = DataFrameSchema(
         "entry_duration": column("number", between(0, 60_000), required=False, blank=True),
         "exit_duration": column("number", between(0, 60_000), required=False),
         "amount": column("money", between(0, MAX_AMOUNT), required=False),
+        "count": column("number", between(0, MAX_POLICIES), whole(), required=False),
+        "multiple": column("number", _IS_A_MULTIPLE, required=False, blank=True),
     },
     checks=[
         Check(

@@ -60,7 +60,7 @@ class Published:
 def read_published(
     folder: Path, sources: list[TableSource], schema: DataFrameSchema, by: list[str], ledger: Ledger
 ) -> Published:
-    fixed = [*by, "amount"] if schema is BASIS else by
+    fixed = [*by, "amount", "issue_year"] if schema is BASIS else by
     schema = schema.add_columns({name: column("label", required=False) for name in fixed})
 
     def read(entry: int) -> list[Rows]:

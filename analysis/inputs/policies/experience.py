@@ -20,28 +20,32 @@ from analysis.inputs.policies.basis import (
     refuse_doubtful_durations,
 )
 from analysis.inputs.policies.levels import as_levels, banded_numbers
-from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number
+from analysis.inputs.policies.lives import number_lives
+from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.rows import Rows
 from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
-from schemas.policy_tables import BASIS, POLICIES, SCALE
+from schemas.policy_tables import BASIS, MAX_POLICIES, POLICIES, SCALE
 from schemas.tables import column
 
 _WORKING_COLUMNS = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy"}
-_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", *_WORKING_COLUMNS} - {"amount"}
+_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", "in_force", *_WORKING_COLUMNS} - {"amount", "multiple"}
+NO_POLICIES = "A count of 0"
 _IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """`spells` has start, stop, claim, policy and in_force; age, calendar (at issue) and amount where known.
+    """`spells` has start, stop, claim, in_force, policy and life; and, where they are known, age and
+    calendar (both at issue), amount and multiple.
 
     Its order depends on the values alone, never on the order of the file.
     """
 
     spells: pd.DataFrame
-    # Each spell's `by` labels, and the numbers that stay fixed for it: issue_age, amount and banded factors.
+    # Each spell's `by` labels, and the numbers that stay fixed for it: issue_age, issue_year, amount
+    # and banded factors.
     groups: pd.DataFrame
     numbers: pd.DataFrame
     ledgers: dict[str, Ledger]
@@ -56,6 +60,8 @@ class Experience:
     due_date_share: float | None = None
     # Policies that were in force in one snapshot, and are missing from the next.
     vanished: int = 0
+    # How lives were told apart: by "life_id", as "matched" records, or as "policies" of their own.
+    lives_from: str = "policies"
     _issued: np.ndarray | None = field(default=None, repr=False)
     _birth_dates: bool = field(default=False, repr=False)
 
@@ -95,16 +101,16 @@ def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tupl
         # The age that the office wrote the policy at is the one that its select table goes by.
         required |= {"issue_age"} & keys & present
     dated = settings.start or settings.end or settings.leave_out or settings.improvement
-    if dated or "calendar" in keys or "entry_date" in present - unused:
+    if dated or "calendar" in keys or "issue_year" in keys - present or "entry_date" in present - unused:
         required.add("issue_date")
-    required |= {"amount"} & keys
+    required |= {"amount", "multiple"} & keys
+    unused |= set() if settings.basis else {"multiple"}
     return required, (present - unused - {"birth_date", "issue_age"}) | required
 
 
 def _schema(settings: BinningSettings) -> DataFrameSchema:
     extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
-    extra.pop("amount", None)
-    return POLICIES.add_columns(extra)
+    return POLICIES.add_columns({name: extra[name] for name in extra if name not in POLICIES.columns})
 
 
 def read_experience(folder: Path, settings: BinningSettings) -> Experience:
@@ -124,10 +130,13 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
     with problems:
         keys = {*settings.factors, *settings.by, *(key for table in tables.values() for key in table.cells)}
         parts = open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, keys))
-        rows = Rows(parts, partial(_is_claim, settings.claim))
+        rows = Rows(parts, partial(_claims, settings.claim))
         ledgers["policies"] = rows.ledger
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
+        if "count" in rows.frame:
+            rows.ledger.count(NO_POLICIES, rows.frame["units"].to_numpy()[rows.frame["count"] == 0])
+            rows.frame = rows.frame[rows.frame["count"] > 0].reset_index(drop=True)
         vanished = identity.keep_latest_snapshots(rows, settings)
         exit_day = timing.choose_exit_day(rows.frame, settings)
         timing.add_durations(rows, settings, exit_day.exposed)
@@ -138,6 +147,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     others = rows.frame["status"][rows.frame["units"] == 0].value_counts(sort=False)
     spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exit_day.exposed)
+    matched = "matched" if spells["life"].max() < spells["policy"].max() else "policies"
     issued = spells.pop("issued").to_numpy()
     return Experience(
         spells,
@@ -150,14 +160,21 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         exit_day="exposed" if exit_day.exposed else "not-exposed",
         due_date_share=exit_day.due_date_share,
         vanished=vanished,
+        lives_from="life_id" if "life_id" in rows.frame else matched,
         _issued=issued,
         _birth_dates="birth_date" in rows.frame,
     )
 
 
-def _is_claim(statuses: list[str], frame: pd.DataFrame) -> np.ndarray:
+def _claims(statuses: list[str], frame: pd.DataFrame) -> np.ndarray:
+    """How many claims each row stands for."""
     status, claims = frame["status"].array, {fold(name) for name in statuses}
-    return np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[status.codes]
+    is_claim = np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[
+        status.codes
+    ]
+    if "count" not in frame:
+        return is_claim
+    return np.asarray(is_claim * frame["count"].fillna(0).clip(0, MAX_POLICIES).to_numpy(np.int64))
 
 
 def _check_statuses(wanted: list[str], status: pd.Series) -> None:
@@ -173,25 +190,45 @@ def _check_statuses(wanted: list[str], status: pd.Series) -> None:
 
 def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) -> list[pd.DataFrame]:
     """The spells, their labels and their numbers."""
+    frame = frame.assign(in_force=_in_force(frame, settings))
+    frame = _one_row_a_policy(frame) if "count" in frame else frame
     origins = pd.DataFrame(timing.origins(frame, settings, exposed), frame.index)
-    spells = origins.filter(FACTORS).join(frame.filter(["start", "stop", "claim", "amount"]))
+    spells = origins.filter(FACTORS).join(frame.filter(["start", "stop", "claim", "amount", "multiple"]))
     groups = pd.DataFrame(
         {by: as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
     )
-    banded = {by: banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
     numbers = origins.filter(["issue_age"]).join(frame.filter(["amount"]))
+    issued = as_days(frame["issue_date"]) if "issue_date" in frame else np.zeros(len(frame), int)
+    if "issue_date" in frame and "issue_year" not in settings.by:
+        numbers["issue_year"] = year_and_day(issued)[0].astype(float)
+    banded = {by: banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
     numbers = numbers.assign(**{by: values for by, values in banded.items() if values is not None})
     if "policy" in frame:
         order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
     else:
-        content = pd.util.hash_pandas_object(pd.concat([spells, groups], axis=1), index=False)
-        order, policy = np.argsort(content.to_numpy()), np.arange(len(frame))
-    spells["in_force"] = _in_force(frame, settings)
-    spells["issued"] = as_days(frame["issue_date"]) if "issue_date" in frame else 0
+        content = pd.concat([spells, groups, frame.filter(["life_id"])], axis=1)
+        order = np.argsort(pd.util.hash_pandas_object(content, index=False).to_numpy())
+        policy = np.arange(len(frame))
+    last = order[np.diff(policy, append=-1) != 0]
+    life = number_lives(frame.drop(columns="policy_id", errors="ignore").iloc[last], groups.iloc[last])
+    spells = spells.assign(in_force=frame["in_force"], issued=issued).fillna({"multiple": 1.0})
     spells, groups, numbers = (
         table.iloc[order].reset_index(drop=True) for table in (spells, groups, numbers)
     )
-    return [spells.assign(policy=policy), groups, numbers]
+    return [spells.assign(policy=policy, life=pd.factorize(life)[0][policy]), groups, numbers]
+
+
+def _one_row_a_policy(frame: pd.DataFrame) -> pd.DataFrame:
+    """Repeats each row `count` times. Each of its policies is a life of its own."""
+    if (total := frame["count"].sum()) > MAX_POLICIES:
+        raise StudyError(f"policies: count adds up to {total:,.0f}; the limit is {MAX_POLICIES:,}.")
+    frame = frame.loc[frame.index.repeat(frame["count"].astype(int))]
+    if "life_id" in frame:
+        frame["life_id"] = frame["life_id"].where(frame["count"].to_numpy() == 1)
+    if "policy" in frame:
+        frame["policy"] = frame["policy"].to_numpy() * MAX_POLICIES + frame.groupby(level=0).cumcount()
+        frame = frame.sort_values("policy", kind="stable")
+    return frame.reset_index(drop=True)
 
 
 def _in_force(frame: pd.DataFrame, settings: BinningSettings) -> pd.Series:

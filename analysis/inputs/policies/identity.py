@@ -84,7 +84,7 @@ def number_policies(rows: Rows) -> None:
         )
         claims = rows.frame.groupby("policy")["units"]
         rows.drop(
-            (claims.transform("min") == 1) & (claims.transform("size") > 1),
+            (claims.transform("min") > 0) & (claims.transform("size") > 1),
             "status",
             "is a claim on every row of one policy. Give a final status on its last row only; "
             "if each row is a claim of its own, set ignore: [policy_id].",

@@ -11,7 +11,7 @@ BLANK = "(blank)"
 
 def banded_numbers(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series | None:
     """The numbers behind a factor, if its levels are bands."""
-    numbers = values if edges or name == "amount" else _as_numbers(values)
+    numbers = values if edges or values.dtype.kind == "f" else _as_numbers(values)
     return numbers if numbers is not None and (edges or numbers.nunique() > MOST_UNBANDED) else None
 
 

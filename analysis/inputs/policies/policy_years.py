@@ -26,6 +26,13 @@ def _month(day: np.ndarray) -> np.ndarray:
     return np.asarray(_MONTH_OF_DAY[day - _MONTH_STARTS[0]])
 
 
+def year_and_day(day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The calendar year, and a number for the date within it that is the same in every year."""
+    month = _month(day)
+    year = month // 12
+    return 1590 + year, (month - 12 * year) * 31 + day - _MONTH_STARTS[month]
+
+
 def years_between(origin: np.ndarray, day: np.ndarray) -> np.ndarray:
     """Both as days since 1970. The anniversary of 29 February falls on the 28th."""
     month = _month(origin)

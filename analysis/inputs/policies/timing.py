@@ -44,7 +44,7 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> ExitDay:
     # Deaths heap only because they are dated to the month, and then they follow the date.
     if "exit_date" not in frame or all(_DEATH.search(status) for status in settings.claim):
         return ExitDay(True)
-    claims = frame[(frame["units"] == 1) & (frame["exit_date"] > frame["issue_date"])]
+    claims = frame[(frame["units"] > 0) & (frame["exit_date"] > frame["issue_date"])]
     issue, leaves = as_days(claims["issue_date"]), as_days(claims["exit_date"])
     issue, leaves = issue[leaves < LAST_DAY], leaves[leaves < LAST_DAY]
     for months in (1, 12):
@@ -66,7 +66,7 @@ def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
                 f"study.yml, binning.end: this setting is needed, because {in_force.sum():,} policies have "
                 "no exit date. Give the last day that the data covers."
             )
-        rows.drop(in_force & (rows.frame["units"] == 1), "exit_date", "is blank for a claim")
+        rows.drop(in_force & (rows.frame["units"] > 0), "exit_date", "is blank for a claim")
     frame = rows.frame
     per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
     issue = as_days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
@@ -103,11 +103,11 @@ def _closing_day(frame: pd.DataFrame, settings: BinningSettings) -> np.ndarray:
 def within_study(rows: Rows) -> pd.DataFrame:
     frame, ledger = rows.frame, rows.ledger
     inside = (frame["exit"] > frame["opens"]) & (frame["start"] < frame["closes"])
-    late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] == 1)
+    late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] > 0)
     for line, chosen in ((OUTSIDE, ~inside), (AFTER_END, late), (USED, inside & ~late)):
         ledger.count(line, frame["units"].to_numpy()[chosen])
     start, stop = np.maximum(frame["start"], frame["opens"]), np.minimum(frame["stop"], frame["closes"])
-    frame = frame.assign(claim=(frame["units"] == 1) & ~late, start=start, stop=stop)[inside]
+    frame = frame.assign(claim=(frame["units"] > 0) & ~late, start=start, stop=stop)[inside]
     if not (frame["stop"] > frame["start"]).any():
         raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
     if not frame["claim"].any():
