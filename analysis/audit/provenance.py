@@ -3,7 +3,7 @@
 from typing import Any
 
 from analysis.audit.verdict import Verdict
-from analysis.exhibits.edition import Record, is_sources, public_inputs, short_name, without_folders
+from analysis.exhibits.edition import Record, is_sources, short_name, without_folders
 from analysis.exhibits.text import listing
 from analysis.store.stamp import changes
 
@@ -51,7 +51,7 @@ def check_public(verdict: Verdict, report: str, manifest: Record, now: Record, r
     )
     named = any(line.startswith(f"{report}: input") or ".where" in line for line in verdict.differences)
     if manifest["fingerprints"][report] != now["fingerprints"][report] and not named:
-        files = listing(dict.fromkeys(item["file"] for item in public_inputs(record)), "or")
+        files = listing(dict.fromkeys(short_name(item["file"]) for item in record["inputs"]), "or")
         verdict.differ(f"{report}: input {files} changed, or a filter did")
 
 

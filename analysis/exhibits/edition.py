@@ -1,5 +1,6 @@
 """What an edition is made from, in a form that is fit to publish, and the id that follows from it."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -9,6 +10,7 @@ from analysis.exhibits.front import Front
 from analysis.exhibits.sources import SHIPPED, document_files, own_documents
 from analysis.kinds import KINDS
 from analysis.simulate.example import simulated_hashes
+from analysis.store.earlier import FORMAT_2_QUOTING
 from analysis.store.hashing import hash_source, hash_value
 from analysis.store.stamp import code_hash, versions
 from schemas.settings import Study
@@ -18,7 +20,7 @@ HEADLINES, VERDICTS, WITHHELD = "Headlines", "Verdicts", "(withheld)"
 # The keys of a manifest that decide its id.
 IDENTITY = ("release", "fingerprints", "settings", "presentation", "documents", "code")
 # These settings quote the data, so they can name a person or a rare condition.
-_QUOTING = ("where", "where_not", "negate", "constants", "categories")
+QUOTING = ("where", "where_not", "negate", "constants", "categories", "sheet")
 
 
 def is_sources(setting: Any) -> bool:
@@ -37,27 +39,38 @@ def without_folders(settings: Record) -> Record:
 
 
 def public_settings(settings: Record) -> Record:
-    """They still show that there is a filter, and on which column."""
+    """No file's name, and nothing quoted. They still show that there is a filter, and on which column."""
 
     def unquoted(part: Record) -> Record:
         filters = {
             name: dict.fromkeys(part[name], WITHHELD) for name in ("where", "where_not") if name in part
         }
-        return part | {name: WITHHELD for name in _QUOTING if part.get(name)} | filters
+        return part | {name: WITHHELD for name in (*QUOTING, "path", "table") if part.get(name)} | filters
 
-    return _each_source(unquoted(without_folders(settings)), unquoted)
+    return _each_source(unquoted(settings), unquoted)
 
 
-def fingerprint(record: Record) -> str:
+def fingerprint(record: Record, quoting: tuple[str, ...] = QUOTING) -> str:
     """One hash of all a report's files and filters, which only someone who holds them all can test.
 
     The hash of a single small file could be matched by guessing what is in it.
     """
     settings = record["settings"]
     parts = [settings, *(source for value in settings.values() if is_sources(value) for source in value)]
-    quoted = [[part.get(name) for name in _QUOTING] for part in parts]
+    quoted = [[part.get(name) for name in quoting] for part in parts]
     files = [(item["input"], short_name(item["file"]), item["sha256"]) for item in record["inputs"]]
     return hash_value([files, quoted])
+
+
+def has_same_data(manifest: Record, report: str, record: Record) -> bool:
+    """Whether a published edition of any format was made from these files and filters."""
+    if manifest["format"] == 1:
+        was, now = (
+            {item["sha256"] for item in each} for each in (manifest["inputs"][report], record["inputs"])
+        )
+        return was == now
+    quoting = FORMAT_2_QUOTING if manifest["format"] == 2 else QUOTING
+    return bool(manifest["fingerprints"][report] == fingerprint(record, quoting))
 
 
 def short_name(file: str) -> str:
@@ -67,13 +80,12 @@ def short_name(file: str) -> str:
 
 
 def public_inputs(record: Record, exact: bool = False) -> list[Record]:
-    """The sources as study.yml names them. Only an exact report has each file's hash and rows."""
+    """How many files each input has. Only an exact report has their names, hashes and rows."""
+    files = {(item["input"], item["file"]): item for item in record["inputs"]}.values()
     if exact or record["settings"]["min_cell"] <= 1:
-        found = [item | {"rows": record.get("rows", {}).get(item["file"])} for item in record["inputs"]]
-    else:
-        sources = {name: v for name, v in without_folders(record["settings"]).items() if is_sources(v)}
-        found = [{"input": name, "file": s["path"] or s["table"]} for name, v in sources.items() for s in v]
-    return list({(item["input"], item["file"]): item for item in found}.values())
+        return [item | {"rows": record.get("rows", {}).get(item["file"])} for item in files]
+    counts = Counter(item["input"] for item in files)
+    return [{"input": name, "file": f"{n:,} file{'s' * (n > 1)}"} for name, n in counts.items()]
 
 
 @cache

@@ -3,118 +3,132 @@
 Two editions whose data differ in only a few people would give those people away by subtraction.
 """
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from analysis.exhibits.edition import HEADLINES, Record, fingerprint
+from analysis.exhibits.edition import HEADLINES, Record, has_same_data
 from analysis.site.render import SiteState
 from analysis.site.templates import TITLES
 from analysis.store.compute import model_of, read_stamped
+from analysis.store.earlier import upgraded_history
 from analysis.store.hashing import read_json, write_json
 from analysis.store.swap import make_folder
 from analysis.store.workspace import PRIVATE, RESULTS
 
 HISTORY = f"{PRIVATE}/published"
 BUCKETS = 1024
-# For each way of describing a report's people: in each bucket, their number and the sum of their hashes.
-Sketch = list[list[list[int]]]
+# In each bucket, the number of people and the sum of their hashes.
+Sketch = list[list[int]]
+# One for each way of listing a report's people.
+Sketches = dict[str, Sketch]
 
 
-def sketch_of(people: list[Any]) -> Sketch:
+def _listings(report: str, inputs: Any) -> dict[str, Any]:
+    """Ways to list a report's people, a row each. Many changes in one must not hide a few in another."""
+    import pandas as pd
+
+    found = dict(zip(("outcomes", "records"), inputs.people()))
+    if report == "archetypes":
+        years = (inputs.this_year, inputs.next_year)
+        return found | {f"claimants in {y.period.label}": pd.Series(y.cost[y.cost != 0]) for y in years}
+    spells = inputs.spells
+    facts = spells.filter(["start", "claim", "amount"]).assign(exit=spells["stop"].mask(spells["in_force"]))
+    hashes, claimed = pd.util.hash_pandas_object(facts, index=False), spells["claim"] > 0
+    # One life may hold many policies.
+    found["lives"] = hashes.groupby(spells["life"]).sum()
+    found["claimants"] = hashes[claimed].groupby(spells["life"]).sum()
+    if "amount" in spells:
+        found["claimants' amounts"] = spells[claimed].groupby("life")["amount"].sum()
+    return found
+
+
+def sketch_of(people: Any) -> Sketch:
     """It is the same size for any book, and holds no person's record. Ids and order play no part."""
     import numpy as np
     import pandas as pd
 
-    sketch = []
-    for frame in people:
-        hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
-        bucket = (hashes % BUCKETS).astype(int)
-        sums = np.bincount(bucket, (hashes >> 40).astype(float), BUCKETS).astype(np.int64)
-        sketch.append([np.bincount(bucket, minlength=BUCKETS).tolist(), sums.tolist()])
-    return sketch
+    hashes = pd.util.hash_pandas_object(people, index=False).to_numpy()
+    bucket = (hashes % BUCKETS).astype(int)
+    sums = np.bincount(bucket, (hashes >> 40).astype(float), BUCKETS).astype(np.int64)
+    return [np.bincount(bucket, minlength=BUCKETS).tolist(), sums.tolist()]
 
 
-def people_apart(one: Sketch, other: Sketch) -> list[int]:
-    """The fewest people who can account for the difference, by each description of them."""
-    found = []
-    for first, second in zip(one, other):
-        added = removed = 0
-        for count, total, other_count, other_total in zip(*first, *second):
-            replaced = count == other_count and total != other_total
-            added += max(count - other_count, replaced)
-            removed += max(other_count - count, replaced)
-        # One whose record changed is both added and removed.
-        found.append(max(added, removed))
-    return found
+def sketches_of(report: str, inputs: Any) -> Sketches:
+    return {name: sketch_of(people) for name, people in _listings(report, inputs).items()}
+
+
+def people_apart(one: Sketch, other: Sketch) -> int:
+    """The fewest people who can account for the difference."""
+    added = removed = 0
+    for count, total, other_count, other_total in zip(*one, *other):
+        replaced = count == other_count and total != other_total
+        added += max(count - other_count, replaced)
+        removed += max(other_count - count, replaced)
+    # One whose record changed is both added and removed.
+    return max(added, removed)
+
+
+def too_close(sketches: Sketches, earlier: dict[str, Sketches], least: int) -> tuple[str, str] | None:
+    """An earlier edition that differs in fewer than `least` people or claimants, and which of the two."""
+    for name, sketch in sketches.items():
+        apart = {key: people_apart(sketch, theirs[name]) for key, theirs in earlier.items() if name in theirs}
+        # At 0, these people have been published as they stand, and there is nothing more to give away.
+        if 0 < min(apart.values(), default=0) < least:
+            return min(apart, key=apart.__getitem__), "claimants" if "claimants" in name else "people"
+    return None
 
 
 def published_record(folder: Path, edition: str) -> Record | None:
     """The full inputs and settings of an edition, and the sites that have it."""
     path = folder / HISTORY / f"{edition}.json"
-    return read_json(path) if path.is_file() else None
+    return upgraded_history(read_json(path)) if path.is_file() else None
 
 
 class History:
     def __init__(self, folder: Path, state: SiteState) -> None:
         self.folder, self.state, self.study = folder, state, state.refresh.study
-        self._sketches: dict[str, Sketch] = {}
 
-    def _sketch(self, report: str) -> Sketch:
-        if report not in self._sketches:
-            model = model_of(self.folder, self.study, report)
-            self._sketches[report] = sketch_of(
-                read_stamped(model, self.state.refresh.stamps[report]).people()
-            )
-        return self._sketches[report]
+    @cached_property
+    def _sketches(self) -> dict[str, Sketches]:
+        return {
+            report: sketches_of(report, read_stamped(model_of(self.folder, self.study, report), stamp))
+            for report, stamp in self.state.refresh.stamps.items()
+        }
 
     def objection(self, latest: Record | None) -> str | None:
         """Why this edition should be held back. `latest` is the manifest of the site's latest edition."""
-        known = {path.stem: path for path in sorted((self.folder / HISTORY).glob("*.json"))}
-        least = self.study.min_cell
-        if least <= 1 or self.state.recorded["edition"] in known:
+        least, paths = self.study.min_cell, sorted((self.folder / HISTORY).glob("*.json"))
+        if least <= 1 or published_record(self.folder, self.state.recorded["edition"]):
             return None
-        earlier = list(map(read_json, known.values()))
-        for report in self.study.reports:
-            apart = {
-                record["edition"]: people_apart(self._sketch(report), record["people"][report])
-                for record in earlier
-                if report in record["people"]
-            }
-            # Data that has been published already gives away nothing more.
-            if not all(map(any, apart.values())):
-                continue
-            for edition, counts in apart.items():
-                if any(0 < count < least for count in counts):
-                    return (
-                        f"the data of {TITLES[report]} differs from that of edition {edition} in fewer than "
-                        f"{least} people, so comparing the two could give them away."
-                    )
-            if latest and latest["edition"] not in known and self._may_be_close(latest, report):
+        records = {path.stem: upgraded_history(read_json(path)) for path in paths}
+        for report, sketches in self._sketches.items():
+            earlier = {edition: record["people"].get(report, {}) for edition, record in records.items()}
+            if close := too_close(sketches, earlier, least):
+                edition, who = close
                 return (
-                    f"this study has no record of who was in edition {latest['edition']}, and the counts in "
-                    f"{TITLES[report]} do not show that {least} people or more have changed since."
+                    f"the data of {TITLES[report]} differs from that of edition {edition} in fewer than "
+                    f"{least} {who}, so comparing the two could give them away."
+                )
+            if latest and self._may_be_close(latest, report, earlier.get(latest["edition"], {})):
+                return (
+                    f"this study has no full record of who was in edition {latest['edition']}, and the "
+                    f"counts in {TITLES[report]} do not show that {least} people or more have changed since."
                 )
         return None
 
-    def _may_be_close(self, latest: Record, report: str) -> bool:
-        """For an edition that was published from elsewhere, or by an earlier release."""
+    def _may_be_close(self, latest: Record, report: str, remembered: Sketches) -> bool:
+        """An edition from elsewhere, or from an earlier release, is judged by the count that it printed."""
         from analysis.exhibits.disclosure import COUNT_STEP
 
-        if report not in latest["editions"]:
+        count, needed = ("Members", "records") if report == "archetypes" else ("Claims", "claimants")
+        if report not in latest["editions"] or needed in remembered:
             return False
-        record = self.state.records[report]
-        hashes = [
-            {item.get("sha256") for item in inputs} for inputs in (latest["inputs"][report], record["inputs"])
-        ]
-        if hashes[0] == hashes[1] or latest.get("fingerprints", {}).get(report) == fingerprint(record):
-            return False
-        was, now = (manifest["figures"][report][HEADLINES] for manifest in (latest, self.state.recorded))
-        gaps = [
-            abs(was[name] - now[name])
-            for name in ("Members", "Policies", "Claims")
-            if was.get(name) and now.get(name)
-        ]
-        return max(gaps, default=0) < self.study.min_cell + COUNT_STEP
+        was, now = (
+            each["figures"][report][HEADLINES].get(count) or 0 for each in (latest, self.state.recorded)
+        )
+        is_same = has_same_data(latest, report, self.state.records[report])
+        return not is_same and abs(was - now) < self.study.min_cell + COUNT_STEP
 
     def remember(self, site: Path) -> None:
         edition = self.state.recorded["edition"]
@@ -122,7 +136,7 @@ class History:
             "edition": edition,
             "sites": [],
             "reports": self.state.records,
-            "people": {report: self._sketch(report) for report in self.study.reports},
+            "people": self._sketches,
         }
         if str(site) not in record["sites"]:
             make_folder(self.folder / HISTORY, like=self.folder / RESULTS)

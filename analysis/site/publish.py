@@ -9,10 +9,11 @@ from analysis.errors import StudyError
 from analysis.exhibits.edition import Record
 from analysis.inputs.study import load_study
 from analysis.progress import say
-from analysis.site.catalogue import describe_changes, index_page
+from analysis.site.catalogue import describe_changes
 from analysis.site.history import History
 from analysis.site.render import SiteState
 from analysis.site.templates import as_latest, render_template
+from analysis.store.earlier import GIVEN_AWAY
 from analysis.store.hashing import SCRATCH, files_in, read_json, write_json
 from analysis.store.refresh import MANIFEST
 from analysis.store.swap import finish_swap, make_folder, swap_in
@@ -23,7 +24,25 @@ _MARKS = (b'<meta name="generator" content="riskreport">', b"Written by riskrepo
 
 
 def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: bool = False) -> Path | None:
-    """Returns the edition's folder, or None if it was held back. Publishing it again changes nothing."""
+    """Adds the edition in `_site/` to a static site. Publishing it again changes nothing.
+
+    Parameters
+    ----------
+    folder : The study's folder.
+    to : The site's folder.
+    allow_small_change : Publish even if only a few people's data has changed since an earlier edition.
+
+    Returns
+    -------
+    The edition's folder, or None if it was held back.
+
+    Examples
+    --------
+    >>> import analysis
+    >>> _ = analysis.render()
+    >>> analysis.publish(to="../intranet").parent.name
+    'editions'
+    """
     folder, target = Path(folder).resolve(), Path(to).resolve()
     study = load_study(folder)
     outputs = [(folder / name).resolve() for name in (SITE, RESULTS, PRIVATE)]
@@ -42,6 +61,7 @@ def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: boo
         make_folder(target)
         with locked(target / ".riskreport.lock"):
             site, history = _Site(folder, target), History(folder, state)
+            site.warn_of_earlier_formats()
             if not allow_small_change and (objection := history.objection(site.latest)):
                 say(
                     f"Edition {state.recorded['edition']} was held back: {objection}\n"
@@ -73,6 +93,16 @@ class _Site:
         # latest/ is a copy of an edition, manifest and all.
         copied = read_json(root / LATEST / MANIFEST) if (root / LATEST / MANIFEST).is_file() else {}
         self._copied = [MANIFEST, *copied["files"]] if "files" in copied else []
+
+    def warn_of_earlier_formats(self) -> None:
+        homes = dict.fromkeys(self.root / EDITIONS / entry["edition"] for entry in self.editions)
+        formats = {home: read_json(home / MANIFEST)["format"] for home in homes}
+        for number, shown in GIVEN_AWAY.items():
+            if names := [home.name for home in homes if formats[home] == number]:
+                say(
+                    f"Still on the site from riskreport 0.{number}: {', '.join(names)}. Each shows {shown}. "
+                    f"To take one down, delete its folder in {self.root / EDITIONS} and publish again."
+                )
 
     def _is_ours(self, name: str) -> bool:
         if name.startswith(f"{LATEST}/") and name.removeprefix(f"{LATEST}/") in self._copied:
@@ -137,7 +167,7 @@ class _Site:
             if name not in written and self._is_ours(name):
                 address = f"{'../' * name.count('/')}index.html"
                 written[name] = render_template(self.folder, "redirect.html", address=address).encode()
-        written["index.html"] = index_page(self.editions, self.folder).encode()
+        written["index.html"] = render_template(self.folder, "editions.html", editions=self.editions).encode()
         superseded = sorted({entry["edition"] for entry in self.editions} - {home.name})
         written["editions.css"] = render_template(self.folder, "editions.css", superseded=superseded).encode()
         with tempfile.TemporaryDirectory() as stage:

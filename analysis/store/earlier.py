@@ -5,6 +5,14 @@ Nothing on disk is rewritten. Each function gives what it read the shape that th
 
 from typing import Any
 
+# What an edition of each format shows that today's do not.
+GIVEN_AWAY = {
+    1: "exact figures, which can identify people",
+    2: "the names of its input files, and totals from which the largest claims can be worked out",
+}
+# The settings that a fingerprint of format 2 covers.
+FORMAT_2_QUOTING = ("where", "where_not", "negate", "constants", "categories")
+
 
 def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> dict[str, Any]:
     """A model that scores as it did."""
@@ -12,3 +20,11 @@ def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> di
         # It counted cost in units of the currency, and gave every member an archetype.
         return {"cost_unit": 1.0, "min_months": 0.0} | model
     return model
+
+
+def upgraded_history(record: dict[str, Any]) -> dict[str, Any]:
+    """A study's memory of an edition. Format 2 described its people in two ways, and did not name them."""
+    if record["format"] > 2:
+        return record
+    people = {report: dict(zip(("outcomes", "records"), both)) for report, both in record["people"].items()}
+    return record | {"people": people}
