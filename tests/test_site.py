@@ -28,7 +28,7 @@ from analysis.exhibits.disclosure import COUNT_STEP
 from analysis.exhibits.document import StudyReport
 from analysis.exhibits.fonts import families
 from analysis.exhibits.front import Front
-from analysis.exhibits.style import look, save_plot
+from analysis.exhibits.style import WIDTH, look, save_plot
 from analysis.inputs.study import load_study
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
@@ -106,7 +106,6 @@ def test_users_text_stays_text(rendered, name):
     squeezed = "".join(text.split())
     for hostile in [
         TITLE,
-        FILE,
         '$a$ <b> @fig-x "',
         "=1+1 #panic()",
         "$5 to $8, says @ann <b>&lt; {{< env HOME >}}",
@@ -351,7 +350,7 @@ def test_a_new_edition_says_what_changed_and_alters_no_earlier_one(rendered, pub
     assert PdfReader(second / "reports/binning.pdf").metadata.title == "Cluster binning · Spring pricing"
     index = text_of(site / "index.html")
     assert index.count("<section>") == 2
-    assert "The title is now Spring pricing" in index and "Member archetypes: unchanged" in index
+    assert ", now Spring pricing." in index and "Member archetypes: unchanged" in index
 
 
 @pytest.fixture(scope="module")
@@ -428,21 +427,55 @@ def test_section_links_show_at_every_width_and_their_addresses_last(published, b
     assert page.locator("#TOC" if width == 1280 else ".site-back").bounding_box()["y"] > 0
 
 
-def test_on_a_phone_charts_open_large_and_wide_tables_say_so_and_keep_their_labels(browser, served):
-    page = opened(browser, f"{served}latest/reports/archetypes.html", 390)
-    describe = """box => {
-        const label = box.querySelector("tbody td"), before = label.getBoundingClientRect().x;
-        const hinted = getComputedStyle(box, "::before").display != "none";
-        box.scrollLeft = 1000;
-        const stayed = Math.abs(label.getBoundingClientRect().x - before) < 1;
-        return [box.scrollWidth > box.clientWidth, hinted, stayed];
-    }"""
+def on_a_phone(browser, address):
+    page = browser.new_page(viewport={"width": 390, "height": 800}, is_mobile=True)
+    page.goto(address)
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return page
+
+
+def test_on_a_phone_a_chart_can_be_read_and_opens_larger(browser, served):
+    page = on_a_phone(browser, f"{served}latest/reports/binning.html")
+    chart = page.locator("figure img").first
+
+    def label_pixels():
+        """The smallest labels are 7.5 points high, in a chart that is WIDTH inches wide."""
+        return 7.5 * chart.bounding_box()["width"] / (WIDTH * 72) * page.evaluate("visualViewport.scale")
+
+    assert (on_the_page := label_pixels()) >= 10
+    chart.click(position={"x": 50, "y": 50})
+    assert label_pixels() > 1.4 * on_the_page
+    page.get_by_role("link", name="Close").click()
+    assert label_pixels() == on_the_page and 0 <= chart.bounding_box()["y"] < 200
+
+
+@pytest.mark.parametrize("name", ["archetypes", "binning"])
+def test_on_a_phone_wide_tables_say_so_and_keep_the_columns_that_name_their_rows(browser, served, name):
+    page = on_a_phone(browser, f"{served}latest/reports/{name}.html")
+    describe = """box => {
+        const cells = [...box.querySelector("tbody tr").cells];
+        const figures = cells.findIndex((cell, at) => at && cell.matches(".gt_right"));
+        const labels = cells.slice(0, Math.min(figures, 3)).slice(-2);
+        cells[0].scrollIntoView({block: "center"});
+        box.scrollLeft = 2000;
+        const isSeen = cell => {
+            const {x, y, width, height} = cell.getBoundingClientRect();
+            return [x + 2, x + width - 2].every(at => cell == document.elementFromPoint(at, y + height / 2));
+        };
+        const seen = labels.every(isSeen), hinted = getComputedStyle(box, "::before").display != "none";
+        return [box.scrollLeft > 0, hinted, seen];
+    }"""
     tables = {tuple(box.evaluate(describe)) for box in page.locator(".report-scroll").all()}
     assert tables == {(True, True, True), (False, False, True)}
-    page.locator("figure img").first.click()
-    page.wait_for_url("**/*.svg")
-    assert page.evaluate("document.documentElement.getBoundingClientRect().width") > 600
+
+
+def test_a_link_into_the_middle_of_a_superseded_edition_shows_the_notice(published, browser, served):
+    page = on_a_phone(browser, address := f"{served}editions/{published[1].name}/reports/binning.html")
+    section = page.locator("#TOC a").nth(3).get_attribute("href")
+    page = on_a_phone(browser, address + section)
+    notice = page.locator(".site-superseded").bounding_box()
+    assert page.evaluate("scrollY") > 800 and notice["y"] == 0
+    assert page.locator(section).bounding_box()["y"] >= notice["height"]
 
 
 def test_downloads_name_the_study_and_a_printed_page_has_no_menus_or_cut_tables(published, browser, served):

@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,12 @@ _OUTWARD = 'data-outside href="'
 _TITLE = re.compile(r"<title>(.*?)</title>", re.DOTALL)
 # In running text: not within a tag or a link.
 _MENTION = re.compile(r"\b([Tt]he)\s+workbook\b(?![^<]*(?:>|</a>))")
+_CHART = re.compile(r'<img src="[^"]*figures/[^"]+\.svg"[^>]*>')
+_ENLARGEABLE = (
+    '<span id="at-chart-{number}"></span><span class="site-chart" id="chart-{number}">'
+    '<a class="site-zoom" href="#chart-{number}">{image}</a>'
+    '<a class="site-close" href="#at-chart-{number}">Close</a></span>'
+)
 
 
 def download_name(*parts: str) -> str:
@@ -57,9 +64,8 @@ def framed(html: str, folder: Path, file: str, **values: Any) -> str:
     html = re.sub(
         "<body[^>]*>", lambda body: f"{body[0]}\n{top}\n{sections[0] if sections else ''}", html, count=1
     )
-    return re.sub(
-        r'<img src="([^"]*figures/[^"]+\.svg)"[^>]*>', r'<a class="site-zoom" href="\1">\g<0></a>', html
-    )
+    numbers = count(1)
+    return _CHART.sub(lambda image: _ENLARGEABLE.format(image=image[0], number=next(numbers)), html)
 
 
 def as_latest(file: str, content: bytes) -> bytes:
