@@ -1,19 +1,17 @@
 """Claim lines, reversals, versions and copies."""
 
 import errno
-from collections import Counter
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.encounters import local, reversals, scattered
+from analysis.inputs.encounters import local, tally
 from analysis.inputs.encounters.book import read_book
-from analysis.inputs.files import formats, frames
+from analysis.inputs.files import frames
 from schemas.archetypes import ArchetypeSettings
-from tests.claims import OTHER, adjusted_book, fates, read, rows
+from tests.claims import OTHER, adjusted_book, fates, read, rows, steady
 from tests.helpers import refusal
 
 
@@ -131,37 +129,9 @@ def test_a_few_claims_may_have_every_line_twice():
     assert book.this_year.cost[0] == with_return_trips["allowed"].sum()
 
 
-def saved_twins(folder, amounts, name="claims.parquet", **options):
-    """Three claims of A, a row group each, as the settings of a source."""
-    twins = [{"encounter_id": f"{name}{at}", "allowed": amount} for at, amount in enumerate(amounts)]
-    rows(*twins).to_parquet(folder / name, row_group_size=1, **options)
-    return {"path": str(folder)}
-
-
-@pytest.mark.parametrize("statistics", [True, False])
-@pytest.mark.parametrize("kind", [int, float, Decimal, str])
-def test_a_reversal_in_the_last_row_group_of_a_parquet_file_is_found(tmp_path, kind, statistics):
-    year = read(saved_twins(tmp_path, map(kind, (70, 70, -70)), write_statistics=statistics)).this_year
-    assert (year.cost[0], year.counts.sum()) == (70, 1)
-
-
-@pytest.mark.parametrize("names", [("part-0.parquet", "part-1.parquet"), ("bills.parquet", "late.parquet")])
-def test_a_reversal_finds_its_claim_in_a_parquet_file_that_has_no_negatives(tmp_path, names):
-    saved_twins(tmp_path, [70, 70], names[0])
-    assert read(saved_twins(tmp_path, [-70], names[1])).this_year.counts.sum() == 1
-
-
-def test_a_reversal_that_is_only_flagged_is_found_in_parquet(tmp_path):
-    source = saved_twins(tmp_path, [70, 70, 70]) | {"negate": {"encounter_id": ["*2"]}}
-    assert read(source).this_year.counts.sum() == 1
-
-
-def test_claims_wait_for_reversals_only_if_there_can_be_one(tmp_path, monkeypatch):
-    watched = []
-    monkeypatch.setattr(reversals.Reversals, "watch", lambda self, rows: watched.append(rows))
-    assert (read(saved_twins(tmp_path, [70, 70, 0])).this_year.counts.sum(), watched) == (3, [])
-    monkeypatch.setattr(formats.ParquetFile, "never_negative", lambda self, at: True)
-    assert "statistics say that it has none" in refusal(read, saved_twins(tmp_path, [70, 70, -70]))
+def test_a_reversal_finds_its_claim_in_another_file():
+    bills, late = rows(70, {"encounter_id": "2", "allowed": 70}), rows(-70, encounter_id="3")
+    assert read([bills, late]).this_year.counts.sum() == 1
 
 
 def test_a_reversal_under_its_own_id_cancels_one_matching_claim():
@@ -205,6 +175,10 @@ def test_only_the_highest_version_counts(lines, rule, cost, count):
     assert of_a(*lines, line_amounts=rule) == (cost, count)
 
 
+def test_another_sources_claim_of_the_same_id_does_not_hide_a_version():
+    assert read([rows(v(2, 80), OTHER), rows(v(1, 7, member_id="B")), rows(v(1, 80))]).this_year.cost[0] == 80
+
+
 def test_a_column_that_is_no_version_can_be_ignored():
     lines = rows(v("ICD-10", 100))
     assert "ignore: [version]" in refusal(read, lines)
@@ -246,8 +220,15 @@ def test_a_full_scratch_disk_is_named(monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(local.Spill, "add", full)
+    monkeypatch.setattr(local.Scratch, "add", full)
     assert "TMPDIR" in refusal(read, rows(100))
+
+
+def test_a_large_claim_carries_its_last_payment():
+    lines = [{"allowed": 10, "paid_date": day} for day in ("2024-05-01", None, "2024-03-01")]
+    assert read(rows(*lines), line_amounts="sum").this_year.largest["paid_date"][0] == pd.Timestamp(
+        "2024-05-01"
+    )
 
 
 def test_summing_a_repeated_amount_is_reported():
@@ -255,7 +236,7 @@ def test_summing_a_repeated_amount_is_reported():
 
 
 def test_ids_with_the_same_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr("analysis.inputs.encounters.lines.fingerprints", lambda ids: np.zeros(len(ids), int))
+    monkeypatch.setattr("analysis.inputs.encounters.lines.hash_ids", lambda ids: np.zeros(len(ids), int))
     lines = [10, {"encounter_id": "2", "allowed": 1}, 20, {"encounter_id": "2", "allowed": 2}]
     assert of_a(*lines, line_amounts="sum") == (33, 2)
     shared = [*lines, {"member_id": "B", "allowed": 7}]
@@ -267,30 +248,31 @@ def adjusted():
     return adjusted_book(1200, seed=1)
 
 
-@pytest.mark.parametrize("ids_first", [False, True], ids=["as for text", "ids first"])
+@pytest.fixture
+def passes(monkeypatch):
+    made, read_once = [], local._read
+    monkeypatch.setattr(local, "_read", lambda *given: made.append(1) or read_once(*given))
+    return made
+
+
 @pytest.mark.parametrize(
-    ("order", "batch", "passes"),
+    ("order", "batch", "expected"),
     [("together", 700, 1), ("late", 700, 2), ("shuffled", 700, 2), ("shuffled", 10_000, 2)],
 )
 def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
-    adjusted, monkeypatch, order, batch, passes, ids_first
+    adjusted, monkeypatch, passes, order, batch, expected
 ):
-    if ids_first:
-        passes = 1
-    else:
-        monkeypatch.setattr(frames.Frame, "typed_by_hand", True)
-        monkeypatch.setattr("analysis.inputs.files.part.without_furniture", lambda plan, batches: batches)
     final, lines, members = adjusted
     lines = {
         "together": lines.sort_values("encounter_id"),
         "late": lines.sort_values(["version", "encounter_id"]),
         "shuffled": lines.sample(frac=1, random_state=0),
     }[order]
-    streams, stream = [], local._Engine._stream
-    monkeypatch.setattr(local._Engine, "_stream", lambda *given: streams.append(1) or stream(*given))
-    monkeypatch.setattr("analysis.inputs.files.frames.BATCH_ROWS", batch)
+    monkeypatch.setattr(frames, "BATCH_ROWS", batch)
+    monkeypatch.setattr(local, "BATCH_ROWS", batch)
+    monkeypatch.setattr(tally, "LARGEST", 5)
     book = read(lines, members, line_amounts="sum")
-    assert (len(streams), fates(book)["Read"]) == (passes, (len(lines), lines["allowed"].sum()))
+    assert (len(passes), fates(book)["Read"]) == (expected, (len(lines), lines["allowed"].sum()))
     for year in (book.this_year, book.next_year):
         claims = final[final["service_date"].dt.year == year.period.start.year]
         who, months = (
@@ -303,51 +285,42 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
         cost = claims["allowed"].groupby([who, months], observed=False).sum().unstack()
         assert (year.monthly_cost == cost).all(axis=None)
         assert (year.active_months == months.groupby(who, observed=False).nunique()).all()
+        assert (year.monthly_use == pd.crosstab(who, months.array, dropna=False)).all(axis=None)
+        for ours, across in ((year.service_cost, who), (year.monthly_service_cost, months)):
+            theirs = claims["allowed"].groupby([claims["service_category"], across], observed=False).sum()
+            assert (ours == theirs.unstack()).all(axis=None)
+        top = claims.nlargest(5, "allowed")
+        assert year.largest.drop(columns="paid_date").to_dict("list") == {
+            "member": members["member_id"].searchsorted(top["member_id"]).tolist(),
+            "service": list(map(book.categories.index, top["service_category"])),
+            "month": (top["service_date"].dt.month - 1).tolist(),
+            "amount": top["allowed"].tolist(),
+        }
 
 
 @pytest.mark.parametrize(
-    ("ids", "rise"),
+    ("ids", "expected"),
     [
-        (["8", "9", "10", "10", "11"], True),
-        (["A1", "B0"], True),
-        (["7"], True),
-        ([], True),
-        (["1", "10", "2"], False),
-        (["2", "1"], False),
-        (["10", "9"], False),
+        ([1, 1, 2, 3, 3, 3, 3, 3, 9, 10], 1),
+        ([1, 2, 3, 4, 5, 6, 2, 7, 8], 2),
+        ([1, 2, 3, 4, 5, 6, 7, 2, 8], 2),
     ],
+    ids=["across batches", "again at an end", "again inside"],
 )
-def test_ids_rise_by_length_and_then_by_letter(ids, rise):
-    assert scattered.ids_rise(pd.Series(ids, dtype="str")) is rise
-
-
-@pytest.mark.parametrize(
-    ("ids", "looks", "passes"),
-    [
-        ([1, 1, 2, 3, 3, 3, 3, 3, 9, 10], 0, 1),
-        ([1, 2, 3, 7, 8, 9, 4, 5, 6], 1, 1),
-        ([1, 2, 3, 4, 5, 6, 2, 7, 8], 1, 2),
-        ([1, 2, 3, 4, 5, 6, 7, 2, 8], 1, 2),
-        ([3, 2, 1, 1, 5, 4, 4, 4, 4, 6], 1, 1),
-        ([3, 2, 1, 5, 2, 4], 1, 1),
-    ],
-    ids=["rising", "two runs", "again at an end", "again inside", "falling", "falling and scattered"],
-)
-def test_each_claim_is_counted_once_however_its_ids_run(tmp_path, monkeypatch, ids, looks, passes):
-    monkeypatch.setattr(formats, "_PIECE_ROWS", 3)
-    monkeypatch.setattr(scattered, "_GLANCE", 3)
-    calls = Counter()
-    for owner, name in ((local._Engine, "_stream"), (local, "look_through_ids")):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, n=name, f=real: calls.update([n]) or f(*given))
+def test_each_claim_is_counted_once_however_its_ids_run(monkeypatch, passes, ids, expected):
+    monkeypatch.setattr(frames, "BATCH_ROWS", 3)
     lines = rows(*({"encounter_id": str(n), "allowed": 10 + at} for at, n in enumerate(ids)))
-    lines.to_parquet(tmp_path / "lines.parquet", row_group_size=3)
-    year = read({"path": str(tmp_path), "line_amounts": "sum"}).this_year
-    assert (year.counts.sum(), year.cost[0]) == (len(set(ids)), lines["allowed"].sum())
-    assert (calls["look_through_ids"], calls["_stream"]) == (looks, passes)
+    year = read(lines, line_amounts="sum").this_year
+    assert (year.counts.sum(), year.cost[0], len(passes)) == (len(set(ids)), lines["allowed"].sum(), expected)
 
 
-def test_a_look_at_the_ids_keeps_to_each_entrys_rows(adjusted, monkeypatch):
+@pytest.mark.parametrize("claims", [0, 1, 60])
+def test_a_handful_of_members_are_scored_on_the_claims_that_they_have(claims):
+    year = read(steady()[:claims], history=False).this_year
+    assert (year.cost.sum(), year.months_covered.tolist()) == (10 * claims, [12, 12])
+
+
+def test_two_entries_that_share_a_frame_give_the_whole(adjusted, monkeypatch):
     lines, members = adjusted[1].sort_values(["version", "encounter_id"]), adjusted[2]
     lines = lines.assign(claim_type=lines["encounter_id"].str[-1])
     monkeypatch.setattr("analysis.inputs.files.frames.BATCH_ROWS", 700)

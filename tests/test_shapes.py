@@ -1,12 +1,11 @@
 """Files of encounters: duplicates, several sources and categories."""
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from analysis.inputs.encounters.book import read_book
-from analysis.inputs.encounters.spark import whole_claims
+from analysis.inputs.encounters.spark import whole_groups
 from analysis.inputs.ledger import UNITS
 from analysis.inputs.study import load_study
 from tests.helpers import HEADER, book_of, refusal, write_study
@@ -42,8 +41,9 @@ def test_exclude_keeps_one_copy_and_rows_that_only_look_alike(tmp_path):
 
 
 def test_an_id_is_not_split_between_batches():
-    frames = [pd.DataFrame({"key": list(ids)}) for ids in ("aab", "bb", "bc")]
-    assert ["".join(frame["key"]) for frame in whole_claims(frames)] == ["aa", "bbbb", "c"]
+    tables = [pa.table({"key": list(ids)}) for ids in ("aab", "bb", "bc")]
+    frames = whole_groups(tables, "key", tables[0].schema)
+    assert ["".join(frame["key"]) for frame in frames] == ["aa", "bbbb", "c"]
 
 
 def several(folder, sources, files):

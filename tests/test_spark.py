@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.inputs.encounters.spark_tables import session
+from analysis.inputs.encounters.spark import session
 from analysis.simulate.health import simulate_health
 from tests.claims import adjusted_book, fates, read, rows
 from tests.helpers import HEALTH, archetypes_of, refusal, write_study
@@ -20,7 +20,10 @@ def as_table(frame, name="claims"):
 
 def assert_same(local, remote):
     for ours, theirs in zip(*([*book.earlier, book.this_year, book.next_year] for book in (local, remote))):
-        np.testing.assert_equal(*({**vars(y), "daily": y.daily.to_numpy()} for y in (ours, theirs)))
+        pd.testing.assert_frame_equal(ours.largest, theirs.largest)
+        np.testing.assert_equal(
+            *(vars(y) | {"daily": y.daily.to_numpy(), "largest": 0} for y in (ours, theirs))
+        )
     pd.testing.assert_frame_equal(local.payments, remote.payments)
     assert (local.categories, local.last_day, fates(local)) == (
         remote.categories,

@@ -1,19 +1,23 @@
 """What became of every row: the problems found, the rows excluded and the reconciliation."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
+from analysis.inputs.values.text import hash_ids
 
 # Money is summed in whole millionths, so that no total depends on row order or threads.
 UNITS = 1_000_000
 READ, USED, OUTSIDE = "Read", "Used", "Outside the period"
 UNSELECTED = "Not selected by the study, and not valued"
 INVALID_COLUMNS = ["file", "row", "column", "reason", "value"]
-_SHOWN = 3
+# The first of these that a row has says whose it is.
+PERSON_COLUMNS = ["member_id", "life_id", "policy_id"]
+_SHOWN, _HELD_BATCHES = 3, 16
 
 
 def to_units(amounts: pd.Series) -> np.ndarray:
@@ -28,12 +32,26 @@ def exact_sum(units: np.ndarray) -> int:
     return (int((units >> 32).sum()) << 32) + int((units & 0xFFFFFFFF).sum())
 
 
+def people_of(rows: pd.DataFrame) -> np.ndarray:
+    """A number for each row's person. Where no column names people, each row is one."""
+    ids = [rows[name] for name in PERSON_COLUMNS if name in rows]
+    return hash_ids(reduce(pd.Series.fillna, ids).fillna("")) if ids else rows["row"].to_numpy(np.int64)
+
+
+def _distinct(batches: list[np.ndarray]) -> np.ndarray:
+    """Sorting is many times quicker than NumPy's `unique`."""
+    values = np.sort(np.concatenate([np.empty(0, np.int64), *batches]))
+    return values[np.diff(values, prepend=values[:1] - 1) != 0]
+
+
 @dataclass
 class Ledger:
     """Counts rows, and one quantity such as money or claims, by what became of them."""
 
     rows: Counter[str] = field(default_factory=Counter)
     quantity: Counter[str] = field(default_factory=Counter)
+    # Whose rows they are, as batches of `people_of`.
+    people: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
     # Rows seen and rows selected, by file and by the source entry that read it.
     seen: Counter[tuple[str, int]] = field(default_factory=Counter)
     selected: Counter[tuple[str, int]] = field(default_factory=Counter)
@@ -45,25 +63,33 @@ class Ledger:
     doubled: Counter[str] = field(default_factory=Counter)
     excluded: list[pd.DataFrame] = field(default_factory=list)
 
-    def count(self, line: str, units: np.ndarray) -> None:
-        self.rows[line] += len(units)
-        self.quantity[line] += exact_sum(units)
+    def add(self, line: str, rows: int, units: int, *people: np.ndarray) -> None:
+        self.rows[line] += rows
+        self.quantity[line] += units
+        self.people[line] += people
+        if len(self.people[line]) > _HELD_BATCHES:
+            self.people[line] = [_distinct(self.people[line])]
+
+    def count(self, line: str, rows: pd.DataFrame) -> None:
+        self.add(line, len(rows), exact_sum(rows["units"].to_numpy()), people_of(rows))
 
     def reject(self, invalid: pd.DataFrame) -> None:
-        """Records invalid rows: INVALID_COLUMNS, plus `exclude` and `units`. The index tells rows apart."""
+        """Invalid rows have INVALID_COLUMNS, `exclude`, `units` and their ids. The index tells rows apart."""
         for key, group in invalid[~invalid["exclude"]].groupby(["file", "column", "reason"], sort=False):
             self.problems[key] += len(group)
-            self.examples.append(group[:_SHOWN].copy())
+            self.examples.append(group.nsmallest(_SHOWN, "row"))
         left_out = invalid[invalid["exclude"]]
         if len(left_out):
             self.excluded.append(left_out[INVALID_COLUMNS])
             once = left_out[~left_out.index.duplicated()]
             for (column, reason), group in once.groupby(["column", "reason"]):
                 subject = column.replace("_", " ") or "row"
-                self.count(f"Excluded: {subject} {reason.split('. ')[0]}", group["units"].to_numpy())
+                self.count(f"Excluded: {subject} {reason.split('. ')[0]}", group)
 
     def merge(self, other: "Ledger") -> None:
-        for name in ("rows", "quantity", "seen", "selected", "problems", "flags", "itemised", "doubled"):
+        for line, rows in other.rows.items():
+            self.add(line, rows, other.quantity[line], *other.people[line])
+        for name in ("seen", "selected", "problems", "flags", "itemised", "doubled"):
             getattr(self, name).update(getattr(other, name))
         self.examples += other.examples
         self.excluded += other.excluded

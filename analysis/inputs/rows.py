@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from analysis.errors import StudyError
 from analysis.inputs.files.part import Part
-from analysis.inputs.ledger import Ledger
+from analysis.inputs.ledger import PERSON_COLUMNS, Ledger
 from analysis.inputs.values.cells import Quantity, clean, no_quantity
 from analysis.inputs.values.plan import Plan
 from analysis.parallel import ordered_map
@@ -66,8 +66,10 @@ def reject_rows(ledger: Ledger, plans: list[Plan], rows: pd.DataFrame, column: s
         exclude = np.array([plan.source.on_invalid == "exclude" for plan in plans])[part]
         # A file loaded twice fails on millions of rows, so the long texts are held once.
         reasons = pd.Categorical([reason]).repeat(len(rows))
-        invalid = rows[["row", "units"]].assign(file=files, exclude=exclude, column=column, reason=reasons)
-        ledger.reject(invalid.assign(value=rows[column].astype("str").fillna("")))
+        invalid = rows.filter(["row", "units", *PERSON_COLUMNS]).assign(file=files, exclude=exclude)
+        ledger.reject(
+            invalid.assign(column=column, reason=reasons, value=rows[column].astype("str").fillna(""))
+        )
 
 
 def usual_spellings(counts: dict[str, int]) -> dict[str, str]:

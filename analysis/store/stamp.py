@@ -61,7 +61,7 @@ def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
     hash_once = cache(hash_file)
     for (role, source), paths in zip(entries, gather(lambda entry: find_files(folder, entry[1]), entries)):
         if source.table and role == "encounters" and getattr(study, report).engine == "spark":
-            from analysis.inputs.encounters.spark_tables import table_fingerprint
+            from analysis.inputs.encounters.spark import table_fingerprint
 
             inputs.append({"input": role, "file": source.table, "sha256": table_fingerprint(source.table)})
         for path in paths:

@@ -2,25 +2,20 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.encounters import gaps
 from analysis.inputs.encounters.adjustments import LOOKS_LIKE_LINES
-from analysis.inputs.encounters.double_loads import refuse_double_loads
-from analysis.inputs.encounters.lines import SUMMED_REPEATS, LineReader
+from analysis.inputs.encounters.lines import SUMMED_REPEATS, LineReader, refuse_double_loads
 from analysis.inputs.encounters.local import tally_locally
 from analysis.inputs.encounters.members import Members, read_members, read_truth
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.placing import PAYMENT_KEYS, Placer, total_payments
-from analysis.inputs.encounters.spark import tally_on_spark
-from analysis.inputs.encounters.spark_tables import SparkTable
-from analysis.inputs.encounters.tally import Tally
-from analysis.inputs.encounters.year import Year, close_year, in_order
+from analysis.inputs.encounters.spark import SparkTable, tally_on_spark
+from analysis.inputs.encounters.tally import PAYMENT_KEYS, Placer, Tally, total_payments
+from analysis.inputs.encounters.year import Year, by_month, close_year, in_order, last_regular_day, usual_rate
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
@@ -30,6 +25,8 @@ from schemas.fields import fold
 from schemas.member_tables import CLAIM_LINES, ENCOUNTERS
 
 MOST_EARLIER_YEARS = 4
+# When no more members than this are scored, their claims are taken to be complete.
+HANDFUL = 20
 NEXT_YEAR, EARLIER_YEARS = "Used for the next year's check", "Used for earlier years' checks"
 # Days with no service, or no payment, after which a last few dates are taken for strays.
 _SERVICE_SILENCE, _PAYMENT_SILENCE = 14, 62
@@ -75,17 +72,18 @@ class Book:
 
 
 def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -> Book:
-    """Scoring members needs no `history`: neither earlier years nor segments."""
+    """Scoring members needs no `history`, which is the earlier years."""
     problems, ledgers, year = Problems(), {}, Period.of(settings.year)
     members = truth = None
     with problems:
-        members = read_members(folder, settings.members, year, settings.by if history else [])
+        members = read_members(folder, settings.members, year, settings.by)
         ledgers["members"] = members.ledger
+    # A few members may have no claims for months on end, which says nothing of the extract.
+    is_book = history or not members or len(members.table) > HANDFUL
     with problems:
         on_spark = settings.engine == "spark"
-        parts = open_parts(
-            folder, settings.encounters, ENCOUNTERS, open_table=SparkTable if on_spark else None
-        )
+        sources = [each for each in settings.encounters if is_book or each.frame is None or len(each.frame)]
+        parts = open_parts(folder, sources, ENCOUNTERS, open_table=SparkTable if on_spark else None)
         parts = list(map(_allow_blank_lines, parts))
         if members:
             tally = _tally(parts, members, settings, MOST_EARLIER_YEARS if history else 0)
@@ -98,7 +96,7 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     assert members
     refuse_double_loads(tally.ledger)
-    return _close_book(tally, members, truth, ledgers, settings.paid_through)
+    return _close_book(tally, members, truth, ledgers, settings.paid_through, is_book)
 
 
 def _allow_blank_lines(part: Part) -> Part:
@@ -111,14 +109,9 @@ def _tally(parts: list[Part], members: Members, settings: ArchetypeSettings, ear
     years = [Period.of(settings.year), Period.of(settings.year).next]
     for _ in range(earlier):
         years.insert(0, years[0].previous)
-    plans = [part.plan for part in parts]
-    reader, placer = (
-        LineReader(plans, settings.paid_through),
-        Placer(members, years, plans, settings.categories),
-    )
-    engine = tally_on_spark if settings.engine == "spark" else tally_locally
-    reversible = any(part.can_be_negative for part in parts)
-    return engine(parts, reader, placer, partial(Tally, years, len(members.table), reversible))
+    reader = LineReader([part.plan for part in parts], settings.paid_through)
+    engine = tally_on_spark if settings.engine == "spark" and parts else tally_locally
+    return engine(parts, reader, Placer(members, years, reader, settings.categories))
 
 
 def _close_book(
@@ -127,13 +120,14 @@ def _close_book(
     truth: pd.Categorical | None,
     ledgers: dict[str, Ledger],
     paid_through: date | None,
+    is_book: bool,
 ) -> Book:
     this, following = (tally.years[period] for period in tally.periods[-2:])
     categories = sorted(set(usual_spellings(tally.spellings).values()), key=fold)
     # A category whose every encounter was reversed is gone.
-    counted = np.hstack([in_order(year, year.daily, categories) for year in (this, following)])
-    categories = [name for name, days in zip(categories, counted) if days.any()]
-    rate = gaps.usual_rate(this.period, this.daily.sum(axis=0), members.this_cover.by_month.sum(axis=0))
+    categories = [name for name in categories if fold(name) in this.daily | following.daily]
+    enrolled = members.this_cover.by_month.sum(axis=0)
+    rate = usual_rate(this.period, this.all_daily, enrolled) if is_book else None
     this_year = close_year(this, members.this_cover, categories, rate)
     next_year = close_year(following, members.next_cover, categories, rate)
     earlier = [] if this_year.missing_months else _earlier_years(tally, members, categories, rate)
@@ -142,40 +136,40 @@ def _close_book(
         following.period: NEXT_YEAR,
     }
     for period, year in tally.years.items():
-        tally.ledger.rows[fates.get(period, OUTSIDE)] += year.rows
-        tally.ledger.quantity[fates.get(period, OUTSIDE)] += year.units
-    _check_enough_is_left(tally.ledger, this_year)
+        claimants = tally.people[year.monthly_use.any(axis=0)]
+        tally.ledger.add(fates.get(period, OUTSIDE), int(year.all_daily.sum()), year.units, claimants)
+    if is_book:
+        _check_enough_is_left(tally.ledger, this_year)
     payments = _payments(tally, categories, min(period.start for period in fates))
     if payments is not None and not paid_through:
         # Each row counts alike, so that one large misdated payment does not set the date.
-        paid_through = gaps.last_regular_day(payments["paid_date"].value_counts(), _PAYMENT_SILENCE)
+        paid_through = last_regular_day(payments["paid_date"].value_counts(), _PAYMENT_SILENCE)
     later = pd.Series(tally.later_daily, pd.date_range(following.period.end, periods=len(tally.later_daily)))
+    daily = pd.concat([this_year.daily, next_year.daily, later])
     return Book(
         members=members,
         categories=categories,
         this_year=this_year,
         next_year=next_year,
         earlier=earlier,
-        amount_bands=in_order(this, this.amount_bands, categories),
+        amount_bands=in_order(this.amount_bands, categories),
         payments=payments,
         paid_through=paid_through,
-        last_day=gaps.last_regular_day(
-            pd.concat([this_year.daily, next_year.daily, later]), _SERVICE_SILENCE
-        ),
+        last_day=last_regular_day(daily, _SERVICE_SILENCE) if is_book else following.period.last_day,
         truth=truth,
         ledgers=ledgers,
         summed_repeats=tally.ledger.flags[SUMMED_REPEATS] / UNITS,
     )
 
 
-def _earlier_years(tally: Tally, members: Members, categories: list[str], rate: float) -> list[Year]:
+def _earlier_years(tally: Tally, members: Members, categories: list[str], rate: float | None) -> list[Year]:
     years: list[Year] = []
     for period in reversed(tally.periods[:-2]):
         if period not in tally.years or tally.years[period].overflowed:
             break
         year = close_year(tally.years[period], members.enrolment.during(period), categories, rate)
         # In a small book chance could explain any gap, so each month must also have encounters.
-        if not (year.covered.any(axis=0) & (gaps.by_month(period, year.daily.to_numpy()) > 0)).all():
+        if not (year.covered.any(axis=0) & (by_month(period, year.daily.to_numpy()) > 0)).all():
             break
         years.insert(0, year)
     return years

@@ -1,151 +1,145 @@
-"""The default engine: streams encounters on this machine.
+"""The default engine, which streams the files on this machine.
 
-A claim whose lines stand together is rolled up as it passes. The lines of a scattered one must wait on disk
-until all are in, so a pass that finds any too late is done again. `tally_locally` picks how to find them.
+A claim whose lines stand together is rolled up as it passes. If some claims turn out to be scattered, the
+files are read once more, and the lines of those claims wait on disk until all are in.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain
-from typing import TypeVar
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.claims import changes
-from analysis.inputs.encounters.lines import LineReader, as_frame
-from analysis.inputs.encounters.placing import Placed, Placer
-from analysis.inputs.encounters.scattered import (
-    FLAG_BITS,
-    flag_repeats,
-    ids_rise,
-    look_through_ids,
-    opening_ids_rise,
-)
-from analysis.inputs.encounters.spill import Spill, file_of
-from analysis.inputs.encounters.tally import Tally
+from analysis.inputs.encounters.adjustments import changes
+from analysis.inputs.encounters.lines import LineReader, as_batch, as_frame
+from analysis.inputs.encounters.tally import Notes, Placer, Tally, add_up, shared_index
+from analysis.inputs.files.formats import BATCH_ROWS, BLOCK_BYTES
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
 from analysis.parallel import ordered_map
 from analysis.progress import advance
 
-Note = TypeVar("Note")
+_FILES = 64
+# With this many scattered claims in its first batch, a file is in no useful order, and every line waits.
+_SHUFFLED = 100
 
 
-def _split(lines: pd.DataFrame, scattered: np.ndarray | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+class Scratch(ExitStack):
+    """Rows that wait in Arrow files. The files have no names, so none is left behind however the run ends."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__()
+        self.schema, self.lock = schema, threading.Lock()
+        self.files = [self.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES)) for _ in range(_FILES)]  # noqa: SIM115
+        self.writers = [pa.ipc.new_stream(file, schema) for file in self.files]
+
+    def add(self, rows: pd.DataFrame, group: np.ndarray) -> None:
+        """Rows of one `group` come back together."""
+        file = (group & _FILES - 1).astype(np.uint8)
+        batch = as_batch(rows, self.schema).take(np.argsort(file, kind="stable"))
+        sizes = np.bincount(file, minlength=_FILES)
+        with self.lock:
+            for writer, size, end in zip(self.writers, sizes, sizes.cumsum()):
+                if size:
+                    writer.write(batch[end - size : end])
+
+    def tables(self) -> Iterator[pa.Table]:
+        """A file at a time, or several if they are small. Each frees its disk space once it is read."""
+        held: list[pa.RecordBatch] = []
+        for writer, file in zip(self.writers, self.files):
+            with file:
+                writer.close()
+                file.seek(0)
+                held += pa.ipc.open_stream(file.read())
+            if held and (sum(map(len, held)) >= BATCH_ROWS or file is self.files[-1]):
+                yield pa.Table.from_batches(held)
+                held = []
+
+
+class _Scattered(Exception):
+    """Some claim's lines do not stand together. `keys` are those of all such claims, or None if not known."""
+
+    def __init__(self, keys: pd.Index | None) -> None:
+        self.keys = keys
+
+
+def _repeated(keys: np.ndarray | pa.ChunkedArray) -> np.ndarray:
+    keys = np.sort(keys)
+    return keys[1:][keys[1:] == keys[:-1]]
+
+
+def _run_keys(lines: pd.DataFrame) -> pd.DataFrame:
+    """A key for each run of lines."""
+    return lines[["key"]][changes(lines["key"])]
+
+
+def _split(lines: pd.DataFrame, scattered: _Scattered | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Lines to roll up now, and lines to wait. The first and last claims may go on in other batches."""
     starts = np.flatnonzero(changes(lines["key"]))
     first, last = (starts[1], starts[-1]) if len(starts) > 1 else (0, 0)
     if scattered is None:
         return lines[first:last], pd.concat([lines[:first], lines[last:]])
-    waits = scattered[lines["key"].to_numpy() & FLAG_BITS]
+    if scattered.keys is None:
+        return lines[:0], lines
+    waits = scattered.keys.get_indexer(lines["key"]) >= 0
     waits[:first] = waits[last:] = True
-    return (lines[:0], lines) if waits.all() else (lines[~waits], lines[waits])
+    return lines[~waits], lines[waits]
 
 
-def _keys(lines: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """A key for each run of lines: those inside the batch, sorted, and those at its two ends."""
-    keys = lines["key"].to_numpy()[changes(lines["key"])]
-    return np.sort(keys[1:-1]), np.append(keys[:1], keys[-1:])
+def _read(parts: list[Part], reader: LineReader, placer: Placer, scattered: _Scattered | None) -> Tally:
+    """One pass over the files. The first, which knows of no `scattered` claims, raises any that it finds."""
 
+    def roll_up(lines: pd.DataFrame, ledger: Ledger) -> Notes:
+        if scattered is None:
+            keys = _run_keys(lines)
+            seen.add(keys, keys["key"].to_numpy())
+        placed, notes = placer.place(reader.roll_up(lines, ledger), ledger)
+        # Neighbours on the member list stay together, which makes their totals quick to store.
+        encounters.add(placed, placed["member"].to_numpy() >> 8)
+        return notes
 
-def _ends_if_rising(lines: pd.DataFrame) -> list[str] | None:
-    ids = lines["encounter_id"]
-    return [*ids[:1], *ids[-1:]] if ids_rise(ids) else None
+    def read(job: tuple[int, tuple[int, pa.Table]]) -> Notes:
+        number, ledger = job[0], Ledger()
+        lines = reader.read(*job[1], ledger)
+        if number == 0 and scattered is None and len(_repeated(_run_keys(lines)["key"])) > _SHUFFLED:
+            raise _Scattered(None)
+        ready, rest = _split(lines, scattered)
+        waiting.add(rest, rest["key"].to_numpy())
+        return roll_up(ready, ledger)
 
+    def roll_up_waiting(lines: pa.Table) -> Notes:
+        return roll_up(as_frame(lines.take(np.argsort(lines["key"]))), Ledger())
 
-@dataclass(frozen=True)
-class _Engine:
-    parts: list[Part]
-    reader: LineReader
-    placer: Placer
-    new_tally: Callable[[], Tally]
-
-    def _place(self, lines: pd.DataFrame, ledger: Ledger) -> Placed:
-        return self.placer.place(self.reader.roll_up(lines, ledger), ledger)
-
-    def _stream(
-        self, tally: Tally, waiting: Spill, scattered: np.ndarray | None, note: Callable[[pd.DataFrame], Note]
-    ) -> Iterator[Note]:
-        """Yields the `note` that is taken of each batch's lines."""
-
-        def prepare(part: int, cells: pa.Table) -> tuple[Placed, pa.RecordBatch, Note]:
-            ledger = Ledger()
-            lines = self.reader.read(part, cells, ledger)
-            ready, rest = _split(lines, scattered)
-            rest = rest.take(np.argsort(file_of(rest["key"].to_numpy()), kind="stable"))
-            return self._place(ready, ledger), self.reader.as_batch(rest), note(lines)
-
-        def prepare_each(job: tuple[int, Iterable[pa.Table]]) -> list[tuple[Placed, pa.RecordBatch, Note]]:
-            return [prepare(job[0], cells) for cells in job[1]]
-
-        jobs = ((at, share) for at, part in enumerate(self.parts) for share in part.shares())
-        for placed, rest, noted in chain.from_iterable(ordered_map(prepare_each, jobs)):
-            tally.add(placed)
-            waiting.add(rest)
+    tally, batches = (
+        placer.new_tally(),
+        ((at, cells) for at, part in enumerate(parts) for cells in part.cells()),
+    )
+    keys = pa.schema([reader.schema.field("key")])
+    with Scratch(reader.schema) as waiting, Scratch(placer.schema) as encounters, Scratch(keys) as seen:
+        for notes in ordered_map(read, enumerate(batches)):
+            tally.note(notes)
             advance(f"{tally.ledger.seen.total():,} rows")
-            yield noted
-
-    def _add_waiting(self, tally: Tally, waiting: Spill) -> Tally:
-        def prepare(lines: pa.Table) -> Placed:
-            frame = as_frame(lines.combine_chunks())
-            return self._place(frame.take(np.argsort(frame["key"].to_numpy())), Ledger())
-
-        for placed in ordered_map(prepare, waiting.tables()):
-            tally.add(placed)
-            advance(f"{sum(year.rows for year in tally.years.values()):,} encounters rolled up")
-        return tally.finish()
-
-    def knowing(self, scattered: np.ndarray | None) -> Tally:
-        with Spill(self.reader.schema) as waiting:
-            tally = self.new_tally()
-            for _ in self._stream(tally, waiting, scattered, len):
-                pass
-            return self._add_waiting(tally, waiting)
-
-    def hoping_for_no_repeats(self) -> Tally:
-        def keys(tally: Tally, waiting: Spill) -> Iterator[np.ndarray]:
-            all_ends = []
-            for inside, ends in self._stream(tally, waiting, None, _keys):
-                yield inside
-                all_ends.append(ends)
-            yield np.unique(np.concatenate(all_ends))
-
-        with Spill(self.reader.schema) as waiting:
-            tally = self.new_tally()
-            scattered = flag_repeats(keys(tally, waiting))
-            if scattered is None:
-                return self._add_waiting(tally, waiting)
-        del tally  # Its memory is needed for the next.
-        return self.knowing(scattered)
-
-    def hoping_that_ids_rise(self) -> Tally:
-        """An id that has been passed cannot come up again, so no key need be kept."""
-        with Spill(self.reader.schema) as waiting:
-            tally = self.new_tally()
-            ends = list(self._stream(tally, waiting, None, _ends_if_rising))
-            rose = None not in ends and ids_rise(pd.Series([*chain(*filter(None, ends))], dtype="str"))
-            scattered = None if rose else look_through_ids(self.parts)
-            if scattered is None:
-                return self._add_waiting(tally, waiting)
-        del tally
-        return self.knowing(scattered)
+        for notes in ordered_map(roll_up_waiting, waiting.tables()):
+            tally.note(notes)
+        if twice := list(filter(len, ordered_map(lambda runs: _repeated(runs["key"]), seen.tables()))):
+            raise _Scattered(shared_index(np.concatenate(twice)))
+        for totals in ordered_map(lambda rows: add_up(placer.years, as_frame(rows)), encounters.tables()):
+            tally.add(totals)
+    return tally
 
 
-def tally_locally(
-    parts: list[Part], reader: LineReader, placer: Placer, new_tally: Callable[[], Tally]
-) -> Tally:
-    engine = _Engine(parts, reader, placer, new_tally)
+def tally_locally(parts: list[Part], reader: LineReader, placer: Placer) -> Tally:
     try:
-        # The ids of a text file cost nearly as much to read as all of it.
-        if any(part.file.typed_by_hand for part in parts):
-            return engine.hoping_for_no_repeats()
-        adjusted = any(part.can_be_negative or "version" in part.plan.positions for part in parts)
-        if not adjusted and opening_ids_rise(parts):
-            return engine.hoping_that_ids_rise()
-        return engine.knowing(look_through_ids(parts))
+        try:
+            return _read(parts, reader, placer, None)
+        except _Scattered as found:
+            # Its traceback holds the first pass's memory.
+            scattered = found.with_traceback(None)
+        return _read(parts, reader, placer, scattered)
     except OSError as error:
         # The inputs' own failures are StudyErrors by now.
         raise StudyError(

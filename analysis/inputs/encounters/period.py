@@ -38,7 +38,7 @@ class Period:
     def previous(self) -> "Period":
         return Period(self._months_on(-self.months), self.months)
 
-    @property
+    @cached_property
     def month_starts(self) -> pd.DatetimeIndex:
         return pd.DatetimeIndex([self._months_on(month) for month in range(self.months)])
 
@@ -46,7 +46,7 @@ class Period:
     def days(self) -> pd.DatetimeIndex:
         return pd.date_range(self.start, self.last_day)
 
-    @property
+    @cached_property
     def month_of_day(self) -> np.ndarray:
         """Each day's month, counted from 0."""
         return self.month_starts.searchsorted(self.days, "right") - 1

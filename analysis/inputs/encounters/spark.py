@@ -1,39 +1,121 @@
 """The Spark engine. Executors run the default engine's own code, and only totals by member return.
 
-Lines are shuffled by id to be rolled up, then encounters by member to meet their reversals and be tallied.
+Lines are shuffled by id to be rolled up, then encounters by member to meet their reversals and be added up.
 """
 
+import os
 import pickle
+import re
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.lines import LineReader, as_frame
-from analysis.inputs.encounters.placing import Placed, Placer
-from analysis.inputs.encounters.spark_tables import SparkTable, session, spark_errors, table_cells
-from analysis.inputs.encounters.tally import Tally
-from analysis.inputs.files.formats import coalesced
+from analysis.inputs.encounters.lines import LABEL, LineReader, as_batch, as_frame
+from analysis.inputs.encounters.period import Period
+from analysis.inputs.encounters.tally import Notes, Placer, Tally, add_up
+from analysis.inputs.files.formats import BATCH_ROWS, ROW, TableFile, coalesced, typed_batch
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
 
-# Each tally is as large as the member list, so few are made.
-_TALLIES = 8
-_ENCOUNTERS = pa.schema(
-    {"member": pa.int32(), "day": pa.int32(), "category": pa.string(), "units": pa.int64()}
-)
+_SAMPLED_VALUES = 200_000
 # Takes tables, and yields tables for the next step and notes for the driver.
 Work = Callable[[Iterator[pa.Table]], Iterator[object]]
 
 
+@contextmanager
+def spark_errors(doing: str) -> Iterator[None]:
+    """Of Spark's pages of Java and Python tracebacks, keeps the line that gives the cause."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("pyspark", "py4j")) and not isinstance(error, OSError):
+            raise
+        text = str(error).strip() or type(error).__name__
+        python = re.findall(r"^\w*(?:Error|Exception): .+", text, re.MULTILINE)
+        java = re.findall(r"^(?:Caused by)?: [\w.$]+: (.+)", text, re.MULTILINE)
+        cause = (python or java or text.splitlines()[:1])[-1]
+        advice = " Install riskreport on every executor." * ("ModuleNotFoundError" in cause)
+        raise StudyError(f"Spark could not {doing}: {cause:.400}{advice}") from None
+
+
+def session() -> Any:
+    try:
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise StudyError(
+            'engine: spark needs the spark extra. From the checkout: pip install ".[spark]"'
+        ) from None
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if active := SparkSession.getActiveSession():
+        return active
+    builder = SparkSession.builder.appName("riskreport").config("spark.sql.session.timeZone", "UTC")
+    builder = builder.config("spark.sql.execution.arrow.maxRecordsPerBatch", BATCH_ROWS)
+    with spark_errors("start (it needs Java 17 or later)"):
+        return builder.config("spark.log.level", "OFF").getOrCreate()
+
+
+def table_cells(batch: pa.Table, kinds: dict[int, str]) -> pa.Table:
+    """Spark's times are instants, whatever zone its session shows them in. Its rows have no numbers."""
+    cells = {at: batch[str(at)] for at in kinds}
+    for at, values in cells.items():
+        if getattr(values.type, "tz", None):
+            cells[at] = values.cast(pa.timestamp(values.type.unit, "UTC"))
+    table = typed_batch(cells, kinds, 0)
+    return table.set_column(table.column_names.index(ROW), ROW, [np.zeros(len(table), int)])
+
+
+class SparkTable(TableFile):
+    typed_by_hand = False
+
+    def __init__(self, name: str) -> None:
+        self.name, spark = name, session()
+        with spark_errors(f"open the table {name}"):
+            if not spark.catalog.tableExists(name):
+                raise StudyError(f"Spark has no table {name}.")
+            self.header = spark.table(name).columns
+            # Columns are renamed to their positions, so that no user's text reaches a query.
+            self.frame = spark.table(name).toDF(*map(str, range(len(self.header))))
+
+    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+        """Only to settle formats: each column's distinct values, with no id beside them."""
+        labels = [str(at) for at, kind in columns.items() if kind in ("label", "filter")]
+        with spark_errors(f"read the table {self.name}"):
+            samples = [self.frame.select(*map(str, columns)).limit(0).toArrow()]
+            for name in (str(at) for at, kind in columns.items() if kind in ("date", "money", "number")):
+                values = self.frame.select(name, *labels)
+                is_text = dict(self.frame.dtypes)[name] == "string"
+                samples.append(
+                    (values.distinct().limit(_SAMPLED_VALUES) if is_text else values.limit(1)).toArrow()
+                )
+        yield table_cells(pa.concat_tables(samples, promote_options="default"), columns)
+
+
+def table_fingerprint(name: str) -> str:
+    """Stands in for a file's hash, and does not depend on row order."""
+    table = SparkTable(name)
+    # Spark refuses to hash a map, but not its text.
+    cells = ", ".join(
+        f"{f'string(`{at}`)' if 'map<' in kind else f'`{at}`'}, isnull(`{at}`)"
+        for at, kind in table.frame.dtypes
+    )
+    with spark_errors(f"read the table {name}"):
+        rows, total = table.frame.selectExpr(
+            "count(*)", f"sum(cast(xxhash64({cells}) as decimal(38, 0)))"
+        ).first()
+    return f"{rows}:{total}:{zlib.crc32(repr(table.header).encode())}"
+
+
 def _step(frame: Any, work: Work, schema: pa.Schema) -> Any:
     """Runs `work` on each partition. A note, or an error, travels onward in a row of its own."""
-    plain = {pa.large_string(): pa.string(), pa.timestamp("s"): pa.int64()}
+    plain = {pa.large_string(): pa.string(), LABEL: pa.string(), pa.timestamp("s"): pa.int64()}
     shipped = pa.schema(
         {field.name: plain.get(field.type, field.type) for field in schema} | {"note": pa.binary()}
     )
@@ -65,7 +147,7 @@ def _step(frame: Any, work: Work, schema: pa.Schema) -> Any:
 def _read(reader: LineReader, batches: Iterable[tuple[int, pa.Table]]) -> Iterator[object]:
     ledger = Ledger()
     for part, cells in batches:
-        yield reader.as_batch(reader.read(part, cells, ledger))
+        yield as_batch(reader.read(part, cells, ledger), reader.schema)
     yield ledger
 
 
@@ -81,34 +163,28 @@ def _read_files(reader: LineReader, files: dict[int, Part], jobs: Iterator[pa.Ta
     return _read(reader, ((part, cells) for part, piece in mine for cells in files[part].cells(piece)))
 
 
-def whole_claims(sorted_frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Re-cuts a stream sorted by key so that no claim spans two frames."""
-    held = None
-    for frame in sorted_frames:
-        frame = frame if held is None else pd.concat([held, frame], ignore_index=True)
-        cut = frame["key"].searchsorted(frame["key"].iloc[-1])
-        held = frame[cut:]
-        if cut:
-            yield frame[:cut]
-    if held is not None:
-        yield held
+def whole_groups(tables: Iterable[pa.Table], column: str, schema: pa.Schema) -> Iterator[pd.DataFrame]:
+    """Re-cuts a stream that is sorted by `column`, so that no value of it spans two frames."""
+    held: list[pa.Table] = []
+    for table in tables:
+        values = table[column].to_numpy()
+        if cut := int(np.searchsorted(values, values[-1])):
+            yield as_frame(pa.concat_tables([*held, table[:cut]]).cast(schema))
+            held = []
+        held.append(table[cut:])
+    if held:
+        yield as_frame(pa.concat_tables(held).cast(schema))
 
 
 def _roll_up(reader: LineReader, placer: Placer, tables: Iterator[pa.Table]) -> Iterator[object]:
-    for lines in whole_claims(as_frame(table.cast(reader.schema)) for table in tables):
+    for lines in whole_groups(tables, "key", reader.schema):
         ledger = Ledger()
-        placed = placer.place(reader.roll_up(lines.astype({"service_category": "category"}), ledger), ledger)
-        yield from (
-            pa.Table.from_pandas(placed.encounters, preserve_index=False).cast(_ENCOUNTERS).to_batches()
-        )
-        yield replace(placed, encounters=placed.encounters[:0])
+        placed, notes = placer.place(reader.roll_up(lines, ledger), ledger)
+        yield from (as_batch(placed, placer.schema), notes)
 
 
-def _add_up(new_tally: Callable[[], Tally], tables: Iterator[pa.Table]) -> Iterator[object]:
-    tally = new_tally()
-    for table in tables:
-        tally.add_encounters(table.to_pandas(categories=["category"]))
-    yield tally.finish()
+def _add_up(years: list[Period], schema: pa.Schema, tables: Iterator[pa.Table]) -> Iterator[object]:
+    return (add_up(years, encounters) for encounters in whole_groups(tables, "member", schema))
 
 
 def _lines(parts: list[Part], reader: LineReader) -> Any:
@@ -125,22 +201,21 @@ def _lines(parts: list[Part], reader: LineReader) -> Any:
     return reduce(lambda first, second: first.union(second), frames)
 
 
-def tally_on_spark(
-    parts: list[Part], reader: LineReader, placer: Placer, new_tally: Callable[[], Tally]
-) -> Tally:
-    total = new_tally()
+def tally_on_spark(parts: list[Part], reader: LineReader, placer: Placer) -> Tally:
+    tally = placer.new_tally()
     with spark_errors("add up the encounters"):
         lines = _lines(parts, reader).repartition("key").sortWithinPartitions("key")
-        encounters = _step(lines, partial(_roll_up, reader, placer), _ENCOUNTERS)
-        notes = _step(encounters.repartition(_TALLIES, "member"), partial(_add_up, new_tally), pa.schema([]))
+        encounters = _step(lines, partial(_roll_up, reader, placer), placer.schema)
+        encounters = encounters.repartition("member").sortWithinPartitions("member")
+        notes = _step(encounters, partial(_add_up, placer.years, placer.schema), pa.schema([]))
         for row in notes.toLocalIterator(prefetchPartitions=True):
             match pickle.loads(zlib.decompress(row.note)):
                 case StudyError() as error:
                     raise error
                 case Ledger() as ledger:
-                    total.ledger.merge(ledger)
-                case Placed() as placed:
-                    total.add(placed)
-                case Tally() as tally:
-                    total.merge(tally)
-    return total
+                    tally.ledger.merge(ledger)
+                case Notes() as noted:
+                    tally.note(noted)
+                case totals:
+                    tally.add(totals)
+    return tally

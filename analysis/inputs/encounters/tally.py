@@ -1,164 +1,271 @@
-"""Adds encounters up by member. Memory follows the members, however many encounters there are.
+"""Places each encounter by member, category and day, and adds them up.
 
-Totals are whole numbers, so they are the same in any order.
+Money is added in whole units, so the totals are the same in any order and on either engine.
 """
 
-from collections import Counter
-from functools import partial
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
-from numpy.typing import ArrayLike
+import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.adjustments import REVERSED
+from analysis.inputs.encounters.adjustments import REVERSED, paired_off
+from analysis.inputs.encounters.lines import LABEL, Encounters, LineReader
+from analysis.inputs.encounters.members import FILTERED_OUT, UNKNOWN_MEMBER, Members
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.placing import LATER_DAYS, Placed, total_payments
-from analysis.inputs.encounters.reversals import Counted, Reversals
-from analysis.inputs.ledger import UNITS, Ledger, exact_sum
+from analysis.inputs.ledger import OUTSIDE, UNITS, Ledger, exact_sum
+from analysis.inputs.rows import reject_rows
+from analysis.inputs.values.text import hash_ids, matcher
 from schemas.fields import fold
 
 MAX_CATEGORIES = 60
+# How many of a year's largest encounters are kept one by one, so that they can be capped.
+LARGEST = 2000
+PAYMENT_KEYS = ["category", "service_month", "paid_date"]
 # Amounts are also counted in bands a quarter of a doubling wide, for the book with no groups.
 _BAND_EDGES = np.outer(2.0 ** np.arange(64), [1, 1.25, 1.5, 1.75]).ravel()
 BAND_AMOUNTS = np.append(0, (_BAND_EDGES[1:-1] + _BAND_EDGES[2:]) / 2) / UNITS
+# In an earlier year, a code that matches no category still adds to cost, under this label.
+_UNMAPPED = ""
+_UNMAPPED_CODE = 'matches none of the categories. Add it, or end them with Other: "*".'
+# The days after the next year in which encounters are still counted, to see where the data ends.
+_LATER_DAYS = 366
 _PAYMENT_BATCHES = 16
-_MISSTATED = (
-    "encounters: a Parquet file has negative amounts, though its own statistics say that it has none. "
-    "It is damaged, so export it again."
-)
 
 
-def _band(units: np.ndarray) -> np.ndarray:
-    """A float's leading bits are its doublings and quarters, and far quicker to read than a logarithm."""
-    bands = np.maximum(units, 1.0).view(np.int64)
-    bands >>= 50
-    bands -= 4 * 1023
-    return bands
+def shared_index(keys: np.ndarray) -> pd.Index:
+    """The distinct keys, for threads to look up. pandas builds its table at the first look, with no lock."""
+    index = pd.Index(pd.unique(keys))
+    index.get_indexer(keys[:1])
+    return index
 
 
-def _add_to(table: np.ndarray, row: np.ndarray, column: np.ndarray, values: ArrayLike) -> np.ndarray:
-    """NumPy adds by one flat position far quicker than by two. Returns the positions."""
-    cells = np.multiply(row, table.shape[1], dtype=np.intp)
-    cells += column
-    np.add.at(table.reshape(-1), cells, values)
-    return cells
+@dataclass(frozen=True)
+class Notes:
+    """What one batch tells of the book, apart from its encounters."""
+
+    ledger: Ledger
+    # Encounters by category as it is spelt, in the profile year and the next.
+    spellings: Counter[str]
+    # PAYMENT_KEYS and units.
+    payments: pd.DataFrame | None
+    later_daily: np.ndarray
+
+
+class Placer:
+    """`years` run from the earliest to the one after the profile year. Threads and Spark tasks share one."""
+
+    def __init__(
+        self, members: Members, years: list[Period], reader: LineReader, categories: dict[str, list[str]]
+    ) -> None:
+        self.years, self.plans, self.listed = years, reader.plans, len(members.table)
+        self.ids = shared_index(hash_ids(pd.concat([members.table["member_id"], members.filtered_out])))
+        if len(self.ids) < self.listed + len(members.filtered_out):
+            raise StudyError(
+                "members: by a rare chance, two ids have the same hash. Add a prefix to the ids."
+            )
+        self.mappings = [
+            {} if "service_category" in plan.source.constants else plan.source.categories or categories
+            for plan in self.plans
+        ]
+        self.names: dict[tuple[int, str], str] = {}
+        self.whole = Period(years[0].start, 12 * len(years))
+        # `member` is a position in the list, and `day` counts from the start of the first year.
+        fields = {"member": pa.int32(), "day": pa.int16(), "category": LABEL, "units": pa.int64()}
+        self.schema = pa.schema([*fields.items(), *(f for f in reader.schema if f.name == "paid_date")])
+
+    def new_tally(self) -> "Tally":
+        return Tally(self.years, self.ids[: self.listed].to_numpy())
+
+    def _name(self, part: int, code: str) -> str:
+        if (part, code) not in self.names:
+            fits = (name for name, codes in self.mappings[part].items() if matcher([name, *codes])(code))
+            self.names[part, code] = next(fits, _UNMAPPED) if self.mappings[part] else code
+        return self.names[part, code]
+
+    def _categories(self, table: pd.DataFrame) -> pd.Categorical:
+        codes = table["service_category"].array
+        if not any(self.mappings):
+            return codes
+        which, pairs = pd.factorize(codes.codes.astype(int) * len(self.plans) + table["part"].to_numpy())
+        code, part = np.divmod(pairs, len(self.plans))
+        return pd.Categorical(list(map(self._name, part.tolist(), codes.categories[code]))).take(which)
+
+    def place(self, encounters: Encounters, ledger: Ledger) -> tuple[pd.DataFrame, Notes]:
+        """The encounters that the study uses. The others go to the ledger."""
+        table, start, days = encounters.table, self.whole.start, len(self.whole.month_of_day)
+        seconds = table["service_date"].to_numpy("datetime64[s]").view(np.int64)
+        day = (seconds // 86_400).astype(np.int32) - (start - date(1970, 1, 1)).days
+        member, category = self.ids.get_indexer(hash_ids(table["member_id"])), self._categories(table)
+        listed, unmapped = (member >= 0) & (member < self.listed), np.asarray(category == _UNMAPPED)
+        studied = (day >= (self.years[-2].start - start).days) & (day < days)
+        kept = listed & (day >= 0) & (day < days) & ~(unmapped & studied)
+        columns = {"member": member, "day": day, "category": category}
+        placed = pd.DataFrame(columns | dict(table.filter(["units", "paid_date"])), table.index, copy=False)
+        payments = None if encounters.payments is None else self._paid(encounters.payments, placed, kept)
+        if not kept.all():
+            ledger.count(OUTSIDE, table[~kept & ~studied])
+            ledger.count(FILTERED_OUT, table[studied & (member >= self.listed)])
+            reject_rows(ledger, self.plans, table[studied & (member < 0)], "member_id", UNKNOWN_MEMBER)
+            strays = table[studied & unmapped & listed]
+            reject_rows(ledger, self.plans, strays, "service_category", _UNMAPPED_CODE)
+            placed = placed[kept]
+        times = np.bincount(category.codes[kept & studied]).tolist()
+        later = np.bincount(day[(day >= days) & (day < days + _LATER_DAYS)] - days, minlength=_LATER_DAYS)
+        return placed, Notes(ledger, +Counter(dict(zip(category.categories, times))), payments, later)
+
+    def _paid(self, payments: pd.DataFrame, placed: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+        payments = payments[kept[payments["encounter"]]]
+        encounter = placed.take(payments["encounter"].to_numpy()).set_axis(payments.index)
+        month = self.whole.month_starts[self.whole.month_of_day[encounter["day"]]]
+        return total_payments(payments.assign(category=encounter["category"], service_month=month))
+
+
+def total_payments(payments: pd.DataFrame) -> pd.DataFrame:
+    return payments.groupby(PAYMENT_KEYS, dropna=False, sort=False, as_index=False)["units"].sum()
+
+
+@dataclass(frozen=True)
+class Totals:
+    """One year of some members. Each array has a row for each of its `categories`, or for each month."""
+
+    period: Period
+    members: np.ndarray
+    categories: list[str]
+    # A column for each of `members`.
+    by_member: dict[str, np.ndarray]
+    # A column for each day, month or band.
+    by_category: dict[str, np.ndarray]
+    largest: pd.DataFrame
+    units: int
+    # The claims that were reversed under another id, with their reversals.
+    reversed: pd.DataFrame
+
+
+def _own_id_reversals(rows: pd.DataFrame) -> pd.DataFrame:
+    """A negative encounter cancels one of the same member, day, category and amount."""
+    if not (negative := rows["units"].to_numpy() < 0).any():
+        return rows[:0]
+    member_day = rows["member"].astype(np.int64) * 2**16 + rows["day"]
+    near = rows[member_day.isin(member_day[negative])].sort_values(list(rows))
+    return near[paired_off(near.assign(size=near["units"].abs()), ["member", "day", "category", "size"])]
+
+
+def _sums(
+    rows: int, columns: int, row: np.ndarray, column: np.ndarray, units: np.ndarray
+) -> list[np.ndarray]:
+    """Two tables: the number of encounters in each cell, and their units."""
+    cell, total = row * columns + column, np.zeros(rows * columns, np.int64)
+    np.add.at(total, cell, units)
+    return [table.reshape(rows, columns) for table in (np.bincount(cell, minlength=len(total)), total)]
+
+
+def _largest(rows: pd.DataFrame) -> pd.DataFrame:
+    """Ties are broken by the other columns, so that row order does not matter."""
+    rows = rows[rows["units"] >= np.sort(rows["units"])[-LARGEST:].min(initial=2**62)]
+    rows = rows.astype({"category": "str"})
+    return rows.sort_values(["units", *rows.columns.drop("units")], ascending=False)[:LARGEST]
+
+
+def _add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
+    if len(cancelled := _own_id_reversals(rows)):
+        rows = rows.drop(cancelled.index)
+    member, members = pd.factorize(rows["member"].to_numpy())
+    codes, labels = rows["category"].array.codes, rows["category"].cat.categories
+    used = np.bincount(codes, minlength=len(labels)) > 0
+    # Past the limit a year is not used, so further categories need not be told apart.
+    category, categories = (
+        (used.cumsum() - 1).clip(max=MAX_CATEGORIES)[codes],
+        labels[used][: MAX_CATEGORIES + 1],
+    )
+    day, units = rows["day"].to_numpy(), rows["units"].to_numpy()
+    counts, service_units = _sums(len(categories), len(members), category, member, units)
+    use, monthly_units = _sums(12, len(members), period.month_of_day[day], member, units)
+    daily, daily_units = _sums(len(categories), len(period.month_of_day), category, day, units)
+    # A float's leading bits are its doublings and quarters.
+    band = (np.maximum(units, 1.0).view(np.int64) >> 50) - 4 * 1023
+    bands, _ = _sums(len(categories), len(BAND_AMOUNTS), category, band, units)
+    by_member = {
+        "counts": counts,
+        "cost": service_units / UNITS,
+        "use": use,
+        "monthly": monthly_units / UNITS,
+    }
+    by_category = {"daily": daily, "daily_units": daily_units, "bands": bands}
+    return Totals(
+        period, members, list(categories), by_member, by_category, _largest(rows), exact_sum(units), cancelled
+    )
+
+
+def add_up(years: list[Period], encounters: pd.DataFrame) -> list[Totals]:
+    """`encounters` are as the Placer gives them, and must be all that their members have."""
+    labels = encounters["category"].array
+    folded = pd.Categorical([fold(label) for label in labels.categories]).take(labels.codes)
+    encounters, day, totals = encounters.assign(category=folded), encounters["day"].to_numpy(), []
+    for period in years:
+        start, end = ((edge - years[0].start).days for edge in (period.start, period.end))
+        if len(rows := np.flatnonzero((day >= start) & (day < end))):
+            totals.append(_add_up_year(period, encounters.take(rows).assign(day=day[rows] - start)))
+    return totals
 
 
 class YearTally:
-    """Each category takes a slot when it is first seen. The last axis is the member, day or band.
+    """A year's totals for the whole book. Categories go by their folded names."""
 
-    Only the profile year's amounts are counted in bands.
-    """
-
-    def __init__(self, period: Period, members: int, reversible: bool, profile_year: Period) -> None:
-        self.reversible, self.banded = reversible, period == profile_year
-        self.period, self.month_of_day = period, period.month_of_day.astype(np.int8)
-        self.slots: dict[str, int] = {}
-        self.spellings: Counter[str] = Counter()
-        self.counts = np.zeros((0, members), np.int32)
-        self.daily = np.zeros((0, len(self.month_of_day)), np.int64)
-        self.amount_bands = np.zeros((0, len(BAND_AMOUNTS)), np.int64)
-        self.monthly_units = np.zeros((12, members), np.int64)
-        self.monthly_encounters = np.zeros((12, members), np.int16)
-        self.rows = self.units = 0
-        self._reversals: Reversals | None = None
+    def __init__(self, period: Period, members: int) -> None:
+        self.period, self.units = period, 0
+        self.counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(members, np.int32))
+        self.service_cost: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(members))
+        self.monthly_use, self.monthly_cost = np.zeros((12, members), np.int32), np.zeros((12, members))
+        days = len(period.month_of_day)
+        self.daily: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(days, np.int64))
+        self.daily_units: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(days, np.int64))
+        self.amount_bands: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(BAND_AMOUNTS), np.int64))
+        self.largest: pd.DataFrame | None = None
 
     @property
     def overflowed(self) -> bool:
-        return len(self.slots) > MAX_CATEGORIES
+        return len(self.daily) > MAX_CATEGORIES
 
-    def _slots_for(self, labels: list[str]) -> np.ndarray:
-        slots = [self.slots.setdefault(fold(label), len(self.slots)) for label in labels]
-        if new := min(len(self.slots), MAX_CATEGORIES) - len(self.counts):
-            for name in ("counts", "daily", "amount_bands"):
-                setattr(self, name, np.pad(getattr(self, name), [(0, new), (0, 0)]))
-        return np.array(slots, int)
+    @property
+    def all_daily(self) -> np.ndarray:
+        return sum(self.daily.values(), np.zeros(len(self.period.month_of_day), np.int64))
 
-    def add(self, member: np.ndarray, day: np.ndarray, category: pd.Categorical, units: np.ndarray) -> None:
-        self.rows, self.units = self.rows + len(units), self.units + exact_sum(units)
-        codes, times = (each.to_numpy() for each in pc.value_counts(category.codes).flatten())
-        labels, slots = list(category.categories[codes]), np.zeros(len(category.categories), np.int8)
-        slots[codes] = self._slots_for(labels).clip(max=MAX_CATEGORIES)
-        self.spellings.update(dict(zip(labels, times.tolist())))
-        if not self.overflowed:
-            rows = Counted(member, day.astype(np.int16), slots.take(category.codes), units)
-            self._count(rows, 1)
-            if self.reversible:
-                self._reversals = self._reversals or Reversals()
-                self._reversals.watch(rows)
-            elif units.min() < 0:
-                raise StudyError(_MISSTATED)
-
-    def _count(self, rows: Counted, sign: int) -> None:
-        month = self.month_of_day.take(rows.day)
-        # The amounts of a claim and its reversal cancel by themselves.
-        cells = _add_to(self.monthly_units, month, rows.member, rows.units)
-        np.add.at(self.monthly_encounters.reshape(-1), cells, np.int16(sign))
-        _add_to(self.counts, rows.slot, rows.member, np.int32(sign))
-        _add_to(self.daily, rows.slot, rows.day, sign)
-        if self.banded:
-            _add_to(self.amount_bands, rows.slot, _band(rows.units), sign)
-
-    def finish(self, ledger: Ledger) -> None:
-        """Takes out the claims that were reversed under another id."""
-        if self._reversals and (cancelled := self._reversals.cancelled()):
-            self._count(cancelled, -1)
-            self.rows -= len(cancelled.units)
-            ledger.count(REVERSED, cancelled.units)
-        self._reversals = None
-
-    def merge(self, other: "YearTally") -> None:
-        slots = self._slots_for(list(other.slots))
-        if not self.overflowed:
-            for name in ("counts", "daily", "amount_bands"):
-                getattr(self, name)[slots] += getattr(other, name)
-        for name in ("monthly_units", "monthly_encounters", "spellings", "rows", "units"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+    def add(self, totals: Totals) -> None:
+        members, by_member = totals.members, totals.by_member
+        self.monthly_use[:, members], self.monthly_cost[:, members] = by_member["use"], by_member["monthly"]
+        self.units += totals.units
+        self.largest = _largest(pd.concat([self.largest, totals.largest]))
+        for at, name in enumerate(totals.categories):
+            self.daily[name] += totals.by_category["daily"][at]
+            self.daily_units[name] += totals.by_category["daily_units"][at]
+            self.amount_bands[name] += totals.by_category["bands"][at]
+            if not self.overflowed:
+                self.counts[name][members] = by_member["counts"][at]
+                self.service_cost[name][members] = by_member["cost"][at]
 
 
 class Tally:
-    """`periods` are the Placer's years. An earlier year takes no memory until it has an encounter.
+    """The whole book. `people` are the members' hashed ids. An earlier year is made when first needed."""
 
-    Unless the amounts are `reversible`, none is negative, and no encounter need wait for its reversal.
-    """
-
-    def __init__(self, periods: list[Period], members: int, reversible: bool) -> None:
-        self.periods, self.ledger = periods, Ledger()
-        self._new_year = partial(YearTally, members=members, reversible=reversible, profile_year=periods[-2])
-        self.years = {period: self._new_year(period) for period in periods[-2:]}
+    def __init__(self, periods: list[Period], people: np.ndarray) -> None:
+        self.periods, self.people, self.ledger = periods, people, Ledger()
+        self.years = {period: YearTally(period, len(people)) for period in periods[-2:]}
+        self.spellings: Counter[str] = Counter()
         self.payments: list[pd.DataFrame] = []
-        self.later_daily = np.zeros(LATER_DAYS, np.int64)
+        self.later_daily = np.zeros(_LATER_DAYS, np.int64)
 
-    def _year(self, period: Period) -> YearTally:
-        if period not in self.years:
-            self.years[period] = self._new_year(period)
-        return self.years[period]
-
-    def add(self, placed: Placed) -> None:
-        self.ledger.merge(placed.ledger)
-        self.later_daily += placed.later_daily
-        if placed.payments is not None:
-            self.payments.append(placed.payments)
+    def note(self, notes: Notes) -> None:
+        self.ledger.merge(notes.ledger)
+        self.later_daily += notes.later_daily
+        if notes.payments is not None:
+            self.payments.append(notes.payments)
         if len(self.payments) > _PAYMENT_BATCHES:
             self.payments = [total_payments(pd.concat(self.payments))]
-        self.add_encounters(placed.encounters)
-
-    def add_encounters(self, encounters: pd.DataFrame) -> None:
-        if encounters.empty:
-            return
-        member, day, units = (encounters[name].to_numpy() for name in ("member", "day", "units"))
-        category, first, last = encounters["category"].array, day.min(), day.max()
-        for period in self.periods:
-            start, end = ((edge - self.periods[0].start).days for edge in (period.start, period.end))
-            if start <= first and last < end:
-                self._year(period).add(member, day - start, category, units)
-            elif first < end and start <= last and len(rows := np.flatnonzero((day >= start) & (day < end))):
-                self._year(period).add(member[rows], day[rows] - start, category.take(rows), units[rows])
-        self._refuse_too_many_categories()
-
-    def _refuse_too_many_categories(self) -> None:
+        self.spellings += notes.spellings
         if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:
             raise StudyError(
                 f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
@@ -166,19 +273,10 @@ class Tally:
                 'codes with categories in study.yml, such as  categories: {Inpatient: ["11*"], Other: "*"}'
             )
 
-    @property
-    def spellings(self) -> Counter[str]:
-        """The categories of the profile year and the next."""
-        return sum((self.years[period].spellings for period in self.periods[-2:]), Counter())
-
-    def finish(self) -> "Tally":
-        for year in self.years.values():
-            year.finish(self.ledger)
-        return self
-
-    def merge(self, other: "Tally") -> None:
-        """Adds a finished tally that was given encounters alone, of other members."""
-        for period, year in other.years.items():
-            self._year(period).merge(year)
-        self.ledger.merge(other.ledger)
-        self._refuse_too_many_categories()
+    def add(self, years: list[Totals]) -> None:
+        for totals in years:
+            if totals.period not in self.years:
+                self.years[totals.period] = YearTally(totals.period, len(self.people))
+            self.years[totals.period].add(totals)
+            gone = totals.reversed
+            self.ledger.add(REVERSED, len(gone), 0, self.people[gone["member"]])

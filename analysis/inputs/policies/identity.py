@@ -34,7 +34,7 @@ def keep_latest_snapshots(rows: Rows, settings: BinningSettings) -> int:
     if not {"snapshot_date", "policy_id"} <= set(frame) or frame.empty:
         return 0
     stands = frame["snapshot_date"] == frame.groupby("policy_id")["snapshot_date"].transform("max")
-    rows.ledger.count(SUPERSEDED, frame["units"].to_numpy()[~stands])
+    rows.ledger.count(SUPERSEDED, frame[~stands])
     rows.frame = latest = frame[stands].reset_index(drop=True)
     if "exit_date" not in frame:
         return 0

@@ -105,7 +105,7 @@ def within_study(rows: Rows) -> pd.DataFrame:
     inside = (frame["exit"] > frame["opens"]) & (frame["start"] < frame["closes"])
     late = inside & (frame["exit"] > frame["closes"]) & (frame["units"] > 0)
     for line, chosen in ((OUTSIDE, ~inside), (AFTER_END, late), (USED, inside & ~late)):
-        ledger.count(line, frame["units"].to_numpy()[chosen])
+        ledger.count(line, frame[chosen])
     start, stop = np.maximum(frame["start"], frame["opens"]), np.minimum(frame["stop"], frame["closes"])
     frame = frame.assign(claim=(frame["units"] > 0) & ~late, start=start, stop=stop)[inside]
     if not (frame["stop"] > frame["start"]).any():

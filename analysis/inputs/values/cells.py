@@ -14,7 +14,7 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.inputs.files.formats import FAULT, ROW, readable
 from analysis.inputs.files.stored_types import flat
-from analysis.inputs.ledger import READ, Ledger, to_units
+from analysis.inputs.ledger import PERSON_COLUMNS, READ, Ledger, exact_sum, to_units
 from analysis.inputs.values.dates import instants_as_days
 from analysis.inputs.values.plan import Plan
 from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells
@@ -133,11 +133,13 @@ def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd
         failures = [(column, reason, np.setdiff1d(rows, faults.index)) for column, reason, rows in failures]
         failures += [("", fault, group.index.to_numpy()) for fault, group in faults.groupby(faults)]
     frame = with_columns(frame, row=cells[ROW].to_numpy(), units=quantity(frame))
-    ledger.count(READ, frame["units"].to_numpy())
+    ledger.add(READ, len(frame), exact_sum(frame["units"].to_numpy()))
     if not failures:
         return frame
     invalid = [
-        frame.loc[rows, ["row", "units"]].assign(
+        frame.filter(["row", "units", *PERSON_COLUMNS])
+        .loc[rows]
+        .assign(
             column=column,
             reason=reason,
             value=as_text(plan.raw(cells.take(rows), column or [*parsed][0])).fill_null("").to_pylist(),

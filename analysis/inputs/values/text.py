@@ -17,6 +17,10 @@ BLANK_WORDS = pa.array(["NA", "N/A", "n/a", "NULL", "null", "NaT", "NaN", "nan",
 _NOTHING = pa.scalar(None, pa.string())
 # #N/A, #VALUE!, #DIV/0! and the like, also as other languages' Excel saves them in CSV.
 _ERROR = r"^#(N/[ABD]|NV|GETTING_DATA|[¡¿]?[A-Z][A-Z/0]+[!?])$"
+# Ids of up to this many bytes are hashed eight bytes at a time.
+_LONGEST_ID = 128
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
+_ODD_NUMBER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -67,6 +71,35 @@ def as_ids(values: pa.Array) -> pa.Array:
         text = pc.utf8_normalize(text, "NFC")
     # An integer id that passed through a float column.
     return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1") if b"." in letters else text
+
+
+def hash_ids(ids: pd.Series) -> np.ndarray:
+    """A 64-bit number for each id, the same in any batch and on any machine. Numbers are quicker to match.
+
+    Arrow has no such function, and that of pandas takes twenty times as long.
+    """
+    text = flat(pa.array(ids, pa.large_string()))
+    if not len(text) or (longest := pc.max(pc.binary_length(text)).as_py()) == 0:
+        return np.zeros(len(text), np.int64)
+    edges = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, text.offset * 8)
+    lengths, size = np.diff(edges), edges[-1] - edges[0]
+    letters = np.zeros(size + _LONGEST_ID + 8, np.uint8)
+    letters[:size] = np.frombuffer(text.buffers()[2], np.uint8, size, edges[0])
+    eight_bytes_from = np.ndarray(size + _LONGEST_ID, "<u8", letters, strides=1)
+    same_length = size == longest * len(text)
+    starts = slice(0, size, longest) if same_length else edges[:-1] - edges[0]
+    hashes = np.zeros(len(text), np.uint64)
+    # Last bytes first, so that the padding of a short id leaves its hash at zero.
+    for at in reversed(range(0, min(longest, _LONGEST_ID), 8)):
+        own_bytes = _FIRST_BYTES.take((longest if same_length else lengths) - at, mode="clip")
+        hashes ^= eight_bytes_from[at:][starts] & own_bytes
+        for _ in range(2):
+            hashes *= _ODD_NUMBER
+            hashes ^= hashes >> 32
+    if longest > _LONGEST_ID:
+        long = lengths > _LONGEST_ID
+        hashes[long] = pd.util.hash_array(np.asarray(ids[long]))
+    return hashes.view(np.int64)
 
 
 def error_cells(values: pa.Array | pd.Categorical) -> np.ndarray:
