@@ -5,6 +5,7 @@ from pandera.pandas import Check, DataFrameSchema
 from schemas.tables import MAX_AMOUNT, between, column, not_before, whole
 
 _MAX_NUMBER = 1e15
+_LINE_NUMBER = "(claim|clm|service|svc)?line(number|num|nbr|no)"
 
 ENCOUNTERS = DataFrameSchema(
     {
@@ -14,14 +15,12 @@ ENCOUNTERS = DataFrameSchema(
         "service_category": column("label"),
         "allowed": column("money", between(-MAX_AMOUNT, MAX_AMOUNT)),
         "version": column("number", between(0, _MAX_NUMBER), required=False, blank=True),
+        "line_number": column(
+            "number", between(0, _MAX_NUMBER), required=False, blank=True, also=_LINE_NUMBER
+        ),
         "paid_date": column("date", required=False, blank=True),
     },
     name="encounters",
-)
-# Under line_amounts, a claim's total may stand on one line and leave the others blank.
-CLAIM_LINES = DataFrameSchema(
-    ENCOUNTERS.columns | {"allowed": column("money", between(-MAX_AMOUNT, MAX_AMOUNT), blank=True)},
-    name=ENCOUNTERS.name,
 )
 
 MEMBERS = DataFrameSchema(

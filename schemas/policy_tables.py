@@ -4,7 +4,7 @@ import pandas as pd
 from pandera.pandas import Check, Column, DataFrameSchema
 
 from schemas.binning import FACTORS
-from schemas.tables import MAX_AMOUNT, between, column, not_before, whole
+from schemas.tables import MAX_AMOUNT, between, column, not_before, row_check, whole
 
 # The most that the column `count` may add up to.
 MAX_POLICIES = 20_000_000
@@ -38,7 +38,7 @@ POLICIES = DataFrameSchema(
         "multiple": column("number", _IS_A_MULTIPLE, required=False, blank=True),
     },
     checks=[
-        Check(
+        row_check(
             _status_is_known,
             name="status",
             error="is blank. Only a policy with no exit date may have no status.",

@@ -9,7 +9,7 @@ import pytest
 
 from analysis.inputs.encounters import local, tally
 from analysis.inputs.encounters.book import read_book
-from analysis.inputs.files import frames
+from analysis.inputs.files import stored
 from schemas.archetypes import ArchetypeSettings
 from tests.claims import OTHER, adjusted_book, fates, read, rows, steady
 from tests.helpers import refusal
@@ -179,6 +179,35 @@ def test_another_sources_claim_of_the_same_id_does_not_hide_a_version():
     assert read([rows(v(2, 80), OTHER), rows(v(1, 7, member_id="B")), rows(v(1, 80))]).this_year.cost[0] == 80
 
 
+def numbered(*lines, name="line_number"):
+    return [{name: number, "allowed": amount} for number, amount in lines]
+
+
+@pytest.mark.parametrize(
+    ("lines", "cost"),
+    [
+        ([(1, 30), (2, 30)], 60),
+        ([(None, 30), (None, 30)], 60),
+        ([(1, 100), (2, 5), (1, -100), (1, 120)], 125),
+        ([(1, 100), (2, -100), (3, 120)], 120),
+        ([(1, 100), (1, -30)], 70),
+    ],
+)
+def test_a_claim_has_each_numbered_line_once(lines, cost):
+    assert of_a(*numbered(*lines), line_amounts="sum") == (cost, 1)
+    if lines[0][0]:
+        twice = numbered(*lines, *lines, name="Claim Line No")
+        assert "repeats an earlier" in refusal(of_a, *twice, line_amounts="sum")
+        assert of_a(*twice, line_amounts="sum", on_invalid="exclude") == (cost, 1)
+
+
+def test_line_numbers_tell_equal_lines_apart_across_files_and_different_lines_may_not_share_one():
+    first, second, other = (rows(*numbered(line)) for line in [(1, 30), (2, 30), (1, 40)])
+    assert read([first, second], line_amounts="sum").this_year.cost[0] == 60
+    assert "in another file" in refusal(read, [first, rows(30)], line_amounts="sum")
+    assert "ignore: [line_number]" in refusal(read, [first, other], line_amounts="sum")
+
+
 def test_a_column_that_is_no_version_can_be_ignored():
     lines = rows(v("ICD-10", 100))
     assert "ignore: [version]" in refusal(read, lines)
@@ -268,7 +297,7 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
         "late": lines.sort_values(["version", "encounter_id"]),
         "shuffled": lines.sample(frac=1, random_state=0),
     }[order]
-    monkeypatch.setattr(frames, "BATCH_ROWS", batch)
+    monkeypatch.setattr(stored, "BATCH_ROWS", batch)
     monkeypatch.setattr(local, "BATCH_ROWS", batch)
     monkeypatch.setattr(tally, "LARGEST", 5)
     book = read(lines, members, line_amounts="sum")
@@ -308,7 +337,7 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
     ids=["across batches", "again at an end", "again inside"],
 )
 def test_each_claim_is_counted_once_however_its_ids_run(monkeypatch, passes, ids, expected):
-    monkeypatch.setattr(frames, "BATCH_ROWS", 3)
+    monkeypatch.setattr(stored, "BATCH_ROWS", 3)
     lines = rows(*({"encounter_id": str(n), "allowed": 10 + at} for at, n in enumerate(ids)))
     year = read(lines, line_amounts="sum").this_year
     assert (year.counts.sum(), year.cost[0], len(passes)) == (len(set(ids)), lines["allowed"].sum(), expected)
@@ -323,7 +352,7 @@ def test_a_handful_of_members_are_scored_on_the_claims_that_they_have(claims):
 def test_two_entries_that_share_a_frame_give_the_whole(adjusted, monkeypatch):
     lines, members = adjusted[1].sort_values(["version", "encounter_id"]), adjusted[2]
     lines = lines.assign(claim_type=lines["encounter_id"].str[-1])
-    monkeypatch.setattr("analysis.inputs.files.frames.BATCH_ROWS", 700)
+    monkeypatch.setattr("analysis.inputs.files.stored.BATCH_ROWS", 700)
     entries = [
         {"frame": lines, "line_amounts": "sum", key: {"claim_type": ["0", "1", "2"]}}
         for key in ("where", "where_not")

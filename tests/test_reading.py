@@ -227,7 +227,41 @@ def test_a_formula_that_was_never_calculated_is_no_blank(tmp_path):
     for row in [[], ["member_id", "death_date"], ["A", "2024-01-31"], ["B", "=C3"], ["C"], ["D"]]:
         sheet.append([None, *row])
     book.save(tmp_path / "m.xlsx")
-    assert "in 1 row: row 4 ('#UNCALCULATED!')" in refusal(rows_of, tmp_path, "m.xlsx", MEMBERS)
+    assert "never calculated in 1 row: row 4" in refusal(rows_of, tmp_path, "m.xlsx", MEMBERS)
+
+
+def test_a_formula_saved_as_zero_for_excel_to_calculate_is_no_zero(tmp_path):
+    rows = [["member_id", "risk_score"], ["A", "=1+1"], ["B", "3"], ["Total", "=SUM(B2:B3)"]]
+    (tmp_path / "m").write_bytes(sheets(Data=rows))
+    assert "never calculated in 1 row: row 2" in refusal(rows_of, tmp_path, "m", MEMBERS)
+    with (
+        zipfile.ZipFile(io.BytesIO(sheets(Data=rows))) as made,
+        zipfile.ZipFile(tmp_path / "m", "w") as saved,
+    ):
+        for name in made.namelist():
+            saved.writestr(name, made.read(name).replace(b' fullCalcOnLoad="1"', b""))
+    assert rows_of(tmp_path, "m", MEMBERS).frame["risk_score"].tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("source", [{}, {"date_format": "excel"}])
+def test_a_workbook_that_counts_days_from_1904_says_so(tmp_path, source):
+    with xlsxwriter.Workbook(
+        tmp_path / "m", {"date_1904": True, "default_date_format": "dd/mm/yyyy"}
+    ) as book:
+        sheet, start = book.add_worksheet(), date(1904, 1, 1)
+        days = [date(1950, 3, 4), date(2024, 1, 31)]
+        sheet.write_row(0, 0, ["member_id", "birth_date", "enrolment_start", "enrolment_end"])
+        sheet.write_row(1, 0, ["A", *((day - start).days for day in days), days[1]])
+    row = rows_of(tmp_path, {"path": "m"} | source, MEMBERS).frame.iloc[0]
+    assert [row[name].date() for name in ("birth_date", "enrolment_start", "enrolment_end")] == [
+        *days,
+        days[1],
+    ]
+
+
+def test_births_in_days_from_1960_do_not_pass_for_old_dates_in_excel(tmp_path):
+    (tmp_path / "m").write_text("member_id,birth_date,enrolment_start\nA,13112,2024-01-31\n")
+    assert "date_format" in refusal(rows_of, tmp_path, "m", MEMBERS)
 
 
 @pytest.mark.parametrize("label", ["≥65", "DÉCÈS", "é", "Ü"])

@@ -1,5 +1,6 @@
 """Files of encounters: duplicates, several sources and categories."""
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -8,6 +9,7 @@ from analysis.inputs.encounters.book import read_book
 from analysis.inputs.encounters.spark import whole_groups
 from analysis.inputs.ledger import UNITS
 from analysis.inputs.study import load_study
+from tests.claims import read, rows
 from tests.helpers import HEADER, book_of, refusal, write_study
 
 
@@ -103,3 +105,69 @@ def test_labels_read_alike_however_parquet_stores_them(tmp_path, kind):
     pq.write_table(pa.table(table), tmp_path / "stored.parquet")
     book = book_of(tmp_path, HEADER + OTHER, path="stored.parquet")
     assert (book.categories, book.this_year.counts[:, :2].tolist()) == (["Lab", "Pharmacy"], [[2, 0], [0, 1]])
+
+
+def coded(*codes):
+    return rows(*({"encounter_id": code, "service_category": code, "allowed": 1} for code in codes))
+
+
+@pytest.mark.parametrize(
+    ("codes", "settings"),
+    [
+        (["0111", "111"], {}),
+        (["0111", "0131"], {"categories": {"Inpatient": "11*", "Other": "*"}}),
+        (["450"], {"categories": {"Emergency": "0450", "Other": "*"}}),
+        (["0111", "111"], {"where": {"service_category": "11*"}}),
+        (["01", "2"], {"negate": {"service_category": 1}}),
+    ],
+)
+def test_a_leading_zero_that_would_change_the_answer_is_asked_about(codes, settings):
+    assert "leading zero" in refusal(read, {"frame": coded(*codes)} | settings)
+
+
+def test_the_study_settles_what_a_leading_zero_means():
+    def counts(**categories):
+        book = read(coded("0111", "111", "0131", "131"), categories=categories)
+        return dict(zip(book.categories, book.this_year.counts[:, 0]))
+
+    assert counts(Inpatient=["11*", "011*"], Other="*") == {"Inpatient": 2, "Other": 2}
+    assert counts(Inpatient="11*", Other=["0*", "*"]) == {"Inpatient": 1, "Other": 3}
+
+
+@pytest.mark.parametrize(
+    ("scores", "blanks"),
+    [
+        ([0, 0, 0.41, 0.45, 0.52, 2.3], 2),
+        ([-999, 0, 1, 2], 1),
+        ([0, 0, 1, 2, 5], 0),
+        ([-1.9, -0.2, 0, 0.1], 0),
+    ],
+    ids=["not scored", "a code", "a count", "standardised"],
+)
+def test_a_score_that_means_not_scored_is_blank(scores, blanks):
+    members = pd.DataFrame({"member_id": list("ABCDEF")[: len(scores)], "risk_score": scores})
+    assert read(rows(1), members).members.table["risk_score"].isna().sum() == blanks
+
+
+JOB = "3b9e71c4-52ad-4f08-9c6e-a1d7f0428b35"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_one_export"),
+    [
+        (f"part-0000#-tid-517-{JOB}-1#-1-c000.snappy.parquet", True),
+        (f"part-0000#-{JOB}-c000.csv", True),
+        (f"data_{JOB}_0_#_0.csv", True),
+        ("claims000#_part_00.parquet", True),
+        ("claims-00000000000#.csv", True),
+        (f"20240102_101500_00042_ab3de_{JOB[:-1]}#", True),
+        (f"part-00000-{JOB[:-1]}#-c000.parquet", False),
+        ("claims_202#.csv", False),
+    ],
+)
+def test_equal_lines_in_two_parts_of_one_export_are_no_copies(tmp_path, name, is_one_export):
+    for number in "01":
+        lines = rows(30, {"encounter_id": f"other {number}", "allowed": 1})
+        (lines.to_csv if name.endswith("csv") else lines.to_parquet)(tmp_path / name.replace("#", number))
+    book = read({"path": str(tmp_path), "line_amounts": "sum", "on_invalid": "exclude"})
+    assert book.this_year.cost[0] == (62 if is_one_export else 32)

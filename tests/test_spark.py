@@ -78,6 +78,14 @@ def test_midnight_in_paris_is_the_same_day_on_both_engines(tmp_path):
         session().conf.set("spark.sql.session.timeZone", "UTC")
 
 
+def test_a_date_format_is_not_settled_by_one_row():
+    paid = [
+        {"encounter_id": str(n), "allowed": 1, "paid_date": day} for n, day in enumerate([None, 20240301.0])
+    ]
+    book = read(as_table(rows(*paid), "numbers"), engine="spark")
+    assert str(book.paid_through) == "2024-03-01"
+
+
 def test_spark_s_errors_come_in_a_line():
     as_table(rows(10), "fine")
     broken = session().table("fine").selectExpr("* except (allowed)", "allowed / (allowed - 10) as allowed")

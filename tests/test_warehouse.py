@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from pandera.pandas import DataFrameSchema
 
-from analysis.inputs.files import formats
+from analysis.inputs.files import stored as typed
 from analysis.inputs.files.paths import find_files
 from schemas.source import Source
 from schemas.tables import column
@@ -74,15 +74,17 @@ def test_a_folder_of_text_parts_may_have_empty_ones(tmp_path):
 
 
 def test_the_files_of_one_export_are_one_part_and_a_later_load_is_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "_PIECE_ROWS", 3)
+    monkeypatch.setattr(typed, "PARQUET_ROWS", 1)
     first, second = uuid.UUID(int=1), uuid.UUID(int=2)
     for number, day in enumerate(["01/02/2024", "01/03/2024", "13/03/2024"]):
         name = f"part-0000{number}-{first}-c000.parquet"
         write(tmp_path / "t" / name, {"row_group_size": 1}, day=[day] * 2, kind=[str(number)] * 2)
     write(tmp_path / "t" / f"part-00000-{second}-c000.parquet", day=["2024-05-01"], kind=["x"])
     export, later = pickle.loads(pickle.dumps(parts_of(tmp_path, "t", SCHEMA)))
-    rows = [[row for cells in export.cells(at) for row in cells["_row"].to_pylist()] for at in range(2)]
-    assert (export.pieces, rows, later.file.rows) == (2, [[1, 2, 3, 4], [5, 6]], 1)
+    rows = [
+        cells["_row"].to_pylist() for piece in export.file.split() for cells in piece.batches({0: "date"})
+    ]
+    assert (rows, later.file.rows) == ([[1], [2], [3], [4], [5], [6]], 1)
     assert read(tmp_path, "day")[::2] == ["2024-02-01", "2024-03-01", "2024-03-13", "2024-05-01"]
     assert read(tmp_path, "kind") == list("001122x")
 
@@ -211,6 +213,18 @@ def test_a_sas_file_is_read(tmp_path, monkeypatch):
     assert "sas extra" in refusal(read, tmp_path, "id")
     (tmp_path / "t").write_bytes((tmp_path / "t").read_bytes()[:-50])
     assert "cut off" in refusal(read, tmp_path, "id")
+
+
+@pytest.mark.parametrize(
+    ("saved", "setting"),
+    [("utf-8", None), ("cp1252", None), ("latin_1", "latin_1"), ("mac_roman", "mac_roman")],
+)
+def test_sas_text_is_decoded_as_a_text_file_is(tmp_path, saved, setting):
+    pytest.importorskip("pyreadstat").write_xport(pd.DataFrame({"KIND": ["Caf##", "Lab"]}), tmp_path / "t")
+    (tmp_path / "t").write_bytes(
+        (tmp_path / "t").read_bytes().replace(b"Caf##", "Café".encode(saved).ljust(5))
+    )
+    assert read(tmp_path, "kind", encoding=setting) == ["Café", "Lab"]
 
 
 def zipped(files):

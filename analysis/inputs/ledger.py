@@ -52,9 +52,8 @@ class Ledger:
     quantity: Counter[str] = field(default_factory=Counter)
     # Whose rows they are, as batches of `people_of`.
     people: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
-    # Rows seen and rows selected, by file and by the source entry that read it.
+    # Rows seen, by file and by the source entry that read it.
     seen: Counter[tuple[str, int]] = field(default_factory=Counter)
-    selected: Counter[tuple[str, int]] = field(default_factory=Counter)
     problems: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     examples: list[pd.DataFrame] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
@@ -89,7 +88,7 @@ class Ledger:
     def merge(self, other: "Ledger") -> None:
         for line, rows in other.rows.items():
             self.add(line, rows, other.quantity[line], *other.people[line])
-        for name in ("seen", "selected", "problems", "flags", "itemised", "doubled"):
+        for name in ("seen", "problems", "flags", "itemised", "doubled"):
             getattr(self, name).update(getattr(other, name))
         self.examples += other.examples
         self.excluded += other.excluded
@@ -125,8 +124,7 @@ class Ledger:
 
     def reconciliation(self, per_unit: int) -> pd.DataFrame:
         """Read first, used last, and the run stops unless the lines between account for the difference."""
-        unselected = max(sum(self.file_rows().values()) - self.selected.total(), 0)
-        rows = self.rows + Counter({READ: unselected, UNSELECTED: unselected})
+        rows = +self.rows
         lines = [READ, *sorted(set(rows) - {READ, USED, OUTSIDE}), OUTSIDE, USED]
         for counter in (rows, self.quantity):
             if counter[READ] != sum(counter[line] for line in lines[1:]):

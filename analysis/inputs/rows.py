@@ -1,16 +1,20 @@
 """Checks across rows: a whole input in memory, its invalid rows and its spellings."""
 
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
+from analysis.inputs.files.formats import ROW
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import PERSON_COLUMNS, Ledger
-from analysis.inputs.values.cells import Quantity, clean, no_quantity
+from analysis.inputs.values.cells import Quantity, clean, no_quantity, parse
+from analysis.inputs.values.checks import failed_checks, needs_whole_table
 from analysis.inputs.values.plan import Plan
+from analysis.inputs.values.text import unpadded
 from analysis.parallel import ordered_map
 from schemas.fields import fold
 
@@ -19,6 +23,7 @@ class Rows:
     """A whole input in memory. Whole-table checks drop rows from it."""
 
     def __init__(self, parts: list[Part], quantity: Quantity = no_quantity, keep: bool = True) -> None:
+        parts = with_table_checks(parts)
         self.plans, self.ledger = [part.plan for part in parts], Ledger()
 
         def read(job: tuple[int, pa.Table]) -> tuple[pd.DataFrame, Ledger]:
@@ -58,6 +63,33 @@ class Rows:
             self.frame = self.frame[~invalid].reset_index(drop=True)
 
 
+def with_table_checks(parts: list[Part]) -> list[Part]:
+    """Where a check compares rows, as `unique` does, all the parts are first checked as one frame."""
+    if not parts or not needs_whole_table(schema := parts[0].plan.schema):
+        return parts
+    frames, places = [], []
+    for at, part in enumerate(parts):
+        if part.plan.source.table:
+            raise StudyError(
+                f"schemas, {schema.name}: a check that compares rows cannot run on the Spark table "
+                f"{part.plan.name}. Give a path, or use row_check if it judges each row alone."
+            )
+        for cells in map(part.plan.selected, part.cells()):
+            frames.append(parse(part.plan, cells)[0])
+            places.append(pd.DataFrame({"part": at, "row": cells[ROW].to_numpy()}))
+    whole, place = (pd.concat(each, ignore_index=True) for each in (frames, places))
+    whole = whole.astype({name: "category" for name in whole if parts[0].plan.kind(name) == "label"})
+    found = [
+        place.take(rows).assign(column=column, reason=why)
+        for column, why, rows in failed_checks(schema, whole)
+    ]
+    failures, checked = pd.concat([place[:0].assign(column="", reason=""), *found]), []
+    for at, part in enumerate(parts):
+        own = (failures["part"] == at) & failures["column"].isin(["", *part.plan.positions])
+        checked.append(replace(part, plan=replace(part.plan, failures=failures[own])))
+    return checked
+
+
 def reject_rows(ledger: Ledger, plans: list[Plan], rows: pd.DataFrame, column: str, reason: str) -> None:
     """Records rows that fail a check across rows or files."""
     if len(rows):
@@ -72,15 +104,21 @@ def reject_rows(ledger: Ledger, plans: list[Plan], rows: pd.DataFrame, column: s
         )
 
 
-def usual_spellings(counts: dict[str, int]) -> dict[str, str]:
+def usual_spellings(counts: dict[str, int], name: str) -> dict[str, str]:
     """Labels that differ only in case or spacing all take the commonest spelling."""
     usual: dict[str, str] = {}
+    numbers: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         usual.setdefault(fold(label), label)
+        if (twin := numbers.setdefault(unpadded(label), label)) != label:
+            raise StudyError(
+                f'{name} has both "{twin}" and "{label}", which differ only by a leading zero. A spreadsheet '
+                "may have dropped it. Write each code one way, or give different codes different names."
+            )
     return {label: unicodedata.normalize("NFC", usual[fold(label)]) for label in counts}
 
 
 def merge_spellings(labels: pd.Series) -> pd.Series:
     counts = labels.value_counts()
-    usual = usual_spellings(counts[counts > 0].to_dict())
+    usual = usual_spellings(counts[counts > 0].to_dict(), str(labels.name))
     return labels.map(usual).astype("category").cat.set_categories(sorted(set(usual.values())))

@@ -9,11 +9,10 @@ import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import TableFile, readable
+from analysis.inputs.files.formats import TableFile, UnusableColumn, readable
 from analysis.inputs.files.header import key
 from analysis.inputs.files.opening import open_tables
 from analysis.inputs.files.paths import display_name, find_tables, partitions
-from analysis.inputs.files.stored_types import UnusableColumn
 from analysis.inputs.values.text import BLANK_WORDS, as_text
 from schemas.aliases import ALIASES, HINTS, listed, words
 from schemas.member_tables import ENCOUNTERS, MEMBERS, TRUTH

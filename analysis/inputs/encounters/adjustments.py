@@ -23,6 +23,13 @@ _NOT_ONE_AMOUNT = (
     "differs between the lines of one encounter. line_amounts: once needs one amount a claim, and a "
     "reversal on as many lines as its bill; use where to read other claims with line_amounts: sum."
 )
+_COPY_OF_LINE = (
+    "repeats an earlier line, with the same line_number. To keep one copy, set on_invalid: exclude."
+)
+_NUMBER_TWICE = (
+    "has different lines with one line_number. If they are versions of the claim, map version. "
+    "If the column means something else, set ignore: [line_number]."
+)
 _SAME_LINE = ["claim", "service_date", "kind", "size"]
 
 
@@ -30,6 +37,12 @@ def changes(values: pd.Series) -> np.ndarray:
     """Which values differ from the one above. The first does."""
     array = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     return np.append(True, array[1:] != array[:-1])[: len(values)]
+
+
+def is_numbered(lines: pd.DataFrame) -> np.ndarray:
+    return (
+        np.isfinite(lines["line_number"].to_numpy()) if "line_number" in lines else np.zeros(len(lines), bool)
+    )
 
 
 def _any_in(group: np.ndarray, flags: np.ndarray) -> np.ndarray:
@@ -56,8 +69,7 @@ class Claims:
 
     def varies(self, column: str) -> np.ndarray:
         """Flags the lines of each key that has two values in this column, even if it is several claims."""
-        change = self.follows & changes(self.lines[column])
-        return _any_in(self.run, change)
+        return _any_in(self.run, self.follows & changes(self.lines[column]))
 
     def any(self, flags: np.ndarray) -> np.ndarray:
         """Which lines belong to a claim that has a flagged line."""
@@ -97,6 +109,8 @@ def settle(claims: Claims) -> None:
         _reject_uneven_reversals(claims)
         _cancel_reversals(claims)
     _reject_unexplained_lines(claims)
+    if "line_number" in claims.lines:
+        _reject_repeated_numbers(claims)
     _reject_differing_totals(claims)
 
 
@@ -108,7 +122,9 @@ def paired_off(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
     return rows.groupby(group * 2 + negative, sort=False).cumcount() < pairs[group]
 
 
-def _each(lines: pd.DataFrame, values: pd.Series, how: str, keys: str | list[str] = "claim") -> pd.Series:
+def _each(
+    lines: pd.DataFrame, values: pd.Series | np.ndarray, how: str, keys: str | list[str] = "claim"
+) -> pd.Series:
     """A total of the values for each line's claim, or other group."""
     return lines.assign(value=values).groupby(keys, sort=False)["value"].transform(how)
 
@@ -141,12 +157,17 @@ def _reject_copies_from_other_files(claims: Claims) -> None:
     if not (several := claims.varies("part")).any():
         return
     lines = claims.having(several)
+    lines["load"] = np.array([plan.load for plan in claims.plans])[lines["part"]]
     same = [*_SAME_LINE, *lines.columns.intersection(["version"])]
+    # Files that both number their lines can tell equal lines apart.
+    if "line_number" in lines and is_numbered(lines).any():
+        lines["number"] = lines["line_number"].where(_each(lines, is_numbered(lines), "all"))
+        same.append("number")
     lines["line"] = lines.groupby(same, dropna=False, sort=False).ngroup()
-    lines = lines[lines["line"].duplicated(keep=False)].sort_values(["part", "row", "units"])
+    lines = lines[lines["line"].duplicated(keep=False)].sort_values(["load", "part", "row", "units"])
     lines["negative"] = negative = lines["units"] < 0
     so_far = lines.groupby(["line", "negative"]).cumcount()
-    in_earlier_files = so_far - lines.groupby(["line", "negative", "part"]).cumcount()
+    in_earlier_files = so_far - lines.groupby(["line", "negative", "load"]).cumcount()
     reversals = _each(lines, negative, "cumsum", "line")
     unwanted = reversals > _each(lines, ~negative, "sum", "line")
     copies = np.where(negative, (in_earlier_files > 0) & unwanted, in_earlier_files > reversals)
@@ -188,11 +209,14 @@ def _cancel_reversals(claims: Claims) -> None:
     """Reversals go with what they reverse: the same line, else a day's lines, else a line of that amount."""
     lines = claims.having((claims.units < 0) & claims.standing)
     lines = lines[lines["claim"].duplicated(keep=False)].sort_values(["service_date", "kind", "part", "row"])
-    paired = paired_off(lines, _SAME_LINE)
-    again = ~paired & (lines["units"] < 0) & _each(lines, paired, "any", _SAME_LINE)
-    again &= claims.under(None)[lines.index]
+    same = [*_SAME_LINE, *lines.columns.intersection(["line_number"])]
+    paired = paired_off(lines, same)
+    again = ~paired & (lines["units"] < 0) & _each(lines, paired, "any", same)
+    again &= claims.under(None)[lines.index] | is_numbered(lines)
     claims.reject(lines[again], "encounter_id", _COPY)
     lines, left = lines[~again], lines[~again & ~paired]
+    if "line_number" in lines:
+        left = left[~paired_off(left, _SAME_LINE)]
     summed = pd.Series(~claims.under("once"))
     day_nets_off = _each(left, left["units"], "sum", ["claim", "service_date"]) == 0
     left = left[~(day_nets_off & summed[left.index])]
@@ -214,6 +238,21 @@ def _reject_unexplained_lines(claims: Claims) -> None:
     claims.reject(lines[copies], "encounter_id", _COPY)
     bills = np.bincount(claims.claim[claims.standing & (claims.units >= 0)], minlength=claims.count)
     claims.reject(lines[~copies & (bills[lines["claim"]] > 1)], "encounter_id", LOOKS_LIKE_LINES)
+
+
+def _reject_repeated_numbers(claims: Claims) -> None:
+    """Once reversals have cancelled, a line number may have one bill, with refunds against it."""
+    numbers = pd.DataFrame({"claim": claims.claim, "number": claims.lines["line_number"]})
+    # Lines nearly always come in order, and numbers that rise cannot repeat.
+    falls = claims.follows & ~(numbers["number"].diff() > 0).to_numpy()
+    numbers = numbers[_any_in(claims.run, falls) & claims.standing & is_numbered(claims.lines)]
+    lines = claims.having(claims.lines.index.isin(numbers.index[numbers.duplicated()]))
+    lines = lines[is_numbered(lines)].sort_values(["part", "row"])
+    copies = lines.duplicated(["claim", "line_number", "service_date", "kind", "units"])
+    claims.reject(lines[copies], "encounter_id", _COPY_OF_LINE)
+    lines = lines[~copies]
+    bills = _each(lines, lines["units"] > 0, "sum", ["claim", "line_number"])
+    claims.reject(lines[bills > 1], "encounter_id", _NUMBER_TWICE)
 
 
 def _reject_differing_totals(claims: Claims) -> None:

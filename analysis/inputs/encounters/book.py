@@ -1,5 +1,6 @@
 """Everything that the archetype study reads, validated together."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -19,10 +20,10 @@ from analysis.inputs.encounters.year import Year, by_month, close_year, in_order
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
-from analysis.inputs.rows import Rows, usual_spellings
+from analysis.inputs.rows import Rows, usual_spellings, with_table_checks
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
-from schemas.member_tables import CLAIM_LINES, ENCOUNTERS
+from schemas.member_tables import ENCOUNTERS
 
 MOST_EARLIER_YEARS = 4
 # When no more members than this are scored, their claims are taken to be complete.
@@ -84,7 +85,7 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
         on_spark = settings.engine == "spark"
         sources = [each for each in settings.encounters if is_book or each.frame is None or len(each.frame)]
         parts = open_parts(folder, sources, ENCOUNTERS, open_table=SparkTable if on_spark else None)
-        parts = list(map(_allow_blank_lines, parts))
+        parts = with_table_checks(list(map(_as_lines, parts)))
         if members:
             tally = _tally(parts, members, settings, MOST_EARLIER_YEARS if history else 0)
             ledgers["encounters"] = tally.ledger
@@ -99,10 +100,13 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
     return _close_book(tally, members, truth, ledgers, settings.paid_through, is_book)
 
 
-def _allow_blank_lines(part: Part) -> Part:
-    return (
-        replace(part, plan=replace(part.plan, schema=CLAIM_LINES)) if part.plan.source.line_amounts else part
-    )
+def _as_lines(part: Part) -> Part:
+    """Under line_amounts, a claim's total may stand on one line and leave the others blank."""
+    if not part.plan.source.line_amounts:
+        return part
+    schema = deepcopy(part.plan.schema)
+    schema.columns["allowed"].nullable = True
+    return replace(part, plan=replace(part.plan, schema=schema))
 
 
 def _tally(parts: list[Part], members: Members, settings: ArchetypeSettings, earlier: int) -> Tally:
@@ -123,7 +127,7 @@ def _close_book(
     is_book: bool,
 ) -> Book:
     this, following = (tally.years[period] for period in tally.periods[-2:])
-    categories = sorted(set(usual_spellings(tally.spellings).values()), key=fold)
+    categories = sorted(set(usual_spellings(tally.spellings, "service_category").values()), key=fold)
     # A category whose every encounter was reversed is gone.
     categories = [name for name in categories if fold(name) in this.daily | following.daily]
     enrolled = members.this_cover.by_month.sum(axis=0)

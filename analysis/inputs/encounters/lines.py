@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.adjustments import Claims, settle
-from analysis.inputs.files.stored_types import flat
+from analysis.inputs.encounters.adjustments import Claims, is_numbered, settle
+from analysis.inputs.files.formats import flat
 from analysis.inputs.ledger import Ledger, exact_sum
 from analysis.inputs.values.cells import clean, money, with_columns
 from analysis.inputs.values.plan import Plan
@@ -49,7 +49,8 @@ class LineReader:
         fields = dict.fromkeys(["encounter_id", "member_id"], pa.large_string())
         fields |= {"service_category": LABEL, "service_date": pa.timestamp("s"), "part": pa.int32()}
         fields |= dict.fromkeys(["units", "row", "key"], pa.int64())
-        for name, kind in (("version", pa.float64()), ("paid_date", pa.timestamp("s"))):
+        optional = {"version": pa.float64(), "line_number": pa.float64(), "paid_date": pa.timestamp("s")}
+        for name, kind in optional.items():
             if any(name in plan.positions for plan in self.plans):
                 fields[name] = kind
         if any(plan.source.line_amounts for plan in self.plans):
@@ -64,8 +65,8 @@ class LineReader:
         )
         if "blank" in self.schema.names:
             frame["blank"] = frame["allowed"].isna()
-        if "version" in self.schema.names:
-            frame["version"] = frame["version"].fillna(-np.inf) if "version" in frame else -np.inf
+        for name in {"version", "line_number"} & set(self.schema.names):
+            frame[name] = frame[name].fillna(-np.inf) if name in frame else -np.inf
         if "paid_date" in self.schema.names:
             paid = frame.get("paid_date", pd.Series(pd.NaT, frame.index, "datetime64[s]"))
             frame["paid_date"] = paid = paid.where(paid.between(*_REAL_DATES))
@@ -129,7 +130,7 @@ def _merge(claims: Claims) -> Encounters:
         ledger.add(fate, int((sizes - 1) @ chosen), exact_sum((total - net)[chosen]), people[chosen])
     ledger.flags[SUMMED_REPEATS] += exact_sum((net - high) * (low == high))
     first_day = each(np.minimum, lines["service_date"].to_numpy().view(np.int64)).view("M8[s]")
-    itemised = (low != high) & ~once[line]
+    itemised = (low != high) & ~once[line] & ~is_numbered(lines)[line]
     # Equal amounts cancel in pairs under "exclusive or".
     doubled = itemised & (each(np.bitwise_xor, units) == 0)
     ledger.itemised += _by_month(first_day[itemised])

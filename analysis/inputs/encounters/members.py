@@ -1,6 +1,6 @@
 """The member list: who is on it, the months that they were covered for, and their segments."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import USED, Ledger
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.cells import clean, no_quantity
+from analysis.inputs.values.cells import ids_of
 from analysis.statistics import divide
 from schemas.member_tables import MEMBERS, TRUTH
 from schemas.source import Source
@@ -142,6 +142,8 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
         raise StudyError(*rows.ledger.messages() or [f"{rows.plans[0].name} has no valid rows."])
     rows.ledger.count(USED, frame)
     member = np.cumsum(~rows.repeats(["member_id"])) - 1
+    if "risk_score" in frame:
+        frame = frame.assign(risk_score=_real_scores(frame["risk_score"]))
     table, segments = _describe(frame, member, year, by)
     deaths = table.get("death_date", pd.Series(pd.NaT, table.index)).to_numpy("datetime64[s]")
     enrolment = Enrolment(frame[frame.columns.intersection([*dating, "months_covered"])], member, deaths)
@@ -162,6 +164,15 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
         next_cover_assumed=next_assumed,
         ledger=rows.ledger,
     )
+
+
+def _real_scores(scores: pd.Series) -> pd.Series:
+    """Systems write 0 or -999 for "not scored". Unlike the 0 of a count, it stands apart from the rest."""
+    values = np.unique(scores.dropna())
+    steps = np.diff(values)
+    if len(values) > 2 and values[0] <= 0 <= values[1] and steps[0] > 2 * np.median(steps[1:]):
+        return scores.mask(scores == values[0])
+    return scores
 
 
 def _describe(
@@ -196,17 +207,11 @@ def _as_segments(name: str, labels: pd.Series) -> pd.Series:
 
 
 def _filtered_out(parts: list[Part], listed: pd.Series) -> pd.Series:
-    """Reads the ids again with no filter. The other cells of such rows need not be valid."""
+    """Reads the ids again, of the rows that were not selected."""
     ids = [listed[:0]]
     for part in parts:
-        if part.plan.filters:
-            plan = replace(part.plan.only("member_id"), filters=[], earlier=[])
-            for cells in part.cells():
-                everyone, selected = (
-                    clean(plan, rows, Ledger(), no_quantity)["member_id"]
-                    for rows in (cells, part.plan.selected(cells))
-                )
-                ids.append(everyone[~everyone.isin(selected)])
+        for cells in part.cells() if part.plan.filters else ():
+            ids.append(ids_of(part.plan, part.plan.unselected(cells), ["member_id"])["member_id"].dropna())
     removed = pd.concat(ids).drop_duplicates()
     return removed[~removed.isin(listed)] if len(removed) else removed
 

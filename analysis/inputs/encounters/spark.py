@@ -10,6 +10,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -24,6 +25,7 @@ from analysis.inputs.encounters.tally import Notes, Placer, Tally, add_up
 from analysis.inputs.files.formats import BATCH_ROWS, ROW, TableFile, coalesced, typed_batch
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
+from analysis.inputs.values.cells import is_typed
 
 _SAMPLED_VALUES = 200_000
 # Takes tables, and yields tables for the next step and notes for the driver.
@@ -89,12 +91,14 @@ class SparkTable(TableFile):
         labels = [str(at) for at, kind in columns.items() if kind in ("label", "filter")]
         with spark_errors(f"read the table {self.name}"):
             samples = [self.frame.select(*map(str, columns)).limit(0).toArrow()]
-            for name in (str(at) for at, kind in columns.items() if kind in ("date", "money", "number")):
-                values = self.frame.select(name, *labels)
-                is_text = dict(self.frame.dtypes)[name] == "string"
-                samples.append(
-                    (values.distinct().limit(_SAMPLED_VALUES) if is_text else values.limit(1)).toArrow()
-                )
+            for at, kind in columns.items():
+                if kind in ("date", "money", "number"):
+                    values = self.frame.select(str(at), *labels)
+                    # Numbers too can be dates in need of a format, such as 20240102.
+                    settled = is_typed(samples[0][str(at)], kind)
+                    samples.append(
+                        (values.limit(1) if settled else values.distinct().limit(_SAMPLED_VALUES)).toArrow()
+                    )
         yield table_cells(pa.concat_tables(samples, promote_options="default"), columns)
 
 
@@ -156,11 +160,12 @@ def _read_table(reader: LineReader, part: int, tables: Iterator[pa.Table]) -> It
     return _read(reader, ((part, table_cells(table, kinds)) for table in tables))
 
 
-def _read_files(reader: LineReader, files: dict[int, Part], jobs: Iterator[pa.Table]) -> Iterator[object]:
+def _read_files(
+    reader: LineReader, pieces: list[tuple[int, Part]], jobs: Iterator[pa.Table]
+) -> Iterator[object]:
     """Spark's own readers differ from ours on time zones and ids, so it only shares out the pieces."""
-    pieces = [(part, piece) for part, file in files.items() for piece in range(file.pieces)]
     mine = [pieces[job] for table in jobs for job in table["id"].to_pylist()]
-    return _read(reader, ((part, cells) for part, piece in mine for cells in files[part].cells(piece)))
+    return _read(reader, ((at, cells) for at, piece in mine for cells in piece.cells()))
 
 
 def whole_groups(tables: Iterable[pa.Table], column: str, schema: pa.Schema) -> Iterator[pd.DataFrame]:
@@ -188,16 +193,16 @@ def _add_up(years: list[Period], schema: pa.Schema, tables: Iterator[pa.Table]) 
 
 
 def _lines(parts: list[Part], reader: LineReader) -> Any:
-    frames, files = [], {}
+    frames, pieces = [], []
     for at, part in enumerate(parts):
         if isinstance(part.file, SparkTable):
             cells = part.file.frame.select(*map(str, part.plan.columns_read()))
             frames.append(_step(cells, partial(_read_table, reader, at), reader.schema))
         else:
-            files[at] = part
-    if files:
-        jobs = session().range(sum(part.pieces for part in files.values()))
-        frames.append(_step(jobs, partial(_read_files, reader, files), reader.schema))
+            pieces += [(at, replace(part, file=piece)) for piece in part.file.split()]
+    if pieces:
+        jobs = session().range(len(pieces))
+        frames.append(_step(jobs, partial(_read_files, reader, pieces), reader.schema))
     return reduce(lambda first, second: first.union(second), frames)
 
 

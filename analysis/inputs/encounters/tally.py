@@ -18,7 +18,7 @@ from analysis.inputs.encounters.members import FILTERED_OUT, UNKNOWN_MEMBER, Mem
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.ledger import OUTSIDE, UNITS, Ledger, exact_sum
 from analysis.inputs.rows import reject_rows
-from analysis.inputs.values.text import hash_ids, matcher
+from analysis.inputs.values.text import hash_ids, matcher, refuse_lost_zeros
 from schemas.fields import fold
 
 MAX_CATEGORIES = 60
@@ -82,6 +82,8 @@ class Placer:
 
     def _name(self, part: int, code: str) -> str:
         if (part, code) not in self.names:
+            named = [each for name, codes in self.mappings[part].items() for each in (name, *codes)]
+            refuse_lost_zeros(f"{self.plans[part].name}, column service_category", [code], named)
             fits = (name for name, codes in self.mappings[part].items() if matcher([name, *codes])(code))
             self.names[part, code] = next(fits, _UNMAPPED) if self.mappings[part] else code
         return self.names[part, code]

@@ -2,29 +2,34 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from datetime import date
-from decimal import Decimal
-from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
+from pyarrow import types
 
 from analysis.errors import StudyError
 from analysis.inputs.files.paths import failure
-from analysis.inputs.files.stored_types import UnusableColumn, flat, plain
 
 BATCH_ROWS = 250_000
-# Parquet is read in larger batches, of the rows that Arrow writes to a row group. Smaller groups are joined.
-PARQUET_ROWS, _PIECE_ROWS = 2**20, 500_000
 # Validation costs nearly as much for a few rows as for this many.
 SMALL_BATCH = 100_000
 BLOCK_BYTES = 1 << 20
 # Columns that every batch carries beside the cells.
 ROW, FAULT = "_row", "_fault"
+# Stands in a cell whose formula has no result yet.
+UNCALCULATED = "#UNCALCULATED!"
 TOO_LONG = f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or a quote that is not closed."
+_LISTED_EXTENSIONS = ("arrow.uuid", "arrow.json", "arrow.bool8", "arrow.r.vctrs")
+
+
+class UnusableColumn(Exception):
+    def __init__(self, at: int, reason: str) -> None:
+        super().__init__(reason)
+        self.at = at
 
 
 class NoRows(StudyError):
@@ -60,8 +65,8 @@ class TableFile:
     # The types and the number of rows, where the file states them.
     schema: pa.Schema | None = None
     rows: int | None = None
-    # How many pieces can be read side by side.
-    pieces = 1
+    # How its own program counts days, for dates that are saved as plain numbers.
+    day_numbers = "excel"
     # Which sheet of a workbook, or which file of a zip, this is.
     title = ""
     # Advice for when the wanted columns are not found.
@@ -71,12 +76,9 @@ class TableFile:
         """`columns` gives each wanted position's kind: one of the schema's, or "filter"."""
         raise NotImplementedError
 
-    def piece(self, number: int) -> "TableFile":
-        return self
-
-    def never_negative(self, at: int) -> bool:
-        """Whether it is known, without a pass over the file, that no number here is below zero."""
-        return False
+    def split(self) -> list["TableFile"]:
+        """Pieces that Spark's executors can read side by side."""
+        return [self]
 
 
 def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table:
@@ -103,19 +105,6 @@ def coalesced(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(held)
 
 
-def runs(sizes: list[int]) -> list[list[int]]:
-    """Neighbouring positions, grouped until their sizes add up to a piece."""
-    groups: list[list[int]] = []
-    size = _PIECE_ROWS
-    for at, more in enumerate(sizes):
-        if size >= _PIECE_ROWS:
-            groups.append([])
-            size = 0
-        groups[-1].append(at)
-        size += more
-    return groups
-
-
 def cell_text(cell: Any, kind: str = "label") -> str:
     """A Python value as text that reads back as that value."""
     if isinstance(cell, float):
@@ -126,56 +115,51 @@ def cell_text(cell: Any, kind: str = "label") -> str:
     return cell.isoformat() if isinstance(cell, date) else str(cell)
 
 
-class ParquetFile(TableFile):
-    typed_by_hand = False
-    schema: pa.Schema
+def flat(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with pq.ParquetFile(path) as file:
-            self.schema, self.rows = file.schema_arrow, file.metadata.num_rows
-            self.sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
-            self.int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
-        self.header, self.runs = self.schema.names, runs(self.sizes)
-        self.groups, self.pieces = list(range(len(self.sizes))), len(self.runs)
 
-    def piece(self, number: int) -> "ParquetFile":
-        piece = copy(self)
-        piece.groups = self.runs[number]
-        piece.rows = sum(self.sizes[at] for at in piece.groups)
-        return piece
+def plain(values: pa.Array, kind: str, at: int) -> pa.Array:
+    """Text, numbers, truth values or dates. Only labels stay dictionary-coded."""
+    stored = values.type
+    if types.is_dictionary(stored):
+        coded = pa.DictionaryArray.from_arrays(values.indices, plain(values.dictionary, kind, at), safe=False)
+        return coded if kind in ("label", "filter") else coded.dictionary_decode()
+    if getattr(stored, "extension_name", "") in _LISTED_EXTENSIONS:
+        return plain(values.storage, kind, at)
+    if types.is_string_view(stored) or types.is_null(stored):
+        return values.cast(pa.string())
+    if stored == pa.binary(16):
+        coded = values.dictionary_encode()
+        uuids = [str(UUID(bytes=value)) for value in coded.dictionary.to_pylist()]
+        return pa.array(uuids, pa.string()).take(coded.indices)
+    if stored in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(stored):
+        return _as_text(values, at)
+    if types.is_floating(stored):
+        return _as_double(values, kind, at)
+    if types.is_decimal(stored) and kind not in ("money", "number"):
+        # 123.00 is the id 123, and Arrow writes a zero of many places as 0E-10.
+        return pc.replace_substring_regex(values.cast(pa.string()), r"^(-?\d+)(\.0+|E-\d+)$", r"\1")
+    if types.is_duration(stored) or types.is_time(stored) or types.is_interval(stored):
+        raise UnusableColumn(at, f"it holds times ({stored}). Save it as a plain number, or as a date.")
+    if types.is_nested(stored) or isinstance(stored, pa.BaseExtensionType):
+        raise UnusableColumn(at, f"it holds {stored!s:.80}, not one plain value a row. Flatten it.")
+    return values
 
-    def never_negative(self, at: int) -> bool:
-        metadata = pq.read_metadata(self.path)
-        columns = [
-            group.column(number)
-            for group in map(metadata.row_group, self.groups)
-            for number in range(group.num_columns)
-        ]
-        stated = [column.statistics for column in columns if column.path_in_schema == self.header[at]]
-        least = [each.min if each else None for each in stated]
-        return bool(least) and all(isinstance(value, int | float | Decimal) and value >= 0 for value in least)
 
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        return coalesced(self._read(columns))
+def _as_text(values: pa.Array, at: int) -> pa.Array:
+    try:
+        return values.cast(pa.binary()).cast(pa.string())
+    except pa.ArrowInvalid:
+        raise UnusableColumn(at, "it holds raw bytes. Save it as text, in hex if it is a hash.") from None
 
-    def _read(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        names = {at: self.header[at] for at in columns}
-        labels = [names[at] for at, kind in columns.items() if kind in ("label", "filter")]
-        done = sum(self.sizes[: min(self.groups, default=0)])
-        # In nanoseconds, the INT96 date 9999-12-31 would overflow into 1816.
-        with pq.ParquetFile(
-            self.path,
-            read_dictionary=[name for name in labels if not pa.types.is_nested(self.schema.field(name).type)],
-            buffer_size=BLOCK_BYTES,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="ms",
-        ) as file:
-            for batch in file.iter_batches(PARQUET_ROWS, self.groups, [*names.values()], use_threads=False):
-                cells = {at: self._column(batch, name) for at, name in names.items()}
-                yield typed_batch(cells, columns, done)
-                done += len(batch)
 
-    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
-        """INT96 holds an instant in UTC, though it does not say so."""
-        return batch[name].cast(pa.timestamp("ms", "UTC")) if name in self.int96 else batch[name]
+def _as_double(values: pa.Array, kind: str, at: int) -> pa.Array:
+    exact_below = 2 ** {16: 11, 32: 24, 64: 53}[values.type.bit_width]
+    doubles = values.cast(pa.float64())
+    if kind == "id" and (pc.max(pc.abs(doubles)).as_py() or 0) > exact_below:
+        raise UnusableColumn(at, "as decimals, ids this long have lost their last digits. Save them as text.")
+    # Through its shortest text, the single-precision 1234.56 does not become 1234.56006.
+    return values.cast(pa.string()).cast(pa.float64()) if types.is_float32(values.type) else doubles

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from analysis.errors import StudyError
 from analysis.inputs.files.delimited import TextFile
-from analysis.inputs.files.extras import DeltaTable, SasFile
-from analysis.inputs.files.formats import NoRows, ParquetFile, TableFile
+from analysis.inputs.files.formats import NoRows, TableFile
+from analysis.inputs.files.stored import DeltaTable, ParquetFile, SasFile
 from analysis.inputs.files.workbook import open_sheets
 from schemas.source import Source
 

@@ -1,5 +1,6 @@
 """Matches a table's header to our columns, and settles each column's format."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -9,10 +10,10 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.files import header
-from analysis.inputs.files.formats import NoRows
+from analysis.inputs.files.formats import NoRows, TableFile
 from analysis.inputs.files.part import Part
 from analysis.inputs.values.cells import is_typed
-from analysis.inputs.values.dates import DateFormat, find_date_format
+from analysis.inputs.values.dates import EXCEL, DateFormat, find_date_format
 from analysis.inputs.values.numbers import NumberFormat, find_number_format
 from analysis.inputs.values.plan import Plan, Rule
 from analysis.inputs.values.text import as_text
@@ -33,6 +34,10 @@ def match_columns(
     if strays := source.named_columns - set(schema.columns):
         hint = did_you_mean(min(strays), schema.columns)
         raise StudyError(f"study.yml, {schema.name}: '{min(strays)}' is not one of our column names. {hint}")
+    if bare := [ours for ours, column in schema.columns.items() if "kind" not in (column.metadata or {})]:
+        raise StudyError(
+            f"schemas, {schema.name}: build {bare[0]} with column(kind), which says how to read it."
+        )
     names = [" ".join(cell.split()) if "\n" in cell else cell for cell in names]
     keys = [header.key(cell) for cell in names]
 
@@ -51,6 +56,13 @@ def match_columns(
             yield Rule(at, codes, wanted)
 
     found: dict = {ours: [position(theirs) for theirs in source.theirs(ours)] for ours in schema.columns}
+    for ours, column in schema.columns.items():
+        if (
+            found[ours] == [None]
+            and ours not in source.named_columns
+            and (also := column.metadata.get("also"))
+        ):
+            found[ours] = [next((at for at, key in enumerate(keys) if re.fullmatch(also, key)), None)]
     found |= {ours: [-1 - at] for at, ours in enumerate(source.constants)}
     present = {ours for ours, spots in found.items() if None not in spots and ours not in source.ignore}
     required, read = needs(present) if needs else (set(), present)
@@ -96,24 +108,31 @@ def with_formats(part: Part) -> Part:
             yield as_text(plan.selected(opening())[str(at)])
             yield from (as_text(plan.selected(cells)[str(at)]) for cells in part.cells())
 
-    def find(at: int) -> DateFormat | NumberFormat:
-        return _find_format(plan, spots[at], at, texts(spots[at], at), file.delimiter)
+    def find(at: int) -> None:
+        formats[at] = _find_format(plan, spots[at], at, texts(spots[at], at), file, formats)
 
+    formats: dict[int, DateFormat | NumberFormat] = {}
     spots = plan.spots("date", "money", "number")
-    return replace(part, plan=replace(plan, formats=dict(zip(spots, gather(find, spots)))))
+    # Birth dates come last, since the other dates can show how their days are counted.
+    gather(find, sorted(spots, key=lambda at: spots[at] == "birth_date"))
+    return replace(part, plan=replace(plan, formats=formats))
 
 
 def _find_format(
-    plan: Plan, column: str, at: int, values: Iterator[pa.Array], delimiter: str
+    plan: Plan, column: str, at: int, values: Iterator[pa.Array], file: TableFile, known: dict
 ) -> DateFormat | NumberFormat:
     source, kind = plan.source, plan.kind(column)
     place = f"{plan.name}, column {column if at < 0 else plan.header[at].strip()}"
     if kind != "date":
         in_days = source.duration_unit == "days" and "_duration" in column
         small = column in NEVER_THOUSANDS and not in_days
-        return find_number_format(place, values, source.decimal, kind, small, delimiter)
+        return find_number_format(place, values, source.decimal, kind, small, file.delimiter)
     if len(plan.positions[column]) > 1:
         raise StudyError(f"study.yml, {plan.schema.name}: {column} takes one column, not a list.")
     given = source.date_format.get(column) if isinstance(source.date_format, dict) else source.date_format
-    found = find_date_format(place, values, given, source.two_digit_years_from, column == "birth_date")
-    return replace(found, ends=plan.schema.columns[column].metadata["ends"], zone=source.time_zone)
+    in_excel = any(getattr(other, "form", "") == file.day_numbers for other in known.values())
+    found = find_date_format(
+        place, values, given, source.two_digit_years_from, column == "birth_date", in_excel
+    )
+    form = file.day_numbers if found.form == EXCEL else found.form
+    return replace(found, form=form, ends=plan.schema.columns[column].metadata["ends"], zone=source.time_zone)

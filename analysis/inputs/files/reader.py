@@ -1,6 +1,7 @@
 """Opens an input's files, frames and tables, so that each row is read once."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -11,12 +12,12 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.files.formats import NoRows, TableFile, readable
-from analysis.inputs.files.frames import Frame
 from analysis.inputs.files.header import best_row, key
 from analysis.inputs.files.opening import open_tables
 from analysis.inputs.files.part import Part, is_numbered, join_exports
 from analysis.inputs.files.paths import display_name, find_tables, partitions
 from analysis.inputs.files.planning import Needs, match_columns, with_formats
+from analysis.inputs.files.stored import Frame
 from analysis.inputs.values.plan import Plan
 from schemas.source import Source
 
@@ -49,7 +50,7 @@ def open_parts(
         return [(None, Part(match(table.header, name), table))]
 
     found = [pair for pairs in gather(open_entry, range(len(sources))) for pair in pairs]
-    return gather(with_formats, join_exports(_each_row_once(_named_apart(found))))
+    return gather(with_formats, _with_siblings(join_exports(_each_row_once(_named_apart(found)))))
 
 
 def _open_files(folder: Path, source: Source, wanted: list[str], match: Matcher) -> list[tuple[Path, Part]]:
@@ -112,9 +113,9 @@ def _named_apart(found: list[tuple[Path | None, Part]]) -> list[tuple[Path | Non
     return named
 
 
-def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[Part]:
+def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[tuple[Path | None, Part]]:
     """Two entries may name one file, frame or table. They take different cells, or else different rows."""
-    parts: list[Part] = []
+    kept = []
     read: dict[tuple, list[Plan]] = {}
     by_size: dict[tuple, dict[Path, str]] = {}
     for path, part in found:
@@ -128,16 +129,26 @@ def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[Part]:
         if path and _could_hide_a_copy(path, part):
             alike = by_size.setdefault((path.stat().st_size, cells, repr(plan.filters)), {})
             alike[path.resolve()] = plan.name
-        parts.append(part)
+        kept.append((path, part))
     gather(_refuse_copies, (files for files in by_size.values() if len(files) > 1))
-    return parts
+    return kept
+
+
+def _with_siblings(parts: list[Part]) -> list[Part]:
+    """The first entry to read a file accounts for the rows that no entry selects."""
+    filters = defaultdict(list)
+    for part in parts:
+        filters[part.plan.name].append(part.plan.filters)
+    return [
+        replace(part, plan=replace(part.plan, every_filter=filters.pop(part.plan.name, []))) for part in parts
+    ]
 
 
 def _could_hide_a_copy(path: Path, part: Part) -> bool:
     """Copied rows are found one by one only by their ids, and only between parts."""
     if is_numbered(path):
         # A few rows can be alike by chance.
-        return (part.file.rows or 0) > 10
+        return part.file.rows > 10 if part.file.rows else path.stat().st_size > 1000
     return path.is_file() and not part.plan.spots("id")
 
 

@@ -13,20 +13,27 @@ import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import BLOCK_BYTES, NoRows, TableFile, cell_text, make_batch
+from analysis.inputs.files.formats import BLOCK_BYTES, UNCALCULATED, NoRows, TableFile, cell_text, make_batch
 from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
 MAX_UNPACKED, MAX_CELLS = 1 << 30, 50_000_000
 _LONGEST_CELL = 10_000
-# A formula with no value after it. One of type str may rightly give empty text.
-_UNSAVED = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
-)
+# A formula with no value after it, or with 0. One of type str may rightly give empty text.
+_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)'
+_NO_VALUE, _ZERO = rb"(?:<v ?/>|<v></v>)?</c>", rb"(?:<v ?/>|<v>0?</v>)?</c>"
 
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
+
+
+def _has_flag(path: Path, flag: str) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return False
+        with archive.open("xl/workbook.xml") as settings:
+            return bool(re.search(f'{flag}="(1|true)"'.encode(), settings.read(16 * BLOCK_BYTES)))
 
 
 def _scan(path: Path, name: str) -> dict[str, set[tuple[int, int]]]:
@@ -35,6 +42,8 @@ def _scan(path: Path, name: str) -> dict[str, set[tuple[int, int]]]:
     The reader also makes room for every cell up to the last, so one stray far-off cell could exhaust memory.
     """
     unsaved: dict[str, set[tuple[int, int]]] = {}
+    # A script that asks Excel to calculate on opening has saved 0 for the time being.
+    formula = re.compile(_FORMULA + (_ZERO if _has_flag(path, "fullCalcOnLoad") else _NO_VALUE))
     with zipfile.ZipFile(path) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
             raise StudyError(f"{name} unpacks to more than 1 GiB, which is the limit. Save it as CSV.")
@@ -46,7 +55,7 @@ def _scan(path: Path, name: str) -> dict[str, set[tuple[int, int]]]:
                     rows = max([rows, *map(int, re.findall(rb'row r="(\d+)"', block))])
                     far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block))
                     columns = max([columns, *map(_column_number, far)])
-                    for letters, row in _UNSAVED.findall(block) if b"<f" in block else ():
+                    for letters, row in formula.findall(block) if b"<f" in block else ():
                         unsaved.setdefault(Path(part).name, set()).add((int(row), _column_number(letters)))
             if rows * columns > MAX_CELLS:
                 raise StudyError(
@@ -65,7 +74,7 @@ def _sheet_parts(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
 
 def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) -> dict[str, TableFile]:
     """The sheet that the study names, or else every visible sheet that has cells."""
-    unsaved = _scan(path, name)
+    unsaved, days = _scan(path, name), "excel-1904" if _has_flag(path, "date1904") else "excel"
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if source.sheet and source.sheet not in book.sheet_names:
@@ -79,7 +88,7 @@ def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) 
         raise NoRows(f"{name} is empty.{remark}")
     return {
         f"{name}, sheet {title}" if len(grids) > 1 else name: Sheet(
-            sheet, wanted, remark, unsaved.get(title, set())
+            sheet, wanted, remark, unsaved.get(title, set()), days
         )
         for title, sheet in sheets.items()
         if sheet.height
@@ -87,8 +96,10 @@ def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) 
 
 
 class Sheet(TableFile):
-    def __init__(self, sheet: CalamineSheet, wanted: Collection[str], remark: str, unsaved: set) -> None:
-        self.unsaved = unsaved
+    def __init__(
+        self, sheet: CalamineSheet, wanted: Collection[str], remark: str, unsaved: set, days: str
+    ) -> None:
+        self.unsaved, self.day_numbers = unsaved, days
         self.sheet, self.title, self.remark = sheet, sheet.name, remark
         head = [[_text(cell) for cell in row] for row in islice(self._rows(), SEARCHED_ROWS)]
         self.header_at = best_row(head, wanted)[0]
@@ -101,7 +112,7 @@ class Sheet(TableFile):
 
     def _marked(self, cells: list[Any], row: int) -> list[Any]:
         numbered = enumerate(cells, (self.sheet.start or (0, 0))[1] + 1)
-        return ["#UNCALCULATED!" if (row, column) in self.unsaved else cell for column, cell in numbered]
+        return [UNCALCULATED if (row, column) in self.unsaved else cell for column, cell in numbered]
 
     def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
         done = self.header_at + 1

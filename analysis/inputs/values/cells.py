@@ -2,25 +2,21 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandera.config import ValidationDepth, config_context
-from pandera.errors import SchemaErrors
-from pandera.pandas import DataFrameSchema
 
-from analysis.inputs.files.formats import FAULT, ROW, readable
-from analysis.inputs.files.stored_types import flat
-from analysis.inputs.ledger import PERSON_COLUMNS, READ, Ledger, exact_sum, to_units
+from analysis.inputs.files.formats import FAULT, ROW, UNCALCULATED, flat, readable
+from analysis.inputs.ledger import PERSON_COLUMNS, READ, UNSELECTED, Ledger, exact_sum, to_units
+from analysis.inputs.values.checks import Failure, failed_checks
 from analysis.inputs.values.dates import instants_as_days
 from analysis.inputs.values.plan import Plan
 from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells
 
 # Optional columns whose names a file may well use for something else.
-_COMMON_NAMES = {"version", "paid_date", "risk_score"}
+_COMMON_NAMES = {"version", "paid_date", "risk_score", "line_number"}
 _UNREADABLE = {
     "date": "is not a date in the column's format. Mend it, or set date_format.",
     "money": "is not an amount",
@@ -28,6 +24,7 @@ _UNREADABLE = {
     "id": "is a spreadsheet error",
     "label": "is a spreadsheet error",
 }
+_NO_RESULT = "is a formula that was never calculated. Open the workbook in Excel, and save it."
 
 
 def _unreadable(plan: Plan, column: str) -> str:
@@ -82,23 +79,6 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
     return column_values, np.unique(np.concatenate([nothing, *wrong]))
 
 
-def _failure(error: Any) -> tuple[str, str, np.ndarray]:
-    if error.check == "not_nullable":
-        return error.schema.name, "is blank", error.failure_cases["index"].to_numpy()
-    column = error.check.name if isinstance(error.schema, DataFrameSchema) else error.schema.name
-    return column, error.check.error, error.check_output.index[~error.check_output.to_numpy(bool)].to_numpy()
-
-
-def _schema_failures(schema: DataFrameSchema, frame: pd.DataFrame) -> list[tuple[str, str, np.ndarray]]:
-    # Set here because environment variables could otherwise switch the checks off.
-    with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-        try:
-            schema.validate(frame, lazy=True, inplace=True)
-        except SchemaErrors as errors:
-            return [_failure(error) for error in errors.schema_errors]
-    return []
-
-
 def with_columns(frame: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
     """Like `assign`, which would copy each array."""
     return frame.assign(**{name: pd.Series(new, frame.index, copy=False) for name, new in columns.items()})
@@ -115,36 +95,56 @@ def money(frame: pd.DataFrame) -> np.ndarray:
     return to_units(frame["allowed"])
 
 
-def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd.DataFrame:
-    """The batch's valid rows, with `row` and `units` (its quantity) added. The rest go to the ledger."""
-    ledger.seen[plan.name, plan.entry] += len(cells)
+def parse(plan: Plan, cells: pa.Table) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """Our columns, and the rows of each that could not be read."""
     with readable(plan.name):
-        cells = plan.selected(cells)
         parsed = {column: _parse_column(plan, cells, column) for column in plan.positions}
-    ledger.selected[plan.name, plan.entry] += len(cells)
     frame = pd.DataFrame({column: values for column, (values, _) in parsed.items()}, copy=False)
-    failures = [(c, _unreadable(plan, c), wrong) for c, (_, wrong) in parsed.items() if len(wrong)]
-    failures += [
-        (column, reason, np.setdiff1d(rows, parsed[column][1]))
-        for column, reason, rows in _schema_failures(plan.schema, frame)
-    ]
+    return frame, {column: wrong for column, (_, wrong) in parsed.items() if len(wrong)}
+
+
+def ids_of(plan: Plan, cells: pa.Table, columns: list[str]) -> pd.DataFrame:
+    """The ids of rows whose other cells need not be valid."""
+    ids = {name: _parse_column(plan, cells, name)[0] for name in columns if name in plan.positions}
+    return pd.DataFrame(ids | {"row": cells[ROW].to_numpy()})
+
+
+def _failures(
+    plan: Plan, cells: pa.Table, frame: pd.DataFrame, unread: dict[str, np.ndarray]
+) -> list[Failure]:
+    """A cell that cannot be read fails no check, and a row that is misshapen has no other fault."""
+    if plan.failures is None:
+        checked = failed_checks(plan.schema, frame)
+    else:
+        groups = plan.failures.groupby(["column", "reason"])["row"]
+        checked = [(*key, np.flatnonzero(np.isin(cells[ROW], rows))) for key, rows in groups]
+    failures = [(column, _unreadable(plan, column), rows) for column, rows in unread.items()]
+    failures += [(column, why, np.setdiff1d(rows, unread.get(column, []))) for column, why, rows in checked]
     if cells[FAULT].null_count < len(cells):
         faults = cells[FAULT].to_pandas().dropna()
         failures = [(column, reason, np.setdiff1d(rows, faults.index)) for column, reason, rows in failures]
         failures += [("", fault, group.index.to_numpy()) for fault, group in faults.groupby(faults)]
+    return failures
+
+
+def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd.DataFrame:
+    """The batch's valid rows, with `row` and `units` (its quantity) added. The rest go to the ledger."""
+    ledger.seen[plan.name, plan.entry] += len(cells)
+    with readable(plan.name):
+        if len(unwanted := plan.unselected(cells)):
+            ledger.add(READ, len(unwanted), 0)
+            ledger.count(UNSELECTED, ids_of(plan, unwanted, PERSON_COLUMNS).assign(units=0))
+        cells = plan.selected(cells)
+    frame, unread = parse(plan, cells)
+    failures = _failures(plan, cells, frame, unread)
     frame = with_columns(frame, row=cells[ROW].to_numpy(), units=quantity(frame))
     ledger.add(READ, len(frame), exact_sum(frame["units"].to_numpy()))
     if not failures:
         return frame
-    invalid = [
-        frame.filter(["row", "units", *PERSON_COLUMNS])
-        .loc[rows]
-        .assign(
-            column=column,
-            reason=reason,
-            value=as_text(plan.raw(cells.take(rows), column or [*parsed][0])).fill_null("").to_pylist(),
-        )
-        for column, reason, rows in failures
-    ]
-    ledger.reject(pd.concat(invalid).assign(file=plan.name, exclude=plan.source.on_invalid == "exclude"))
-    return frame.drop(index=np.concatenate([rows for _, _, rows in failures])).reset_index(drop=True)
+    whose, found = frame.filter(["row", "units", *PERSON_COLUMNS]), []
+    for column, reason, rows in failures:
+        value = as_text(plan.raw(cells.take(rows), column or frame.columns[0])).fill_null("").to_pylist()
+        found.append(whose.loc[rows].assign(column=column, reason=reason, value=value))
+    invalid = pd.concat(found).assign(file=plan.name, exclude=plan.source.on_invalid == "exclude")
+    ledger.reject(invalid.assign(reason=invalid["reason"].mask(invalid["value"] == UNCALCULATED, _NO_RESULT)))
+    return frame.drop(index=invalid.index).reset_index(drop=True)

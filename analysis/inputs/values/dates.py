@@ -30,8 +30,9 @@ _SHAPES = {
 }
 # Day numbers count from these days. Only Excel's are recognised unasked.
 _EPOCHS = {EXCEL: date(1899, 12, 30), "sas": date(1960, 1, 1), "unix": date(1970, 1, 1)}
+_EPOCHS["excel-1904"] = date(1904, 1, 1)
 _PATTERNS = dict.fromkeys(_EPOCHS, re.compile(r"(?P<serial>-?\d{1,7})(\.0+)?"))
-_PATTERNS |= {name: re.compile(shape) for name, shape in _SHAPES.items()}
+_PATTERNS |= {name: re.compile(shape) for name, shape in (_SHAPES | {"excel-1904": _SHAPES[EXCEL]}).items()}
 # In Excel this is 1982. As a SAS or Unix day number, it is still in the future.
 _SURELY_EXCEL = 30_000
 _ALIASES = dict.fromkeys(["day-first", "dd/mm/yyyy"], DAY_FIRST)
@@ -155,9 +156,17 @@ class DateFormat:
 
 
 def find_date_format(
-    place: str, batches: Iterable[pa.Array], given: str | None, first_year: int | None, is_birth: bool
+    place: str,
+    batches: Iterable[pa.Array],
+    given: str | None,
+    first_year: int | None,
+    is_birth: bool,
+    in_excel: bool = False,
 ) -> DateFormat:
-    """Reads on until one format fits more of the column than any other."""
+    """Reads on until one format fits more of the column than any other.
+
+    `in_excel` says that another column of the file is known to hold Excel's day numbers.
+    """
     start = first_year or _DEFAULT_FIRST_YEAR
     forms = [_ALIASES.get(given.lower(), given)] if given else list(_SHAPES)
     seen: dict[str, None] = {}
@@ -181,7 +190,7 @@ def find_date_format(
             remedy = "Set date_format: " + " or ".join(f'"{form}"' for form in readings)
             raise StudyError(f"{place}: '{value}' could be {ways}, and no other value settles it. {remedy}.")
     if forms[0] == EXCEL and not given:
-        _refuse_other_numbers(place, list(seen), is_birth)
+        _refuse_other_numbers(place, list(seen), 10_000 if is_birth and in_excel else _SURELY_EXCEL)
     short = (v for v in seen if _read(v, forms[0], start) != _read(v, forms[0], start + 100))
     if is_birth and first_year is None and forms[0] != YEAR_FIRST and (example := next(short, None)):
         raise StudyError(
@@ -191,10 +200,10 @@ def find_date_format(
     return DateFormat(place, forms[0], start, is_set=bool(given))
 
 
-def _refuse_other_numbers(place: str, values: list[str], is_birth: bool) -> None:
+def _refuse_other_numbers(place: str, values: list[str], least: int) -> None:
     """Years, and the day numbers of SAS and R, would pass for old dates in Excel."""
     serials = [int(match["serial"]) for value in values if (match := _PATTERNS[EXCEL].fullmatch(value))]
-    if max(serials, default=_SURELY_EXCEL) < (10_000 if is_birth else _SURELY_EXCEL):
+    if max(serials, default=_SURELY_EXCEL) < least:
         raise StudyError(
             f"{place} holds numbers such as '{serials[0]}', not full dates. Set date_format: "
             '"%Y" for years, or excel, sas or unix for days since 1900, 1960 or 1970.'

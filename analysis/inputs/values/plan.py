@@ -1,19 +1,20 @@
 """How one file's cells become our columns, and which of its rows the study wants."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import FAULT
-from analysis.inputs.files.stored_types import flat
+from analysis.inputs.files.formats import FAULT, flat
 from analysis.inputs.values.dates import DateFormat
 from analysis.inputs.values.numbers import NumberFormat
-from analysis.inputs.values.text import as_labels, as_text, error_cells, matcher
+from analysis.inputs.values.text import as_labels, as_text, error_cells, matcher, refuse_lost_zeros
 from schemas.source import Source
 
 
@@ -39,6 +40,12 @@ class Plan:
     negate: list[Rule] = field(default_factory=list)
     # Entries that read the same cells of this file before. Their rows are not read again.
     earlier: list["Plan"] = field(default_factory=list)
+    # Each entry's filters for this file, if this is the first of them.
+    every_filter: list[list[Rule]] = field(default_factory=list)
+    # The same for the files of one export.
+    load: int = 0
+    # The `row`, `column` and `reason` of each failed check, where the whole input was checked at once.
+    failures: pd.DataFrame | None = None
     formats: dict[int, DateFormat | NumberFormat] = field(default_factory=dict)
 
     def kind(self, column: str) -> str:
@@ -50,17 +57,12 @@ class Plan:
 
     def columns_read(self) -> dict[int, str]:
         """The kind of each position that is needed."""
-        rules = [*self.filters, *self.negate, *(rule for plan in self.earlier for rule in plan.filters)]
+        rules = chain(self.filters, self.negate, *self.every_filter, *(plan.filters for plan in self.earlier))
         kinds = {rule.at: "filter" for rule in rules}
         # A cell that serves twice is read for the use that asks more of it.
         for kind in ("label", "id", "date", "number", "money"):
             kinds |= {at: kind for at in self.spots(kind) if at >= 0}
         return dict(sorted(kinds.items()))
-
-    def only(self, column: str) -> "Plan":
-        """The plan for one column of the same rows."""
-        schema = DataFrameSchema({column: self.schema.columns[column]})
-        return replace(self, positions={column: self.positions[column]}, schema=schema, negate=[])
 
     def reads_like(self, other: "Plan") -> bool:
         apart = {"path", "where", "where_not"}
@@ -70,6 +72,7 @@ class Plan:
         """The rows that the study wants. One that an error cell leaves undecided stays, with a fault."""
         if not (self.filters or self.negate or self.earlier):
             return cells
+        self._refuse_lost_zeros(cells)
         keep = _holds(cells, self.filters)
         for plan in self.earlier:
             taken = keep & _holds(cells, plan.filters)
@@ -86,6 +89,19 @@ class Plan:
                 faults = pc.if_else(wrong, fault, cells[FAULT])
                 cells = cells.set_column(cells.column_names.index(FAULT), FAULT, faults)
         return cells
+
+    def _refuse_lost_zeros(self, cells: pa.Table) -> None:
+        rules = [*self.negate, *chain(*self.every_filter)]
+        for at in {rule.at for rule in rules}:
+            named = [code for rule in rules if rule.at == at for code in rule.codes]
+            values = as_labels(flat(cells[str(at)])).categories
+            refuse_lost_zeros(f"{self.name}, column {self.header[at].strip()}", values, named)
+
+    def unselected(self, cells: pa.Table) -> pa.Table:
+        """The rows that no entry of the study wants."""
+        if not (self.every_filter and all(self.every_filter)):
+            return cells[:0]
+        return cells.filter(~np.any([_holds(cells, rules) for rules in self.every_filter], axis=0))
 
     def signs(self, cells: pa.Table) -> np.ndarray:
         """-1 for the rows that `negate` names, else 1."""

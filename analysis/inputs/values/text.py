@@ -2,14 +2,15 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from analysis.inputs.files.stored_types import flat
+from analysis.errors import StudyError
+from analysis.inputs.files.formats import flat
 from schemas.fields import fold
 
 _PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
@@ -118,3 +119,22 @@ def matcher(patterns: list[str]) -> Callable[[str], bool]:
     wild = re.compile("|".join(map(fnmatch.translate, escaped)) or "(?!)")
     exact = {fold(pattern) for pattern in patterns}
     return lambda value: fold(value) in exact or bool(wild.match(fold(value)))
+
+
+def unpadded(code: str) -> str:
+    """As a spreadsheet would save it: 0111 is 111."""
+    return re.sub(r"^0+(?=\d+\*?$)", "", code)
+
+
+def refuse_lost_zeros(place: str, values: Iterable[str], named: list[str]) -> None:
+    """0111 and 111 are one bill type, but 0031 and 031 are two diagnoses. So the study must say."""
+    named = [code for code in named if code != "*"]
+    is_named, is_nearly = matcher(named), matcher(list(map(unpadded, named)))
+    for value in values:
+        if value.isdigit() and is_nearly(unpadded(value)) and not is_named(value):
+            near = next(code for code in named if matcher([unpadded(code)])(unpadded(value)))
+            raise StudyError(
+                f'{place}: "{value}" would match "{near}" in study.yml, but for a leading zero. If they are '
+                f'one code, list "{value}" beside it. If not, name it under another category, or on the '
+                "other side of where and where_not."
+            )
