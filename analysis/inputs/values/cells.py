@@ -117,7 +117,7 @@ def _failures(
         checked = failed_checks(plan.schema, frame)
     else:
         groups = plan.failures.groupby(["column", "reason"])["row"]
-        checked = [(*key, np.flatnonzero(np.isin(cells[ROW], rows))) for key, rows in groups]
+        checked = [(name, why, np.flatnonzero(np.isin(cells[ROW], rows))) for (name, why), rows in groups]
     failures = [(column, _unreadable(plan, column), rows) for column, rows in unread.items()]
     failures += [(column, why, np.setdiff1d(rows, unread.get(column, []))) for column, why, rows in checked]
     if cells[FAULT].null_count < len(cells):
