@@ -135,7 +135,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
         if "count" in rows.frame:
-            rows.ledger.count(NO_POLICIES, rows.frame["units"].to_numpy()[rows.frame["count"] == 0])
+            rows.ledger.count(NO_POLICIES, rows.frame[rows.frame["count"] == 0])
             rows.frame = rows.frame[rows.frame["count"] > 0].reset_index(drop=True)
         vanished = identity.keep_latest_snapshots(rows, settings)
         exit_day = timing.choose_exit_day(rows.frame, settings)

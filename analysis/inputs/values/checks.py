@@ -16,7 +16,9 @@ Failure = tuple[str, str, np.ndarray]
 
 
 def _is_row_by_row(check: Check) -> bool:
-    built_in = check.statistics and Check.is_builtin_check(str(check.name)) and check.name != "unique_values_eq"
+    built_in = (
+        check.statistics and Check.is_builtin_check(str(check.name)) and check.name != "unique_values_eq"
+    )
     return not check.groupby and bool(built_in or check.element_wise or check.description == ROW_BY_ROW)
 
 
