@@ -1,4 +1,4 @@
-"""What extracts often call our columns. These names feed suggestions and drafts, and never a run."""
+"""What extracts often call our columns. These names feed questions and drafts: a run never reads by them."""
 
 import re
 
@@ -44,6 +44,15 @@ HINTS = {
     "issue_date": "occur date, date",
     "exit_date": "end date, date",
     "issue_age": "age",
+}
+# Headings, in lower case and without spaces, of columns that a study of policies must not pass over.
+_NUMBER, _MANY = "(no|nr|nbr|num|number|id|ref|key)", "(policies|pols|lives|contracts|members|records)"
+_PERSON = "(life|lifeassured|insured|assured|person|client|customer|(policy)?holder|annuitant|member)"
+KIN = {
+    "policy_id": f"(pol|policy|contract|cert|certificate){_NUMBER}",
+    "life_id": _PERSON + _NUMBER,
+    "count": f"(n|no|nr|num|number|count)?(of)?{_MANY}|(pol|policy|life|contract|{_MANY})?(count|cnt)|n",
+    "multiple": "(mortality|mort|table|uw|rating)?(multiple|multiplier|mult|rating|loading)(pct|factor)?",
 }
 _SPELLINGS = {
     "id": "no nbr num number key ref identifier",

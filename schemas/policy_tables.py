@@ -58,7 +58,7 @@ _FACTOR_COLUMNS: dict[str, Column] = {
 }
 
 # A row of ultimate rates has no issue age, and a select row needs no age, so these can be blank.
-_TABLE_KEYS: dict[str, Column] = {
+TABLE_KEYS: dict[str, Column] = {
     **{
         key: column("number", between(0, 3000), required=False, blank=True) for key in (*FACTORS, "issue_age")
     },
@@ -72,10 +72,10 @@ _TABLE_KEYS: dict[str, Column] = {
 
 # Rates are checked once they are divided by the source's `per`.
 BASIS = DataFrameSchema(
-    _TABLE_KEYS | {name: column("number", required=False) for name in ("q", "rate")}, name="basis"
+    TABLE_KEYS | {name: column("number", required=False) for name in ("q", "rate")}, name="basis"
 )
 SCALE = DataFrameSchema(
-    {key: _TABLE_KEYS[key] for key in ("age", "calendar")} | {"rate": column("number", required=False)},
+    {key: TABLE_KEYS[key] for key in ("age", "calendar")} | {"rate": column("number", required=False)},
     name="improvement_scale",
 )
 

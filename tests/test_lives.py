@@ -86,3 +86,39 @@ def test_a_basis_can_go_by_year_of_issue(tmp_path):
     rows += "A,2018-12-31,2020-06-30,Lapsed\nB,2019-01-01,2020-06-30,Lapsed"
     found = experience_of(tmp_path, rows, basis="t.csv")
     assert found.basis.rates[found.basis.segment_of(found.groups, found.numbers), 1].tolist() == [0.2, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "ours"),
+    [
+        ("policy_count", (1, 14), "count"),
+        ("No. of lives", (2, 2), "count"),
+        ("Client No", ("x", "x"), "life_id"),
+        ("Mortality rating", ("100%", "175%"), "multiple"),
+    ],
+)
+def test_an_unread_column_that_would_change_the_answer_is_asked_about(tmp_path, heading, values, ours):
+    write_study(tmp_path, {}, {"t.csv": "duration,q\n0,0.5"})
+    rows = f"exit_duration,status,{heading}\n1,Lapsed,{{}}\n2,Active,{{}}"
+    assert f"{{{ours}: {heading}}}" in refusal(experience_of, tmp_path, rows.format(*values), basis="t.csv")
+    assert len(experience_of(tmp_path, rows.format(*values), {"ignore": [ours]}, basis="t.csv").spells) == 2
+    assert len(experience_of(tmp_path, rows.format(1, ""), basis="t.csv").spells) == 2
+
+
+def test_grouped_cells_are_named_as_such(tmp_path):
+    assert "grouped cells" in refusal(experience_of, tmp_path, "Age,Exposed to risk,Lapses\n50,355.4,2")
+
+
+@pytest.mark.parametrize(
+    ("written", "form", "age"),
+    [
+        ("1950", "%Y", 49.67),
+        ("1950-01", "%Y-%m", 50.13),
+        ("1950-01-01", None, 49.67),
+        ("1950-01-01", "%Y-%m-%d", 50.17),
+    ],
+)
+def test_a_birth_with_no_day_is_in_the_middle_of_its_period(tmp_path, written, form, age):
+    rows = "birth_date,issue_date,exit_date,status\n" + f"{written},2000-03-01,2001-02-28,Death\n" * 100
+    found = experience_of(tmp_path, rows, {"date_format": form and {"birth_date": form}}, **AGES)
+    assert (found.spells["age"][0], found.whole_ages) == (pytest.approx(age, abs=0.01), age < 50)

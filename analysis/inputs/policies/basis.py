@@ -9,7 +9,9 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
+from analysis.inputs.policies.bands import lower_edges, read_band
 from analysis.inputs.policies.layouts import MEASURES, read_rates
+from analysis.inputs.policies.plausibility import check_scale, check_shape
 from analysis.inputs.policies.rate_table import RateTable, regrid
 from analysis.inputs.rows import Rows, merge_spellings
 from schemas.basis import Improvement, TableSource
@@ -26,7 +28,7 @@ _LIMITS = {("basis", "q"): (0, 1), ("basis", "rate"): (0, 1000), ("improvement_s
 class Published:
     """A table as its files give it, before it meets the policies."""
 
-    # With `_nearest`, and `_file`: a number for each set of constants.
+    # With `_ahead`, and `_file`: a number for each set of constants.
     cells: pd.DataFrame
     measure: str
     counts_from_one: bool
@@ -39,19 +41,24 @@ class Published:
         for key in (key for key in _AGES if key in cells):
             # An age that the policies give in whole years is taken to be on the table's own terms.
             if (numbers["issue_age" if "issue_age" in cells else key] % 1).any():
-                cells[key] = (cells[key] - cells["_nearest"] / 2).clip(lower=0)
+                cells[key] = (cells[key] - cells["_ahead"]).clip(lower=0)
         for key in (key for key in cells if key in numbers and key not in _EDGES):
-            edges = pd.to_numeric(cells[key].astype(str).str.replace(r",(?=\d{3})", "", regex=True), "coerce")
-            if edges.notna().all():
-                cells[key] = edges.astype(float)
+            bands = {label: band for label in cells[key].unique() if (band := read_band(label))}
+            if len(bands) == cells[key].nunique():
+                edges = lower_edges(bands, min(numbers[key].min(), 0), f"basis, {key}")
+                cells[key] = cells[key].map(edges).astype(float)
             elif key not in by:
-                raise StudyError(f"basis: {key} must be each band's lower edge, such as 0 or 500000.")
+                raise StudyError(f"basis: {key} must be each band's lower edge, such as 0, or a range.")
         # Each level's file has bands of its own.
         for key in (key for key in cells if cells[key].dtype.kind == "f" and key != self.measure):
-            edges = np.unique(cells[key].dropna())
+            finest = np.unique(cells[key].dropna())
             files = [own for _, own in cells.groupby("_file")]
-            cells = pd.concat([regrid(own, key, edges) if own[key].notna().any() else own for own in files])
-        keys = [key for key in cells if key not in (self.measure, "_nearest", "_file")]
+            cells = pd.concat([regrid(own, key, finest) if own[key].notna().any() else own for own in files])
+        keys = [key for key in cells if key not in (self.measure, "_ahead", "_file")]
+        if cells.duplicated(keys).any():
+            raise StudyError(
+                "basis: two of its bands start at one edge. Give each as a range, such as 0-999."
+            )
         order = sorted(keys, key=lambda key: _EDGES.index(key) if key in _EDGES else -1)
         cells = cells.sort_values(order, ignore_index=True)[[*order, self.measure]]
         return RateTable(cells, self.measure, self.counts_from_one)
@@ -63,23 +70,30 @@ def read_published(
     fixed = [*by, "amount", "issue_year"] if schema is BASIS else by
     schema = schema.add_columns({name: column("label", required=False) for name in fixed})
 
-    def read(entry: int) -> list[Rows]:
+    def read(entry: int) -> list[tuple[TableSource, Rows]]:
         files = read_rates(folder, sources[entry], schema, entry)
         for rows in files:
             _tidy(rows, sources[entry], str(schema.name), fixed)
             ledger.merge(rows.ledger)
-        return files
+        return [(sources[entry], rows) for rows in files]
 
-    files = [rows for found in gather(read, range(len(sources))) for rows in found]
-    constants = pd.factorize(
-        pd.Series([repr(sorted(rows.plans[0].source.constants.items())) for rows in files])
-    )[0]
+    found = [pair for pairs in gather(read, range(len(sources))) for pair in pairs]
+    files = [rows for _, rows in found]
+    constants = pd.factorize(pd.Series([repr(sorted(source.constants.items())) for source, _ in found]))[0]
     cells = pd.concat([rows.frame.assign(_file=at) for at, rows in zip(constants, files)], ignore_index=True)
     if cells.empty:
         raise StudyError(*ledger.messages() or [f"{files[0].plans[0].name} has no valid rows."])
     labels = [name for name in dict.fromkeys(fixed) if name in cells]
     cells = cells.assign(**{name: merge_spellings(cells[name].astype("category")) for name in labels})
     measure = _refuse_mismatch(cells, files, labels)
+    for at, own in cells.groupby("_file") if not ledger.problems else ():
+        source, rows = next(pair for pair, its in zip(found, constants) if its == at)
+        if source.as_given:
+            continue
+        if schema.name == "basis":
+            check_shape(own, measure, source.theirs(measure)[0].casefold(), rows.plans[0].name)
+        else:
+            check_scale(own[measure], rows.plans[0].name)
     doubtful = [rows.plans[0].name for rows in files if rows.frame["_doubtful"].any()]
     from_one = bool(cells["_from_one"].all())
     return Published(
@@ -101,13 +115,9 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
         frame["duration"] = frame["age"] - frame["issue_age"]
     unsaid = "duration" in frame and not by_year and source.durations_from is None
     frame["_doubtful"] = unsaid and frame["duration"].min() == 1
-    values = [name for name in MEASURES if name in frame]
-    if len(values) != 1 or not set(frame) & set(FACTORS):
-        rates = "either q or rate" if kind == "basis" else "rate"
+    if not set(frame) & set(FACTORS):
         raise StudyError(
-            f"{plan.name} needs a column for at least one of {', '.join(FACTORS)} (each band's lower "
-            f"edge), and {rates}; or a grid with years across the top. Its header is: "
-            f"{', '.join(plan.header)!s:.600}. Map them under columns."
+            f"{plan.name} needs a column for at least one of {', '.join(FACTORS)}. Map it under columns."
         )
     if {"issue_age", "age"} <= set(frame):
         # Select rows often repeat the attained age, and ultimate rows a last policy year.
@@ -116,7 +126,8 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
         rows.frame = frame = frame.drop(
             columns=[key for key in _EDGES if key in frame and frame[key].isna().all()]
         )
-    (low, high), measure = _LIMITS[kind, values[0]], values[0]
+    measure = next(name for name in MEASURES if name in frame)
+    low, high = _LIMITS[kind, measure]
     remedy = "If the rates are per cent or per mille, set per: 100 or per: 1000."
     outside = ~frame[measure].between(low * source.per, high * source.per)
     rows.drop(outside, measure, f"is not between {low * source.per:,g} and {high * source.per:,g}. {remedy}")

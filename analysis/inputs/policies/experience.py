@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandera.pandas import DataFrameSchema
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies import identity, timing
 from analysis.inputs.policies.basis import (
@@ -19,18 +17,17 @@ from analysis.inputs.policies.basis import (
     read_published,
     refuse_doubtful_durations,
 )
+from analysis.inputs.policies.columns import ask_about_unread, open_policies
 from analysis.inputs.policies.levels import as_levels, banded_numbers
 from analysis.inputs.policies.lives import number_lives
+from analysis.inputs.policies.plausibility import check_level
 from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.rows import Rows
 from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
-from schemas.policy_tables import BASIS, MAX_POLICIES, POLICIES, SCALE
-from schemas.tables import column
+from schemas.policy_tables import BASIS, MAX_POLICIES, SCALE
 
-_WORKING_COLUMNS = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy"}
-_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", "in_force", *_WORKING_COLUMNS} - {"amount", "multiple"}
 NO_POLICIES = "A count of 0"
 _IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 
@@ -62,63 +59,34 @@ class Experience:
     vanished: int = 0
     # How lives were told apart: by "life_id", as "matched" records, or as "policies" of their own.
     lives_from: str = "policies"
-    _issued: np.ndarray | None = field(default=None, repr=False)
-    _birth_dates: bool = field(default=False, repr=False)
-
-    @property
-    def whole_ages(self) -> bool:
-        """Whether ages are known only to the year, which blurs any feature in age."""
-        return "age" in self.spells and not self._birth_dates and not (self.spells["age"] % 1).any()
+    # Each spell's day of issue, counted from 1970, or 0 where there are no dates.
+    issued: np.ndarray | None = field(default=None, repr=False)
+    # Whether ages are known only to the year, which blurs any feature in age.
+    whole_ages: bool = False
 
     def people(self) -> list[pd.DataFrame]:
         """A row a policy: what happened to it, then that and all else that the results rest on."""
         spells = self.spells
         rows = spells[["start", "claim"]].assign(
-            issued=self._issued, exit=spells["stop"].mask(spells["in_force"])
+            issued=self.issued, exit=spells["stop"].mask(spells["in_force"])
         )
         rows["claim_amount"] = spells["claim"] * spells.get("amount", 0.0)
         last = ~spells["policy"].duplicated(keep="last")
         outcomes = rows[last].assign(start=rows["start"].groupby(spells["policy"]).transform("min"))
         facts = pd.concat(
-            [self.numbers.filter(["issue_age", "amount"]), self.groups.astype(str).add_prefix("by ")], axis=1
+            [
+                self.numbers.filter(["issue_age", "amount"]),
+                spells.filter(["multiple"]),
+                self.groups.astype(str).add_prefix("by "),
+            ],
+            axis=1,
         )
         hashed = pd.util.hash_pandas_object(facts.assign(start=rows["start"]), index=False)
         everything = outcomes.assign(facts=hashed.groupby(spells["policy"]).transform("sum")[last])
         return [outcomes.reset_index(drop=True), everything.reset_index(drop=True)]
 
 
-def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tuple[set[str], set[str]]:
-    """The columns that a file must have, and those to read. `keys` are the factors and the basis's keys."""
-    by_durations = "exit_duration" in present and not {"exit_date", "issue_date"} <= present
-    required = {"exit_duration"} if by_durations else {"issue_date", "exit_date"}
-    unused = {"entry_date", "exit_date"} if by_durations else {"entry_duration", "exit_duration"}
-    # An entry given the other way must not be passed over: it would add exposure that was never seen.
-    entry = {"entry_date", "entry_duration"}
-    unused -= entry if len(entry & present) == 1 else set()
-    if keys & {"age", "issue_age"}:
-        exact = "birth_date" in present and ("issue_date" in present or "issue_age" not in present)
-        required |= {"birth_date", "issue_date"} if exact else {"issue_age"}
-        # The age that the office wrote the policy at is the one that its select table goes by.
-        required |= {"issue_age"} & keys & present
-    dated = settings.start or settings.end or settings.leave_out or settings.improvement
-    if dated or "calendar" in keys or "issue_year" in keys - present or "entry_date" in present - unused:
-        required.add("issue_date")
-    required |= {"amount", "multiple"} & keys
-    unused |= set() if settings.basis else {"multiple"}
-    return required, (present - unused - {"birth_date", "issue_age"}) | required
-
-
-def _schema(settings: BinningSettings) -> DataFrameSchema:
-    extra = {name: column("number" if edges else "label", blank=True) for name, edges in settings.by.items()}
-    return POLICIES.add_columns({name: extra[name] for name in extra if name not in POLICIES.columns})
-
-
 def read_experience(folder: Path, settings: BinningSettings) -> Experience:
-    if taken := set(settings.by) & _RESERVED:
-        raise StudyError(
-            f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
-            "Map it to another name under columns."
-        )
     if settings.improvement and not settings.basis:
         raise StudyError("study.yml, binning.improvement: there is no basis for it to improve.")
     problems, ledgers, tables = Problems(), {}, {}
@@ -129,11 +97,14 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
                 tables[name] = read_published(folder, sources, schema, list(settings.by), ledgers[name])
     with problems:
         keys = {*settings.factors, *settings.by, *(key for table in tables.values() for key in table.cells)}
-        parts = open_parts(folder, settings.policies, _schema(settings), partial(_needs, settings, keys))
+        parts = open_policies(folder, settings, keys)
         rows = Rows(parts, partial(_claims, settings.claim))
         ledgers["policies"] = rows.ledger
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
+        with problems:
+            ask_about_unread(parts, rows.frame, settings)
+        year_only = timing.centre_birth_dates(rows)
         if "count" in rows.frame:
             rows.ledger.count(NO_POLICIES, rows.frame[rows.frame["count"] == 0])
             rows.frame = rows.frame[rows.frame["count"] > 0].reset_index(drop=True)
@@ -143,7 +114,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         if "policy_id" in rows.frame:
             identity.number_policies(rows)
         else:
-            identity.refuse_stacked_snapshots(rows, parts)
+            identity.refuse_stacked_snapshots(rows)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     others = rows.frame["status"][rows.frame["units"] == 0].value_counts(sort=False)
     spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exit_day.exposed)
@@ -161,8 +132,10 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         due_date_share=exit_day.due_date_share,
         vanished=vanished,
         lives_from="life_id" if "life_id" in rows.frame else matched,
-        _issued=issued,
-        _birth_dates="birth_date" in rows.frame,
+        issued=issued,
+        whole_ages=year_only
+        if "birth_date" in rows.frame
+        else "age" in spells and not (spells["age"] % 1).any(),
     )
 
 
@@ -206,8 +179,12 @@ def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) ->
     if "policy" in frame:
         order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
     else:
-        content = pd.concat([spells, groups, frame.filter(["life_id"])], axis=1)
-        order = np.argsort(pd.util.hash_pandas_object(content, index=False).to_numpy())
+        content = pd.concat([spells, groups, frame.filter(["life_id", "in_force"])], axis=1)
+        hashed = pd.util.hash_pandas_object(
+            content.drop(columns="amount", errors="ignore"), index=False
+        ).to_numpy()
+        # Amounts only break ties, so that a change in one moves no other policy to another fold.
+        order = np.lexsort([frame["amount"], hashed]) if "amount" in frame else np.argsort(hashed)
         policy = np.arange(len(frame))
     last = order[np.diff(policy, append=-1) != 0]
     life = number_lives(frame.drop(columns="policy_id", errors="ignore").iloc[last], groups.iloc[last])
@@ -259,15 +236,22 @@ def _meet_tables(
     found = {name: table.table(values, list(settings.by)) for name, table in tables.items()}
     for name, table in found.items():
         table.segment_of(groups, numbers, name)
-    if not settings.improvement:
-        return found["basis"], None
-    # The proposal looks a year beyond the experience.
-    first, last = (
-        (spells["calendar"] + spells["start"]).min() - 1,
-        (spells["calendar"] + spells["stop"]).max() + 1,
-    )
-    scale = found.get("improvement_scale")
-    return found["basis"], improvement_factors(settings.improvement, scale, int(first), int(last))
+    basis, improvement = found["basis"], None
+    if settings.improvement:
+        # The proposal looks a year beyond the experience.
+        first = (spells["calendar"] + spells["start"]).min() - 1
+        last = (spells["calendar"] + spells["stop"]).max() + 1
+        scale = found.get("improvement_scale")
+        improvement = improvement_factors(settings.improvement, scale, int(first), int(last))
+    # Each level's file can be on a wrong scale of its own.
+    for source in (source for source in settings.basis or [] if not source.as_given):
+        own = np.ones(len(spells), bool)
+        for by in source.constants.keys() & set(groups) - set(numbers):
+            own &= (groups[by].cat.categories.map(fold) == fold(source.constants[by]))[groups[by].cat.codes]
+        check_level(
+            [basis, *filter(None, [improvement])], spells, groups, numbers, own, source.path or "basis"
+        )
+    return basis, improvement
 
 
 def _left_out(settings: BinningSettings, spells: pd.DataFrame) -> list[tuple[float, float]] | None:

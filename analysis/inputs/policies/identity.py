@@ -1,18 +1,13 @@
 """Which rows are one policy: its stretches, and its yearly snapshots."""
 
-import re
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.inputs.files import header
-from analysis.inputs.files.formats import ROW
-from analysis.inputs.files.part import Part
 from analysis.inputs.policies.policy_years import LAST_DAY, as_days
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.text import as_text
 from schemas.binning import BinningSettings
 
 SUPERSEDED = "Replaced by a later snapshot"
@@ -20,7 +15,6 @@ SUPERSEDED = "Replaced by a later snapshot"
 REPEATED_SHARE, FEWEST_REPEATS = 0.3, 10
 # A stretch with no exits, where the rest of the book would give this many, was not observed.
 UNSEEN_EXITS = 10
-_NAMES_A_POLICY = re.compile(r"(pol|policy|contract|cert|certificate)(no|nr|nbr|num|number|id|ref|key)")
 _ASK_FOR_ID = (
     "If these are snapshots, each policy would be counted once for each. Map the policy number to policy_id "
     "under columns, and each snapshot's date to snapshot_date. If every row is a policy of its own, set "
@@ -91,41 +85,19 @@ def number_policies(rows: Rows) -> None:
         )
 
 
-def refuse_stacked_snapshots(rows: Rows, parts: list[Part]) -> None:
+def refuse_stacked_snapshots(rows: Rows) -> None:
     """For rows with no policy_id, which could be the same policies year after year."""
     if any("policy_id" in plan.source.ignore for plan in rows.plans):
         return
     dates = rows.frame["snapshot_date"].nunique() if "snapshot_date" in rows.frame else 0
     several = dates > 1 and f"the rows have {dates:,} values of snapshot_date, and no policy_id"
     facts = rows.frame.filter(["issue_date", "birth_date", "issue_age", "start", "amount"])
-    if sign := _unmapped_id(rows, parts) or several or _files_overlap(rows, facts) or _rows_recur(facts):
+    if sign := several or _files_overlap(rows, facts) or _rows_recur(facts):
         raise StudyError(f"policies: {sign}. {_ASK_FOR_ID}")
 
 
 def _is_many(repeats: float, rows: int) -> bool:
     return repeats >= max(REPEATED_SHARE * rows, FEWEST_REPEATS)
-
-
-def _unmapped_id(rows: Rows, parts: list[Part]) -> str | None:
-    """A column that is named like a policy number, and repeats for rows that start together."""
-    headers = [[header.key(name) for name in part.plan.header] for part in parts]
-    for name, written in zip(headers[0], parts[0].plan.header):
-        if _NAMES_A_POLICY.fullmatch(name) and all(name in names for names in headers):
-            ids = [_column(part, names.index(name)) for part, names in zip(parts, headers)]
-            known = rows.frame.filter(["part", "row", "issue_date", "start"])
-            known = known.merge(pd.concat(each.assign(part=at) for at, each in enumerate(ids)).dropna())
-            repeats = known.drop(columns=["part", "row"]).duplicated().sum()
-            if _is_many(repeats, len(known)):
-                return f"{repeats:,} rows repeat an earlier row's {written.strip()}"
-    return None
-
-
-def _column(part: Part, at: int) -> pd.DataFrame:
-    batches = part.batches({at: "id"} | part.plan.columns_read())
-    return pd.concat(
-        pd.DataFrame({"row": cells[ROW].to_numpy(), "id": as_text(cells[str(at)]).to_pandas()})
-        for cells in batches
-    )
 
 
 def _files_overlap(rows: Rows, facts: pd.DataFrame) -> str | None:

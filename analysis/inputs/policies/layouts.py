@@ -1,113 +1,278 @@
-"""Reads a published table of rates, long, as a grid or as XTbML, into one long form."""
+"""Reads a published table of rates, long, as a grid or as XTbML, into one long form.
+
+The table is put in order as text, and then validated like any other input. Every heading of a grid and
+every row is understood, or the run stops.
+"""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
+from analysis.inputs.files.formats import FAULT, ROW, TableFile, make_batch
+from analysis.inputs.files.header import key
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.paths import display_name, find_files
+from analysis.inputs.files.planning import match_columns, with_formats
 from analysis.inputs.files.reader import open_parts
+from analysis.inputs.policies.bands import Band, lower_edges, read_band
+from analysis.inputs.policies.rate_table import regrid, rises_with_age
 from analysis.inputs.policies.xtbml import read_xtbml
 from analysis.inputs.rows import Rows
+from analysis.inputs.values.plan import Plan
+from analysis.inputs.values.text import BLANK_WORDS, as_text
 from schemas.basis import TableSource
+from schemas.policy_tables import TABLE_KEYS
 from schemas.tables import column
 
 MEASURES = ("q", "rate")
-# A grid's heading, such as 3, Year 3, Duration 6-10, 26+ or 2031.
-_HEADING = re.compile(r"(?i)[a-z _.]*?(?P<number>\d+)(\.0)?( ?(-|–|to) ?\d+)?(?P<open> ?\+| and over)?")
-_ULTIMATE = re.compile(r"(?i)(q[ _]?)?ult\w*\.?( .*)?")
-_FIRST_CALENDAR_YEAR = 1800
+_YEARS = ("policy_year", "duration")
+_NUMBER = r"[-+]?[\d.,' ]+([eE][-+]?\d+)?"
+_HEADINGS = "A grid has yearly rates, under years (not months) written like 3, Year 3, 6-10, 11+ or Ultimate."
+# Years by which a table's ages run ahead of the age last birthday.
+_AGE_AHEAD = {"last": 0.0, "nearest": 0.5, "next": 1.0}
+
+
+class _Text(TableFile):
+    """Cells in memory that keep the row numbers of their file."""
+
+    typed_by_hand = False
+
+    def __init__(self, text: pd.DataFrame, delimiter: str) -> None:
+        self.text, self.header, self.delimiter = text, list(text.columns.drop([ROW, FAULT])), delimiter
+
+    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+        cells = {at: pa.array(self.text[self.header[at]].astype(object), pa.string()) for at in columns}
+        yield make_batch(
+            cells, self.text[ROW].to_numpy(), pa.array(self.text[FAULT].astype(object), pa.string())
+        )
 
 
 def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry: int) -> list[Rows]:
-    """Each has the table's keys and one measure, and `_nearest` where ages are at the nearest birthday."""
-    files = find_files(folder, source)
-    if files and all(path.suffix.lower() in (".xml", ".xtbml") for path in files):
-        return [_from_xtbml(folder, path, source, schema, entry) for path in files]
-    schema = schema.add_columns({"ultimate": column("number", required=False, blank=True)})
-    parts = open_parts(folder, [source], schema, first_entry=entry)
-    is_long = set(MEASURES) & set(parts[0].plan.positions)
-    rows = Rows(parts) if is_long else _from_grid(folder, parts[0], source, schema, entry)
-    rows.frame = rows.frame.drop(columns="ultimate", errors="ignore").assign(
-        _nearest=source.birthday == "nearest"
+    """Each file's keys and its one measure, with `_ahead` for its definition of age."""
+    as_labels = DataFrameSchema(
+        {ours: column("label", required=False) for ours in schema.columns}, name=schema.name
     )
-    return [rows]
+
+    def read(source: TableSource, name: str = "") -> Iterator[Rows]:
+        # Here `ignore` may also name the table's own headings.
+        ours = source.model_copy(
+            update={"ignore": [each for each in source.ignore if each in schema.columns]}
+        )
+        for part in open_parts(folder, [ours], as_labels, first_entry=entry):
+            plan = replace(part.plan, name=name or part.plan.name)
+            yield _read_table(replace(part, plan=plan), source, schema)
+
+    paths = find_files(folder, source)
+    if not paths or any(path.suffix.lower() not in (".xml", ".xtbml") for path in paths):
+        return list(read(source))
+    found: list[Rows] = []
+    for path in paths:
+        name = display_name(folder, path)
+        frame, birthday = read_xtbml(path, name, source.sheet, is_scale="q" not in schema.columns)
+        settings = {"path": None, "frame": frame, "sheet": None, "birthday": source.birthday or birthday}
+        found += read(source.model_copy(update=settings), name)
+    return found
 
 
-def _from_xtbml(folder: Path, path: Path, source: TableSource, schema: DataFrameSchema, entry: int) -> Rows:
-    name = display_name(folder, path)
-    frame, nearest = read_xtbml(path, name, source.sheet, is_scale="q" not in schema.columns)
-    as_frame = source.model_copy(update={"path": None, "frame": frame, "sheet": None})
-    parts = open_parts(folder, [as_frame], schema, first_entry=entry)
-    rows = Rows([replace(part, plan=replace(part.plan, name=name)) for part in parts])
-    rows.frame["_nearest"] = source.birthday == "nearest" if source.birthday else nearest
+def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Rows:
+    name, (columns, headings) = part.plan.name, _sort_header(part.plan, source)
+    text, seen = _as_text(part, columns, headings)
+    rates = [each for each in text if each in headings.values() or each.split(" ")[0] in MEASURES]
+    text[rates] = _plain_rates(name, text[rates], source)
+    bands: dict[str, dict[str, Band]] = {}
+    if headings:
+        text, bands = _from_grid(name, text, list(headings.values()), source, schema)
+    for ours in (ours for ours in TABLE_KEYS if ours in text and ours in schema.columns):
+        labels = text[ours].dropna().unique()
+        if ours not in bands and not all(re.fullmatch(_NUMBER, label) for label in labels):
+            # A label that is no band stays, and is refused with its row.
+            bands[ours] = {label: band for label in labels if (band := read_band(label))}
+    edges = {ours: _edges(name, ours, bands[ours], source) for ours in bands}
+    for ours in edges:
+        text[ours] = text[ours].replace({label: f"{edge:.17e}" for label, edge in edges[ours].items()})
+    file = _Text(text, part.file.delimiter)
+    sums = {ours: [f"{ours} {at}" for at in spots] for ours, spots in columns.items() if len(spots) > 1}
+    plain = source.model_copy(update={"columns": sums, "where": {}, "where_not": {}, "ignore": []})
+    rows = Rows(
+        [with_formats(Part(match_columns(file.header, name, plain, schema, part.plan.entry, None), file))]
+    )
+    rows.ledger.seen[name, part.plan.entry] = seen
+    for year in (year for year in _YEARS if bands.get(year) and "issue_age" in rows.frame):
+        last = max(edges[year], key=edges[year].__getitem__)
+        first_year = 1 if year == "policy_year" else source.durations_from or 0
+        rows.frame = _with_ultimate(rows.frame, year, bands[year][last], edges[year][last], first_year)
+    rows.frame["_ahead"] = _AGE_AHEAD[source.birthday or "last"]
     return rows
 
 
-def _from_grid(folder: Path, part: Part, source: TableSource, schema: DataFrameSchema, entry: int) -> Rows:
-    """Keys down the side, and policy years, durations or calendar years across the top."""
-    plan = part.plan
-    taken = {at for spots in plan.positions.values() for at in spots}
-    free = [name.strip() for at, name in enumerate(plan.header) if at not in taken]
-    headings = {name: found for name in free if (found := _HEADING.fullmatch(" ".join(name.split())))}
-    numbers = {name: int(found["number"]) for name, found in headings.items()}
-    if not numbers or len(set(numbers.values())) < len(numbers):
-        return Rows([part])
-    across = _name_of_top(plan.name, min(numbers.values()), set(plan.positions), source)
-    ultimate = [name for name in free if _ULTIMATE.fullmatch(name)]
-    if ultimate and "ultimate" not in plan.positions:
-        source = source.model_copy(update={"columns": source.columns | {"ultimate": ultimate[:1]}})
-    rates = {name: column("number", required=False, blank=True) for name in numbers}
-    rows = Rows(open_parts(folder, [source], schema.add_columns(rates), first_entry=entry))
-    wide, measure = rows.frame, "q" if "q" in schema.columns else "rate"
-    last = max(numbers, key=numbers.__getitem__)
-    if "issue_age" in wide and "ultimate" not in wide and headings[last]["open"] and _ages(wide, last):
-        wide = wide.rename(columns={last: "ultimate"})
-        del numbers[last]
-    side = [name for name in wide if name not in (*numbers, "ultimate")]
-    cells = wide.melt(side, list(numbers), across, measure)
-    cells[across] = cells[across].map(numbers).astype(float)
-    if "issue_age" in wide:
-        cells = cells.drop(columns="age", errors="ignore")
-    if "ultimate" in wide:
-        select_period = max(numbers.values()) + (across == "duration")
-        if "issue_age" in wide:
-            age = wide["age"] if "age" in wide else wide["issue_age"] + select_period
-            after = wide[side].drop(columns="issue_age").assign(age=age)
-        else:
-            after = wide[side].assign(**{across: max(numbers.values()) + 1.0})
-        cells = pd.concat([cells, after.assign(**{measure: wide["ultimate"]})])
-    rows.frame = cells.dropna(subset=measure).reset_index(drop=True)
-    return rows
+def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]], dict[int, str]]:
+    """The positions of our columns and, if the table is a grid, its other headings."""
+    mapped = {at for ours in source.columns for at in plan.positions.get(ours, [])}
+    says_which = set(MEASURES) & set(source.columns)
+    columns = {
+        ours: spots
+        for ours, spots in plan.positions.items()
+        # A column that is mapped to one of ours is not also taken under its own name.
+        if spots[0] >= 0
+        and (ours in source.columns or not (spots[0] in mapped or (says_which and ours in MEASURES)))
+    }
+    taken = {at for spots in columns.values() for at in spots} | {rule.at for rule in plan.filters}
+    ignored = set(map(key, source.ignore))
+    free = {
+        at: name.strip()
+        for at, name in enumerate(plan.header)
+        if at not in taken and key(name) not in ignored
+    }
+    bands = [band for name in free.values() if (band := read_band(name))]
+    measures = [
+        ours for ours in MEASURES if ours in plan.positions and (ours in columns or ours in source.constants)
+    ]
+    if len(measures) > 1 or not (measures or any(band.low >= 0 for band in bands)):
+        rates = "either q or rate" if "q" in plan.schema.columns else "rate"
+        raise StudyError(
+            f"{plan.name} needs {rates}, by age, duration or calendar; or it may be a grid. {_HEADINGS} "
+            f"Its header is: {', '.join(plan.header)!s:.600}. Map any other names under columns."
+        )
+    if measures and not says_which and any(band.is_ultimate for band in bands):
+        raise StudyError(
+            f"{plan.name} has a column of ultimate rates beside {measures[0]}. Give them as rows by age, "
+            f"or say which column to read: columns: {{{measures[0]}: YOUR_COLUMN}}."
+        )
+    if len(names := [name for name in free.values() if name]) > len(set(names)) and not measures:
+        raise StudyError(
+            f"{plan.name} has a heading twice. Put each level's grid in a file or sheet of its own."
+        )
+    return columns, {} if measures else {
+        at: name or f"column {at + 1}, with no name" for at, name in free.items()
+    }
 
 
-def _name_of_top(name: str, first: int, side: set[str], source: TableSource) -> str:
-    if first >= _FIRST_CALENDAR_YEAR:
+def _as_text(part: Part, columns: dict[str, list[int]], headings: dict[int, str]) -> tuple[pd.DataFrame, int]:
+    """The rows that the study selects, without the notes below them; and how many rows the file has."""
+    names = headings | {
+        at: f"{ours} {at}" if spots[1:] else ours for ours, spots in columns.items() for at in spots
+    }
+    numbers = [
+        at for at, name in names.items() if at in headings or name.split()[0] in (*MEASURES, *TABLE_KEYS)
+    ]
+    every = pa.concat_tables(part.batches(part.plan.columns_read() | dict.fromkeys(numbers, "number")))
+    cells = part.plan.selected(every)
+    text = pd.DataFrame({name: as_text(cells[str(at)]).to_pandas() for at, name in names.items()})
+    end = len(text)
+    while end and _is_note(text.iloc[end - 1].dropna().tolist()):
+        end -= 1
+    if not end:
+        raise StudyError(f"{part.plan.name} has no rows of rates. Check where, if it is set.")
+    return text.assign(**{name: cells[name].to_pandas() for name in (ROW, FAULT)})[:end], len(every) - len(
+        text
+    ) + end
+
+
+def _is_note(cells: list[str]) -> bool:
+    is_words = bool(cells) and not (re.fullmatch(f"{_NUMBER}%?", cells[0]) or read_band(cells[0]))
+    return is_words and (len(cells) == 1 or ":" in cells[0])
+
+
+def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.DataFrame:
+    """A dash is no rate, 0,5 has a decimal comma, and 0.5% is divided by 100 only once."""
+    rates = rates.replace(r"^[-–—−.…*]+$", np.nan, regex=True).mask(rates.isin(BLANK_WORDS.to_pylist()))
+    every = rates.stack().astype("str")
+    if every.str.startswith("0,").any() and not source.decimal:
+        rates = rates.replace(",", ".", regex=True)
+    if source.per == 1 or not every.str.contains("%").any():
+        return rates
+    if source.per != 100:
+        raise StudyError(f"{name}: its rates have a % sign, so they are not per {source.per:,g}. Remove per.")
+    return rates.replace(r"\s*%", "", regex=True)
+
+
+def _from_grid(
+    name: str, text: pd.DataFrame, headings: list[str], source: TableSource, schema: DataFrameSchema
+) -> tuple[pd.DataFrame, dict[str, dict[str, Band]]]:
+    """A row for each cell, and the bands across the top."""
+    top = {}
+    for heading in headings:
+        values = text[heading].dropna()
+        is_whole = len(values) > 0 and values.str.isdecimal().all()
+        is_age = is_whole and values.map(int).max() < 130 and re.search(r"(?i)age\b|x ?\+", heading)
+        if is_age and "issue_age" in text and "age" not in text:
+            text = text.rename(columns={heading: "age"})
+        elif band := read_band(heading):
+            top[heading] = band
+        # Words are no rates, and nor are row numbers.
+        elif values.str.match(r"\W*\d").any() and not (is_whole and set(np.diff(values.map(int))) == {1}):
+            raise StudyError(
+                f"{name}: the heading '{heading}' is not understood. {_HEADINGS} Map any other column under "
+                f"columns or, if it holds no rates, set ignore: [{heading}]."
+            )
+    side = [ours for ours in text if ours in schema.columns]
+    across, filled = _across(name, top, set(side), source), text[list(top)].notna()
+    inside = filled.cummax(axis=1) & filled.iloc[:, ::-1].cummax(axis=1)
+    holes = (inside & ~filled).any(axis=1) & text[FAULT].isna()
+    rated = filled.any(axis=1)
+    holes |= ~rated & rated.cummax() & rated[::-1].cummax()
+    if holes.any() or not filled.any().all():
+        place = f"row {text[ROW][holes].iloc[0]}" if holes.any() else f"column {filled.any().idxmin()}"
+        raise StudyError(f"{name}, {place}: a rate is missing inside the grid. If it is nil, write 0.")
+    measure = "q" if "q" in schema.columns else "rate"
+    cells = text.melt([*side, ROW, FAULT], list(top), across, measure)
+    cells = cells[
+        cells[measure].notna() & cells[FAULT].isna() | cells[FAULT].notna() & ~cells[ROW].duplicated()
+    ]
+    return cells, {across: top}
+
+
+def _across(name: str, top: dict[str, Band], side: set[str], source: TableSource) -> str:
+    """The key that runs across the top of a grid."""
+    lows = sorted(band.low for band in top.values() if not np.isnan(band.low)) or [0]
+    is_age = re.search(r"(?i)age|issue|entry|born|birth|cohort", next(iter(top)))
+    if source.across and source.across not in side:
+        return source.across
+    if lows[0] >= 1800 and not is_age and "calendar" not in side:
         return "calendar"
+    if is_age or side & set(_YEARS) or lows[0] >= 1800:
+        raise StudyError(
+            f"{name} is a grid with {', '.join(top):.60} across the top. Say which key that is, as in "
+            "across: issue_age. It may also be age, calendar, issue_year or amount."
+        )
     if "age" in side and "issue_age" not in side and "age" not in source.columns:
         raise StudyError(
             f"{name} is a grid by age and duration, which is printed in two ways. If the age is at issue, "
             "set columns: {issue_age: age}. If it is the attained age, set columns: {age: age}."
         )
-    if first > 1 and source.durations_from is None:
+    if lows[0] > 1 and source.durations_from is None:
         raise StudyError(
-            f"{name} is a grid whose columns start at {first}. Set durations_from: 1 if they are policy "
-            "years, or 0 if they are completed years."
+            f"{name} is a grid whose columns start at {next(iter(top))}. Set durations_from: 1 if they are "
+            "policy years, or 0 if they are completed years. If they are ages, set across: issue_age or age."
         )
-    return "policy_year" if first == 1 and source.durations_from is None else "duration"
+    under_one = any(np.isnan(band.low) and band.high <= 1 for band in top.values())
+    return "policy_year" if lows[0] == 1 and not under_one and source.durations_from is None else "duration"
 
 
-def _ages(wide: pd.DataFrame, rates: str) -> bool:
-    return "age" in wide or rises_with_age(wide["issue_age"], wide[rates])
+def _edges(name: str, ours: str, bands: dict[str, Band], source: TableSource) -> dict[str, float]:
+    lowest = {"policy_year": 1, "duration": source.durations_from or 0}.get(ours, 0)
+    return lower_edges(bands, lowest, f"{name}, {ours}")
 
 
-def rises_with_age(ages: pd.Series, rates: pd.Series) -> bool:
-    """As mortality does and lapses do not: by over 3% a year, between the youngest and the oldest."""
-    by_age = rates.groupby(ages).mean().dropna()
-    if len(by_age) < 2:
-        return False
-    return bool(by_age.iloc[-1] > by_age.iloc[0] * 1.03 ** (by_age.index[-1] - by_age.index[0]))
+def _with_ultimate(cells: pd.DataFrame, year: str, band: Band, edge: float, first_year: int) -> pd.DataFrame:
+    """The last years of a select table go by attained age, if they are ultimate or look like mortality."""
+    measure, is_last = next(name for name in MEASURES if name in cells), cells[year] == edge
+    last, select = cells[is_last], cells[~is_last & cells["issue_age"].notna()]
+    by_age = band.is_ultimate or "age" in cells or rises_with_age(last["issue_age"], last[measure])
+    if not by_age or select.empty:
+        return cells
+    if band.high < np.inf:
+        # Mortality stops with the table's last year, which a band such as 6-10 must reach.
+        return regrid(cells, year, np.array([band.high]))
+    ages = last["age"] if "age" in cells else last["issue_age"] + edge - first_year
+    # A last select band such as 6-10 runs up to the ultimate rates.
+    select = regrid(select.drop(columns="age", errors="ignore"), year, np.array([edge - 1]))
+    others = cells[~is_last & cells["issue_age"].isna()]
+    return pd.concat([select, others, last.assign(age=ages, issue_age=np.nan)], ignore_index=True)

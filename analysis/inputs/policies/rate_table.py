@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.inputs.policies.layouts import rises_with_age
 from schemas.binning import FACTORS
 from schemas.fields import fold
 
@@ -20,6 +19,13 @@ _WHOLE = 1e-3
 def rate_year(factors: list[str]) -> str:
     """The year over which an annual probability runs."""
     return next(factor for factor in ("duration", "age", "calendar") if factor in factors)
+
+
+def rises_with_age(ages: pd.Series, rates: pd.Series) -> bool:
+    """As mortality does and lapses do not: by over 3% a year, from the youngest adult to the oldest."""
+    by_age = rates.groupby(ages).mean().dropna()
+    by_age = by_age.loc[20:] if len(by_age.loc[20:]) > 1 else by_age
+    return len(by_age) > 1 and by_age.iloc[-1] > by_age.iloc[0] * 1.03 ** (by_age.index[-1] - by_age.index[0])
 
 
 def regrid(cells: pd.DataFrame, key: str, edges: np.ndarray) -> pd.DataFrame:
@@ -125,6 +131,11 @@ class RateTable:
     def rates(self) -> np.ndarray:
         """Shaped like `rows`, and NaN where the table has no rate."""
         return np.append(self.cells[self.measure].to_numpy(float), np.nan)[self.rows]
+
+    def at(self, labels: pd.DataFrame, numbers: pd.DataFrame, places: dict[str, np.ndarray]) -> np.ndarray:
+        """The rate, or NaN, for policies at these ages, durations and calendar times."""
+        bands = [np.searchsorted(edges, places[factor], "right") for factor, edges in self.cuts.items()]
+        return np.asarray(self.rates[(self.segment_of(labels, numbers), *bands)])
 
     def with_select_period(self, years: float) -> "RateTable":
         """The same rates, with select rows in place of the ultimate ones for a longer time."""

@@ -15,6 +15,7 @@ from analysis.inputs.policies.policy_years import (
     calendar_time,
     day_number,
     is_due_date,
+    year_and_day,
     years_between,
 )
 from analysis.inputs.rows import Rows
@@ -54,6 +55,34 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> ExitDay:
         if on >= max(heap, FEWEST_IN_HEAP):
             return ExitDay(False, float(is_due_date(issue, leaves, 1).mean()))
     return ExitDay(True)
+
+
+def centre_birth_dates(rows: Rows) -> bool:
+    """A birth with no day is put in the middle of its year or month. Returns whether only years are known."""
+    frame = rows.frame
+    if "birth_date" not in frame or frame.empty:
+        return False
+    # Years of birth are often stored as 1 January, which no real book's birthdays all are.
+    births, issues = (
+        np.mean(year_and_day(as_days(frame[name]))[1] == 0) for name in ("birth_date", "issue_date")
+    )
+    unsaid = "%Y" if len(frame) >= 100 and births == 1 and issues < 0.5 else "%d"
+    days = [_days_to_middle(plan.source.date_format, unsaid) for plan in rows.plans]
+    if any(days):
+        middle = frame["birth_date"] + np.array(days, "timedelta64[D]")[frame["part"]]
+        frame["birth_date"] = np.minimum(middle, frame["issue_date"])
+    return max(days) > 31
+
+
+def _days_to_middle(setting: str | dict[str, str] | None, unsaid: str) -> int:
+    """A format that is set for births stands. One for all dates counts only if it has no day."""
+    if isinstance(setting, dict):
+        form = setting.get("birth_date", unsaid)
+    else:
+        form = setting if setting and "%d" not in setting else unsaid
+    if "%" not in form or re.search("%[djcx]", form):
+        return 0
+    return 15 if re.search("%[mbB]", form) else 182
 
 
 def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:

@@ -10,14 +10,16 @@ import pandas as pd
 from analysis.errors import StudyError
 
 MAX_BYTES = 50_000_000
+Described = tuple[str, pd.DataFrame]
 _AXES = {"age": "age", "duration": "duration", "duation": "duration", "year": "calendar"}
-_NEAREST = re.compile(r"\bANB\b|(?i:age nearest)")
-# Tables of these kinds are not rates of a decrement.
-_NOT_RATES = ("Projection Scale", "Selection Factors", "Claim Cost (in Disability)")
+_BIRTHDAYS = {"nearest": r"\bANB\b|(?i:age nearest)", "next": r"(?i)age next"}
+# These are not yearly rates of a decrement. The kind of table does not always say so, but its name does.
+_NOT_RATES = re.compile(r"Projection Scale|Claim Cost|Factors?\b|Factoring")
+_NOT_YEARLY = re.compile(r"Abridged|Monthly (\w+ ){0,2}Rates")
 
 
-def read_xtbml(path: Path, name: str, sheet: str | None, is_scale: bool) -> tuple[pd.DataFrame, bool]:
-    """The rates in long form, and whether ages are at the nearest birthday."""
+def read_xtbml(path: Path, name: str, sheet: str | None, is_scale: bool) -> tuple[pd.DataFrame, str]:
+    """The rates in long form, and the birthday that its ages count from."""
     if path.stat().st_size > MAX_BYTES:
         raise StudyError(f"{name} is larger than {MAX_BYTES:,} bytes, which is the limit for XTbML.")
     try:
@@ -29,14 +31,22 @@ def read_xtbml(path: Path, name: str, sheet: str | None, is_scale: bool) -> tupl
         raise StudyError(f"{name} cannot be read as XTbML: {error!s:.200}.") from None
     if not tables:
         raise StudyError(f"{name} is XML, but holds no XTbML table.")
-    content = root.findtext("ContentClassification/ContentType", "").strip()
-    if not is_scale and content in _NOT_RATES:
-        raise StudyError(f"{name} is a table of the kind '{content}', which cannot be a basis.")
-    rows = _join(_choose(tables, name, sheet))
-    words = " ".join(
-        root.findtext(f"ContentClassification/{tag}", "") for tag in ("TableName", "TableDescription")
+    kind, title, about = (
+        root.findtext(f"ContentClassification/{tag}", "").strip()
+        for tag in ("ContentType", "TableName", "TableDescription")
     )
-    return rows.rename(columns={"value": "rate" if is_scale else "q"}), bool(_NEAREST.search(words))
+    if not is_scale and (found := _NOT_RATES.search(f"{kind} {title}")):
+        raise StudyError(
+            f"{name} ({title:.100}) is a table of the kind '{found[0]}', which cannot be a basis."
+        )
+    chosen = _choose(tables, name, sheet)
+    words = " ".join([title, about, *(description for description, _ in chosen)])
+    if found := _NOT_YEARLY.search(words):
+        raise StudyError(
+            f"{name} ({title:.100}) says '{found[0]}': its rates are for five years or a month, not a year."
+        )
+    rows = _join([rows for _, rows in chosen]).rename(columns={"value": "rate" if is_scale else "q"})
+    return rows, next((birthday for birthday, mark in _BIRTHDAYS.items() if re.search(mark, words)), "last")
 
 
 def _rows(table: ElementTree.Element, name: str) -> pd.DataFrame:
@@ -64,13 +74,13 @@ def _rows(table: ElementTree.Element, name: str) -> pd.DataFrame:
     return rows.assign(attained="q[x-t]+t" in table.findtext("MetaData/TableDescription", ""))
 
 
-def _choose(tables: list[tuple[str, pd.DataFrame]], name: str, sheet: str | None) -> list[pd.DataFrame]:
+def _choose(tables: list[Described], name: str, sheet: str | None) -> list[Described]:
     """Several tables are parts of one, unless they give two rates for one cell."""
-    if sheet:
-        chosen = [rows for at, (title, rows) in enumerate(tables, 1) if sheet in (str(at), title)]
-    else:
-        chosen = [rows for _, rows in tables]
-    if chosen and not pd.concat(chosen).drop(columns=["value", "attained"]).duplicated().any():
+    chosen = [table for at, table in enumerate(tables, 1) if sheet in (None, str(at), table[0])]
+    if (
+        chosen
+        and not pd.concat(rows for _, rows in chosen).drop(columns=["value", "attained"]).duplicated().any()
+    ):
         return chosen
     listed = " ".join(f"{at}: {title:.150}" for at, (title, _) in enumerate(tables[:12], 1))
     raise StudyError(f"{name} holds {len(tables)} tables. Set sheet to the number of one. {listed}")
@@ -88,13 +98,16 @@ def _join(tables: list[pd.DataFrame]) -> pd.DataFrame:
                 rows = rows.drop(columns="policy_year")
             else:
                 issue_age = rows["age"] - rows["attained"] * (rows["policy_year"] - 1)
-                rows = rows.assign(issue_age=_lower_edges(issue_age)).drop(columns="age")
+                rows = rows.assign(issue_age=issue_age).drop(columns="age")
                 rows = rows[rows["issue_age"] >= 0]
         parts.append(rows.drop(columns="attained"))
-    return pd.concat(parts, ignore_index=True)
+    joined = pd.concat(parts, ignore_index=True)
+    return joined.assign(**{key: _lower_edges(joined[key]) for key in ("issue_age", "age") if key in joined})
 
 
 def _lower_edges(ages: pd.Series) -> pd.Series:
-    """Tables in five-year groups of issue age name each by its middle: 12 stands for 10 to 14."""
-    grouped = ages.nunique() > 2 and (ages % 5 == 2).all()
-    return (ages - 2).where(ages > 2, ages) if grouped else ages
+    """Tables in five-year groups name each by its middle: 12 stands for 10 to 14, and 3 for 2 to 4."""
+    is_middle = ages % 5 == 2
+    if ages[is_middle].nunique() < max(3, 0.7 * ages.nunique()):
+        return ages
+    return (ages - 2 * is_middle).where(ages > 4, ages.clip(upper=2))
