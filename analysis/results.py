@@ -1,6 +1,6 @@
 """The shape of a study's results: one frozen answer for each question that its report asks."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
@@ -92,7 +92,16 @@ def _no_rows(table: Table) -> pd.DataFrame:
 
 
 def reconciliation_of(quantity: Role) -> Table:
-    columns = {"line": Public("What became of them"), "rows": Count("Rows"), "quantity": quantity}
+    """A line of few people is withheld, however many rows they have, and so is the total of the lines."""
+    columns = {
+        "line": Public("What became of them"),
+        "fewest_people": Count(
+            "Its people; for Read, those of the smallest line in which some have several rows"
+        ),
+        "people": Count("The members or policies whose rows they are", of="fewest_people"),
+        "rows": Count("Rows", of="people"),
+        "quantity": replace(quantity, of="people"),
+    }
     return Table("What became of the rows that were read", columns)
 
 

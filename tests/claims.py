@@ -35,7 +35,7 @@ def read(encounters, members="member_id\nA\nB", history=True, **settings):
         "year": 2024,
         "encounters": encounters
         if isinstance(encounters, dict)
-        else [{"frame": f} | reading for f in frames],
+        else [(f if isinstance(f, dict) else {"frame": f}) | reading for f in frames],
         "members": table(members) if isinstance(members, str) else members,
     }
     return read_book(Path.cwd(), checked(ArchetypeSettings, given | settings, "test"), history)
@@ -44,7 +44,7 @@ def read(encounters, members="member_id\nA\nB", history=True, **settings):
 def fates(book):
     """Rows and money by line of the reconciliation, which raises unless it balances."""
     lines = book.ledgers["encounters"].reconciliation(UNITS)
-    return {line: (count, money) for line, count, money in lines.itertuples(index=False) if count}
+    return {line: (count, money) for line, count, money, *_ in lines.itertuples(index=False) if count}
 
 
 def steady(first="2024-01-01", last="2024-12-31", members="AB", each_day=4):

@@ -69,7 +69,7 @@ def test_a_counted_row_is_that_many_lives(tmp_path):
     found = experience_of(tmp_path, rows)
     assert (found.spells["claim"].sum(), found.spells["stop"].sum()) == (3, 7)
     assert found.spells["life"].tolist() == found.spells["policy"].tolist() == [0, 1, 2, 3, 4]
-    assert found.ledgers["policies"].reconciliation(1).iloc[-1].tolist() == ["Used", 2, 3]
+    assert found.ledgers["policies"].reconciliation(1).iloc[-1, :3].tolist() == ["Used", 2, 3]
     assert "limit" in refusal(experience_of, tmp_path, rows.replace(",3", ",20000000"))
 
 

@@ -129,5 +129,12 @@ class Ledger:
         for counter in (rows, self.quantity):
             if counter[READ] != sum(counter[line] for line in lines[1:]):
                 raise RuntimeError(f"the reconciliation does not balance: {dict(counter)}")
-        table = [(line, rows[line], self.quantity[line] / per_unit) for line in lines]
-        return pd.DataFrame(table, columns=["line", "rows", "quantity"])
+        table = pd.DataFrame({"line": lines, "rows": [rows[line] for line in lines]})
+        table["quantity"] = [self.quantity[line] / per_unit for line in lines]
+        people = [_distinct(self.people[line]) for line in lines[1:]]
+        table["people"] = table["fewest_people"] = [len(_distinct(people)), *map(len, people)]
+        # The first line less the others would give back the many rows of a few people.
+        table.loc[0, "fewest_people"] = min(
+            table["people"][table["rows"] > table["people"]], default=rows[READ]
+        )
+        return table
