@@ -11,11 +11,12 @@ from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies.bands import lower_edges, read_band
 from analysis.inputs.policies.layouts import MEASURES, read_rates
-from analysis.inputs.policies.plausibility import check_scale, check_shape
+from analysis.inputs.policies.plausibility import check_level, check_scale, check_shape
 from analysis.inputs.policies.rate_table import RateTable, regrid
 from analysis.inputs.rows import Rows, merge_spellings
 from schemas.basis import Improvement, TableSource
-from schemas.binning import FACTORS
+from schemas.binning import FACTORS, BinningSettings
+from schemas.fields import fold
 from schemas.policy_tables import BASIS
 from schemas.tables import column
 
@@ -40,7 +41,8 @@ class Published:
         cells = self.cells.copy()
         for key in (key for key in _AGES if key in cells):
             # An age that the policies give in whole years is taken to be on the table's own terms.
-            if (numbers["issue_age" if "issue_age" in cells else key] % 1).any():
+            ages = numbers["issue_age" if "issue_age" in cells else key]
+            if cells["_ahead"].any() and (ages != np.floor(ages)).any():
                 cells[key] = (cells[key] - cells["_ahead"]).clip(lower=0)
         for key in (key for key in cells if key in numbers and key not in _EDGES):
             bands = {label: band for label in cells[key].unique() if (band := read_band(label))}
@@ -168,17 +170,46 @@ def _refuse_mismatch(cells: pd.DataFrame, files: list[Rows], labels: list[str]) 
     return measures[0]
 
 
-def refuse_doubtful_durations(basis: Published, earliest: float) -> None:
-    """A table that starts at 1 is taken at its word only if the experience starts there too."""
-    if basis.doubtful and not 1 <= earliest < 2:
+def meet_policies(
+    tables: dict[str, Published],
+    spells: pd.DataFrame,
+    groups: pd.DataFrame,
+    numbers: pd.DataFrame,
+    settings: BinningSettings,
+) -> tuple[RateTable | None, RateTable | None]:
+    """The basis and its improvement, once it is certain that each has rows for these policies."""
+    if "basis" not in tables:
+        return None, None
+    # A table that starts at 1 is taken at its word only if the experience starts there too.
+    if tables["basis"].doubtful and not 1 <= spells["start"].min() < 2:
         raise StudyError(
-            f"{basis.doubtful[0]}: its durations start at 1, but ours count completed years, from 0. "
+            f"{tables['basis'].doubtful[0]}: its durations start at 1, but ours are completed years, from 0. "
             "If its 1 is the first policy year, name the column policy_year or set durations_from: 1 "
             "beside its path. If it really leaves out the first year, set durations_from: 0."
         )
+    values = numbers.join(spells.filter(["age"]))
+    found = {name: table.table(values, list(settings.by)) for name, table in tables.items()}
+    for name, table in found.items():
+        table.segment_of(groups, numbers, name)
+    basis, improvement = found["basis"], None
+    if settings.improvement:
+        # The proposal looks a year beyond the experience.
+        first = (spells["calendar"] + spells["start"]).min() - 1
+        last = (spells["calendar"] + spells["stop"]).max() + 1
+        scale = found.get("improvement_scale")
+        improvement = _improvement_factors(settings.improvement, scale, int(first), int(last))
+    # Each level's file can be on a wrong scale of its own.
+    for source in (source for source in settings.basis or [] if not source.as_given):
+        own = np.ones(len(spells), bool)
+        for by in source.constants.keys() & set(groups) - set(numbers):
+            own &= (groups[by].cat.categories.map(fold) == fold(source.constants[by]))[groups[by].cat.codes]
+        check_level(
+            [basis, *filter(None, [improvement])], spells, groups, numbers, own, source.path or "basis"
+        )
+    return basis, improvement
 
 
-def improvement_factors(
+def _improvement_factors(
     improvement: Improvement, scale: RateTable | None, first_year: int, last_year: int
 ) -> RateTable:
     """What multiplies the basis in each calendar year. A scale's rate for a year leads up to that year."""

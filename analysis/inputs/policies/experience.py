@@ -11,16 +11,10 @@ import pandas as pd
 from analysis.errors import Problems, StudyError
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies import identity, timing
-from analysis.inputs.policies.basis import (
-    Published,
-    improvement_factors,
-    read_published,
-    refuse_doubtful_durations,
-)
+from analysis.inputs.policies.basis import meet_policies, read_published
 from analysis.inputs.policies.columns import ask_about_unread, open_policies
 from analysis.inputs.policies.levels import as_levels, banded_numbers
 from analysis.inputs.policies.lives import number_lives
-from analysis.inputs.policies.plausibility import check_level
 from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.rows import Rows
@@ -119,6 +113,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
     others = rows.frame["status"][rows.frame["units"] == 0].value_counts(sort=False)
     spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exit_day.exposed)
     matched = "matched" if spells["life"].max() < spells["policy"].max() else "policies"
+    whole = "age" in spells and spells["age"].equals(np.floor(spells["age"]))
     issued = spells.pop("issued").to_numpy()
     return Experience(
         spells,
@@ -126,25 +121,22 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         numbers,
         ledgers,
         others[others > 0].to_dict(),
-        *_meet_tables(tables, spells, groups, numbers, settings),
+        *meet_policies(tables, spells, groups, numbers, settings),
         left_out=_left_out(settings, spells),
         exit_day="exposed" if exit_day.exposed else "not-exposed",
         due_date_share=exit_day.due_date_share,
         vanished=vanished,
         lives_from="life_id" if "life_id" in rows.frame else matched,
         issued=issued,
-        whole_ages=year_only
-        if "birth_date" in rows.frame
-        else "age" in spells and not (spells["age"] % 1).any(),
+        whole_ages=year_only if "birth_date" in rows.frame else whole,
     )
 
 
 def _claims(statuses: list[str], frame: pd.DataFrame) -> np.ndarray:
     """How many claims each row stands for."""
     status, claims = frame["status"].array, {fold(name) for name in statuses}
-    is_claim = np.array([*(fold(name) in claims for name in status.categories), False], np.int64)[
-        status.codes
-    ]
+    by_code = np.array([*(fold(name) in claims for name in status.categories), False], np.int64)
+    is_claim = by_code[status.codes]
     if "count" not in frame:
         return is_claim
     return np.asarray(is_claim * frame["count"].fillna(0).clip(0, MAX_POLICIES).to_numpy(np.int64))
@@ -176,23 +168,24 @@ def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) ->
         numbers["issue_year"] = year_and_day(issued)[0].astype(float)
     banded = {by: banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
     numbers = numbers.assign(**{by: values for by, values in banded.items() if values is not None})
-    if "policy" in frame:
-        order, policy = np.arange(len(frame)), pd.factorize(frame["policy"])[0]
-    else:
-        content = pd.concat([spells, groups, frame.filter(["life_id", "in_force"])], axis=1)
-        hashed = pd.util.hash_pandas_object(
-            content.drop(columns="amount", errors="ignore"), index=False
-        ).to_numpy()
+    spells = spells.fillna({"multiple": 1.0}).assign(in_force=frame["in_force"], issued=issued)
+    tables = [spells, groups, numbers, frame.drop(columns="policy_id", errors="ignore")]
+    if "policy" not in frame:
+        content = pd.concat(
+            [spells.drop(columns="amount", errors="ignore"), groups, frame.filter(["life_id"])], axis=1
+        )
+        hashed = pd.util.hash_pandas_object(content, index=False).to_numpy()
         # Amounts only break ties, so that a change in one moves no other policy to another fold.
         order = np.lexsort([frame["amount"], hashed]) if "amount" in frame else np.argsort(hashed)
-        policy = np.arange(len(frame))
-    last = order[np.diff(policy, append=-1) != 0]
-    life = number_lives(frame.drop(columns="policy_id", errors="ignore").iloc[last], groups.iloc[last])
-    spells = spells.assign(in_force=frame["in_force"], issued=issued).fillna({"multiple": 1.0})
-    spells, groups, numbers = (
-        table.iloc[order].reset_index(drop=True) for table in (spells, groups, numbers)
-    )
-    return [spells.assign(policy=policy, life=pd.factorize(life)[0][policy]), groups, numbers]
+        tables = [table.iloc[order] for table in tables]
+    spells, groups, numbers, frame = (table.reset_index(drop=True) for table in tables)
+    last = np.diff(frame.get("policy", frame.index), append=-1) != 0
+    policy = np.cumsum(last) - last
+    return [
+        spells.assign(policy=policy, life=number_lives(frame[last], groups[last])[policy]),
+        groups,
+        numbers,
+    ]
 
 
 def _one_row_a_policy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -219,39 +212,6 @@ def _in_force(frame: pd.DataFrame, settings: BinningSettings) -> pd.Series:
         last = min(frame["snapshot_date"].max(), pd.Timestamp(settings.end or "9999-12-31"))
         stays &= frame["snapshot_date"] >= last
     return stays & ~frame["policy"].duplicated(keep="last") if "policy" in frame else stays
-
-
-def _meet_tables(
-    tables: dict[str, Published],
-    spells: pd.DataFrame,
-    groups: pd.DataFrame,
-    numbers: pd.DataFrame,
-    settings: BinningSettings,
-) -> tuple[RateTable | None, RateTable | None]:
-    """The basis and its improvement, once it is certain that each has rows for these policies."""
-    if "basis" not in tables:
-        return None, None
-    refuse_doubtful_durations(tables["basis"], spells["start"].min())
-    values = numbers.join(spells.filter(["age"]))
-    found = {name: table.table(values, list(settings.by)) for name, table in tables.items()}
-    for name, table in found.items():
-        table.segment_of(groups, numbers, name)
-    basis, improvement = found["basis"], None
-    if settings.improvement:
-        # The proposal looks a year beyond the experience.
-        first = (spells["calendar"] + spells["start"]).min() - 1
-        last = (spells["calendar"] + spells["stop"]).max() + 1
-        scale = found.get("improvement_scale")
-        improvement = improvement_factors(settings.improvement, scale, int(first), int(last))
-    # Each level's file can be on a wrong scale of its own.
-    for source in (source for source in settings.basis or [] if not source.as_given):
-        own = np.ones(len(spells), bool)
-        for by in source.constants.keys() & set(groups) - set(numbers):
-            own &= (groups[by].cat.categories.map(fold) == fold(source.constants[by]))[groups[by].cat.codes]
-        check_level(
-            [basis, *filter(None, [improvement])], spells, groups, numbers, own, source.path or "basis"
-        )
-    return basis, improvement
 
 
 def _left_out(settings: BinningSettings, spells: pd.DataFrame) -> list[tuple[float, float]] | None:

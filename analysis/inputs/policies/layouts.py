@@ -96,7 +96,9 @@ def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Row
             bands[ours] = {label: band for label in labels if (band := read_band(label))}
     edges = {ours: _edges(name, ours, bands[ours], source) for ours in bands}
     for ours in edges:
-        text[ours] = text[ours].replace({label: f"{edge:.17e}" for label, edge in edges[ours].items()})
+        text[ours] = (
+            text[ours].map({label: f"{edge:.17e}" for label, edge in edges[ours].items()}).fillna(text[ours])
+        )
     file = _Text(text, part.file.delimiter)
     sums = {ours: [f"{ours} {at}" for at in spots] for ours, spots in columns.items() if len(spots) > 1}
     plain = source.model_copy(update={"columns": sums, "where": {}, "where_not": {}, "ignore": []})

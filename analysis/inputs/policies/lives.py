@@ -22,36 +22,38 @@ class Likeness(NamedTuple):
 
 
 def number_lives(policies: pd.DataFrame, groups: pd.DataFrame) -> np.ndarray:
-    """A code for each row, which is a policy as it was last seen. A row that matches no other has its own."""
+    """A code from 0 for each row, which is a policy as it was last seen."""
+    # The rows of one life share a number.
     life = np.arange(len(policies))
     if "life_id" in policies:
         known = pd.factorize(policies["life_id"])[0]
-        life = np.where(known < 0, life, -1 - known)
+        life = np.where(known < 0, life + len(life), known)
     elif "count" not in policies and {"birth_date", "issue_age"} & set(policies):
         # Claims may have exact dates where other exits heap, and the policies in force have none.
         claim, in_force = policies["claim"].to_numpy(), policies["in_force"].to_numpy()
-        for chosen in map(np.flatnonzero, (claim, in_force, ~claim & ~in_force)):
-            if len(chosen) > 1 and (same := _matches(policies.iloc[chosen], groups.iloc[chosen])) is not None:
-                life[chosen] = chosen[same]
-    return life
+        policies = policies.filter(regex="_date$|^(issue_age|exit_duration|amount|in_force)$")
+        for rows in map(np.flatnonzero, (claim, in_force, ~claim & ~in_force)):
+            likenesses = _likenesses(policies.iloc[rows], groups.iloc[rows]) if len(rows) else ()
+            if same := next(filter(_is_telling, likenesses), None):
+                life[rows] = rows[pd.factorize(_key(*same))[0]]
+    return np.asarray(np.cumsum(np.bincount(life) > 0)[life] - 1)
 
 
-def _matches(policies: pd.DataFrame, groups: pd.DataFrame) -> np.ndarray | None:
-    """A code for each life, from 0, by the loosest likeness that strangers rarely have."""
-    for facts, age, year in _likenesses(policies, groups):
-        whole = _key(facts, age, year)
-        if not (pairs := _pairs(whole)):
-            continue
-        # Pairs that differ only in age, or only in year, are strangers, and their dates heap as the
-        # others' do. They show how many strangers would agree in that too.
-        by_chance = [
-            (_pairs(_key(facts, held)) - pairs + 1) * agree / (1 - agree)
-            for free, held in ((age, year), (year, age))
-            if (agree := np.sum((np.bincount(free - free.min()) / len(free)) ** 2)) < 0.9
-        ]
-        if by_chance and max(by_chance) < FALSE_MATCHES * pairs:
-            return pd.factorize(whole)[0]
-    return None
+def _is_telling(likeness: Likeness) -> bool:
+    """Whether some records match, and strangers would rarely do so.
+
+    Pairs that differ only in age, or only in year, are strangers whose dates heap as the others' do.
+    They show how many strangers would agree in that too.
+    """
+    facts, age, year = likeness
+    pairs = _pairs(_key(facts, age, year))
+    varied = [
+        (held, agree)
+        for free, held in ((age, year), (year, age))
+        if pairs and (agree := np.sum((np.bincount(free - free.min()) / len(free)) ** 2)) < 0.9
+    ]
+    by_chance = ((_pairs(_key(facts, held)) - pairs + 1) * agree / (1 - agree) for held, agree in varied)
+    return bool(varied) and all(strangers < FALSE_MATCHES * pairs for strangers in by_chance)
 
 
 def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likeness]:
@@ -63,13 +65,15 @@ def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likene
     if "birth_date" in policies:
         born, birthday = year_and_day(as_days(policies["birth_date"]))
     else:
-        born, birthday = issued - policies["issue_age"].to_numpy(int), policies["issue_age"] % 1
+        born, birthday = issued - policies["issue_age"].to_numpy(int), np.modf(policies["issue_age"])[0]
     labels = {name: groups[name].cat.codes for name in groups}
-    if "exit_date" in policies:
+    if policies["in_force"].all():
+        lasted = none if "issue_date" in policies else policies["exit_duration"]
+    elif "exit_date" in policies:
         left, exit_day = year_and_day(as_days(policies["exit_date"]))
         sex = [codes for name, codes in labels.items() if re.search("(?i)sex|gender", str(name))]
         yield Likeness(_key(birthday, exit_day, *sex), left - born, left)
-        lasted = _key(exit_day, np.where(policies["in_force"], 0, left - issued))
+        lasted = _key(exit_day, left - issued)
     else:
         lasted = policies["exit_duration"]
     facts = _key(birthday, issue_day, lasted, *labels.values())
@@ -83,7 +87,9 @@ def _key(*columns: np.ndarray | pd.Series) -> np.ndarray:
     key = np.zeros(len(columns[0]), np.int64)
     for values in map(np.asarray, columns):
         whole = np.rint(values * 1e6).astype(np.int64) if values.dtype.kind == "f" else values
-        key = (key ^ key >> 29) * 0x2545F4914F6CDD1D + whole
+        key ^= key >> 29
+        key *= 0x2545F4914F6CDD1D
+        key += whole
     return key
 
 

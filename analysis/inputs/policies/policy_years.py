@@ -1,5 +1,6 @@
 """Dates as durations: completed anniversaries plus the fraction of the current year."""
 
+from collections.abc import Callable
 from datetime import date
 
 import numpy as np
@@ -14,8 +15,8 @@ FIRST_DAY, LAST_DAY = (int(np.datetime64(day).astype(int)) for day in ("1600-01-
 
 def as_days(dates: pd.Series) -> np.ndarray:
     """Days since 1970. Blanks, and stand-ins such as 9999-12-31, become LAST_DAY."""
-    seconds = dates.to_numpy("datetime64[s]").view(np.int64)
-    return np.where(dates.isna(), LAST_DAY, np.minimum(seconds // 86_400, LAST_DAY))
+    seconds = dates.to_numpy("datetime64[s]")
+    return np.where(np.isnat(seconds), LAST_DAY, np.minimum(seconds.view(np.int64) // 86_400, LAST_DAY))
 
 
 def day_number(day: date) -> int:
@@ -26,15 +27,22 @@ def _month(day: np.ndarray) -> np.ndarray:
     return np.asarray(_MONTH_OF_DAY[day - _MONTH_STARTS[0]])
 
 
+def _once_a_day(work: Callable[[np.ndarray], np.ndarray], days: np.ndarray) -> np.ndarray:
+    """A large book has far fewer days than policies."""
+    first, last = (days.min(), days.max()) if days.size else (0, 0)
+    return work(np.arange(first, last + 1))[days - first] if last - first < days.size else work(days)
+
+
 def year_and_day(day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The calendar year, and a number for the date within it that is the same in every year."""
-    month = _month(day)
-    year = month // 12
-    return 1590 + year, (month - 12 * year) * 31 + day - _MONTH_STARTS[month]
+    year = _once_a_day(lambda days: 1590 + _month(days) // 12, day)
+    return year, _once_a_day(lambda days: _month(days) % 12 * 31 + days - _MONTH_STARTS[_month(days)], day)
 
 
 def years_between(origin: np.ndarray, day: np.ndarray) -> np.ndarray:
     """Both as days since 1970. The anniversary of 29 February falls on the 28th."""
+    if np.size(day) > 1 and day.min() == day.max():
+        return _once_a_day(lambda origins: years_between(origins, day.min()), origin)
     month = _month(origin)
     into_month = origin - _MONTH_STARTS[month]
 
@@ -59,4 +67,4 @@ def is_due_date(issue: np.ndarray, day: np.ndarray, months: int) -> np.ndarray:
 
 
 def calendar_time(day: np.ndarray) -> np.ndarray:
-    return 1600 + years_between(np.full_like(day, FIRST_DAY), day)
+    return _once_a_day(lambda days: 1600 + years_between(np.full_like(days, FIRST_DAY), days), day)

@@ -32,6 +32,8 @@ def regrid(cells: pd.DataFrame, key: str, edges: np.ndarray) -> pd.DataFrame:
     """The same rates in narrower bands: a row is repeated at each of `edges` that falls in its band."""
     own = np.unique(cells[key].dropna())
     finer = np.union1d(own, edges[edges > own[0]])
+    if len(finer) == len(own):
+        return cells.reset_index(drop=True)
     bands = pd.DataFrame({key: own[np.searchsorted(own, finer, "right") - 1], "_edge": finer})
     merged = cells.merge(bands, "left", key)
     return merged.assign(**{key: merged["_edge"]}).drop(columns="_edge")
@@ -106,26 +108,24 @@ class RateTable:
 
     def segment_of(self, labels: pd.DataFrame, numbers: pd.DataFrame, name: str = "basis") -> np.ndarray:
         """For policies with these `by` labels, and these amounts and issue ages."""
-        segments, ours, theirs = self._segments, [], []
-        if segments.columns.empty:
-            return np.zeros(len(labels), int)
-        for key, values in segments.items():
+        # Each key is a digit of one number, in which 0 stands for a value that the table lacks.
+        ours, theirs = np.zeros(len(self._segments), int), np.zeros(len(labels), int)
+        for key, values in self._segments.items():
             if values.dtype.kind == "f":
-                edges = np.unique(values)
-                ours.append(np.searchsorted(edges, values))
-                band = np.searchsorted(edges, numbers[key].to_numpy() + 1e-9, "right") - 1
-                theirs.append(np.where(numbers[key].isna(), -1, band))
-                continue
-            codes, known = pd.factorize(values.astype(str).map(fold))
-            column = labels[key].astype("category").cat.remove_unused_categories()
-            found = known.get_indexer(column.cat.categories.map(fold))
-            if (found < 0).any():
-                lacking, given = ", ".join(column.cat.categories[found < 0]), ", ".join(values.unique())
-                raise StudyError(f"{name}: there is no row for {key} = {lacking:.300}. It has {given:.300}.")
-            ours.append(codes)
-            theirs.append(found[column.cat.codes])
-        found = pd.MultiIndex.from_arrays(ours).get_indexer(pd.MultiIndex.from_arrays(theirs))
-        return np.where(found < 0, len(segments), found)
+                known, codes = np.unique(values, return_inverse=True)
+                found = np.searchsorted(known, numbers[key].fillna(-np.inf).to_numpy() + 1e-9, "right")
+            else:
+                codes, known = pd.factorize(values.astype(str).map(fold))
+                column = labels[key].astype("category").array
+                found = known.get_indexer(column.categories.map(fold))[column.codes] + 1
+                if not found.all():
+                    lacking, given = ", ".join(sorted(set(column[found == 0]))), ", ".join(values.unique())
+                    raise StudyError(
+                        f"{name}: there is no row for {key} = {lacking:.300}. It has {given:.300}."
+                    )
+            ours, theirs = ours * (len(known) + 1) + codes + 1, theirs * (len(known) + 1) + found
+        segment = pd.Index(ours).get_indexer(theirs)
+        return np.where(segment < 0, len(ours), segment)
 
     @cached_property
     def rates(self) -> np.ndarray:
