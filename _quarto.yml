@@ -23,6 +23,8 @@ execute:
 
 filters:
   - at: pre-ast
+    path: reports/theme/conditions.lua
+  - at: pre-ast
     path: reports/theme/report.lua
 
 format:

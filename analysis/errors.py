@@ -8,7 +8,14 @@ Result = TypeVar("Result")
 
 
 class StudyError(Exception):
-    """Something the analyst can mend. Carries every problem found, each with its remedy."""
+    """Something the analyst can mend. `problems` lists every one that was found, each with its remedy.
+
+    >>> try:
+    ...     analysis.Archetypes(year="last")
+    ... except analysis.StudyError as error:
+    ...     len(error.problems)
+    1
+    """
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)

@@ -1,6 +1,6 @@
 """The shape of a study's results: one frozen answer for each question that its report asks."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
@@ -46,9 +46,6 @@ class Results:
     """A field for each answer. `results.NAME` is also the table stored as NAME.csv."""
 
     model: dict[str, Any]
-    # For loaded results: all that was stored, since an earlier release may have kept what no answer holds.
-    stored_figures: dict[str, Any] = field(default_factory=dict, repr=False)
-    stored_tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
 
     @classmethod
     def questions(cls) -> dict[str, type[Answer]]:
@@ -65,18 +62,17 @@ class Results:
             names = [name for name, role in roles_of(kind).items() if not isinstance(role, Table)]
             figures = {name: getattr(answer, name, None) for name in names}
             summary |= {kind.stored_under: answer and figures} if kind.stored_under else figures
-        return summary | self.stored_figures
+        return summary
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables of a question with no answer have no rows."""
-        tables = {
+        return {
             name: getattr(answer, name) if (answer := getattr(self, question)) else _no_rows(role)
             for question, kind in self.questions().items()
             for name, role in roles_of(kind).items()
             if isinstance(role, Table)
         }
-        return tables | self.stored_tables
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name.startswith("_") or hasattr(type(self), name) or name not in (tables := self.tables):

@@ -6,6 +6,7 @@ import pandas as pd
 
 import analysis
 from analysis.simulate.health import simulate_health
+from tests.papers import paper_of
 
 
 @cache
@@ -37,10 +38,10 @@ def extra_encounters(member_ids, category, allowed, day="2024-06-15"):
 
 def published_words(report):
     """Every sentence, table cell, and label of a picture."""
-    words = [report.finding(name) for name in report.part_names("text")]
+    words = [paper_of(report).words, *(report.finding(name) for name in report.part_names("text"))]
     words += [f"{table.figures()} {table.full_note()}" for table in report.tables().values()]
     for name in report.part_names("fig"):
-        if figure := report.make("fig", name):
-            frames = [figure.plot.data, *(layer.geom.data for layer in figure.plot.layers)]
-            words += [figure.alt, *(frame.to_csv() for frame in frames if isinstance(frame, pd.DataFrame))]
+        if plot := report.plot(name):
+            frames = [plot.data, *(layer.geom.data for layer in plot.layers)]
+            words += [frame.to_csv() for frame in frames if isinstance(frame, pd.DataFrame)]
     return "\n".join(words)

@@ -11,8 +11,8 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.exhibits.document import StudyReport
+from analysis.exhibits.front import COMMENTARY_MARK
 from analysis.simulate.policies import simulate_policies
-from analysis.site import build
 from analysis.site.pages import Project
 from analysis.store.hashing import hash_file
 from tests.helpers import LAPSES, write_study
@@ -20,7 +20,7 @@ from tests.helpers import LAPSES, write_study
 SECRET = "Quillfeather"
 FRONT = "---\ntitle: Cluster binning\nformat:\n  html: default\n  typst:\n"
 FRONT += "    template-partials: [theme/typst-show.typ, theme/page.typ]\n---\n\n"
-PARTS = ["masthead", "found", "fig-profile", "advice", "commentary", "tbl-years", "tbl-bins", "audit"]
+PARTS = ["masthead", "found", "fig-profile", "advice", "commentary", "tbl-years", "tbl-bins"]
 PAPER = FRONT + "```{python}\nimport analysis\n\nreport = analysis.binning_report()\n```\n\n"
 PAPER += "We allow a margin of 5%.\n\n## Findings\n\n"
 PAPER += "".join(f'```{{python}}\nreport.show("{part}", "A caption.")\n```\n\n' for part in PARTS)
@@ -65,13 +65,12 @@ def write_a_stub_page(project, *_):
     page = (project.site / project.page.place).with_suffix(".html")
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text("<head><title>Page</title></head><body></body>")
-    return "riskreport commentary-binning"
+    return COMMENTARY_MARK
 
 
 def skip_the_pages(monkeypatch):
     """For tests of what surrounds the pages."""
-    monkeypatch.setattr(build, "run_cells", lambda *_: "")
-    monkeypatch.setattr(Project, "convert", write_a_stub_page)
+    monkeypatch.setattr(Project, "run", write_a_stub_page)
     monkeypatch.setattr(StudyReport, "private_plots", lambda report: {})
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.archetype_books import extra_encounters, fitted, grouped_book, usual_model
 from tests.helpers import refusal
+from tests.papers import paper_of
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
     assert results.clusters["total_allowed"].sum() == pytest.approx(results.summary["total_allowed"])
     assert results.history.query("archetype == 'Short history'")["members"].tolist() == [0, 100, 200]
     assert "300 members had under 9 months of cover in 2024" in model.report().finding("found")
-    assert "17% have a short history" in model.report().finding("limits")
+    assert "17% have a short history" in paper_of(model.report())
     assert model.predict()["archetype"].tolist() == results.labels["archetype"].tolist()
     assert "Short history" not in set(model.predict(year=2025)["archetype"])
 

@@ -5,6 +5,7 @@ import pytest
 
 from analysis.exhibits.archetypes.shared import palette
 from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words, usual_model
+from tests.papers import paper_of
 
 
 def cells(report, name):
@@ -58,12 +59,12 @@ def test_a_claimant_who_dominates_a_group_leaves_only_capped_figures():
     encounters, members = grouped_book(600, 2)
     giant = extra_encounters(["M0000001"], "Inpatient", 9e6)
     report = fitted(pd.concat([encounters, giant]), members).report()
-    assert "capped cost" in report.finding("found") and "Rely on capped figures" in report.finding("limits")
+    assert "capped cost" in report.finding("found") and "Rely on capped figures" in paper_of(report)
     means = cells(report, "cost-share")["Mean capped cost, 2024"].str.replace(",", "").astype(float)
     assert (means / report.results.clusters["mean_allowed"]).min() < 1 / 3
     assert cells(report, "profiles").iloc[-2, 1:].tolist() == [f"{mean:,.0f}" for mean in means]
     assert cells(report, "reconciliation")["Allowed amount"].iloc[[0, -1]].tolist() == ["*", "*"]
-    assert "a member month" not in report.finding("who-is-counted")
+    assert "a member month" not in paper_of(report)
 
 
 def test_an_archetype_keeps_its_colour_when_k_or_its_name_changes():
@@ -79,8 +80,8 @@ def test_an_archetype_keeps_its_colour_when_k_or_its_name_changes():
 def test_a_service_recorded_as_a_yearly_total_is_a_stated_limit():
     encounters, members = grouped_book(301, 4)
     yearly = pd.concat([encounters, extra_encounters(members["member_id"][:150], "Dental", 200.0)])
-    assert "No member has Dental twice" in fitted(yearly, members).report().finding("limits")
-    assert "twice" not in usual_model().report().finding("limits")
+    assert "No member has Dental twice" in paper_of(fitted(yearly, members).report())
+    assert "twice in the year" not in paper_of(usual_model().report())
 
 
 def test_money_carries_the_currency():

@@ -21,6 +21,7 @@ from analysis.inputs.ledger import READ, USED
 from analysis.statistics import elbow
 from tests.archetype_books import fitted, grouped_book, usual_model
 from tests.helpers import HEADER, HEALTH, ROOT, archetypes_of, book_of, refusal, write_study
+from tests.papers import paper_of
 
 
 def plain_profiles(encounters, members):
@@ -133,7 +134,7 @@ def test_the_example_lands_near_the_lesson(tmp_path):
     assert results.summary["ari"] >= 0.9
     assert results.agreement.set_index(["first", "second"])["ari"]["Raw values", "Answer key"] < 0.3
     assert results.summary["structure_found"]
-    assert "The two measures disagree" in report.finding("how-many")
+    assert "The two measures disagree" in paper_of(report)
     assert "simulated" in report.finding("alerts")
     assert "Every archetype is stable" in report.finding("certainty")
     assert "The choices matter little" in report.finding("choices")
@@ -217,7 +218,7 @@ def test_a_negative_total_counts_in_cost_but_not_in_the_profile(book):
 def test_with_no_next_year_nothing_is_priced(book):
     model = fitted(book[0].query("service_date < '2025'"), book[1])
     assert "Do not price on this study" in model.report().finding("advice")
-    assert "Nothing here is tested" in model.report().finding("limits")
+    assert "Nothing here is tested" in paper_of(model.report())
     assert model.results.clusters["next_mean"].isna().all()
     assert model.results.summary["last_day"] == "2024-12-31"
     assert list(model.predict()) == ["member_id", "archetype"]

@@ -201,7 +201,7 @@ class BookResults(Results):
 def book(min_cell, individuals=False):
     people = pd.DataFrame({"x": [1.5], "id": ["A"]})
     exact = Book(48, 3, 576.0, 999.0, 104.5, ["real"], people, people[["id"]])
-    return disclose(BookResults(exact, model={"a": 1}, stored_figures={"b": 2}), min_cell, individuals)
+    return disclose(BookResults(exact, model={"a": 1}), min_cell, individuals)
 
 
 def test_single_figures_meet_the_same_rules():

@@ -21,8 +21,8 @@ def numbers(report):
         if isinstance(value, int | float)
     ]
     for name in report.part_names("fig"):
-        if figure := report.make("fig", name):
-            for frame in [figure.plot.data, *(layer.geom.data for layer in figure.plot.layers)]:
+        if plot := report.plot(name):
+            for frame in [plot.data, *(layer.geom.data for layer in plot.layers)]:
                 if isinstance(frame, pd.DataFrame):
                     found += np.unique(frame.select_dtypes("number").to_numpy(float)).tolist()
     return np.array(found, float)

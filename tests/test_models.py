@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import analysis
-from analysis.exhibits.parts import Report, split_label
+from analysis.exhibits.parts import Report
 from analysis.results import roles_of
 from schemas.roles import Table
 from tests.helpers import ROOT, assert_same_results, refusal
@@ -115,16 +115,8 @@ def test_every_column_of_the_results_is_declared(groups, bins):
                     assert set(model.results.tables[name]) <= set(role.columns), name
 
 
-def test_the_documents_of_the_first_release_find_their_parts(groups, bins):
-    for model, _ in (groups, bins):
-        report = model.report()
-        for label in (ROOT / f"tests/released_parts/{report.name}.txt").read_text().split():
-            kind, name = split_label(label)
-            assert name in report.part_names(kind) or label in report.layout.replaced, label
-
-
 def test_a_part_that_has_gone_names_its_successor(bins, monkeypatch):
     report = bins[0].report()
-    monkeypatch.setattr(Report, "layout", replace(report.layout, replaced={"tbl-old": "tbl-bins"}))
-    assert re.search("no part 'tbl-old'.*'tbl-bins' replaces it", refusal(report.table, "old"))
+    monkeypatch.setattr(Report, "layout", replace(report.layout, replaced={"tbl-old": "How many bins?"}))
+    assert re.search("'tbl-old' has gone.*“How many bins[?]”.* replaces it", refusal(report.table, "old"))
     assert "Did you mean 'league'?" in refusal(report.table, "leage")

@@ -25,15 +25,12 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.exhibits.disclosure import COUNT_STEP
-from analysis.exhibits.document import StudyReport
-from analysis.exhibits.fonts import families
 from analysis.exhibits.front import Front
-from analysis.exhibits.style import WIDTH, look, save_plot
+from analysis.exhibits.style import WIDTH, families, look, save_plot
 from analysis.inputs.study import load_study
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
-from analysis.site import build, quarto
-from analysis.site.cells import only_shows_parts
+from analysis.site import quarto
 from analysis.site.pages import Page, Project
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
@@ -156,62 +153,6 @@ def test_each_report_shows_its_edition_and_reads_cleanly(rendered):
         assert not re.search(r"\b(nan|None|np\.\w+|inf)\b", text_of(path))
 
 
-def test_a_new_title_and_commentary_run_no_document_and_give_the_bytes_of_a_fresh_render(study, monkeypatch):
-    edit_settings(study, lambda s: s.update(title="Whole life", date="2025-03-31", audience="the Board"))
-    (study / "notes.md").write_text("Lapses are *rising*.")
-    fresh = shutil.copytree(study, study.with_name("elsewhere"), ignore=shutil.ignore_patterns("_*", ".*"))
-    analysis.render(fresh)
-    monkeypatch.setattr(build, "run_cells", None)
-    monkeypatch.setattr(StudyReport, "__init__", None)
-    assert analysis.render(study) == ["binning"]
-    for name in ("_site", "_results"):
-        assert hash_folder(study / name) == hash_folder(fresh / name)
-    page_one = " ".join(PdfReader(study / "_site/reports/binning.pdf").pages[0].extract_text().split())
-    assert all(words in page_one for words in ("Whole life", "31 March 2025 · For the Board", "are rising"))
-
-
-@pytest.mark.parametrize(
-    ("text", "plain"),
-    [
-        (
-            '```{python}\nreport = analysis.binning_report()\nreport.show("fig-a", alt="It’s (this)")\n```',
-            True,
-        ),
-        ("No code.", True),
-        ('```{python}\n#| eval: false\nreport.show("found")\n```', False),
-        ('---\nexecute: {echo: true}\n---\n```{python}\nreport.show("found")\n```', False),
-        ("```{python}\nanalysis.render()\n```", False),
-        ("```{python}\nprint(report.study.title)\n```", False),
-        ('```{python}\nreport.show("fig-a", own=plot)\n```', False),
-        ('```{python}\nreport.show("fig-a", title)\n```', False),
-        ("It is `{python} report.edition`.", False),
-        ("{{< include _more.qmd >}}", False),
-    ],
-)
-def test_a_document_with_code_of_its_own_is_always_run_again(text, plain):
-    assert only_shows_parts(text) == plain
-
-
-def test_edited_prose_redraws_nothing_and_a_broken_document_changes_nothing(study):
-    document, before = study / "reports/binning.qmd", hash_folder(study)
-    paper, plainly = document.read_text(), text_of(study / "_site/reports/binning.html")
-    document.write_text("```{python}\nraise ValueError('broken cell')\n```\n")
-    assert "broken cell" in refusal(analysis.render, study)
-    assert {name for name, _ in hash_folder(study).items() ^ before.items()} == {"reports/binning.qmd"}
-    document.write_text(paper.replace('"A caption."', 'captoin="A caption."'))
-    assert 'report.show("masthead", captoin=' in refusal(analysis.render, study)
-    no_drawing = "import analysis, plotnine\nplotnine.ggplot.save = None\n"
-    links = "Our own words. [Data](../policies.csv) ![](../_results/pictures/binning/claims.png)"
-    links = f'::: {{.content-visible when-format="html"}}\n{links}\n:::\n'
-    document.write_text(f"{paper.replace('import analysis', no_drawing)}\n{links}")
-    assert analysis.render(study) == ["binning"]
-    page = text_of(study / "_site/reports/binning.html")
-    # Its own code sent it through Jupyter, which must give the same page.
-    words = [re.sub(r"<[^>]*>|[0-9a-f]{12}", " ", each).split() for each in (plainly, page)]
-    assert "Our own words." in page and words[1][: len(words[0])] == words[0]
-    assert not [name for name in files_in(study / "_site") if name.endswith((".csv", ".png"))]
-
-
 def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_path):
     public, exact = hash_folder(study / "_site"), study / "_results/exact"
     # A theme of the study's own cannot lose the mark.
@@ -253,7 +194,8 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
         pd.read_csv(study / "policies.csv")[:count].to_csv(study / "policies.csv", index=False)
 
     study = study.rename(study.with_name("plain"))
-    paper = (study / "reports/binning.qmd").read_text().replace('"fig-profile"', '"experience"')
+    quoted = "`{python} report.facts('totals').policies` policies"
+    paper = (study / "reports/binning.qmd").read_text().replace("5%", quoted)
     shutil.rmtree(study / "reports")
     analysis.init(study, reports=True)
     (study / "reports/archetypes.qmd").unlink()
@@ -290,7 +232,7 @@ def test_a_long_paper_has_full_pages_and_numbers_its_figures_however_they_float(
         text += f"![Picture {at}.]({at}.svg){{#fig-{at} width=100%}}\n\n"
     (study / "reports/long.qmd").write_text(text)
     page, front = Page(study, "long", exact=False), Front(study, load_study(study))
-    Project(tmp_path, page, quarto.find_quarto(), front, None).convert(text, "typst")
+    Project(tmp_path, page, quarto.find_quarto(), front).convert(text, "typst")
     pages = [page.extract_text() for page in PdfReader(tmp_path / "_site/reports/long.pdf").pages]
     captions = re.findall(r"Figure (\d+)\.\s*Picture (\d+)", " ".join(pages))
     assert captions == [(str(at), str(at)) for at in range(1, 46)]

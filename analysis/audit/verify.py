@@ -190,7 +190,7 @@ class _Audit:
 
     def _remake(self, home: Path, manifest: Record) -> None:
         quarto, remade = find_quarto(), self.scratch / SITE
-        build = Build(self.study, self._job(manifest), quarto, None, self.scratch / "kept")
+        build = Build(self.study, self._job(manifest), quarto)
         with build.rendering(self.study.reports, remade):
             step("Remaking the pages, to compare them")
         software = self.software | {"quarto": quarto.version}

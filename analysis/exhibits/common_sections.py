@@ -6,12 +6,13 @@ from analysis.exhibits import front
 from analysis.exhibits.disclosure import COUNT_STEP
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, percent, when
+from analysis.exhibits.text import Text, percent
 from analysis.exhibits.view import View
 from analysis.results import Results
 from analysis.store.stamp import flatten
 
 section = Section()
+REPLACED = dict.fromkeys(["reconciled", "audit"], "Appendix: audit")
 
 
 def period_of(results: Results) -> front.Period:
@@ -41,13 +42,18 @@ def data_alerts(view: View[Any]) -> list[Text]:
     return alerts
 
 
-@section.text("reconciled")
-def reconciled(results: Results, view: View[Any]) -> list[Text]:
-    rule = (
-        f"Counts below {view.min_cell} are withheld, and the rest are rounded to {COUNT_STEP}. Money and "
-        "exposure have three significant figures, so parts may not add up to their totals."
-    )
-    return [Text("Every row read is accounted for.", when(view.min_cell > 1, rule))]
+@section.facts("edition")
+def edition(results: Results, view: View[Any]) -> dict[str, Any]:
+    file, named = f"edition-{view.edition}.zip", f"--edition {view.edition}"
+    commands = [f"verify {named}", f"archive {named} --to {file}", f"verify {file} {named}"]
+    return {
+        "id": view.edition,
+        "fingerprint": view.record.get("fingerprint", "")[:16],
+        "commands": Text(body="\n".join(f"riskreport {command}" for command in commands), style="command"),
+        "rounded": view.min_cell > 1,
+        "min_cell": view.min_cell,
+        "step": COUNT_STEP,
+    }
 
 
 def reconciliation_table(results: Results, quantity: str, form: str) -> Table:
@@ -57,27 +63,8 @@ def reconciliation_table(results: Results, quantity: str, form: str) -> Table:
         Column("Rows", lines["rows"], "whole"),
         Column(quantity, lines["quantity"], form),
     ]
-    note, last = "The lines below the first add up to it.", [(len(lines) - 1, at) for at in range(3)]
-    return Table("Reconciliation", columns, note, last, withheld=lines["withheld"])
-
-
-@section.text("audit")
-def audit(results: Results, view: View[Any]) -> list[Text]:
-    if not view.record:
-        return []
-    body = (
-        "The id follows from the inputs, settings, code and documents. Run these commands in the study’s "
-        "folder while it still holds those inputs. The first recomputes everything, and compares it with "
-        "this edition. The second saves all that an auditor needs, and the third checks that file alone."
-    )
-    file = f"edition-{view.edition}.zip"
-    commands = [f"verify --edition {view.edition}", f"archive --to {file}", f"verify {file}"]
-    printed = "\n".join(f"riskreport {command}" for command in commands)
-    return [
-        Text(body="Every table is also in the workbook, under the same number."),
-        Text(f"This is edition {view.edition}.", body),
-        Text(body=printed, style="command"),
-    ]
+    last = [(len(lines) - 1, at) for at in range(len(columns))]
+    return Table("Reconciliation", columns, marked=last, withheld=lines["withheld"])
 
 
 @section.table("inputs")
@@ -91,8 +78,7 @@ def inputs(results: Results, view: View[Any]) -> Table | None:
         Column("Rows", [item.get("rows") for item in files], "whole"),
         Column("SHA-256 begins", [item.get("sha256", "")[:16] or None for item in files]),
     ]
-    note = f"The fingerprint of these files and their filters begins {view.record['fingerprint'][:16]}."
-    return Table("Inputs", columns, note, page_rows=20)
+    return Table("Inputs", columns, page_rows=20)
 
 
 @section.table("software")

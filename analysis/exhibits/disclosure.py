@@ -27,6 +27,7 @@ from schemas.roles import (
 )
 
 COUNT_STEP = 5
+SINGLE_FIGURES = "The figures of an answer, as one row"
 # One person's share of a cell's money, above which it is withheld.
 DOMINANT = 1 / 3
 # A share of a total that three significant figures cannot size.
@@ -38,7 +39,28 @@ def disclose(results: Disclosed, min_cell: int, individuals: bool = False) -> Di
     """Results of the same type, holding only what may be shown. With `min_cell` 0, figures are exact."""
     answers = {name: getattr(results, name) for name in results.questions()}
     shown = {name: answer and _answer(answer, min_cell, individuals) for name, answer in answers.items()}
-    return replace(results, model={}, stored_figures={}, stored_tables={}, **shown)
+    return replace(results, model={}, **shown)
+
+
+def guarded(results: Disclosed) -> Disclosed:
+    """Disclosed results for sentences, with pandas' NA in place of NaN.
+
+    NaN passes for true in an `if`, and makes any comparison false. NA refuses to decide either.
+    """
+
+    def guard(value: Any) -> Any:
+        if not isinstance(value, pd.DataFrame):
+            return pd.NA if isinstance(value, float) and np.isnan(value) else value
+        with_gaps = value.loc[:, value.isna().any()]
+        numbers = dict.fromkeys(with_gaps.select_dtypes("number"), "Float64")
+        return value.assign(**dict(with_gaps.convert_dtypes().astype(numbers).items()))
+
+    answers = {name: answer for name in results.questions() if (answer := getattr(results, name))}
+    for name, answer in answers.items():
+        answers[name] = replace(
+            answer, **{key: guard(getattr(answer, key)) for key in roles_of(type(answer))}
+        )
+    return replace(results, **answers)
 
 
 def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
@@ -55,7 +77,7 @@ def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
     # Single figures are a table of one row, so that they meet the same rules.
     row = pd.DataFrame({name: [getattr(answer, name)] for name in figures})
     counted = any(isinstance(role, Count) for role in figures.values())
-    row = disclose_table(row, Table("", figures, of=None if counted else BOOK), min_cell)
+    row = disclose_table(row, Table(SINGLE_FIGURES, figures, of=None if counted else BOOK), min_cell)
     for name, role in figures.items():
         value = None if getattr(answer, name) is None or name not in row else row[name].iloc[0]
         shown[name] = int(value) if isinstance(role, Count) and value is not None and value >= 0 else value
@@ -121,8 +143,10 @@ class _Rules:
 
     def _count(self, name: str) -> pd.Series:
         role, values = self.roles[name], self.exact[name].astype(float)
-        # That none of three policies claimed is a fact about each of them.
-        hidden = is_small(values, self.min_cell) | is_small(self._people(), self.min_cell)
+        hidden = is_small(values, self.min_cell)
+        # That none of three policies claimed is a fact about each of them. Single figures are unrelated.
+        if self.table.meaning != SINGLE_FIGURES:
+            hidden |= is_small(self._people(), self.min_cell)
         if isinstance(role, Count) and role.out_of in self.exact:
             remainder = self.exact[role.out_of] - values
             hidden |= (values > 0) & remainder.between(-1, self.min_cell, inclusive="neither")

@@ -1,29 +1,21 @@
 """What a document or a notebook calls."""
 
 import re
-import shutil
-from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError
 from analysis.exhibits.common_sections import period_of
-from analysis.exhibits.edition import (
-    edition_id,
-    fingerprint,
-    identity,
-    parts_key,
-    public_inputs,
-    simulated_inputs,
-)
+from analysis.exhibits.display import in_a_document, take_over_display
+from analysis.exhibits.edition import edition_id, fingerprint, identity, public_inputs, simulated_inputs
 from analysis.exhibits.front import Front, Period
 from analysis.exhibits.job import Job, current_job
-from analysis.exhibits.overview import Markdown, link_bar
+from analysis.exhibits.overview import link_bar
 from analysis.exhibits.parts import Report, split_label
-from analysis.exhibits.sources import FIGURES
-from analysis.exhibits.text import escape
-from analysis.exhibits.view import View, public_view
+from analysis.exhibits.text import Markdown
+from analysis.exhibits.view import View
 from analysis.inputs.study import load_study
 from analysis.results import Results
 from analysis.store.compute import RECORD
@@ -33,6 +25,24 @@ from analysis.store.stamp import versions
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
 from schemas.settings import Study
+
+
+@dataclass(frozen=True)
+class Captioned:
+    """A plot or a table that Quarto numbers, as it does a cell with a label and a caption."""
+
+    label: str
+    caption: str
+    exhibit: Any
+    alt: str
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        # Quarto copies alt text into Typst source unescaped.
+        alt = re.sub(r"[^\w ,.;:%’-]+", " ", self.alt or self.caption)
+        opening = Markdown(f'\n\n::: {{#{self.label} fig-alt="{alt}"}}\n\n')
+        display(opening, self.exhibit, Markdown(f"\n\n{self.caption}\n:::\n\n"))
 
 
 class StudyReport(Report):
@@ -49,8 +59,13 @@ class StudyReport(Report):
         return read_json(self._stored / self.name / RECORD)
 
     @cached_property
-    def results(self) -> Results:  # type: ignore[override]
+    def exact_results(self) -> Results:  # type: ignore[override]
         return load_results(self.name, self._stored / self.name)
+
+    @property
+    def results(self) -> Results:
+        """What a document prints is published, so there they are the disclosed ones."""
+        return self.view.for_sentences.results if in_a_document() else self.exact_results
 
     @cached_property
     def edition(self) -> str:
@@ -63,6 +78,14 @@ class StudyReport(Report):
     def period(self) -> Period:
         return period_of(self.view.results)
 
+    @cached_property
+    def front(self) -> Front:
+        front = Front(self.folder, self.study)
+        if not self.job:
+            # Under plain Quarto, the study's folder is the project.
+            front.copy_pictures(self.folder)
+        return front
+
     def _view(self, individuals: bool) -> View[Any]:
         simulated = simulated_inputs(self.folder, self.record)
         record = {
@@ -71,77 +94,33 @@ class StudyReport(Report):
             "versions": self.job.versions if self.job else versions() | versions(for_pages=True),
         }
         individuals = individuals or all(simulated)
-        return public_view(
-            self.name, self.results, self.study, record, self.edition, any(simulated), individuals
+        return View.of(
+            self.name, self.exact_results, self.study, individuals, record, self.edition, any(simulated)
         )
 
-    def save_private_pictures(self, folder: Path) -> None:
-        from analysis.exhibits.style import save_plot
-
-        folder.mkdir(parents=True)
-        for name, plot in self.private_plots().items():
-            save_plot(plot, folder / f"{name}.png")
-
     def links(self) -> Markdown:
-        """For plain Quarto. `riskreport render` gives every page a fuller bar."""
+        """The links between the pages, for plain Quarto. `riskreport render` gives each page a fuller bar.
+
+        >>> bar = analysis.binning_report().links()
+        """
         return Markdown("" if self.job else link_bar(self.study.reports, {"PDF": f"{self.name}.pdf"}))
 
-    def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown:
-        """A part as Markdown: `fig-NAME`, `tbl-NAME` or a finding's name. `own` is your ggplot or GT."""
+    def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown | Captioned:
+        """A part for a cell to end with. `label` is masthead, commentary, a finding, fig-NAME or tbl-NAME.
+
+        A plot or a table takes a `caption`, and a plot `alt` text. `own` is a ggplot, GT or frame of yours.
+
+        >>> masthead = analysis.binning_report().show("masthead")
+        """
         kind, name = split_label(label)
-        if kind == "fig":
-            return Markdown(self._figure(name, caption, own, alt))
-        if kind == "tbl":
-            if (table := self.table(name) if own is None else own) is None:
-                return Markdown("")
-            # The theme styles the table. A raw block keeps the page from loading jQuery.
-            markup = re.search(r"<table.*</table>", table.as_raw_html(), re.DOTALL)[0]  # type: ignore[index]
-            return Markdown(f"\n::: {{#{label}}}\n```{{=html}}\n{markup}\n```\n\n{caption}\n:::\n\n")
-        if label in ("masthead", "commentary"):
-            return Markdown(self.slot(label, self.name, self.period))
-        return Markdown("".join(text.markdown() for text in self.make("text", label)))
-
-    def slot(self, kind: str, page: str, period: Period) -> str:
-        if self.job:
-            slots = self.job.slots
-        else:
-            front = Front(self.folder, self.study)
-            front.copy_pictures(self.folder)
-            slots = front.slots(page, period, self.edition)
-        return f"\n{slots[f'{kind}-{page}']}\n\n"
-
-    def _figures(self) -> Path:
-        """Each figure is drawn once, and kept here until the results or the code change."""
-        folder = Path(self.job.beside if self.job else ".", FIGURES, self.name)
-        key = parts_key(self.folder, self.study, self.record)
-        if not (folder / f".{key}").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            (folder / f".{key}").touch()
-        return folder
-
-    def _figure(self, name: str, caption: str, own: Any, alt: str) -> str:
-        path = self._figures() / f"{name}.svg"
-        words = path.with_name(f".{name}.txt")
-        if own is not None or not (words.exists() and path.exists()):
-            from analysis.exhibits.style import Figure, save_plot
-
-            words.unlink(missing_ok=True)
-            if not (figure := self.make("fig", name) if own is None else Figure(own, caption)):
-                return ""
-            save_plot(figure.plot, path)
-            note, own_alt = escape(figure.note), _harmless(figure.alt)
-            if own is None:
-                words.write_text(f"{note}\n{own_alt}", "utf-8")
-        else:
-            note, own_alt = words.read_text("utf-8").split("\n")
-        options = f'#fig-{name} fig-alt="{_harmless(alt) or own_alt}" width=100%'
-        return f"\n![{caption} {note}]({FIGURES}/{self.name}/{path.name}){{{options}}}\n\n"
-
-
-def _harmless(alt: str) -> str:
-    """Quarto copies alt text into Typst source unescaped."""
-    return re.sub(r"[^\w ,.;:%’-]+", " ", alt)
+        if label == "masthead":
+            return Markdown(f"\n{self.front.masthead(self.period, self.edition)}\n\n")
+        if label == "commentary":
+            return Markdown(f"\n{self.front.commentary.get(self.name, '')}\n\n")
+        if kind == "text":
+            return Markdown(f"\n{self.finding(name).markdown()}\n\n")
+        exhibit = own if own is not None else self.plot(name) if kind == "fig" else self.table(name)
+        return Markdown("") if exhibit is None else Captioned(label, caption, exhibit, alt)
 
 
 def open_study(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
@@ -158,18 +137,28 @@ def _report(name: str, folder: str | Path | None) -> StudyReport:
     folder, study, job = open_study(folder)
     if name not in study.reports:
         raise StudyError(f"study.yml has no {name} section.")
-    if job and name in job.opened:
-        report = copy(job.opened[name])
-        report.job = job
-        return report
+    if in_a_document():
+        take_over_display()
     return StudyReport(name, folder, study, job)
 
 
 def archetype_report(folder: str | Path | None = None) -> StudyReport:
-    """The archetype results: computed if stale, else loaded."""
+    """A study's archetype report. Its results are computed if they are stale, and otherwise loaded.
+
+    `folder` is the study's. By default it is the study that is being rendered, or the nearest.
+
+    >>> analysis.archetype_report().results.summary["k"]
+    3
+    """
     return _report("archetypes", folder)
 
 
 def binning_report(folder: str | Path | None = None) -> StudyReport:
-    """The cluster-binning results: computed if stale, else loaded."""
+    """A study's cluster-binning report. Its results are computed if they are stale, and otherwise loaded.
+
+    `folder` is the study's. By default it is the study that is being rendered, or the nearest.
+
+    >>> len(analysis.binning_report().results.bins)
+    4
+    """
     return _report("binning", folder)

@@ -115,10 +115,3 @@ def simulated_inputs(folder: Path, record: Record) -> list[bool]:
     """For each file that describes people, whether it is the example's."""
     known = simulated_hashes(folder)
     return [item["sha256"] in known for item in record["inputs"] if item["input"] != "basis"]
-
-
-def parts_key(folder: Path, study: Study, record: Record) -> str:
-    """Changes whenever a report's own words, tables or plots might. The title and the like play no part."""
-    made_from = [record[key] for key in ("inputs", "settings", "code", "versions")]
-    drawn_by = [code_hash("exhibits", "site", "kinds.py"), versions(for_pages=True)]
-    return hash_value([made_from, drawn_by, study.currency, simulated_inputs(folder, record)])[:16]

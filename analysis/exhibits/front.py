@@ -1,40 +1,31 @@
-"""What study.yml adds to the front of a report: the masthead, the logo and the actuary's commentary.
+"""What study.yml adds to the front of a report: the masthead, the logo and the actuary's commentary."""
 
-Each stands between marks in a page's Markdown, so that it can be changed without redrawing the rest.
-"""
-
-import re
 import shutil
-from datetime import date
 from functools import partial
 from pathlib import Path
 
 from analysis.errors import Problems, StudyError
 from analysis.exhibits.sources import FIGURES, PICTURE_TYPES
-from analysis.exhibits.text import MONTHS, Text, sentences
+from analysis.exhibits.text import Text, day_in_words, sentences
 from analysis.inputs.study import read_text
 from analysis.store.hashing import hash_file
 from schemas.settings import Study
 
 # The first and last day of the data, where it has dates.
 Period = tuple[str | None, str | None]
-SLOT = re.compile(r"<!-- riskreport ([\w-]+) -->.*?<!-- riskreport -->", re.DOTALL)
+# Tells a build that the document has shown the commentary.
+COMMENTARY_MARK = "<!-- riskreport commentary -->"
 MAX_COMMENTARY_BYTES = 100_000
 _PICTURES = f"reports/{FIGURES}/own"
-
-
-def _in_words(day: date | str) -> str:
-    day = date.fromisoformat(str(day))
-    return f"{day.day} {MONTHS[day.month - 1]} {day.year}"
 
 
 def masthead(study: Study, period: Period, edition: str) -> list[Text]:
     first, last = period
     dated = study.date or last
     line = [
-        dated and _in_words(dated),
+        dated and day_in_words(dated),
         study.audience and f"For {study.audience}",
-        first and last and f"Data from {_in_words(first)} to {_in_words(last)}",
+        first and last and f"Data from {day_in_words(first)} to {day_in_words(last)}",
         edition and f"Edition {edition}",
     ]
     facts = {
@@ -90,24 +81,18 @@ class Front:
         if path.stat().st_size > MAX_COMMENTARY_BYTES:
             raise StudyError(f"{written} is larger than {MAX_COMMENTARY_BYTES:,} bytes, which is the limit.")
         text = rewritten(read_text(path), partial(self._picture, setting, path.parent))
-        return text and Text(body="The actuary’s commentary", style="heading").markdown() + text
+        heading = Text(body="The actuary’s commentary", style="heading").markdown()
+        return text and f"{COMMENTARY_MARK}\n{heading}{text}"
 
     def copy_pictures(self, project: Path) -> None:
         for name, path in self._pictures.items():
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, project / name)
 
-    def slots(self, page: str, period: Period, edition: str) -> dict[str, str]:
+    def masthead(self, period: Period, edition: str) -> str:
         logo = self._logo and (
             f'```{{=html}}\n<img class="report-logo" src="{self._logo}" alt="Logo">\n```\n\n'
             f"```{{=typst}}\n#place(top + right, dy: -0.35cm, box(width: 4.5cm, height: 1.1cm, align(right, "
             f'image("{self._logo}", height: 100%, fit: "contain", alt: "Logo"))))\n```\n\n'
         )
-        texts = "".join(text.markdown() for text in masthead(self.study, period, edition))
-        slots = {f"masthead-{page}": logo + texts, f"commentary-{page}": self.commentary.get(page, "")}
-        return {name: f"<!-- riskreport {name} -->\n\n{v}\n<!-- riskreport -->" for name, v in slots.items()}
-
-
-def whole_period(periods: list[Period]) -> Period:
-    days = sorted(day for period in periods for day in period if day)
-    return (days[0], days[-1]) if days else (None, None)
+        return logo + "".join(text.markdown() for text in masthead(self.study, period, edition))

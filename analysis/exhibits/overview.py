@@ -1,23 +1,16 @@
 """The front page, and the links between pages under plain Quarto."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from analysis.exhibits.job import current_job
+from analysis.exhibits.text import Markdown
 from analysis.kinds import KINDS
 
+if TYPE_CHECKING:
+    from analysis.exhibits.document import StudyReport
+
 INDEX = "index"
-
-
-@dataclass(frozen=True)
-class Markdown:
-    text: str
-
-    def _repr_markdown_(self) -> str:
-        return self.text
-
-    def __repr__(self) -> str:
-        return ""
 
 
 def link_bar(reports: list[str], more: dict[str, str]) -> str:
@@ -26,24 +19,29 @@ def link_bar(reports: list[str], more: dict[str, str]) -> str:
     return f'\n::: {{.content-visible when-format="html"}}\n[{bar}]{{.report-links}}\n:::\n\n'
 
 
-def overview_of(masthead: str, briefs: dict[str, str], below: str) -> str:
-    parts = [f"\n{masthead}\n\n"]
-    for name, brief in briefs.items():
-        parts += [f"## {KINDS[name].title}\n\n", brief]
-        parts.append(f"\n[Read the report]({below}{name}.html) · [PDF]({below}{name}.pdf)\n\n")
-    return "".join(parts)
+def overview_of(reports: list["StudyReport"], below: str) -> str:
+    """`below` leads from the front page's folder to the reports'."""
+    days = sorted(day for report in reports for day in report.period if day)
+    period = (days[0], days[-1]) if days else (None, None)
+    parts = [reports[0].front.masthead(period, reports[0].edition)]
+    for report in reports:
+        parts += [f"## {KINDS[report.name].title}", report.finding("in-brief").markdown()]
+        parts.append(f"[Read the report]({below}{report.name}.html) · [PDF]({below}{report.name}.pdf)")
+    return "\n\n".join(parts)
 
 
 def overview(folder: str | Path | None = None) -> Markdown:
-    """Each report's main findings, and its links."""
-    # riskreport render has the findings already, and puts this page at the top of the site.
+    """Each report's main findings and links, for a document to show.
+
+    `folder` is the study's. By default it is the study that is being rendered, or the nearest.
+
+    >>> "Read the report" in analysis.overview().text
+    True
+    """
     if folder is None and (job := current_job()):
-        return Markdown(overview_of(job.slots[f"masthead-{INDEX}"], job.briefs, "reports/"))
+        return Markdown(job.overview)
     from analysis.exhibits.document import StudyReport, open_study
-    from analysis.exhibits.front import whole_period
 
     folder, study, _ = open_study(folder)
     reports = [StudyReport(name, folder, study) for name in study.reports]
-    masthead = reports[0].slot("masthead", INDEX, whole_period([report.period for report in reports]))
-    briefs = {report.name: report.show("in-brief").text for report in reports}
-    return Markdown(link_bar(study.reports, {}) + overview_of(masthead, briefs, ""))
+    return Markdown(link_bar(study.reports, {}) + overview_of(reports, ""))

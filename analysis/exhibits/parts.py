@@ -1,18 +1,18 @@
 """A report's findings, tables and plots, by name."""
 
 import base64
-import io
 import re
 from functools import cached_property
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from analysis.errors import StudyError
 from analysis.exhibits.edition import HEADLINES, VERDICTS
-from analysis.exhibits.section import Layout, Section
+from analysis.exhibits.section import Facts, Layout, Section
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import escape
-from analysis.exhibits.view import View, public_view
+from analysis.exhibits.text import Finding, Text
+from analysis.exhibits.view import View
 from analysis.kinds import KINDS
 from analysis.results import Results
 from analysis.store.hashing import plain
@@ -22,6 +22,8 @@ from schemas.settings import Study
 
 # These describe the run, not the book.
 _AUDIT_TABLES = ("inputs", "software")
+# A notebook has no document to give page one its headings.
+_HEADINGS = {"advice": "What to do", "found": "What we found", "certainty": "How sure we are"}
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -31,18 +33,22 @@ def split_label(label: str) -> tuple[str, str]:
 
 
 class Report:
-    """`results` is exact, for the analyst. Everything else is as it would be published."""
+    """A study's findings, facts, tables and plots, as they would be published. Only `results` is exact."""
 
     def __init__(self, name: str, study: Study, results: Results) -> None:
-        self.name, self.study, self.results = name, study, results
+        self.name, self.study, self.exact_results = name, study, results
+
+    @property
+    def results(self) -> Results:
+        return self.exact_results
 
     def _view(self, individuals: bool) -> View[Any]:
-        return public_view(self.name, self.results, self.study, {}, "", False, individuals)
+        return View.of(self.name, self.exact_results, self.study, individuals)
 
     @cached_property
     def view(self) -> View[Any]:
         counted = KINDS[self.name].counted
-        if self.results.summary[counted] < self.study.min_cell:
+        if self.exact_results.summary[counted] < self.study.min_cell:
             raise StudyError(
                 f"The study has fewer than {self.study.min_cell} {counted}, so every figure would be "
                 "withheld. Use riskreport analyse, or set min_cell: 0 for a report that will not be shared."
@@ -56,31 +62,60 @@ class Report:
     def _sections(self, kind: str) -> dict[str, Section]:
         return {name: each for each in self.layout.sections for own, name in each.parts if own == kind}
 
+    def require(self, kind: str, name: str) -> Section:
+        sections, label = self._sections(kind), f"{kind}-{name}" if kind in ("fig", "tbl") else name
+        if name in sections:
+            return sections[name]
+        if heading := self.layout.replaced.get(label):
+            raise StudyError(
+                f"The part '{label}' has gone. The section “{heading}” of the shipped {self.name}.qmd "
+                "replaces it. To get that document, run riskreport init NEW-FOLDER --reports."
+            )
+        raise StudyError(f"The {self.name} report has no part '{label}'. {did_you_mean(name, sections)}")
+
     def make(self, kind: str, name: str, view: View[Any] | None = None) -> Any:
-        """A Figure ("fig"), a Table ("tbl") or a list of Text ("text")."""
-        sections, label = self._sections(kind), name if kind == "text" else f"{kind}-{name}"
-        if name not in sections:
-            successor = self.layout.replaced.get(label)
-            remedy = f"'{successor}' replaces it." if successor else did_you_mean(name, sections)
-            raise StudyError(f"The {self.name} report has no part '{label}'. {remedy}")
-        return sections[name].make(kind, name, view or self.view)
+        """A ggplot ("fig"), a Table ("tbl"), a list of Text ("text") or a dict ("facts")."""
+        return self.require(kind, name).make(kind, name, view or self.view)
 
     def part_names(self, kind: str) -> list[str]:
-        """The names that `plot` ("fig"), `table` ("tbl") or `finding` ("text") takes."""
+        """The names that `plot` ("fig"), `table` ("tbl"), `finding` ("text") or `facts` ("facts") takes.
+
+        >>> "heatmap" in analysis.archetype_report().part_names("fig")
+        True
+        """
         return list(self._sections(kind))
 
     def plot(self, name: str) -> Any:
-        """An unrendered ggplot, or None when the study has nothing for it."""
+        """The plot of that `name` as an unrendered ggplot, or None when the study has nothing for it.
+
+        >>> plot = analysis.archetype_report().plot("heatmap")
+        """
         figure = self.make("fig", name)
-        return figure and figure.plot
+        return getattr(figure, "plot", figure)
 
     def table(self, name: str) -> Any:
-        """An unrendered GT, or None when the study has nothing for it."""
+        """The table of that `name` as an unrendered GT, or None when the study has nothing for it.
+
+        >>> table = analysis.binning_report().table("years").tab_header("Ours")
+        """
         table = self.make("tbl", name)
         return table.gt() if table else None
 
-    def finding(self, name: str) -> str:
-        return "\n".join(map(str, self.make("text", name)))
+    def finding(self, name: str) -> Finding:
+        """The verdict of that `name`, as text. It is empty when the study has nothing to say.
+
+        >>> analysis.binning_report().finding("experience").startswith("The overall rate is")
+        True
+        """
+        return Finding.of(self.make("text", name))
+
+    def facts(self, name: str) -> Facts:
+        """The values of that `name` that a document quotes, each as an attribute.
+
+        >>> analysis.binning_report().facts("edition").min_cell
+        11
+        """
+        return Facts(name, self.make("facts", name))
 
     def tables(self) -> dict[str, Table]:
         return {name: table for name in self.part_names("tbl") if (table := self.make("tbl", name))}
@@ -102,21 +137,28 @@ class Report:
             return {}
         view = self._view(individuals=True)
         figures = {name: self.make("fig", name, view) for name in self.layout.private_pictures}
-        return {name: figure.plot for name, figure in figures.items() if figure}
+        return {name: getattr(figure, "plot", figure) for name, figure in figures.items() if figure}
+
+    def save_private_pictures(self, folder: Path) -> None:
+        from analysis.exhibits.style import save_plot
+
+        folder.mkdir(parents=True)
+        for name, plot in self.private_plots().items():
+            save_plot(plot, folder / f"{name}.png")
 
     def _repr_html_(self) -> str:
         """Page one, for a notebook."""
-        from analysis.exhibits.style import save_plot
+        from analysis.exhibits.style import as_svg
 
         pieces = [f"<h2>{KINDS[self.name].title}</h2>"]
         for kind, name in map(split_label, self.layout.page_one):
             part = self.make(kind, name)
             if kind == "text":
-                pieces += [text.html() for text in part]
+                heading = [Text(body=_HEADINGS[name], style="heading")] if name in _HEADINGS else []
+                pieces += [text.html() for text in heading + part if text]
             elif part and kind == "tbl":
                 pieces.append(part.gt().as_raw_html())
             elif part:
-                save_plot(part.plot, picture := io.BytesIO())
-                data = base64.b64encode(picture.getvalue()).decode()
-                pieces.append(f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(part.alt)}">')
+                data = base64.b64encode(as_svg(self.plot(name)).encode()).decode()
+                pieces.append(f'<img src="data:image/svg+xml;base64,{data}" alt="Page one’s picture">')
         return "\n".join(pieces)

@@ -1,17 +1,19 @@
-"""The look that every plot shares."""
+"""The look that every plot shares: its colours, fonts and theme."""
 
 import textwrap
 import warnings
+from collections import UserList
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import plotnine as p9
-
-from analysis.exhibits.fonts import families
+from matplotlib.font_manager import findSystemFonts, fontManager
 
 INK, GREY, WITHHELD_GREY = "#1d2733", "#7a8591", "#d9dde1"
 BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
@@ -22,6 +24,31 @@ PALETTE = [
     *("#bbcc33", "#000000"),
 ]
 WIDTH = 6.9
+# This font comes with matplotlib, so plots in the scripts that it covers are the same everywhere.
+MAIN_FONT = "DejaVu Sans"
+# For each further script, the fonts of Linux, Windows and macOS. The first that is installed is used.
+_CJK = ["Noto Sans CJK JP", "Source Han Sans", "WenQuanYi Zen Hei"]
+_SCRIPTS = {
+    "Japanese": [*_CJK, "Noto Sans JP", "Yu Gothic", "Hiragino Sans"],
+    "Chinese": [*_CJK, "Noto Sans SC", "Microsoft YaHei", "Heiti TC", "Droid Sans Fallback"],
+    "Korean": [*_CJK, "Noto Sans KR", "NanumGothic", "Malgun Gothic", "Apple SD Gothic Neo"],
+    "Thai": ["Noto Sans Thai", "Garuda", "Loma", "Leelawadee UI", "Tahoma", "Thonburi"],
+    "Devanagari": ["Noto Sans Devanagari", "Lohit Devanagari", "Nirmala UI", "Kohinoor Devanagari"],
+    "Any": ["Arial Unicode MS", "Unifont"],
+}
+
+
+@cache
+def families() -> UserList[str]:
+    """matplotlib takes each character from the first of these that has it."""
+    # Its own list of fonts is made once, and misses any that were installed since.
+    for path in sorted(set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}):
+        with suppress(OSError, RuntimeError, ValueError):
+            fontManager.addfont(path)
+    installed = set(fontManager.get_font_names())
+    found = [[name for name in names if name in installed][:1] for names in _SCRIPTS.values()]
+    # Given a real list as long as its labels, plotnine would deal out one font to each label.
+    return UserList([MAIN_FONT, *dict.fromkeys(name for names in found for name in names)])
 
 
 @dataclass(frozen=True)
@@ -42,11 +69,17 @@ def look(height: float, **more: Any) -> p9.theme:
         panel_grid_minor=p9.element_blank(),
         panel_grid_major=p9.element_line(color="#e8ebee", size=0.4),
         plot_background=p9.element_rect(fill="white", color="white"),
+        plot_caption=p9.element_text(size=7.5, color=GREY, ha="left"),
         legend_position="bottom",
         legend_text=p9.element_text(size=8),
         legend_title=p9.element_text(size=8),
     )
     return theme + p9.theme(**more)
+
+
+def footnote(text: str) -> p9.labs | None:
+    """What a reader must know of this data's picture, set below it. The caption is the document's."""
+    return p9.labs(caption=textwrap.fill(text, 125)) if text else None
 
 
 def wrapped(labels: Iterable[Any], width: int = 16) -> list[str]:
@@ -72,3 +105,8 @@ def save_plot(plot: p9.ggplot, target: Path | BytesIO) -> None:
         # Rows of pixels with no experience are left out on purpose, and are drawn as gaps.
         warnings.filterwarnings("ignore", "Raster pixels are placed at uneven")
         plot.save(target, kind, dpi=170, verbose=False, metadata=metadata)
+
+
+def as_svg(plot: p9.ggplot) -> str:
+    save_plot(plot, picture := BytesIO())
+    return picture.getvalue().decode()

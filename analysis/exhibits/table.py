@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from analysis.exhibits.text import escape, rate_places, sentences
+from analysis.exhibits.text import escape, in_words, opening, rate_places, sentences
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
 # Python's format, then Excel's.
 FORMATS = {
     "whole": (",.0f", "#,##0"),
+    "year": (".0f", "0"),
     "money": (",.2f", "#,##0.00"),
     "tenth": (",.1f", "#,##0.0"),
     "ratio": (",.2f", "#,##0.00"),
@@ -23,6 +24,7 @@ FORMATS = {
     "whole percent": (".0%", "0%"),
     "signed": ("+,.0f", "+#,##0;-#,##0;0"),
     "rate": ("", "0.00000"),
+    "as read": (".15g", "General"),
     "text": ("", "@"),
 }
 
@@ -88,9 +90,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0].values)
 
+    def headings(self) -> list[str]:
+        """The page's, as Markdown."""
+        return [escape(" ".join(each.label.split())) for each in self.columns if each.only != "workbook"]
+
     def full_note(self) -> str:
         withheld = any(value == WITHHELD for column in self.columns for value, _ in column.cells())
-        return sentences(self.note, withheld and "* Withheld: it rests on too few people, or mostly on one.")
+        return sentences(self.note, withheld and "* Withheld: it rests on too few people.")
 
     def figures(self) -> dict[str, Any]:
         """Every cell, under a name that a reader can find."""
@@ -122,3 +128,23 @@ class Table:
         cut = f"This shows {len(rows)} of {len(self):,} rows: {which}. The workbook has them all."
         note = sentences(len(rows) < len(self) and cut, self.full_note())
         return table.tab_source_note(html(escape(note))) if note else table
+
+
+def table_of(values: pd.DataFrame | pd.Series) -> Table:
+    """A frame of the author's own. Each column of numbers has the decimals that it needs."""
+    frame = pd.DataFrame(values)
+    if any(frame.index.names) or frame.index.dtype.kind != "i":
+        frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
+    withheld = frame.get("withheld", False)
+    columns = []
+    for name, column in frame.drop(columns="withheld", errors="ignore").items():
+        label = opening(" ".join(map(str, name)) if isinstance(name, tuple) else str(name)).replace("_", " ")
+        known = column.dropna()
+        if column.dtype.kind not in "iuf":
+            words = [None if pd.isna(value) else in_words(value) for value in column]
+            columns.append(Column(label, words))
+        elif (known % 1 != 0).any() and known.abs().median() < 100:
+            columns.append(Column(label, column, "rate"))
+        else:
+            columns.append(Column(label, column, "year" if known.between(1800, 2200).all() else "whole"))
+    return Table("Table", columns, page_rows=len(frame), withheld=withheld)

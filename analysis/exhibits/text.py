@@ -4,18 +4,21 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from datetime import date
+from typing import Any, Literal
 
 Style = Literal["paragraph", "bullet", "alert", "section", "heading", "note", "title", "command"]
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+WITHHELD = "(withheld)"
 _NUMBER_WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 
 
 def escape(text: str) -> str:
     """Numeric entities are the one spelling that Quarto leaves alone in both HTML and PDF."""
-    printable = "".join(c if c.isprintable() or c == "\xa0" else " " for c in text)
+    # pandas writes a withheld value as <NA>, whatever format it is asked for.
+    printable = "".join(c if c.isprintable() or c == "\xa0" else " " for c in text.replace("<NA>", WITHHELD))
     return _PUNCTUATION.sub(lambda mark: f"&#{ord(mark[0])};", re.sub(" +", " ", printable).strip())
 
 
@@ -45,11 +48,57 @@ class Text:
         return f"<{tag}><b>{escape(self.lead)}</b> {escape(self.body)}</{tag}>"
 
 
-def bullets(heading: str, items: Iterable[Text | None]) -> list[Text]:
-    return [Text(body=heading, style="heading"), *(replace(item, style="bullet") for item in items if item)]
+@dataclass(frozen=True)
+class Markdown:
+    """Markup of our own making, which a document takes as it stands."""
+
+    text: str
+
+    def _repr_markdown_(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return ""
+
+
+class Finding(str):
+    """Sentences as plain text. A document shows them with their bold leads, bullets and boxes."""
+
+    texts: list[Text]
+
+    @classmethod
+    def of(cls, texts: Iterable[Text | None]) -> "Finding":
+        said = [text for text in texts if text]
+        finding = cls("\n".join(map(str, said)).replace("<NA>", WITHHELD))
+        finding.texts = said
+        return finding
+
+    def markdown(self) -> str:
+        return "".join(text.markdown() for text in self.texts).strip()
+
+
+def as_bullets(items: Iterable[Text | None]) -> list[Text]:
+    return [replace(item, style="bullet") for item in items if item]
+
+
+def is_missing(value: Any) -> bool:
+    """True of NaN and of pandas' NA, neither of which equals itself."""
+    return str(value == value) != "True"
+
+
+def some(count: Any) -> bool:
+    """Whether a count for the whole book is above zero. Such a count is never withheld for being zero."""
+    return is_missing(count) or bool(count > 0)
+
+
+def shown(value: Any) -> bool:
+    """Whether there is a figure above zero to quote. It says nothing of the book if not."""
+    return value is not None and not is_missing(value) and bool(value > 0)
 
 
 def when(condition: object, text: str) -> str:
+    if is_missing(condition):
+        raise TypeError(f"A withheld value cannot decide whether to say {text!r}. Use a verdict.")
     return text if condition else ""
 
 
@@ -71,7 +120,18 @@ def opening(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{when(round(number) != 1, 's')}"
+
+
+def day_in_words(day: date | str) -> str:
+    day = date.fromisoformat(str(day)[:10])
+    return f"{day.day} {MONTHS[day.month - 1]} {day.year}"
+
+
 def percent(share: float) -> str:
+    if is_missing(share):
+        return WITHHELD
     if 0 < share < 0.0005:
         return "under 0.1%"
     return f"{share:.1%}" if 0 < abs(share) < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
@@ -83,7 +143,29 @@ def rate_places(value: float) -> int:
 
 
 def rate(value: float) -> str:
-    return f"{value:,.{rate_places(value)}f}"
+    return WITHHELD if is_missing(value) else f"{value:,.{rate_places(abs(value))}f}"
+
+
+def in_words(value: Any) -> str:
+    """Any value as a paper would print it."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list | tuple):
+        return listing(map(in_words, value))
+    if is_missing(value):
+        return WITHHELD
+    if isinstance(value, date):
+        return day_in_words(value)
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float):
+        return str(value)
+    if not math.isfinite(value):
+        return "no limit"
+    # Four figures go without a comma, since they may be a year.
+    number = rate(value) if value % 1 else f"{value:{',' if abs(value) >= 10_000 else ''}.0f}"
+    return number.replace("-", "\N{MINUS SIGN}")
 
 
 def span(low: float, high: float, factor: str) -> str:

@@ -1,24 +1,23 @@
 """All that a section can reach. Nothing in it has missed the disclosure step."""
 
-from dataclasses import dataclass
-from pathlib import PureWindowsPath
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from analysis.exhibits.disclosure import disclose
-from analysis.exhibits.text import when
+from analysis.exhibits.disclosure import disclose, guarded
+from analysis.exhibits.text import counted, is_missing
 from analysis.results import Results
 from schemas.settings import Study
 from schemas.source import Source
 
 Shown = TypeVar("Shown", bound=Results, covariant=True)
-Exact = TypeVar("Exact", bound=Results)
 
 
 @dataclass(frozen=True)
 class View(Generic[Shown]):
     name: str
     results: Shown
-    # Its inputs are reduced to their file names.
+    # Of its inputs, it keeps only how many there are.
     study: Study
     # `inputs`, `fingerprint` and `versions`, as published. Empty for a model fitted outside a study.
     record: dict[str, Any]
@@ -27,6 +26,20 @@ class View(Generic[Shown]):
     simulated: bool
     # Pictures may draw single members or claims.
     individuals: bool
+
+    @staticmethod
+    def of(
+        name: str,
+        results: Results,
+        study: Study,
+        individuals: bool,
+        record: dict[str, Any] | None = None,
+        edition: str = "",
+        simulated: bool = False,
+    ) -> "View[Any]":
+        individuals = individuals or study.min_cell <= 1
+        shown = disclose(results, study.min_cell, individuals)
+        return View(name, shown, _public_study(study), record or {}, edition, simulated, individuals)
 
     @property
     def settings(self) -> Any:
@@ -37,35 +50,22 @@ class View(Generic[Shown]):
     def min_cell(self) -> int:
         return self.study.min_cell
 
+    @cached_property
+    def for_sentences(self) -> "View[Shown]":
+        """The same, except that to branch on a withheld value raises an error."""
+        return replace(self, results=guarded(self.results))
+
     def count(self, number: float, noun: str) -> str:
         """A disclosed count in words."""
-        if number != number:
-            return f"fewer than {self.min_cell} {noun}s"
-        return f"{number:,.0f} {noun}{when(number != 1, 's')}"
-
-
-def public_view(
-    name: str,
-    results: Exact,
-    study: Study,
-    record: dict[str, Any],
-    edition: str,
-    simulated: bool,
-    individuals: bool,
-) -> View[Exact]:
-    individuals = individuals or study.min_cell <= 1
-    shown = disclose(results, study.min_cell, individuals)
-    return View(name, shown, _public_study(study), record, edition, simulated, individuals)
+        return f"fewer than {self.min_cell} {noun}s" if is_missing(number) else counted(number, noun)
 
 
 def _public_study(study: Study) -> Study:
-    """A filter can name a person, and a source can hold the data itself."""
-
-    def named(source: Source) -> Source:
-        return Source(path=PureWindowsPath(source.path or source.table or "data frame").name)
-
+    """A filter or a file's name can name a person, and a source can hold the data itself."""
     sections = {}
     for report in study.reports:
-        sources = {name: list(map(named, each)) for name, each in study.sources(report).items()}
-        sections[report] = getattr(study, report).model_copy(update=sources)
+        sources = {
+            name: [Source(path="withheld")] * len(each) for name, each in study.sources(report).items()
+        }
+        sections[report] = getattr(study, report).model_copy(update=sources | {"commentary": None})
     return study.model_copy(update=sections)

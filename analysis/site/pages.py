@@ -15,15 +15,15 @@ from analysis.errors import StudyError
 from analysis.exhibits.front import Front
 from analysis.exhibits.job import Job
 from analysis.exhibits.overview import INDEX
-from analysis.exhibits.sources import CONFIG, FIGURES, SHIPPED, document_files, pictures_in
+from analysis.exhibits.sources import CONFIG, document_files, pictures_in
 from analysis.kinds import KINDS
-from analysis.site.cells import only_shows_parts
 from analysis.site.quarto import Quarto
 from analysis.site.templates import render_template
 from analysis.store.workspace import SITE
 from schemas.settings import Study
 
 _PREVIEW_SCRIPT = "reports/theme/before_render.py"
+_CONDITIONS = {"at": "pre-ast", "path": "reports/theme/conditions.lua"}
 # The formats in which every page can be marked restricted.
 _MARKABLE = ("html", "typst")
 
@@ -61,8 +61,6 @@ class Page:
         front = re.match(r"---\n(.*?)\n---", self.text, re.DOTALL)
         formats = _settings(front[1] if front else "", self.file).get("format") or self.config.get("format")
         self.formats = [formats] if isinstance(formats, str) else list(formats or ["html"])
-        as_shipped = self.config.get("execute") == _settings(_read(SHIPPED / CONFIG), CONFIG)["execute"]
-        self.is_plain = as_shipped and only_shows_parts(self.text)
         if exact:
             self.formats = [name for name in self.formats if name in _MARKABLE] or ["html"]
 
@@ -77,15 +75,12 @@ def _read(path: Path) -> str:
 class Project:
     """A folder in which Quarto renders one page."""
 
-    def __init__(self, root: Path, page: Page, quarto: Quarto, front: Front, figures: Path | None) -> None:
+    def __init__(self, root: Path, page: Page, quarto: Quarto, front: Front) -> None:
         self.root, self.page, self.quarto = root, page, quarto
         self.document, self.site = root / page.place, root / SITE
-        self.figures = self.document.parent / FIGURES
         for file, source in page.support.items():
             (root / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, root / file)
-        if figures and figures.is_dir():
-            shutil.copytree(figures, self.figures, dirs_exist_ok=True)
         front.copy_pictures(root)
 
     def run(self, job: Job) -> str:
@@ -103,17 +98,18 @@ class Project:
             self.convert(markdown, name)
         return markdown
 
-    def convert(self, markdown: str, to: str) -> str:
+    def convert(self, markdown: str, to: str) -> None:
         self.document.with_suffix(".md").write_text(markdown, "utf-8")
         self._render(self.document.with_suffix(".md"), to, ["--no-clean"], {})
-        return markdown
 
     def _render(self, source: Path, to: str, options: list[str], environment: dict[str, str]) -> None:
         target = source.relative_to(self.root).as_posix()
         project = self.page.config.get("project", {}) | {"output-dir": SITE, "render": [target]}
         if project.get("pre-render") == _PREVIEW_SCRIPT:
             del project["pre-render"]
-        config = self.page.config | {"project": project}
+        # Settings copied from an earlier release lack the filter, and our documents are untrue without it.
+        filters = [each for each in self.page.config.get("filters", []) if each != _CONDITIONS]
+        config = self.page.config | {"project": project, "filters": [_CONDITIONS, *filters]}
         (self.root / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), "utf-8")
         if self.page.exact and to == "typst":
             (mark := self.root / "restricted.typ").write_text(render_template(None, mark.name), "utf-8")

@@ -59,6 +59,9 @@ class Quarto:
             self.__exit__()
         log = re.sub(r"\x1b\[[\d;]*m", "", process.communicate()[0])
         if process.returncode:
+            # Our own messages need no traceback round them.
+            if ours := re.search(r"^(?:\S+: )*StudyError: (.*)", log, re.MULTILINE):
+                raise StudyError(f"{document}: {ours[1]}")
             lines = [line for line in log.splitlines() if line.strip() and not line.rstrip().endswith("Done")]
             raise StudyError(f"Quarto could not render {document}:\n" + "\n".join(lines[-40:]))
 

@@ -6,14 +6,13 @@ from analysis.errors import StudyError
 from analysis.exhibits.edition import edition_id, identity
 from analysis.exhibits.job import Job
 from analysis.inputs.study import load_study
+from analysis.kinds import KINDS
 from analysis.progress import say
-from analysis.site.build import Build
 from analysis.site.quarto import find_quarto
 from analysis.store.hashing import altered, hash_folder, read_json, read_json_or_nothing, write_json
 from analysis.store.refresh import MANIFEST, Refresh
 from analysis.store.stamp import versions
-from analysis.store.swap import make_folder
-from analysis.store.workspace import EXACT, KEPT, PICTURES, RESULTS, SITE, open_workspace
+from analysis.store.workspace import EXACT, PICTURES, RESULTS, SITE, open_workspace
 from schemas.settings import Study
 
 _REASONS = {
@@ -28,6 +27,7 @@ _REASONS = {
 _ALSO_IN_RESULTS = ("edition", "editions", "presentation", "versions", "figures")
 # Plain Quarto writes these to _site, and no manifest lists them.
 _LEFT_BY_QUARTO = ["reports/figures", "reports/index.html", "site_libs", "search.json"]
+_LEFT_BY_QUARTO += [f"reports/{name}_files" for name in KINDS]
 
 
 class SiteState:
@@ -62,58 +62,52 @@ class SiteState:
 
 
 def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
-    """Analyses what is stale, then writes `_site/`. Returns the pages that have new content.
+    """Analyses what is stale in the study in `folder`, then writes `_site/`.
 
     With `exact`, it writes unrounded reports to `_results/exact/` instead.
+    Returns the pages that were rendered: all of them, or none if nothing has changed.
+
+    >>> analysis.render()
+    ['archetypes', 'binning', 'index']
     """
     folder = Path(folder).resolve()
     study, output = load_study(folder), f"{RESULTS}/{EXACT}" if exact else SITE
     with open_workspace(folder) as workspace:
         quarto, results = find_quarto(), workspace.stage / RESULTS
         state = SiteState(folder, study, folder / output, quarto.version)
-        pictures = _intact_pictures(folder / RESULTS)
-        complete = state.refresh.is_current and (exact or list(pictures) == study.reports)
+        complete = state.refresh.is_current and (exact or _pictures_are_intact(folder / RESULTS))
         if not (reasons := state.reasons()) and complete:
             say(f"Nothing has changed: {output} is up to date.")
             return []
         if reasons and not state.refresh.stale:
             say(f"Updating {output}: {'; '.join(reasons[:3])}.")
         job = Job(str(folder), str(results), edition_id(state.identity), exact, state.versions)
-        # Exact drafts are not kept, so that they can never find their way to the site.
-        build = Build(study, job, quarto, None if exact else folder / KEPT, workspace.stage / KEPT)
+        # Imported here, so that a study with nothing to do returns at once.
+        from analysis.site.build import Build
+
+        build = Build(study, job, quarto)
         with build.rendering(state.refresh.stage(results), workspace.stage / output):
-            redrawn = [] if exact else _draw_private_pictures(build, pictures, state.refresh)
+            for report in [] if exact else build.reports.values():
+                report.save_private_pictures(results / PICTURES / report.name)
         manifest = build.write_manifest(workspace.stage / output, state.identity)
         if load_study(folder) != study or identity(folder, study, state.records) != state.identity:
             raise StudyError("study.yml or a document changed during the run. Run again.")
-        replaced = {RESULTS: [*state.refresh.replaced, *redrawn]}
+        replaced = {RESULTS: [*state.refresh.replaced, *([] if exact else [PICTURES])]}
         if exact or read_json_or_nothing(folder / RESULTS / EXACT / MANIFEST).get("edition") != job.edition:
             replaced[RESULTS].append(EXACT)
         if not exact:
-            make_folder(folder / KEPT, like=folder / SITE)
-            replaced |= {SITE: [*state.recorded.get("files", []), *_LEFT_BY_QUARTO], KEPT: ["."]}
+            replaced[SITE] = [*state.recorded.get("files", []), *_LEFT_BY_QUARTO]
             shown = {key: manifest[key] for key in _ALSO_IN_RESULTS}
-            shown[PICTURES] = {name: pictures[name] for name in study.reports}
+            shown[PICTURES] = {name: hash_folder(results / PICTURES / name) for name in study.reports}
             write_json(results / MANIFEST, read_json(results / MANIFEST) | shown)
         elif state.refresh.is_current:
             (results / MANIFEST).unlink()
         workspace.commit(replaced)
     say(f"Wrote {folder / output / 'index.html'}")
-    return build.renewed or build.pages
+    return build.pages
 
 
-def _intact_pictures(results: Path) -> dict[str, dict[str, str]]:
-    """By report, the hashes of the pictures of single people, where they are still as they were drawn."""
+def _pictures_are_intact(results: Path) -> bool:
+    """The pictures of single people are still as they were drawn."""
     recorded = read_json_or_nothing(results / MANIFEST).get(PICTURES, {})
-    return {name: files for name, files in recorded.items() if not altered(results / PICTURES / name, files)}
-
-
-def _draw_private_pictures(build: Build, pictures: dict[str, dict[str, str]], refresh: Refresh) -> list[str]:
-    """Brings `pictures` up to date, and returns the folders that were redrawn."""
-    outdated = {*build.opened, *refresh.stale}
-    names = [name for name in build.study.reports if name in outdated or name not in pictures]
-    for name in names:
-        target = Path(build.job.results, PICTURES, name)
-        build.report(name).save_private_pictures(target)
-        pictures[name] = hash_folder(target)
-    return [f"{PICTURES}/{name}" for name in names]
+    return bool(recorded) and not any(altered(results / PICTURES / n, files) for n, files in recorded.items())

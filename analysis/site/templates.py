@@ -21,7 +21,7 @@ _OUTWARD = 'data-outside href="'
 _TITLE = re.compile(r"<title>(.*?)</title>", re.DOTALL)
 # In running text: not within a tag or a link.
 _MENTION = re.compile(r"\b([Tt]he)\s+workbook\b(?![^<]*(?:>|</a>))")
-_CHART = re.compile(r'<img src="[^"]*figures/[^"]+\.svg"[^>]*>')
+_CHART = re.compile(r'<img src="[^"]*figure(?:s|-html)/[^"]+\.svg"[^>]*>')
 _ENLARGEABLE = (
     '<span id="at-chart-{number}"></span><span class="site-chart" id="chart-{number}">'
     '<a class="site-zoom" href="#chart-{number}">{image}</a>'

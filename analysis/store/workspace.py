@@ -13,8 +13,6 @@ from analysis.progress import say
 from analysis.store.swap import finish_swap, make_folder, swap_in
 
 RESULTS, SITE, PRIVATE = "_results", "_site", ".riskreport"
-# Drafts of the pages, which only save work.
-KEPT = f"{PRIVATE}/kept"
 # Within _results.
 PICTURES, EXACT = "pictures", "exact"
 

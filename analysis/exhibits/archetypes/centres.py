@@ -7,8 +7,8 @@ import plotnine as p9
 from analysis.archetypes.groups import Groups
 from analysis.exhibits.archetypes.shared import Shown, colours, grid, legend_height
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import GREY, INK, WITHHELD_GREY, Figure, look, wrapped
-from analysis.exhibits.text import listing, sentences, when
+from analysis.exhibits.style import GREY, INK, WITHHELD_GREY, footnote, look, wrapped
+from analysis.exhibits.text import sentences, when
 
 section = Section("groups")
 RADAR_SPOKES = 14
@@ -26,7 +26,7 @@ def _long(centres: pd.DataFrame) -> pd.DataFrame:
 
 
 @section.figure("heatmap")
-def heatmap(answer: Groups, view: Shown) -> Figure | None:
+def heatmap(answer: Groups, view: Shown) -> p9.ggplot | None:
     if (centres := _centres(answer)).empty:
         return None
     table, features, names = _long(centres), list(centres.index[::-1]), list(centres.columns)
@@ -34,7 +34,7 @@ def heatmap(answer: Groups, view: Shown) -> Figure | None:
     table["label"] = signed.str.replace("-", "\N{MINUS SIGN}")
     table["ink"] = np.where(table["z"].abs() > 0.58 * DEEPEST, "white", INK)
     table["depth"] = table["z"].clip(-DEEPEST, DEEPEST).fillna(0)
-    crowded, top = len(names) > 6, table.loc[table["z"].idxmax()]
+    crowded = len(names) > 6
     plot = (
         p9.ggplot(table, p9.aes("archetype", "feature"))
         + p9.geom_tile(p9.aes(fill="depth"), color="white", size=1)
@@ -49,12 +49,11 @@ def heatmap(answer: Groups, view: Shown) -> Figure | None:
         + look(min(0.6 + 0.9 * crowded + 0.21 * len(features), 8.5), panel_grid_major=p9.element_blank())
         + p9.theme(axis_text_x=p9.element_text(rotation=90 * crowded))
     )
-    alt = f"Heatmap of each archetype’s features. The highest is {top.feature} for {top.archetype}."
-    return Figure(plot, alt, when(table["z"].hasnans, f"A star marks under {view.min_cell} users."))
+    return plot + footnote(when(table["z"].hasnans, f"A star marks under {view.min_cell} users."))
 
 
 @section.figure("radar")
-def radar(answer: Groups, view: Shown) -> Figure | None:
+def radar(answer: Groups, view: Shown) -> p9.ggplot | None:
     if len(every := _centres(answer)) < 3:
         return None
     reach = every.max(axis=1) - every.min(axis=1)
@@ -93,4 +92,4 @@ def radar(answer: Groups, view: Shown) -> Figure | None:
         len(centres) < len(every) and f"These are the {RADAR_SPOKES} features that differ most.",
         points["z"].hasnans and f"A shape has a gap where it has under {view.min_cell} users.",
     )
-    return Figure(plot, f"Radar chart of {listing(centres.columns)} across {len(features)} features.", note)
+    return plot + footnote(note)

@@ -1,4 +1,6 @@
-"""Who is counted?"""
+"""Who is counted, and what this data cannot tell."""
+
+from typing import Any
 
 from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits.archetypes.shared import (
@@ -7,26 +9,26 @@ from analysis.exhibits.archetypes.shared import (
     grid,
     grid_columns,
     in_money,
+    is_capped,
     rare_services,
 )
+from analysis.exhibits.common_sections import reconciliation_table
 from analysis.exhibits.rating.words import money, money_format
 from analysis.exhibits.rating.years import years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, opening, percent, sentences, when
+from analysis.exhibits.text import Text, listing, opening, percent, shown, some, when
 
 section = Section()
-COVER = {
-    "assumed": "The member list has no enrolment or death dates, so everyone is taken as covered throughout.",
-    "deaths": "The member list has no enrolment, so everyone is assumed to be covered until death.",
-    "years": "Cover is given by year. Fewer months than the year before is leaving, and more is joining.",
-    "spans": "A month counts as covered when an enrolment span touches it.",
-}
+# Below this many members, one or two claimants can move a group's cost.
+SMALL_BOOK = 2000
+# The share of members or of cost that is worth a mention.
+MANY = 0.1
 
 
 def short_histories(view: Shown) -> Text | None:
     counts = view.results.membership
-    if counts.short_histories == 0:
+    if not some(counts.short_histories):
         return None
     many = opening(view.count(counts.short_histories, "member"))
     lead = f"{many} had under {counts.months_needed:g} months of cover in {years(view)[0]}."
@@ -35,20 +37,49 @@ def short_histories(view: Shown) -> Text | None:
 
 @section.text("who-is-counted")
 def who_is_counted(results: ArchetypeResults, view: Shown) -> list[Text]:
-    counts, year, monthly = results.membership, years(view)[0], results.run_out.cost_per_member_month
-    idle, refunded = counts.members_without_encounters, counts.members_with_negative_total
-    bare = results.clusters["uncovered_cost"]
-    encounters = view.count(counts.encounters, "encounter")
-    lead = f"All {counts.members:,} listed members are counted, with {encounters} in {year}."
-    body = sentences(
-        idle != 0 and f"That includes {view.count(idle, 'member')} with none, kept as zeros.",
-        refunded != 0 and f"Refunds exceed costs for {view.count(refunded, 'member')}, profiled at no cost.",
-        COVER[counts.cover_from],
-        counts.total_allowed > 0 and monthly > 0 and f"The book cost {money(view, monthly)} a member month.",
-        (share := bare.sum() / counts.total_allowed) > 0
-        and f"{'At least' if bare.hasnans else 'About'} {percent(share)} of the cost fell outside any cover.",
-    )
-    return [text for text in (Text(lead, body), short_histories(view)) if text]
+    book = results.membership
+    encounters = f"{view.count(book.encounters, 'encounter')} in {years(view)[0]}"
+    return [Text(f"All {book.members:,} listed members are counted, with {encounters}.")]
+
+
+@section.facts("book")
+def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    """A count or a share is blank where there is none to speak of."""
+    book, monthly = results.membership, results.run_out.cost_per_member_month
+    moved = results.movement.dropna(subset="movement").set_index("movement")["members"]
+    uncovered = results.clusters["uncovered_cost"].sum() / book.total_allowed
+    services = results.features.dropna(subset=["feature", "once_only"])
+
+    def members(count: float) -> str:
+        return when(some(count), view.count(count, "member"))
+
+    def if_many(share: float) -> str:
+        return when(shown(share) and share >= MANY, percent(share))
+
+    return {
+        "year": years(view)[0],
+        "next_year": years(view)[1],
+        "has_next_year": results.horizon.has_next_year,
+        "tested": bool(results.table_choice),
+        "back_tested": bool(results.history_check),
+        "is_small": book.members < SMALL_BOOK,
+        "is_capped": is_capped(view),
+        "has_age_or_sex": bool(results.demography),
+        "cover_from": book.cover_from,
+        "next_cover_assumed": book.next_cover_assumed and results.horizon.has_next_year,
+        "months_needed": book.months_needed,
+        "short_histories": short_histories(view),
+        "without_encounters": members(book.members_without_encounters),
+        "refunded": members(book.members_with_negative_total),
+        "monthly_cost": money(view, monthly) if shown(monthly) and shown(book.total_allowed) else "",
+        "uncovered_share": when(shown(uncovered), percent(uncovered)),
+        "many_uncovered": if_many(uncovered),
+        "many_short": if_many(book.short_histories / book.members),
+        "many_gone": if_many(
+            moved.filter(["Left", "Died"]).sum() / book.members * results.horizon.has_next_year
+        ),
+        "never_twice": listing(services["feature"][services["once_only"].astype(bool)], "or"),
+    }
 
 
 @section.table("history")
@@ -79,8 +110,7 @@ def movement(results: ArchetypeResults, view: Shown) -> Table | None:
     ]
     if results.horizon.has_next_year:
         columns.append(Column(f"Member months, {following}", rows["next_member_months"], "whole"))
-    note = "A death comes before leaving, and leaving before joining."
-    note += when("Other" in set(rows["movement"]), " Other pools the kinds that are rare.")
+    note = when("Other" in set(rows["movement"]), "Other pools the kinds that are rare.")
     return Table("Joiners, leavers and deaths", columns, note, withheld=True)
 
 
@@ -91,5 +121,10 @@ def features(results: ArchetypeResults, view: Shown) -> Table:
     columns = [Column("Per member", rows["feature"])]
     for name, label in labels.items():
         columns.append(Column(label, rows[name], [fewest_places(rows[name][[at]]) for at in rows.index]))
-    note = "Services are counted in encounters. A percentile stands in for the maximum, one person’s figure."
-    return Table("Features", columns, sentences(note, rare_services(view)), page_rows=62, withheld=True)
+    return Table("Features", columns, rare_services(view), page_rows=62, withheld=True)
+
+
+@section.table("reconciliation")
+def reconciliation(results: ArchetypeResults, view: Shown) -> Table:
+    form = money_format(results.reconciliation["quantity"])
+    return reconciliation_table(results, in_money(view, "Allowed amount"), form)

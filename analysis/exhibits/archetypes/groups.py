@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from analysis.archetypes.groups import Groups
 from analysis.archetypes.model import COST, MONTHS
+from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits.archetypes.shared import (
     Shown,
     fewest_places,
     grid,
+    grid_columns,
     in_money,
     is_capped,
     rare_services,
@@ -17,11 +18,13 @@ from analysis.exhibits.rating.words import money
 from analysis.exhibits.rating.years import years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, percent, spelled, when
+from analysis.exhibits.text import Text, listing, opening, percent, shown, some, spelled, when
 
-section = Section("groups")
+section = Section()
 # In standard deviations.
 WELL_ABOVE = 0.4
+# Mean ages closer than this many years are alike.
+ALIKE = 3
 
 
 def profiled(view: Shown) -> str:
@@ -33,10 +36,10 @@ def profiled(view: Shown) -> str:
 def concentration(view: Shown) -> Text:
     results, book = view.results, view.results.membership
     kind = "archetype" if results.structure.structure_found else "cluster"
-    others = when(book.short_histories != 0, " and a class for short histories")
+    others = when(some(book.short_histories), " and a class for short histories")
     lead = f"{opening(spelled(results.selection.k, kind))}{others} describe the {book.members:,} members."
     top = spending(view).loc[results.care.costliest]
-    if not top.cost_share > 0:
+    if not shown(top.cost_share):
         return Text(lead, "The costliest rests on too few members to report on.")
     cost = f"{percent(top.cost_share)} of the {when(is_capped(view), 'capped ')}cost in {profiled(view)}"
     return Text(lead, f"{top.name} has {percent(top.member_share)} of the members and {cost}.")
@@ -53,25 +56,25 @@ def _use(z: pd.Series, min_cell: int) -> str:
 
 
 @section.text("groups")
-def groups(answer: Groups, view: Shown) -> list[Text]:
-    z, means = (grid(answer.profiles, "archetype", "feature", values) for values in ("z", "mean"))
+def groups(results: ArchetypeResults, view: Shown) -> list[Text]:
+    z, means = (grid(results.profiles, "archetype", "feature", values) for values in ("z", "mean"))
     texts, capped = [concentration(view)], when(is_capped(view), " after the cap")
     for name, row in spending(view).loc[z.index].iterrows():
         months = means.loc[name].iloc[MONTHS]
         facts = [
             opening(view.count(row.members, "member")),
-            row.mean_cost >= 0 and f"at {money(view, row.mean_cost)} a head{capped}",
-            months >= 0 and f"active in {round(months, 1):g} months of the year",
+            pd.notna(row.mean_cost) and f"at {money(view, row.mean_cost)} a head{capped}",
+            pd.notna(months) and f"active in {round(months, 1):g} months of the year",
         ]
-        use = when(row.members > 0, _use(z.loc[name].iloc[:COST], view.min_cell))
+        use = when(shown(row.members), _use(z.loc[name].iloc[:COST].astype(float), view.min_cell))
         body = f"{', '.join(filter(None, facts))}. {use}"
         texts.append(Text(f"{name}:", body, "bullet"))
     return texts
 
 
 @section.table("profiles")
-def profiles(answer: Groups, view: Shown) -> Table | None:
-    means = grid(answer.profiles, "feature", "archetype", "mean")
+def profiles(results: ArchetypeResults, view: Shown) -> Table | None:
+    means = grid(results.profiles, "feature", "archetype", "mean")
     if (means := means.dropna(axis=1, how="all")).empty:
         return None
     means.iloc[COST] = spending(view)["mean_cost"][means.columns]
@@ -82,3 +85,32 @@ def profiles(answer: Groups, view: Shown) -> Table | None:
         formats = [fewest_places(row[(row >= 10) == (row[name] >= 10)]) for _, row in means.iterrows()]
         columns.append(Column(name, means[name], formats))
     return Table("Profiles", columns, rare_services(view), page_rows=62, withheld=True)
+
+
+@section.text("age-and-sex")
+def ages(results: ArchetypeResults, view: Shown) -> list[Text]:
+    if not (answer := results.demography):
+        return []
+    ages = answer.mean_ages.head(view.results.selection.k).set_index("archetype")["mean_age"].dropna()
+    if len(ages) < 2:
+        return []
+    if ages.max() - ages.min() < ALIKE:
+        return [Text(f"The groups are alike in age, with means within {ALIKE} years of each other.")]
+    ends = f"{ages.min():.0f} in {ages.idxmin()} to {ages.max():.0f} in {ages.idxmax()}"
+    return [Text(f"Mean age runs from {ends}.")]
+
+
+@section.table("age-and-sex")
+def mix(results: ArchetypeResults, view: Shown) -> Table | None:
+    if not (answer := results.demography):
+        return None
+    rows = answer.mean_ages.dropna(subset="members").set_index("archetype")
+    ages, sexes = grid(answer.age_mix, "archetype", "age"), grid(answer.sex_mix, "archetype", "sex")
+    counts = pd.concat([ages, sexes.rename(columns="Sex: {}".format)], axis=1).reindex(rows.index)
+    # A column with nobody in it, or mostly withheld, says nothing.
+    shares = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(rows["members"], axis=0)
+    if shares.empty and rows["mean_age"].isna().all():
+        return None
+    names, *parts = grid_columns("Archetype", shares, "whole percent")
+    columns = [names, Column("Mean age", rows["mean_age"], "whole"), *parts]
+    return Table("Age and sex", columns, withheld=True)

@@ -7,15 +7,14 @@ import plotnine as p9
 from analysis.archetypes.advice import SLICES, UNSETTLED
 from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits import rating as forecast
-from analysis.exhibits.archetypes import choices, counted, groups, real
+from analysis.exhibits.archetypes import checks, counted, groups, real
 from analysis.exhibits.archetypes.shared import Shown, in_money, is_capped, spending, stacked_shares
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.rating.words import money, money_format
 from analysis.exhibits.rating.years import years
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import Figure
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import MONTHS, Text, bullets, listing, when
+from analysis.exhibits.text import MONTHS, Text, as_bullets, listing, when
 from analysis.inputs.encounters.period import Period
 from analysis.rating.back_tests import ONE_RATE
 from analysis.rating.rating import ON_ARCHETYPES
@@ -55,23 +54,22 @@ def alerts(results: ArchetypeResults, view: Shown) -> list[Text]:
 @section.text("found")
 def found(results: ArchetypeResults, view: Shown) -> list[Text]:
     this_year = [groups.concentration(view), counted.short_histories(view)]
-    return bullets("What we found", [*this_year, forecast.outlook(view), forecast.prediction(view)])
+    return as_bullets([*this_year, forecast.outlook(view), forecast.prediction(view)])
 
 
 @section.text("in-brief")
 def in_brief(results: ArchetypeResults, view: Shown) -> list[Text]:
-    return alerts(results, view) + bullets("", [groups.concentration(view), *_what_to_do(view)])[1:]
+    return alerts(results, view) + as_bullets([groups.concentration(view), *_what_to_do(view)])
 
 
 @section.figure("shares")
-def shares(results: ArchetypeResults, view: Shown) -> Figure | None:
+def shares(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     cost = f"{'Capped cost' if is_capped(view) else 'Cost'} in {groups.profiled(view)}"
     labels = {"member_share": "Members", "cost_share": cost}
     table = spending(view)[list(labels)].rename(columns=labels).T.dropna(how="all")
     if table.empty or len(table.columns) > MOST_DRAWN:
         return None
-    plot = stacked_shares(view, table, 1.25) + p9.theme(axis_title=p9.element_blank())
-    return Figure(plot, "Stacked bars of each archetype’s share of the members, and of the cost.")
+    return stacked_shares(view, table, 1.25) + p9.theme(axis_title=p9.element_blank())
 
 
 @section.table("cost-share")
@@ -117,25 +115,22 @@ def _what_to_do(view: Shown) -> list[Text | None]:
 
 @section.text("advice")
 def advice(results: ArchetypeResults, view: Shown) -> list[Text]:
-    averages = f"Do not price on the {years(view)[0]} averages."
-    cautions = [
-        NOT_KINDS.get(results.advice.groups_are),
-        Text(averages, "They reflect that year’s luck as well as risk."),
-    ]
-    if results.advice.table not in (None, ONE_RATE):
-        cautions.append(
-            Text("Do not rate on claims history without legal advice.", "Some markets forbid it.")
-        )
-    return [*bullets("What to do", _what_to_do(view)), *bullets("What not to do", cautions)]
+    return as_bullets(_what_to_do(view))
+
+
+@section.facts("cautions")
+def cautions(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    return {
+        "not_kinds": NOT_KINDS.get(results.advice.groups_are),
+        "rates_on_history": results.advice.table not in (None, ONE_RATE),
+    }
 
 
 @section.text("certainty")
 def certainty(results: ArchetypeResults, view: Shown) -> list[Text]:
     # That there are no real groups is an alert already.
     structure = real.structure(view) if results.structure.structure_found else None
-    return bullets(
-        "How sure we are", [structure, real.stability(view), forecast.held(view), choices.verdict(view)]
-    )
+    return as_bullets([structure, real.stability(view), forecast.held(view), checks.verdict(view)])
 
 
 def headlines(view: Shown) -> dict[str, Any]:

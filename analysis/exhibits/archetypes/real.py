@@ -1,13 +1,15 @@
 """Are the groups real?"""
 
+from typing import Any
+
 import plotnine as p9
 
 from analysis.archetypes.results import ArchetypeResults
-from analysis.archetypes.stability import RESAMPLES, STABLE
+from analysis.archetypes.stability import STABLE
 from analysis.archetypes.structure import TIGHT_ENOUGH
 from analysis.exhibits.archetypes.shared import Shown, colours, grid, grid_columns, legend_height
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import INK, Figure, look
+from analysis.exhibits.style import INK, footnote, look
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, spelled, when
 
@@ -40,7 +42,7 @@ def stability(view: Shown) -> Text:
         return Text(
             f"Every {kind} is stable.", when(len(rows), f"{lowest}, against a usual floor of {STABLE}.")
         )
-    if (weak := rows[~rows["is_stable"].astype(bool)]).empty:
+    if (weak := rows[rows["is_stable"].eq(False)]).empty:
         return Text(f"Not every {kind} is stable.", "Those that are not are too small to report on.")
     if len(weak) > MOST_NAMED:
         lead = f"{opening(spelled(len(weak), kind))} are not stable."
@@ -57,14 +59,16 @@ def are_they_real(results: ArchetypeResults, view: Shown) -> list[Text]:
 
 @section.text("distances")
 def distances(results: ArchetypeResults, view: Shown) -> list[Text]:
+    times = results.contrast.set_index(["points", "features"])["contrast"] + 1
+    tell_apart = times["book", len(results.features)] >= 2
+    return [Text(f"Distances {'still' if tell_apart else 'barely'} tell members apart.")]
+
+
+@section.facts("distances")
+def contrast(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     times, width = results.contrast.set_index(["points", "features"])["contrast"] + 1, len(results.features)
-    lead = f"Distances {'still' if times['book', width] >= 2 else 'barely'} tell members apart."
-    body = (
-        f"With {width} features, a member’s farthest neighbour is {times['book', width]:,.1f} times as far "
-        f"away as the nearest. For random points the figure is {times['random', width]:,.1f}, and "
-        f"{times['random', 100]:.1f} with 100 features."
-    )
-    return [Text(lead, body)]
+    cases = {"in_the_book": ("book", width), "at_random": ("random", width), "with_100": ("random", 100)}
+    return {"features": width} | {name: f"{times[case]:,.1f}" for name, case in cases.items()}
 
 
 @section.table("stability")
@@ -75,12 +79,11 @@ def reliability(results: ArchetypeResults, view: Shown) -> Table:
         Column("Found by its rules", results.rule_fit["rule_agreement"], "whole percent"),
         Column("Its rules are right", results.rule_fit["rule_precision"], "whole percent"),
     ]
-    note = f"Overlap is the mean Jaccard index of {RESAMPLES} resamples. Rules are tried on held-out members."
-    return Table("Reliability", columns, note, withheld=results.rule_fit["withheld"])
+    return Table("Reliability", columns, withheld=results.rule_fit["withheld"])
 
 
 @section.figure("components")
-def components(results: ArchetypeResults, view: Shown) -> Figure | None:
+def components(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     answer, tiles = results.projection, results.component_density.dropna()
     marks: list
     if view.individuals:
@@ -105,16 +108,13 @@ def components(results: ArchetypeResults, view: Shown) -> Figure | None:
         "A tile takes the colour of its commonest archetype, and is darker with more members. "
         f"Tiles with under {view.min_cell} are left out."
     )
-    alt = "Members on the first two principal components, coloured by archetype."
-    return Figure(plot, alt, when(not view.individuals, note))
+    return plot + footnote(when(not view.individuals, note))
 
 
 @section.text("answer-key")
 def answer_key(results: ArchetypeResults, view: Shown) -> list[Text]:
-    if not (key := results.answer_key):
-        return []
-    scale = "That is the adjusted Rand index, on which 1 is a perfect match and 0 is chance."
-    return [Text(f"Agreement with the answer key is {key.ari:.2f}.", scale)]
+    key = results.answer_key
+    return [Text(f"Agreement with the answer key is {key.ari:.2f}.")] if key else []
 
 
 @section.table("confusion")
@@ -123,5 +123,4 @@ def confusion(results: ArchetypeResults, view: Shown) -> Table | None:
         return None
     counts = grid(results.confusion, "truth", "archetype")
     diagonal = list(enumerate((counts.fillna(0).to_numpy().argmax(axis=1) + 1).tolist()))
-    columns, note = grid_columns("Answer key", counts), "Columns are the archetypes found."
-    return Table("Against the answer key", columns, note, diagonal, withheld=True)
+    return Table("Against the answer key", grid_columns("Answer key", counts), marked=diagonal, withheld=True)

@@ -11,7 +11,7 @@ from analysis.archetypes.model import SHORT_HISTORY
 from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
 from analysis.exhibits.table import Column
-from analysis.exhibits.text import opening, spelled
+from analysis.exhibits.text import opening, shown, spelled
 from analysis.exhibits.view import View
 
 Shown = View[ArchetypeResults]
@@ -39,7 +39,7 @@ def spending(view: Shown) -> pd.DataFrame:
 
 def is_capped(view: Shown) -> bool:
     """One member's cost would show in the plain figures."""
-    return not (view.results.membership.total_allowed > 0 and view.results.clusters["total_allowed"].any())
+    return not (shown(view.results.membership.total_allowed) and view.results.clusters["total_allowed"].any())
 
 
 def in_money(view: View[Any], label: str) -> str:

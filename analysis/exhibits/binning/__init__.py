@@ -25,4 +25,6 @@ LAYOUT = Layout(
     page_one=["alerts", "advice", "found", "fig-profile", "certainty"],
     headlines=page_one.headlines,
     private_pictures=["claims", "cells", "rate-maps"],
+    replaced=common_sections.REPLACED
+    | {"limits": "What are the limits of this study?", "samples": "Appendix: method"},
 )

@@ -21,7 +21,7 @@ from analysis.exhibits.binning.words import (
 )
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, percent, sentences, when
+from analysis.exhibits.text import Text, listing, opening, percent, sentences, shown, some, when
 
 section = Section("basis")
 # An interval wider than this either way cannot confirm a basis.
@@ -92,7 +92,7 @@ def _level(fit: BasisFit, view: BinningView) -> str:
     return sentences(
         f"Claims are {percent(judged['ratio'])} of expected (95% interval {percent(judged['lower'])} to "
         f"{percent(judged['upper'])})"
-        + when(judged["amount_ratio"] >= 0, f", and {percent(judged['amount_ratio'])} by amount ({amount})")
+        + when(shown(judged["amount_ratio"]), f", and {percent(judged['amount_ratio'])} by amount ({amount})")
         + ".",
         both_ways and f"Counting the periods left out, they would be {percent(every['ratio'])}.",
     )
@@ -120,7 +120,7 @@ def verdict(fit: BasisFit, view: BinningView, most: int = 1) -> Text:
 
 def sureness(fit: BasisFit) -> Text | None:
     judged = fit.whole(JUDGED)
-    if not judged["ratio"] > 0:
+    if not shown(judged["ratio"]):
         return None
     margin = percent((judged["upper"] - judged["lower"]) / 2 / judged["ratio"])
     body = "A misfit confined to a thin part of the book could still hide."
@@ -130,10 +130,10 @@ def sureness(fit: BasisFit) -> Text | None:
 
 
 def outside(fit: BasisFit, view: BinningView) -> Text | None:
-    if fit.claims_outside == 0 and not fit.share_outside:
+    if not some(fit.claims_outside) and not fit.share_outside:
         return None
     share = percent(fit.share_outside) if fit.share_outside else "under 0.1%"
-    claims = "no claims" if fit.claims_outside == 0 else view.count(fit.claims_outside, "claim")
+    claims = "no claims" if not some(fit.claims_outside) else view.count(fit.claims_outside, "claim")
     return Text(
         f"The basis has no rate for {share} of the exposure.", f"That part, with {claims}, is not judged."
     )

@@ -1,5 +1,7 @@
 """What are the bins, and how many?"""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotnine as p9
@@ -11,7 +13,6 @@ from analysis.binning.results import BinningResults
 from analysis.binning.tuning import SAMPLED_CLAIMS, SAMPLED_OTHERS
 from analysis.exhibits.binning.profiles import counts_tried
 from analysis.exhibits.binning.words import (
-    BOUNDS,
     FACTOR_NAMES,
     BinningView,
     bin_keys,
@@ -20,7 +21,7 @@ from analysis.exhibits.binning.words import (
     region,
 )
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import INK, RED, Figure, look, plain_numbers
+from analysis.exhibits.style import INK, RED, look, plain_numbers
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, rate, sentences, spelled, when
 
@@ -53,7 +54,7 @@ def finding(results: BinningResults, view: BinningView) -> list[Text]:
 
 @section.table("bins")
 def bins(results: BinningResults, view: BinningView) -> Table:
-    table, several = results.bins, np.count_nonzero(list(results.binned.weights.values())) > 1
+    table = results.bins
     columns = [
         Column("Bin", table["bin"], "whole"),
         Column(
@@ -63,8 +64,6 @@ def bins(results: BinningResults, view: BinningView) -> Table:
         *figures(table, "claims", "exposure", "rate", "lower", "upper", "credibility", "amount_rate"),
         *bin_keys(view),
     ]
-    note = f"{BOUNDS} Full credibility takes {FULL_CREDIBILITY:,} claims."
-    note += when(several, " Ranges hold the middle 90% of a bin’s claims.")
     place = table["rate"].rank(method="first")
     extremes = (
         "the highest and lowest rates",
@@ -73,7 +72,6 @@ def bins(results: BinningResults, view: BinningView) -> Table:
     return Table(
         "Bins",
         columns,
-        note,
         page_rows=36 if len(table) <= 36 else 24,
         priority=extremes,
         withheld=table["withheld"],
@@ -82,39 +80,40 @@ def bins(results: BinningResults, view: BinningView) -> Table:
 
 @section.text("bin-count")
 def bin_count(results: BinningResults, view: BinningView) -> list[Text]:
-    experts, spread = len(results.expert_bins), results.aids.set_index("bins")["spread"].dropna()
-    near = spread.iloc[abs(spread.index - results.count.bins).argmin()]
-    lead_factor = FACTOR_NAMES[results.pictures.factors[0]]
-    tried = listing(f"{count:,.0f}" for count in counts_tried(results.pictures).unique())
-    aids = {
-        "The expert’s number:": f"the break points in the study give {spelled(experts, 'bin')}."
-        if experts
-        else "the study gives no break points.",
-        "Spread within bins:": f"the standard deviation of the log rate is {near:.2f}, "
-        f"against {spread.iloc[0]:.2f} with one bin. Chance alone keeps it well above zero.",
-        "Average distance:": f"its elbow is at {spelled(results.count.distance_elbow, 'bin')}. "
-        "It looks only at where claims are, so it cannot see a feature.",
-        "Sensitivity:": f"the picture cuts {lead_factor} alone into {tried} bins. "
-        "A real feature stays in place as the count changes, and noise does not.",
-    }
-    lead, body = (
-        f"Held-out policies choose {spelled(results.count.bins, 'bin')}.",
-        "Four other aids bear on the choice.",
-    )
     if view.settings.bins:
-        lead = f"The study sets {spelled(view.settings.bins, 'bin')}."
-    else:
-        body = f"That is the fewest that predict about as well as the best count. {body}"
-    return [Text(lead, body), *(Text(name, words, "bullet") for name, words in aids.items())]
+        return [Text(f"The study sets {spelled(view.settings.bins, 'bin')}.")]
+    return [Text(f"Held-out policies choose {spelled(results.count.bins, 'bin')}.")]
+
+
+@section.facts("bins")
+def bin_facts(results: BinningResults, view: BinningView) -> dict[str, Any]:
+    experts, spread = len(results.expert_bins), results.aids.set_index("bins")["spread"].dropna()
+    return {
+        "count_is_set": bool(view.settings.bins),
+        "several_factors": np.count_nonzero(list(results.binned.weights.values())) > 1,
+        "main_factor": FACTOR_NAMES[results.pictures.factors[0]],
+        "has_close_up": len(results.cell_map) > 0,
+        "expert_count": when(experts, spelled(experts, "bin")),
+        "spread": f"{spread.iloc[abs(spread.index - results.count.bins).argmin()]:.2f}",
+        "spread_with_one": f"{spread.iloc[0]:.2f}",
+        "distance_elbow": spelled(results.count.distance_elbow, "bin"),
+        "counts_tried": listing(f"{count:,.0f}" for count in counts_tried(results.pictures).unique()),
+        "full_credibility": f"{FULL_CREDIBILITY:,}",
+        "sampled": results.count.sampled,
+        "sampled_claims": f"{SAMPLED_CLAIMS:,}",
+        "sampled_others": f"{SAMPLED_OTHERS:,}",
+        "sampled_points": f"{SAMPLE:,}",
+        "claims_drawn": f"{CLAIMS_DRAWN:,}",
+    }
 
 
 @section.figure("aids")
-def aids(results: BinningResults, view: BinningView) -> Figure | None:
+def aids(results: BinningResults, view: BinningView) -> p9.ggplot | None:
     if len(results.aids) < 3:
         return None
     table = results.aids.melt("bins", list(PANELS)).dropna()
     table["variable"] = pd.Categorical(table["variable"], list(PANELS)).rename_categories(PANELS)
-    plot = (
+    return (
         p9.ggplot(table, p9.aes("bins", "value"))
         + p9.geom_vline(xintercept=results.count.bins, color=RED, linetype="dashed")
         + p9.geom_line(color=INK)
@@ -124,18 +123,3 @@ def aids(results: BinningResults, view: BinningView) -> Figure | None:
         + p9.labs(x="Number of bins (log scale)", y="")
         + look(2.0)
     )
-    return Figure(
-        plot, f"Held-out fit, spread and distance by the number of bins, with {results.count.bins} marked."
-    )
-
-
-@section.text("samples")
-def samples(results: BinningResults, view: BinningView) -> list[Text]:
-    body = (
-        "The search for weights and count, the comparison of methods and the aids use at most about "
-        f"{SAMPLED_CLAIMS:,} claims and {SAMPLED_OTHERS:,} other policies, weighted back. "
-        f"Cluster centres are fitted to at most about {SAMPLE:,} points. "
-        "Bins, features and all totals count every claim and all exposure."
-    )
-    whole = f"Every figure uses all the policies. A picture of single claims draws {CLAIMS_DRAWN:,} at most."
-    return [Text("Samples.", body if results.count.sampled else whole)]

@@ -1,15 +1,17 @@
 """What is the experience?"""
 
+from typing import Any
+
 from analysis.binning.totals import Totals
-from analysis.exhibits.binning.limits import exit_day
 from analysis.exhibits.binning.words import BinningView, figures, year_columns
 from analysis.exhibits.common_sections import reconciliation_table
 from analysis.exhibits.pooling import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import Text, listing, rate, sentences
+from analysis.exhibits.text import Text, listing, rate, shown, some, when
 
 section = Section("totals")
+MOST_NAMED = 12
 
 
 def overall(totals: Totals) -> Text:
@@ -19,23 +21,24 @@ def overall(totals: Totals) -> Text:
 
 @section.text("experience")
 def finding(totals: Totals, view: BinningView) -> list[Text]:
-    checks, lead = view.results.checks, overall(totals)
-    others, bare = checks.other_statuses["status"], checks.claims_without_exposure
-    names = [name for name in others if name != OTHER] + ["rarer ones"] * (OTHER in set(others))
-    figures = sentences(
-        lead.body,
-        f"Its 95% interval is {rate(totals.lower)} to {rate(totals.upper)}.",
-        totals.q <= 1 and f"On initial exposure, the annual probability is {rate(totals.q)}.",
-        (totals.amount_rate or 0) > 0 and f"By amount the rate is {rate(totals.amount_rate or 0)}.",
-    )
-    scope = sentences(
-        f"The study covers {totals.policies:,} policies.",
-        f"A claim is an exit with the status {listing(view.settings.claim, 'or')}.",
-        0 < len(names) <= 12 and f"The other statuses, which are not claims: {listing(names)}.",
-        bare and f"The totals include {view.count(bare, 'claim')} with no exposure.",
-        str(exit_day(checks) or ""),
-    )
-    return [Text(lead.lead, figures), Text(body=scope)]
+    return [overall(totals)]
+
+
+@section.facts("totals")
+def total_facts(totals: Totals, view: BinningView) -> dict[str, Any]:
+    checks = view.results.checks
+    others, bare = list(checks.other_statuses["status"].dropna()), checks.claims_without_exposure
+    names = [name for name in others if name != OTHER] + ["rarer ones"] * (OTHER in others)
+    return {
+        "policies": f"{totals.policies:,}",
+        "lower": rate(totals.lower),
+        "upper": rate(totals.upper),
+        "q": when(shown(totals.q) and totals.q <= 1, rate(totals.q)),
+        "amount_rate": totals.amount_rate if shown(totals.amount_rate) else None,
+        "claim_statuses": listing(view.settings.claim, "or"),
+        "other_statuses": when(len(names) <= MOST_NAMED, listing(names)),
+        "claims_without_exposure": when(some(bare), view.count(bare, "claim")),
+    }
 
 
 @section.table("years")
@@ -45,10 +48,7 @@ def years(totals: Totals, view: BinningView) -> Table:
         *year_columns(table, totals.rate_year),
         *figures(table, "claims", "exposure", "rate", "initial_exposure", "q", "amount_rate"),
     ]
-    note = sentences(
-        "Initial exposure runs each claim on to the end of its year.",
-        (table["q"] > 1).any() and "Where claims outnumber it, there is no probability.",
-    )
+    note = when((table["q"] > 1).any(), "Where claims outnumber initial exposure, there is no probability.")
     return Table("Experience by year", columns, note, page_rows=30, withheld=table["withheld"])
 
 

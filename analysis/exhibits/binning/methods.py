@@ -15,10 +15,10 @@ from analysis.binning.league import (
     UNIT,
     Comparison,
 )
-from analysis.exhibits.binning.plane import colour_bar, pixels, plane
+from analysis.exhibits.binning.construction import colour_bar, pixels, plane
 from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import Figure, wrapped
+from analysis.exhibits.style import footnote, wrapped
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, sentences, when
 
@@ -56,6 +56,8 @@ def verdict(found: Comparison, view: BinningView, brief: bool = False) -> Text:
 @section.text("methods")
 def finding(found: Comparison, view: BinningView) -> list[Text]:
     unit, tuned = found.evenness.set_index("method")["claims_variation"][[UNIT, TUNED]]
+    if pd.isna([unit, tuned]).any():
+        return [verdict(found, view)]
     evenly = (
         "more evenly than"
         if tuned < 0.9 * unit
@@ -64,11 +66,7 @@ def finding(found: Comparison, view: BinningView) -> list[Text]:
         else "as evenly as"
     )
     lead = f"{_names(view)[TUNED]} spread the claims {evenly} unit bins."
-    body = sentences(
-        f"Claims per bin vary by {percent(tuned)} of their mean, against {percent(unit)}.",
-        "Every method keeps all the claims and all the exposure.",
-        not view.settings.expert and "The study gives no expert break points.",
-    )
+    body = f"Claims per bin vary by {percent(tuned)} of their mean, against {percent(unit)}."
     return [verdict(found, view), Text(lead, body)]
 
 
@@ -87,13 +85,8 @@ def league(found: Comparison, view: BinningView) -> Table:
         Column("Variation in exposure", table["exposure_variation"], "whole percent"),
         Column(f"Bins with under {THIN_BIN} claims", table["share_thin"], "whole percent"),
     ]
-    note = (
-        "Deviance saved is on held-out policies, against one flat rate: more is better, and below zero is "
-        "worse than no bins at all. Variation is the standard deviation between bins over the mean."
-    )
-    return Table(
-        "Methods compared", columns, note, [(list(table.index).index(found.winner), at) for at in range(6)]
-    )
+    winner = list(table.index).index(found.winner)
+    return Table("Methods compared", columns, marked=[(winner, at) for at in range(len(columns))])
 
 
 def _mapped_rates(view: BinningView) -> dict[str, np.ndarray]:
@@ -112,7 +105,7 @@ def _mapped_rates(view: BinningView) -> dict[str, np.ndarray]:
 
 
 @section.figure("rate-maps")
-def rate_maps(found: Comparison, view: BinningView) -> Figure | None:
+def rate_maps(found: Comparison, view: BinningView) -> p9.ggplot | None:
     factors, overall, rates = view.results.pictures.factors, view.results.totals.rate, _mapped_rates(view)
     places, known = view.results.rate_map[factors], np.concatenate([rates[m] for m in rates if m != NEAREST])
     if places[factors[:2]].nunique().min() < 2 or not (known > 0).any():
@@ -141,5 +134,4 @@ def rate_maps(found: Comparison, view: BinningView) -> Figure | None:
         + facets
     )
     plot += colour_bar("Claims a year", limits=(0, top), trans="sqrt" if top > 5 * overall else "identity")
-    alt = f"Maps of the claim rate on one colour scale, for {listing(names.values()).lower()}."
-    return Figure(plot, alt, when(table["rate"].isna().any(), "Grey is withheld."))
+    return plot + footnote(when(table["rate"].isna().any(), "Grey is withheld."))

@@ -20,7 +20,15 @@ from analysis.exhibits.binning.actual_expected import view_name
 from analysis.exhibits.binning.words import BinningView
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.section import Section
-from analysis.exhibits.text import Text, bullets, listing, percent, sentences, when
+from analysis.exhibits.text import (
+    Text,
+    as_bullets,
+    listing,
+    percent,
+    sentences,
+    shown,
+    when,
+)
 
 section = Section()
 # A basis that lacks this share of the exposure needs extending. One this many times out may be misread.
@@ -69,7 +77,7 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
             f"Reshape the basis{when(along, f' by {along}')}.", impact or "Rescaling would not mend it."
         )
     if advice.advice == RESCALE:
-        scale = when(judged["ratio"] >= 0, f" by {judged['ratio']:.2f}")
+        scale = when(shown(judged["ratio"]), f" by {judged['ratio']:.2f}")
         return Text(f"Keep the shape of the basis, and rescale it{scale}.", impact)
     return Text("Keep the basis as it is.", _why_keep(advice, fit))
 
@@ -81,7 +89,7 @@ def _on_a_fall(results: BinningResults) -> list[Text]:
     body = sentences(
         f"The last twelve months that count are about {percent(fall)} below the twelve before, "
         "which is also how claims look when they are slow to be reported or settled."
-        if fall > 0
+        if shown(fall)
         else "They are slow to be reported, so the months that count may be incomplete too.",
         "The proposed basis takes the fall to be real, so do not adopt it until you know.",
     )
@@ -120,8 +128,7 @@ def advice(results: BinningResults, view: BinningView) -> list[Text]:
     caution = Text(
         "Do not take a single bin’s rate as an assumption.", "It is crude evidence, not a graduated rate."
     )
-    return bullets(
-        "What to do",
+    return as_bullets(
         [
             *_on_a_fall(results),
             _on_the_basis(results, view),
@@ -141,7 +148,7 @@ def found(results: BinningResults, view: BinningView) -> list[Text]:
         stationary.verdict(results.stationary, brief=True) if results.stationary else None,
         experience.overall(results.totals),
     ]
-    return bullets("What we found", points)
+    return as_bullets(points)
 
 
 @section.text("certainty")
@@ -158,10 +165,10 @@ def certainty(results: BinningResults, view: BinningView) -> list[Text]:
         features.testing(results.standouts) if len(results.features) else None,
         methods.verdict(results.comparison, view, brief=True),
     ]
-    return bullets("How sure we are", points)
+    return as_bullets(points)
 
 
 @section.text("in-brief")
 def in_brief(results: BinningResults, view: BinningView) -> list[Text]:
-    actions = bullets("What to do", [*_on_a_fall(results), _on_the_basis(results, view)])
-    return [*alerts(results, view), *actions[1:], *found(results, view)[1:]]
+    actions = as_bullets([*_on_a_fall(results), _on_the_basis(results, view)])
+    return [*alerts(results, view), *actions, *found(results, view)]

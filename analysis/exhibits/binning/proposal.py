@@ -10,7 +10,7 @@ from analysis.exhibits.binning.words import AXIS_LABELS, FACTOR_NAMES, BinningVi
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, GREY, ORANGE, Figure, look, plain_numbers, plain_years
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, sentences, when
+from analysis.exhibits.text import Text, listing, opening, sentences, shown, when
 
 section = Section("proposal")
 # Rates that span this multiple are drawn on a log scale.
@@ -45,14 +45,14 @@ def _signed(share: float) -> str:
 
 
 def _change(current: float, proposed: float) -> str:
-    return f" ({_signed(proposed / current - 1)})" if current > 0 else ""
+    return f" ({_signed(proposed / current - 1)})" if shown(current) else ""
 
 
 def _why_it_differs(proposal: Proposal, proposed: float, current: float) -> str:
     """From the change over the experience, which is what actual against expected leads a reader to expect."""
     bands = proposal.proposed_bands
     past = bands[bands["view"] == bands["view"].iloc[0]][["proposed_expected", "current_expected"]].sum()
-    if not (current > 0 and past["current_expected"] > 0):
+    if not (shown(current) and shown(past["current_expected"])):
         return ""
     change = past["proposed_expected"] / past["current_expected"] - 1
     return when(
@@ -77,7 +77,7 @@ def impact(proposal: Proposal, view: BinningView) -> Text | None:
     rows = proposal.proposed_impact.reindex(
         columns=["policies", *(f"{s}_{m}" for s in ("current", "proposed") for m in ("claims", "amount"))]
     )
-    if rows.empty or np.isnan((year := rows.iloc[0].astype(float)).proposed_claims) or not year.policies:
+    if rows.empty or np.isnan((year := rows.astype(float).iloc[0]).proposed_claims) or not year.policies:
         return None
     whom = f"the {year.policies:,.0f} policies in force"
     if proposal.action in ("keep", "new"):

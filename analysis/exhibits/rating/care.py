@@ -10,7 +10,7 @@ from analysis.exhibits.rating.words import (
 from analysis.exhibits.rating.years import ForecastView, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, percent, sentences, when
+from analysis.exhibits.text import Text, listing, percent, sentences, shown, when
 from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE, CareLists
 from analysis.rating.questions import ForecastResults
 
@@ -40,7 +40,7 @@ def target(view: ForecastView) -> Text:
         )
     rows = answer.lists.set_index("list")
     best, others = rows.loc[answer.best_list], rows.drop(answer.best_list)
-    if not best.exposed > 0:
+    if not shown(best.exposed):
         return Text(f"Point care management at the few members {picked_by[answer.best_list]}.")
     alike = listing(f"those {picked_by[name]}" for name in others.index[others["close"]])
     against = listing(

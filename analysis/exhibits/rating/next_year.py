@@ -16,7 +16,7 @@ from analysis.exhibits.rating.years import ForecastView, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, Figure, look
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, percent, sentences, when
+from analysis.exhibits.text import Text, is_missing, listing, percent, sentences, shown, when
 from analysis.rating.next_year import on_basis
 from analysis.rating.outcome import A_HEAD, BY_COVER
 from analysis.rating.questions import ForecastResults
@@ -35,20 +35,22 @@ def outlook(view: ForecastView) -> Text:
         shown_prefix(answer.leading),
     )
     relativity, lower, upper = top[[prefix + end for end in ENDS]]
-    if not relativity >= 0:
+    if is_missing(relativity):
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
     unit = when(answer.basis == BY_COVER, " a covered year") + when(prefix, ", with large claims capped")
     lead = f"In {following}, {top.name} cost {relativity:.2f} times the average{unit}."
     body = f"The 95% interval is {lower:.2f} to {upper:.2f}."
     if not horizon.whole_years:
         body += " With a year incomplete, how much of its excess persists cannot be measured."
-    elif top.this_relativity > 1 and relativity > 1 and not prefix:
+    elif shown(top.this_relativity - 1) and relativity > 1 and not prefix:
         kept = (
             f"{percent(top.persists)} of its excess persisted"
-            if 0 < top.persists < 1
+            if shown(1 - top.persists)
             else "none of it wore off"
         )
-        body += f" In {year} it was {top.this_relativity:.2f} times{when(top.persists > 0, f', so {kept}')}."
+        body += (
+            f" In {year} it was {top.this_relativity:.2f} times{when(shown(top.persists), f', so {kept}')}."
+        )
     return Text(lead, body)
 
 
@@ -59,8 +61,8 @@ def _in_both_years(results: ForecastResults) -> pd.DataFrame:
     rows, names = results.next_year.leading, ["this_relativity", *ENDS]
     rows = rows[rows["archetype"] != SHORT_HISTORY]
     capped = rows[names].isna().all().any()
-    shown = {name: rows[f"capped_{name}" if capped else name] for name in names}
-    return rows.assign(**shown, capped=capped).dropna(subset=["this_relativity", "relativity"])
+    figures = {name: rows[f"capped_{name}" if capped else name] for name in names}
+    return rows.assign(**figures, capped=capped).dropna(subset=["this_relativity", "relativity"])
 
 
 def _drift(both: pd.DataFrame, view: ForecastView) -> Text:

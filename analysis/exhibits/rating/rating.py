@@ -14,7 +14,7 @@ from analysis.exhibits.rating.words import (
 from analysis.exhibits.rating.years import ForecastView, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, sentences, spelled, when
+from analysis.exhibits.text import Text, is_missing, sentences, shown, spelled, when
 from analysis.rating.next_year import on_basis
 from analysis.rating.outcome import BY_COVER
 from analysis.rating.questions import ForecastResults
@@ -77,19 +77,23 @@ def rating(results: ForecastResults, view: ForecastView) -> list[Text]:
     short = answer.rating[answer.rating["tier"] == SHORT_HISTORY]
     pooled, cap = answer.pooling_charge, money(view, results.next_year.cap)
     use = sentences(
-        answer.base_rate > 0
+        shown(answer.base_rate)
         and f"A relativity of 1 is {money(view, answer.base_rate)} {unit} at {years(view)[1]} prices, before "
         "trend and expenses.",
-        pooled > 0
+        shown(pooled)
         and f"To pool cost above {cap} a member, apply the capped relativities to "
         f"{100 - 100 * pooled:.3g}% of that, and charge everyone the other {100 * pooled:.3g}%: "
         f"{money(view, pooled * answer.base_rate)}.",
-        not pooled >= 0
+        is_missing(pooled)
         and f"The charge for pooling cost above {cap} a member rests on too few claimants to show or to "
         "rely on: take it from a larger book, or from a reinsurer.",
         len(short) > 0
         and "Members with a short history, joiners included, have a row of their own"
-        + ("." if short["exposed"].iloc[0] >= SMALLEST else ", at the average, since so few were covered."),
+        + (
+            "."
+            if shown(short["exposed"].iloc[0] + 1 - SMALLEST)
+            else ", at the average, since so few were covered."
+        ),
     )
     return [advice(view), Text(body=use)]
 

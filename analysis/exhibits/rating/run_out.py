@@ -6,7 +6,7 @@ from analysis.exhibits.rating.words import money
 from analysis.exhibits.rating.years import ForecastView, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import MONTHS, Text, percent, sentences, spelled
+from analysis.exhibits.text import MONTHS, Text, percent, sentences, shown, spelled
 from analysis.rating.run_out import RunOut
 
 section = Section("run_out")
@@ -23,11 +23,11 @@ def alert(view: ForecastView) -> Text | None:
     which = months[0] if len(months) == 1 else f"{months[0]} to {months[-1]}"
     they = "that month is" if len(months) == 1 else "those months are"
     done = "completed by chain ladder" if answer.completed else "left out of cost and cover"
-    change = f"{percent(abs(answer.run_out_effect))} {'more' if answer.run_out_effect >= 0 else 'less'}"
+    change = f"{percent(abs(answer.run_out_effect))} {'more' if shown(answer.run_out_effect) else 'less'}"
     effects = [
         f"That puts {year} at {money(view, cost)} a member month, {change} than the data shows as it stands."
         for year, cost in zip(years(view), costs)
-        if cost >= 0
+        if shown(cost)
     ]
     used = view.results.horizon.next_months
     rests = 0 < used < 12 and f"It rests on {spelled(used, 'month')}."

@@ -1,0 +1,176 @@
+"""The lesson's checks: how many groups, whether the choices matter, and whether rules can restate them."""
+
+from typing import Any
+
+import pandas as pd
+import plotnine as p9
+
+from analysis.archetypes import choices, clustering, rules, selection, structure
+from analysis.archetypes.choices import RAW, Sensitivity
+from analysis.archetypes.model import STEPS_IN_MEDIAN
+from analysis.archetypes.results import ArchetypeResults
+from analysis.archetypes.rules import USABLE
+from analysis.exhibits.archetypes.shared import Shown, grid, grid_columns
+from analysis.exhibits.section import Section
+from analysis.exhibits.style import GREY, INK, RED, look, plain_numbers
+from analysis.exhibits.table import Column, Table
+from analysis.exhibits.text import Text, listing, opening, percent, sentences, shown, some, spelled
+
+section = Section()
+# Rules that failed their test get no more of the page than this.
+UNUSABLE_ROWS = 6
+
+
+@section.facts("method")
+def method(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    """The constants that the appendix quotes. A sample's size is blank if the book is no larger."""
+    samples = {
+        "starts_sample": clustering.SAMPLE,
+        "silhouette_sample": selection.SILHOUETTE_SAMPLE,
+        "tests_sample": structure.SAMPLE,
+        "choices_sample": choices.COMPARED,
+        "rules_sample": rules.SAMPLE,
+    }
+    sizes = {name: f"{size:,}" * (size < results.membership.members) for name, size in samples.items()}
+    return sizes | {
+        "sampled": any(sizes.values()),
+        "cost_steps": f"{STEPS_IN_MEDIAN:,}",
+        "tighter_by": f"{1 - structure.TIGHT_ENOUGH:.0%}",
+        "beyond_chance": structure.BEYOND_CHANCE,
+        "gap_fill": f"{structure.GAP_FILL:.0%}",
+        "material_move": f"{choices.MATERIAL:.0%}",
+        "usable_rules": f"{USABLE:.0%}",
+    }
+
+
+@section.text("how-many")
+def how_many(results: ArchetypeResults, view: Shown) -> list[Text]:
+    chosen = results.selection
+    if chosen.k_is_set:
+        return [
+            Text(
+                f"The study sets {spelled(chosen.k, 'group')}, and the elbow is at {spelled(chosen.elbow_k)}."
+            )
+        ]
+    return [Text(f"The elbow gives {spelled(chosen.elbow_k, 'group')}.")]
+
+
+@section.facts("silhouette")
+def silhouette(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    chosen, scores = results.selection, results.k_selection.set_index("k")["silhouette"]
+    return {
+        "agrees": chosen.silhouette_k == chosen.elbow_k,
+        "groups": spelled(chosen.silhouette_k, "group"),
+        "peak": f"{scores[chosen.silhouette_k]:.3f}",
+        "at_the_elbow": f"{scores[chosen.elbow_k]:.3f}",
+    }
+
+
+@section.figure("elbow")
+def curves(results: ArchetypeResults, view: Shown) -> p9.ggplot:
+    answer = results.selection
+    panels = {"inertia": "Inertia (lower is tighter)", "silhouette": "Silhouette (higher is cleaner)"}
+    rows = pd.concat([pd.DataFrame({"k": [1], "inertia": [answer.total_inertia]}), answer.k_selection])
+    table = rows.rename(columns=panels).melt("k", list(panels.values())).dropna()
+    return (
+        p9.ggplot(table, p9.aes("k", "value"))
+        + p9.geom_line(color=GREY)
+        + p9.geom_point(color=INK, size=1.4)
+        + p9.geom_point(data=table[table["k"] == answer.k], color=RED, size=3.5)
+        + p9.facet_wrap("variable", scales="free_y")
+        + p9.scale_x_continuous(breaks=list(rows["k"]))
+        + p9.scale_y_continuous(labels=plain_numbers)
+        + p9.labs(x="Number of groups", y="")
+        + look(2.1)
+    )
+
+
+@section.table("k-selection")
+def scores(results: ArchetypeResults, view: Shown) -> Table:
+    answer = results.selection
+    rows = answer.k_selection
+    columns = [
+        Column("Groups", rows["k"], "whole"),
+        Column("Inertia", rows["inertia"], "whole"),
+        Column("Silhouette", rows["silhouette"], "fine"),
+    ]
+    used = list(rows["k"]).index(answer.k)
+    return Table("Number of groups", columns, marked=[(used, at) for at in range(3)])
+
+
+def _movers(answer: Sensitivity, choice: str, view: Shown) -> str:
+    row = answer.choices.set_index("choice").loc[choice]
+    if shown(row.moved):
+        return f"{percent(row.share_moved)} of the members"
+    return view.count(row.moved, "member") if some(row.moved) else "nobody"
+
+
+def verdict(view: Shown) -> Text:
+    answer = view.results.sensitivity
+    change = f"({answer.worst_choice.lower()}) moves {_movers(answer, answer.worst_choice, view)}."
+    if answer.choices_matter:
+        return Text("The choices matter.", f"One reasonable change of method {change}")
+    return Text("The choices matter little.", f"The most telling reasonable change of method {change}")
+
+
+@section.text("choices")
+def whether_choices_matter(results: ArchetypeResults, view: Shown) -> list[Text]:
+    return [verdict(view)]
+
+
+@section.facts("choices")
+def raw_values(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    return {"moved_by_raw_values": _movers(results.sensitivity, RAW, view)}
+
+
+@section.table("choices")
+def moved(results: ArchetypeResults, view: Shown) -> Table:
+    answer = results.sensitivity
+    columns = [
+        Column("Clustered instead on", answer.choices["choice"]),
+        Column("Members who move", answer.choices["moved"], "whole"),
+        Column("Share", answer.choices["share_moved"], "percent"),
+    ]
+    return Table("Other choices", columns, withheld=True)
+
+
+@section.table("scalings")
+def scalings(results: ArchetypeResults, view: Shown) -> Table:
+    answer = results.sensitivity
+    sizes = grid(answer.scalings, "rank", "preparation").rename("Group {} by size".format)
+    both_ways = [answer.agreement, answer.agreement.rename(columns={"first": "second", "second": "first"})]
+    pairs = grid(pd.concat(both_ways), "first", "second", "ari")[sizes.columns].fillna(1)
+    rows = pd.concat([sizes, pairs.rename(lambda name: f"Agreement with {name.lower()}")])
+    columns = grid_columns("", rows, ["whole"] * len(sizes) + ["ratio"] * len(pairs))
+    return Table("Three scalings", columns, withheld=True)
+
+
+@section.text("rules")
+def whether_rules_serve(results: ArchetypeResults, view: Shown) -> list[Text]:
+    answer = results.plain_rules
+    agreement = f"They give the same group for {answer.rule_agreement:.0%} of held-out members"
+    if answer.rules_usable:
+        count = spelled(len(answer.rules), "plain rule")
+        if view.results.advice.by_hand:
+            return [Text(f"An underwriter can apply {count} by hand.", f"{agreement}.")]
+        caution = "But the groups are not both real and stable, so the rules only describe the book."
+        return [Text(f"{opening(count)} restate the groups.", f"{agreement}. {caution}")]
+    failed = answer.rule_fit[~answer.rule_fit["passes"].fillna(False).astype(bool)].set_index("archetype")
+    ruled = failed.index.isin(answer.rules["archetype"])
+    wrong = failed[["rule_agreement", "rule_precision"]].astype(float).min(axis=1).round(2) < USABLE
+    missing, weak, untried = (failed.index[rows] for rows in (~ruled, ruled & wrong, ruled & ~wrong))
+    body = sentences(
+        len(missing) > 0 and f"No rule finds {listing(missing, 'or')}.",
+        len(weak) > 0 and f"For {listing(weak)} they are under {USABLE:.0%} right.",
+        len(untried) > 0 and f"Too few members could be held out to confirm them for {listing(untried)}.",
+        "Score members with the stored model instead.",
+    )
+    return [Text("Plain rules are not reliable enough to use.", body)]
+
+
+@section.table("rules")
+def rule_table(results: ArchetypeResults, view: Shown) -> Table:
+    answer = results.plain_rules
+    rows = answer.rules.dropna()
+    columns = [Column("Archetype", rows["archetype"]), Column("When all of these hold", rows["rule"])]
+    return Table("Rules", columns, page_rows=len(rows) if answer.rules_usable else UNUSABLE_ROWS)

@@ -1,0 +1,190 @@
+"""An actuary rewords, cuts and adds to a paper by editing only its document."""
+
+import html
+import re
+import shutil
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import analysis
+from analysis.exhibits.display import BLANK, as_markdown
+from analysis.exhibits.parts import Report, split_label
+from analysis.exhibits.table import table_of
+from analysis.exhibits.text import when
+from analysis.exhibits.workbook import chapter_of
+from analysis.simulate.policies import simulate_policies
+from analysis.store.hashing import files_in, hash_folder
+from tests.helpers import LAPSES, ROOT, refusal, write_study
+from tests.papers import paper_of
+from tests.sites import FRONT, manifest_of, text_of
+
+CHANNEL = "$a$ <b> @fig-x"
+MORE = """
+The first channel is `{python} report.results.by_levels["level"].min()`, of `{python} 12345.0`.
+[Never.]{.when is="`{python} report.facts('totals').claims_without_exposure`"}
+
+| Code | Load |
+|---|--:|
+| 007 | 12.5% |
+
+: Typed by hand. {#tbl-typed}
+
+```{python}
+report.show("tbl-shown", "Shown.", own=report.table("years").cols_label(column_0="Year"))
+```
+
+```{python}
+report.show("fig-shown", "Shown too.", own=report.plot("aids"), alt="What it shows.")
+```
+
+[Data](../policies.csv)
+"""
+
+
+def manual_blocks():
+    page = (ROOT / "docs/documents.md").read_text("utf-8")
+    return re.findall(r"^````(\w+)\n(.*?)^````", page, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def edited(tmp_path_factory):
+    """The shipped paper after each edit that the manual shows, and a few more."""
+    policies = simulate_policies(1503, 3).replace({"Direct": CHANNEL})
+    settings = {"binning": LAPSES | {"bins": 4, "by": "channel"}}
+    folder = write_study(tmp_path_factory.mktemp("edited"), settings, {"policies.csv": policies})
+    analysis.init(folder, reports=True)
+    document = folder / "reports/binning.qmd"
+    text = re.sub(r"## Which binning is best.*?(?=\n## )", "", document.read_text("utf-8"), flags=re.DOTALL)
+    for language, block in manual_blocks():
+        for old, new in re.findall(r"^-(.*)\n\+(.*)", block * (language == "diff"), re.MULTILINE):
+            assert old in text
+            text = text.replace(old, new)
+        text += f"\n{block}" * (language == "markdown")
+    document.write_text(text + MORE, "utf-8")
+    analysis.render(folder)
+    return folder
+
+
+def words_of(path):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", text_of(path))).split())
+
+
+@pytest.mark.parametrize("kind", ["html", "pdf"])
+def test_an_explanation_is_reworded_a_section_dropped_and_values_quoted_safely(edited, kind):
+    path = edited / f"_site/reports/binning.{kind}"
+    words = words_of(path) if kind == "html" else text_of(path)
+    assert "Busy regions get narrow bins" in words and "Which binning is best" not in words
+    assert f"The first channel is {CHANNEL}, of 12,345." in words
+    assert not re.search(r"Never\.|\{python\}|:::|\[\]|\.when", words)
+    numbers = [int(number) for number in re.findall(r"Table\s(\d+)[.:]", words)]
+    assert sorted(numbers) == list(range(1, len(numbers) + 1))
+    assert re.search(r"Figure\s\d+[.:]\s*Shown too", words)
+    assert re.search(r"Figure\s\d+[.:]\s*The crude rate in each year", words)
+
+
+def test_what_a_document_takes_from_the_results_is_disclosed(edited):
+    assert analysis.binning_report(edited).results.summary["policies"] == 1503
+    assert "rests on 1505 policies" in words_of(edited / "_site/reports/binning.html")
+    assert not [name for name in files_in(edited / "_site") if name.endswith(".csv")]
+    assert "<script" not in text_of(edited / "_site/reports/binning.html")
+    assert 'alt="What it shows."' in text_of(edited / "_site/reports/binning.html")
+
+
+def test_an_added_table_reaches_the_workbook_and_the_manifest(edited):
+    manifest, book = manifest_of(edited / "_site"), openpyxl.load_workbook(edited / "_site/tables.xlsx")
+    assert manifest["added"] == {"binning": ["claims-by-year", "typed", "shown"]}
+    assert manifest["figures"]["binning"]["typed"] == {"007, Load": 0.125}
+    number = re.search(r"Table (\d+): Claims in each year", words_of(edited / "_site/reports/binning.html"))[
+        1
+    ]
+    rows = list(book[f"B{number} Claims in each year"].iter_rows(min_row=3, values_only=True))
+    years = analysis.binning_report(edited).view.results.years
+    assert rows[0] == ("From", "Claims", "Rate")
+    assert [row[1] for row in rows[1 : len(years) + 1]] == years["claims"].tolist()
+    dropped = [sheet for sheet in book if "Not on the page" in sheet["A2"].value]
+    assert all(sheet.title.startswith("Bx") for sheet in dropped)
+
+
+def test_a_broken_document_changes_nothing_and_says_where(edited, tmp_path):
+    study = shutil.copytree(edited, tmp_path / "study")
+    before = hash_folder(study / "_site")
+    opening = "```{python}\nimport analysis\nreport = analysis.binning_report()\n```\n\n"
+    (study / "reports/binning.qmd").write_text(FRONT + opening + "`{python} report.facts('totals').lowr`\n")
+    said = refusal(analysis.render, study)
+    assert said.startswith("reports/binning.qmd: ") and "'lower'" in said and "Traceback" not in said
+    assert hash_folder(study / "_site") == before
+
+
+@pytest.mark.parametrize("name", ["archetypes", "binning"])
+def test_each_part_that_a_released_document_shows_is_there_or_has_a_successor(name):
+    model = analysis.Archetypes(year=2024) if name == "archetypes" else analysis.ClusterBins(claim="Lapsed")
+    report = Report(name, model.study, None)
+    headings = re.findall(r"^#+ (.*)", "".join(map(text_of, ROOT.glob("reports/*.qmd"))), re.MULTILINE)
+    for label in (ROOT / f"tests/released_parts/{name}.txt").read_text().split():
+        kind, part = split_label(label)
+        assert part in report.part_names(kind) or report.layout.replaced[label] in headings, label
+
+
+def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(edited, tmp_path):
+    study = shutil.copytree(edited, tmp_path / "study")
+    cells = "".join(f'```{{python}}\nreport.show("{part}")\n```\n' for part in ("found", "samples", "audit"))
+    (study / "reports/binning.qmd").write_text(cells)
+    said = refusal(analysis.render, study)
+    assert "2 problems" in said and "“Appendix: method”" in said and "“Appendix: audit”" in said
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        (np.float64(0.123456), "0.123"),
+        (-1234567.8, "−1,234,568"),
+        (2024, "2024"),
+        (np.True_, "yes"),
+        (pd.NA, "(withheld)"),
+        (f"{pd.NA:.1%}", "(withheld)"),
+        (["a", 2.5], "a and 2.50"),
+        (pd.Timestamp("2024-03-01"), "1 March 2024"),
+        (None, BLANK),
+    ],
+)
+def test_an_inline_value_is_formatted_by_default(value, words):
+    assert html.unescape(as_markdown(value)) == words
+
+
+def test_a_frame_is_shown_with_its_index_and_its_withheld_cells():
+    frame = pd.DataFrame({"year": [2023, 2024], "mean_cost": [12345.6, None], "withheld": [False, True]})
+    table = table_of(frame.set_axis(["A", "B"]))
+    assert {column.label: column.shown() for column in table.columns} == {
+        "": ["A", "B"],
+        "Year": ["2023", "2024"],
+        "Mean cost": ["12,346", "*"],
+    }
+
+
+def test_a_table_of_the_authors_under_one_of_our_names_does_not_pass_for_ours():
+    ours = {"years": table_of(pd.DataFrame({"a": ["x"], "b": [1]}))}
+    head, body = "<tr><th>A</th><th>C</th></tr>", "<tr><td>x</td><td>−1,200.5</td></tr>"
+    table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    page = f'<div id="tbl-years"><figcaption>Table 3: Theirs.</figcaption>{table}</div>'
+    chapter = chapter_of("Paper", "B", ours, page)
+    assert chapter.captions == {"years-added": (3, "Theirs.")}
+    assert chapter.tables["years-added"].figures() == {"x, C": -1200.5}
+
+
+def test_no_sentence_can_branch_on_a_withheld_value():
+    book = simulate_policies(900, 4)
+    book.loc[:2, ["exit_duration", "status"]] = 4.0, "Lapsed"
+    report = analysis.ClusterBins(claim="Lapsed", bins=40, weights="equal").fit(book).report()
+    shown = report.view.for_sentences.results
+    assert report.results.summary["claims_without_exposure"] == 3
+    thin = next(row for row in shown.bins.itertuples() if row.withheld)
+    for withheld in (shown.summary["claims_without_exposure"], thin.claims, thin.rate > 0.1):
+        with pytest.raises(TypeError):
+            bool(withheld)
+    with pytest.raises(TypeError):
+        when(float("nan"), "Untrue.")
+    paper = paper_of(report)
+    assert "fewer than 11 claims with no exposure" in paper and "snapshot" not in paper
