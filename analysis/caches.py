@@ -1,16 +1,35 @@
-"""Finds the libraries somewhere to keep their caches when the account has no home folder to write to."""
+"""Finds the libraries somewhere to keep their caches when the account's own folders cannot be written to."""
 
 import os
 import tempfile
 from pathlib import Path
 
 # numba, matplotlib, Jupyter and Quarto follow these, and so does our own copy of Quarto.
-_FOLDERS = ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "IPYTHONDIR"]
+_FOLDERS = {
+    "XDG_CACHE_HOME": "~/.cache",
+    "XDG_CONFIG_HOME": "~/.config",
+    "XDG_DATA_HOME": "~/.local/share",
+    "IPYTHONDIR": "~/.ipython",
+}
+_USERS = ("numba", "matplotlib", "quarto", "riskreport")
+
+
+def _usable(folder: Path) -> bool:
+    """It can be written to, or made."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    return folder.is_absolute() and nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def find_a_home() -> None:
-    home = os.path.expanduser("~")  # noqa: PTH111  (Path.home raises if there is none)
-    if os.name != "posix" or (home != "~" and os.access(home, os.W_OK)):
+    # Path.home raises if there is none.
+    folders = {n: Path(os.path.expanduser(os.environ.get(n) or usual)) for n, usual in _FOLDERS.items()}  # noqa: PTH111
+    homeless = not Path(os.path.expanduser("~")).is_dir()  # noqa: PTH111
+    unusable = [
+        name
+        for name, folder in folders.items()
+        if (homeless and name not in os.environ) or not all(_usable(folder / user) for user in _USERS)
+    ]
+    if os.name != "posix" or not unusable:
         return
     spare = Path(tempfile.gettempdir(), f"riskreport-{os.getuid()}")
     try:
@@ -19,7 +38,7 @@ def find_a_home() -> None:
         # Caches hold code, so a folder that another user made is not trusted.
         if spare.lstat().st_uid != os.getuid():
             spare = Path(tempfile.mkdtemp(prefix="riskreport-"))
-    for name in _FOLDERS:
-        os.environ.setdefault(name, str(spare / name.lower()))
-    if not Path(home).is_dir():
+    for name in unusable:
+        os.environ[name] = str(spare / name.lower())
+    if homeless:
         os.environ["HOME"] = str(spare)

@@ -1,6 +1,7 @@
 """The riskreport command."""
 
 import gc
+import logging
 import os
 import shlex
 import signal
@@ -149,6 +150,8 @@ def _prepare_the_process() -> None:
     # Arrow's own allocator reserves a gigabyte at a time, which counts against a cap on memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     collect_garbage_rarely()
+    # On its first run matplotlib warns that it is listing the fonts, which is no fault.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     # pandera would load Hypothesis wherever it is installed, only to make up test data.
     sys.modules.setdefault("hypothesis", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -112,10 +112,31 @@ class Model(ABC, Generic[Fitted]):
         return self._results
 
     def report(self) -> "Report":
-        """The findings, tables and plots, as they would be published."""
+        """The findings, tables and plots, as they would be published.
+
+        >>> bins = analysis.ClusterBins(claim="Lapsed", bins=4).fit("policies.csv")
+        >>> table = bins.report().table("years")
+        """
         from analysis.exhibits.parts import Report
 
         return Report(self.kind, self.study, self.results)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle is passed round, so it has the results and how the inputs were read, but no frame."""
+        sources = self.study.sources(self.kind)
+        lost = {"frame": None, "path": "the data frame, which is not saved with a model"}
+        emptied = {
+            name: [source if source.frame is None else source.model_copy(update=lost) for source in each]
+            for name, each in sources.items()
+        }
+        study = self.study.model_copy(update={self.kind: self.settings.model_copy(update=emptied)})
+        framed = [name for name, each in sources.items() if any(one.frame is not None for one in each)]
+        given = {
+            name: value
+            for name, value in self._given.items()
+            if name not in framed or (isinstance(value, dict) and "frame" not in value)
+        }
+        return vars(self) | {"study": study, "_given": given}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self._given)
