@@ -33,7 +33,7 @@ _UNMAPPED = ""
 _UNMAPPED_CODE = 'matches none of the categories. Add it, or end them with Other: "*".'
 # The days after the next year in which encounters are still counted, to see where the data ends.
 _LATER_DAYS = 366
-_PAYMENT_BATCHES = 16
+_HELD_BATCHES = 16
 
 
 def shared_index(keys: np.ndarray) -> pd.Index:
@@ -151,8 +151,9 @@ def _own_id_reversals(rows: pd.DataFrame) -> pd.DataFrame:
     """A negative encounter cancels one of the same member, day, category and amount."""
     if not (negative := rows["units"].to_numpy() < 0).any():
         return rows[:0]
-    member_day = rows["member"].astype(np.int64) * 2**16 + rows["day"]
-    near = rows[member_day.isin(member_day[negative])].sort_values(list(rows))
+    # Few rows share a negative's member and amount, and only they need be sorted.
+    alike = rows["member"].to_numpy(np.int64) << 40 ^ np.abs(rows["units"].to_numpy())
+    near = rows[pd.Series(alike, rows.index).isin(alike[negative])].sort_values(list(rows))
     return near[paired_off(near.assign(size=near["units"].abs()), ["member", "day", "category", "size"])]
 
 
@@ -165,24 +166,20 @@ def _sums(
     return [table.reshape(rows, columns) for table in (np.bincount(cell, minlength=len(total)), total)]
 
 
-def _largest(rows: pd.DataFrame) -> pd.DataFrame:
+def largest_of(rows: pd.DataFrame) -> pd.DataFrame:
     """Ties are broken by the other columns, so that row order does not matter."""
-    rows = rows[rows["units"] >= np.sort(rows["units"])[-LARGEST:].min(initial=2**62)]
-    rows = rows.astype({"category": "str"})
-    return rows.sort_values(["units", *rows.columns.drop("units")], ascending=False)[:LARGEST]
+    if len(rows) > LARGEST:
+        rows = rows[rows["units"] >= np.partition(rows["units"], -LARGEST)[-LARGEST]]
+    others = rows.assign(category=pd.Categorical(rows["category"]).codes)
+    return rows.take(np.lexsort([*(others[name] for name in others), -rows["units"]])[:LARGEST])
 
 
 def _add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
     if len(cancelled := _own_id_reversals(rows)):
         rows = rows.drop(cancelled.index)
-    member, members = pd.factorize(rows["member"].to_numpy())
-    codes, labels = rows["category"].array.codes, rows["category"].cat.categories
-    used = np.bincount(codes, minlength=len(labels)) > 0
+    (member, members), (category, names) = (pd.factorize(rows[name]) for name in ("member", "category"))
     # Past the limit a year is not used, so further categories need not be told apart.
-    category, categories = (
-        (used.cumsum() - 1).clip(max=MAX_CATEGORIES)[codes],
-        labels[used][: MAX_CATEGORIES + 1],
-    )
+    category, categories = category.clip(max=MAX_CATEGORIES), list(names[: MAX_CATEGORIES + 1])
     day, units = rows["day"].to_numpy(), rows["units"].to_numpy()
     counts, service_units = _sums(len(categories), len(members), category, member, units)
     use, monthly_units = _sums(12, len(members), period.month_of_day[day], member, units)
@@ -198,7 +195,14 @@ def _add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
     }
     by_category = {"daily": daily, "daily_units": daily_units, "bands": bands}
     return Totals(
-        period, members, list(categories), by_member, by_category, _largest(rows), exact_sum(units), cancelled
+        period,
+        members.to_numpy(),
+        categories,
+        by_member,
+        by_category,
+        largest_of(rows),
+        exact_sum(units),
+        cancelled,
     )
 
 
@@ -226,7 +230,7 @@ class YearTally:
         self.daily: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(days, np.int64))
         self.daily_units: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(days, np.int64))
         self.amount_bands: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(BAND_AMOUNTS), np.int64))
-        self.largest: pd.DataFrame | None = None
+        self.largest: list[pd.DataFrame] = []
 
     @property
     def overflowed(self) -> bool:
@@ -240,7 +244,9 @@ class YearTally:
         members, by_member = totals.members, totals.by_member
         self.monthly_use[:, members], self.monthly_cost[:, members] = by_member["use"], by_member["monthly"]
         self.units += totals.units
-        self.largest = _largest(pd.concat([self.largest, totals.largest]))
+        self.largest.append(totals.largest)
+        if len(self.largest) > _HELD_BATCHES:
+            self.largest = [largest_of(pd.concat(self.largest))]
         for at, name in enumerate(totals.categories):
             self.daily[name] += totals.by_category["daily"][at]
             self.daily_units[name] += totals.by_category["daily_units"][at]
@@ -265,7 +271,7 @@ class Tally:
         self.later_daily += notes.later_daily
         if notes.payments is not None:
             self.payments.append(notes.payments)
-        if len(self.payments) > _PAYMENT_BATCHES:
+        if len(self.payments) > _HELD_BATCHES:
             self.payments = [total_payments(pd.concat(self.payments))]
         self.spellings += notes.spellings
         if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:

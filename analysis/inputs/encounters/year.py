@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.inputs.encounters.members import Cover
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.tally import YearTally
+from analysis.inputs.encounters.tally import YearTally, largest_of
 from analysis.inputs.ledger import UNITS
 from schemas.fields import fold
 
@@ -66,10 +66,14 @@ def in_order(by_name: dict[str, np.ndarray], categories: list[str]) -> np.ndarra
 def close_year(tally: YearTally, enrolled: Cover, categories: list[str], rate: float | None) -> Year:
     """`rate` is the usual encounters a member month. Without it, no month counts as missing."""
     period, daily = tally.period, tally.all_daily
+    counts, service_cost = in_order(tally.counts, categories), in_order(tally.service_cost, categories)
+    # The year has its own copies, and these are large.
+    del tally.counts, tally.service_cost
     missing = [] if rate is None else missing_months(period, daily, enrolled.by_month.sum(axis=0), rate)
     covered = enrolled.without(missing)
     first_days = np.searchsorted(period.month_of_day, range(period.months))
-    largest = pd.DataFrame(tally.largest, columns=["member", "category", "day", "units", "paid_date"])
+    largest = largest_of(pd.concat(tally.largest)) if tally.largest else pd.DataFrame()
+    largest = largest.reindex(columns=["member", "category", "day", "units", "paid_date"])
     largest = {
         "member": largest["member"].astype(int),
         "service": pd.Index(map(fold, categories)).get_indexer(largest["category"]),
@@ -79,8 +83,8 @@ def close_year(tally: YearTally, enrolled: Cover, categories: list[str], rate: f
     }
     return Year(
         period=period,
-        counts=in_order(tally.counts, categories),
-        service_cost=in_order(tally.service_cost, categories),
+        counts=counts,
+        service_cost=service_cost,
         monthly_counts=np.add.reduceat(in_order(tally.daily, categories), first_days, axis=1),
         monthly_service_cost=np.add.reduceat(in_order(tally.daily_units, categories), first_days, 1) / UNITS,
         # Rounded to whole units, which takes out the error of adding in floating point.
