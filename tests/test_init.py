@@ -20,7 +20,7 @@ CLAIMS = pd.DataFrame(
         "MBR_NO": ["007", "008"] * (len(MONTHS) // 2),
         "Date of Service": MONTHS.strftime("%d/%m/%Y"),
         "svc_type": ["Lab", "Ward"] * (len(MONTHS) // 2),
-        "PAID_AMT": 12.5,
+        "ALLOWED_AMT": 12.5,
     }
 )
 PEOPLE = pd.DataFrame({"Patient ID": ["007", "008", "009"], "DOB": "1960-01-31", "Gender": ["F", "M", "F"]})
@@ -69,12 +69,71 @@ def test_what_a_census_does_not_settle_is_asked_and_blocks_a_run(tmp_path):
 
 def test_two_amounts_repeated_ids_and_two_readings_of_a_date_are_never_guessed(tmp_path):
     claims = CLAIMS.assign(BILLED_AMT=20, ClaimNumber=CLAIMS.index // 4 * 2 + CLAIMS.index % 2)
+    claims = claims.rename(columns={"ALLOWED_AMT": "PAID_AMT"})
     claims["Date of Service"] = MONTHS.strftime("03/%m/%Y")
     asked, text = draft(tmp_path, e=claims, m=PEOPLE)
     assert asked == ["year", "allowed", "date_format", "line_amounts"]
-    assert "It may be: PAID_AMT, BILLED_AMT" in text and "100% of Lab claims" in text
+    assert "It may be: PAID_AMT, BILLED_AMT" in text
     answers = {"year": 2023, "allowed": "PAID_AMT", "date_format": "day-first", "line_amounts": "once"}
     assert "e.csv: 28 rows" in answer(tmp_path, **answers)
+
+
+BOOK = pd.DataFrame(
+    {"Policy No": range(60), "Issue Date": pd.date_range("2015-01-13", periods=60, freq="17D")}
+)
+BOOK["Status"] = ["Active", "Lapsed", "Death"] * 20
+EXITS = (BOOK["Issue Date"] + pd.to_timedelta(40 + 11 * BOOK.index, "D")).mask(BOOK["Status"] == "Active")
+EXPIRIES = BOOK["Issue Date"] + pd.DateOffset(years=10)
+UNPRICED = CLAIMS.drop(columns="ALLOWED_AMT")
+DOUBTFUL = {
+    "an excess": (
+        UNPRICED.assign(**{"Excess Amount": 5, "Settled": 80, "Invoiced": 85}),
+        "allowed",
+        "Settled",
+    ),
+    "a billed amount": (UNPRICED.assign(BILLED_AMT=250, PLAN_PAY=100), "allowed", "PLAN_PAY"),
+    "allowed as a flag": (UNPRICED.assign(Allowed=1, Cost=99), "allowed", "Cost"),
+    "a visit's number": (
+        CLAIMS.rename(columns={"ClaimNumber": "Ref"}).assign(VisitNo=1),
+        "encounter_id",
+        "Ref",
+    ),
+    "two ids of a member": (CLAIMS.assign(PatientID=CLAIMS.index), "member_id", "PatientID"),
+    "a term": (BOOK.assign(**{"Policy Duration Years": 20, "Off Date": EXITS}), "exit_date", "Off Date"),
+    "a term and no date": (BOOK.assign(Duration=20), "exit_duration", "Duration"),
+    "an expiry": (BOOK.assign(TERM_DT=EXPIRIES, STATUS_DT=EXITS), "exit_date", "STATUS_DT"),
+    "an expiry alone": (BOOK.assign(Status=["A", "L"] * 30, TERM_DT=EXPIRIES), "exit_date", "TERM_DT"),
+    "no date for deaths": (
+        BOOK.assign(EXIT_DT=EXITS.mask(BOOK["Status"] == "Death")),
+        "exit_date",
+        "EXIT_DT",
+    ),
+    "a renewal": (
+        BOOK.rename(columns={"Issue Date": "Orig"}).assign(EFF_DT=BOOK["Issue Date"], ExitDate=EXITS),
+        "issue_date",
+        "Orig",
+    ),
+    "a status and a reason": (BOOK.assign(ExitDate=EXITS, TermReason="x"), "status", "TermReason"),
+    "an end of cover": (
+        PEOPLE.assign(EFF_DT="2020-01-31", DISENROLL_DT="2024-05-31"),
+        "enrolment_end",
+        "DISEN",
+    ),
+    "a family's id": (PEOPLE.assign(**{"Patient ID": 1, "DOB": MONTHS[:3]}), "member_id", "Patient ID"),
+}
+
+
+@pytest.mark.parametrize("kind", DOUBTFUL)
+def test_a_column_whose_values_do_not_bear_its_name_out_is_asked_for(tmp_path, kind):
+    extract, ours, option = DOUBTFUL[kind]
+    asked, text = draft(tmp_path, e=extract)
+    assert ours in asked and option in text[: text.index(f"{ours}: ???")].rpartition("Which column")[2]
+
+
+def test_the_dates_and_amounts_that_are_left_over_are_listed(tmp_path):
+    asked, text = draft(tmp_path, p=BOOK.assign(ExitDate=EXITS, Expiry=EXPIRIES, Premium=12.5))
+    assert asked == ["claim", "end"]
+    assert "Unused dates: Expiry." in text and "Unused amounts: Premium." in text
 
 
 def test_each_sheet_of_a_workbook_is_placed(tmp_path):

@@ -1,188 +1,193 @@
-"""One extract as one entry of study.yml: its columns, what its rows hold, and what is left to ask."""
+"""One extract as an entry of study.yml, in lines with comments, which a YAML library cannot write."""
 
+import json
 import re
+import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.draft.extract import SCHEMAS, Extract
-from analysis.inputs.draft.lines import comment, nested, question, quoted, some
+from analysis.inputs.draft.extracts import SCHEMAS, Extract
 from analysis.inputs.files.header import key
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.values.cells import clean, no_quantity
-from schemas.aliases import words
+from schemas.aliases import HINTS, listed, words
+from schemas.fields import QUESTION
 from schemas.source import Source
 
 # A message that names one of these settings becomes a question about it.
 _SETTLED_BY = ("two_digit_years_from", "time_zone", "date_format", "decimal")
-_ASKS = {
-    "encounter_id": "Which column, or list of columns, identifies an encounter?",
-    "member_id": "Which column identifies the member?",
-    "service_date": "Which column has the date of service?",
-    "service_category": "Which column has the kind of service? With none, give it under constants.",
-    "allowed": "Which column has the cost? A list of columns is summed.",
-    "months_covered": "Which column has the months of cover in the year? With none, delete this line.",
-    "status": "Which column says why a policy ended?",
-    "issue_date": "From which date does duration run?",
-    "exit_date": "Which column has the date of exit?",
-    "issue_age": "Which column has the age at issue? With none, delete this line and the factor age.",
+_COUNTED = ("status", "service_category", "service_date", "exit_date")
+_CODE = re.compile(r"(?i)(\b|_)(id|no|num|nbr|number|code|cd|npi)(\b|_)")
+_MEANINGS = {
+    "encounter_id": "the encounter's id (a list of columns is joined)",
+    "service_category": "the kind of service (or give it under constants)",
+    "allowed": "the whole cost (a list of columns is summed)",
+    "enrolment_end": "the day on which cover ended",
+    "status": "the reason why a policy ended",
+    "issue_date": "the date from which duration runs",
+    "exit_date": "the day on which the policy really left",
+    "exit_duration": "the time in force, not the policy's term",
 }
 
 
+def quoted(text: str) -> str:
+    is_plain = re.fullmatch(r"[\w./][\w./* =-]*[\w*]|\w", text) and text.lower() != "null"
+    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def comment(text: str) -> list[str]:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return [f"# {line}" for line in textwrap.wrap(printable, 104, break_on_hyphens=False)]
+
+
+def question(setting: str, asked: str) -> list[str]:
+    return [*comment(asked), f"{setting}: {QUESTION}"]
+
+
+def nested(setting: str, lines: list[str]) -> list[str]:
+    return [f"{setting}:", *(f"  {line}" for line in lines)] if lines else []
+
+
+def item(lines: list[str]) -> list[str]:
+    return [f"- {lines[0]}", *(f"  {line}" for line in lines[1:])]
+
+
+def some(names: Iterable[str], most: int = 30) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 class Entry:
-    def __init__(self, extract: Extract, role: str, is_one_service: bool) -> None:
+    """`columns` has None for a question. `counts` has the values of the columns that the study asks about."""
+
+    def __init__(self, folder: Path, extract: Extract, role: str, is_one_service: bool) -> None:
         self.extract, self.role, self.schema = extract, role, SCHEMAS[role]
-        self.columns: dict[str, str] = {}
-        for ours, column in self.schema.columns.items():
-            theirs = extract.match(ours, may_be_blank=column.nullable and ours != "paid_date")
-            # A gap in such a column would stop the run, so it cannot be taken for granted.
-            has_gaps = theirs and not column.nullable and extract.sample[theirs].isna().mean() > 0.05
-            if theirs and not has_gaps and theirs not in self.columns.values():
-                self.columns[ours] = theirs
-        self.constants: dict[str, str] = {}
-        if role == "encounters":
-            self._fill_gaps(is_one_service)
+        self.columns = extract.columns(role)
+        self.columns |= {ours: None for ours in self._needed() if ours not in self.columns}
+        self.counts: dict[str, Counter] = {name: Counter() for name in _COUNTED}
         self.settings: list[str] = []
-        # What the rows hold, once `survey` has read them.
-        self.labels: Counter[str] = Counter()
-        self.months: Counter[pd.Period] = Counter()
-        self.latest: pd.Timestamp | None = None
-        self.open_ended = 0
+        if is_one_service and role == "encounters" and not self._likely("service_category"):
+            name = extract.sheet or Path(extract.path).name
+            service = re.sub(r"[\W\d_]+", " ", name.split(".")[0]).strip() or name
+            self.settings += nested("constants", [f"service_category: {quoted(service)}"])
+            del self.columns["service_category"]
+        if role != "basis":
+            self._survey(folder)
 
-    def _fill_gaps(self, is_one_service: bool) -> None:
-        amounts = self._options("allowed", hinted_only=True)
-        if "allowed" not in self.columns and len(amounts) == 1:
-            self.columns["allowed"] = amounts[0]
-        if "service_category" not in self.columns and is_one_service:
-            name = self.extract.sheet or Path(self.extract.path).name
-            self.constants["service_category"] = re.sub(r"[\W\d_]+", " ", name.split(".")[0]).strip() or name
-
-    def _options(self, ours: str, hinted_only: bool = False) -> list[str]:
-        kind, extract = self.schema.columns[ours].metadata["kind"], self.extract
-        rest = [] if hinted_only else [name for name in extract.sample if extract.could_be(name, kind)]
-        return [name for name in extract.hinted(ours, kind) or rest if name not in self.columns.values()]
-
-    @property
-    def by_durations(self) -> bool:
-        return "exit_duration" in self.columns and not {"issue_date", "exit_date"} <= set(self.columns)
-
-    @property
-    def unknown(self) -> list[str]:
-        """Our columns that must be asked for."""
+    def _needed(self) -> list[str]:
+        """Our columns that are asked for even if no name points to them."""
         needed = [ours for ours, column in self.schema.columns.items() if column.required]
         if self.role == "policies":
-            needed += [] if self.by_durations else ["issue_date", "exit_date"]
-            if "birth_date" not in self.columns and self._options("issue_age", hinted_only=True):
-                needed.append("issue_age")
-        if self.role == "members" and "year" in self.columns and self._options("months_covered", True):
-            needed.append("months_covered")
-        return [ours for ours in needed if ours not in self.columns and ours not in self.constants]
+            # A duration is wanted only where no date could be the exit.
+            dates = {*self._unused("date"), *self.extract.named("exit_date")} - {
+                *self.extract.named("issue_date")
+            }
+            by_duration = self.columns.get("exit_duration") or ("exit_duration" in self.columns and not dates)
+            self.columns.pop("exit_date" if by_duration else "exit_duration", None)
+            needed += [] if by_duration else ["issue_date", "exit_date"]
+            needed += ["issue_age"] if "birth_date" not in self.columns and self._likely("issue_age") else []
+        if self.role == "members":
+            if self._unused("date") or {"enrolment_start", "enrolment_end"} & set(self.columns):
+                needed += ["enrolment_start", "enrolment_end"]
+            needed += ["months_covered"] if "year" in self.columns and self._likely("months_covered") else []
+        return needed
 
-    def survey(self, folder: Path) -> None:
+    def _unused(self, kind: str) -> list[str]:
+        names = [name for name in self.extract.of_kind(kind) if name not in self.columns.values()]
+        if kind == "money":
+            # Codes and flags are numbers too.
+            return [
+                name for name in names if self.extract.numbers[name].max() > 12 and not _CODE.search(name)
+            ]
+        return [name for name in names if self.extract.sample[name].count()]
+
+    def _likely(self, ours: str) -> list[str]:
+        unused = self._unused(self.schema.columns[ours].metadata["kind"])
+        hinted = [name for hint in listed(HINTS, ours) for name in unused if words(hint) <= words(name)]
+        return [*self.extract.named(ours), *hinted]
+
+    def _survey(self, folder: Path) -> None:
         """Reads every row of the known columns, as a run would."""
-        if not self.columns or self.role == "basis":
+        known = {ours: theirs for ours, theirs in self.columns.items() if theirs}
+        if not known:
             return
-        schema = DataFrameSchema({ours: self.schema.columns[ours] for ours in self.columns}, name=self.role)
+        schema = DataFrameSchema({ours: self.schema.columns[ours] for ours in known}, name=self.role)
         source = Source.model_validate(
-            {"path": self.extract.path, "sheet": self.extract.sheet, "columns": self.columns}
+            {"path": self.extract.path, "sheet": self.extract.sheet, "columns": known}
         )
         try:
             for part in open_parts(folder, [source], schema):
                 for cells in part.cells():
-                    self._note(clean(part.plan, cells, Ledger(), no_quantity))
+                    frame = clean(part.plan, cells, Ledger(), no_quantity)
+                    for name in self.counts.keys() & set(frame):
+                        self.counts[name].update(frame[name].value_counts(dropna=False).to_dict())
         except StudyError as error:
-            self.labels, self.months, self.latest = Counter(), Counter(), None
+            self.counts = {name: Counter() for name in _COUNTED}
             asked = {
                 next((s for s in _SETTLED_BY if s in text), ""): text for text in reversed(error.problems)
             }
             for setting, text in asked.items():
                 self.settings += question(setting, text) if setting else comment(text.partition("\n")[0])
-        if self.role == "encounters":
-            self._ask_about_lines()
-        if self.by_durations:
-            units = words(self.columns["exit_duration"]) & {"years", "months", "days"}
-            asked_unit = "Are durations in years, quarters, months or days?"
-            self.settings += (
-                [f"duration_unit: {min(units)}"] if units else question("duration_unit", asked_unit)
+        ids = known.get("encounter_id")
+        if ids and "version" not in known and self.extract.sample[ids].dropna().duplicated().any():
+            self.settings += question(
+                "line_amounts",
+                f"{ids} repeats. Has each line its own amount (sum), or does each repeat the total (once)? "
+                "If kinds of claim differ, list the file once for each, with where.",
             )
+        if "exit_duration" in self.columns:
+            self.settings += question("duration_unit", "Are durations in years, quarters, months or days?")
 
-    def _note(self, frame: pd.DataFrame) -> None:
-        for name in {"status", "service_category"} & set(frame):
-            self.labels.update(frame[name].value_counts().to_dict())
-        if "service_date" in frame:
-            days = frame["service_date"].value_counts()
-            self.months.update(days.groupby(days.index.to_period("M")).sum().to_dict())
-        if "exit_date" in frame:
-            exits = frame["exit_date"][frame["exit_date"].dt.year < 2200]
-            self.open_ended += len(frame) - len(exits)
-            self.latest = max(exits.max(), self.latest or exits.max()) if len(exits) else self.latest
-
-    def _ask_about_lines(self) -> None:
-        sample, ids = self.extract.sample, self.columns.get("encounter_id")
-        if not ids or "version" in self.columns or not sample[ids].dropna().duplicated().any():
-            return
-        asked = f"{ids} repeats. Has each line its own amount (sum), or does each repeat the total (once)?"
-        amounts = [self.columns["allowed"]] if "allowed" in self.columns else self._options("allowed")[:3]
-        evidence = [f"{amount} repeats in {self._repeats(ids, amount)}." for amount in amounts]
-        advice = "If kinds of claim differ, list the file once for each, with where."
-        self.settings += question("line_amounts", " ".join([asked, *evidence, advice]))
-
-    def _repeats(self, ids: str, amount: str) -> str:
-        """The share of claims of several lines that have one amount, by category where these are few."""
-        sample, category = self.extract.sample, self.columns.get("service_category")
-        kinds = sample[category] if category and sample[category].nunique() <= 6 else "such"
-        lines = sample.assign(**{"": kinds}).dropna(subset=amount)
-        claims = lines.groupby(["", ids])[amount].agg(["size", "nunique"]).query("size > 1")
-        shares = (claims["nunique"] == 1).groupby(level=0).mean()
-        return " and ".join(f"{share:.0%} of {kind} claims" for kind, share in shares.items()) or "none"
+    def found(self, ours: str) -> str:
+        """Statuses or categories, with their counts if every row was read."""
+        if counts := self.counts[ours]:
+            return some(f"{label} ({count:,})" for label, count in counts.most_common() if pd.notna(label))
+        return some(self.extract.sample[name].dropna().unique()) if (name := self.columns.get(ours)) else ""
 
     def splits(self) -> list[str]:
         """Columns of few values to split by. One that merely restates the status is no factor."""
         sample, status = self.extract.sample, self.columns.get("status")
-        few = [
-            name for name in sample if name not in self.columns.values() and 1 < sample[name].nunique() <= 12
-        ]
+        few = [name for name in self._unused("label") if 1 < sample[name].nunique() <= 12]
         return [name for name in few if status and sample.groupby(status)[name].nunique().max() > 1]
 
-    def found_labels(self) -> str:
-        """Statuses or categories, with their counts if every row was read."""
-        if self.labels:
-            return some((f"{label} ({count:,})" for label, count in self.labels.most_common()), 30)
-        name = self.columns.get("status") or self.columns.get("service_category")
-        return some(self.extract.filled(name).unique(), 30) if name else ""
-
-    def _described(self, name: str, kind: str) -> str:
-        """Labels are shown with their values, where these are few."""
-        values = self.extract.filled(name)
-        if kind == "label" and values.nunique() <= 6:
-            return f"{name} ({', '.join(values.unique())})"
-        blank = 1 - len(values) / len(self.extract.sample)
-        return f"{name} ({blank:.0%} blank)" if blank > 0.05 else name
+    def _question(self, ours: str) -> list[str]:
+        kind, likely, options = self.schema.columns[ours].metadata["kind"], self._likely(ours), []
+        for name in dict.fromkeys(
+            likely + ([] if likely and kind in ("id", "number") else self._unused(kind))
+        ):
+            values = self.extract.sample[name]
+            if kind == "label" and values.nunique() <= 6:
+                name = f"{name} ({some(values.dropna().unique())})"
+            elif values.isna().mean() > 0.05:
+                name = f"{name} ({values.isna().mean():.0%} blank)"
+            options.append(name)
+        asked = f"Which column has {_MEANINGS.get(ours, 'the ' + ours.replace('_', ' '))}?"
+        asked += f" It may be: {some(options)}." if options else ""
+        is_needed = self.schema.columns[ours].required or ours in ("issue_date", "exit_date", "exit_duration")
+        return question(ours, asked + ("" if is_needed else " With none, delete this line."))
 
     def lines(self) -> list[str]:
-        extract = self.extract
         mapping = [
-            f"{ours}: {quoted(theirs)}" for ours, theirs in self.columns.items() if key(ours) != key(theirs)
+            line
+            for ours, theirs in self.columns.items()
+            if key(ours) != key(theirs or "")
+            for line in ([f"{ours}: {quoted(theirs)}"] if theirs else self._question(ours))
         ]
-        for ours in self.unknown:
-            kind = self.schema.columns[ours].metadata["kind"]
-            options = some((self._described(name, kind) for name in self._options(ours)), 30)
-            mapping += question(
-                ours, _ASKS.get(ours, "Which column?") + (f" It may be: {options}." if options else "")
-            )
-        unwanted = [ours for ours in self.schema.columns if ours not in [*self.columns, *self.unknown]]
-        ignored = [ours for ours in unwanted if extract.named(ours) and ours not in self.constants]
-        found = self.found_labels() if self.role == "encounters" else ""
+        notes = {
+            "Unused dates": some(self._unused("date")),
+            "Unused amounts": some(self._unused("money")) if self.role != "basis" else "",
+            "Categories found": self.found("service_category"),
+        }
         return [
-            f"path: {quoted(extract.path)}",
-            *([f"sheet: {quoted(extract.sheet)}"] if extract.sheet else []),
+            f"path: {quoted(self.extract.path)}",
+            *([f"sheet: {quoted(self.extract.sheet)}"] if self.extract.sheet else []),
             *nested("columns", mapping),
-            *nested("constants", [f"{ours}: {quoted(value)}" for ours, value in self.constants.items()]),
-            *([f"ignore: [{', '.join(ignored)}]"] if ignored else []),
             *self.settings,
-            *comment(f"Categories found: {found}." if found else ""),
+            *(line for what, names in notes.items() if names for line in comment(f"{what}: {names}.")),
         ]

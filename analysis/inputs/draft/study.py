@@ -10,9 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.draft.entry import Entry
-from analysis.inputs.draft.extract import SCHEMAS, Extract, look_at
-from analysis.inputs.draft.lines import comment, item, nested, question, quoted, some
+from analysis.inputs.draft.entry import Entry, comment, item, nested, question, quoted, some
+from analysis.inputs.draft.extracts import SCHEMAS, Extract, look_at
 from analysis.inputs.files.part import is_numbered
 from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
 from schemas.fields import QUESTION
@@ -47,7 +46,7 @@ def draft_study(folder: Path, files: list[str | Path]) -> str:
         lines += comment(f"Not used: {problem}")
     for extract in (one for one, role in zip(extracts, roles) if role is None):
         name = extract.path + (f", sheet {extract.sheet}" if extract.sheet else "")
-        lines += comment(f"Not placed: {name}. Which input is it? Its columns: {some(extract.sample, 30)}.")
+        lines += comment(f"Not placed: {name}. Which input is it? Its columns: {some(extract.sample)}.")
     if any(inputs[role] for role in ("encounters", "members", "truth")) or not any(roles):
         lines += ["", *nested("archetypes", _archetypes(inputs))]
     if inputs["policies"] or inputs["basis"] or not any(roles):
@@ -96,15 +95,9 @@ def _as_globs(folder: Path, extracts: list[Extract]) -> list[Extract]:
 def _entries(folder: Path, extracts: list[Extract], role: str) -> list[Entry]:
     # Among several files, one with a layout of its own is a service of its own.
     layouts = Counter(tuple(extract.sample) for extract in extracts)
-    entries = [Entry(one, role, len(layouts) > 1 and layouts[tuple(one.sample)] == 1) for one in extracts]
-    # An optional column is of use only if every file has it.
-    for ours, column in SCHEMAS[role].columns.items() if role != "basis" else ():
-        if not column.required and not all(ours in [*one.columns, *one.unknown] for one in entries):
-            for entry in entries:
-                entry.columns.pop(ours, None)
-    for entry in entries:
-        entry.survey(folder)
-    return entries
+    return [
+        Entry(folder, one, role, len(layouts) > 1 and layouts[tuple(one.sample)] == 1) for one in extracts
+    ]
 
 
 def _input(role: str, entries: list[Entry]) -> list[str]:
@@ -118,7 +111,9 @@ def _archetypes(inputs: dict[str, list[Entry]]) -> list[str]:
     encounters = inputs["encounters"]
     lines = [*_year(encounters), *_input("encounters", encounters), *_input("members", inputs["members"])]
     lines += _input("truth", inputs["truth"]) if inputs["truth"] else []
-    if (found := len({label for entry in encounters for label in entry.labels})) > MANY_CATEGORIES:
+    if (
+        found := len({label for entry in encounters for label in entry.counts["service_category"]})
+    ) > MANY_CATEGORIES:
         example = '{Inpatient: ["11*"], Other: "*"}'
         lines += question("categories", f"How do the {found:,} codes group into a few services? {example}")
     return lines
@@ -127,9 +122,10 @@ def _archetypes(inputs: dict[str, list[Entry]]) -> list[str]:
 def _year(encounters: list[Entry]) -> list[str]:
     """The latest whole year that another whole year follows, or else the latest whole year."""
     asked = "From which year should the profiles come? The check uses the next."
-    if not encounters or not all(entry.months for entry in encounters):
+    if not encounters or not all(entry.counts["service_date"] for entry in encounters):
         return question("year", asked)
-    months = pd.Series(sum((entry.months for entry in encounters), Counter()))
+    days = pd.Series(sum((entry.counts["service_date"] for entry in encounters), Counter()))
+    months = days.groupby(days.index.to_period("M")).sum()
     by_year = months.groupby(months.index.year)
     totals = by_year.sum()
     busy = by_year.agg(lambda counts: (counts > counts.median() / 4).sum())
@@ -144,14 +140,15 @@ def _year(encounters: list[Entry]) -> list[str]:
 
 def _binning(inputs: dict[str, list[Entry]]) -> list[str]:
     policies = inputs["policies"]
-    found = "; ".join(dict.fromkeys(filter(None, (entry.found_labels() for entry in policies))))
+    found = "; ".join(dict.fromkeys(filter(None, (entry.found("status") for entry in policies))))
     asked = "Which statuses count as a claim?" + (f" Found: {found}." if found else "")
     lines = [*_input("policies", policies), *question("claim", asked)]
-    if open_ended := sum(entry.open_ended for entry in policies):
-        latest = max((entry.latest for entry in policies if entry.latest), default=None)
-        asked = f"What is the last day that the data covers? {open_ended:,} policies have no exit date."
-        lines += question("end", asked + (f" The latest exit is on {latest:%Y-%m-%d}." if latest else ""))
-    aged = all({"birth_date", "issue_age"} & {*entry.columns, *entry.unknown} for entry in policies)
+    exits = {day for entry in policies for day in entry.counts["exit_date"]}
+    dated = [day for day in exits if day.year < 2200]
+    if len(dated) < len(exits) or any(entry.columns.get("exit_date", "") is None for entry in policies):
+        latest = f" The latest exit is on {max(dated):%Y-%m-%d}." if dated else ""
+        lines += question("end", f"What is the last day that the data covers?{latest}")
+    aged = all({"birth_date", "issue_age"} & set(entry.columns) for entry in policies)
     lines.append(f"factors: [{'age, ' if aged else ''}duration]")
     if splits := policies[0].splits() if policies else []:
         lines.append(f"# by: [{', '.join(map(quoted, splits[:10]))}]")

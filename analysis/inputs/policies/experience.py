@@ -23,7 +23,7 @@ from schemas.fields import fold
 from schemas.policy_tables import BASIS, MAX_POLICIES, SCALE
 
 NO_POLICIES = "A count of 0"
-_IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
+IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +203,7 @@ def _one_row_a_policy(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _in_force(frame: pd.DataFrame, settings: BinningSettings) -> pd.Series:
     """When the study ends: by its dates where it has them, or else by its status."""
-    named = [name for name in frame["status"].cat.categories if _IN_FORCE.fullmatch(fold(name))]
+    named = [name for name in frame["status"].cat.categories if IN_FORCE.fullmatch(fold(name))]
     reached, said = frame["exit"] >= frame["closes"], frame["status"].isin(named)
     # Durations are rounded, so a policy in force can stop a little short of the end.
     nearly = frame["exit"] > frame["closes"] - 0.1

@@ -1,0 +1,197 @@
+"""A first look at one extract: which input it is, and which of its columns are surely ours."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from analysis.errors import StudyError
+from analysis.inputs.files.formats import TableFile, UnusableColumn, readable
+from analysis.inputs.files.header import key
+from analysis.inputs.files.opening import open_tables
+from analysis.inputs.files.paths import display_name, find_tables, partitions
+from analysis.inputs.policies.bands import read_band
+from analysis.inputs.policies.experience import IN_FORCE
+from analysis.inputs.values.dates import DAY_FIRST, EXCEL, find_date_format
+from analysis.inputs.values.text import BLANK_WORDS, as_text
+from schemas.aliases import ALIASES, listed, words
+from schemas.fields import fold
+from schemas.member_tables import ENCOUNTERS, MEMBERS, TRUTH
+from schemas.policy_tables import BASIS, POLICIES
+from schemas.source import Source
+
+SCHEMAS = {str(one.name): one for one in (ENCOUNTERS, MEMBERS, TRUTH, POLICIES, BASIS)}
+SAMPLE_ROWS = 20_000
+# The share of the rows that must bear a name out.
+MOST = 0.95
+# A name may say whose column it is, as CLM_FROM_DT and BENE_BIRTH_DT do.
+_OWNERS = {"member", "claim", "policy", "patient"}
+# Such names fit several of an extract's dates, so they count only if no other date is left over.
+_VAGUE = {"member", "policy", "start", "end", "effective", "termination", "date"}
+_NUMBER = r"\W{0,4}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,3}"
+# An id settles these facts, and these dates come in this order.
+_SETTLES = {"encounter_id": "member_id", "member_id": "birth_date", "policy_id": "issue_date"}
+_FOLLOWS = {
+    "exit_date": "issue_date",
+    "entry_date": "issue_date",
+    "enrolment_end": "enrolment_start",
+    "paid_date": "service_date",
+}
+_RANGES = {"issue_age": (0, 110), "year": (1990, 2100), "months_covered": (0, 12), "amount": (1, 1e11)}
+
+
+@dataclass(frozen=True)
+class Extract:
+    """`sample` has the opening rows of the first file, as text. An XTbML file has none."""
+
+    path: str
+    sheet: str | None
+    sample: pd.DataFrame
+
+    @cached_property
+    def dates(self) -> dict[str, pd.Series]:
+        """The columns that hold dates. One from 2200 on is a blank."""
+        found = {str(name): _as_dates(str(name), text) for name, text in self.sample.items()}
+        return {name: days.where(days.dt.year < 2200) for name, days in found.items() if days is not None}
+
+    @cached_property
+    def numbers(self) -> dict[str, pd.Series]:
+        return {
+            str(name): pd.to_numeric(text.str.replace(r"[^\d.eE-]", "", regex=True), "coerce")
+            for name, text in self.sample.items()
+            if name not in self.dates and text.dropna()[:500].str.fullmatch(_NUMBER).mean() > MOST
+        }
+
+    def of_kind(self, kind: str) -> list[str]:
+        if kind in ("date", "money", "number"):
+            return list(self.dates if kind == "date" else self.numbers)
+        most = SAMPLE_ROWS if kind == "id" else max(50, len(self.sample) // 20)
+        return [
+            name for name in self.sample if name not in self.dates and self.sample[name].nunique() <= most
+        ]
+
+    def named(self, ours: str) -> list[str]:
+        """The columns whose names say that they are ours. Our very own name has no rival."""
+        aliases = [words(alias) for alias in (ours, *listed(ALIASES, ours))]
+        alike = [n for n in self.sample if key(n) == key(ours) or {words(n), words(n) - _OWNERS} & {*aliases}]
+        alike = [name for name in alike if self.sample[name].count()] or alike
+        return [ours] if ours in alike else alike
+
+    def role(self, with_encounters: bool) -> str | None:
+        """A list of people with a status is a list of members beside claims, and else a census."""
+
+        def has(*columns: str) -> int:
+            return sum(bool(self.named(ours)) for ours in columns)
+
+        is_grid = has("age", "issue_age") and sum(bool(read_band(name)) for name in self.sample) > 1
+        is_rates = has("q", "rate") and has("age", "duration", "issue_age", "policy_year", "calendar")
+        if self.sample.columns.empty or (
+            (is_rates or is_grid) and not has("status", "policy_id", "member_id")
+        ):
+            return "basis"
+        of_claims = has("encounter_id", "service_date", "service_category", "allowed")
+        if has("member_id") and of_claims > has("birth_date", "sex", "enrolment_start") + has("status") / 2:
+            return "encounters"
+        census = has("policy_id", "status", "issue_date", "entry_date", "exit_date", "exit_duration")
+        if has("member_id") and (with_encounters or census < 2 or not has("status")):
+            return "truth" if has("archetype") else "members"
+        return "policies" if census >= 2 else None
+
+    def columns(self, role: str) -> dict[str, str | None]:
+        """Each of our columns that some name points to: theirs if the values bear it out, and else None."""
+        named = {ours: names for ours in SCHEMAS[role].columns if (names := self.named(ours))}
+        alone = {ours: names[0] for ours, names in named.items() if len(names) == 1}
+        spare = set(self.dates) - set(alone.values())
+        sure = {
+            ours: name
+            for ours, name in alone.items()
+            if role == "basis" or not (spare and words(name) <= _VAGUE) and self._bears_out(role, ours, alone)
+        }
+        return {ours: sure.get(ours) for ours in named}
+
+    def _bears_out(self, role: str, ours: str, theirs: dict[str, str]) -> bool:
+        column, name = SCHEMAS[role].columns[ours], theirs[ours]
+        text = self.sample[name].dropna()
+        if text.empty or (not column.nullable and len(text) < MOST * len(self.sample)):
+            return bool(column.nullable and ours not in ("status", "exit_date"))
+        if name not in self.of_kind(column.metadata["kind"]):
+            return False
+        if fact := theirs.get(_SETTLES.get(ours, "")):
+            return bool((self.sample.groupby(name)[fact].transform("nunique") > 1).mean() < 1 - MOST)
+        earlier = self.dates.get(theirs.get(_FOLLOWS.get(ours, ""), ""))
+        if earlier is not None and (self.dates[name] < earlier).sum() > (1 - MOST) * len(text):
+            return False
+        if ours in _RANGES:
+            return bool(self.numbers[name].between(*_RANGES[ours]).mean() > MOST)
+        if ours == "allowed":
+            return bool((self.numbers[name].abs() > 1).mean() > 0.5)
+        if ours in ("exit_duration", "count"):
+            # No value tells the time in force from the term, or a row's policies from its life's.
+            return key(name) == key(ours)
+        return ours != "exit_date" or self._are_exits(self.dates[name], theirs)
+
+    def _are_exits(self, exits: pd.Series, theirs: dict[str, str]) -> bool:
+        """Just the policies in force have no date, or all have one date. Expiries are a term after issue."""
+        if "status" not in theirs or theirs.get("issue_date") not in self.dates:
+            return False
+        years = (exits - self.dates[theirs["issue_date"]]).dt.days / 365.25
+        is_open = exits.isna() | ((exits == exits.max()) & exits.duplicated(keep=False))
+        shares = is_open.groupby(self.sample[theirs["status"]].fillna("open")).mean()
+        stay, in_force = (
+            set(shares.index[shares > MOST]),
+            {s for s in shares.index if IN_FORCE.fullmatch(fold(s))},
+        )
+        are_expiries = ((years - years.round()).abs() < 0.01).mean() > MOST
+        return not are_expiries and (stay == in_force or (len(stay) == 1 and not in_force))
+
+
+def _as_dates(name: str, text: pd.Series) -> pd.Series | None:
+    """Roughly: an order of day and month that the values leave open is asked about later."""
+    values = pa.array(text.astype(object), pa.string(), from_pandas=True)
+    for given in (None, DAY_FIRST):
+        with suppress(StudyError):
+            form = find_date_format(name, [values.drop_null()[:500]], given, None, is_birth=False)
+            days = form.parse(values).cast(pa.timestamp("s")).to_pandas()
+            is_named = form.form != EXCEL or "date" in words(name)
+            return days if is_named and days.count() > MOST * text.count() else None
+    return None
+
+
+def look_at(folder: Path, path: str) -> list[Extract]:
+    """An extract for each sheet of a workbook or file of a zip; else just one."""
+    source = Source(path=path)
+    known = [
+        name for one in SCHEMAS.values() for ours in one.columns for name in (ours, *listed(ALIASES, ours))
+    ]
+    for file in find_tables(folder, source):
+        name = display_name(folder, file)
+        with readable(name):
+            if file.suffix.lower() in (".xml", ".xtbml"):
+                with file.open("rb") as stream:
+                    if b"<XTbML" in stream.read(2000):
+                        return [Extract(path, None, pd.DataFrame())]
+            tables = [one for one in open_tables(file, name, source, known).values() if one.rows != 0]
+            if tables:
+                return [
+                    Extract(path, one.title if tables[1:] else None, _sample(one).assign(**partitions(name)))
+                    for one in tables
+                ]
+    raise StudyError(f"{path} has no rows.")
+
+
+def _sample(table: TableFile) -> pd.DataFrame:
+    columns = {at: "label" for at, name in enumerate(table.header) if name.strip()}
+    while True:
+        try:
+            cells = next(table.batches(columns), None)
+            break
+        except UnusableColumn as error:
+            del columns[error.at]
+    names = {at: " ".join(table.header[at].split()) for at in columns}
+    sample = pa.table(
+        {names[at]: as_text(cells[str(at)][:SAMPLE_ROWS] if cells else pa.nulls(0)) for at in names}
+    ).to_pandas()
+    return sample.mask(sample.isin(BLANK_WORDS.to_pylist())).dropna(how="all").reset_index(drop=True)
