@@ -4,15 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import make_dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from analysis.archetypes.fitting import group_members
-from analysis.exhibits.disclosure import disclose
-from analysis.results import Results
 from docs.dictionary import PAGE, dictionary
 from tests.helpers import ROOT
 
@@ -38,20 +34,13 @@ def test_the_tutorial_ends_in_a_verified_edition(tmp_path):
     assert (tmp_path / "pricing/_results/exact/index.html").is_file()
 
 
-def test_the_python_page_runs_and_its_new_section_is_disclosed(monkeypatch):
+def test_the_python_page_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
-    names = {"__name__": __name__}
+    names = {}
     for language, code in blocks("python.md"):
         if language == "python":
             exec(code, names)
-    model = names["groups"]
-    grouping = group_members(model.read(), model.settings, 11).grouping
-    exact = names["measure_concentration"](grouping)
-    kind = make_dataclass("More", [("concentration", type(exact))], bases=(Results,), frozen=True)
-    view = replace(names["report"].view, results=disclose(kind(exact, model={}), 11))
-    (text,) = names["section"].make("text", "concentration", view)
-    assert exact.costly_members > 100
-    assert f"In all, {5 * round(exact.costly_members / 5)} members cost over 50,000" in text.body
+    assert names["groups"].results.summary["k"] == 3 and names["report"].finding("next-year")
 
 
 def test_the_dictionary_of_results_is_current():

@@ -188,3 +188,9 @@ def test_no_sentence_can_branch_on_a_withheld_value():
         when(float("nan"), "Untrue.")
     paper = paper_of(report)
     assert "fewer than 11 claims with no exposure" in paper and "snapshot" not in paper
+
+
+def test_results_stay_exact_in_a_working_paper_outside_the_study(edited, monkeypatch, tmp_path):
+    for project, policies in ((tmp_path, 1503), (edited, 1505)):
+        monkeypatch.setenv("QUARTO_PROJECT_DIR", str(project))
+        assert analysis.binning_report(edited).results.summary["policies"] == policies

@@ -37,7 +37,8 @@ def data_alerts(view: View[Any]) -> list[Text]:
     if len(excluded := lines["rows"][lines["line"].str.startswith("Excluded")]):
         rows = excluded.sum()
         many = f"{rows:,.0f} invalid rows ({percent(rows / lines['rows'][1:].sum())} of those read)"
-        lead = f"{many if rows else 'A few invalid rows'} were excluded."
+        least = "At least " * excluded.hasnans
+        lead = f"{least + many if rows else 'A few invalid rows'} were excluded."
         alerts.append(Text(lead, "The reconciliation gives the reasons.", "alert"))
     return alerts
 

@@ -1,6 +1,5 @@
 """How a document's values reach its page: formatted, safe as text, and loading nothing from the network."""
 
-import os
 import re
 from datetime import date
 from typing import Any
@@ -15,11 +14,6 @@ from analysis.exhibits.text import Finding, escape, in_words
 # Given no text at all, Quarto would print the inline code itself. The theme's filter removes this.
 BLANK = "[]{}"
 _VALUES = (str, int, float, list, tuple, date, np.generic, type(None), type(pd.NA))
-
-
-def in_a_document() -> bool:
-    """Quarto sets this for the kernel that runs a document."""
-    return "QUARTO_DOCUMENT_PATH" in os.environ
 
 
 def as_markdown(value: Any) -> str:

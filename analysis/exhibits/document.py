@@ -1,5 +1,6 @@
 """What a document or a notebook calls."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 
 from analysis.errors import StudyError
 from analysis.exhibits.common_sections import period_of
-from analysis.exhibits.display import in_a_document, take_over_display
+from analysis.exhibits.display import take_over_display
 from analysis.exhibits.edition import edition_id, fingerprint, identity, public_inputs, simulated_inputs
 from analysis.exhibits.front import Front, Period
 from analysis.exhibits.job import Job, current_job
@@ -63,9 +64,15 @@ class StudyReport(Report):
         return load_results(self.name, self._stored / self.name)
 
     @property
+    def in_its_document(self) -> bool:
+        """One of the study's own documents is running, under `riskreport render` or plain Quarto."""
+        project = os.environ.get("QUARTO_PROJECT_DIR")
+        return bool(current_job() or (project and Path(project).resolve() == self.folder))
+
+    @property
     def results(self) -> Results:
         """What a document prints is published, so there they are the disclosed ones."""
-        return self.view.for_sentences.results if in_a_document() else self.exact_results
+        return self.view.for_sentences.results if self.in_its_document else self.exact_results
 
     @cached_property
     def edition(self) -> str:
@@ -137,9 +144,10 @@ def _report(name: str, folder: str | Path | None) -> StudyReport:
     folder, study, job = open_study(folder)
     if name not in study.reports:
         raise StudyError(f"study.yml has no {name} section.")
-    if in_a_document():
+    report = StudyReport(name, folder, study, job)
+    if report.in_its_document:
         take_over_display()
-    return StudyReport(name, folder, study, job)
+    return report
 
 
 def archetype_report(folder: str | Path | None = None) -> StudyReport:

@@ -1,12 +1,16 @@
 """What study.yml adds to the front of a report: the masthead, the logo and the actuary's commentary."""
 
+import re
 import shutil
+import textwrap
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from analysis.errors import Problems, StudyError
 from analysis.exhibits.sources import FIGURES, PICTURE_TYPES
-from analysis.exhibits.text import Text, day_in_words, sentences
+from analysis.exhibits.text import Text, day_in_words, escape, sentences
 from analysis.inputs.study import read_text
 from analysis.store.hashing import hash_file
 from schemas.settings import Study
@@ -17,6 +21,39 @@ Period = tuple[str | None, str | None]
 COMMENTARY_MARK = "<!-- riskreport commentary -->"
 MAX_COMMENTARY_BYTES = 100_000
 _PICTURES = f"reports/{FIGURES}/own"
+_FORMS = {"paragraph": "{}\n\n", "heading": "**{}**\n\n", "strong": "**{}**", "em": "*{}*"}
+_FORMS |= {"softbreak": " ", "hardbreak": "\\\n", "th": "{}|", "td": "{}|", "tr": "|{}\n", "table": "{}\n"}
+
+
+def as_plain_markdown(text: str, place_picture: Callable[[str], str]) -> str:
+    """Written out again, or Quarto would take `$5 to $8` for mathematics, and `@name` for a citation.
+
+    `place_picture` gives the address on the site of a picture that the text shows.
+    """
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+    def write(node: SyntaxTreeNode) -> str:
+        if node.type in ("text", "code_inline"):
+            return re.sub(r"\S+", lambda word: escape(word[0]), node.content)
+        if node.type in ("fence", "code_block"):
+            return "\\\n".join(filter(None, map(escape, node.content.splitlines()))) + "\n\n"
+        parts = list(map(write, node.children))
+        inner = "".join(parts)
+        if node.type == "image":
+            return f"![{inner}]({place_picture(unquote(str(node.attrs['src'])))})"
+        if node.type == "link" and re.match(r"https?:|mailto:|#", address := str(node.attrs["href"])):
+            return f"[{inner}]({quote(address, safe='%:/?#=&@+')})"
+        if node.type in ("bullet_list", "ordered_list"):
+            mark = "-   " if node.type == "bullet_list" else "1.  "
+            return "".join(mark + textwrap.indent(part, "    ").lstrip() for part in parts)
+        if node.type == "blockquote":
+            return textwrap.indent(inner.strip(), "> ", lambda line: True) + "\n\n"
+        if node.type == "thead":
+            return f"{inner}|{'---|' * len(node.children[0].children)}\n"
+        return _FORMS.get(node.type, "{}").format(inner)
+
+    return write(SyntaxTreeNode(MarkdownIt("commonmark", {"html": False}).enable("table").parse(text)))
 
 
 def masthead(study: Study, period: Period, edition: str) -> list[Text]:
@@ -73,14 +110,12 @@ class Front:
         return f"/{name}"
 
     def _commentary(self, setting: str, folder: Path, written: str) -> str:
-        from analysis.exhibits.commentary import rewritten
-
         path = self._file(setting, folder, written)
         if path.suffix.lower() not in (".md", ".markdown", ".qmd", ".txt"):
             raise StudyError(f"study.yml, {setting}: {written} must be a Markdown file, such as notes.md.")
         if path.stat().st_size > MAX_COMMENTARY_BYTES:
             raise StudyError(f"{written} is larger than {MAX_COMMENTARY_BYTES:,} bytes, which is the limit.")
-        text = rewritten(read_text(path), partial(self._picture, setting, path.parent))
+        text = as_plain_markdown(read_text(path), partial(self._picture, setting, path.parent))
         heading = Text(body="The actuary’s commentary", style="heading").markdown()
         return text and f"{COMMENTARY_MARK}\n{heading}{text}"
 
