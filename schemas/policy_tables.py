@@ -7,7 +7,7 @@ from schemas.binning import FACTORS
 from schemas.tables import MAX_AMOUNT, between, column, not_before, row_check, whole
 
 # The most that the column `count` may add up to.
-MAX_POLICIES = 20_000_000
+MAX_POLICIES = 10_000_000
 _IS_A_MULTIPLE = Check.in_range(
     0.1,
     20,

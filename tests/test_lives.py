@@ -70,7 +70,7 @@ def test_a_counted_row_is_that_many_lives(tmp_path):
     assert (found.spells["claim"].sum(), found.spells["stop"].sum()) == (3, 7)
     assert found.spells["life"].tolist() == found.spells["policy"].tolist() == [0, 1, 2, 3, 4]
     assert found.ledgers["policies"].reconciliation(1).iloc[-1, :3].tolist() == ["Used", 2, 3]
-    assert "limit" in refusal(experience_of, tmp_path, rows.replace(",3", ",20000000"))
+    assert "limit" in refusal(experience_of, tmp_path, rows.replace(",3", ",10000000"))
 
 
 def test_a_blank_multiple_is_1_and_a_percentage_is_refused(tmp_path):

@@ -37,7 +37,7 @@ archetypes:
 binning:
   # Any input can be a path, a glob, this long form, or a list of them.
   # Columns: status; issue_date and exit_date, or exit_duration; birth_date or issue_age;
-  # optional policy_id, entry_date, amount, snapshot_date
+  # optional policy_id, life_id, entry_date, amount, count, multiple, snapshot_date
   policies:
     path: data/policies.csv
     # columns: {policy_id: pol_num, exit_date: term_date}   # our name: your name
