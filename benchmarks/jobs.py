@@ -34,10 +34,10 @@ def run(*command: object) -> Run:
     return Run(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, gigabytes, output)
 
 
-def from_nothing(command: str, folder: Path, *before: object) -> Run:
+def from_nothing(command: str, folder: Path) -> Run:
     for name in ("_results", "_site", ".riskreport"):
         shutil.rmtree(folder / name, ignore_errors=True)
-    return run(*before, COMMAND, command, folder)
+    return run(COMMAND, command, folder)
 
 
 def baseline(*arguments: object) -> Run:

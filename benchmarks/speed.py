@@ -189,14 +189,6 @@ def shapes(*folders: Path) -> None:
         print(f"  {folder.name}: check {checked.seconds:.1f} s; analyse {from_nothing('analyse', folder)}")
 
 
-@section(("health", MILLION, "csv"))
-def capped(folder: Path) -> None:
-    """Linux only. The cap is on writable memory, which counts more than is ever touched."""
-    size, cap = (folder / "encounters.csv").stat().st_size, 1.5e9
-    analysed = from_nothing("analyse", folder, "prlimit", f"--data={cap:.0f}")
-    print(f"  a {size / 1e9:.1f} GB file under a {cap / 1e9:.1f} GB cap: {analysed}")
-
-
 @section(*(("health", size, "parquet", "lines") for size in (8000, 100_000)))
 def spark(*folders: Path) -> None:
     """Spark on this one machine, start-up included."""

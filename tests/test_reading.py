@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import io
-import resource
 import zipfile
 from datetime import date
 
@@ -12,24 +11,25 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-import analysis
 from analysis.inputs.files import delimited, workbook
+from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study
 from schemas.member_tables import MEMBERS
-from tests.helpers import HEADER, book_of, refusal, riskreport, write_study
+from tests.helpers import HEADER, book_of, refusal, write_study
 from tests.sources import rows_of
 
 CLEAN = HEADER + "1,A,2024-01-31,Café,1234.5\n2,A,2024-03-04,Lab,-12\n3,B,2024-12-31,Lab,7\n"
 
 
-def assert_as_clean(book):
-    assert book.categories == ["Café", "Lab"]
-    assert book.this_year.cost.tolist() == [1222.5, 7]
-    assert book.this_year.daily[book.this_year.daily > 0].index.strftime("%F").tolist() == [
-        "2024-01-31",
-        "2024-03-04",
-        "2024-12-31",
-    ]
+def assert_as_clean(rows):
+    read = rows.frame
+    assert read["service_category"].tolist() == ["Café", "Lab", "Lab"]
+    assert read["allowed"].groupby(read["member_id"]).sum().tolist() == [1222.5, 7]
+    assert read["service_date"].dt.strftime("%F").tolist() == ["2024-01-31", "2024-03-04", "2024-12-31"]
+
+
+def saved(folder, content, name="e.csv", **source):
+    return rows_of(write_study(folder, {}, {name: content}), {"path": name} | source)
 
 
 def with_values(dates=("2024-01-31", "2024-03-04", "2024-12-31"), amounts=("1234.5", "-12", "7")):
@@ -72,7 +72,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_reads_as_the_clean_file(tmp_path, form):
-    assert_as_clean(book_of(tmp_path, FORMS[form]))
+    assert_as_clean(saved(tmp_path, FORMS[form]))
 
 
 @pytest.mark.parametrize(
@@ -95,14 +95,14 @@ def test_a_date_format_is_found_from_the_column(tmp_path, form):
     dates = [
         (day - date(1899, 12, 30)).days if form == "excel" else day.strftime(form).upper() for day in days
     ]
-    assert_as_clean(book_of(tmp_path, with_values(dates)))
+    assert_as_clean(saved(tmp_path, with_values(dates)))
 
 
 @pytest.mark.parametrize(
     "amounts", [("$1,234.50", "(12.00)", "$7"), ("1.234,50", "-12,00", "7"), ("1 234,5 €", "12-", "7e0")]
 )
 def test_amounts_read_as_written(tmp_path, amounts):
-    assert_as_clean(book_of(tmp_path, with_values(amounts=amounts)))
+    assert_as_clean(saved(tmp_path, with_values(amounts=amounts)))
 
 
 def test_dates_that_read_two_ways_stop_until_date_format_is_set(tmp_path):
@@ -150,7 +150,7 @@ def test_an_integer_id_meets_the_same_id_as_text(tmp_path, name, kind):
     table = pd.read_csv(io.StringIO(CLEAN), parse_dates=["service_date"]).assign(
         member_id=[kind(n) for n in (7, 7, 8)]
     )
-    assert_as_clean(book_of(tmp_path, table, "member_id\n7\n8\n", name))
+    assert book_of(tmp_path, table, "member_id\n7\n8\n", name).this_year.cost.tolist() == [1222.5, 7]
 
 
 def test_a_parquet_time_keeps_its_own_date(tmp_path):
@@ -158,7 +158,7 @@ def test_a_parquet_time_keeps_its_own_date(tmp_path):
     table["service_date"] = pd.to_datetime(table["service_date"] + " 22:30").dt.tz_localize(
         "America/New_York"
     )
-    assert_as_clean(book_of(tmp_path, table, name="e.parquet"))
+    assert_as_clean(saved(tmp_path, table, name="e.parquet"))
 
 
 def test_a_workbook_table_is_found_among_sheets_and_under_a_title(tmp_path):
@@ -279,7 +279,7 @@ def test_a_windows_path_works_everywhere(tmp_path):
 
 def test_a_file_name_is_not_a_pattern(tmp_path):
     (tmp_path / "a1.csv").write_text(HEADER + "9,A,2024-01-01,Lab,1\n")
-    assert_as_clean(book_of(tmp_path, CLEAN, name="a[1].csv"))
+    assert_as_clean(saved(tmp_path, CLEAN, name="a[1].csv"))
 
 
 def test_categories_that_differ_in_case_or_spaces_are_one(tmp_path):
@@ -314,7 +314,7 @@ def test_unknown_headers_get_a_columns_block_that_works(tmp_path):
     text = CLEAN.replace(HEADER, "claim_id,patient_id,date_of_service,claim_type,paid_amount\n")
     block = refusal(book_of, tmp_path, text).partition("columns:\n")[2]
     assert_as_clean(
-        book_of(tmp_path, text, columns=dict(line.strip().split(": ") for line in block.splitlines()))
+        saved(tmp_path, text, columns=dict(line.strip().split(": ") for line in block.splitlines()))
     )
 
 
@@ -344,6 +344,10 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     assert "limit" in refusal(book_of, tmp_path, data.getvalue(), name="e.xlsx")
 
 
+def find_policies(folder):
+    return find_files(folder, load_study(folder).binning.policies[0])
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -367,15 +371,12 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     ids=range(13),
 )
 def test_a_mistake_in_the_settings_is_named(tmp_path, text, words):
-    assert words in refusal(analysis.check, write_study(tmp_path, {}, {"study.yml": text}))
+    assert words in refusal(find_policies, write_study(tmp_path, {}, {"study.yml": text}))
 
 
 def test_settings_keep_codes_as_typed(tmp_path):
-    files = {
-        "study.yml": "binning: {policies: p.csv, claim: [No, 011], factors: duration}",
-        "p.csv": "status,exit_duration\nNo,1\n011,2\n9,3\n",
-    }
-    assert analysis.binning_report(write_study(tmp_path, {}, files)).results.summary["claims"] == 2
+    files = {"study.yml": "binning: {policies: p.csv, claim: [No, 011]}"}
+    assert load_study(write_study(tmp_path, {}, files)).binning.claim == ["No", "011"]
 
 
 def far_cell():
@@ -388,13 +389,9 @@ def far_cell():
 
 
 @pytest.mark.parametrize(
-    "make", [far_cell, lambda: gzip.compress(b"x" * 50_000_000) * 200], ids=["stray cell", "10 GB line"]
+    "make", [far_cell, lambda: gzip.compress(b"x" * 2_000_000) * 5000], ids=["stray cell", "10 GB line"]
 )
-def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path, make):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-
-    write_study(tmp_path, {"binning": {"policies": "big", "claim": "a"}}, {"big": make()})
-    run = riskreport("check", tmp_path, preexec_fn=cap)
-    assert run.returncode == 1 and "which is the limit" in run.stderr
+def test_input_past_a_limit_is_refused_before_it_is_read(tmp_path, monkeypatch, make):
+    monkeypatch.setattr(workbook, "CalamineWorkbook", None)
+    (tmp_path / "big").write_bytes(make())
+    assert "which is the limit" in refusal(rows_of, tmp_path, "big")

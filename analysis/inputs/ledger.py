@@ -38,12 +38,6 @@ def people_of(rows: pd.DataFrame) -> np.ndarray:
     return hash_ids(reduce(pd.Series.fillna, ids).fillna("")) if ids else rows["row"].to_numpy(np.int64)
 
 
-def _distinct(batches: list[np.ndarray]) -> np.ndarray:
-    """Sorting is many times quicker than NumPy's `unique`."""
-    values = np.sort(np.concatenate([np.empty(0, np.int64), *batches]))
-    return values[np.diff(values, prepend=values[:1] - 1) != 0]
-
-
 @dataclass
 class Ledger:
     """Counts rows, and one quantity such as money or claims, by what became of them."""
@@ -67,7 +61,13 @@ class Ledger:
         self.quantity[line] += units
         self.people[line] += people
         if len(self.people[line]) > _HELD_BATCHES:
-            self.people[line] = [_distinct(self.people[line])]
+            self.people[line] = [self.people_on(line)]
+
+    def people_on(self, *lines: str) -> np.ndarray:
+        """Each once. Sorting is many times quicker than NumPy's `unique`."""
+        batches = [batch for line in lines for batch in self.people[line]]
+        people = np.sort(np.concatenate([np.empty(0, np.int64), *batches]))
+        return people[np.diff(people, prepend=people[:1] - 1) != 0]
 
     def count(self, line: str, rows: pd.DataFrame) -> None:
         self.add(line, len(rows), exact_sum(rows["units"].to_numpy()), people_of(rows))
@@ -131,8 +131,8 @@ class Ledger:
                 raise RuntimeError(f"the reconciliation does not balance: {dict(counter)}")
         table = pd.DataFrame({"line": lines, "rows": [rows[line] for line in lines]})
         table["quantity"] = [self.quantity[line] / per_unit for line in lines]
-        people = [_distinct(self.people[line]) for line in lines[1:]]
-        table["people"] = table["fewest_people"] = [len(_distinct(people)), *map(len, people)]
+        people = [self.people_on(*lines), *map(self.people_on, lines[1:])]
+        table["people"] = table["fewest_people"] = list(map(len, people))
         # The first line less the others would give back the many rows of a few people.
         table.loc[0, "fewest_people"] = min(
             table["people"][table["rows"] > table["people"]], default=rows[READ]

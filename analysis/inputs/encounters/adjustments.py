@@ -198,7 +198,9 @@ def _reject_blank_claims(claims: Claims) -> None:
 
 def _reject_uneven_reversals(claims: Claims) -> None:
     """Where lines repeat the total, three lines of 30 and one of -30 could be 30 or nothing."""
-    lines = claims.having((claims.units < 0) & claims.under("once"))
+    if not (reversals := (claims.units < 0) & claims.under("once")).any():
+        return
+    lines = claims.having(reversals)
     signs = np.sign(lines["units"])
     both = _each(lines, signs, "nunique", ["claim", "size"]) > 1
     uneven = both & (_each(lines, signs, "sum", ["claim", "size"]) != 0)

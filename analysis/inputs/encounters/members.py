@@ -10,11 +10,10 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
-from analysis.inputs.ledger import USED, Ledger
+from analysis.inputs.ledger import UNSELECTED, USED, Ledger
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.cells import ids_of
+from analysis.inputs.values.text import hash_ids
 from analysis.statistics import divide
 from schemas.member_tables import MEMBERS, TRUTH
 from schemas.source import Source
@@ -104,8 +103,9 @@ class Members:
 
     table: pd.DataFrame
     segments: pd.DataFrame
-    # The ids of those whom `where` removed.
-    filtered_out: pd.Series
+    # Hashed ids: of those in `table`, and of those whom `where` removed.
+    listed: np.ndarray
+    filtered_out: np.ndarray
     enrolment: Enrolment
     this_cover: Cover
     next_cover: Cover
@@ -130,8 +130,7 @@ def _schema(by: list[str]) -> DataFrameSchema:
 
 
 def read_members(folder: Path, sources: list[Source], year: Period, by: list[str]) -> Members:
-    parts = open_parts(folder, sources, _schema(by), _needs)
-    rows = Rows(parts)
+    rows = Rows(open_parts(folder, sources, _schema(by), _needs))
     dating = [name for name in ("year", "enrolment_start", "enrolment_end") if name in rows.frame]
     rows.sort("member_id", [*dating, *sorted(set(rows.plans[0].positions) - {"member_id", *dating})])
     if "enrolment_start" not in dating:
@@ -153,10 +152,14 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
     # A list that stops at the profile year says nothing of the next: its members have not all left.
     if next_assumed := not following.by_month.any():
         following = Cover.of_months(enrolment.alive(year.next) & this.by_month[:, -1:])
+    listed = hash_ids(table["member_id"])
+    if pd.Index(listed).has_duplicates:
+        raise StudyError("members: by a rare chance, two ids have the same hash. Add a prefix to the ids.")
     return Members(
         table=table,
         segments=segments,
-        filtered_out=_filtered_out(parts, table["member_id"]),
+        listed=listed,
+        filtered_out=np.setdiff1d(rows.ledger.people_on(UNSELECTED), listed),
         enrolment=enrolment,
         this_cover=this,
         next_cover=following,
@@ -206,16 +209,6 @@ def _as_segments(name: str, labels: pd.Series) -> pd.Series:
     return labels
 
 
-def _filtered_out(parts: list[Part], listed: pd.Series) -> pd.Series:
-    """Reads the ids again, of the rows that were not selected."""
-    ids = [listed[:0]]
-    for part in parts:
-        for cells in part.cells() if part.plan.filters else ():
-            ids.append(ids_of(part.plan, part.plan.unselected(cells), ["member_id"])["member_id"].dropna())
-    removed = pd.concat(ids).drop_duplicates()
-    return removed[~removed.isin(listed)] if len(removed) else removed
-
-
 def read_truth(
     folder: Path, sources: list[Source], members: Members | None
 ) -> tuple[pd.Categorical | None, Ledger]:
@@ -230,7 +223,7 @@ def read_truth(
     if members is None:
         return None, rows.ledger
     ids = members.table["member_id"]
-    rows.frame = rows.frame[~rows.frame["member_id"].isin(members.filtered_out)]
+    rows.frame = rows.frame[~np.isin(hash_ids(rows.frame["member_id"]), members.filtered_out)]
     rows.drop(~rows.frame["member_id"].isin(ids), "member_id", UNKNOWN_MEMBER)
     if rows.frame.empty:
         raise StudyError(*rows.ledger.messages() or [f"{rows.plans[0].name} names none of the members."])

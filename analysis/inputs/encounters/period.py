@@ -19,7 +19,8 @@ class Period:
         return cls(date(year, 1, 1) if isinstance(year, int) else pd.Timestamp(year).date())
 
     def _months_on(self, months: int) -> date:
-        return (pd.Timestamp(self.start) + pd.DateOffset(months=months)).date()
+        years, month = divmod(self.start.month - 1 + months, 12)
+        return self.start.replace(year=self.start.year + years, month=month + 1)
 
     @cached_property
     def end(self) -> date:

@@ -62,11 +62,7 @@ class Placer:
         self, members: Members, years: list[Period], reader: LineReader, categories: dict[str, list[str]]
     ) -> None:
         self.years, self.plans, self.listed = years, reader.plans, len(members.table)
-        self.ids = shared_index(hash_ids(pd.concat([members.table["member_id"], members.filtered_out])))
-        if len(self.ids) < self.listed + len(members.filtered_out):
-            raise StudyError(
-                "members: by a rare chance, two ids have the same hash. Add a prefix to the ids."
-            )
+        self.ids = shared_index(np.append(members.listed, members.filtered_out))
         self.mappings = [
             {} if "service_category" in plan.source.constants else plan.source.categories or categories
             for plan in self.plans

@@ -1,19 +1,23 @@
-"""One batch of cells to one validated frame. Every input and both engines come through here."""
+"""One batch of cells to one frame, checked by its pandera schema. Every input comes through here."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandera.config import ValidationDepth, config_context
+from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors
+from pandera.pandas import Check, DataFrameSchema
 
+from analysis.errors import StudyError, gather
 from analysis.inputs.files.formats import FAULT, ROW, UNCALCULATED, flat, readable
 from analysis.inputs.ledger import PERSON_COLUMNS, READ, UNSELECTED, Ledger, exact_sum, to_units
-from analysis.inputs.values.checks import Failure, failed_checks
 from analysis.inputs.values.dates import instants_as_days
 from analysis.inputs.values.plan import Plan
 from analysis.inputs.values.text import BLANK_WORDS, as_ids, as_labels, as_text, error_cells
+from schemas.tables import ROW_BY_ROW
 
 # Optional columns whose names a file may well use for something else.
 _COMMON_NAMES = {"version", "paid_date", "risk_score", "line_number"}
@@ -25,6 +29,8 @@ _UNREADABLE = {
     "label": "is a spreadsheet error",
 }
 _NO_RESULT = "is a formula that was never calculated. Open the workbook in Excel, and save it."
+# The column (blank for the row as a whole), the reason, and the positions of the rows.
+Failure = tuple[str, str, np.ndarray]
 
 
 def _unreadable(plan: Plan, column: str) -> str:
@@ -79,6 +85,62 @@ def _parse_column(plan: Plan, cells: pa.Table, column: str) -> tuple[pd.Series, 
     return column_values, np.unique(np.concatenate([nothing, *wrong]))
 
 
+def _is_row_by_row(check: Check) -> bool:
+    built_in = (
+        check.statistics and Check.is_builtin_check(str(check.name)) and check.name != "unique_values_eq"
+    )
+    return not check.groupby and bool(built_in or check.element_wise or check.description == ROW_BY_ROW)
+
+
+def needs_whole_table(schema: DataFrameSchema) -> bool:
+    """Whether some row's verdict may depend on other rows, so that batches cannot be checked apart."""
+    owners = [schema, *schema.columns.values()]
+    return any(owner.unique or not all(map(_is_row_by_row, owner.checks)) for owner in owners)
+
+
+def _reason(check: Check) -> str:
+    """An `error` reads on from "the value". pandera's own is a formula, such as less_than(5)."""
+    if check.error and not check.error.startswith(f"{check.name}("):
+        return check.error
+    name = check.error or check.title or check.name
+    return "fails a check in the schema" if name in (None, "<lambda>") else f"fails the check {name}"
+
+
+def _failure(schema: DataFrameSchema, frame: pd.DataFrame, error: SchemaError) -> Failure:
+    is_table, check, code = isinstance(error.schema, DataFrameSchema), error.check, error.reason_code
+    column = getattr(check, "name", "") if is_table else error.schema.name
+    column = column if column in frame else ""
+    place = schema.name + f", column {column}" * bool(column)
+    if code == SchemaErrorReason.SERIES_CONTAINS_NULLS:
+        return column, "is blank", np.flatnonzero(frame[column].isna())
+    if code in (SchemaErrorReason.SERIES_CONTAINS_DUPLICATES, SchemaErrorReason.DUPLICATES):
+        rows = error.failure_cases.dropna(subset="failure_case")
+        together = f"has the same {' and '.join(rows['column'].unique())} as another" if is_table else ""
+        return column, together or "is not unique", np.unique(rows["index"]).astype(int)
+    if code == SchemaErrorReason.CHECK_ERROR:
+        cause = str(error.failure_cases).splitlines()[0]
+        raise StudyError(f"{place}: the schema's check {check.name} could not be run: {cause:.300}")
+    if code != SchemaErrorReason.DATAFRAME_CHECK:
+        raise StudyError(f"{place}: the schema does not fit: {str(error).splitlines()[0]:.300}")
+    passed = error.check_output
+    if isinstance(passed, pd.DataFrame):
+        passed = passed.all(axis=1)
+    if not isinstance(passed, pd.Series) or passed.index.name or not passed.index.isin(frame.index).all():
+        raise StudyError(f"{place}: taken as a whole, it {_reason(check).removesuffix('.')}.")
+    return column, _reason(check), passed.index[~passed.fillna(False).to_numpy(bool)].to_numpy()
+
+
+def failed_checks(schema: DataFrameSchema, frame: pd.DataFrame) -> list[Failure]:
+    """A check that fails on no particular row, or cannot be run, stops the run."""
+    # Set here because environment variables could otherwise switch the checks off.
+    with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+        try:
+            schema.validate(frame, lazy=True, inplace=True)
+        except SchemaErrors as errors:
+            return gather(partial(_failure, schema, frame), errors.schema_errors)
+    return []
+
+
 def with_columns(frame: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
     """Like `assign`, which would copy each array."""
     return frame.assign(**{name: pd.Series(new, frame.index, copy=False) for name, new in columns.items()})
@@ -103,15 +165,7 @@ def parse(plan: Plan, cells: pa.Table) -> tuple[pd.DataFrame, dict[str, np.ndarr
     return frame, {column: wrong for column, (_, wrong) in parsed.items() if len(wrong)}
 
 
-def ids_of(plan: Plan, cells: pa.Table, columns: list[str]) -> pd.DataFrame:
-    """The ids of rows whose other cells need not be valid."""
-    ids = {name: _parse_column(plan, cells, name)[0] for name in columns if name in plan.positions}
-    return pd.DataFrame(ids | {"row": cells[ROW].to_numpy()})
-
-
-def _failures(
-    plan: Plan, cells: pa.Table, frame: pd.DataFrame, unread: dict[str, np.ndarray]
-) -> list[Failure]:
+def _faults(plan: Plan, cells: pa.Table, frame: pd.DataFrame, unread: dict[str, np.ndarray]) -> list[Failure]:
     """A cell that cannot be read fails no check, and a row that is misshapen has no other fault."""
     if plan.failures is None:
         checked = failed_checks(plan.schema, frame)
@@ -132,11 +186,15 @@ def clean(plan: Plan, cells: pa.Table, ledger: Ledger, quantity: Quantity) -> pd
     ledger.seen[plan.name, plan.entry] += len(cells)
     with readable(plan.name):
         if len(unwanted := plan.unselected(cells)):
+            ids = {
+                name: _parse_column(plan, unwanted, name)[0]
+                for name in plan.positions.keys() & PERSON_COLUMNS
+            }
+            ledger.count(UNSELECTED, pd.DataFrame(ids | {"row": unwanted[ROW].to_numpy(), "units": 0}))
             ledger.add(READ, len(unwanted), 0)
-            ledger.count(UNSELECTED, ids_of(plan, unwanted, PERSON_COLUMNS).assign(units=0))
         cells = plan.selected(cells)
     frame, unread = parse(plan, cells)
-    failures = _failures(plan, cells, frame, unread)
+    failures = _faults(plan, cells, frame, unread)
     frame = with_columns(frame, row=cells[ROW].to_numpy(), units=quantity(frame))
     ledger.add(READ, len(frame), exact_sum(frame["units"].to_numpy()))
     if not failures:

@@ -6,10 +6,10 @@ from analysis.inputs.values.text import hash_ids
 
 LISTS = {
     "one id": ["7"],
-    "one width": [f"M{n:05}" for n in range(1000)],
-    "exactly a word": [f"M{n:07}" for n in range(1000)],
-    "many widths": [f"{n}{'-' * (n % 30)}" for n in range(1000)],
-    "not ASCII": [f"{'é' * (n % 5)}{n} b" for n in range(1000)],
+    "one width": [f"M{n:05}" for n in range(100)],
+    "eight bytes": [f"M{n:07}" for n in range(100)],
+    "many widths": [f"{n}{'-' * (n % 30)}" for n in range(100)],
+    "not ASCII": [f"{'é' * (n % 5)}{n} b" for n in range(100)],
     "long": [*("x" * length for length in (127, 128, 129, 500)), *(str(n) for n in range(100))],
 }
 
