@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import shlex
 import signal
 import sys
@@ -29,6 +28,7 @@ app.add_typer(assign, name="assign")
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 Out = Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")]
+Edition = Annotated[str | None, typer.Option(metavar="ID", help="The edition's id. Any other is refused.")]
 HERE = Path()
 
 
@@ -57,8 +57,6 @@ def init(
 @app.command()
 def check(folder: Folder = HERE) -> None:
     """Validate the settings and inputs, listing every problem at once."""
-    # Once a block this large is freed, glibc keeps freed memory for the next batch. Analysis needs it back.
-    bytes(31 << 20)
     say("\n".join([*analysis.check(folder), "No problems found."]))
 
 
@@ -115,23 +113,26 @@ def bins(
 @app.command()
 def verify(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder, or an archive.")] = HERE,
-    edition: Annotated[str | None, typer.Option(metavar="ID", help="An edition's id, as printed.")] = None,
+    edition: Edition = None,
     manifest: Annotated[Path | None, typer.Option(help="A published manifest.json.")] = None,
+    run_documents: Annotated[
+        bool, typer.Option("--run-documents", help="Run the code in an archive's own documents.")
+    ] = False,
 ) -> None:
-    """Recompute from the inputs, and compare with what was recorded."""
-    verdict = analysis.verify(folder, manifest, edition=edition)
-    lines = [*map("Note: {}.".format, verdict.notes), *map("Differs: {}.".format, verdict.differences)]
-    say("\n".join([*lines, "Verified: the recomputed figures match." if verdict.passed else "Not verified."]))
-    raise typer.Exit(0 if verdict.passed else 1)
+    """Make the results and pages again, and compare. Exits with 1 if they differ, or 3 if it cannot."""
+    verdict = analysis.verify(folder, manifest, edition=edition, run_documents=run_documents)
+    say(str(verdict))
+    raise typer.Exit(verdict.exit_status)
 
 
 @app.command()
 def archive(
     to: Annotated[Path, typer.Option(metavar="FILE.zip", help="The private file to write.")],
     folder: Folder = HERE,
+    edition: Edition = None,
 ) -> None:
     """Save all that an auditor needs to verify this edition."""
-    say(f"Wrote {analysis.archive(folder, to=to)}. It holds the data itself, so keep it private.")
+    analysis.archive(folder, to=to, edition=edition)
 
 
 @app.command()
@@ -147,13 +148,9 @@ def publish(
 
 
 def _prepare_the_process() -> None:
-    # Arrow's own allocator reserves a gigabyte at a time, which counts against a cap on memory.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     collect_garbage_rarely()
     # On its first run matplotlib warns that it is listing the fonts, which is no fault.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
-    # pandera would load Hypothesis wherever it is installed, only to make up test data.
-    sys.modules.setdefault("hypothesis", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
-import numpy as np
 import pandas as pd
 
+from analysis.json_files import plain
 from schemas.roles import Count, Private, Public, Role, Table
 
 
@@ -26,11 +26,7 @@ def _as_stored(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         labels = value.select_dtypes("category").columns
         return value.astype(dict.fromkeys(labels, "str")).reset_index(drop=True)
-    if isinstance(value, dict):
-        return {key: _as_stored(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_as_stored(item) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+    return plain(value, keep_nan=True)
 
 
 def roles_of(answer: type[Answer]) -> dict[str, Role]:

@@ -13,9 +13,9 @@ import analysis
 from analysis.inputs.encounters.book import read_book
 from analysis.inputs.policies.experience import read_experience
 from analysis.inputs.study import load_study
+from analysis.json_files import plain
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
-from analysis.store.hashing import plain
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = str(Path(sys.executable).with_name("riskreport"))

@@ -1,5 +1,6 @@
 """Small sites for the tests. A render is slow, so they share one."""
 
+import html
 import json
 import shutil
 import zipfile
@@ -25,6 +26,7 @@ PAPER = FRONT + "```{python}\nimport analysis\n\nreport = analysis.binning_repor
 PAPER += "We allow a margin of 5%.\n\n## Findings\n\n"
 PAPER += "".join(f'```{{python}}\nreport.show("{part}", "A caption.")\n```\n\n' for part in PARTS)
 PAPER += '{{< pagebreak >}}\n\n## Software\n\n```{python}\nreport.show("tbl-software", "Software.")\n```\n'
+PAPER += '\n`{python} report.facts("edition").commands`\n'
 PICTURE = (
     '<svg xmlns="http://www.w3.org/2000/svg" width="60" height="20"><rect width="60" height="20"/></svg>'
 )
@@ -61,17 +63,32 @@ def copy_of_rendered(tmp_path_factory):
     return shutil.copytree(rendered, tmp_path_factory.mktemp("copy") / rendered.name)
 
 
-def write_a_stub_page(project, *_):
+def write_a_stub_page(project, job):
+    """It repeats its document, so it changes when a real page would."""
     page = (project.site / project.page.place).with_suffix(".html")
     page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_text("<head><title>Page</title></head><body></body>")
+    words = html.escape(f"{project.page.text} {job.edition} {job.exact}")
+    page.write_text(f"<head><title>Page</title></head><body>{words}</body>", "utf-8")
+    page.with_suffix(".svg").write_text(PICTURE)
     return COMMENTARY_MARK
+
+
+def write_a_stub_picture(report, folder):
+    folder.mkdir(parents=True)
+    (folder / "claims.png").write_text(report.name)
 
 
 def skip_the_pages(monkeypatch):
     """For tests of what surrounds the pages."""
     monkeypatch.setattr(Project, "run", write_a_stub_page)
-    monkeypatch.setattr(StudyReport, "private_plots", lambda report: {})
+    monkeypatch.setattr(StudyReport, "save_private_pictures", write_a_stub_picture)
+
+
+def copy_of_stubbed(tmp_path_factory, monkeypatch):
+    """The short study with stubs for pages, which it goes on using."""
+    skip_the_pages(monkeypatch)
+    stubbed = _rendered(tmp_path_factory.getbasetemp() / "stubbed")
+    return shutil.copytree(stubbed, tmp_path_factory.mktemp("copy") / stubbed.name)
 
 
 def edit_settings(study, change):

@@ -1,25 +1,33 @@
 """An auditor's checks: what must verify, and the tamperings that must not."""
 
 import html
+import json
 import re
 import shlex
 import shutil
 import zipfile
-from dataclasses import replace
 from importlib.metadata import version
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import analysis
+from analysis import cli
 from analysis.audit import verify as verifying
-from analysis.exhibits.document import StudyReport
-from analysis.exhibits.table import Table
+from analysis.audit.verdict import Verdict
+from analysis.exhibits.edition import edition_id
+from analysis.progress import showing
 from analysis.site.history import HISTORY
-from tests.helpers import ROOT, refusal, riskreport
+from analysis.site.pages import Project
+from analysis.store.earlier import format_1_id
+from analysis.store.hashing import hash_file
+from tests.formats import earlier_study
+from tests.helpers import refusal
 from tests.sites import (
     PICTURE,
     copy_of_rendered,
+    copy_of_stubbed,
     edit_manifest,
     edit_settings,
     edit_text,
@@ -34,8 +42,8 @@ PAGE = "reports/binning.html"
 
 
 @pytest.fixture
-def study(tmp_path_factory):
-    return copy_of_rendered(tmp_path_factory)
+def study(tmp_path_factory, monkeypatch):
+    return copy_of_stubbed(tmp_path_factory, monkeypatch)
 
 
 @pytest.fixture
@@ -43,25 +51,88 @@ def edition(study, tmp_path):
     return analysis.publish(study, to=tmp_path / "site")
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """An archive with the exact reports in it."""
+    with pytest.MonkeyPatch.context() as patch:
+        study = copy_of_stubbed(tmp_path_factory, patch)
+        analysis.render(study, exact=True)
+        return analysis.archive(study, to=study.parent / "audit.zip")
+
+
+@pytest.fixture
+def unzipped(original, tmp_path, monkeypatch):
+    skip_the_pages(monkeypatch)
+    shutil.unpack_archive(original, tmp_path / "unzipped")
+    return tmp_path / "unzipped"
+
+
+def verify_zipped(folder):
+    return analysis.verify(shutil.make_archive(folder.with_name("edited"), "zip", folder), run_documents=True)
+
+
 def differences(study, edition):
     return analysis.verify(study, edition / "manifest.json").differences
 
 
-def test_the_commands_in_the_appendix_work_as_printed_and_there_is_one_id(study, edition):
-    page = html.unescape(text_of(edition / PAGE))
-    assert set(re.findall(r"[Ee]dition[ -]([0-9a-f]{12})", page + text_of(edition / "tables.xlsx"))) == {
-        edition.name
-    }
-    assert analysis.binning_report(study).edition == edition.name
-    commands = re.search(r"<code>(riskreport .*?)</code>", page, re.DOTALL)[1].splitlines()
-    assert len(commands) == 3
-    for command in commands:
-        run = riskreport(*shlex.split(command)[1:], cwd=study)
-        assert run.returncode == 0 and "Note" not in run.stdout, run.stdout + run.stderr
+def command(line):
+    with showing():
+        return CliRunner().invoke(cli.app, shlex.split(line)[1:])
 
 
-def test_an_archive_verifies_when_the_study_and_its_outside_files_are_gone(study, tmp_path, monkeypatch):
+def test_the_commands_in_the_appendix_handle_their_own_edition_and_no_other(tmp_path_factory, monkeypatch):
+    study = copy_of_rendered(tmp_path_factory)
+    monkeypatch.chdir(study)
+    page, edition = html.unescape(text_of(study / "_site" / PAGE)), manifest_of(study / "_site")["edition"]
+    printed = page + text_of(study / "_site/tables.xlsx")
+    assert set(re.findall(r"[Ee]dition[ -]([0-9a-f]{12})", printed)) == {edition}
+    assert analysis.binning_report(study).edition == edition
+    _, save, check = re.findall(r"riskreport (?:archive|verify) [^<\n]*", page)
+    # The archive is rendered in another folder, and every byte must be the same.
+    for line in (save, f"{check} --run-documents"):
+        run = command(line)
+        assert run.exit_code == 0 and f"edition {edition}" in run.output, run.output
+        assert "Note" not in run.output
     skip_the_pages(monkeypatch)
+    edit_settings(study, lambda settings: settings.update(title="A later edition"))
+    analysis.render(study)
+    (zipped,) = study.glob("*.zip")
+    zipped.unlink()
+    assert f"and not edition {edition}" in str(command(save).exception) and not zipped.exists()
+    analysis.archive(study, to=study / "later.zip").rename(zipped)
+    assert f"and not edition {edition}" in str(command(check).exception)
+
+
+def test_a_file_named_after_a_superseded_edition_is_refused_the_later_one(study, edition, tmp_path):
+    edit_settings(study, lambda settings: settings.update(title="A later edition"))
+    analysis.render(study)
+    assert "and not edition" in refusal(analysis.archive, study, to=tmp_path / f"edition-{edition.name}.zip")
+    assert analysis.verify(study, edition=manifest_of(study / "_site")["edition"]).passed
+    verdict = analysis.verify(study, edition=edition.name)
+    assert verdict.edition == edition.name
+    assert verdict.differences == ["setting title was Term lapses and is A later edition"]
+
+
+def test_an_untouched_archive_verifies_with_nothing_left_out(original, unzipped):
+    with zipfile.ZipFile(original) as packed:
+        pins = packed.read("requirements.txt").decode().split()
+        assert f"study/_results/exact/{PAGE}" in packed.namelist()
+    assert {f"{name}=={version(name)}" for name in ("riskreport", "numpy", "pydantic-core")} <= set(pins)
+    assert original.stat().st_mode & 0o077 == 0
+    assert verify_zipped(unzipped) == Verdict(edition=manifest_of(unzipped / "study/_site")["edition"])
+
+
+def test_an_archives_own_documents_are_named_and_not_run_without_the_flag(original, unzipped, monkeypatch):
+    monkeypatch.setattr(Project, "run", lambda *_: pytest.fail("A document was run"))
+    for given in (original, unzipped / "study"):
+        run = command(f"riskreport verify {given}")
+        assert run.exit_code == 3 and "Verified" not in run.output
+        assert re.search("own reports/binning.qmd, reports/index.qmd on.*--run-documents", run.output)
+
+
+def test_an_archive_verifies_unasked_with_our_documents_when_its_outside_files_are_gone(study, tmp_path):
+    shutil.rmtree(study / "reports")
+    analysis.init(study, reports=True)
     (warehouse := tmp_path / "warehouse/region=North").mkdir(parents=True)
     shutil.move(study / "policies.csv", warehouse)
     shutil.move(study / "notes.md", study.parent)
@@ -72,26 +143,14 @@ def test_an_archive_verifies_when_the_study_and_its_outside_files_are_gone(study
     path = analysis.archive(study, to=tmp_path / "audit.zip")
     shutil.rmtree(study.parent)
     shutil.rmtree(warehouse.parent)
-    assert analysis.verify(path) == verifying.Verdict()
-    assert path.stat().st_mode & 0o077 == 0
-    with zipfile.ZipFile(path) as packed:
-        pins = packed.read("requirements.txt").decode().split()
-        assert {f"{name}=={version(name)}" for name in ("riskreport", "numpy", "llvmlite")} <= set(pins)
-        assert {"study/reports/binning.qmd", "study/_results/binning/bins.csv"} <= set(packed.namelist())
-        with zipfile.ZipFile(tmp_path / "edited.zip", "w") as edited:
-            for name in packed.namelist():
-                content = packed.read(name)
-                edited.writestr(
-                    name, content.replace(b"In force", b"Lapsed", 1) if "region=" in name else content
-                )
-    assert (
-        "input region=North/policies.csv changed" in analysis.verify(tmp_path / "edited.zip").differences[0]
-    )
+    assert analysis.verify(path).passed
+    shutil.unpack_archive(path, tmp_path / "unzipped")
+    edit_text(next((tmp_path / "unzipped/outside").rglob("policies.csv")), "Adviser", "Agent")
+    assert "input region=North/policies.csv changed" in verify_zipped(tmp_path / "unzipped").differences[0]
 
 
-def test_an_archive_holds_a_delta_tables_live_rows(study, tmp_path, monkeypatch):
+def test_an_archive_holds_a_delta_tables_live_rows(study, tmp_path):
     deltalake = pytest.importorskip("deltalake")
-    skip_the_pages(monkeypatch)
     policies = pd.read_csv(study / "policies.csv")
     for rows in (policies[:500], policies):
         deltalake.write_deltalake(tmp_path / "lake", rows, mode="overwrite", partition_by="channel")
@@ -99,7 +158,7 @@ def test_an_archive_holds_a_delta_tables_live_rows(study, tmp_path, monkeypatch)
     analysis.render(study)
     path = analysis.archive(study, to=tmp_path / "audit.zip")
     shutil.rmtree(tmp_path / "lake")
-    assert analysis.verify(path) == verifying.Verdict()
+    assert analysis.verify(path, run_documents=True).passed
 
 
 def test_an_archive_never_replaces_another_file_nor_goes_on_a_site(study, edition, tmp_path):
@@ -110,6 +169,98 @@ def test_an_archive_never_replaces_another_file_nor_goes_on_a_site(study, editio
         assert "private folder" in refusal(analysis.archive, study, to=place / "audit.zip")
 
 
+def test_the_committees_exact_copy_edited_along_with_its_hash_fails(unzipped):
+    exact = unzipped / "study/_results/exact"
+    edit_text(exact / PAGE, "margin of 5%", "margin of 50%")
+    rehash(exact, PAGE)
+    (found,) = verify_zipped(unzipped).differences
+    assert re.fullmatch(f'_results/exact/{PAGE} says "margin of 50%.*", where .* "margin of 5%.*"', found)
+
+
+def test_whatever_is_added_to_an_archive_or_edited_in_it_is_named(unzipped):
+    added = [
+        "memo.pdf",
+        "study/_results/exact/more.html",
+        "study/_site/._x.html",
+        "study/_site/reports/x.html",
+    ]
+    for name in added:
+        (unzipped / name).write_text("Cut the rates.")
+    edit_text(unzipped / "README.txt", "riskreport verify", "echo")
+    edit_text(unzipped / "requirements.txt", "numpy==", "nunpy==")
+    edit_manifest(
+        unzipped / "study/_results", lambda manifest: manifest["inputs"]["binning"][0].update(rows=9)
+    )
+    path = shutil.make_archive(unzipped.with_name("edited"), "zip", unzipped)
+    with zipfile.ZipFile(path, "a") as packed, pytest.warns(UserWarning, match="Duplicate"):
+        packed.write(unzipped / "study/_site" / PAGE, f"study/_site/{PAGE}")
+    verdict = analysis.verify(path, run_documents=True)
+    assert set(verdict.differences) == {
+        *(f"{name} was added to the archive" for name in [*added, f"study/_site/{PAGE}"]),
+        "README.txt was edited or removed",
+        "_results/manifest.json, inputs.binning.1.rows: recorded 9, recomputed 1004 (+995)",
+    }
+    assert verdict.notes[0].startswith("requirements.txt was not checked")
+
+
+def test_results_edited_or_added_along_with_every_hash_of_them_fail(unzipped):
+    results = unzipped / "study/_results"
+    edit_text(results / "binning/bins.csv", "claims", "deaths")
+    (results / "binning/extra.csv").write_text("rate\n0.5\n")
+    (results / "pictures/binning/claims.png").write_bytes(b"another picture")
+    hashes = {name: hash_file(results / "binning" / name) for name in ("bins.csv", "extra.csv")}
+    record = json.loads((results / "binning/record.json").read_text())
+    (results / "binning/record.json").write_text(json.dumps(record | {"results": record["results"] | hashes}))
+
+    def change(manifest):
+        manifest["results"] |= {f"binning/{name}": known for name, known in hashes.items()}
+        manifest["pictures"]["binning"]["claims.png"] = hash_file(results / "pictures/binning/claims.png")
+
+    edit_manifest(results, change)
+    table, added, picture = verify_zipped(unzipped).differences
+    assert table.startswith("_results/binning/bins.csv, columns: recorded") and "extra.csv was added" in added
+    assert picture == "_results/pictures/binning/claims.png is not the file that the inputs give"
+
+
+def test_a_reversed_verdict_passed_off_as_another_releases_is_never_verified(study, edition):
+    edit_text(edition / PAGE, "margin of 5%", "margin of 50%")
+    rehash(edition, PAGE)
+    edit_manifest(edition, lambda manifest: manifest["versions"].update(riskreport="0.2.9"))
+    assert differences(study, edition) == [
+        "the manifest was edited: its id does not follow from the rest of it"
+    ]
+    forged = edition_id(manifest_of(edition) | {"release": "0.2.9"})
+    edit_manifest(edition, lambda manifest: manifest.update(release="0.2.9", edition=forged))
+    run = command(f"riskreport verify '{study}' --manifest {edition.rename(edition.with_name(forged))}")
+    assert run.exit_code == 3 and "Verified" not in run.output and "install riskreport==0.2.9" in run.output
+
+
+def test_a_page_or_a_picture_edited_along_with_its_hash_fails_whatever_versions_are_claimed(study, edition):
+    picture = "reports/binning.svg"
+    (edition / picture).write_text(PICTURE.replace("60", "90"))
+    rehash(edition, picture)
+    assert differences(study, edition) == [f"{picture} is not the file that the inputs give"]
+    edit_manifest(edition, lambda manifest: manifest["versions"].update(numpy="1.0"))
+    verdict = analysis.verify(study, edition)
+    assert (
+        not verdict.passed and picture in " ".join(verdict.unchecked) and "numpy was 1.0" in verdict.notes[0]
+    )
+    edit_text(edition / PAGE, "margin of 5%", "margin of 50%")
+    rehash(edition, PAGE)
+    assert differences(study, edition)[0].startswith(f'{PAGE} says "margin of 50%')
+
+
+def test_with_no_quarto_the_pages_are_named_as_unchecked(study, monkeypatch):
+    def none():
+        raise analysis.StudyError("Install Quarto.")
+
+    monkeypatch.setattr(verifying, "find_quarto", none)
+    (study / "_site/theirs.txt").write_text("theirs")
+    verdict = analysis.verify(study)
+    assert verdict.exit_status == 3 and verdict.unchecked[0].endswith("Install Quarto")
+    assert verdict.notes == ["_site/theirs.txt is in no manifest, and was not checked"]
+
+
 def test_a_document_that_says_50_in_place_of_5_fails(study, edition):
     edit_text(study / "reports/binning.qmd", "5%", "50%")
     assert differences(study, edition) == ["reports/binning.qmd changed"]
@@ -118,42 +269,13 @@ def test_a_document_that_says_50_in_place_of_5_fails(study, edition):
 def test_deleting_every_page_fails_even_with_their_hashes(study, edition):
     for name in manifest_of(edition)["files"]:
         (edition / name).unlink()
-    assert differences(study, edition) == ["the edition's pages are missing: none is beside its manifest"]
     edit_manifest(edition, lambda manifest: manifest["files"].clear())
-    assert differences(study, edition)
+    assert differences(study, edition) == ["the edition's pages are missing: none is beside its manifest"]
     shutil.rmtree(study / "_site")
-    assert not analysis.verify(study).passed
+    assert analysis.verify(study).differences[0].startswith("_site has no manifest")
 
 
-def test_a_page_or_a_picture_edited_along_with_its_hash_fails(study, edition):
-    picture = "reports/figures/binning/profile.svg"
-    edit_text(edition / PAGE, "margin of 5%", "margin of 50%")
-    (edition / picture).write_text(PICTURE)
-    for name in (PAGE, picture):
-        rehash(edition, name)
-    page, drawn = differences(study, edition)
-    assert re.fullmatch(f'{PAGE} says "margin of 50%.*", where the inputs give "margin of 5%.*"', page)
-    assert drawn == f"{picture} is not the file that the inputs give"
-
-
-def test_a_reversed_verdict_on_page_one_fails_whatever_versions_the_manifest_claims(study, edition):
-    edit_text(edition / PAGE, "<strong>Do not ", "<strong>Do ")
-    for name, value in ((PAGE, version("numpy")), ("manifest.json", version("numpy"))):
-        edit_text(edition / name, value, "1.0")
-    rehash(edition, PAGE)
-    verdict = analysis.verify(study, edition)
-    assert any(line.startswith(f"{PAGE} says") and "Do not" in line for line in verdict.differences)
-    assert "numpy was 1.0" in verdict.notes[0]
-
-
-def test_passing_an_edition_off_as_another_releases_fails(study, edition):
-    edit_manifest(edition, lambda manifest: manifest["versions"].update(riskreport="0.1.9"))
-    assert differences(study, edition) == [
-        "the manifest was edited: its id does not follow from the rest of it"
-    ]
-
-
-def test_an_edited_page_and_figure_are_named_and_rounding_is_allowed(study, edition):
+def test_an_edited_page_and_headline_are_named_and_rounding_is_allowed(study, edition):
     def change(manifest):
         headlines = manifest["figures"]["binning"]["Headlines"]
         headlines.update(
@@ -164,14 +286,17 @@ def test_an_edited_page_and_figure_are_named_and_rounding_is_allowed(study, edit
     (edition / PAGE).write_text("edited")
     (edition / "extra.html").write_text("added")
     verdict = analysis.verify(study, edition)
-    assert verdict.differences[:2] == [
-        f"the published file {PAGE} was edited or removed",
-        "the file extra.html was added",
-    ]
-    assert re.fullmatch(
-        r"binning figure, Headlines.Claims: recorded \d+, recomputed \d+ \(-5\)", *verdict.differences[2:]
-    )
+    added, edited, figure = verdict.differences
+    assert (added, edited) == ("the file extra.html was added", f"{PAGE} was edited or removed")
+    assert re.fullmatch(r"binning figure, Headlines.Claims: recorded \d+, recomputed \d+ \(-5\)", figure)
     assert "only by rounding" in verdict.notes[0]
+
+
+def test_a_tables_cell_edited_in_the_manifest_fails(study, edition):
+    edit_manifest(edition, lambda manifest: manifest["figures"]["binning"]["bins"].update({"1, Claims": 1}))
+    assert differences(study, edition)[0].startswith(
+        "manifest.json, figures.binning.bins.1, Claims: recorded 1,"
+    )
 
 
 def test_the_copy_under_latest_is_checked_too(study, edition):
@@ -181,55 +306,36 @@ def test_the_copy_under_latest_is_checked_too(study, edition):
 
 def test_a_changed_input_or_filter_fails_with_or_without_the_studys_memory(study, edition):
     edit_settings(study, lambda s: s["binning"]["policies"]["where_not"].update(holder="Nobody"))
-    assert "where_not.holder was" in differences(study, edition)[0]
     lapse(study, 1)
-    assert "binning: input policies.csv changed" in differences(study, edition)
+    changed, filtered = differences(study, edition)[:2]
+    assert changed == "binning: input policies.csv changed" and "where_not.holder was" in filtered
     shutil.rmtree(study / HISTORY)
     assert differences(study, edition)[0] == "binning: input policies.csv changed, or a filter did"
 
 
-def test_a_later_release_says_so_first_and_minds_figures_and_verdicts_but_not_headings(
-    study, edition, monkeypatch
-):
-    made_by, tables = manifest_of(edition)["release"], StudyReport.tables
-    later = verifying.versions() | {"riskreport": "9.0"}
-    monkeypatch.setattr(verifying, "versions", lambda for_pages=False: later)
-
-    def reworded(report):
-        return {
-            name: Table(
-                "New title", [replace(column, label=f"New {column.label}") for column in table.columns]
-            )
-            for name, table in tables(report).items()
-        }
-
-    monkeypatch.setattr(StudyReport, "tables", reworded)
-    verdict = analysis.verify(study, edition)
-    assert verdict.passed and len(verdict.notes) == 1 and f"install riskreport=={made_by}" in verdict.notes[0]
-
-    def change(manifest):
-        figures = manifest["figures"]["binning"]
-        figures["bins"][next(key for key in figures["bins"] if key.endswith(", Claims"))] += 5
-        name = next(name for name, value in figures["Verdicts"].items() if isinstance(value, bool))
-        figures["Verdicts"][name] ^= True
-
-    edit_manifest(edition, change)
-    assert [line.split(",")[1].split(".")[0] for line in differences(study, edition)] == [
-        " Verdicts",
-        " bins",
-    ]
-
-
-def test_an_edition_of_format_1_is_checked_against_its_inputs_and_exact_figures(tmp_path):
-    study = shutil.copytree(ROOT / "tests/format1", tmp_path / "study")
-    edition = next((study / "published/editions").iterdir())
-    verdict = analysis.verify(study, edition)
-    assert "install riskreport==0.1.0" in verdict.notes[0]
-    # The fixture keeps the manifest alone.
-    assert verdict.differences == ["the edition's pages are missing: none is beside its manifest"]
-    rehashed = {"files": manifest_of(edition)["files"] | {PAGE: "0" * 64}}
-    edit_manifest(edition, lambda manifest: manifest.update(rehashed))
-    assert "the manifest was edited" in differences(study, edition)[1]
+@pytest.mark.parametrize("stored_format", [1, 2])
+def test_an_earlier_releases_study_has_no_differences_until_it_is_changed(stored_format, tmp_path):
+    study = earlier_study(stored_format, tmp_path)
+    (edition,) = (study / "published/editions").iterdir()
+    if stored_format == 1:
+        # That fixture keeps its edition's manifest alone, so stand-ins take the place of its pages.
+        edition = shutil.copytree(edition, study / "_site")
+        (edition / "index.html").write_text("A page")
+        files = {"index.html": hash_file(edition / "index.html")}
+        for home in (edition, study / "_results"):
+            edit_manifest(home, lambda manifest: manifest.update(edition=format_1_id({"files": files})))
+        edit_manifest(edition, lambda manifest: manifest.update(files=files))
+    archived = analysis.archive(study, to=tmp_path / "old.zip")
+    with zipfile.ZipFile(archived) as packed:
+        assert f"riskreport==0.{stored_format}.0" in packed.read("requirements.txt").decode()
+    for verdict in (analysis.verify(study), analysis.verify(archived), analysis.verify(study, edition)):
+        assert verdict.differences == [] and verdict.exit_status == 3
+        assert [f"install riskreport==0.{stored_format}.0" in line for line in verdict.unchecked] == [True]
+    shutil.rmtree(study / HISTORY, ignore_errors=True)
     lapse(study, 1)
-    found = " ".join(differences(study, edition))
-    assert "input policies.csv changed" in found and "Headlines.Claims: recorded" in found
+    edit_settings(study, lambda settings: settings["archetypes"].update(k=4))
+    (edition / "index.html").write_text("Edited")
+    if stored_format == 1:
+        rehash(edition, "index.html")
+    setting, data, page = differences(study, edition)
+    assert setting == "archetypes: setting k was 3 and is 4" and "policies.csv" in data and "edited" in page

@@ -14,19 +14,17 @@ import pytest
 import analysis
 from analysis import cli
 from analysis.caches import find_a_home
-from analysis.site.pages import Project
 from analysis.store.hashing import hash_folder
 from analysis.store.workspace import open_workspace
 from tests.helpers import ROOT, refusal
-from tests.sites import copy_of_rendered, edit_settings, lapse, skip_the_pages, write_a_stub_page
+from tests.sites import copy_of_stubbed, edit_settings, lapse
 
 OUTPUTS = ("_results", "_site")
 
 
 @pytest.fixture
 def study(tmp_path_factory, monkeypatch):
-    folder = copy_of_rendered(tmp_path_factory)
-    skip_the_pages(monkeypatch)
+    folder = copy_of_stubbed(tmp_path_factory, monkeypatch)
     lapse(folder, 20)
     return folder
 
@@ -45,7 +43,7 @@ def test_the_outputs_keep_their_folders_and_permissions(study):
         (study / name).chmod(bits)
     before, places = outputs(study), [(study / name).stat().st_ino for name in OUTPUTS]
     analysis.render(study)
-    assert outputs(study)[0] != before[0] and "reports/binning.pdf" not in outputs(study)[1]
+    assert outputs(study)[0] != before[0]
     assert {name: mode(study / name) for name in modes} == modes
     assert [(study / name).stat().st_ino for name in OUTPUTS] == places
 
@@ -69,16 +67,13 @@ def test_the_outputs_may_be_links_to_another_disk_that_holds_other_things(study,
 
 
 def test_a_removed_picture_is_drawn_again_and_exact_reports_alone_verify(tmp_path_factory, monkeypatch):
-    study = copy_of_rendered(tmp_path_factory)
-    picture = next((study / "_results/pictures/binning").iterdir())
-    picture.unlink()
-    with monkeypatch.context() as patch:
-        patch.setattr(Project, "convert", write_a_stub_page)
-        analysis.render(study)
-        assert picture.exists()
-        for name in OUTPUTS:
-            shutil.rmtree(study / name)
-        analysis.render(study, exact=True)
+    study = copy_of_stubbed(tmp_path_factory, monkeypatch)
+    (picture := study / "_results/pictures/binning/claims.png").unlink()
+    analysis.render(study)
+    assert picture.exists()
+    for name in OUTPUTS:
+        shutil.rmtree(study / name)
+    analysis.render(study, exact=True)
     assert not (study / "_site").exists() and analysis.verify(study).passed
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import analysis
 from analysis.inputs.study import load_study
-from analysis.store.hashing import FORMAT, altered, read_json
+from analysis.json_files import FORMAT, read_json
+from analysis.store.hashing import altered
 from analysis.store.tables import load_results
 from tests.formats import earlier_study
 from tests.helpers import refusal

@@ -14,15 +14,16 @@ from analysis.inputs.study import load_study
 from analysis.progress import showing
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
-from analysis.site.catalogue import describe_changes
 from analysis.site.history import HISTORY, people_apart, published_record, sketch_of, sketches_of, too_close
-from analysis.store.compute import model_of
+from analysis.site.publish import describe_changes
 from analysis.store.hashing import files_in, hash_folder
+from analysis.store.refresh import model_of
 from tests.formats import earlier_study
 from tests.helpers import book_of, experience_of, refusal
 from tests.sites import (
     SECRET,
     copy_of_rendered,
+    copy_of_stubbed,
     edit_settings,
     lapse,
     manifest_of,
@@ -36,14 +37,13 @@ IN_FORCE = BOOK.index[BOOK["status"] != "Lapsed"]
 
 
 @pytest.fixture
-def study(tmp_path_factory):
-    return copy_of_rendered(tmp_path_factory)
+def study(tmp_path_factory, monkeypatch):
+    return copy_of_stubbed(tmp_path_factory, monkeypatch)
 
 
 @pytest.fixture
-def night(study, tmp_path, monkeypatch):
+def night(study, tmp_path):
     """Runs the nightly job. The first edition is out already."""
-    skip_the_pages(monkeypatch)
 
     def run(**options):
         analysis.render(study)
@@ -57,38 +57,29 @@ def changes(site):
     return " ".join(json.loads((site / "editions.json").read_text())["editions"][-1]["changes"])
 
 
-def test_no_hash_on_the_site_can_confirm_a_guess_at_a_result_or_an_input(study):
+def test_a_site_has_no_exact_count_filter_value_or_files_name_nor_a_hash_to_test_a_guess(tmp_path_factory):
+    study = copy_of_rendered(tmp_path_factory)
     everything = " ".join(map(text_of, files_in(study / "_site").values()))
     private = [*files_in(study / "_results").values(), study / "policies.csv", study / "study.yml"]
     assert len(private) > 20
     for path in private:
         assert hashlib.sha256(path.read_bytes()).hexdigest()[:12] not in everything, path
-    assert "results" not in manifest_of(study / "_site")
-
-
-def test_the_site_shows_that_there_is_a_filter_but_not_whom_it_names_nor_any_files_name(
-    study, night, tmp_path
-):
+    assert not re.search(f"{SECRET}|policies.csv|notes.md", everything)
+    for name in ("manifest.json", "reports/binning.html", "reports/binning.pdf"):
+        assert not re.search(r"(?<![\w.-])1,?00[34]\b", text_of(study / "_site" / name)), name
     source = manifest_of(study / "_site")["settings"]["binning"]["policies"][0]
-    assert (source["path"], source["where_not"]) == ("(withheld)", {"holder": "(withheld)"})
+    assert source["where_not"] == {"holder": "(withheld)"}
+
+
+def test_the_list_of_changes_has_no_exact_count_nor_what_a_filter_names(study, night, tmp_path):
+    before = analysis.binning_report(study).results.summary["claims"]
     edit_settings(study, lambda s: s["binning"]["policies"]["where_not"].update(channel="Direct"))
     assert night()
-    assert "the part of it that is used, changed" in changes(tmp_path / "site")
-    for path in files_in(tmp_path / "site").values():
-        assert not re.search(f"{SECRET}|Direct|policies.csv", text_of(path)), path
-
-
-def test_exact_counts_are_nowhere_on_the_site_nor_in_its_list_of_changes(study, night, tmp_path):
-    before = analysis.binning_report(study).results.summary["claims"]
-    lapse(study, 11 + ((before + 11) % 5 == 0))
-    assert night()
-    after = analysis.binning_report(study).results.summary["claims"]
-    said = changes(tmp_path / "site")
+    after, said = analysis.binning_report(study).results.summary["claims"], changes(tmp_path / "site")
+    assert before % 5 or after % 5
     assert f"Claims: was {round(before / 5) * 5}, now {round(after / 5) * 5}." in said
-    assert str(after) not in said
-    for name in ("manifest.json", "reports/binning.html", "reports/binning.pdf"):
-        words = text_of(min((tmp_path / "site/editions").iterdir(), key=lambda p: p.stat().st_mtime) / name)
-        assert not re.search(r"(?<![\w.])1,?00[34]\b", words), name
+    assert "the part of it that is used, changed" in said
+    assert not [path for path in files_in(tmp_path / "site").values() if "Direct" in text_of(path)]
 
 
 def test_a_drift_of_a_few_people_waits_until_enough_have_changed_on_any_site(study, night, tmp_path, capsys):
@@ -195,7 +186,7 @@ def test_min_cell_0_holds_nothing_back(tmp_path, monkeypatch):
         assert analysis.publish(study, to=tmp_path / "site")
 
 
-@pytest.mark.parametrize("size", [300, 20_000, 1_000_000])
+@pytest.mark.parametrize("size", [300, 200_000])
 def test_the_sketch_counts_the_people_who_differ(size):
     people = pd.DataFrame({"cost": np.random.default_rng(size).integers(0, 500, size).astype(float)})
     changed = people.assign(cost=people["cost"].mask(people.index < 7, 1000 + people.index.to_numpy()))

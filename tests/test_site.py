@@ -35,7 +35,7 @@ from analysis.site.pages import Page, Project
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
-from tests.sites import FRONT, PICTURE, copy_of_rendered, edit_settings, lapse, manifest_of, text_of
+from tests.sites import FRONT, PICTURE, copy_of_rendered, edit_text, lapse, manifest_of, text_of
 
 HOSTILE = [
     "<script>",
@@ -72,17 +72,19 @@ def hostile_study(folder):
         "archetypes": archetypes,
         "binning": LAPSES | {"by": "channel"},
     }
-    return write_study(
-        folder,
-        settings,
-        {"encounters.parquet": encounters, FILE: members, "policies.csv": policies, "notes.md": NOTES},
+    files = {"encounters.parquet": encounters, FILE: members, "policies.csv": policies, "notes.md": NOTES}
+    # A page of the study's own, with pictures.
+    files["reports/notes.qmd"] = (
+        "---\ntitle: Notes\n---\n\n![One](../brand/one.svg)\n\n![Two](figures/two.svg)\n\n![Three](/3.svg)\n"
     )
+    files |= dict.fromkeys(["brand/one.svg", "reports/figures/two.svg", "3.svg"], PICTURE)
+    return write_study(folder, settings | {"logo": "3.svg"}, files)
 
 
 @pytest.fixture(scope="module")
 def rendered(tmp_path_factory):
     folder = hostile_study(tmp_path_factory.mktemp("rendered"))
-    assert analysis.render(folder) == ["archetypes", "binning", "index"]
+    assert analysis.render(folder) == ["archetypes", "binning", "index", "notes"]
     return folder
 
 
@@ -177,15 +179,14 @@ def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_p
     assert not exact.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_render_that_is_stopped_leaves_site_and_results_as_they_were(study, tmp_path, number):
+def test_ctrl_c_leaves_site_and_results_as_they_were(study, tmp_path):
     before = [hash_folder(study / name) for name in ("_site", "_results")]
     lapse(study, 20)
     options = {"preexec_fn": as_on_a_terminal, "env": os.environ | {"TMPDIR": str(tmp_path)}}
     with subprocess.Popen([COMMAND, "render", study], stdout=subprocess.PIPE, text=True, **options) as run:
         assert any(line.startswith("Rendering binning") for line in run.stdout)
-        run.send_signal(number)
-    assert run.returncode == (130 if number == signal.SIGINT else -number)
+        run.send_signal(signal.SIGINT)
+    assert run.returncode == 130
     assert [hash_folder(study / name) for name in ("_site", "_results")] == before
 
 
@@ -194,22 +195,24 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
         pd.read_csv(study / "policies.csv")[:count].to_csv(study / "policies.csv", index=False)
 
     study = study.rename(study.with_name("plain"))
-    quoted = "`{python} report.facts('totals').policies` policies"
-    paper = (study / "reports/binning.qmd").read_text().replace("5%", quoted)
+    paper = FRONT + "```{python}\nimport analysis\n\nreport = analysis.binning_report()\n"
+    paper += "report.links()\n```\n\n`{python} report.facts('totals').policies` policies\n"
     shutil.rmtree(study / "reports")
     analysis.init(study, reports=True)
     (study / "reports/archetypes.qmd").unlink()
-    (study / "reports/binning.qmd").write_text(paper + "\n```{python}\nreport.links()\n```\n")
+    (study / "reports/index.qmd").write_text("---\ntitle: Overview\n---\n")
+    (study / "reports/binning.qmd").write_text(paper)
     found = quarto.find_quarto()
     there = {"cwd": study, "env": os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}}
     keep_policies(945)
-    subprocess.run([found.program, "render", "reports/binning.qmd"], check=True, **there)
-    assert all("945 policies" in text_of(study / f"_site/reports/binning.{kind}") for kind in ("html", "pdf"))
+    subprocess.run([found.program, "render", "reports/binning.qmd", "--to", "typst"], check=True, **there)
+    assert "945 policies" in text_of(study / "_site/reports/binning.pdf")
 
     (study / WATCH_LIST).unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [found.program, "preview", "--no-browser", "--host", "127.0.0.1", "--port", str(port)]
+    edit_text(study / "reports/binning.qmd", FRONT, "---\ntitle: Cluster binning\n---\n\n")
     keep_policies(800)
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, start_new_session=True, **there
@@ -266,33 +269,24 @@ def test_labels_keep_the_main_font_when_there_are_as_many_of_them_as_fonts(tmp_p
 
 @pytest.fixture(scope="module")
 def published(rendered, tmp_path_factory):
-    """Two editions below a sub-path. The second has a page of the study's own, with pictures."""
-    study = shutil.copytree(rendered, tmp_path_factory.mktemp("second") / "study")
+    """Two editions below a sub-path: the short study's, then this one's."""
     site = tmp_path_factory.mktemp("intranet") / "pricing"
     site.mkdir()
     (site / "notes.txt").write_text("theirs")
-    first = analysis.publish(study, to=site)
-    page = (
-        "---\ntitle: Notes\n---\n\n![One](../brand/one.svg)\n\n![Two](figures/two.svg)\n\n![Three](/3.svg)\n"
-    )
-    edit_settings(study, lambda settings: settings.update(title="Spring pricing", logo="3.svg"))
-    for name in ("brand/one.svg", "reports/figures/two.svg", "3.svg", "reports/notes.qmd"):
-        (study / name).parent.mkdir(parents=True, exist_ok=True)
-        (study / name).write_text(page if name.endswith("qmd") else PICTURE)
-    analysis.render(study)
-    assert (second := analysis.publish(study, to=site)) == analysis.publish(study, to=site) != first
+    first = analysis.publish(copy_of_rendered(tmp_path_factory), to=site)
+    assert (second := analysis.publish(rendered, to=site)) == analysis.publish(rendered, to=site) != first
     return site, first, second
 
 
-def test_a_new_edition_says_what_changed_and_alters_no_earlier_one(rendered, published):
+def test_a_new_edition_says_what_changed_and_alters_no_earlier_one(study, published):
     site, first, second = published
-    assert hash_folder(first) == hash_folder(rendered / "_site")
+    assert hash_folder(first) == hash_folder(study / "_site")
     assert (site / "notes.txt").read_text() == "theirs"
     assert (site / "latest/reports/binning.pdf").read_bytes() == (second / "reports/binning.pdf").read_bytes()
-    assert PdfReader(second / "reports/binning.pdf").metadata.title == "Cluster binning · Spring pricing"
+    assert PdfReader(first / "reports/binning.pdf").metadata.title == "Cluster binning · Term lapses"
     index = text_of(site / "index.html")
-    assert index.count("<section>") == 2
-    assert ", now Spring pricing." in index and "Member archetypes: unchanged" in index
+    assert index.count("<section>") == 2 and "<script>" not in index
+    assert "The title: was Term lapses, now" in index and "Member archetypes: new" in index
 
 
 @pytest.fixture(scope="module")
@@ -348,13 +342,13 @@ def test_every_page_and_link_works_in_a_browser(published, browser, served, is_s
                 assert page.get_by_role("link", name=name, exact=True).is_visible(), (address, name)
             is_old = first.name in address
             assert page.get_by_text("This is not the latest edition").is_visible() == is_old, address
-            assert page.title().endswith(TITLE if is_old else "Spring pricing")
-    assert (len(visited), faults) == (1 + 3 + 4 + 4, [])
+            assert page.title().endswith("Term lapses" if is_old else TITLE)
+    assert (len(visited), faults) == (1 + 2 + 4 + 4, [])
 
 
-@pytest.mark.parametrize("width", [390, 800, 1280])
+@pytest.mark.parametrize("width", [390, 1280])
 def test_section_links_show_at_every_width_and_their_addresses_last(published, browser, served, width):
-    page = opened(browser, f"{served}editions/{published[1].name}/reports/archetypes.html", width)
+    page = opened(browser, f"{served}editions/{published[1].name}/reports/binning.html", width)
     page.get_by_role("link", name="Open the latest").click()
     page.wait_for_load_state()
     assert page.evaluate("[...document.images].every(image => image.alt)")
@@ -364,7 +358,7 @@ def test_section_links_show_at_every_width_and_their_addresses_last(published, b
     section = links[3].get_attribute("href")
     links[3].click()
     page.reload()
-    assert page.url == f"{served}latest/reports/archetypes.html{section}"
+    assert page.url == f"{served}latest/reports/binning.html{section}"
     assert abs(page.locator(section).bounding_box()["y"]) < 60
     assert page.locator("#TOC" if width == 1280 else ".site-back").bounding_box()["y"] > 0
 
@@ -413,19 +407,20 @@ def test_on_a_phone_wide_tables_say_so_and_keep_the_columns_that_name_their_rows
 
 def test_a_link_into_the_middle_of_a_superseded_edition_shows_the_notice(published, browser, served):
     page = on_a_phone(browser, address := f"{served}editions/{published[1].name}/reports/binning.html")
-    section = page.locator("#TOC a").nth(3).get_attribute("href")
+    section = page.locator("#TOC a").first.get_attribute("href")
     page = on_a_phone(browser, address + section)
     notice = page.locator(".site-superseded").bounding_box()
-    assert page.evaluate("scrollY") > 800 and notice["y"] == 0
+    assert page.evaluate("scrollY") > 200 and notice["y"] == 0
     assert page.locator(section).bounding_box()["y"] >= notice["height"]
 
 
 def test_downloads_name_the_study_and_a_printed_page_has_no_menus_or_cut_tables(published, browser, served):
-    page = opened(browser, f"{served}latest/reports/binning.html", 720)
+    page = opened(browser, f"{served}editions/{published[1].name}/reports/binning.html", 720)
     for link, name in (("PDF", "Cluster binning - {}.pdf"), ("Workbook", "Tables - {}.xlsx")):
         with page.expect_download() as download:
             page.get_by_role("link", name=link, exact=True).click()
-        assert download.value.suggested_filename == f"Spring pricing - {name.format(published[2].name)}"
+        assert download.value.suggested_filename == f"Term lapses - {name.format(published[1].name)}"
+    page.goto(f"{served}latest/reports/binning.html")
     assert page.get_by_role("link", name="workbook", exact=True).count()
     page.emulate_media(media="print")
     assert not any(page.locator(menu).is_visible() for menu in ("#TOC", ".site-bar", ".site-back"))

@@ -2,37 +2,128 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import zipfile
 import zlib
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from analysis.audit.manifests import Comparison, Output, outputs_of
+from analysis.audit.verdict import Verdict
 from analysis.errors import StudyError
 from analysis.exhibits.front import Front
 from analysis.exhibits.sources import own_documents
 from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study
+from analysis.json_files import read_json
+from analysis.progress import say
 from analysis.simulate.example import RECORD as SIMULATED
-from analysis.site.render import SiteState
+from analysis.site.history import published_record
+from analysis.site.publish import CATALOGUE
 from analysis.site.templates import render_template
-from analysis.store.hashing import FORMAT, files_in, read_json
-from analysis.store.refresh import MANIFEST
+from analysis.store.hashing import files_in
 from analysis.store.stamp import confirm_unchanged
 from analysis.store.workspace import RESULTS, SITE, open_workspace
 from schemas.settings import Study
+from schemas.source import Source
 
-_INDEX, _STUDY, _OUTSIDE = "archive.json", "study", "outside"
+_INDEX, _README, _REQUIREMENTS = "archive.json", "README.txt", "requirements.txt"
+_STUDY, _OUTSIDE = "study", "outside"
 # Libraries that only some inputs need.
 _EXTRAS = ("pyspark", "deltalake", "pyreadstat")
 
 
-def _packed(folder: Path, path: Path) -> str:
+def archive(folder: str | Path = ".", *, to: str | Path, edition: str | None = None) -> Path:
+    """Saves the edition in the study's `folder`, with all that it was made from, in the .zip file `to`.
+
+    With `edition`, any other id is refused. The file holds people's records, so only its owner can read it.
+
+    >>> pages = analysis.render()
+    >>> analysis.archive(to="audit.zip").name
+    'audit.zip'
+    """
+    folder, target = Path(folder).resolve(), Path(to).resolve()
+    study = load_study(folder)
+    if target.suffix.lower() != ".zip":
+        raise StudyError(f"{to}: the archive must be a .zip file.")
+    if target.is_relative_to((folder / SITE).resolve()) or any(
+        (p / CATALOGUE).exists() for p in target.parents
+    ):
+        raise StudyError(f"{to} is on a site, and an archive holds the data itself. Choose a private folder.")
+    commentaries = [getattr(study, report).commentary for report in study.reports]
+    written = filter(None, [*(source.path for source in _sources(study)), study.logo, *commentaries])
+    places = {path: _place(folder, folder / Path(path.replace("\\", "/")).expanduser()) for path in written}
+    # A file that is named after a published edition must hold that one.
+    named = (name for name in re.findall(r"[0-9a-f]{12}", target.name) if published_record(folder, name))
+    with open_workspace(folder):
+        outputs, now = outputs_of(folder), Comparison(folder, study)
+        held = _require_current(now, outputs, edition or next(named, None))
+        if target.exists() and _edition_in(target) != held:
+            raise StudyError(f"{to} exists, and is not an archive of edition {held}. Choose another name.")
+        # The release that made the edition must be able to open it.
+        index = {"format": outputs[SITE].manifest["format"], "edition": held, "paths": places}
+        files = {_place(folder, path): path for path in _contents(folder, study, outputs)}
+        _write(target, {_INDEX: json.dumps(index, indent=1)} | _instructions(outputs[SITE]), files, now)
+    say(f"Wrote edition {held} to {target}. It holds the data itself, so keep it private.")
+    return target
+
+
+def _require_current(now: Comparison, outputs: dict[str, Output], wanted: str | None) -> str:
+    """Returns the edition's id."""
+    if not {RESULTS, SITE} <= set(outputs):
+        raise StudyError("There is no edition to archive yet. Run riskreport render first.")
+    held = str(outputs[SITE].manifest["edition"])
+    if wanted not in (None, held):
+        raise StudyError(
+            f"{SITE} holds edition {held}, and not edition {wanted}. To archive that one, restore its "
+            "inputs, settings and documents, and run riskreport render with its release."
+        )
+    for output in outputs.values():
+        now.check(output)
+    if outputs[RESULTS].manifest.get("edition") != held:
+        now.verdict.differ(f"{RESULTS} was written after it")
+    if reasons := now.verdict.differences:
+        raise StudyError(f"Edition {held} is stale ({'; '.join(reasons[:3])}). Run riskreport render first.")
+    return held
+
+
+def _write(target: Path, texts: dict[str, str], files: dict[str, Path], now: Comparison) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # mkstemp lets only its owner read the file.
+    handle, part = tempfile.mkstemp(".part", dir=target.parent)
+    try:
+        with (
+            os.fdopen(handle, "wb") as file,
+            zipfile.ZipFile(
+                file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+            ) as packed,
+        ):
+            for name, text in texts.items():
+                packed.writestr(name, text)
+            for name, path in files.items():
+                packed.write(path, name)
+        for report, stamp in now.stamps.items():
+            confirm_unchanged(stamp, now.folder, now.study, report)
+        Path(part).replace(target)
+    finally:
+        Path(part).unlink(missing_ok=True)
+
+
+def _edition_in(path: Path) -> str | None:
+    with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as existing:
+        return str(json.loads(existing.read(_INDEX))["edition"])
+    return None
+
+
+def _place(folder: Path, path: Path) -> str:
     """Where a file goes in the archive. Those outside the study keep their whole path."""
     if path.is_relative_to(folder) and ".." not in path.relative_to(folder).parts:
         return f"{_STUDY}/{path.relative_to(folder).as_posix()}"
@@ -40,11 +131,7 @@ def _packed(folder: Path, path: Path) -> str:
     return "/".join([_OUTSIDE, "".join(filter(str.isalnum, whole.anchor)) or "root", *whole.parts[1:]])
 
 
-def _expanded(written: str) -> Path:
-    return Path(written.replace("\\", "/")).expanduser()
-
-
-def _written_paths(study: Study) -> list[str]:
+def _sources(study: Study) -> list[Source]:
     sources = [
         source for report in study.reports for each in study.sources(report).values() for source in each
     ]
@@ -52,23 +139,35 @@ def _written_paths(study: Study) -> list[str]:
         raise StudyError(
             f"The table {tables[0]} cannot be archived. Export it as Parquet, and give its path."
         )
-    commentaries = [getattr(study, report).commentary for report in study.reports]
-    return [path for path in [*(source.path for source in sources), study.logo, *commentaries] if path]
+    return sources
 
 
-def _contents(folder: Path, study: Study, state: SiteState) -> dict[str, Path]:
-    sources = [
-        source for report in study.reports for each in study.sources(report).values() for source in each
+def _contents(folder: Path, study: Study, outputs: dict[str, Output]) -> list[Path]:
+    """Each is either something that the edition is made from, or is listed by a manifest."""
+    paths = [
+        folder / "study.yml",
+        *(path for source in _sources(study) for path in find_files(folder, source)),
     ]
-    paths = [folder / "study.yml", *(path for source in sources for path in find_files(folder, source))]
     paths += [*own_documents(folder).values(), *Front(folder, study).files.values()]
     paths += [folder / SIMULATED] * (folder / SIMULATED).is_file()
-    paths += [folder / SITE / name for name in [*state.recorded["files"], MANIFEST]]
-    return {_packed(folder, path): path for path in [*paths, *files_in(folder / RESULTS).values()]}
+    return paths + [path for output in outputs.values() for path in output.paths]
 
 
-def installed_versions() -> list[str]:
-    """riskreport and all that it depends on, as pip takes them."""
+def _instructions(site: Output) -> dict[str, str]:
+    recorded = {
+        name: v for name, v in site.manifest["versions"].items() if name not in ("python", "system", "quarto")
+    }
+    installed = _installed_versions()
+    # Once anything has been upgraded, only the versions in the manifest are known.
+    pins = installed if recorded.items() <= installed.items() else recorded
+    return {
+        _README: render_template(None, "archive.txt", **site.manifest),
+        _REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in sorted(pins.items())),
+    }
+
+
+def _installed_versions() -> dict[str, str]:
+    """riskreport and all that it depends on."""
     found: dict[str, str] = {}
     waiting, seen = [Requirement(name) for name in ("riskreport", *_EXTRAS)], set()
     while waiting:
@@ -83,84 +182,41 @@ def installed_versions() -> list[str]:
                         each.marker.evaluate({"extra": e}) for e in ["", *wanted.extras]
                     ):
                         waiting.append(each)
-    return [f"{name}=={version}" for name, version in sorted(found.items())]
+    return found
 
 
-def _edition_in(path: Path) -> str | None:
-    with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as existing:
-        return str(json.loads(existing.read(_INDEX))["edition"])
-    return None
+@dataclass(frozen=True)
+class Unpacked:
+    folder: Path
+    # Every path in it leads to the archive's own copy.
+    study: Study
+    # Of all the files in the archive.
+    names: list[str]
 
 
-def archive(folder: str | Path = ".", *, to: str | Path) -> Path:
-    """Saves the edition in `_site/` with its inputs, settings, documents, exact results and versions."""
-    folder, target = Path(folder).resolve(), Path(to).resolve()
-    study = load_study(folder)
-    if target.suffix.lower() != ".zip":
-        raise StudyError(f"{to}: the archive must be a .zip file.")
-    if target.is_relative_to((folder / SITE).resolve()) or any(
-        (p / "editions.json").exists() for p in target.parents
-    ):
-        raise StudyError(f"{to} is on a site, and an archive holds the data itself. Choose a private folder.")
-    places = {path: _packed(folder, folder / _expanded(path)) for path in _written_paths(study)}
-    with open_workspace(folder):
-        state = SiteState(folder, study, folder / SITE)
-        state.require_current()
-        edition = state.recorded["edition"]
-        if target.exists() and _edition_in(target) != edition:
-            raise StudyError(f"{to} exists, and is not an archive of edition {edition}. Choose another name.")
-        texts = {
-            _INDEX: json.dumps({"format": FORMAT, "edition": edition, "paths": places}, indent=1),
-            "requirements.txt": "\n".join([*installed_versions(), ""]),
-            "README.txt": render_template(None, "archive.txt", **state.recorded),
-        }
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # mkstemp lets only its owner read the file.
-        handle, part = tempfile.mkstemp(".part", dir=target.parent)
-        try:
-            with (
-                os.fdopen(handle, "wb") as file,
-                zipfile.ZipFile(
-                    file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-                ) as packed,
-            ):
-                for name, text in texts.items():
-                    packed.writestr(name, text)
-                for name, path in _contents(folder, study, state).items():
-                    packed.write(path, name)
-            for report, stamp in state.refresh.stamps.items():
-                confirm_unchanged(stamp, folder, study, report)
-            Path(part).replace(target)
-        finally:
-            Path(part).unlink(missing_ok=True)
-    return target
+def is_archive(path: Path) -> bool:
+    """A .zip file, or the folder that one was unzipped to, or the study in that."""
+    if not path.is_dir():
+        return path.is_file() or path.suffix == ".zip"
+    return (path / _INDEX).is_file() or (path.name == _STUDY and path.with_name(_INDEX).is_file())
 
 
-def unpack(path: Path, target: Path) -> tuple[Path, Study]:
-    """Returns the study's folder, and its settings with every path leading to the archive's own copy."""
-    try:
-        with zipfile.ZipFile(path) as packed:
-            packed.getinfo(_INDEX)
-            if (size := sum(item.file_size for item in packed.infolist())) > shutil.disk_usage(
-                target.parent
-            ).free:
-                raise StudyError(
-                    f"{path} unpacks to {size:,} bytes, which do not fit in {target.parent.parent}."
-                )
-            packed.extractall(target)
-    except FileNotFoundError:
-        raise StudyError(f"{path}: no such file.") from None
-    except (KeyError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise StudyError(f"{path} is damaged, or was not written by riskreport archive.") from None
-    folder, places = target / _STUDY, read_json(target / _INDEX)["paths"]
+def unpack(path: Path, scratch: Path) -> Unpacked:
+    if path.is_dir():
+        root = path if (path / _INDEX).is_file() else path.parent
+        names = list(files_in(root))
+    else:
+        root, names = scratch, _unzip(path, scratch)
+    folder, places = root / _STUDY, read_json(root / _INDEX).get("paths", {})
 
     def moved(written: str | None) -> str | None:
-        place = Path(os.path.normpath(target / places.get(written, f"{_STUDY}/{written}")))
-        if not place.is_relative_to(target):
+        place = Path(os.path.normpath(root / places.get(written, f"{_STUDY}/{written}")))
+        if not place.is_relative_to(root):
             raise StudyError(f"{path} does not hold {written}, which its study.yml names.")
         return written and os.path.relpath(place, folder)
 
     study, sections = load_study(folder), {}
+    _sources(study)
     for report in study.reports:
         sources = {
             name: [source.model_copy(update={"path": moved(source.path)}) for source in each]
@@ -168,4 +224,51 @@ def unpack(path: Path, target: Path) -> tuple[Path, Study]:
         }
         settings = getattr(study, report)
         sections[report] = settings.model_copy(update=sources | {"commentary": moved(settings.commentary)})
-    return folder, study.model_copy(update=sections | {"logo": moved(study.logo)})
+    return Unpacked(folder, study.model_copy(update=sections | {"logo": moved(study.logo)}), names)
+
+
+def _unzip(path: Path, target: Path) -> list[str]:
+    try:
+        with zipfile.ZipFile(path) as packed:
+            packed.getinfo(_INDEX)
+            files = [item for item in packed.infolist() if not item.is_dir()]
+            if (size := sum(item.file_size for item in files)) > shutil.disk_usage(target.parent).free:
+                raise StudyError(
+                    f"{path} unpacks to {size:,} bytes, which do not fit in {target.parents[1]}."
+                )
+            packed.extractall(target)
+    except FileNotFoundError:
+        raise StudyError(f"{path}: no such file.") from None
+    except (KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise StudyError(f"{path} is damaged, or was not written by riskreport archive.") from None
+    return [item.filename for item in files]
+
+
+def check_contents(verdict: Verdict, archived: Unpacked, outputs: dict[str, Output]) -> None:
+    """Whatever the other checks will not reach is a difference, or is named."""
+    if not {RESULTS, SITE} <= set(outputs):
+        verdict.differ(f"the archive lacks the manifest of {RESULTS} or of {SITE}")
+        return
+    root, site = archived.folder.parent, outputs[SITE]
+    due = {
+        Path(os.path.relpath(path, root)).as_posix()
+        for path in _contents(archived.folder, archived.study, outputs)
+    }
+    due |= {_INDEX, _README, _REQUIREMENTS}
+    # A viewer may show either of two files with one name.
+    for name, copies in Counter(archived.names).items():
+        if copies > 1 or name not in due:
+            # Release 0.2 archived whatever was in _results.
+            if name.startswith(f"{_STUDY}/{RESULTS}/") and not site.is_from_this_release:
+                verdict.note(f"{name} is in no manifest, and was not checked")
+            else:
+                verdict.differ(f"{name} was added to the archive")
+    if (stated := read_json(root / _INDEX)["edition"]) != site.manifest["edition"]:
+        verdict.differ(f"{_INDEX} names edition {stated}")
+    for name, text in _instructions(site).items():
+        if (root / name).is_file() and (root / name).read_bytes() == text.encode():
+            continue
+        if name == _README and site.is_from_this_release:
+            verdict.differ(f"{name} was edited or removed")
+        else:
+            verdict.note(f"{name} was not checked: it is not what this installation would write")

@@ -1,38 +1,56 @@
-"""What a check found, and how recorded figures are compared with recomputed ones."""
+"""What a check found, and how a stored file is compared with one that was made again."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from analysis.csv_files import read_csv
-from analysis.errors import StudyError
-from analysis.store.compute import RECORD
-from analysis.store.hashing import altered, files_in, hash_file, read_json
+from analysis.json_files import read_json
+from analysis.store.hashing import hash_file
 from analysis.store.stamp import flatten
-from analysis.store.workspace import RESULTS
 
 RELATIVE, ABSOLUTE = 1e-7, 1e-9
-_MOST_NAMED = 12
+_MOST_NAMED, _WORDS_QUOTED = 12, 8
 
 
 @dataclass
 class Verdict:
     differences: list[str] = field(default_factory=list)
-    # Another release, other versions, and rounding within the tolerance. They do not fail the check.
+    # What could not be made again, with the remedy.
+    unchecked: list[str] = field(default_factory=list)
+    # Other versions, rounding, and files that are no part of the edition. They do not fail the check.
     notes: list[str] = field(default_factory=list)
+    edition: str | None = None
 
     @property
     def passed(self) -> bool:
-        return not self.differences
+        return not (self.differences or self.unchecked)
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.differences else 3 if self.unchecked else 0
+
+    def __str__(self) -> str:
+        subject = f"edition {self.edition}" if self.edition else "_results"
+        endings = {
+            0: f"Verified: {subject} was made again from its inputs, and matches.",
+            1: f"Not verified: {subject} differs.",
+            3: f"Not verified: no difference was found, but {subject} could not be made again in full.",
+        }
+        found = {"Note": self.notes, "Differs": self.differences, "Not checked": self.unchecked}
+        lines = [f"{heading}: {line}." for heading, each in found.items() for line in each]
+        return "\n".join([*lines, endings[self.exit_status]])
 
     def differ(self, *lines: str) -> None:
-        self.differences += [line for line in lines if line not in self.differences]
+        self.differences = list(dict.fromkeys([*self.differences, *lines]))
+
+    def leave_unchecked(self, line: str) -> None:
+        self.unchecked = list(dict.fromkeys([*self.unchecked, line]))
 
     def note(self, *lines: str) -> None:
-        self.notes += [line for line in lines if line not in self.notes]
+        self.notes = list(dict.fromkeys([*self.notes, *lines]))
 
     def compare(self, place: str, recorded: dict[str, Any], fresh: dict[str, Any]) -> None:
         wrong, rounded = [], 0
@@ -40,9 +58,10 @@ class Verdict:
             was, now = recorded.get(name, "absent"), fresh.get(name, "absent")
             if was == now:
                 continue
-            if not (is_number(was) and is_number(now)):
+            kinds = {type(was), type(now)}
+            if not kinds <= {int, float}:
                 wrong.append(f"{place}, {name}: recorded {was}, recomputed {now}")
-            elif math.isclose(was, now, rel_tol=RELATIVE, abs_tol=ABSOLUTE):
+            elif float in kinds and math.isclose(was, now, rel_tol=RELATIVE, abs_tol=ABSOLUTE):
                 rounded += 1
             else:
                 wrong.append(
@@ -56,52 +75,82 @@ class Verdict:
                 f"{place}: {rounded:,} values differ only by rounding, within {RELATIVE:g} of their size"
             )
 
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def check_results(
-    verdict: Verdict, report: str, hashes: dict[str, str], stored: Path, fresh: Path, same_release: bool
-) -> None:
-    """Another release may have stored other files and columns. Those that both have are compared."""
-    own = {name: known for name, known in hashes.items() if name.startswith(f"{report}/")}
-    verdict.differ(
-        *(f"{RESULTS}/{name} was edited or removed after it was written" for name in altered(stored, own))
-    )
-    for name, path in files_in(fresh / report).items():
-        kept, place = stored / report / name, f"{report}/{name}"
-        if name == RECORD or (name == "columns.json" and not same_release):
-            continue
-        if same_release and place not in own:
-            verdict.differ(f"{RESULTS}/{place} was not recorded")
-        if kept.is_file() and hash_file(kept) != hash_file(path):
-            try:
-                was, now = (_leaves if path.suffix == ".json" else _differing_cells)(kept, path, same_release)
-                verdict.compare(place, was, now)
-            except (StudyError, ValueError, KeyError):
-                verdict.differ(f"{place} has other columns or types than the recomputed one")
+    def compare_files(self, name: str, stored: Path, fresh: Path, same_software: bool) -> None:
+        """Bytes first. Where they differ: the values of a result, or the words of a page."""
+        if not stored.is_file() or hash_file(stored) == hash_file(fresh):
+            return
+        try:
+            values, words = _values(stored, fresh), [_words(stored), _words(fresh)]
+        # Each library has errors of its own for a damaged file.
+        except Exception:
+            self.differ(f"{name} cannot be read")
+            return
+        if values[0] != values[1]:
+            self.compare(name, *values)
+        elif words[0] != words[1]:
+            parting = next(at for at, (was, now) in enumerate(zip_longest(*words)) if was != now)
+            said, expected = (" ".join(each[max(parting - 2, 0) :][:_WORDS_QUOTED]) for each in words)
+            self.differ(f'{name} says "{said}", where the inputs give "{expected}"')
+        elif same_software:
+            self.differ(f"{name} is not the file that the inputs give")
+        else:
+            self.leave_unchecked(
+                f"the look of {name}. Its words and figures match, but other software draws it otherwise. "
+                "Install the recorded versions"
+            )
 
 
-def _differing_cells(recorded: Path, fresh: Path, whole: bool) -> list[dict[str, Any]]:
-    was, now = (
-        read_csv(path, read_json(path.parent / "columns.json")["tables"][path.stem])
-        for path in (recorded, fresh)
-    )
-    if len(was) != len(now):
-        return [{"rows": len(was)}, {"rows": len(now)}]
-    if not whole:
-        was, now = was.align(now, join="inner", axis=1)
-    rows, columns = np.nonzero(((was != now) & ~(was.isna() & now.isna())).to_numpy())
-    names = [f"{was.columns[column]} in row {row + 2}" for row, column in zip(rows, columns)]
-    return [dict(zip(names, table.to_numpy(object)[rows, columns])) for table in (was, now)]
+def leaves(value: Any) -> dict[str, Any]:
+    """Each single value in nested dictionaries and lists, by dotted name."""
 
-
-def _leaves(recorded: Path, fresh: Path, whole: bool) -> list[dict[str, Any]]:
     def numbered(item: Any) -> Any:
         if isinstance(item, list):
             item = {str(at + 1): each for at, each in enumerate(item)}
         return {key: numbered(each) for key, each in item.items()} if isinstance(item, dict) else item
 
-    was, now = (flatten(numbered(read_json(path) | {"format": None})) for path in (recorded, fresh))
-    return [was, now] if whole else [{key: side[key] for key in was if key in now} for side in (was, now)]
+    return flatten(numbered(value))
+
+
+def _values(*paths: Path) -> list[dict[str, Any]]:
+    """Of two results: every value of JSON files, or the cells in which tables differ."""
+    import numpy as np
+    import pandas as pd
+
+    suffix = paths[0].suffix
+    if suffix == ".json":
+        return [leaves(read_json(path)) for path in paths]
+    if suffix not in (".csv", ".parquet"):
+        return [{}, {}]
+    was, now = (
+        pd.read_csv(p, dtype=str, na_filter=False) if suffix == ".csv" else pd.read_parquet(p) for p in paths
+    )
+    shapes = [{"rows": len(table), "columns": list(table)} for table in (was, now)]
+    if shapes[0] != shapes[1]:
+        return shapes
+    cells = [table.astype(object).fillna("").to_numpy() for table in (was, now)]
+    rows, columns = np.nonzero(cells[0] != cells[1])
+    names = [f"{was.columns[column]} in row {row + 2}" for row, column in zip(rows, columns)]
+    return [dict(zip(names, map(_as_number, each[rows, columns]))) for each in cells]
+
+
+def _as_number(cell: Any) -> Any:
+    with suppress(ValueError, TypeError):
+        return int(cell) if str(cell).isdigit() else float(cell)
+    return cell
+
+
+def _words(path: Path) -> list[str]:
+    """What a reader would read. A picture has none."""
+    from bs4 import BeautifulSoup
+    from pypdf import PdfReader
+    from python_calamine import CalamineWorkbook
+
+    if path.suffix == ".html":
+        return BeautifulSoup(path.read_text("utf-8"), "html.parser").get_text(" ").split()
+    if path.suffix == ".pdf":
+        return " ".join(page.extract_text() for page in PdfReader(path).pages).split()
+    if path.suffix == ".xlsx":
+        book = CalamineWorkbook.from_path(path, load_merged_cells=False)  # type: ignore[call-arg]
+        rows = [row for sheet in book.sheet_names for row in book.get_sheet_by_name(sheet).to_python()]
+        return [f"{cell:.7g}" if isinstance(cell, float) else str(cell) for row in rows for cell in row]
+    return []

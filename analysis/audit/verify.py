@@ -1,199 +1,224 @@
-"""Recomputes a study from its inputs, and compares with what was recorded."""
+"""Makes a study's outputs again from its inputs, and compares. A hash alone can be edited with its file."""
 
 import re
 import tempfile
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
-from analysis.audit import edition as editions
-from analysis.audit import provenance
-from analysis.audit.archive import unpack
-from analysis.audit.verdict import Verdict, check_results
+from analysis.audit.archive import check_contents, is_archive, unpack
+from analysis.audit.manifests import Comparison, Output, outputs_of
+from analysis.audit.verdict import Verdict, leaves
 from analysis.errors import StudyError, gather
 from analysis.exhibits.document import StudyReport
-from analysis.exhibits.edition import IDENTITY, Record, identity
+from analysis.exhibits.edition import IDENTITY, Record
 from analysis.exhibits.job import Job
+from analysis.exhibits.sources import PICTURE_TYPES, own_documents
 from analysis.inputs.study import load_study
+from analysis.json_files import read_json, read_json_or_nothing
 from analysis.progress import step
 from analysis.site.build import Build
 from analysis.site.history import published_record
 from analysis.site.publish import EDITIONS, LATEST
 from analysis.site.quarto import find_quarto
-from analysis.store.compute import RECORD, model_of, read_stamped, write_results
-from analysis.store.hashing import read_json, read_json_or_nothing
-from analysis.store.refresh import MANIFEST
-from analysis.store.stamp import take_stamp, versions
-from analysis.store.workspace import RESULTS, SITE
+from analysis.site.render import ALSO_IN_RESULTS
+from analysis.store.hashing import files_in
+from analysis.store.refresh import MANIFEST, RECORD, manifest_of, model_of, read_stamped, write_results
+from analysis.store.stamp import changed_values, flatten, versions
+from analysis.store.workspace import PICTURES, RESULTS, SITE
 from schemas.settings import Study
-
-# What format 1 did where study.yml was silent.
-_FORMAT_1_DEFAULTS = {"exit_day": "exposed", "min_months": 0}
 
 
 def verify(
-    folder: str | Path = ".", manifest: str | Path | None = None, *, edition: str | None = None
+    folder: str | Path = ".",
+    manifest: str | Path | None = None,
+    *,
+    edition: str | None = None,
+    run_documents: bool = False,
 ) -> Verdict:
-    """Checks a study's outputs, an archive, or the edition with this manifest or id. It writes nothing."""
-    folder = Path(folder).resolve()
+    """Makes the outputs of a study's `folder`, or of an archive, again from its inputs, and compares.
+
+    `manifest` is a published edition's manifest.json, to check in place of the study's own outputs.
+    With `edition`, any other id is refused. `run_documents` lets the code in an archive's own documents run.
+    The verdict has `passed`, `differences`, `unchecked` and `notes`. Nothing is written to the study.
+
+    >>> analysis.verify().passed
+    True
+    """
+    given = Path(folder).resolve()
     with tempfile.TemporaryDirectory(prefix="riskreport-", ignore_cleanup_errors=True) as scratch:
-        if folder.is_file() or (folder.suffix == ".zip" and not folder.exists()):
-            folder, study = unpack(folder, Path(scratch, "archive"))
-            paths = [folder / name / MANIFEST for name in (RESULTS, SITE)]
-        else:
-            study = load_study(folder)
-            paths = [path for name in (RESULTS, SITE) if (path := folder / name / MANIFEST).is_file()]
-            if not manifest and _lost_its_pages(folder):
-                return Verdict(
-                    [f"{SITE} has no manifest, so its pages cannot be checked. Run riskreport render"]
-                )
-        if manifest or edition:
-            given = Path(manifest).resolve() if manifest else _find(folder, str(edition))
-            paths = [given / MANIFEST if given.is_dir() else given]
-        if not paths:
+        archived = unpack(given, Path(scratch, "archive")) if is_archive(given) else None
+        folder, study = (archived.folder, archived.study) if archived else (given, load_study(given))
+        if edition and not (manifest or archived):
+            manifest = _published(folder, edition)
+        audit = _Audit(folder, study, Path(scratch), may_run=run_documents or not archived)
+        try:
+            own = outputs_of(folder) if archived or not manifest else {}
+            outputs = [*own.values(), *([audit.open(Path(manifest).resolve())] if manifest else [])]
+            audit.verdict.edition = _edition_of(outputs, edition)
+            if archived:
+                check_contents(audit.verdict, archived, own)
+            elif own:
+                audit.name_other_files(own)
+            audit.check_records(outputs, own)
+        except (KeyError, TypeError, AttributeError) as error:
             raise StudyError(
-                "There is nothing to verify yet. Run riskreport render, or give a published --manifest."
-            )
-        return _Audit(folder, study, {path: _read_manifest(path) for path in paths}, Path(scratch)).run()
+                f"A manifest is damaged, or was not written by riskreport ({error!r:.80})."
+            ) from error
+        for output in outputs:
+            audit.make_again(output)
+        return audit.verdict
 
 
-def _lost_its_pages(folder: Path) -> bool:
-    rendered = "edition" in read_json_or_nothing(folder / RESULTS / MANIFEST)
-    return rendered and not (folder / SITE / MANIFEST).is_file()
-
-
-def _find(folder: Path, edition: str) -> Path:
-    """As published, if the study has published it; or else in _site."""
+def _published(folder: Path, edition: str) -> Path | None:
+    """Where the study published that edition. Failing that, its own outputs must be the ones."""
     record = published_record(folder, edition) if re.fullmatch(r"\w+", edition) else None
-    sites = [*(record["sites"] if record else []), Path.cwd()]
-    for home in [*(Path(site, EDITIONS, edition) for site in sites), folder / SITE]:
-        if read_json_or_nothing(home / MANIFEST).get("edition") == edition:
-            return home
-    raise StudyError(
-        f"Edition {edition} is not in {SITE}, nor on a site that this study published it to. "
-        "Give its manifest.json with --manifest, or verify its archive."
-    )
+    homes = (Path(site, EDITIONS, edition) for site in [*(record["sites"] if record else []), Path.cwd()])
+    return next((home for home in homes if read_json_or_nothing(home / MANIFEST)), None)
 
 
-def _read_manifest(path: Path) -> Record:
-    manifest = read_json(path)
-    needs = ["inputs", "settings", "code", "versions"]
-    needs += ["files", "edition", "figures", "presentation"] if "results" not in manifest else []
-    needs += IDENTITY if "results" not in manifest else []
-    if not set(needs) <= set(manifest):
-        raise StudyError(f"{path} is not a riskreport manifest.")
-    if "restricted" in manifest:
-        raise StudyError(f"{path} belongs to the exact reports. Verify the study, or a published edition.")
-    return manifest
-
-
-def _is_this_release(manifest: Record) -> bool:
-    return manifest["format"] > 1 and _release(manifest) == versions()["riskreport"]
-
-
-def _release(manifest: Record) -> str:
-    return str(manifest["versions"].get("riskreport"))
-
-
-def _as_in_format_1(study: Study) -> Study:
-    sections = {}
-    for report in study.reports:
-        settings = getattr(study, report)
-        unset = type(settings).model_fields.keys() - settings.model_fields_set
-        sections[report] = settings.model_copy(
-            update={n: v for n, v in _FORMAT_1_DEFAULTS.items() if n in unset}
+def _edition_of(outputs: list[Output], wanted: str | None) -> str | None:
+    if not outputs:
+        raise StudyError(
+            "There is nothing to verify yet. Run riskreport render, or give a published --manifest."
         )
-    return study.model_copy(update=sections)
+    found = [str(output.manifest["edition"]) for output in outputs if output.is_edition]
+    if wanted and set(found) != {wanted}:
+        other = next((f"edition {each}" for each in found if each != wanted), "no edition")
+        raise StudyError(
+            f"This holds {other}, and not edition {wanted}. Verify that edition's own archive, "
+            "or give its manifest.json with --manifest."
+        )
+    return next(iter(found), None)
 
 
-class _Audit:
-    def __init__(self, folder: Path, study: Study, manifests: dict[Path, Record], scratch: Path) -> None:
-        self.folder, self.manifests, self.scratch, self.verdict = folder, manifests, scratch, Verdict()
-        is_old = all(manifest["format"] == 1 for manifest in manifests.values())
-        self.study, self.fresh = _as_in_format_1(study) if is_old else study, scratch / RESULTS
+class _Audit(Comparison):
+    def __init__(self, folder: Path, study: Study, scratch: Path, may_run: bool) -> None:
+        super().__init__(folder, study)
+        self.scratch, self.may_run = scratch, may_run
         self.software = versions() | versions(for_pages=True)
 
-    def run(self) -> Verdict:
-        for release in (_release(each) for each in self.manifests.values() if not _is_this_release(each)):
-            self.verdict.note(
-                f"This was made by riskreport {release}, and you have {self.software['riskreport']}. To "
-                f"reproduce it in full, install riskreport=={release}. Its figures are compared by their "
-                "keys, and may differ where a method has changed. "
-                "Its pages are checked only by their hashes"
+    def open(self, path: Path) -> Output:
+        output = Output.at(path / MANIFEST if path.is_dir() else path)
+        original = output.home.with_name(EDITIONS) / str(output.manifest.get("edition"))
+        if output.home.name == LATEST and original.is_dir():
+            self.check_latest(output.home, output := Output.at(original / MANIFEST))
+        return output
+
+    def name_other_files(self, own: dict[str, Output]) -> None:
+        listed = {path for output in own.values() for path in output.paths}
+        for name in (name for name in (RESULTS, SITE) if name in own):
+            others = [file for file, path in files_in(self.folder / name).items() if path not in listed]
+            self.verdict.note(*(f"{name}/{file} is in no manifest, and was not checked" for file in others))
+
+    def check_records(self, outputs: list[Output], own: dict[str, Output]) -> None:
+        for output in outputs:
+            self.check(output)
+        if RESULTS not in own:
+            return
+        results = own[RESULTS].manifest
+        if "edition" in results and SITE not in own:
+            self.verdict.differ(
+                f"{SITE} has no manifest, so its pages cannot be checked. Run riskreport render"
             )
+        elif own[RESULTS].is_from_this_release:
+            # This manifest only gathers what other files record.
+            due = manifest_of(
+                {name: read_json(self.folder / RESULTS / name / RECORD) for name in results["inputs"]}
+            )
+            due |= {key: own[SITE].manifest[key] for key in ALSO_IN_RESULTS if "edition" in results}
+            self._compare_manifests(own[RESULTS], due, but=["format", PICTURES])
+
+    def _compare_manifests(self, output: Output, fresh: Record, but: Iterable[str]) -> None:
+        was, now = (leaves(each | dict.fromkeys(but)) for each in (output.manifest, fresh))
+        self.verdict.compare(f"{output.prefix}{MANIFEST}", was, now)
+
+    def make_again(self, output: Output) -> None:
+        if not output.is_from_this_release:
+            self.verdict.leave_unchecked(
+                f"any figure or word. riskreport {output.release} made this, and you have "
+                f"{self.software['riskreport']}, so only its inputs, its settings and its files' hashes "
+                f"were compared. To make it again, install riskreport=={output.release}"
+            )
+            return
+        if any(self.identity["code"].get(name) != code for name, code in output.manifest["code"].items()):
+            self.verdict.note("the code changed, though its version number did not")
+        if output.is_edition:
+            self._edition_again(output)
+        else:
+            self._results_again(output)
+        recorded = output.manifest["versions"]
+        self.verdict.note(*changed_values("version of", recorded, self._software_for(output)))
+
+    def _software_for(self, output: Output) -> dict[str, str]:
+        return {name: self.software.get(name, was) for name, was in output.manifest["versions"].items()}
+
+    @cached_property
+    def _results(self) -> Path:
+        def recompute(report: str) -> None:
+            model, stamp = model_of(self.folder, self.study, report), self.stamps[report]
+            write_results(model, read_stamped(model, stamp), stamp, self.scratch / RESULTS / report)
+
+        gather(recompute, self.study.reports)
+        return self.scratch / RESULTS
+
+    def _job(self, output: Output) -> Job:
+        manifest = output.manifest
+        is_exact = "restricted" in manifest
+        return Job(
+            str(self.folder), str(self._results), manifest.get("edition", ""), is_exact, manifest["versions"]
+        )
+
+    def _results_again(self, output: Output) -> None:
+        for name in self.study.reports:
+            was, now = (
+                read_json_or_nothing(home / name / RECORD).get("rows")
+                for home in (output.home, self._results)
+            )
+            self.verdict.compare(f"{name}: rows read", was or {}, now or {})
+            if PICTURES in output.manifest:
+                report = StudyReport(name, self.folder, self.study, self._job(output))
+                report.save_private_pictures(self._results / PICTURES / name)
+        self._compare_folder(output, self._results, but=[f"{name}/{RECORD}" for name in self.study.reports])
+
+    def _edition_again(self, output: Output) -> None:
+        for name in self.study.reports:
+            fresh = StudyReport(name, self.folder, self.study, self._job(output)).figures({})
+            recorded = {key: output.manifest["figures"].get(name, {}).get(key) for key in fresh}
+            self.verdict.compare(f"{name} figure", flatten(recorded), flatten(fresh))
+        # The pages take longest, and could add nothing to a failure.
+        if self.verdict.differences:
+            return
+        unchecked = "the pages and tables, beyond their hashes and headline figures"
+        with_code = [
+            name for name in own_documents(self.folder) if not name.endswith((*PICTURE_TYPES, ".css"))
+        ]
+        if with_code and not self.may_run:
+            self.verdict.leave_unchecked(
+                f"{unchecked}. Making them again would run the code in the archive's own "
+                f"{', '.join(with_code)} on this machine. Read them, then add --run-documents"
+            )
+            return
         try:
-            self.records = dict(zip(self.study.reports, gather(self._recompute, self.study.reports)))
+            quarto = find_quarto()
         except StudyError as error:
-            raise StudyError(*(f"{note}." for note in self.verdict.notes), *error.problems) from None
-        for path, manifest in self.manifests.items():
-            try:
-                self._check(path.parent, manifest)
-            except (KeyError, TypeError, AttributeError) as error:
-                raise StudyError(
-                    f"{path} is damaged, or was not written by riskreport ({error!r:.80})."
-                ) from error
-        for path, manifest in self.manifests.items():
-            if self.verdict.passed and "files" in manifest and _is_this_release(manifest):
-                self._remake(self._home(path.parent, manifest), manifest)
-        return self.verdict
-
-    def _recompute(self, report: str) -> Record:
-        model, stamp = model_of(self.folder, self.study, report), take_stamp(self.folder, self.study, report)
-        write_results(model, read_stamped(model, stamp), stamp, self.fresh / report)
-        return read_json(self.fresh / report / RECORD)
-
-    def _job(self, manifest: Record) -> Job:
-        """Format 1 published its figures unrounded."""
-        exact = manifest["format"] == 1
-        return Job(str(self.folder), str(self.fresh), manifest["edition"], exact, manifest["versions"])
-
-    @staticmethod
-    def _home(place: Path, manifest: Record) -> Path:
-        home = place.with_name(EDITIONS) / manifest["edition"]
-        return home if place.name == LATEST and home.is_dir() else place
-
-    def _check(self, place: Path, manifest: Record) -> None:
-        verdict, same = self.verdict, _is_this_release(manifest)
-        reports = [name for name in self.study.reports if name in manifest["inputs"]]
-        if list(manifest["inputs"]) != self.study.reports:
-            covered, stated = " and ".join(manifest["inputs"]), " and ".join(self.study.reports)
-            verdict.differ(f"the record covers {covered}, and study.yml {stated}")
-        now = identity(self.folder, self.study, self.records)
-        if same:
-            for name, was in manifest["versions"].items():
-                if self.software.get(name, was) != was:
-                    verdict.note(f"version of {name} was {was} and is {self.software[name]}")
-            if any(now["code"].get(name, code) != code for name, code in manifest["code"].items()):
-                verdict.note("the code changed, though its version number did not")
-        for name in reports:
-            self._check_sources(manifest, now, name)
-        if "files" not in manifest:
-            for name in reports:
-                check_results(verdict, name, manifest["results"], place, self.fresh, same)
+            self.verdict.leave_unchecked(f"{unchecked}. {str(error).rstrip('.')}")
             return
-        provenance.check_front(verdict, manifest, now, same)
-        editions.check_files(verdict, manifest, home := self._home(place, manifest))
-        if home != place:
-            editions.check_latest(verdict, manifest, home)
-        for name in reports:
-            report = StudyReport(name, self.folder, self.study, self._job(manifest))
-            editions.check_figures(verdict, manifest, report, same)
+        self.software["quarto"] = quarto.version
+        build, site = Build(self.study, self._job(output), quarto), Path(tempfile.mkdtemp(dir=self.scratch))
+        with build.rendering(self.study.reports, site):
+            step("Making the pages again, to compare them")
+        fresh = build.write_manifest(site, self.identity)
+        self._compare_manifests(output, fresh, but=["format", "files", *IDENTITY])
+        self._compare_folder(output, site, but=[MANIFEST])
 
-    def _check_sources(self, manifest: Record, now: Record, report: str) -> None:
-        record = self.records[report]
-        if "fingerprints" not in manifest:
-            recorded = {key: manifest[key][report] for key in ("inputs", "settings", "code")}
-            provenance.check_record(self.verdict, report, recorded | {"versions": {}}, record)
-            return
-        # The study's own memory of the edition can say which file it was.
-        if remembered := published_record(self.folder, manifest["edition"]):
-            provenance.check_record(self.verdict, report, remembered["reports"][report], record)
-        provenance.check_public(self.verdict, report, manifest, now, record)
-
-    def _remake(self, home: Path, manifest: Record) -> None:
-        quarto, remade = find_quarto(), self.scratch / SITE
-        build = Build(self.study, self._job(manifest), quarto)
-        with build.rendering(self.study.reports, remade):
-            step("Remaking the pages, to compare them")
-        software = self.software | {"quarto": quarto.version}
-        if (was := manifest["versions"].get("quarto")) != quarto.version:
-            self.verdict.note(f"version of quarto was {was} and is {quarto.version}")
-        editions.check_remade(self.verdict, manifest, home, remade, software == manifest["versions"])
+    def _compare_folder(self, output: Output, remade: Path, but: list[str]) -> None:
+        fresh, listed = files_in(remade), output.hashes
+        same_software = self._software_for(output) == output.manifest["versions"]
+        for name in sorted((fresh.keys() | listed.keys()) - set(but)):
+            if name in fresh and name in listed:
+                self.verdict.compare_files(
+                    output.prefix + name, output.home / name, fresh[name], same_software
+                )
+            else:
+                self.verdict.differ(f"{output.prefix}{name} {'is missing' if name in fresh else 'was added'}")

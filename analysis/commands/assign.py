@@ -7,7 +7,7 @@ from analysis.errors import StudyError
 from analysis.inputs.study import load_study
 from analysis.models.model import Assignment, Data
 from analysis.progress import step
-from analysis.store.compute import model_of
+from analysis.store.refresh import model_of
 from analysis.store.tables import Stored
 from analysis.store.workspace import RESULTS
 
@@ -30,10 +30,24 @@ def assign_members(
     members: Data | None = None,
     year: int | str | None = None,
 ) -> Assignment:
-    """Each member's archetype. What is not given is as in study.yml."""
+    """Scores `members` on their `encounters` in a `year`, by the model stored in the study's `folder`.
+
+    What is not given is as in study.yml. The data may be frames, paths or long forms.
+    The result's `table` has a row for each member, and its `notes` say what is new in the data.
+
+    >>> analysis.assign_members(year=2025).table.columns[:2].tolist()
+    ['member_id', 'archetype']
+    """
     return _stored_model(folder, "archetypes").assign(encounters, members, year)
 
 
 def assign_bins(folder: str | Path = ".", *, points: Data) -> Assignment:
-    """`points`, with the bin and rate of each."""
+    """Gives `points` their bins and rates, by the model stored in the study's `folder`.
+
+    They are a frame or a path, with a column for each factor. The result has `table` and `notes`.
+
+    >>> points = pd.DataFrame({"age": [40], "duration": [5.2]})
+    >>> analysis.assign_bins(points=points).table.columns[:4].tolist()
+    ['age', 'duration', 'bin', 'rate']
+    """
     return _stored_model(folder, "binning").assign(points)

@@ -5,11 +5,15 @@ from pathlib import Path
 from analysis.errors import Problems
 from analysis.exhibits.front import Front
 from analysis.inputs.study import load_study
-from analysis.store.compute import model_of
+from analysis.store.refresh import model_of
 
 
 def check(folder: str | Path = ".") -> list[str]:
-    """Raises a StudyError that lists every problem; otherwise returns what was read, in words."""
+    """Validates the study in `folder`, and says what was read. A StudyError lists every problem.
+
+    >>> analysis.check()
+    ['members.csv: 400 rows', ...]
+    """
     folder = Path(folder).resolve()
     study = load_study(folder)
     lines, problems = [], Problems()

@@ -23,10 +23,13 @@ def init(
     reports: bool = False,
     from_files: str | Path | Iterable[str | Path] = (),
 ) -> list[str]:
-    """Writes study.yml: a commented one, the example's, or a draft from extracts.
+    """Writes study.yml in `folder`: a commented one, the `example`'s, or a draft `from_files` of your own.
 
     `reports` adds editable documents. Only the JSON Schema is ever overwritten.
     Returns the questions that a draft leaves open.
+
+    >>> analysis.init("another-study")
+    []
     """
     folder = Path(folder).resolve()
     extracts = [from_files] if isinstance(from_files, str | Path) else list(from_files)

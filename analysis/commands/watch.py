@@ -37,7 +37,15 @@ def _snapshot(folder: Path) -> dict[Path, tuple[int, int, int]]:
 
 
 def watch(folder: str | Path = ".", stop: Event | None = None, *, exact: bool = False) -> None:
-    """Runs until interrupted, or until `stop` is set. Bad input is reported, and the last good site stays."""
+    """Renders the study in `folder` whenever a source changes, until it is interrupted or `stop` is set.
+
+    Bad input is reported, and the last good site stays. `exact` is as for `render`.
+
+    >>> import threading
+    >>> stop = threading.Event()
+    >>> threading.Timer(0.1, stop.set).start()
+    >>> analysis.watch(stop=stop)
+    """
     folder, stop = Path(folder).resolve(), stop or Event()
     built, seen, still_since = None, _snapshot(folder), time.monotonic()
     while not stop.wait(POLL_SECONDS):

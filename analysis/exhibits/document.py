@@ -18,10 +18,9 @@ from analysis.exhibits.parts import Report, split_label
 from analysis.exhibits.text import Markdown
 from analysis.exhibits.view import View
 from analysis.inputs.study import load_study
+from analysis.json_files import read_json
 from analysis.results import Results
-from analysis.store.compute import RECORD
-from analysis.store.hashing import read_json
-from analysis.store.refresh import analyse
+from analysis.store.refresh import RECORD, analyse
 from analysis.store.stamp import versions
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS

@@ -13,9 +13,9 @@ from analysis.exhibits.section import Facts, Layout, Section
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Finding, Text
 from analysis.exhibits.view import View
+from analysis.json_files import plain
 from analysis.kinds import KINDS
 from analysis.results import Results
-from analysis.store.hashing import plain
 from analysis.store.stamp import flatten
 from schemas.fields import did_you_mean
 from schemas.settings import Study

@@ -19,12 +19,13 @@ from analysis.exhibits.parts import split_label
 from analysis.exhibits.sources import own_documents
 from analysis.exhibits.table import Table
 from analysis.exhibits.workbook import Chapter, chapter_of, write_workbook
+from analysis.json_files import plain, write_json
 from analysis.parallel import WORKERS
 from analysis.progress import say, step
 from analysis.site.pages import Page, Project, page_names
 from analysis.site.quarto import Quarto
 from analysis.site.templates import RESTRICTED, TITLES, WORKBOOK, framed, page_title
-from analysis.store.hashing import files_in, hash_folder, plain, write_json
+from analysis.store.hashing import files_in, hash_folder
 from analysis.store.refresh import MANIFEST
 from schemas.settings import Study
 

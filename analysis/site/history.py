@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from analysis.exhibits.edition import HEADLINES, Record, has_same_data
+from analysis.json_files import read_json, write_json
 from analysis.site.render import SiteState
 from analysis.site.templates import TITLES
-from analysis.store.compute import model_of, read_stamped
 from analysis.store.earlier import upgraded_history
-from analysis.store.hashing import read_json, write_json
-from analysis.store.swap import make_folder
-from analysis.store.workspace import PRIVATE, RESULTS
+from analysis.store.refresh import model_of, read_stamped
+from analysis.store.workspace import PRIVATE, RESULTS, make_folder
 
 HISTORY = f"{PRIVATE}/published"
 BUCKETS = 1024

@@ -4,42 +4,42 @@ import shutil
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from analysis.errors import StudyError
-from analysis.exhibits.edition import Record
+from analysis.exhibits.edition import HEADLINES, Record, is_sources
+from analysis.exhibits.text import listing
 from analysis.inputs.study import load_study
+from analysis.json_files import read_json, write_json
 from analysis.progress import say
-from analysis.site.catalogue import describe_changes
 from analysis.site.history import History
 from analysis.site.render import SiteState
-from analysis.site.templates import as_latest, render_template
+from analysis.site.templates import TITLES, as_latest, render_template
 from analysis.store.earlier import GIVEN_AWAY
-from analysis.store.hashing import SCRATCH, files_in, read_json, write_json
+from analysis.store.hashing import SCRATCH, files_in
 from analysis.store.refresh import MANIFEST
-from analysis.store.swap import finish_swap, make_folder, swap_in
-from analysis.store.workspace import PRIVATE, RESULTS, SITE, locked, open_workspace
+from analysis.store.workspace import (
+    PRIVATE,
+    RESULTS,
+    SITE,
+    finish_swap,
+    locked,
+    make_folder,
+    open_workspace,
+    swap_in,
+)
 
 CATALOGUE, EDITIONS, LATEST = "editions.json", "editions", "latest"
 _MARKS = (b'<meta name="generator" content="riskreport">', b"Written by riskreport.")
 
 
 def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: bool = False) -> Path | None:
-    """Adds the edition in `_site/` to a static site. Publishing it again changes nothing.
+    """Adds the edition in the study's `folder` to the static site `to`. Doing so again changes nothing.
 
-    Parameters
-    ----------
-    folder : The study's folder.
-    to : The site's folder.
-    allow_small_change : Publish even if only a few people's data has changed since an earlier edition.
+    Returns the edition's folder, or None if it was held back because only a few people's data has changed.
+    `allow_small_change` publishes it even then.
 
-    Returns
-    -------
-    The edition's folder, or None if it was held back.
-
-    Examples
-    --------
-    >>> import analysis
-    >>> _ = analysis.render()
+    >>> pages = analysis.render()
     >>> analysis.publish(to="../intranet").parent.name
     'editions'
     """
@@ -178,3 +178,69 @@ class _Site:
             swap_in(
                 Path(stage), self.root, {".": [f"{LATEST}/{name}" for name in self._copied]}, self._journal
             )
+
+
+_NEW_RELEASE = "A new release of riskreport made this edition."
+
+
+def describe_changes(before: Record | None, now: Record) -> list[str]:
+    """From two published manifests, so it can say no more than the editions themselves."""
+    if before is None:
+        return ["This is the first edition."]
+    # An earlier format published figures that are now kept off the site, and they must not be repeated.
+    if before["format"] < now["format"]:
+        return [f"{_NEW_RELEASE} Its figures are not compared with earlier ones."]
+    lines = [line for report in before["editions"] | now["editions"] for line in _report(before, now, report)]
+    lines += [
+        _before_and_after(f"The {name.replace('_', ' ')}", was, new, "not given")
+        for name, was, new in _differing(before["presentation"], now["presentation"])
+    ]
+    documents = [name for name, _, _ in _differing(before["documents"], now["documents"])]
+    if any(name.endswith(".commentary") for name in documents):
+        lines.append("The commentary changed.")
+    if any(not name.endswith(".commentary") for name in documents):
+        lines.append("The wording or layout changed.")
+    return lines + [_NEW_RELEASE] * (before["release"] != now["release"])
+
+
+def _report(before: Record, now: Record, report: str) -> list[str]:
+    """The verdicts and figures that moved, then what moved them."""
+    title = TITLES[report]
+    if report not in now["editions"]:
+        return [f"{title}: no longer published."]
+    if report not in before["editions"]:
+        return [f"{title}: new."]
+    was, new = before["figures"][report], now["figures"][report]
+    moves = [_before_and_after(*move, "not shown") for move in _differing(was[HEADLINES], new[HEADLINES])]
+    if not moves and was != new:
+        moves = ["The verdicts and headline figures are the same, though some details moved."]
+    data_changed, causes = before["fingerprints"][report] != now["fingerprints"][report], []
+    for name, old, fresh in _differing(before["settings"][report], now["settings"][report]):
+        if is_sources(old) or is_sources(fresh):
+            data_changed = True
+        else:
+            # A year or a seed has no comma for its thousands.
+            values = [str(value) if isinstance(value, int) else value for value in (old, fresh)]
+            causes.append(_before_and_after(f"The setting “{name}”", values[0], values[1], "the default"))
+    causes += ["The data, or the part of it that is used, changed."] * data_changed
+    return [f"{title}. {line}" for line in moves + causes] or [f"{title}: unchanged."]
+
+
+def _differing(was: Record, now: Record) -> list[tuple[str, Any, Any]]:
+    return [(name, was.get(name), now.get(name)) for name in now | was if was.get(name) != now.get(name)]
+
+
+def _before_and_after(name: str, was: Any, now: Any, absent: str) -> str:
+    return f"{name}: was {_shown(was) or absent}, now {_shown(now) or absent}."
+
+
+def _shown(value: Any) -> str:
+    if value in (None, [], {}):
+        return ""
+    if isinstance(value, dict):
+        return listing(name if item is None else f"{name} ({_shown(item)})" for name, item in value.items())
+    if isinstance(value, list):
+        return listing(map(_shown, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,.10g}" if isinstance(value, int | float) else str(value)

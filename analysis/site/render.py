@@ -6,10 +6,11 @@ from analysis.errors import StudyError
 from analysis.exhibits.edition import edition_id, identity
 from analysis.exhibits.job import Job
 from analysis.inputs.study import load_study
+from analysis.json_files import read_json, read_json_or_nothing, write_json
 from analysis.kinds import KINDS
 from analysis.progress import say
 from analysis.site.quarto import find_quarto
-from analysis.store.hashing import altered, hash_folder, read_json, read_json_or_nothing, write_json
+from analysis.store.hashing import altered, hash_folder
 from analysis.store.refresh import MANIFEST, Refresh
 from analysis.store.stamp import versions
 from analysis.store.workspace import EXACT, PICTURES, RESULTS, SITE, open_workspace
@@ -24,7 +25,7 @@ _REASONS = {
     "code": "the code changed",
     "versions": "a library or Quarto changed",
 }
-_ALSO_IN_RESULTS = ("edition", "editions", "presentation", "versions", "figures")
+ALSO_IN_RESULTS = ("edition", "editions", "presentation", "versions", "figures")
 # Plain Quarto writes these to _site, and no manifest lists them.
 _LEFT_BY_QUARTO = ["reports/figures", "reports/index.html", "site_libs", "search.json"]
 _LEFT_BY_QUARTO += [f"reports/{name}_files" for name in KINDS]
@@ -97,7 +98,7 @@ def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
             replaced[RESULTS].append(EXACT)
         if not exact:
             replaced[SITE] = [*state.recorded.get("files", []), *_LEFT_BY_QUARTO]
-            shown = {key: manifest[key] for key in _ALSO_IN_RESULTS}
+            shown = {key: manifest[key] for key in ALSO_IN_RESULTS}
             shown[PICTURES] = {name: hash_folder(results / PICTURES / name) for name in study.reports}
             write_json(results / MANIFEST, read_json(results / MANIFEST) | shown)
         elif state.refresh.is_current:

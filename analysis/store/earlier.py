@@ -5,13 +5,22 @@ Nothing on disk is rewritten. Each function gives what it read the shape that th
 
 from typing import Any
 
+from analysis.store.hashing import hash_value
+
 # What an edition of each format shows that today's do not.
 GIVEN_AWAY = {
     1: "exact figures, which can identify people",
     2: "the names of its input files, and totals from which the largest claims can be worked out",
 }
+# Format 1 published this in place of the ids that a filter named.
+FORMAT_1_WITHHELD = ["(withheld)"]
 # The settings that a fingerprint of format 2 covers.
 FORMAT_2_QUOTING = ("where", "where_not", "negate", "constants", "categories")
+
+
+def format_1_id(manifest: dict[str, Any]) -> str:
+    """It followed from the edition's bytes."""
+    return hash_value(manifest["files"])[:12]
 
 
 def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> dict[str, Any]:

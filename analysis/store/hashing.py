@@ -1,15 +1,11 @@
-"""Content hashes and JSON, written the same way everywhere."""
+"""Hashes of files and folders, by their content."""
 
 import hashlib
 import json
-import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from analysis.errors import StudyError
-
-FORMAT = 3
 # Opens the name of whatever we are still writing.
 SCRATCH = ".riskreport-"
 # That, and what Finder, Explorer and office programs leave in a folder.
@@ -49,39 +45,3 @@ def altered(folder: Path, hashes: dict[str, str]) -> list[str]:
         for name, known in hashes.items()
         if not (folder / name).is_file() or hash_file(folder / name) != known
     ]
-
-
-def plain(value: Any) -> Any:
-    """NumPy scalars as Python's, tuples as lists, and what is not a finite number as null."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def write_json(path: Path, value: dict[str, Any]) -> None:
-    text = json.dumps(plain({"format": FORMAT} | value), indent=1, ensure_ascii=False)
-    path.write_text(text + "\n", "utf-8", newline="\n")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_text("utf-8"))
-        number = int(value["format"])
-    except FileNotFoundError:
-        raise StudyError(f"{path} is missing.") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise StudyError(f"{path} is damaged, or was not written by riskreport.") from None
-    if number > FORMAT:
-        raise StudyError(f"{path} has format {number}, from a newer riskreport. Upgrade to open it.")
-    return dict(value)
-
-
-def read_json_or_nothing(path: Path) -> dict[str, Any]:
-    """For a record that only saves work: without it, the work is done again."""
-    try:
-        return read_json(path)
-    except StudyError:
-        return {}

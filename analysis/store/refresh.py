@@ -3,17 +3,44 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from analysis.errors import Problems, gather
 from analysis.inputs.study import load_study
+from analysis.json_files import read_json, read_json_or_nothing, write_json
 from analysis.kinds import KINDS
 from analysis.progress import say
-from analysis.store.compute import RECORD, model_of, read_stamped, write_results
-from analysis.store.hashing import altered, plain, read_json, read_json_or_nothing, write_json
-from analysis.store.stamp import Stamp, changes, take_stamp
+from analysis.store.hashing import altered, hash_folder
+from analysis.store.stamp import Stamp, changes, confirm_unchanged, take_stamp
 from analysis.store.workspace import EXACT, PICTURES, RESULTS, open_workspace
 from schemas.settings import Study
+
+if TYPE_CHECKING:
+    from analysis.models.model import Model
+
+RECORD = "record.json"
+
+
+def model_of(folder: Path, study: Study, report: str, results: Any = None) -> Any:
+    return resolve_name(KINDS[report].model).of_study(study, folder, results)
+
+
+def read_stamped(model: "Model[Any]", stamp: Stamp) -> Any:
+    try:
+        return model.read()
+    finally:
+        # A half-copied file also fails validation, and this is the truer message.
+        confirm_unchanged(stamp, model.folder, model.study, model.kind)
+
+
+def write_results(model: "Model[Any]", inputs: Any, stamp: Stamp, target: Path) -> None:
+    from analysis.store.tables import save
+
+    save(model.learn(inputs).results, target)
+    rows = {file: count for ledger in inputs.ledgers.values() for file, count in ledger.file_rows().items()}
+    write_json(target / RECORD, stamp.record() | {"rows": rows, "results": hash_folder(target)})
+
 
 MANIFEST = "manifest.json"
 
@@ -40,8 +67,8 @@ class Refresh:
         record = read_json_or_nothing(results / RECORD)
         if not {*stamp.record(), "results"} <= set(record):
             return ["there are no results yet"]
-        reasons = [line for lines in changes(record, stamp.record()).values() for line in lines]
-        return reasons or [f"{name} was edited or removed" for name in altered(results, record["results"])]
+        edited = [f"{name} was edited or removed" for name in altered(results, record["results"])]
+        return changes(record, stamp.record()) or edited
 
     def stage(self, target: Path) -> Iterator[str]:
         """Fills `target`, yielding each report once its results are there. All inputs are validated first."""
@@ -70,29 +97,30 @@ def manifest_of(records: dict[str, dict[str, Any]]) -> dict[str, Any]:
     def each(key: str) -> dict[str, Any]:
         return {report: record[key] for report, record in records.items()}
 
-    return dict(
-        plain(
-            {
-                "inputs": {
-                    n: [item | {"rows": r["rows"].get(item["file"])} for item in r["inputs"]]
-                    for n, r in records.items()
-                },
-                "settings": each("settings"),
-                "seeds": {report: settings["seed"] for report, settings in each("settings").items()},
-                "code": each("code"),
-                "versions": next(iter(each("versions").values())),
-                "results": {
-                    f"{report}/{name}": known
-                    for report, files in each("results").items()
-                    for name, known in files.items()
-                },
-            }
-        )
-    )
+    return {
+        "inputs": {
+            report: [item | {"rows": record["rows"].get(item["file"])} for item in record["inputs"]]
+            for report, record in records.items()
+        },
+        "settings": each("settings"),
+        "seeds": {report: settings["seed"] for report, settings in each("settings").items()},
+        "code": each("code"),
+        "versions": next(iter(each("versions").values())),
+        "results": {
+            f"{report}/{name}": known
+            for report, files in each("results").items()
+            for name, known in files.items()
+        },
+    }
 
 
 def analyse(folder: str | Path = ".") -> list[str]:
-    """Writes `_results/`. Returns the reports that were recomputed."""
+    """Writes `_results/` in the study's `folder`, and returns the reports that were stale. Needs no Quarto.
+
+    >>> stale = analysis.analyse()
+    >>> analysis.analyse()
+    []
+    """
     folder = Path(folder).resolve()
     study = load_study(folder)
     with open_workspace(folder) as workspace:

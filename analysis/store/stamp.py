@@ -15,7 +15,7 @@ from schemas.settings import Study
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = "riskreport beautifulsoup4 numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
-_SHARED_CODE = ["csv_files.py", "parallel.py", "results.py", "seeds.py", "statistics.py"]
+_SHARED_CODE = ["csv_files.py", "json_files.py", "parallel.py", "results.py", "seeds.py", "statistics.py"]
 _PAGE_LIBRARIES = "great-tables matplotlib mizani pillow plotnine xlsxwriter"
 
 
@@ -100,28 +100,30 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
     }
 
 
-def _stated(value: Any) -> Any:
-    return "not set" if value is None else value
-
-
-def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
-    """How two stamp records differ, in words, by kind."""
-    before, after = ({(item["file"], item["sha256"]) for item in record["inputs"]} for record in (old, new))
+def changed_inputs(old: list[dict[str, str]], new: list[dict[str, str]]) -> list[str]:
+    before, after = ({(item["file"], item["sha256"]) for item in inputs} for inputs in (old, new))
     was, now = ({file for file, _ in files} for files in (before, after))
-    found = {
-        "inputs": [
-            f"input {file} {'changed' if file in was & now else 'is new' if file in now else 'is gone'}"
-            for file in sorted({file for file, _ in before ^ after})
-        ],
-        "code": ["the code changed"] * (old["code"] != new["code"]),
-    }
-    for kind, noun in (("settings", "setting"), ("versions", "version of")):
-        a, b = flatten(old[kind]), flatten(new[kind])
-        found[kind] = [
-            f"{noun} {name} was {_stated(a.get(name))} and is {_stated(b.get(name))}"
-            for name in a | b
-            if a.get(name) != b.get(name)
-        ]
+    return [
+        f"input {file} {'changed' if file in was & now else 'is new' if file in now else 'is gone'}"
+        for file in sorted({file for file, _ in before ^ after})
+    ]
+
+
+def changed_values(noun: str, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    was, now = ({name: v for name, v in flatten(each).items() if v is not None} for each in (old, new))
+    return [
+        f"{noun} {name} was {was.get(name, 'not set')} and is {now.get(name, 'not set')}"
+        for name in was | now
+        if was.get(name) != now.get(name)
+    ]
+
+
+def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """How two stamps' records differ, in words."""
+    settings = changed_values("setting", old["settings"], new["settings"])
     # The first matching category wins, so order can matter too.
-    rearranged = not found["settings"] and list(flatten(old["settings"])) != list(flatten(new["settings"]))
-    return found | {"order": ["the settings were rearranged"] * rearranged}
+    if not settings and list(flatten(old["settings"])) != list(flatten(new["settings"])):
+        settings = ["the settings were rearranged"]
+    code = ["the code changed"] * (old["code"] != new["code"])
+    software = changed_values("version of", old["versions"], new["versions"])
+    return changed_inputs(old["inputs"], new["inputs"]) + code + settings + software
