@@ -241,6 +241,8 @@ def test_a_scale_of_negative_rates_stops_the_run(tmp_path):
         ({"t.csv": "issue_age,1,2,Mean\n40,0.1,0.2,0.15"}, {}, "'Mean' is not understood"),
         ({"t.csv": "issue_age,1,2,\n40,0.1,0.2,0.15"}, {}, "no name"),
         ({"t.csv": "issue_age,1,2,3\n40,0.1,-,0.2"}, {}, "row 2: a rate is missing"),
+        ({"t.csv": "issue_age,1,2\n40,0.1,0.2\n41,0.1,\n42,0.1,0.2"}, {}, "row 3: a rate is missing"),
+        ({"t.csv": "issue_age,1,2\n40,0.1,0.2\nUltimate,0.1,0.2"}, {}, "row 3 ('Ultimate')"),
         ({"t.csv": "issue_age,Month 1,Month 13\n40,0.1,0.2"}, {}, "not months"),
         ({"t.csv": "issue_age,1,2-4,6+\n40,0.1,0.2,0.3"}, {}, "where '2-4' ends"),
         ({"t.csv": "policy_year,Age 40,Age 50\n1,0.1,0.2"}, {}, "across: issue_age"),

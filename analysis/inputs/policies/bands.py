@@ -66,16 +66,17 @@ def lower_edges(bands: dict[str, Band], lowest: float, place: str) -> dict[str, 
     # In 20-25, 25-30 a band stops short of its upper figure. In 20-24, 25-29 it includes it.
     ends = {band.high for band in closed if band.low != band.high and not band.is_strict}
     step = 0 if ends & starts and not {end + 1 for end in ends - starts} & starts else 1
-    edges = {}
+    edges = {label: band.low for label, band in bands.items()}
     for label, band in bands.items():
-        if np.isnan(band.low):
-            edges[label] = (
-                lowest if band in closed else max((b.high for b in closed), default=lowest - 1) + step
-            )
-        else:
-            edges[label] = band.low + step * (band.is_strict and any(b.high == band.low for b in closed))
+        if np.isnan(band.low) and band.high < np.inf:
+            edges[label] = lowest
+        elif np.isnan(band.low):
+            edges[label] = max((other.high for other in closed), default=lowest - 1) + step
+        elif band.is_strict and any(other.high == band.low for other in closed):
+            edges[label] += step
     for label, band in bands.items():
-        later = [edge - band.high for edge in edges.values() if edge > edges[label]]
-        if band in closed and band.low != band.high and later and not any(0 <= gap <= 1 for gap in later):
+        is_range = band.low != band.high < np.inf
+        gaps = [edge - band.high for edge in edges.values() if edge > edges[label]] if is_range else []
+        if gaps and not any(0 <= gap <= 1 for gap in gaps):
             raise StudyError(f"{place}: no band starts where '{label}' ends. Mend the gap or the overlap.")
     return edges

@@ -14,7 +14,6 @@ from analysis.inputs.policies import identity, timing
 from analysis.inputs.policies.basis import meet_policies, read_published
 from analysis.inputs.policies.columns import ask_about_unread, open_policies
 from analysis.inputs.policies.levels import as_levels, banded_numbers
-from analysis.inputs.policies.lives import number_lives
 from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.rows import Rows
@@ -182,7 +181,7 @@ def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) ->
     last = np.diff(frame.get("policy", frame.index), append=-1) != 0
     policy = np.cumsum(last) - last
     return [
-        spells.assign(policy=policy, life=number_lives(frame[last], groups[last])[policy]),
+        spells.assign(policy=policy, life=identity.number_lives(frame[last], groups[last])[policy]),
         groups,
         numbers,
     ]

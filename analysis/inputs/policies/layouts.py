@@ -96,15 +96,13 @@ def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Row
             bands[ours] = {label: band for label in labels if (band := read_band(label))}
     edges = {ours: _edges(name, ours, bands[ours], source) for ours in bands}
     for ours in edges:
-        text[ours] = (
-            text[ours].map({label: f"{edge:.17e}" for label, edge in edges[ours].items()}).fillna(text[ours])
-        )
+        written = {label: f"{edge:.17e}" for label, edge in edges[ours].items()}
+        text[ours] = text[ours].map(written).fillna(text[ours])
     file = _Text(text, part.file.delimiter)
     sums = {ours: [f"{ours} {at}" for at in spots] for ours, spots in columns.items() if len(spots) > 1}
     plain = source.model_copy(update={"columns": sums, "where": {}, "where_not": {}, "ignore": []})
-    rows = Rows(
-        [with_formats(Part(match_columns(file.header, name, plain, schema, part.plan.entry, None), file))]
-    )
+    plan = match_columns(file.header, name, plain, schema, part.plan.entry, None)
+    rows = Rows([with_formats(Part(plan, file))])
     rows.ledger.seen[name, part.plan.entry] = seen
     for year in (year for year in _YEARS if bands.get(year) and "issue_age" in rows.frame):
         last = max(edges[year], key=edges[year].__getitem__)
@@ -151,35 +149,32 @@ def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]],
         raise StudyError(
             f"{plan.name} has a heading twice. Put each level's grid in a file or sheet of its own."
         )
-    return columns, {} if measures else {
-        at: name or f"column {at + 1}, with no name" for at, name in free.items()
-    }
+    headings = {at: name or f"column {at + 1}, with no name" for at, name in free.items()}
+    return columns, {} if measures else headings
 
 
 def _as_text(part: Part, columns: dict[str, list[int]], headings: dict[int, str]) -> tuple[pd.DataFrame, int]:
     """The rows that the study selects, without the notes below them; and how many rows the file has."""
-    names = headings | {
-        at: f"{ours} {at}" if spots[1:] else ours for ours, spots in columns.items() for at in spots
-    }
-    numbers = [
-        at for at, name in names.items() if at in headings or name.split()[0] in (*MEASURES, *TABLE_KEYS)
-    ]
-    every = pa.concat_tables(part.batches(part.plan.columns_read() | dict.fromkeys(numbers, "number")))
+    names, kinds = dict(headings), part.plan.columns_read() | dict.fromkeys(headings, "number")
+    for ours, spots in columns.items():
+        names |= {at: f"{ours} {at}" if len(spots) > 1 else ours for at in spots}
+        kinds |= dict.fromkeys(spots, "number") if ours in (*MEASURES, *TABLE_KEYS) else {}
+    every = pa.concat_tables(part.batches(kinds))
     cells = part.plan.selected(every)
-    text = pd.DataFrame({name: as_text(cells[str(at)]).to_pandas() for at, name in names.items()})
-    end = len(text)
-    while end and _is_note(text.iloc[end - 1].dropna().tolist()):
-        end -= 1
-    if not end:
+    text = pd.DataFrame({names[at]: as_text(cells[str(at)]).to_pandas() for at in sorted(names)})
+    notes = 0
+    while notes < len(text) and _is_note(text.iloc[-1 - notes].dropna().tolist()):
+        notes += 1
+    if notes == len(text):
         raise StudyError(f"{part.plan.name} has no rows of rates. Check where, if it is set.")
-    return text.assign(**{name: cells[name].to_pandas() for name in (ROW, FAULT)})[:end], len(every) - len(
-        text
-    ) + end
+    text[ROW], text[FAULT] = cells[ROW].to_numpy(), cells[FAULT].to_pandas()
+    return text[: len(text) - notes], len(every) - notes
 
 
 def _is_note(cells: list[str]) -> bool:
-    is_words = bool(cells) and not (re.fullmatch(f"{_NUMBER}%?", cells[0]) or read_band(cells[0]))
-    return is_words and (len(cells) == 1 or ":" in cells[0])
+    if len(cells) == 1:
+        return not (re.fullmatch(f"{_NUMBER}%?", cells[0]) or read_band(cells[0]))
+    return not cells or bool(re.match(r"(?i)(source|note)s? ?:", cells[0]))
 
 
 def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.DataFrame:
@@ -217,18 +212,17 @@ def _from_grid(
     side = [ours for ours in text if ours in schema.columns]
     across, filled = _across(name, top, set(side), source), text[list(top)].notna()
     inside = filled.cummax(axis=1) & filled.iloc[:, ::-1].cummax(axis=1)
+    if len(set(side) - {"age"}) < 2:
+        inside |= filled.cummax() & filled[::-1].cummax()
     holes = (inside & ~filled).any(axis=1) & text[FAULT].isna()
-    rated = filled.any(axis=1)
-    holes |= ~rated & rated.cummax() & rated[::-1].cummax()
     if holes.any() or not filled.any().all():
         place = f"row {text[ROW][holes].iloc[0]}" if holes.any() else f"column {filled.any().idxmin()}"
         raise StudyError(f"{name}, {place}: a rate is missing inside the grid. If it is nil, write 0.")
     measure = "q" if "q" in schema.columns else "rate"
     cells = text.melt([*side, ROW, FAULT], list(top), across, measure)
-    cells = cells[
-        cells[measure].notna() & cells[FAULT].isna() | cells[FAULT].notna() & ~cells[ROW].duplicated()
-    ]
-    return cells, {across: top}
+    # A row that is cut short is refused once, and not for each of its cells.
+    is_kept = np.where(cells[FAULT].isna(), cells[measure].notna(), ~cells[ROW].duplicated())
+    return cells[is_kept], {across: top}
 
 
 def _across(name: str, top: dict[str, Band], side: set[str], source: TableSource) -> str:
@@ -260,7 +254,9 @@ def _across(name: str, top: dict[str, Band], side: set[str], source: TableSource
 
 def _edges(name: str, ours: str, bands: dict[str, Band], source: TableSource) -> dict[str, float]:
     lowest = {"policy_year": 1, "duration": source.durations_from or 0}.get(ours, 0)
-    return lower_edges(bands, lowest, f"{name}, {ours}")
+    # Only years can be ultimate.
+    known = {label: band for label, band in bands.items() if ours in _YEARS or not band.is_ultimate}
+    return lower_edges(known, lowest, f"{name}, {ours}")
 
 
 def _with_ultimate(cells: pd.DataFrame, year: str, band: Band, edge: float, first_year: int) -> pd.DataFrame:
