@@ -24,8 +24,8 @@ from analysis.parallel import ordered_map
 from analysis.progress import advance
 
 _FILES = 64
-# With this many scattered claims in its first batch, a file is in no useful order, and every line waits.
-_SHUFFLED = 100
+# With more scattered claims than this, in the first batch or in all, every line waits.
+_MOST_AT_FIRST, _MOST_IN_ALL = 100, 2_000_000
 
 
 class Scratch(ExitStack):
@@ -61,7 +61,7 @@ class Scratch(ExitStack):
 
 
 class _Scattered(Exception):
-    """Some claim's lines do not stand together. `keys` are those of all such claims, or None if not known."""
+    """Some claims' lines do not stand together. `keys` are theirs, or None if there are many."""
 
     def __init__(self, keys: pd.Index | None) -> None:
         self.keys = keys
@@ -105,7 +105,7 @@ def _read(parts: list[Part], reader: LineReader, placer: Placer, scattered: _Sca
     def read(job: tuple[int, tuple[int, pa.Table]]) -> Notes:
         number, ledger = job[0], Ledger()
         lines = reader.read(*job[1], ledger)
-        if number == 0 and scattered is None and len(_repeated(_run_keys(lines)["key"])) > _SHUFFLED:
+        if number == 0 and scattered is None and len(_repeated(_run_keys(lines)["key"])) > _MOST_AT_FIRST:
             raise _Scattered(None)
         ready, rest = _split(lines, scattered)
         waiting.add(rest, rest["key"].to_numpy())
@@ -126,7 +126,8 @@ def _read(parts: list[Part], reader: LineReader, placer: Placer, scattered: _Sca
         for notes in ordered_map(roll_up_waiting, waiting.tables()):
             tally.note(notes)
         if twice := list(filter(len, ordered_map(lambda runs: _repeated(runs["key"]), seen.tables()))):
-            raise _Scattered(shared_index(np.concatenate(twice)))
+            few = sum(map(len, twice)) <= _MOST_IN_ALL
+            raise _Scattered(shared_index(np.concatenate(twice)) if few else None)
         for totals in ordered_map(lambda rows: add_up(placer.years, as_frame(rows)), encounters.tables()):
             tally.add(totals)
     return tally

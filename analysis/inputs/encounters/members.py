@@ -152,14 +152,14 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
     # A list that stops at the profile year says nothing of the next: its members have not all left.
     if next_assumed := not following.by_month.any():
         following = Cover.of_months(enrolment.alive(year.next) & this.by_month[:, -1:])
-    listed = hash_ids(table["member_id"])
+    listed, removed = hash_ids(table["member_id"]), rows.ledger.people_on(UNSELECTED)
     if pd.Index(listed).has_duplicates:
         raise StudyError("members: by a rare chance, two ids have the same hash. Add a prefix to the ids.")
     return Members(
         table=table,
         segments=segments,
         listed=listed,
-        filtered_out=np.setdiff1d(rows.ledger.people_on(UNSELECTED), listed),
+        filtered_out=removed[~np.isin(removed, listed)],
         enrolment=enrolment,
         this_cover=this,
         next_cover=following,

@@ -162,12 +162,16 @@ def _sums(
     return [table.reshape(rows, columns) for table in (np.bincount(cell, minlength=len(total)), total)]
 
 
-def largest_of(rows: pd.DataFrame) -> pd.DataFrame:
+def _large(rows: pd.DataFrame) -> pd.DataFrame:
+    """The LARGEST rows, and any that tie with them."""
+    units = rows["units"].to_numpy()
+    return rows[units >= np.partition(units, -LARGEST)[-LARGEST]] if len(rows) > LARGEST else rows
+
+
+def largest_of(batches: list[pd.DataFrame]) -> pd.DataFrame:
     """Ties are broken by the other columns, so that row order does not matter."""
-    if len(rows) > LARGEST:
-        rows = rows[rows["units"] >= np.partition(rows["units"], -LARGEST)[-LARGEST]]
-    others = rows.assign(category=pd.Categorical(rows["category"]).codes)
-    return rows.take(np.lexsort([*(others[name] for name in others), -rows["units"]])[:LARGEST])
+    rows = _large(pd.concat(batches)).astype({"category": "str"})
+    return rows.sort_values(["units", *rows.columns.drop("units")], ascending=False)[:LARGEST]
 
 
 def _add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
@@ -196,7 +200,7 @@ def _add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
         categories,
         by_member,
         by_category,
-        largest_of(rows),
+        _large(rows),
         exact_sum(units),
         cancelled,
     )
@@ -242,7 +246,7 @@ class YearTally:
         self.units += totals.units
         self.largest.append(totals.largest)
         if len(self.largest) > _HELD_BATCHES:
-            self.largest = [largest_of(pd.concat(self.largest))]
+            self.largest = [largest_of(self.largest)]
         for at, name in enumerate(totals.categories):
             self.daily[name] += totals.by_category["daily"][at]
             self.daily_units[name] += totals.by_category["daily_units"][at]

@@ -72,7 +72,7 @@ def close_year(tally: YearTally, enrolled: Cover, categories: list[str], rate: f
     missing = [] if rate is None else missing_months(period, daily, enrolled.by_month.sum(axis=0), rate)
     covered = enrolled.without(missing)
     first_days = np.searchsorted(period.month_of_day, range(period.months))
-    largest = largest_of(pd.concat(tally.largest)) if tally.largest else pd.DataFrame()
+    largest = largest_of(tally.largest) if tally.largest else pd.DataFrame()
     largest = largest.reindex(columns=["member", "category", "day", "units", "paid_date"])
     largest = {
         "member": largest["member"].astype(int),

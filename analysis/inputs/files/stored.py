@@ -26,8 +26,8 @@ from analysis.inputs.files.paths import extra, open_delta
 
 # What pandas calls a column of Python objects that are all of one kind.
 _UNIFORM = {"string", "bytes", "date", "integer", "floating", "decimal", "boolean", "empty"}
-# Parquet is read in larger batches, of the rows that Arrow writes to a row group.
-PARQUET_ROWS = 2**20
+# Parquet is quick to read, so its batches are larger.
+PARQUET_ROWS = 2**19
 
 
 class ParquetFile(TableFile):
