@@ -197,6 +197,10 @@ def test_a_claim_has_each_numbered_line_once(lines, cost):
         assert of_a(*twice, line_amounts="sum", on_invalid="exclude") == (cost, 1)
 
 
+def test_a_repeated_line_number_is_harmless_where_the_total_counts_once():
+    assert of_a(*numbered((1, 30), (1, 30)), line_amounts="once") == (30, 1)
+
+
 def test_line_numbers_tell_equal_lines_apart_across_files_and_different_lines_may_not_share_one():
     first, second, other = (rows(*numbered(line)) for line in [(1, 30), (2, 30), (1, 40)])
     assert read([first, second], line_amounts="sum").this_year.cost[0] == 60

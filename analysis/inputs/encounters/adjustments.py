@@ -214,7 +214,7 @@ def _cancel_reversals(claims: Claims) -> None:
     same = [*_SAME_LINE, *lines.columns.intersection(["line_number"])]
     paired = paired_off(lines, same)
     again = ~paired & (lines["units"] < 0) & _each(lines, paired, "any", same)
-    again &= claims.under(None)[lines.index] | is_numbered(lines)
+    again &= claims.under(None)[lines.index] | claims.under("sum")[lines.index] & is_numbered(lines)
     claims.reject(lines[again], "encounter_id", _COPY)
     lines, left = lines[~again], lines[~again & ~paired]
     if "line_number" in lines:
@@ -244,12 +244,13 @@ def _reject_unexplained_lines(claims: Claims) -> None:
 
 def _reject_repeated_numbers(claims: Claims) -> None:
     """Once reversals have cancelled, a line number may have one bill, with refunds against it."""
-    numbers = pd.DataFrame({"claim": claims.claim, "number": claims.lines["line_number"]})
     # Lines nearly always come in order, and numbers that rise cannot repeat.
-    falls = claims.follows & ~(numbers["number"].diff() > 0).to_numpy()
-    numbers = numbers[_any_in(claims.run, falls) & claims.standing & is_numbered(claims.lines)]
-    lines = claims.having(claims.lines.index.isin(numbers.index[numbers.duplicated()]))
-    lines = lines[is_numbered(lines)].sort_values(["part", "row"])
+    falls = claims.follows & ~(claims.lines["line_number"].diff() > 0).to_numpy()
+    # Only a sum would be changed by a repeat.
+    summed = claims.under("sum") & is_numbered(claims.lines)
+    lines = claims.having(_any_in(claims.run, falls) & summed)
+    lines = lines[summed[lines.index] & lines.duplicated(["claim", "line_number"], keep=False)]
+    lines = lines.sort_values(["part", "row"])
     copies = lines.duplicated(["claim", "line_number", "service_date", "kind", "units"])
     claims.reject(lines[copies], "encounter_id", _COPY_OF_LINE)
     lines = lines[~copies]

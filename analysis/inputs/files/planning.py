@@ -94,7 +94,8 @@ def with_formats(part: Part) -> Part:
     plan, file = part.plan, part.file
     if not any(0 <= at < len(file.header) for at in plan.columns_read()):
         raise StudyError(
-            f"{plan.name} has none of the columns of {plan.schema.name}. Map them under columns."
+            f"{plan.name} has none of the columns of {plan.schema.name}. Map them under columns. "
+            f"Its header is: {', '.join(plan.header):.600}."
         )
     opening = cache(lambda: next(part.cells(), pa.table({})))
     if not (file.rows or len(opening())):
