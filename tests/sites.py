@@ -11,11 +11,14 @@ import yaml
 from pypdf import PdfReader
 
 import analysis
+from analysis.audit import verify
 from analysis.exhibits.document import StudyReport
 from analysis.exhibits.front import COMMENTARY_MARK
 from analysis.simulate.policies import simulate_policies
 from analysis.site.pages import Project
-from analysis.store.hashing import hash_file
+from analysis.store import refresh
+from analysis.store.hashing import hash_file, hash_value
+from analysis.store.refresh import write_results
 from tests.helpers import LAPSES, write_study
 
 SECRET = "Quillfeather"
@@ -30,6 +33,7 @@ PAPER += '\n`{python} report.facts("edition").commands`\n'
 PICTURE = (
     '<svg xmlns="http://www.w3.org/2000/svg" width="60" height="20"><rect width="60" height="20"/></svg>'
 )
+_VIEWS, _view_of = {}, StudyReport._view
 
 
 def short_study(folder, policies=1003, **settings):
@@ -84,9 +88,31 @@ def skip_the_pages(monkeypatch):
     monkeypatch.setattr(StudyReport, "save_private_pictures", write_a_stub_picture)
 
 
+def work_each_study_out_once(monkeypatch, kept):
+    """Results and their disclosed view follow from the stamp, so tests of what surrounds them share both."""
+
+    def write_once(model, inputs, stamp, target):
+        if not (results := kept / hash_value(stamp.record())).exists():
+            write_results(model, inputs, stamp, results)
+        shutil.copytree(results, target)
+
+    def view_once(report, individuals):
+        key = repr(
+            (report.record, report.study, report.edition, report.job and report.job.versions, individuals)
+        )
+        if key not in _VIEWS:
+            _VIEWS[key] = _view_of(report, individuals)
+        return _VIEWS[key]
+
+    for module in (refresh, verify):
+        monkeypatch.setattr(module, "write_results", write_once)
+    monkeypatch.setattr(StudyReport, "_view", view_once)
+
+
 def copy_of_stubbed(tmp_path_factory, monkeypatch):
     """The short study with stubs for pages, which it goes on using."""
     skip_the_pages(monkeypatch)
+    work_each_study_out_once(monkeypatch, tmp_path_factory.getbasetemp() / "results")
     stubbed = _rendered(tmp_path_factory.getbasetemp() / "stubbed")
     return shutil.copytree(stubbed, tmp_path_factory.mktemp("copy") / stubbed.name)
 

@@ -61,8 +61,7 @@ def original(tmp_path_factory):
 
 
 @pytest.fixture
-def unzipped(original, tmp_path, monkeypatch):
-    skip_the_pages(monkeypatch)
+def unzipped(original, study, tmp_path):
     shutil.unpack_archive(original, tmp_path / "unzipped")
     return tmp_path / "unzipped"
 

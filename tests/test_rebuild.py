@@ -14,10 +14,12 @@ from typer.testing import CliRunner
 import analysis
 from analysis import cli
 from analysis.commands import watch
+from analysis.inputs.study import load_study
 from analysis.models.bins import ClusterBins
 from analysis.progress import showing
 from analysis.store import stamp
 from analysis.store.hashing import hash_folder
+from analysis.store.refresh import Refresh
 from tests.helpers import COMMAND, refusal, riskreport, small_study
 from tests.sites import edit_settings, edit_text
 
@@ -55,15 +57,20 @@ def test_new_policies_with_an_old_timestamp_redo_only_binning(study, capsys):
 
 
 def test_a_setting_a_version_code_or_an_edited_result_makes_it_stale(study, monkeypatch):
-    edit_settings(study, lambda settings: settings["binning"].update(bins=5))
-    assert analysis.analyse(study) == ["binning"]
-    (study / "_results/binning/bins.csv").write_text("edited")
-    assert analysis.analyse(study) == ["binning"]
+    def stale():
+        return list(Refresh(study, load_study(study)).stale)
+
     code_hash, versions = stamp.code_hash, stamp.versions()
-    monkeypatch.setattr(stamp, "code_hash", lambda *parts: "new" if "binning" in parts else code_hash(*parts))
-    assert analysis.analyse(study) == ["binning"]
-    monkeypatch.setattr(stamp, "versions", lambda: versions | {"numpy": "0"})
-    assert analysis.analyse(study) == ["archetypes", "binning"]
+    with monkeypatch.context() as patch:
+        patch.setattr(stamp, "code_hash", lambda *parts: code_hash(*parts) + "new" * ("archetypes" in parts))
+        assert stale() == ["archetypes"]
+    with monkeypatch.context() as patch:
+        patch.setattr(stamp, "versions", lambda: versions | {"numpy": "0"})
+        assert stale() == ["archetypes", "binning"]
+    edit_settings(study, lambda settings: settings["binning"].update(bins=5))
+    assert stale() == ["binning"]
+    (study / "_results/archetypes/labels.csv").write_text("edited")
+    assert stale() == ["archetypes", "binning"]
 
 
 def test_a_removed_section_takes_its_results_with_it(study):
@@ -147,7 +154,7 @@ def test_watch_waits_for_a_copy_and_outlives_any_failure(study, monkeypatch):
             time.sleep(0.05)
 
     monkeypatch.setattr(watch, "render", render)
-    monkeypatch.setattr(watch, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(watch, "POLL_SECONDS", 0.1)
     watcher = threading.Thread(target=watch.watch, args=(study, stop))
     (study / "policies.csv").write_text("nonsense")
     watcher.start()

@@ -35,7 +35,7 @@ from analysis.site.pages import Page, Project
 from analysis.site.preview import WATCH_LIST
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
-from tests.sites import FRONT, PICTURE, copy_of_rendered, edit_text, lapse, manifest_of, text_of
+from tests.sites import FRONT, PICTURE, copy_of_rendered, lapse, manifest_of, text_of
 
 HOSTILE = [
     "<script>",
@@ -205,14 +205,13 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
     found = quarto.find_quarto()
     there = {"cwd": study, "env": os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}}
     keep_policies(945)
-    subprocess.run([found.program, "render", "reports/binning.qmd", "--to", "typst"], check=True, **there)
-    assert "945 policies" in text_of(study / "_site/reports/binning.pdf")
+    subprocess.run([found.program, "render", "reports/binning.qmd"], check=True, **there)
+    assert all("945 policies" in text_of(study / f"_site/reports/binning.{kind}") for kind in ("html", "pdf"))
 
     (study / WATCH_LIST).unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [found.program, "preview", "--no-browser", "--host", "127.0.0.1", "--port", str(port)]
-    edit_text(study / "reports/binning.qmd", FRONT, "---\ntitle: Cluster binning\n---\n\n")
     keep_policies(800)
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, start_new_session=True, **there
