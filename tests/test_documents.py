@@ -12,6 +12,7 @@ import pytest
 import analysis
 from analysis.exhibits.display import BLANK, as_markdown
 from analysis.exhibits.parts import Report, split_label
+from analysis.exhibits.section import Facts
 from analysis.exhibits.table import table_of
 from analysis.exhibits.text import when
 from analysis.exhibits.workbook import chapter_of
@@ -148,6 +149,8 @@ def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(edited, tmp
         (["a", 2.5], "a and 2.50"),
         (pd.Timestamp("2024-03-01"), "1 March 2024"),
         (None, BLANK),
+        (Facts("some", {"a": 1}), "yes"),
+        (Facts("none", None), "no"),
     ],
 )
 def test_an_inline_value_is_formatted_by_default(value, words):

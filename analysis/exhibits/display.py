@@ -18,6 +18,7 @@ _VALUES = (str, int, float, list, tuple, date, np.generic, type(None), type(pd.N
 
 def as_markdown(value: Any) -> str:
     """A value that a document quotes inline, or that a cell ends with."""
+    value = bool(value) if isinstance(value, Facts) else value
     if isinstance(value, Finding):
         return value.markdown() or BLANK
     if isinstance(value, pd.DataFrame | pd.Series):
@@ -26,7 +27,7 @@ def as_markdown(value: Any) -> str:
         # The theme styles the table. A raw block keeps the page from loading jQuery.
         markup = re.findall(r"<table.*</table>", value.as_raw_html(), re.DOTALL)[0]
         return f"\n```{{=html}}\n{markup}\n```\n\n"
-    return escape(in_words(bool(value) if isinstance(value, Facts) else value)) or BLANK
+    return escape(in_words(value)) or BLANK
 
 
 def take_over_display() -> None:
