@@ -125,6 +125,12 @@ def test_a_few_claims_may_have_every_line_twice():
     assert book.this_year.cost[0] == with_return_trips["allowed"].sum()
 
 
+def test_a_year_whose_only_claim_was_reversed_is_empty():
+    pair = [{"encounter_id": str(n), "service_date": "2025-03-01", "allowed": n} for n in (70, -70)]
+    year = read(rows(*pair, OTHER)).next_year
+    assert (year.counts.sum(), len(year.largest), year.months_of_data) == (0, 0, 0)
+
+
 def test_a_reversal_finds_its_claim_in_another_file():
     bills, late = rows(70, {"encounter_id": "2", "allowed": 70}), rows(-70, encounter_id="3")
     assert read([bills, late]).this_year.counts.sum() == 1

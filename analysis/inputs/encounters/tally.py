@@ -126,21 +126,33 @@ def total_payments(payments: pd.DataFrame) -> pd.DataFrame:
     return payments.groupby(PAYMENT_KEYS, dropna=False, sort=False, as_index=False)["units"].sum()
 
 
+class Sums:
+    """Two tables: the number of encounters in each cell, and their units."""
+
+    def __init__(
+        self, shape: tuple[int, int], row: np.ndarray, column: np.ndarray, units: np.ndarray
+    ) -> None:
+        cell = row * shape[1] + column
+        self.count = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
+        self.units = np.zeros(shape, np.int64)
+        np.add.at(self.units.reshape(-1), cell, units)
+
+
 @dataclass(frozen=True)
 class Totals:
-    """One year of some members. Each array has a row for each of its `categories`, or for each month."""
+    """One year of some members."""
 
     period: Period
     members: np.ndarray
     categories: list[str]
-    # A column for each of `members`.
-    by_member: dict[str, np.ndarray]
-    # A column for each day, month or band.
-    by_category: dict[str, np.ndarray]
+    by_service: Sums  # Category by member.
+    by_month: Sums  # Month by member.
+    by_day: Sums  # Category by day.
+    by_band: Sums  # Category by band of amounts.
     largest: pd.DataFrame
     units: int
-    # The claims that were reversed under another id, with their reversals.
-    reversed: pd.DataFrame
+    # The member of each claim that was reversed under another id, and of each such reversal.
+    reversed: np.ndarray
 
 
 def _own_id_reversals(rows: pd.DataFrame) -> pd.DataFrame:
@@ -151,15 +163,6 @@ def _own_id_reversals(rows: pd.DataFrame) -> pd.DataFrame:
     alike = rows["member"].to_numpy(np.int64) << 40 ^ np.abs(rows["units"].to_numpy())
     near = rows[pd.Series(alike, rows.index).isin(alike[negative])].sort_values(list(rows))
     return near[paired_off(near.assign(size=near["units"].abs()), ["member", "day", "category", "size"])]
-
-
-def _sums(
-    rows: int, columns: int, row: np.ndarray, column: np.ndarray, units: np.ndarray
-) -> list[np.ndarray]:
-    """Two tables: the number of encounters in each cell, and their units."""
-    cell, total = row * columns + column, np.zeros(rows * columns, np.int64)
-    np.add.at(total, cell, units)
-    return [table.reshape(rows, columns) for table in (np.bincount(cell, minlength=len(total)), total)]
 
 
 def _large(rows: pd.DataFrame) -> pd.DataFrame:
@@ -181,28 +184,19 @@ def _add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
     # Past the limit a year is not used, so further categories need not be told apart.
     category, categories = category.clip(max=MAX_CATEGORIES), list(names[: MAX_CATEGORIES + 1])
     day, units = rows["day"].to_numpy(), rows["units"].to_numpy()
-    counts, service_units = _sums(len(categories), len(members), category, member, units)
-    use, monthly_units = _sums(12, len(members), period.month_of_day[day], member, units)
-    daily, daily_units = _sums(len(categories), len(period.month_of_day), category, day, units)
     # A float's leading bits are its doublings and quarters.
     band = (np.maximum(units, 1.0).view(np.int64) >> 50) - 4 * 1023
-    bands, _ = _sums(len(categories), len(BAND_AMOUNTS), category, band, units)
-    by_member = {
-        "counts": counts,
-        "cost": service_units / UNITS,
-        "use": use,
-        "monthly": monthly_units / UNITS,
-    }
-    by_category = {"daily": daily, "daily_units": daily_units, "bands": bands}
     return Totals(
         period,
         members.to_numpy(),
         categories,
-        by_member,
-        by_category,
-        _large(rows),
-        exact_sum(units),
-        cancelled,
+        by_service=Sums((len(categories), len(members)), category, member, units),
+        by_month=Sums((period.months, len(members)), period.month_of_day[day], member, units),
+        by_day=Sums((len(categories), len(period.month_of_day)), category, day, units),
+        by_band=Sums((len(categories), len(BAND_AMOUNTS)), category, band, units),
+        largest=_large(rows),
+        units=exact_sum(units),
+        reversed=cancelled["member"].to_numpy(),
     )
 
 
@@ -241,19 +235,19 @@ class YearTally:
         return sum(self.daily.values(), np.zeros(len(self.period.month_of_day), np.int64))
 
     def add(self, totals: Totals) -> None:
-        members, by_member = totals.members, totals.by_member
-        self.monthly_use[:, members], self.monthly_cost[:, members] = by_member["use"], by_member["monthly"]
+        self.monthly_use[:, totals.members] = totals.by_month.count
+        self.monthly_cost[:, totals.members] = totals.by_month.units / UNITS
         self.units += totals.units
         self.largest.append(totals.largest)
         if len(self.largest) > _HELD_BATCHES:
             self.largest = [largest_of(self.largest)]
         for at, name in enumerate(totals.categories):
-            self.daily[name] += totals.by_category["daily"][at]
-            self.daily_units[name] += totals.by_category["daily_units"][at]
-            self.amount_bands[name] += totals.by_category["bands"][at]
+            self.daily[name] += totals.by_day.count[at]
+            self.daily_units[name] += totals.by_day.units[at]
+            self.amount_bands[name] += totals.by_band.count[at]
             if not self.overflowed:
-                self.counts[name][members] = by_member["counts"][at]
-                self.service_cost[name][members] = by_member["cost"][at]
+                self.counts[name][totals.members] = totals.by_service.count[at]
+                self.service_cost[name][totals.members] = totals.by_service.units[at] / UNITS
 
 
 class Tally:
@@ -286,5 +280,4 @@ class Tally:
             if totals.period not in self.years:
                 self.years[totals.period] = YearTally(totals.period, len(self.people))
             self.years[totals.period].add(totals)
-            gone = totals.reversed
-            self.ledger.add(REVERSED, len(gone), 0, self.people[gone["member"]])
+            self.ledger.add(REVERSED, len(totals.reversed), 0, self.people[totals.reversed])
