@@ -12,7 +12,7 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
 from analysis.inputs.draft.extracts import SCHEMAS, Extract
-from analysis.inputs.files.header import key
+from analysis.inputs.files.formats import key
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.values.cells import clean, no_quantity

@@ -9,10 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import TableFile, UnusableColumn, readable
-from analysis.inputs.files.header import key
-from analysis.inputs.files.opening import open_tables
+from analysis.inputs.files.formats import TableFile, UnusableColumn, key, readable
 from analysis.inputs.files.paths import display_name, find_tables, partitions
+from analysis.inputs.files.reader import open_tables
 from analysis.inputs.policies.bands import read_band
 from analysis.inputs.policies.experience import IN_FORCE
 from analysis.inputs.values.dates import DAY_FIRST, EXCEL, find_date_format

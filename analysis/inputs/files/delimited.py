@@ -18,12 +18,13 @@ from analysis.inputs.files.formats import (
     BATCH_ROWS,
     BLOCK_BYTES,
     ROW,
+    SEARCHED_ROWS,
     TOO_LONG,
     NoRows,
     TableFile,
+    best_row,
     make_batch,
 )
-from analysis.inputs.files.header import SEARCHED_ROWS, best_row
 from schemas.source import Source
 
 MAX_RAGGED_ROWS = 10_000

@@ -1,6 +1,7 @@
-"""A file as batches of uninterpreted cells, with the row numbers that Excel shows."""
+"""A file as a header and batches of uninterpreted cells, with the row numbers that Excel shows."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from typing import Any
@@ -13,11 +14,14 @@ from pyarrow import types
 
 from analysis.errors import StudyError
 from analysis.inputs.files.paths import failure
+from schemas.fields import fold
 
 BATCH_ROWS = 250_000
 # Validation costs nearly as much for a few rows as for this many.
 SMALL_BATCH = 100_000
 BLOCK_BYTES = 1 << 20
+# The header is looked for in this many opening rows.
+SEARCHED_ROWS = 60
 # Columns that every batch carries beside the cells.
 ROW, FAULT = "_row", "_fault"
 # Stands in a cell whose formula has no result yet.
@@ -79,6 +83,19 @@ class TableFile:
     def split(self) -> list["TableFile"]:
         """Pieces that Spark's executors can read side by side."""
         return [self]
+
+
+def key(name: str) -> str:
+    """`Member ID`, `member_id` and `MemberId` are one name."""
+    return re.sub(r"[\W_]+", "", fold(name)).replace("enrollment", "enrolment")
+
+
+def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
+    """The first row with most of the wanted names (else the widest), and its score."""
+    keys = {key(name) for name in wanted}
+    matches = [len(keys & set(map(key, row))) for row in rows]
+    scores = [(n, 0 if n else sum(bool(cell.strip()) for cell in row)) for n, row in zip(matches, rows)]
+    return scores.index(max(scores)), max(scores)
 
 
 def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table:

@@ -1,26 +1,29 @@
 """Matches a table's header to our columns, and settles each column's format."""
 
+import difflib
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
 import pyarrow as pa
+import yaml
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
-from analysis.inputs.files import header
-from analysis.inputs.files.formats import NoRows, TableFile
+from analysis.inputs.files.formats import NoRows, TableFile, key
 from analysis.inputs.files.part import Part
 from analysis.inputs.values.cells import is_typed
 from analysis.inputs.values.dates import EXCEL, DateFormat, find_date_format
-from analysis.inputs.values.numbers import NumberFormat, find_number_format
 from analysis.inputs.values.plan import Plan, Rule
-from analysis.inputs.values.text import as_text
+from analysis.inputs.values.text import NumberFormat, as_text, find_number_format
+from schemas.aliases import ALIASES, HINTS, listed, words
 from schemas.fields import did_you_mean
 from schemas.source import Source
 from schemas.tables import NEVER_THOUSANDS
 
+MAX_COLUMNS = 2000
 # Which of the optional columns a file must have, and which to read, given those that it has.
 Needs = Callable[[set[str]], tuple[set[str], set[str]]]
 
@@ -29,8 +32,8 @@ def match_columns(
     names: list[str], name: str, source: Source, schema: DataFrameSchema, entry: int, needs: Needs | None
 ) -> Plan:
     """A plan with no formats yet, or a StudyError that says what the header `names` lacks."""
-    if len(names) > header.MAX_COLUMNS:
-        raise StudyError(f"{name} has {len(names):,} columns; the limit is {header.MAX_COLUMNS:,}.")
+    if len(names) > MAX_COLUMNS:
+        raise StudyError(f"{name} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
     if strays := source.named_columns - set(schema.columns):
         hint = did_you_mean(min(strays), schema.columns)
         raise StudyError(f"study.yml, {schema.name}: '{min(strays)}' is not one of our column names. {hint}")
@@ -39,10 +42,10 @@ def match_columns(
             f"schemas, {schema.name}: build {bare[0]} with column(kind), which says how to read it."
         )
     names = [" ".join(cell.split()) if "\n" in cell else cell for cell in names]
-    keys = [header.key(cell) for cell in names]
+    keys = [key(cell) for cell in names]
 
     def position(theirs: str) -> int | None:
-        spots = [at for at, key in enumerate(keys) if key == header.key(theirs)]
+        spots = [at for at, each in enumerate(keys) if each == key(theirs)]
         exact = [at for at in spots if names[at].strip() == theirs]
         if len(spots) > 1 and len(exact) != 1:
             raise StudyError(f"{name} has {len(spots)} columns named '{theirs}'. Rename or remove one.")
@@ -62,17 +65,17 @@ def match_columns(
             and ours not in source.named_columns
             and (also := column.metadata.get("also"))
         ):
-            found[ours] = [next((at for at, key in enumerate(keys) if re.fullmatch(also, key)), None)]
+            found[ours] = [next((at for at, each in enumerate(keys) if re.fullmatch(also, each)), None)]
     found |= {ours: [-1 - at] for at, ours in enumerate(source.constants)}
     present = {ours for ours, spots in found.items() if None not in spots and ours not in source.ignore}
     required, read = needs(present) if needs else (set(), present)
     required |= {ours for ours, column in schema.columns.items() if column.required} | set(source.columns)
     if missing := [ours for ours in schema.columns if ours in required - present]:
         lacking = [theirs for ours in missing for theirs in source.theirs(ours) if position(theirs) is None]
-        pairs = header.suggest_columns(missing, set(schema.columns) - present, names, source)
+        pairs = _suggest_columns(missing, set(schema.columns) - present, names, source)
         raise StudyError(
             f"{name} has no column {', '.join(lacking or missing)}. Its header is: {', '.join(names):.600}.\n"
-            f"  {header.mapping_advice(schema.name, source, pairs)}"
+            f"  {_mapping_advice(schema.name, source, pairs)}"
         )
     positions = {ours: spots for ours, spots in found.items() if ours in read & present}
     filters = [*rules("where"), *rules("where_not", wanted=False)]
@@ -137,3 +140,36 @@ def _find_format(
     )
     form = file.day_numbers if found.form == EXCEL else found.form
     return replace(found, form=form, ends=plan.schema.columns[column].metadata["ends"], zone=source.time_zone)
+
+
+def _likeness(ours: str, theirs: str, source: Source) -> float:
+    """1 for the same words, and less for a near spelling or a mere hint."""
+    names = [ours, *listed(ALIASES, ours), *source.columns.get(ours, [])]
+    if any(words(name) == words(theirs) for name in names):
+        return 1
+    telling = [hint for hint in listed(HINTS, ours) if hint not in ("id", "date", "type")]
+    hints = [0.8 - at / 100 for at, hint in enumerate(telling) if words(hint) <= words(theirs)]
+    return max(*hints, 0, *(difflib.SequenceMatcher(None, key(name), key(theirs)).ratio() for name in names))
+
+
+def _suggest_columns(missing: list[str], absent: set[str], header: list[str], source: Source) -> dict:
+    """Pairs the closest names first. An optional column needs a sure match."""
+    given = {ours: names[0] if len(names) == 1 else names for ours, names in source.columns.items()}
+    pairs = {ours: theirs for ours, theirs in given.items() if ours not in missing}
+    likeness = sorted(
+        (-_likeness(ours, theirs, source), ours, theirs) for ours in absent for theirs in header
+    )
+    for score, ours, theirs in likeness:
+        if -score > (0.75 if ours in missing else 0.95) and theirs not in pairs.values():
+            pairs.setdefault(ours, theirs)
+    met = {*pairs, "exit_date"} if "exit_duration" in pairs else set(pairs)
+    return pairs | {ours: "YOUR_COLUMN" for ours in missing if ours not in met}
+
+
+def _mapping_advice(role: str, source: Source, pairs: dict) -> str:
+    """The `columns` setting to paste."""
+    if source.frame is not None:
+        return f"Say which is which by passing, for example: {{'frame': {role}, 'columns': {pairs}}}"
+    setting = {"path": source.path or source.table, "columns": pairs}
+    block = yaml.safe_dump(setting, sort_keys=False, allow_unicode=True).rstrip()
+    return f"Say which is which under {role} in study.yml, for example:\n{textwrap.indent(block, '    ')}"

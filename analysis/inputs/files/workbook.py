@@ -13,8 +13,16 @@ import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import BLOCK_BYTES, UNCALCULATED, NoRows, TableFile, cell_text, make_batch
-from analysis.inputs.files.header import SEARCHED_ROWS, best_row
+from analysis.inputs.files.formats import (
+    BLOCK_BYTES,
+    SEARCHED_ROWS,
+    UNCALCULATED,
+    NoRows,
+    TableFile,
+    best_row,
+    cell_text,
+    make_batch,
+)
 from schemas.source import Source
 
 MAX_UNPACKED, MAX_CELLS = 1 << 30, 50_000_000

@@ -8,7 +8,7 @@ import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.header import key
+from analysis.inputs.files.formats import key
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.values.text import as_text

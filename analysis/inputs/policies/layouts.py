@@ -15,8 +15,7 @@ import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import FAULT, ROW, TableFile, make_batch
-from analysis.inputs.files.header import key
+from analysis.inputs.files.formats import FAULT, ROW, TableFile, key, make_batch
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.paths import display_name, find_files
 from analysis.inputs.files.planning import match_columns, with_formats

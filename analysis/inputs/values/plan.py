@@ -13,8 +13,14 @@ from pandera.pandas import DataFrameSchema
 from analysis.errors import StudyError
 from analysis.inputs.files.formats import FAULT, flat
 from analysis.inputs.values.dates import DateFormat
-from analysis.inputs.values.numbers import NumberFormat
-from analysis.inputs.values.text import as_labels, as_text, error_cells, matcher, refuse_lost_zeros
+from analysis.inputs.values.text import (
+    NumberFormat,
+    as_labels,
+    as_text,
+    error_cells,
+    matcher,
+    refuse_lost_zeros,
+)
 from schemas.source import Source
 
 
