@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.policies.bands import lower_edges, read_band
+from analysis.inputs.policies.layouts import lower_edges, read_band
 from analysis.simulate.lives import select_grid, table_q
 from tests.helpers import experience_of, refusal, write_study
 

@@ -12,8 +12,8 @@ from analysis.errors import StudyError
 from analysis.inputs.files.formats import TableFile, UnusableColumn, key, readable
 from analysis.inputs.files.paths import display_name, find_tables, partitions
 from analysis.inputs.files.reader import open_tables
-from analysis.inputs.policies.bands import read_band
 from analysis.inputs.policies.experience import IN_FORCE
+from analysis.inputs.policies.layouts import read_band
 from analysis.inputs.values.dates import DAY_FIRST, EXCEL, find_date_format
 from analysis.inputs.values.text import BLANK_WORDS, as_text
 from schemas.aliases import ALIASES, listed, words
@@ -125,6 +125,8 @@ class Extract:
             return False
         if ours in _RANGES:
             return bool(self.numbers[name].between(*_RANGES[ours]).mean() > MOST)
+        if ours == "snapshot_date":
+            return bool(text.nunique() <= 1 + (1 - MOST) * len(text))
         if ours == "allowed":
             return bool((self.numbers[name].abs() > 1).mean() > 0.5)
         if ours in ("exit_duration", "count"):
@@ -139,10 +141,8 @@ class Extract:
         years = (exits - self.dates[theirs["issue_date"]]).dt.days / 365.25
         is_open = exits.isna() | ((exits == exits.max()) & exits.duplicated(keep=False))
         shares = is_open.groupby(self.sample[theirs["status"]].fillna("open")).mean()
-        stay, in_force = (
-            set(shares.index[shares > MOST]),
-            {s for s in shares.index if IN_FORCE.fullmatch(fold(s))},
-        )
+        stay = set(shares.index[shares > MOST])
+        in_force = {status for status in shares.index if IN_FORCE.fullmatch(fold(status))}
         are_expiries = ((years - years.round()).abs() < 0.01).mean() > MOST
         return not are_expiries and (stay == in_force or (len(stay) == 1 and not in_force))
 

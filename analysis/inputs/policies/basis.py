@@ -1,4 +1,4 @@
-"""The current assumption table, and its improvement over calendar time."""
+"""The current assumption table and its improvement, and whether they make sense."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from pandera.pandas import DataFrameSchema
+from scipy.special import pdtr, pdtrc
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.policies.bands import lower_edges, read_band
-from analysis.inputs.policies.layouts import MEASURES, read_rates
-from analysis.inputs.policies.plausibility import check_level, check_scale, check_shape
-from analysis.inputs.policies.rate_table import RateTable, regrid
+from analysis.inputs.policies.layouts import MEASURES, lower_edges, read_band, read_rates
+from analysis.inputs.policies.rate_table import RateTable, regrid, rises_with_age
 from analysis.inputs.rows import Rows, merge_spellings
 from schemas.basis import Improvement, TableSource
 from schemas.binning import FACTORS, BinningSettings
@@ -23,6 +22,14 @@ from schemas.tables import column
 _AGES = ("issue_age", "age")
 _EDGES = ("issue_age", *FACTORS)
 _LIMITS = {("basis", "q"): (0, 1), ("basis", "rate"): (0, 1000), ("improvement_scale", "rate"): (-0.5, 0.5)}
+# A basis stops the run if it is this many times out, and surely more than twice.
+TIMES_OUT, P_VALUE = 3, 0.001
+# In published tables the last select rate is within these multiples of the ultimate rate at its age.
+JOIN = (0.4, 1.25)
+# No yearly probability of death is this high before the age of 85.
+HIGHEST_Q = 0.25
+_POINTS = 20_000
+_MEANT = "If the table is meant as it stands, set as_given: true beside its path."
 
 
 @dataclass(frozen=True)
@@ -90,12 +97,10 @@ def read_published(
     measure = _refuse_mismatch(cells, files, labels)
     for at, own in cells.groupby("_file") if not ledger.problems else ():
         source, rows = next(pair for pair, its in zip(found, constants) if its == at)
-        if source.as_given:
-            continue
-        if schema.name == "basis":
-            check_shape(own, measure, source.theirs(measure)[0].casefold(), rows.plans[0].name)
-        else:
-            check_scale(own[measure], rows.plans[0].name)
+        heading = source.theirs(measure)[0].casefold()
+        fault = _odd_shape(own, measure, heading) if schema.name == "basis" else _wrong_sign(own[measure])
+        if fault and not source.as_given:
+            raise StudyError(f"{rows.plans[0].name}: {fault} {_MEANT}")
     doubtful = [rows.plans[0].name for rows in files if rows.frame["_doubtful"].any()]
     from_one = bool(cells["_from_one"].all())
     return Published(
@@ -203,9 +208,10 @@ def meet_policies(
         own = np.ones(len(spells), bool)
         for by in source.constants.keys() & set(groups) - set(numbers):
             own &= (groups[by].cat.categories.map(fold) == fold(source.constants[by]))[groups[by].cat.codes]
-        check_level(
-            [basis, *filter(None, [improvement])], spells, groups, numbers, own, source.path or "basis"
-        )
+        if fault := _times_out(
+            [*filter(None, [basis, improvement])], spells.assign(own=own), groups, numbers
+        ):
+            raise StudyError(f"{source.path or 'basis'}: {fault} {_MEANT}")
     return basis, improvement
 
 
@@ -232,3 +238,70 @@ def _improvement_factors(
     if "age" in cells:
         cells["age"] = cells["age"].mask(cells["age"] == cells["age"].min(), -1.0)
     return RateTable(cells, "factor")
+
+
+def _wrong_sign(improvements: pd.Series) -> str | None:
+    fault = "most of its rates are negative, which here means that mortality rises. Write a fall as positive."
+    return fault if np.sign(improvements).sum() < 0 else None
+
+
+def _odd_shape(cells: pd.DataFrame, measure: str, heading: str) -> str | None:
+    """Of one basis, or one level's part of it. `heading` is what the file calls its rates."""
+    if "age" not in cells or (by_age := cells.groupby("age")[measure].median()).size < 3:
+        return None
+    is_mortality = rises_with_age(by_age.index.to_series(), by_age)
+    if measure == "q" and by_age.iloc[0] > 0.97 and np.mean(np.diff(by_age) < 0) > 0.8:
+        return "its values fall with age from nearly 1, as survivors do. Give the chance of a claim."
+    too_high = is_mortality and by_age.iloc[:-1].loc[:80].max() > HIGHEST_Q
+    if measure == "q" and np.median(np.diff(by_age.index)) > 3 and (too_high or heading in ("nqx", "5qx")):
+        return "each q seems to be for the five years of its band. Give yearly ones: 1 - (1 - q)^(1/5)."
+    ratio = _select_over_ultimate(cells, measure) if is_mortality and "issue_age" in cells else 1
+    jump = (
+        f"its last select rates are {ratio:.0%} of the ultimate rates at the same age. An ultimate rate "
+        "may be listed under another age than the one that it is for: give that age in a column, age."
+    )
+    return None if JOIN[0] < ratio < JOIN[1] else jump
+
+
+def _select_over_ultimate(cells: pd.DataFrame, measure: str) -> float:
+    ultimate = cells.groupby("age")[measure].mean()
+    last = cells[cells["duration"] == cells["duration"].max()]
+    theirs = np.interp(last["issue_age"] + last["duration"], ultimate.index, ultimate, np.nan, np.nan)
+    ratios = (last[measure] / theirs).replace(np.inf, np.nan).dropna()
+    return float(ratios.median()) if len(ratios) else 1.0
+
+
+def _times_out(
+    tables: list[RateTable], spells: pd.DataFrame, groups: pd.DataFrame, numbers: pd.DataFrame
+) -> str | None:
+    """Against the spells whose `own` is true. `tables` are the basis and its improvement.
+
+    Expected claims need only be rough here, so they come from points spread evenly over the exposure.
+    """
+
+    def rates_at(rows: np.ndarray, durations: np.ndarray) -> np.ndarray:
+        places = {f: spells[f].to_numpy()[rows] + durations for f in ("age", "calendar") if f in spells}
+        found = [
+            table.at(groups.iloc[rows], numbers.iloc[rows], places | {"duration": durations})
+            for table in tables
+        ]
+        multiple = spells["multiple"].to_numpy()[rows] if "multiple" in spells else 1
+        return np.asarray(np.nan_to_num(np.prod(found, axis=0)) * multiple)
+
+    stop, claims = spells["stop"].to_numpy(), np.flatnonzero(spells["claim"] & spells["own"])
+    exposure = np.cumsum((stop - spells["start"].to_numpy()) * spells["own"].to_numpy())
+    points = (np.arange(_POINTS) + 0.5) / _POINTS * exposure[-1]
+    rows = np.searchsorted(exposure, points)
+    expected = rates_at(rows, stop[rows] - (exposure[rows] - points)).mean() * exposure[-1]
+    at_claims = rates_at(claims, np.maximum(stop[claims] - 1e-7, 0))
+    # A q also runs for what is left of each claim's year, which is a year at most.
+    actual, most = np.count_nonzero(at_claims), expected + at_claims.sum() * (tables[0].measure == "q")
+    found = f"it expects about {expected:,.1f} claims where there are {actual:,}. Its rates may be"
+    if expected and actual > TIMES_OUT * most and pdtrc(actual - 1, 2 * most) < P_VALUE:
+        return f"{found} monthly, or divided twice by per; or claim may name other exits too."
+    if actual < expected / TIMES_OUT and pdtr(actual, expected / 2) < P_VALUE:
+        return (
+            f"{found} per cent or per mille (set per: 100 or per: 1000), probabilities for five years, "
+            "or factors or survivors; or claim may leave a status out."
+        )
+    return None

@@ -1,4 +1,4 @@
-"""Policies as spells: the stretch of duration over which each row is observed."""
+"""Policies as spells: the columns that are read, and the stretch over which each row is observed."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,20 +9,36 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
+from analysis.inputs.files.formats import key
+from analysis.inputs.files.part import Part
+from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies import identity, timing
 from analysis.inputs.policies.basis import meet_policies, read_published
-from analysis.inputs.policies.columns import ask_about_unread, open_policies
 from analysis.inputs.policies.levels import as_levels, banded_numbers
 from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.rows import Rows
+from analysis.inputs.values.text import as_text
+from schemas.aliases import KIN
 from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
-from schemas.policy_tables import BASIS, MAX_POLICIES, SCALE
+from schemas.policy_tables import BASIS, MAX_POLICIES, POLICIES, SCALE
+from schemas.tables import column
 
 NO_POLICIES = "A count of 0"
 IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
+_WORKING = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy", "in_force"}
+_RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", *_WORKING} - {"amount", "multiple"}
+_GROUPED = re.compile(r"(?i)Its header is: .*(expos|\betr\b|(life|person|policy).?years|at.risk)")
+# An unread column is asked about if it would bear on this share of the rows.
+MATERIAL_SHARE = 0.02
+_MEANINGS = {
+    "policy_id": "rows are the same policy, as in yearly snapshots (then map snapshot_date too)",
+    "life_id": "several policies are on one life, and claim together",
+    "count": "a row stands for that many policies",
+    "multiple": "policies are rated, with 1.5 for 150% of the basis",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +82,8 @@ class Experience:
         rows["claim_amount"] = spells["claim"] * spells.get("amount", 0.0)
         last = ~spells["policy"].duplicated(keep="last")
         outcomes = rows[last].assign(start=rows["start"].groupby(spells["policy"]).transform("min"))
-        facts = pd.concat(
-            [
-                self.numbers.filter(["issue_age", "amount"]),
-                spells.filter(["multiple"]),
-                self.groups.astype(str).add_prefix("by "),
-            ],
-            axis=1,
-        )
+        numbers = self.numbers.filter(["issue_age", "amount"]).join(spells.filter(["multiple"]))
+        facts = numbers.join(self.groups.astype(str).add_prefix("by "))
         hashed = pd.util.hash_pandas_object(facts.assign(start=rows["start"]), index=False)
         everything = outcomes.assign(facts=hashed.groupby(spells["policy"]).transform("sum")[last])
         return [outcomes.reset_index(drop=True), everything.reset_index(drop=True)]
@@ -90,27 +100,27 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
                 tables[name] = read_published(folder, sources, schema, list(settings.by), ledgers[name])
     with problems:
         keys = {*settings.factors, *settings.by, *(key for table in tables.values() for key in table.cells)}
-        parts = open_policies(folder, settings, keys)
+        parts = _open_policies(folder, settings, keys)
         rows = Rows(parts, partial(_claims, settings.claim))
         ledgers["policies"] = rows.ledger
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
         with problems:
-            ask_about_unread(parts, rows.frame, settings)
+            _ask_about_unread(parts, rows.frame, settings)
         year_only = timing.centre_birth_dates(rows)
         if "count" in rows.frame:
             rows.ledger.count(NO_POLICIES, rows.frame[rows.frame["count"] == 0])
             rows.frame = rows.frame[rows.frame["count"] > 0].reset_index(drop=True)
         vanished = identity.keep_latest_snapshots(rows, settings)
-        exit_day = timing.choose_exit_day(rows.frame, settings)
-        timing.add_durations(rows, settings, exit_day.exposed)
+        exposed, due_date_share = timing.choose_exit_day(rows.frame, settings)
+        timing.add_durations(rows, settings, exposed)
         if "policy_id" in rows.frame:
             identity.number_policies(rows)
         else:
             identity.refuse_stacked_snapshots(rows)
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     others = rows.frame["status"][rows.frame["units"] == 0].value_counts(sort=False)
-    spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exit_day.exposed)
+    spells, groups, numbers = _as_spells(timing.within_study(rows), settings, exposed)
     matched = "matched" if spells["life"].max() < spells["policy"].max() else "policies"
     whole = "age" in spells and spells["age"].equals(np.floor(spells["age"]))
     issued = spells.pop("issued").to_numpy()
@@ -122,8 +132,8 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         others[others > 0].to_dict(),
         *meet_policies(tables, spells, groups, numbers, settings),
         left_out=_left_out(settings, spells),
-        exit_day="exposed" if exit_day.exposed else "not-exposed",
-        due_date_share=exit_day.due_date_share,
+        exit_day="exposed" if exposed else "not-exposed",
+        due_date_share=due_date_share,
         vanished=vanished,
         lives_from="life_id" if "life_id" in rows.frame else matched,
         issued=issued,
@@ -180,11 +190,8 @@ def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) ->
     spells, groups, numbers, frame = (table.reset_index(drop=True) for table in tables)
     last = np.diff(frame.get("policy", frame.index), append=-1) != 0
     policy = np.cumsum(last) - last
-    return [
-        spells.assign(policy=policy, life=identity.number_lives(frame[last], groups[last])[policy]),
-        groups,
-        numbers,
-    ]
+    life = identity.number_lives(frame[last], groups[last])
+    return [spells.assign(policy=policy, life=life[policy]), groups, numbers]
 
 
 def _one_row_a_policy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -222,3 +229,76 @@ def _left_out(settings: BinningSettings, spells: pd.DataFrame) -> list[tuple[flo
     if np.any([claimed.between(low, high) for low, high in periods], axis=0).all():
         raise StudyError("study.yml, binning.leave_out: it leaves out every claim.")
     return periods
+
+
+def _open_policies(folder: Path, settings: BinningSettings, keys: set[str]) -> list[Part]:
+    """`keys` are the factors and the basis's keys."""
+    if taken := set(settings.by) & _RESERVED:
+        raise StudyError(
+            f"study.yml, binning.by: '{min(taken)}' cannot be a stationary factor. "
+            "Map it to another name under columns."
+        )
+    extra = {by: column("number" if edges else "label", blank=True) for by, edges in settings.by.items()}
+    schema = POLICIES.add_columns({by: extra[by] for by in extra if by not in POLICIES.columns})
+    try:
+        return open_parts(folder, settings.policies, schema, partial(_needs, settings, keys))
+    except StudyError as error:
+        if not _GROUPED.search(str(error)):
+            raise
+        raise StudyError(
+            "policies: the file seems to hold grouped cells of exposure and claims. Cluster bins need a row "
+            "for each policy, with when it entered and left; like policies may share a row, with a count.",
+            *error.problems,
+        ) from None
+
+
+def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tuple[set[str], set[str]]:
+    """The columns that a file must have, and those to read."""
+    by_durations = "exit_duration" in present and not {"exit_date", "issue_date"} <= present
+    required = {"exit_duration"} if by_durations else {"issue_date", "exit_date"}
+    unused = {"entry_date", "exit_date"} if by_durations else {"entry_duration", "exit_duration"}
+    # An entry given the other way must not be passed over: it would add exposure that was never seen.
+    entry = {"entry_date", "entry_duration"}
+    unused -= entry if len(entry & present) == 1 else set()
+    if keys & {"age", "issue_age"}:
+        exact = "birth_date" in present and ("issue_date" in present or "issue_age" not in present)
+        required |= {"birth_date", "issue_date"} if exact else {"issue_age"}
+        # The age that the office wrote the policy at is the one that its select table goes by.
+        required |= {"issue_age"} & keys & present
+    dated = settings.start or settings.end or settings.leave_out or settings.improvement
+    if dated or "calendar" in keys or "issue_year" in keys - present or "entry_date" in present - unused:
+        required.add("issue_date")
+    required |= {"amount", "multiple"} & keys
+    unused |= set() if settings.basis else {"multiple"}
+    return required, (present - unused - {"birth_date", "issue_age"}) | required
+
+
+def _ask_about_unread(parts: list[Part], frame: pd.DataFrame, settings: BinningSettings) -> None:
+    """A column that is named like one of ours, and would change the answer, must be mapped or ignored."""
+    for ours, meaning in _MEANINGS.items():
+        if ours in frame or (ours == "multiple" and not settings.basis):
+            continue
+        found: dict[str, list[pd.Series]] = {}
+        for part in (part for part in parts if ours not in part.plan.source.ignore):
+            read = part.plan.columns_read()
+            for at, name in enumerate(part.plan.header):
+                if at not in read and re.fullmatch(KIN[ours], key(name)):
+                    batches = map(part.plan.selected, part.batches(read | {at: "id"}))
+                    found.setdefault(key(name), []).extend(
+                        as_text(cells[str(at)]).to_pandas().rename(name.strip()) for cells in batches
+                    )
+        for pieces in found.values():
+            if _rows_affected(ours, pd.concat(pieces).dropna(), frame) > MATERIAL_SHARE * len(frame):
+                raise StudyError(
+                    f"policies: the column {pieces[0].name} suggests that {meaning}. If so, set columns: "
+                    f"{{{ours}: {pieces[0].name}}} beside the path. If not, set ignore: [{ours}]."
+                )
+
+
+def _rows_affected(ours: str, values: pd.Series, frame: pd.DataFrame) -> float:
+    if ours.endswith("_id"):
+        # Rows of one policy share a life anyway.
+        shared = frame["policy_id"].duplicated().sum() if "policy_id" in frame else 0
+        return float(values.duplicated().sum() - shared)
+    numbers = pd.to_numeric(values.str.replace("[%,]", "", regex=True), "coerce").dropna()
+    return float((numbers - 1).abs().sum() if ours == "count" else (~numbers.isin([0, 1, 100])).sum())

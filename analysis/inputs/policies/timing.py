@@ -1,7 +1,6 @@
 """When each row is observed: its durations, its exit day, the study window, and its age and calendar time."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -31,20 +30,16 @@ _DEATH = re.compile(r"(?i)death|dead|died|dth|deceas|d[eé]c[eè]s|mort|^d$")
 _MOMENT = 1e-6
 
 
-@dataclass(frozen=True)
-class ExitDay:
-    exposed: bool
-    # The share of claims that fall on due dates, where that decided it.
-    due_date_share: float | None = None
+def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[bool, float | None]:
+    """Whether it is exposed; and the share of claims on due dates, if that is why it is not.
 
-
-def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> ExitDay:
-    """A lapse dated on the day that a premium fell due belongs to the period that was last paid for."""
+    A lapse dated on the day that a premium fell due belongs to the period that was last paid for.
+    """
     if settings.exit_day != "auto":
-        return ExitDay(settings.exit_day == "exposed")
+        return settings.exit_day == "exposed", None
     # Deaths heap only because they are dated to the month, and then they follow the date.
     if "exit_date" not in frame or all(_DEATH.search(status) for status in settings.claim):
-        return ExitDay(True)
+        return True, None
     claims = frame[(frame["units"] > 0) & (frame["exit_date"] > frame["issue_date"])]
     issue, leaves = as_days(claims["issue_date"]), as_days(claims["exit_date"])
     issue, leaves = issue[leaves < LAST_DAY], leaves[leaves < LAST_DAY]
@@ -53,8 +48,8 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> ExitDay:
         by_chance = len(leaves) * 12 / months / 365.25
         heap = max(HEAP_TIMES * max(by_chance, eve), by_chance + HEAP_ERRORS * by_chance**0.5)
         if on >= max(heap, FEWEST_IN_HEAP):
-            return ExitDay(False, float(is_due_date(issue, leaves, 1).mean()))
-    return ExitDay(True)
+            return False, float(is_due_date(issue, leaves, 1).mean())
+    return True, None
 
 
 def centre_birth_dates(rows: Rows) -> bool:
