@@ -22,8 +22,8 @@ KINDS = {
         "members",
         ("archetypes", "rating"),
         "analysis.models.archetypes:Archetypes",
-        "analysis.archetypes.results:ArchetypeResults",
-        "analysis.exhibits.archetypes:LAYOUT",
+        "analysis.rating.study:ArchetypeResults",
+        "analysis.exhibits.archetypes.layout:LAYOUT",
     ),
     "binning": Kind(
         "Cluster binning",

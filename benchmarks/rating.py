@@ -9,11 +9,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from analysis.rating.outcome import Outcome
-from analysis.rating.rating_model import RatingModel
-from analysis.rating.relativities import relativities
-from analysis.rating.run_out import settle
-from benchmarks.health_books import forecast_of, paid_by, read, smooth_book
+from analysis.archetypes.capping import cap_book
+from analysis.rating.relativities import Outcome, relativities
+from benchmarks.health_books import paid_by, read, run_out_of, smooth_book
 
 # Each has a mean of 1.
 SKEWED: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
@@ -45,20 +43,20 @@ def run_out_errors(size: int, seed: int) -> dict[str, float]:
     paid = paid_by(encounters, "2025-12-31", seed)
     whole, short = (each["allowed"][each["service_date"] >= "2025"].sum() for each in (encounters, paid))
     extracts = {"completed": paid, "left out": paid.drop(columns="paid_date"), "whole": encounters}
-    found = {name: settle(*read(extract, members)).run_out for name, extract in extracts.items()}
+    found = {name: run_out_of(extract, members) for name, extract in extracts.items()}
     false_alarm = found.pop("whole").incomplete_months > 0
     errors = {name: 12 * size * each.next_cost_per_member_month / whole - 1 for name, each in found.items()}
     return {"as it stands": short / whole - 1, **errors, "false alarms": false_alarm}
 
 
-def tier_errors(size: int, seed: int, fresh: tuple, risk: pd.Series) -> dict[str, float]:
-    """A book's table, set against the true risk of the fresh members that it puts in each tier."""
-    results = forecast_of(*smooth_book(size, seed))
-    model = RatingModel.from_dict(results.model["rating"])
-    tiers = model.rate(*fresh, np.zeros(len(risk), int))[0]["tier"]
-    table = results.rating.set_index("tier").assign(true=risk.groupby(tiers).mean() / risk.mean())
-    error = np.average(np.abs(table["relativity"] / table["true"] - 1), weights=table["members"])
-    return {"error": error, "covered": table["true"].between(table["lower"], table["upper"]).mean()}
+def tail_errors(size: int, seed: int) -> dict[str, float]:
+    """Of the next year's total: capped, and then with the allowance for the tail."""
+    capped = cap_book(read(*smooth_book(size, seed))[0])
+    year, true = capped.book.next_year, capped.as_read.next_year.cost.sum()
+    return {
+        "capped": year.cost.sum() / true - 1,
+        "priced": year.cost @ capped.tail_loads[year.period] / true - 1,
+    }
 
 
 def main(first_seed: int = 1000) -> None:
@@ -70,11 +68,8 @@ def main(first_seed: int = 1000) -> None:
     for size in (1000, 10_000):
         errors = pd.DataFrame(run_out_errors(size, seed) for seed in seeds)
         print(f"\nRun-out, {size:,} members", errors.agg(["mean", "std"]).round(3), sep="\n")
-    encounters, members = smooth_book(40_000, first_seed - 1, years=(2024,))
-    fresh = read(encounters, members)
-    for size in (1000, 10_000):
-        errors = pd.DataFrame(tier_errors(size, seed, fresh, members["true_risk"]) for seed in seeds)
-        print(f"\nTiers, {size:,} members", errors.mean().round(3).to_string(), sep="\n")
+        errors = pd.DataFrame(tail_errors(size, seed) for seed in seeds)
+        print(f"\nThe tail, {size:,} members", errors.agg(["mean", "std"]).round(3), sep="\n")
 
 
 if __name__ == "__main__":

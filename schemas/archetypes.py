@@ -46,6 +46,10 @@ class ArchetypeSettings(Strict):
     paid_through: Day | None = None
     by: Annotated[list[str], BeforeValidator(as_list), Field(max_length=20)] = []
     large_claim_cap: float | None = Field(default=None, gt=0)
+    trend: float | None = Field(default=None, gt=-0.5, lt=1)
+    care_capacity: int | None = Field(default=None, ge=1)
+    accept_breaks: Annotated[list[str], BeforeValidator(as_list)] = []
+    sexes: dict[str, Texts] = {}
     commentary: str | None = Field(default=None, exclude=True)
     engine: Annotated[Literal["local", "spark"], BeforeValidator(_engine)] = "local"
     seed: int = Field(default=0, ge=0, lt=2**31)

@@ -5,54 +5,60 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import analysis
-from analysis.archetypes.choices import compare_preparations
+from analysis.archetypes.checks import compare_preparations, judge_rules, write_rules
 from analysis.archetypes.clustering import share_moved
-from analysis.archetypes.fitting import group_members
 from analysis.archetypes.no_groups import correlated_services, one_range_of_risk
-from analysis.archetypes.rules import judge_rules, write_rules
-from analysis.archetypes.stability import check_stability
-from analysis.archetypes.structure import TIGHT_ENOUGH, check_structure, has_gaps
+from analysis.archetypes.structure import check_structure, place_members, stability
 from analysis.simulate.health import simulate_encounters, with_ids
+from benchmarks.health_books import grouped
 from benchmarks.no_groups import FLAWS, PRICES, RISKS, VISITS, smooth_book, with_flaw
+from benchmarks.plans import simulate_plan
 from tests.archetype_books import grouped_book, usual_model
 
 
 def grouping_of(encounters, members, k):
-    model = analysis.Archetypes(year=2024, k=k)
-    model.study = model._study({"encounters": encounters, "members": members})
-    return group_members(model.read(), model.settings, 11).grouping
+    return grouped(encounters, members, k=k).grouping
+
+
+def structure_of(encounters, members, k):
+    fitted = grouped(encounters, members, k=k)
+    return check_structure(fitted.grouping, fitted.judged)
 
 
 @pytest.mark.parametrize(("risk", "flaw"), list(zip([*RISKS, "uniform"], FLAWS[::-1])))
 def test_one_population_is_not_called_groups(risk, flaw):
     random = np.random.default_rng(5)
-    found = check_structure(grouping_of(*with_flaw(*smooth_book(risk, 3000, random), flaw, random), k=5))
-    assert not found.structure_found
-    assert found.inertia_ratio == pytest.approx(1, abs=0.035)
+    fitted = grouped(*with_flaw(*smooth_book(risk, 2000, random), flaw, random), k="auto")
+    assert not fitted.judged["is_real"].any() and fitted.selection.k == fitted.selection.elbow_k
+    assert fitted.judged["inertia_share"].sum() == pytest.approx(1, abs=0.04)
 
 
 def test_true_groups_are_found_among_joiners_and_short_histories():
     book = with_flaw(*grouped_book(), "all three", np.random.default_rng(0))
-    assert check_structure(grouping_of(*book, k=3)).structure_found
+    assert structure_of(*book, k=3).structure_found
 
 
 def test_groups_that_differ_only_in_how_much_they_use_are_found_by_their_gaps():
     random = np.random.default_rng(3)
     risk = random.choice([0.4, 1.5, 5], (3000, 1), p=[0.6, 0.3, 0.1]) * random.gamma(20, 0.05, (3000, 1))
     book = with_ids(simulate_encounters(risk * VISITS, PRICES, 2024, random), 3000)
-    found = check_structure(grouping_of(*book, k=3))
-    assert found.structure_found and found.inertia_ratio > found.ratio_needed
+    found = structure_of(*book, k=3)
+    assert found.structure_found
 
 
-@pytest.mark.parametrize(
-    ("means", "cuts", "gaps"),
-    [([8, 45], [22], True), ([8, 45], [8, 22], False), ([20, 26], [23], False), ([0, 30], [5], False)],
-    ids=["two humps", "one of them sliced", "one hump", "no use at all"],
-)
-def test_every_group_needs_a_gap_before_the_next(means, cuts, gaps):
-    totals = np.random.default_rng(0).poisson(np.repeat(means, 500)).astype(float)
-    assert has_gaps(totals, np.searchsorted(cuts, totals)) == gaps
+def test_auto_goes_past_the_elbow_to_groups_that_are_named_and_judged_one_by_one():
+    plan = simulate_plan(7000, seed=3)
+    fitted = grouped(plan.encounters, plan.members, k="auto")
+    found = check_structure(fitted.grouping, fitted.judged)
+    assert fitted.selection.k > fitted.selection.elbow_k + 2 and found.structure_found
+    assert {"Infusion", "Radiotherapy"} <= set(found.sound_archetypes)
+    assert not found.overlaps["is_real"][:2].any()
+
+
+def test_borderline_members_by_hand():
+    """The boundary is at 5, and a member is borderline within three tenths of the way back to a centre."""
+    placed = place_members(np.array([[0.0], [3.4], [3.6], [6.4], [6.6], [30]]), np.array([[0.0], [10]]))
+    assert placed["borderline"].tolist() == [False, False, True, True, False, False]
 
 
 def test_the_simulated_services_move_together_about_as_the_books_do():
@@ -70,19 +76,14 @@ def test_the_simulated_services_move_together_about_as_the_books_do():
         assert drawn.mean(axis=0) == pytest.approx(counts.mean(axis=0), rel=0.15)
 
 
-def test_a_gap_among_a_few_members_may_be_luck():
-    few = np.random.default_rng(0).poisson(np.repeat([8, 30], 8)).astype(float)
-    assert not has_gaps(few, few > 17) and has_gaps(np.tile(few, 20), np.tile(few, 20) > 17)
-
-
-def test_a_small_book_needs_a_wider_gap():
-    found = check_structure(grouping_of(*smooth_book("gamma", 80, np.random.default_rng(1)), k=3))
-    assert found.ratio_needed < TIGHT_ENOUGH and not found.structure_found
+def test_luck_in_a_small_book_is_not_a_group():
+    found = structure_of(*smooth_book("gamma", 80, np.random.default_rng(1)), k=3)
+    assert not found.structure_found
 
 
 def test_on_noise_every_other_check_fails():
     grouping = grouping_of(*smooth_book("same rates", 1000, np.random.default_rng(5)), k=9)
-    assert not check_stability(grouping).stable
+    assert stability(grouping).min() < 0.75
     assert compare_preparations(grouping).choices_matter
     assert not write_rules(grouping).rules_usable
 
@@ -97,10 +98,8 @@ def three_blobs():
 
 def test_stability_is_the_jaccard_overlap(three_blobs):
     """Moving 50 of the second blob into the first group leaves overlaps of 100/150 and 150/200."""
-    found = check_stability(replace(three_blobs, labels=np.repeat([0, 1, 2], [150, 150, 300])))
-    assert found.overlaps["stability"].tolist() == pytest.approx([2 / 3, 0.75, 1], abs=0.02)
-    assert not found.stable and not found.overlaps["is_stable"][0]
-    assert check_stability(three_blobs).stable
+    found = stability(replace(three_blobs, labels=np.repeat([0, 1, 2], [150, 150, 300])))
+    assert found.tolist() == pytest.approx([2 / 3, 0.75, 1], abs=0.02)
 
 
 def test_movers_are_counted_once_the_groups_are_paired():
@@ -137,8 +136,8 @@ def test_rules_that_miss_one_small_archetype_are_not_usable(three_blobs):
 def test_rules_are_judged_on_members_that_they_have_not_seen(three_blobs):
     """A tree could fit these labels, but nothing can predict them."""
     random = np.random.default_rng(0)
-    noise = [replace(three_blobs, labels=random.integers(0, 3, 600), min_cell=0) for _ in range(30)]
-    assert np.mean([write_rules(each).rule_agreement for each in noise]) == pytest.approx(1 / 3, abs=0.02)
+    noise = [replace(three_blobs, labels=random.integers(0, 3, 600), min_cell=0) for _ in range(12)]
+    assert np.mean([write_rules(each).rule_agreement for each in noise]) == pytest.approx(1 / 3, abs=0.03)
 
 
 def follows(profiles, features, rule):

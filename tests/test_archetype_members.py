@@ -32,7 +32,7 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
     ]
     assert results.clusters["total_allowed"].sum() == pytest.approx(results.summary["total_allowed"])
     assert results.history.query("archetype == 'Short history'")["members"].tolist() == [0, 100, 200]
-    assert "300 members had under 9 months of cover in 2024" in model.report().finding("found")
+    assert "300 members had under 9 months of cover in 2024" in model.report().facts("book").short_histories
     assert "17% have a short history" in paper_of(model.report())
     assert model.predict()["archetype"].tolist() == results.labels["archetype"].tolist()
     assert "Short history" not in set(model.predict(year=2025)["archetype"])
@@ -91,7 +91,9 @@ def test_age_and_sex_mix_by_hand():
     encounters, members = grouped_book(300, 4)
     born, sex = np.resize(["1959-01-01", "1959-01-02", None], 300), np.resize(["F", "F", "M", None], 300)
     results = fitted(encounters, members.assign(birth_date=born, sex=sex)).results
-    people = results.labels.assign(age=np.resize([65, 64, np.nan], 300), sex=sex)
+    people = results.labels.assign(
+        age=np.resize([65, 64, np.nan], 300), sex=pd.Series(sex).map({"F": "Female", "M": "Male"})
+    )
     by_band = results.age_mix.groupby("age")["members"].sum()
     assert by_band[by_band > 0].to_dict() == {"45 to 64": 100, "65 to 79": 100}
     means = results.mean_ages.set_index("archetype")["mean_age"].to_dict()

@@ -55,18 +55,6 @@ def test_no_median_is_one_members_exact_cost():
     assert not {shown.features["median"].iloc[-2], *shown.clusters["median"]} & set(costs)
 
 
-def test_a_claimant_who_dominates_a_group_leaves_only_capped_figures():
-    encounters, members = grouped_book(600, 2)
-    giant = extra_encounters(["M0000001"], "Inpatient", 9e6)
-    report = fitted(pd.concat([encounters, giant]), members).report()
-    assert "capped cost" in report.finding("found") and "Rely on capped figures" in paper_of(report)
-    means = cells(report, "cost-share")["Mean capped cost, 2024"].str.replace(",", "").astype(float)
-    assert (means / report.results.clusters["mean_allowed"]).min() < 1 / 3
-    assert cells(report, "profiles").iloc[-2, 1:].tolist() == [f"{mean:,.0f}" for mean in means]
-    assert cells(report, "reconciliation")["Allowed amount"].iloc[[0, -1]].tolist() == ["*", "*"]
-    assert "a member month" not in paper_of(report)
-
-
 def test_an_archetype_keeps_its_colour_when_k_or_its_name_changes():
     before = palette(usual_model().report().view)
     after = palette(fitted(*grouped_book(), k=6, names={"Heavy-Use": "Complex"}).report().view)

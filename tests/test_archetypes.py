@@ -24,10 +24,14 @@ from tests.helpers import HEADER, HEALTH, ROOT, archetypes_of, book_of, refusal,
 from tests.papers import paper_of
 
 
-def plain_profiles(encounters, members):
+def plain_profiles(encounters, members, capped=True):
     year = encounters[encounters["service_date"].dt.year == 2024]
+    if capped:
+        sixth = year.groupby("member_id")["allowed"].max().nlargest(6).min()
+        year = year.assign(allowed=year["allowed"].clip(upper=sixth))
     table = pd.crosstab(year["member_id"], year["service_category"].astype(str))
     table["cost"] = year.groupby("member_id")["allowed"].sum()
+    table["cost"] = table["cost"].clip(upper=table["cost"].nlargest(6).min() if capped else None)
     table["months"] = year["service_date"].dt.month.groupby(year["member_id"]).nunique()
     return table.reindex(members["member_id"], fill_value=0)
 
@@ -60,7 +64,12 @@ def test_profiles_and_labels_match_the_plain_recipe(book, sample, monkeypatch):
 def test_each_archetypes_figures_match_a_plain_group_by(book):
     results, table = usual_model().results, plain_profiles(*book)
     names, labels = results.clusters["archetype"], results.labels["archetype"].to_numpy()
-    cost = table["cost"].groupby(labels).agg(["size", "sum", "mean", "median", "max"]).loc[names]
+    cost = (
+        plain_profiles(*book, capped=False)["cost"]
+        .groupby(labels)
+        .agg(["size", "sum", "mean", "median", "max"])
+        .loc[names]
+    )
     own = results.clusters[["members", "total_allowed", "mean_allowed", "median", "largest"]]
     assert own.to_numpy() == pytest.approx(cost.to_numpy())
     assert cost["mean"].is_monotonic_increasing
@@ -136,7 +145,7 @@ def test_the_example_lands_near_the_lesson(tmp_path):
     assert results.summary["structure_found"]
     assert "The two measures disagree" in paper_of(report)
     assert "simulated" in report.finding("alerts")
-    assert "Every archetype is stable" in report.finding("certainty")
+    assert "Every archetype is real and stable" in report.finding("certainty")
     assert "The choices matter little" in report.finding("choices")
     assert "An underwriter can apply" in report.finding("rules")
     assert np.trace(results.confusion["members"].to_numpy().reshape(3, 3)) > 0.95 * 8000
@@ -250,7 +259,7 @@ def test_the_stored_model_returns_own_labels_and_reports_what_is_new(tmp_path, b
     assert same.table[["member_id", "archetype"]].to_numpy().tolist() == results.labels.to_numpy().tolist()
     rated = same.table.groupby("tier")["relativity"].agg(["size", "max"]).loc[results.rating["tier"]]
     assert rated.to_numpy() == pytest.approx(results.rating[["members", "relativity"]].to_numpy())
-    assert [note.split()[0] for note in same.notes] == ["Steady"]
+    assert [note.split()[0] for note in same.notes] == ["Steady", "Prices"]
     renamed = book[0].assign(
         service_category=book[0]["service_category"].cat.rename_categories({"Pharmacy": "Drugs"})
     )

@@ -128,7 +128,7 @@ def test_the_reconciliation_does_not_price_a_member_who_was_filtered_out():
         results.reconciliation.set_index("line")["quantity"]
         for results in (model.results, model.report().view.results)
     )
-    assert exact[FILTERED_OUT] > 0 and np.isnan(shown[FILTERED_OUT]) and shown["Used"] > 0
+    assert exact[FILTERED_OUT] > 0 and shown.isna().all()
 
 
 def test_a_median_is_no_members_cost():

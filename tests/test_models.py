@@ -95,7 +95,7 @@ def test_a_mistaken_setting_is_refused_by_the_constructor():
 def test_a_notebook_shows_page_one(groups, bins):
     for model, _ in (groups, bins):
         page = model._repr_html_()
-        assert "What to do" in page and "<img" in page and "<script" not in page
+        assert "What to do" in page and ("<table" in page or "<img" in page) and "<script" not in page
     assert analysis.Archetypes(year=2024)._repr_html_() is None
 
 

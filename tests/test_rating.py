@@ -1,35 +1,38 @@
-"""The rating table and its stored model, the care-management lists, back-tests and segments."""
+"""The rating table and its price, the stored model, the care-management list, back-tests and renewals."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import analysis
-from analysis.exhibits.disclosure import disclose
 from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE
-from analysis.rating.next_year import on_basis
-from analysis.rating.outcome import Outcome
-from analysis.rating.rating_model import RatingModel
-from analysis.rating.tiers import cut_tiers, tier_rates
-from analysis.simulate.health import simulate_encounters, simulate_health, with_ids
+from analysis.rating.relativities import Outcome
+from analysis.rating.segments import renewals
+from analysis.rating.stored import StoredRating
+from analysis.rating.table import FULL_PRECISION, blend, cut_rows
+from analysis.simulate.health import simulate_health
 from benchmarks.health_books import forecast_of, paid_by, smooth_book, with_cover
+from benchmarks.plans import ridge_prices, simulate_plan
+from tests.archetype_books import grouped_book, usual_model
+from tests.papers import paper_of
 
 
 @pytest.fixture(scope="module")
 def book():
-    encounters, members = with_cover(*smooth_book(5000, seed=5), part_year=0.15, joiners=0.05, leavers=0.1)
-    members["employer"] = np.array(["Mill", "Bank", "Dock", "Farm"])[np.arange(5000) % 4]
+    encounters, members = with_cover(*smooth_book(4000, seed=5), part_year=0.15, joiners=0.05, leavers=0.1)
+    members["employer"] = np.array(["Mill", "Bank", "Dock", "Farm"])[np.arange(4000) % 4]
     members.loc[:42, "employer"] = ["Quill & Sons"] * 3 + ["Forge"] * 40
     at_the_dock = encounters["member_id"].isin(members.query("employer == 'Dock'")["member_id"])
-    dearer = at_the_dock & (encounters["service_date"] >= "2025")
-    return encounters.assign(allowed=encounters["allowed"] * np.where(dearer, 1.6, 1)), members
+    dearer = np.where(at_the_dock, 1.4, 1) * np.where(encounters["service_date"] >= "2025", 1.08, 1)
+    return encounters.assign(allowed=encounters["allowed"] * dearer), members
 
 
 @pytest.fixture(scope="module")
 def model(book):
-    return analysis.Archetypes(year=2024, k=3, by=["employer"]).fit(*book)
+    return analysis.Archetypes(year=2024, k=3, by=["employer"], trend=0.1, care_capacity=90).fit(*book)
 
 
 @pytest.fixture(scope="module")
@@ -43,73 +46,114 @@ def rated(model, book):
     return table.assign(cost=table["member_id"].map(later).fillna(0), years=months / 12)
 
 
+@pytest.fixture(scope="module")
+def plan():
+    plan = simulate_plan(9000, seed=2)
+    return plan, plan.fit(k=8, trend=plan.trend)
+
+
 def test_the_table_is_what_predict_applies_and_it_charges_the_books_cost(model, rated):
     table, summary = model.results.rating.set_index("tier"), model.results.summary
-    assert summary["price_on"] == "tiers" and 4 <= len(table) <= 12
+    assert summary["price_on"] == "tiers" and 4 <= len(table) <= 13
     assert rated["tier"].value_counts().to_dict() == table["members"].to_dict()
-    assert rated["relativity"].tolist() == table["relativity"][rated["tier"]].tolist()
-    assert summary["base_rate"] * rated["relativity"] @ rated["years"] == pytest.approx(rated["cost"].sum())
+    charged = (rated["relativity"] * rated["years"]).groupby(rated["tier"]).sum()
     totals = rated.groupby("tier")[["cost", "years"]].sum().loc[table.index]
-    assert table["actual"].tolist() == pytest.approx(totals["cost"] / totals["years"] / summary["base_rate"])
+    assert (charged / totals["years"])[table.index].tolist() == pytest.approx(
+        table["relativity"].tolist(), rel=1e-5
+    )
+    assert rated["price"] @ rated["years"] == pytest.approx(summary["rated_cost"])
+    assert summary["rated_cost"] == pytest.approx(rated["cost"].sum(), rel=0.02)
+    assert table["actual"].iloc[0] == pytest.approx(
+        (totals["cost"] / totals["years"]).iloc[0] / summary["base_rate"]
+    )
     assert table["relativity"].drop("Short history").is_monotonic_increasing
-    assert table["relativity"].between(table["lower"], table["upper"]).all()
 
 
-def test_the_pooling_charge_is_the_cost_above_the_cap(model, rated):
-    summary, capped = model.results.summary, model.results.rating.set_index("tier")["capped_relativity"]
-    excess = (rated["cost"] - summary["cap"]).clip(lower=0).sum()
-    assert summary["pooling_charge"] == pytest.approx(excess / rated["cost"].sum())
-    assert np.average(rated["tier"].map(capped), weights=rated["years"]) == pytest.approx(1)
-    kept = rated.assign(cost=rated["cost"].clip(upper=summary["cap"]))[["cost", "years"]]
-    short, everyone = kept[rated["tier"] == "Short history"].sum(), kept.sum()
-    assert capped["Short history"] == pytest.approx((short / everyone)["cost"] / (short / everyone)["years"])
+def test_an_interval_is_that_of_the_rows_own_cost_and_has_one_value(model):
+    results = model.results
+    assert results.rating.eval("lower < actual < upper").all()
+    for shown in (results, model.report().view.results):
+        short, same = shown.rating.iloc[-1], shown.next_year.leading.iloc[-1]
+        assert short[["actual", "lower", "upper"]].tolist() == same[["relativity", "lower", "upper"]].tolist()
 
 
-def test_short_histories_have_their_own_cost(model, rated):
-    row, short = model.results.rating.iloc[-1], rated[rated["months_covered"] < 9]
-    assert (row["tier"], row["members"]) == ("Short history", len(short))
-    assert row["relativity"] == pytest.approx(
-        short["cost"].sum() / short["years"].sum() / model.results.summary["base_rate"]
+def test_the_pooling_charge_is_the_cost_above_the_pooling_level(model, rated):
+    summary = model.results.summary
+    below = rated["cost"].clip(upper=summary["cap"]).sum()
+    assert summary["pooling_charge"] == pytest.approx(1 - below / summary["rated_cost"], abs=0.002)
+
+
+def test_the_price_is_the_base_rate_at_the_studys_trend(model):
+    summary, later = model.results.summary, model.predict(year=2025)
+    assert summary["projected_rate"] == pytest.approx(1.1 * summary["base_rate"])
+    assert summary["base_rate_lower"] < summary["base_rate"] < summary["base_rate_upper"]
+    assert summary["trend_lower"] < 0.08 < summary["trend_upper"]
+    assert later["price"].tolist() == pytest.approx(
+        (later["relativity"] * summary["projected_rate"]).tolist()
+    )
+    assert later["still_covered"].sum() == summary["projected_members"] < 3700
+    assert "the study’s trend of +10.0%" in model.report().finding("advice")
+    assert "confirm it" in usual_model().report().finding("advice")
+
+
+def test_the_exhibit_of_services_by_hand(model, book, rated):
+    row = model.results.services.set_index(["year", "service"]).loc["2025", "Lab"]
+    claims = book[0].query("service_date >= '2025' and service_category == 'Lab'")["allowed"]
+    years = rated["years"].sum()
+    assert row["use_per_1000"] == pytest.approx(1000 * len(claims) / years)
+    assert row[["unit_cost", "cost_per_member_month"]].tolist() == pytest.approx(
+        [claims.mean(), claims.sum() / years / 12], rel=0.01
     )
 
 
-def test_the_printed_formula_gives_the_score_and_the_tier(model, book, rated):
+def test_inflation_does_not_leak_into_relativities(model, book):
+    encounters, members = book
+    dearer = encounters["allowed"] * np.where(encounters["service_date"] >= "2025", 1.25, 1)
+    inflated = analysis.Archetypes(year=2024, k=3).fit(encounters.assign(allowed=dearer), members)
+    usual, other = model.predict(year=2025), inflated.predict(year=2025)
+    assert other["archetype"].equals(usual["archetype"])
+    assert other["relativity"].mean() == pytest.approx(usual["relativity"].mean(), rel=0.005)
+    assert (other["score"] / usual["score"]).dropna().tolist() == pytest.approx(
+        [1.25] * usual["score"].count(), rel=0.02
+    )
+
+
+def test_the_printed_score_gives_the_tier(model, book, rated):
     member = rated[rated["months_covered"] == 10].iloc[0]
     own = book[0].query("member_id == @member.member_id and service_date < '2025'")
-    age = (pd.Timestamp("2025-01-01") - member["birth_date"]).days // 365.25
-    unit = model.results.model["rating"]["scales"]["cost_unit"]
-    values = {
-        "Constant": 1,
-        f"ln(1 + cost / {unit:,.0f})": np.log1p(1.2 * own["allowed"].sum() / unit),
-        **{
-            f"ln(1 + {name} encounters)": np.log1p(1.2 * n)
-            for name, n in own["service_category"].value_counts().items()
-        },
-        "Share of months with an encounter": own["service_date"].dt.month.nunique() / 10,
-        "Decades of age over 40": (age - 40) / 10,
-        "Decades of age over 40, squared": ((age - 40) / 10) ** 2,
-        "Sex is F": member["sex"] == "F",
-        "Sex is M": member["sex"] == "M",
-    }
-    printed = model.report().view.results
-    score = np.exp(sum(values[row.term] * row.coefficient for row in printed.formula.itertuples()))
+    age, printed = 2024 - member["birth_date"].year, model.report().view.results
+    sex = {"F": "Female", "M": "Male"}[member["sex"]]
+    values = {"Every member": 1, sex: 1, f"{sex}, aged 20 to 44": 20 <= age <= 44}
+    values |= {f"Aged {step} or over": 1 for step in range(age + 1)}
+    by_service = (
+        own.groupby("service_category")["allowed"].agg(["size", "sum"]).rename("{}, each encounter".format)
+    )
+    formula = printed.formula.set_index("term")
+    score = (formula["coefficient"] * pd.concat([pd.Series(values), 1.2 * by_service["size"]])).sum()
+    score += (formula["of_cost"] * 1.2 * by_service["sum"]).sum()
     assert member["score"] == pytest.approx(score)
-    assert printed.formula["coefficient"].round(3).equals(printed.formula["coefficient"])
     assert member["tier"] == printed.rating.query("score_from <= @score")["tier"].iloc[-1]
 
 
-def test_the_stored_model_is_plain_numbers(model):
-    stored = model.results.model["rating"]
-    assert RatingModel.from_dict(json.loads(json.dumps(stored, allow_nan=False))) == RatingModel.from_dict(
+def test_the_stored_model_is_plain_numbers_and_holds_no_encounter(model, book):
+    stored = model.results.model["price"]
+    assert StoredRating.from_dict(json.loads(json.dumps(stored, allow_nan=False))) == StoredRating.from_dict(
         stored
     )
+    assert len(pickle.dumps(model)) < len(pickle.dumps(book[0])) / 10
 
 
-def test_the_table_prices_a_fresh_book(model):
-    encounters, members = smooth_book(5000, seed=6)
-    tiers = model.predict(encounters, members).merge(members)
-    true = tiers.groupby("tier")["true_risk"].mean() / tiers["true_risk"].mean()
-    assert tiers.groupby("tier")["relativity"].mean().tolist() == pytest.approx(true.tolist(), rel=0.25)
+@pytest.mark.parametrize("year", [2024, 2025])
+def test_one_member_scores_as_they_do_within_the_book(year):
+    encounters, members = with_cover(*smooth_book(800, seed=3), part_year=0.2)
+    encounters = paid_by(encounters, "2025-12-31")
+    model = analysis.Archetypes(year=2024, k=3).fit(encounters, members)
+    everyone = model.predict(year=year).set_index("member_id")
+    claims = encounters[encounters["service_date"].dt.year == year].groupby("member_id")["allowed"].sum()
+    short, idle = everyone["months_covered"].idxmin(), everyone.index.difference(claims.index)[0]
+    for one in (claims.idxmax(), claims.idxmin(), short, idle):
+        alone = model.predict(*(table[table["member_id"] == one] for table in (encounters, members)), year)
+        pd.testing.assert_frame_equal(alone.set_index("member_id"), everyone.loc[[one]], check_dtype=False)
 
 
 def test_run_out_in_the_year_being_rated_does_not_lower_the_price(model):
@@ -122,153 +166,152 @@ def test_run_out_in_the_year_being_rated_does_not_lower_the_price(model):
 
 def test_members_who_lack_what_the_score_needs_get_no_tier(model, book):
     assigned = model.assign(book[0], book[1].drop(columns="birth_date"))
-    assert assigned.table["relativity"].isna().all() and assigned.table["archetype"].notna().all()
+    assert assigned.table["price"].isna().all() and assigned.table["archetype"].notna().all()
     assert any("no birth_date" in note for note in assigned.notes)
 
 
-def test_the_currency_changes_no_tier(model, book):
-    results = forecast_of(book[0].assign(allowed=book[0]["allowed"] * 1000), book[1])
+def test_the_currency_and_the_pooling_level_change_no_relativity(model, book):
+    results = forecast_of(book[0].assign(allowed=book[0]["allowed"] * 1000), book[1], large_claim_cap=500_000)
     assert results.rating["members"].tolist() == model.results.rating["members"].tolist()
     assert results.rating["relativity"].tolist() == pytest.approx(model.results.rating["relativity"].tolist())
-
-
-def test_the_pooling_level_changes_only_the_capped_figures(model, book):
-    results = forecast_of(*book, large_claim_cap=500)
-    assert results.rating["relativity"].tolist() == pytest.approx(model.results.rating["relativity"].tolist())
-    assert results.table_choice.pooling_charge > 0.8
+    assert results.price.pooling_charge > 0.8
 
 
 def test_credibility_by_hand():
-    """The small tier's 250 years get half credibility. Its score says 250, and it cost 400."""
-    scores, cost = np.repeat([1.0, 2], [1000, 250]), np.repeat([87.5, 400], [1000, 250])
-    rates = tier_rates(scores, Outcome(cost, np.ones(1250)), np.array([1.5]))
-    assert rates[1] / rates[0] == pytest.approx(325 / 87.5)
+    """The scores expect 200 of both groups. Each member is 100 off, so the precision is 17 x (200 / 100)²."""
+    groups = np.repeat([0, 1], 17)
+    rates = blend(groups, 2, np.ones(34), Outcome(np.repeat([100.0, 300], 17), np.ones(34)))
+    assert rates[1] == pytest.approx(200 + 100 * (68 / FULL_PRECISION) ** 0.5)
 
 
 def test_a_tier_that_costs_less_than_the_one_below_is_joined_to_it():
     scores, cost = np.repeat([1.0, 2, 3], 1000), np.repeat([100.0, 300, 280], 1000)
-    assert cut_tiers(scores, Outcome(cost, np.ones(3000)), 11).tolist() == [1.5]
+    assert cut_rows([], np.zeros(3000), scores, Outcome(cost, np.ones(3000)), 11).edges == [1.5]
 
 
-def test_good_archetypes_are_the_table_only_if_they_are_sound():
-    encounters, members, _ = simulate_health(3000, seed=2)
-    sound, unsound = (forecast_of(encounters, members, verdict) for verdict in (True, False))
-    assert (sound.table_choice.price_on, unsound.table_choice.price_on) == ("archetypes", "tiers")
-    assert sound.rating["relativity"].tolist() == pytest.approx(sound.pricing["relativity"].tolist())
-    assert sound.table_choice.rating_r2 == sound.prediction["r2"][0]
-    assert unsound.care_lists.best_list != BY_ARCHETYPE
+def test_good_archetypes_are_rows_only_if_they_are_sound():
+    every, one, none = (forecast_of(*grouped_book(3000, 2), sound) for sound in ([0, 1, 2], [0], []))
+    assert every.table_choice.price_on == "archetypes" and len(every.rating) == 3
+    assert (one.table_choice.price_on, one.table_choice.archetype_rows) == ("tiers", ["Healthy"])
+    assert none.table_choice.archetype_rows == [] and none.care_lists.best_list != BY_ARCHETYPE
 
 
-def test_sound_archetypes_that_forecast_poorly_are_not_the_table():
-    results = forecast_of(*smooth_book(), sound=True)
-    assert results.table_choice.price_on == "tiers"
-    r2 = results.prediction.set_index("model")["r2"]
-    assert r2["Archetypes"] < results.table_choice.rating_r2 < r2["Regression"]
+def test_sound_archetypes_that_the_score_can_split_are_not_rows():
+    assert len(forecast_of(*smooth_book(), [0, 1, 2]).table_choice.archetype_rows) < 2
 
 
-def test_when_nothing_lasts_there_is_one_rate_and_no_list():
-    model = analysis.Archetypes(year=2024, k=3).fit(*smooth_book(1500, lasting=0))
-    assert model.results.rating["relativity"].tolist() == pytest.approx([1])
-    assert "Charge one rate for all" in model.report().finding("advice")
-    assert "No care-management list stands out" in model.report().finding("advice")
+def test_on_a_plan_the_prices_follow_true_cost_and_births_are_a_load(plan):
+    plan, model = plan
+    rated = model.predict(year=2025).astype({"member_id": int}).merge(plan.members).sort_values("member_id")
+    assert "Infusion" in model.results.table_choice.archetype_rows
+    assert plan.followed(rated["price"].to_numpy()) > plan.followed(ridge_prices(plan)) - 0.02
+    assert rated["price"].sum() == pytest.approx(rated["true_cost"].sum(), rel=0.07)
+    infants = rated.query("age < 0")
+    assert model.results.table_choice.birth_load > 0.005
+    assert infants["price"].sum() < 1.5 * infants["true_cost"].sum()
 
 
-@pytest.mark.parametrize(("size", "words"), [(20, "too few members"), (30, "Charge one rate for all")])
-def test_a_tiny_book_gets_no_tiers(size, words):
-    report = analysis.Archetypes(year=2024, k=2).fit(*simulate_health(size, seed=1)[:2]).report()
-    assert words in report.finding("rating") and report.figures()
+def test_short_histories_are_priced_by_age_as_the_paper_prints(plan):
+    plan, model = plan
+    joiners = pd.DataFrame({"member_id": ["a", "b"], "birth_date": ["2015-06-01", "1965-06-01"], "sex": "M"})
+    rated = model.predict(plan.encounters[:0], joiners.assign(enrolment_start="2025-11-01"), 2025)
+    printed = model.results.age_sex.set_index(["sex", "age"])["relativity"]["Male"]
+    assert rated["relativity"].tolist() == pytest.approx(printed[["2 to 19", "55 and over"]].tolist())
+    assert rated["relativity"][1] > 2 * rated["relativity"][0]
 
 
-def test_care_lists_are_of_one_size_and_the_best_is_recommended(model, book, rated):
-    lists = model.results.lists.set_index("list")
+def test_the_fairness_exhibit_finds_what_the_table_misses():
+    """The young cost more next year, which one rate for each archetype cannot know."""
+    encounters, members = grouped_book(3000, 2)
+    young = members["member_id"][members["birth_date"] > "1980"]
+    dearer = encounters["member_id"].isin(young) & (encounters["service_date"] >= "2025")
+    results = forecast_of(
+        encounters.assign(allowed=encounters["allowed"] * np.where(dearer, 1.3, 0.9)), members, [0, 1, 2]
+    )
+    ages = results.fairness.query("by == 'Age'").set_index("group")
+    assert set(results.fairness["by"]) == {"Row", "Age", "Archetype", "Service used"}
+    assert ages["ratio"]["20 to 44"] > 1 > ages["ratio"]["45 to 64"] and ages["exposed"].sum() == 3000
+
+
+@pytest.mark.parametrize(
+    "book", [smooth_book(1500, lasting=0), simulate_health(35, seed=1)[:2]], ids=["luck", "tiny"]
+)
+def test_a_table_that_does_not_beat_one_rate_is_never_recommended(book):
+    model = analysis.Archetypes(year=2024, k=2).fit(*book)
+    assert model.predict()["relativity"].tolist() == pytest.approx([1] * len(book[1]))
+    assert model.results.summary["rating_r2"] == 0 and "Charge one rate for all" in paper_of(model.report())
+
+
+def test_the_care_list_has_the_studys_capacity_and_all_are_still_covered(model, book, rated):
+    results, later = model.results, model.predict(year=2025).set_index("member_id")
+    lists = results.lists.set_index("list")
+    assert lists["exposed"].tolist() == [90] * 3 and usual_model().results.care_lists.care_capacity == 30
     stayed = rated[(rated["years"] > 0) & (rated["months_covered"] >= 9)]
-    size = (stayed["archetype"] == model.results.care.costliest).sum()
-    assert lists["exposed"].tolist() == [size] * 3
     prior = book[0].query("service_date < '2025'").groupby("member_id")["allowed"].sum()
-    dearest = stayed.assign(prior=stayed["member_id"].map(prior)).nlargest(size, "prior")
-    assert lists["cost"][BY_COST] == pytest.approx(dearest["cost"].sum())
-    assert model.results.care_lists.best_list == BY_SCORE == lists["capped_relativity"].idxmax()
-    assert "The list is" in model.report().finding("care-management")
+    dearest = stayed.assign(prior=stayed["member_id"].map(prior)).nlargest(90, "prior")
+    assert lists["cost"][BY_COST] == pytest.approx(dearest["cost"].sum(), rel=0.1)
+    assert results.care_lists.best_list == BY_SCORE == lists["capped_relativity"].idxmax()
+    highest = later[later["still_covered"]].nlargest(90, "score")
+    assert len(set(results.care_list["member_id"]) & set(highest.index)) >= 88
+    assert later["still_covered"][results.care_list["member_id"]].tolist() == [True] * 90
 
 
-def test_a_score_fitted_to_noise_does_not_pick_a_costly_list():
-    """With many services and few members, a fit to everyone would find next year's claimants by chance."""
-    random = np.random.default_rng(0)
-    rates = np.column_stack([random.gamma(4, 3, 300), np.ones((300, 50))])
-    years = [simulate_encounters(rates, np.full(51, 10.0), year, random) for year in (2024, 2025)]
-    years[1]["allowed"] *= (random.lognormal(0, 0.4, 300) * rates[:, 0] ** 0.5)[years[1]["member"]]
-    encounters, members = with_ids(pd.concat(years, ignore_index=True), 300)
-    model = analysis.Archetypes(year=2024, k=3).fit(encounters, members)
-    listed = model.results.lists.set_index("list").loc[BY_SCORE]
-    cost = encounters.query("service_date >= '2025'").groupby("member_id")["allowed"].sum()
-    fitted = model.predict().nlargest(listed["exposed"], "score")["member_id"]
-    assert listed["cost"] < 0.98 * cost[fitted].sum()
-
-
-def test_a_rare_service_or_sex_is_not_in_the_formula():
+def test_a_rare_service_or_a_raw_code_is_not_in_the_score():
     encounters, members = smooth_book(600)
-    members.loc[:4, "sex"] = "X"
+    members["sex"] = members["sex"].map({"F": "2", "M": "1"}).mask(members.index < 5, "X")
     services = encounters["service_category"].astype(str).mask(encounters.index < 5, "Transplant")
-    terms = " ".join(forecast_of(encounters.assign(service_category=services), members).formula["term"])
-    assert "Pharmacy" in terms and "Transplant" not in terms and "Sex is X" not in terms
+    terms = forecast_of(
+        encounters.assign(service_category=services), members, sexes={"Women": 2, "Men": 1}
+    ).formula["term"]
+    assert "Pharmacy, each encounter" in set(terms) and {"Women", "Men"} & set(terms)
+    assert not terms.str.contains("Transplant|X|code").any()
 
 
-def test_segments_set_actual_against_predicted(model, rated):
+def test_each_segment_is_renewed_by_its_credibility(model, rated):
     table = model.results.segments.set_index("level")
     totals = (
         rated.assign(charged=rated["relativity"] * rated["years"]).groupby("employer").sum(numeric_only=True)
     )
-    totals = totals.loc[table.index]
-    assert table["predicted"].tolist() == pytest.approx(totals["charged"] / totals["years"])
-    assert table["cost"].tolist() == pytest.approx(totals["cost"])
-    assert table["differs"]["Dock"] and table["relativity"]["Dock"] > 1.15 * table["predicted"]["Dock"]
-    assert table["in Short history"].sum() == (rated["months_covered"] < 9).sum()
-    small = model.results.large_segments.set_index("level").loc["Smaller ones"]
-    assert small[["members", "cost"]].tolist() == pytest.approx(
-        [43, totals["cost"][["Forge", "Quill & Sons"]].sum()]
-    )
+    assert table["predicted"].to_dict() == pytest.approx((totals["charged"] / totals["years"]).to_dict())
+    assert table["credibility"]["Dock"] > 0.7 > 0.1 > table["credibility"]["Quill & Sons"]
+    assert 1.1 < table["renewal"]["Dock"] < (table["capped_relativity"] / table["capped_predicted"])["Dock"]
+    assert np.average(
+        table["renewal"], weights=table["capped_predicted"] * totals["years"][table.index]
+    ) == pytest.approx(1)
+    assert model.results.large_segments.set_index("level")["members"]["Smaller ones"] == 43
     report = model.report()
-    assert "Dock (" in report.finding("segments") and "Quill" not in str(report.figures())
+    assert "(Dock)" in report.finding("segments") and "Quill" not in str(report.figures())
+
+
+def test_segments_that_differ_only_by_chance_get_little_credibility():
+    random, levels = np.random.default_rng(0), np.arange(20_000) % 100
+    chance = random.exponential(size=20_000)
+    alike = renewals(levels, 100, chance, np.ones(20_000))
+    apart = renewals(levels, 100, chance * random.lognormal(0, 0.2, 100)[levels], np.ones(20_000))
+    # 200 members with a variance of 1, against a variance of 0.04 between the segments.
+    assert alike["credibility"].max() < 0.2 and apart["credibility"].mean() == pytest.approx(8 / 9, abs=0.04)
 
 
 def test_each_earlier_pair_of_years_is_a_back_test():
     """2022 is another book's, so it says nothing of 2023."""
-    encounters, members = smooth_book(2000, years=(2023, 2024, 2025))
-    stranger = smooth_book(2000, seed=9, years=[2022])[0].assign(
+    encounters, members = smooth_book(1500, years=(2023, 2024, 2025))
+    stranger = smooth_book(1500, seed=9, years=[2022])[0].assign(
         encounter_id=lambda t: "X" + t["encounter_id"]
     )
     # A score that was worked out after 2023, and so knows its cost.
     known = encounters[encounters["service_date"].dt.year == 2023].groupby("member_id")["allowed"].sum()
     members["risk_score"] = members["member_id"].map(known)
     model = analysis.Archetypes(year=2024, k=3).fit(pd.concat([stranger, encounters]), members)
-    tests = model.results.back_tests
-    assert tests[["year", "price_on", "held"]].to_numpy().tolist() == [
-        ["2022", "one rate", False],
-        ["2023", "tiers", True],
-    ]
-    assert "did not hold in one of two back-tests" in model.report().finding("back-tests")
+    tests = model.results.back_tests[["year", "price_on", "held"]].to_numpy().tolist()
+    assert tests == [["2022", "one rate", False], ["2023", "tiers", True]]
+    paper = paper_of(model.report())
+    assert "did not hold in one of two back-tests" in paper and "provisional, since a back-test" in paper
 
 
-def test_a_dominant_claimant_leaves_only_capped_figures():
-    encounters, members, _ = simulate_health(1000, seed=4)
-    encounters.loc[encounters.index[-1], "allowed"] = 2e7
-    model = analysis.Archetypes(year=2024, k=3).fit(encounters, members)
-    shown = model.report().view.results
-    for table in (shown.rating, shown.pricing):
-        assert table[["cost", "relativity", "lower", "upper"]].isna().all(axis=None)
-        assert table["capped_relativity"].notna().all()
-    assert on_basis(model.results.prediction)["capped_r2"].max() > 0.1
-    assert np.isnan([shown.table_choice.pooling_charge, shown.table_choice.base_rate]).all()
-    tiers = disclose(forecast_of(encounters, members), 11).rating
-    assert tiers[["tier_relativity", "actual"]].isna().all(axis=None)
-    assert "with large claims capped" in model.report().finding("next-year")
-    assert "times the average capped cost" in model.report().finding("rating")
-
-
-@pytest.mark.parametrize(("name", "year"), [("rand_hie", 1976), ("rand_hie", 1977), ("synpuf", 2008)])
-def test_on_third_party_books_the_table_keeps_most_of_the_regressions_r2(third_party, name, year):
-    members = next((third_party / name).glob("members.csv*"))
-    model = analysis.Archetypes(year=year, k=3).fit(third_party / name / "encounters.csv.gz", members)
-    r2, kept = on_basis(model.results.prediction).set_index("model")["r2"], model.results.summary["rating_r2"]
-    assert kept >= 0.85 * r2["Regression"] and kept >= 1.5 * r2["Archetypes"]
-    assert not model.results.contest.adds_prediction
+@pytest.mark.parametrize(
+    ("name", "year", "least"),
+    [("meps", 2013, 0.205), ("rand_hie", 1976, 0.043), ("rand_hie", 1977, 0.085), ("synpuf", 2008, 0.305)],
+)
+def test_the_tables_held_out_r2_on_third_party_books(third_party, name, year, least):
+    files = (next((third_party / name).glob(f"{table}.*")) for table in ("encounters", "members"))
+    assert analysis.Archetypes(year=year, k=3).fit(*files).results.summary["uncapped_r2"] >= least

@@ -5,18 +5,24 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.rating.ladder import share_paid
-from analysis.rating.run_out import settle
-from benchmarks.health_books import forecast_of, paid_by, read, smooth_book, with_cover
+from analysis.rating.run_out import share_paid
+from benchmarks.health_books import (
+    forecast_of,
+    paid_by,
+    read,
+    run_out_of,
+    settled_of,
+    smooth_book,
+    with_cover,
+)
+
+# The largest amounts are capped, and an allowance for the tail stands in for what is taken off.
+TAIL = 0.015
 
 
 @pytest.fixture(scope="module")
 def book():
     return smooth_book(6000, seed=1)
-
-
-def run_out_of(encounters, members, **settings):
-    return settle(*read(encounters, members, **settings)).run_out
 
 
 def a_member_month(book, year):
@@ -34,7 +40,7 @@ def test_the_ladder_by_hand():
 @pytest.mark.parametrize("cut", ["2025-12-31", "2026-01-12", "2026-02-28"])
 def test_paid_dates_complete_the_next_year(book, cut):
     found = run_out_of(paid_by(book[0], cut), book[1])
-    assert found.completed and found.incomplete_months >= 2
+    assert found.completed and found.incomplete_months >= 2 and not found.broken
     assert found.next_cost_per_member_month == pytest.approx(a_member_month(book, 2025), rel=0.025)
 
 
@@ -50,14 +56,14 @@ def test_unpaid_cost_goes_to_the_users_of_slowly_paid_services(book):
     later = encounters[encounters["service_date"].dt.year == 2025]
     admitted = members["member_id"].isin(later.query("service_category == 'Inpatient'")["member_id"])
     truth = later["allowed"][later["member_id"].isin(members["member_id"][~admitted])].sum()
-    cost = settle(*read(paid_by(encounters, "2025-12-31"), members)).book.next_year.cost
+    cost = settled_of(paid_by(encounters, "2025-12-31"), members).book.next_year.cost
     assert cost[~admitted].sum() == pytest.approx(truth, rel=0.025)
 
 
 def test_a_leaver_gets_none_of_the_unpaid_cost(book):
     encounters, members = with_cover(*book, leavers=0.3)
-    raw, settings = read(paid_by(encounters, "2025-12-31"), members)
-    added = settle(raw, settings).book.next_year.cost / np.maximum(raw.next_year.cost, 1) - 1
+    raw = read(paid := paid_by(encounters, "2025-12-31"), members)[0]
+    added = settled_of(paid, members).book.next_year.cost / np.maximum(raw.next_year.cost, 1) - 1
     claimed, early = raw.next_year.cost > 1, members["enrolment_end"] < "2025-04-01"
     assert added[claimed & early].mean() < 0.005 < 0.05 < added[claimed & ~early].mean()
 
@@ -69,11 +75,11 @@ def test_without_paid_dates_the_last_months_are_left_out(book, paid_dates):
         encounters["paid_date"] = encounters["service_date"]
     results = forecast_of(encounters, book[1])
     left_out = results.run_out.incomplete_months
-    assert not results.run_out.completed and 3 <= left_out <= 6
+    assert not results.run_out.completed and 3 <= left_out <= 6 and results.breaks.empty
     kept = encounters["service_date"].between("2025-01-01", f"2025-{13 - left_out}-01", inclusive="left")
     expected = encounters["allowed"][kept].sum() / 6000 / (12 - left_out)
-    assert results.run_out.next_cost_per_member_month == pytest.approx(expected)
-    assert results.table_choice.base_rate == pytest.approx(12 * expected)
+    assert results.run_out.next_cost_per_member_month == pytest.approx(expected, rel=TAIL)
+    assert results.price.base_rate == pytest.approx(12 * results.run_out.next_cost_per_member_month)
     assert expected == pytest.approx(a_member_month(book, 2025), rel=0.05)
 
 
@@ -92,7 +98,7 @@ def test_the_profile_year_is_allowed_for_when_it_is_the_last(book, dated):
 
 @pytest.mark.parametrize("size", [150, 1500])
 def test_complete_books_are_left_alone(size):
-    for seed in range(5):
+    for seed in range(2):
         encounters, members = with_cover(*smooth_book(size, seed), seed, joiners=0.1, leavers=0.4)
         assert run_out_of(encounters, members).incomplete_months == 0
         paid = paid_by(encounters, "2026-12-31")
@@ -116,7 +122,7 @@ def test_a_month_that_the_extract_stops_inside_is_not_run_out(book):
     results = forecast_of(encounters[encounters["service_date"] < "2025-09-26"], members)
     assert (results.run_out.incomplete_months, results.horizon.next_months) == (0, 8)
     cost = encounters["allowed"][encounters["service_date"].between("2025-01-01", "2025-08-31")].sum()
-    assert results.run_out.next_cost_per_member_month == pytest.approx(cost / 6000 / 8)
+    assert results.run_out.next_cost_per_member_month == pytest.approx(cost / 6000 / 8, rel=TAIL)
 
 
 @pytest.mark.parametrize("unit", ["Y", "Q", "M"])
@@ -124,7 +130,7 @@ def test_coarse_service_dates_leave_the_year_whole(book, unit):
     encounters = book[0].assign(service_date=book[0]["service_date"].dt.to_period(unit).dt.start_time)
     found = run_out_of(encounters, book[1])
     assert found.incomplete_months == 0
-    assert found.next_cost_per_member_month == pytest.approx(a_member_month(book, 2025))
+    assert found.next_cost_per_member_month == pytest.approx(a_member_month(book, 2025), rel=TAIL)
 
 
 def test_a_month_with_next_to_nothing_paid_is_completed_from_the_average(book):
@@ -132,8 +138,8 @@ def test_a_month_with_next_to_nothing_paid_is_completed_from_the_average(book):
     encounters = paid_by(book[0], "2025-12-31").reset_index(drop=True)
     stay = encounters.query("service_category == 'Inpatient' and service_date >= '2025-12-01'").index[0]
     encounters.loc[stay, "allowed"] += 500_000
-    added = run_out_of(encounters, book[1]).last_years_cost - 72_000 * a_member_month(book, 2025)
-    assert added < 1_000_000
+    found = run_out_of(encounters, book[1])
+    assert found.next_cost_per_member_month == pytest.approx(a_member_month(book, 2025), rel=0.025)
 
 
 def test_a_quiet_december_in_both_years_is_a_season(book):

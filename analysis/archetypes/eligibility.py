@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from analysis.archetypes.capping import cap_year
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
 from analysis.seeds import stream
@@ -24,7 +25,7 @@ def months_needed(book: Book, settings: ArchetypeSettings) -> float:
 
 
 def refuse_too_few(book: Book, settings: ArchetypeSettings) -> None:
-    year, needed = book.this_year, months_needed(book, settings)
+    year, needed = cap_year(book.this_year)[0], months_needed(book, settings)
     rows = np.flatnonzero(year.months_covered >= needed)
     everyone, rows = len(rows) == len(year.cost), rows[sample_rows(len(rows), SAMPLE, settings.seed)]
     cost = np.maximum(year.cost[rows], 0)

@@ -1,12 +1,18 @@
-"""The lesson's recipe: profile each member, log, standardise, cluster, and name the groups."""
+"""The lesson's recipe: profile each member, log, standardise, choose k, cluster, and name the groups."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+import pandas as pd
 
-from analysis.archetypes.eligibility import months_needed
+from analysis.archetypes import clustering
+from analysis.archetypes.clustering import Fit
+from analysis.archetypes.eligibility import SAMPLE, months_needed, sample_rows
 from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.model import (
+    COST,
     MONTHS,
     MemberModel,
     cost_step,
@@ -16,9 +22,108 @@ from analysis.archetypes.model import (
     standardise,
 )
 from analysis.archetypes.naming import RARE, apply_overrides, name_groups
-from analysis.archetypes.selection import Selection, choose_k
+from analysis.archetypes.no_groups import smooth_books
+from analysis.archetypes.structure import MATERIAL, judge_groups, place_members
 from analysis.inputs.encounters.book import Book
+from analysis.parallel import fit_each
+from analysis.results import Answer
+from analysis.statistics import elbow
 from schemas.archetypes import ArchetypeSettings
+from schemas.roles import BOOK, Estimate, Public, Table
+
+# The lesson's range, in which the elbow is sought.
+K_RANGE = range(2, 11)
+# Finer groups are followed up to this k, until so many steps in a row find no more.
+FINEST, PATIENCE = 16, 3
+# A further group must stand well apart, with at most this share of borderline members. And it must cost
+# so many times more, or less, than the elbow's groups say that its members do.
+APART, COST_RATIO = 0.1, 2
+SILHOUETTE_SAMPLE = 10_000
+# Starts on a sample are cheap, and with ten the luck of the draw can cost nearly 1% of inertia at high k.
+SAMPLED_STARTS = 24
+CURVES = {
+    "k": Public("The number of groups"),
+    "inertia": Estimate("The total squared distance from members to their centres"),
+    "silhouette": Estimate("How much closer members are to their own group than to the next", step=0.001),
+    "further_groups": Public("Real groups that matter and stand apart, and that the elbow's do not have"),
+}
+
+
+@dataclass(frozen=True)
+class Selection(Answer):
+    k: Annotated[int, Public("The number of archetypes")]
+    k_is_set: Annotated[bool, Public("The study set it")]
+    elbow_k: Annotated[int, Public("The number at the elbow")]
+    silhouette_k: Annotated[int, Public("The number with the best silhouette")]
+    total_inertia: Annotated[float, Estimate("The inertia of one group")]
+    k_selection: Annotated[pd.DataFrame, Table("The fit of each number of groups", CURVES, of=BOOK)]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The members on whom groups are judged, and the books with no groups that they are set against."""
+
+    points: np.ndarray
+    cost: np.ndarray
+    smooth: list[list[np.ndarray]]
+    min_cell: int
+
+    def further_groups(self, centres: np.ndarray, at_elbow: np.ndarray) -> int:
+        placed, k = place_members(self.points, centres), len(centres)
+        labels = placed["label"].to_numpy()
+        sizes, cost = np.bincount(labels, minlength=k), np.bincount(labels, self.cost, k)
+        by_elbow = pd.Series(self.cost).groupby(nearest(self.points, at_elbow)).transform("mean")
+        expected = np.bincount(labels, by_elbow, k)
+        further = (
+            (np.maximum(cost, expected) >= COST_RATIO * np.minimum(cost, expected))
+            & (np.bincount(labels, placed["borderline"], k) <= APART * sizes)
+            & (cost >= MATERIAL * cost.sum())
+            & (sizes >= self.min_cell)
+        )
+        if further.any():
+            further &= judge_groups(self.points, centres, self.smooth)["is_real"].to_numpy()
+        return int(further.sum())
+
+
+def choose_k(
+    points: np.ndarray, evidence: Evidence, settings: ArchetypeSettings
+) -> tuple[Selection, np.ndarray]:
+    """The choice, and its centres. It is the elbow, unless a finer k has further groups."""
+    seed = settings.seed
+    sample = points[sample_rows(len(points), clustering.SAMPLE, seed)]
+    distinct, sampled = len(np.unique(sample, axis=0)), len(sample) < len(points)
+    fits: dict[int, Fit] = {}
+
+    def fit(k: int) -> Fit:
+        found = clustering.search(sample, k, seed, SAMPLED_STARTS if sampled and k in K_RANGE else None)
+        return clustering.polish(points, found.centres, steps=2) if sampled else found
+
+    def fit_all(ks: Iterable[int]) -> list[int]:
+        wanted = sorted({k for k in ks if k < distinct or k == settings.k}, reverse=True)
+        fits.update(zip(wanted, fit_each(fit, wanted)))
+        return wanted[::-1]
+
+    usual = [k for k in fit_all([*K_RANGE, settings.k or 2]) if k in K_RANGE and k < distinct]
+    total = float(np.einsum("ij,ij->", points, points))
+    bend = elbow([1, *usual], [total, *(fits[k].inertia for k in usual)])
+    further, finest = {bend: 0}, bend
+    for each in range(bend + 1, FINEST + 1):
+        is_wanted = not settings.k and finest > bend and each <= finest + PATIENCE
+        if each not in fits and not (is_wanted and fit_all([each])):
+            continue
+        further[each] = evidence.further_groups(fits[each].centres, fits[bend].centres)
+        # At the first k that has a group, a resample often loses it, so the next is better if it keeps it.
+        is_better = (further[each], further.get(each - 1, 0)) > (further[finest], further.get(finest - 1, 0))
+        if further[each] and is_better and (finest == bend or each <= finest + PATIENCE):
+            finest = each
+    k = settings.k or finest
+    if sampled:
+        fits[k] = clustering.settle(points, fits[k].centres, seed)
+    rows, ks = sample_rows(len(points), SILHOUETTE_SAMPLE, seed), sorted(fits)
+    scores = clustering.silhouettes(points[rows], [fits[each].labels[rows] for each in ks])
+    table = pd.DataFrame({"k": ks, "inertia": [fits[each].inertia for each in ks], "silhouette": scores})
+    table["further_groups"] = [further.get(each, 0) for each in ks]
+    return Selection(k, settings.k is not None, bend, ks[np.argmax(scores)], total, table), fits[k].centres
 
 
 @dataclass(frozen=True)
@@ -27,10 +132,12 @@ class Fitted:
     selection: Selection
     # The names that the profiles earned, before the study's own replaced them.
     earned: list[str]
+    # Whether each archetype is real, from `judge_groups`.
+    judged: pd.DataFrame
 
 
 def group_members(book: Book, settings: ArchetypeSettings, min_cell: int) -> Fitted:
-    """The groups run from cheapest to costliest."""
+    """`book` is capped already. The groups run from cheapest to costliest."""
     year, needed = book.this_year, months_needed(book, settings)
     clustered = year.months_covered >= needed
     used = [at for at, counts in enumerate(year.counts) if counts[clustered].any()]
@@ -38,7 +145,12 @@ def group_members(book: Book, settings: ArchetypeSettings, min_cell: int) -> Fit
     own = table if clustered.all() else table[clustered]
     step = cost_step(own)
     points, mean, spread = standardise(logged(own, step))
-    selection, centres = choose_k(points, settings)
+    rows = sample_rows(len(own), 2 * SAMPLE, settings.seed)
+    cost = year.service_cost[np.ix_(used, np.flatnonzero(clustered)[rows])].T
+    simulated = smooth_books(own[rows, :COST], cost, year.monthly_counts.sum(axis=0), settings.seed)
+    smooth = [[(logged(each, step) - mean) / spread for each in books] for books in simulated]
+    evidence = Evidence(points[rows], own[rows, COST], smooth, min_cell)
+    selection, centres = choose_k(points, evidence, settings)
     found = nearest(points, centres)
     sizes = np.bincount(found)
     order = np.argsort(np.bincount(found, year.cost[clustered]) / sizes, kind="stable")
@@ -59,4 +171,5 @@ def group_members(book: Book, settings: ArchetypeSettings, min_cell: int) -> Fit
     months = (np.bincount(found, own[:, MONTHS]) / sizes)[order]
     earned = name_groups(centres[order], months, np.where(unnamed.rare, RARE, unnamed.features).tolist())
     model = replace(model, archetypes=apply_overrides(earned, settings.names))
-    return Fitted(replace(unnamed, model=model), selection, earned)
+    judged = judge_groups(evidence.points, centres[order], smooth)
+    return Fitted(replace(unnamed, model=model), selection, earned, judged)

@@ -1,46 +1,55 @@
-"""What are the archetypes? Their size, their cost and their use of each service."""
+"""What are the archetypes? Their size, cost and use of each service, who is in them, and where they lie."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from sklearn.decomposition import PCA
 
+from analysis.archetypes.capping import Capped
+from analysis.archetypes.clustering import count_pairs, crosstab
+from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
 from analysis.archetypes.model import COST
-from analysis.archetypes.stability import OVERLAP, Stability
-from analysis.rating.relativities import high_quantile
-from analysis.rating.run_out import Settled
-from analysis.rating.spend import NEXT_COLUMNS, next_columns
+from analysis.archetypes.structure import OVERLAP, Structure
 from analysis.results import Answer
-from schemas.roles import Count, Estimate, Exposure, Money, Private, Public, Table, ratio
+from analysis.statistics import divide
+from schemas.archetypes import ArchetypeSettings
+from schemas.fields import fold
+from schemas.roles import Count, Estimate, Exposure, Label, Money, Private, Public, Table, Uncapped, ratio
 
 # If chance alone would give this many members a service twice, it is no luck that none has.
 REPEATS_DUE = 10
 CLUSTERS = by_archetype(
     "The archetypes, by rising mean cost, and then the short histories",
     member_share=Private("Its share of the members"),
-    total_allowed=Money("Its cost in the profile year", largest="largest", capped="capped_allowed"),
+    total_allowed=Uncapped("Its cost in the profile year"),
+    mean_allowed=Uncapped("Its cost a member"),
+    cost_share=Uncapped("Its share of the cost"),
     largest=Private("Its costliest member's cost"),
-    capped_allowed=Money("Its cost, with each member's capped at profile_cap", largest="largest_capped"),
-    largest_capped=Private("Its costliest member's, so capped"),
+    capped_allowed=Money("Its cost, with the largest people's amounts capped"),
     capped_mean=ratio("Its capped cost a member", "capped_allowed", "members"),
-    mean_allowed=ratio("Its cost a member", "total_allowed", "members"),
     median=Estimate("Its median cost", of="members"),
-    cost_share=Private("Its share of the cost"),
     covered_members=Count("Its members with any cover", of="members"),
     member_months=Exposure("Their months of cover", of="covered_members", person=12),
-    cost_per_member_month=ratio("Its cost a month of cover", "total_allowed", "member_months"),
+    cost_per_member_month=ratio("Its capped cost a month of cover", "capped_allowed", "member_months"),
     uncovered_members=Count("Its members with cost outside their cover", of="members"),
-    uncovered_cost=Money("That cost", of="uncovered_members", largest="largest_uncovered"),
-    largest_uncovered=Private("The largest member's part of it"),
+    uncovered_cost=Money("That cost", of="uncovered_members"),
     profile_name=Public("The name that its profile earned"),
     stability=OVERLAP,
-    **NEXT_COLUMNS,
+    next_covered_members=Count("Its members with any cover in the next year"),
+    next_member_months=Private("Their months of cover, in the months that are used"),
+    next_total_allowed=Uncapped("Its cost in them"),
+    next_mean=Uncapped("That cost a head, if the year is whole"),
+    next_mean_so_far=Uncapped("That cost a head, if it is not"),
+    next_median=Estimate("Its median cost, if the year is whole", of=("members", "next_covered_members")),
+    next_cost_per_year=Estimate("Its cost a year of cover, as priced", of="next_covered_members"),
 )
 USE = {
     "users": Count("Members for whom it is not zero"),
-    "total": Money("Its sum", largest="maximum"),
+    "total": Money("Its sum"),
     "maximum": Private("Its largest value"),
     "mean": Estimate("Its mean"),
     "feature": Public("A service, total allowed or active months", of="book_users"),
@@ -62,8 +71,9 @@ LABELS = {"member_id": Private("The member"), "archetype": Private("Their archet
 @dataclass(frozen=True)
 class Groups(Answer):
     high_percentile: Annotated[int, Public("The percentile that stands in for a maximum")]
-    profile_cap: Annotated[float, Public("The cap used where one member's cost would show")]
-    capped_total: Annotated[float, Money("The book's cost in the profile year, so capped", largest=None)]
+    claim_cap: Annotated[float, Uncapped("The most that counts of one claim in the profile year")]
+    profile_cap: Annotated[float, Uncapped("The most that counts of one member's cost in it")]
+    capped_total: Annotated[float, Money("The book's cost in it, so capped")]
     clusters: Annotated[pd.DataFrame, CLUSTERS]
     features: Annotated[pd.DataFrame, Table("The features of a member's profile", FEATURES)]
     profiles: Annotated[pd.DataFrame, Table("Each archetype's use of each feature", PROFILES)]
@@ -75,27 +85,35 @@ def _use(table: np.ndarray, features: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"feature": features, **use, "users": np.count_nonzero(table, axis=0)})
 
 
-def _clusters(grouping: Grouping, cap: float, later: pd.DataFrame) -> pd.DataFrame:
-    year = grouping.book.this_year
-    cost, bare = (pd.Series(values).groupby(grouping.labels) for values in (year.cost, year.uncovered_cost))
+def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
+    """The 99th percentile of each column, or a lower one where too few members lie above that."""
+    percentile = int(np.clip(100 * (1 - (min_cell + 1) / len(values)), 50, 99))
+    columns = values.reshape(len(values), -1).T
+    return percentile, np.array([np.percentile(column, percentile) for column in columns])
+
+
+def _clusters(grouping: Grouping, true_cost: np.ndarray) -> pd.DataFrame:
+    year, total = grouping.book.this_year, grouping.total(true_cost)
     table = grouping.table(
         member_share=grouping.sizes / len(year.cost),
-        total_allowed=grouping.total(year.cost),
-        cost_share=grouping.total(year.cost) / year.cost.sum(),
-        largest=cost.max(),
-        capped_allowed=grouping.total(np.minimum(year.cost, cap)),
-        largest_capped=cost.max().clip(upper=cap),
-        median=cost.median(),
+        total_allowed=total,
+        mean_allowed=total / grouping.sizes,
+        cost_share=total / total.sum(),
+        largest=pd.Series(true_cost).groupby(grouping.labels).max(),
+        capped_allowed=grouping.total(year.cost),
+        median=pd.Series(year.cost).groupby(grouping.labels).median(),
         covered_members=grouping.total(year.months_covered > 0).astype(int),
         member_months=grouping.total(year.months_covered),
         uncovered_members=grouping.total(year.uncovered_cost != 0).astype(int),
-        uncovered_cost=bare.sum(),
-        largest_uncovered=bare.max(),
+        uncovered_cost=grouping.total(year.uncovered_cost),
     )
-    return CLUSTERS.worked(table).join(later)
+    return CLUSTERS.worked(table)
 
 
-def describe_groups(grouping: Grouping, earned: list[str], stability: Stability, settled: Settled) -> Groups:
+def describe_groups(
+    grouping: Grouping, capped: Capped, earned: list[str], structure: Structure, later: pd.DataFrame
+) -> Groups:
+    """`later` has the columns of the table of archetypes that are about the next year."""
     table, labels, ids = grouping.profiles, grouping.labels, grouping.book.members.table["member_id"]
     percentile, high = high_quantile(table, grouping.min_cell)
     features = _use(table, grouping.features).assign(median=list(map(np.median, table.T)), high=high)
@@ -111,9 +129,102 @@ def describe_groups(grouping: Grouping, earned: list[str], stability: Stability,
         )
         for at, centre in enumerate(grouping.model.centres)
     )
-    cap = float(f"{high[COST] or features['mean'].iloc[COST]:.2g}")
-    clusters = _clusters(grouping, cap, next_columns(grouping, settled))
+    clusters = _clusters(grouping, capped.as_read.this_year.cost).join(later)
     clusters["profile_name"] = earned + grouping.names[grouping.k :]
-    clusters["stability"] = stability.overlaps["stability"]
+    clusters["stability"] = structure.overlaps["stability"]
     named = pd.DataFrame({"member_id": ids, "archetype": pd.Categorical.from_codes(labels, grouping.names)})
-    return Groups(percentile, cap, clusters["capped_allowed"].sum(), clusters, features, profiles, named)
+    caps, total = capped.caps[grouping.book.this_year.period], clusters["capped_allowed"].sum()
+    return Groups(percentile, caps.claim, caps.member, total, clusters, features, profiles, named)
+
+
+# Each band's first age.
+AGE_BANDS = {"Under 20": 0, "20 to 44": 20, "45 to 64": 45, "65 to 79": 65, "80 and over": 80}
+# A column with more values than this does not hold a sex.
+MOST_SEXES = 10
+SEX_LETTERS = {"f": "Female", "m": "Male"}
+MEAN_AGES = by_archetype(
+    "Each archetype's mean age",
+    with_age=Count("Those with a date of birth", of="members"),
+    mean_age=Estimate("In whole years, on the profile year's first day", of="with_age", step=1),
+)
+AGES = {"archetype": ARCHETYPE, "age": Public("The band"), "members": Count("Members")}
+SEXES = {"archetype": ARCHETYPE, "sex": Label("As the member list gives it"), "members": Count("Members")}
+
+
+@dataclass(frozen=True)
+class Demography(Answer):
+    mean_ages: Annotated[pd.DataFrame, MEAN_AGES]
+    age_mix: Annotated[pd.DataFrame, Table("Members by archetype and age", AGES)]
+    sex_mix: Annotated[pd.DataFrame, Table("Members by archetype and sex", SEXES, keys="archetype")]
+
+
+def ages_on(people: pd.DataFrame, day: date) -> np.ndarray:
+    """In whole years. It is below zero for a member who is not yet born, and NaN where it is not known."""
+    if "birth_date" not in people:
+        return np.full(len(people), np.nan)
+    born = people["birth_date"].dt
+    still_to_come = born.month * 100 + born.day > day.month * 100 + day.day
+    return np.asarray(day.year - born.year - still_to_come, float)
+
+
+def sex_name(code: str, settings: ArchetypeSettings) -> str:
+    """The word for a value of the sex column. A number means nothing until the study says what it is."""
+    names = SEX_LETTERS | {fold(value): name for name, values in settings.sexes.items() for value in values}
+    return names.get(fold(code), f"Sex code {code}" if code.isdigit() else code.capitalize())
+
+
+def describe_people(grouping: Grouping) -> Demography | None:
+    people, labels = grouping.book.members.table, grouping.labels
+    ages = ages_on(people, grouping.book.this_year.period.start).clip(min=0)
+    codes = pd.Categorical(people["sex"] if "sex" in people else [None] * len(people))
+    sexes = pd.Categorical(codes.map(lambda code: sex_name(code, grouping.settings), na_action="ignore"))
+    sexes = sexes.remove_unused_categories()
+    has_age, has_sex = np.isfinite(ages), (sexes.codes >= 0) & (len(sexes.categories) <= MOST_SEXES)
+    if not (has_age | has_sex).any():
+        return None
+    aged = grouping.total(has_age).astype(int)
+    mean_ages = grouping.table(with_age=aged, mean_age=divide(grouping.total(np.nan_to_num(ages)), aged))
+    bands = np.searchsorted(list(AGE_BANDS.values()), ages[has_age], "right") - 1
+    by_age = count_pairs(archetype=(labels[has_age], grouping.names), age=(bands, list(AGE_BANDS)))
+    stated = sexes.codes[has_sex], list(sexes.categories) if has_sex.any() else []
+    return Demography(mean_ages, by_age, count_pairs(archetype=(labels[has_sex], grouping.names), sex=stated))
+
+
+DRAWN = 4000
+PLACE = {axis: Estimate(f"The {axis} component", step=0.01) for axis in ("first", "second")}
+POINTS = Table("A sample of members", PLACE | {"archetype": ARCHETYPE}, shown="individuals")
+TILES = Table(
+    "Members counted on a grid",
+    {name: Public(f"The tile's {name}", of="members") for name in (*PLACE, "width", "height")}
+    | {"members": Count("Its members"), "archetype": Public("Their commonest archetype", of="members")},
+)
+
+
+@dataclass(frozen=True)
+class Projection(Answer):
+    first_share: Annotated[float, Estimate("The first component's share of the variance", step=0.01)]
+    second_share: Annotated[float, Estimate("The second's", step=0.01)]
+    components: Annotated[pd.DataFrame, POINTS]
+    component_density: Annotated[pd.DataFrame, TILES]
+    component_centres: Annotated[pd.DataFrame, by_archetype("Each archetype's centre", **PLACE)]
+
+
+def project(grouping: Grouping) -> Projection:
+    (table, labels), names = grouping.sample(), np.array(grouping.names)
+    pca = PCA(2, svd_solver="covariance_eigh")
+    place = pca.fit_transform(grouping.model.scale(table))
+    width = np.maximum(4 * place.std(axis=0), 1e-3) / np.clip(np.sqrt(len(place) / 20), 4, 24)
+    corner = np.floor(place / width).astype(int)
+    low = corner.min(axis=0)
+    shape = corner.max(axis=0) - low + 1
+    counts = crosstab(np.ravel_multi_index((corner - low).T, shape), labels, (shape.prod(), grouping.k))
+    filled = np.flatnonzero(counts.any(axis=1))
+    middles = (np.column_stack(np.unravel_index(filled, shape)) + low + 0.5) * width
+    tiles = pd.DataFrame(middles, columns=list(PLACE)).assign(width=width[0], height=width[1])
+    tiles["members"], tiles["archetype"] = counts[filled].sum(axis=1), names[counts[filled].argmax(axis=1)]
+    rows = sample_rows(len(place), DRAWN, grouping.seed)
+    drawn = pd.DataFrame(place[rows], columns=list(PLACE)).assign(archetype=names[labels[rows]])
+    first, second = pca.transform(np.array(grouping.model.centres)).T
+    centres = grouping.archetype_table(first=first, second=second)
+    first_share, second_share = pca.explained_variance_ratio_
+    return Projection(first_share, second_share, drawn, tiles, centres)

@@ -8,12 +8,11 @@ import pandas as pd
 
 from analysis.archetypes.clustering import count_pairs
 from analysis.archetypes.grouping import ARCHETYPE, Grouping
-from analysis.inputs.encounters.book import NEXT_YEAR, Book
-from analysis.inputs.encounters.members import FILTERED_OUT
+from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.ledger import READ, UNITS, USED
 from analysis.results import Answer, Excluded, reconciliation_of
-from schemas.roles import Count, Exposure, Label, Money, Private, Public, Table
+from schemas.roles import Count, Exposure, Label, Private, Public, Table, Uncapped
 
 HISTORIES = ["Full year", "Part year", "No cover"]
 MOVEMENTS = ["Stayed", "Joined", "Left", "Died", "Never covered"]
@@ -28,8 +27,7 @@ MOVEMENT = {
     "total_allowed": Private("Cost in the profile year"),
     "next_total_allowed": Private("And in the next"),
 }
-_LINES = reconciliation_of(Money("Allowed amount", largest="largest"))
-RECONCILIATION = Table(_LINES.meaning, _LINES.columns | {"largest": Private("The largest member's part")})
+RECONCILIATION = reconciliation_of(Uncapped("Allowed amount"))
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Membership(Answer):
     months_needed: Annotated[float, Public("The cover that a member needs in order to be clustered")]
     short_histories: Annotated[int, Count("Members with less")]
     encounters: Annotated[int, Count("Their encounters in the profile year")]
-    total_allowed: Annotated[float, Money("The cost of those", of="members", largest="largest_cost")]
+    total_allowed: Annotated[float, Uncapped("The cost of those")]
     largest_cost: Annotated[float, Private("The costliest member's")]
     next_year_claimants: Annotated[int, Count("Members with an encounter in the next year")]
     members_without_encounters: Annotated[int, Count("Members with none in the profile year")]
@@ -80,8 +78,9 @@ def _movements(book: Book) -> np.ndarray:
     return np.select(list(fates.values()), list(map(MOVEMENTS.index, fates)), MOVEMENTS.index("Stayed"))
 
 
-def count_members(grouping: Grouping) -> Membership:
-    book, ledger = grouping.book, grouping.book.ledgers["encounters"]
+def count_members(grouping: Grouping, book: Book) -> Membership:
+    """`book` is as it was read, so the totals are the true ones."""
+    ledger = book.ledgers["encounters"]
     this, following, fates = book.this_year, book.next_year, _movements(book)
     movement = pd.DataFrame({"movement": MOVEMENTS, "members": np.bincount(fates, minlength=len(MOVEMENTS))})
     for prefix, year in {"": this, "next_": following}.items():
@@ -116,9 +115,4 @@ def account_for_rows(book: Book) -> Reading:
     ledger = book.ledgers["encounters"]
     suspect = book.summed_repeats > SUSPECT_REPEATS * ledger.quantity[READ] / UNITS
     excluded = pd.concat([each.excluded_rows() for each in book.ledgers.values()])
-    lines, this, following = ledger.reconciliation(UNITS), book.this_year.cost, book.next_year.cost
-    largest = {READ: (this + following).max(), USED: this.max(), NEXT_YEAR: following.max()}
-    # Rows that were excluded or filtered out may well be one member's.
-    singled_out = lines["line"].str.startswith(("Excluded", FILTERED_OUT))
-    lines["largest"] = lines["line"].map(largest).mask(singled_out, lines["quantity"])
-    return Reading(book.summed_repeats, suspect, lines, excluded)
+    return Reading(book.summed_repeats, suspect, ledger.reconciliation(UNITS), excluded)

@@ -73,9 +73,8 @@ class MemberModel:
     spread: list[float]
     centres: list[list[float]]
     shares: list[float]
-    # A format 1 model has neither, and these values score as it did.
-    cost_unit: float = 1.0
-    min_months: float = 0.0
+    cost_unit: float
+    min_months: float
 
     def profiles(self, year: Year, categories: list[str]) -> np.ndarray:
         """Any book's year, in the model's columns. A category that the model lacks has no column."""
@@ -97,4 +96,4 @@ class MemberModel:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+        return cls(**{each.name: stored[each.name] for each in fields(cls)})

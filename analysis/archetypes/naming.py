@@ -8,7 +8,10 @@ from schemas.fields import fold
 
 # Stands in a name for a service that few members used.
 RARE = "Rare Service"
+# A service names an archetype whose centre is this many standard deviations above the mean on it.
+HALLMARK = 4
 RESERVED = (SHORT_HISTORY, "No cover", "Withheld")
+TAKEN = (*RESERVED, "Healthy", "Heavy-Use", "Chronic-Maintenance")
 
 
 def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[str]:
@@ -17,7 +20,9 @@ def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[
     cheapest, costliest, peak = int(z[:, COST].argmin()), int(z[:, COST].argmax()), z[:, :COST].max(axis=1)
     if z[cheapest].max() < 0.1 and z[cheapest, COST] < -0.3:
         names[cheapest] = "Healthy"
-    if peak[costliest] >= 1 and z[costliest, COST] >= 0.6 and z[costliest, MONTHS] > 0.2:
+    # One service that far outweighs the rest names the costliest group too.
+    is_broad = peak[costliest] < max(HALLMARK, 3 * np.sort([0, *z[costliest, :COST]])[-2])
+    if is_broad and peak[costliest] >= 1 and z[costliest, COST] >= 0.6 and z[costliest, MONTHS] > 0.2:
         names[costliest] = "Heavy-Use"
     steady = [
         g for g in range(k) if g not in names and months[g] >= 8 and z[g, MONTHS] > 0.2 and peak[g] < 1.5
@@ -32,11 +37,11 @@ def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[
 def _descriptions(z: np.ndarray, features: list[str]) -> list[str]:
     """From the shortest to the most specific."""
     order = np.argsort(-z[:COST], kind="stable")
-    top, bottom = (features[at][:24] for at in order[[0, -1]])
+    top, bottom = (features[at][:40] for at in order[[0, -1]])
     if z[order[0]] >= 0.5:
-        options = [f"High {top}"]
+        options = [top if z[order[0]] >= HALLMARK and top not in TAKEN else f"High {top}"]
         if len(order) > 1 and z[order[1]] >= 0.3 and features[order[1]] != RARE:
-            options.append(f"High {top} and {features[order[1]][:24]}")
+            options.append(f"{options[0]} and {features[order[1]][:40]}")
     else:
         options = ["Light Use" if z[MONTHS] < -0.25 else "Moderate Use"]
     if z[order[-1]] <= -0.3 and bottom != RARE:

@@ -8,7 +8,8 @@ from scipy import optimize, special
 from analysis.archetypes.model import log_standardised, profiles
 from analysis.seeds import stream
 
-_MAX_PRICED = 400
+# Each kind of book is simulated until it has this many members in all, or this many books.
+SIMULATED, MOST_BOOKS = 40_000, 20
 _RATE_STEPS, _TASTE_STEPS = 70, 12
 # How much more than the book's the services of one range of risk may move together.
 _LEEWAY = 1.1
@@ -51,12 +52,6 @@ def _one_humped_rates(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         loss, np.full(len(bounds), 0.05), jac=True, bounds=bounds, options={"ftol": 1e-8}
     )
     return grid, special.softmax(shape @ found.x).cumsum()
-
-
-def share_up_to(totals: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The share of one smooth population, fitted to `totals`, whose count is no more than each limit."""
-    grid, below = _one_humped_rates(totals)
-    return np.asarray(special.pdtr(limits[:, None], np.exp(grid)) @ np.diff(below, prepend=0))
 
 
 def one_range_of_risk(counts: np.ndarray, seed: int) -> Sampler:
@@ -116,15 +111,35 @@ def _valid_correlation(matrix: np.ndarray) -> np.ndarray:
     return np.asarray(root @ root.T)
 
 
-def priced_profiles(
-    counts: np.ndarray, prices: list[np.ndarray], month_shares: np.ndarray, random: np.random.Generator
+def _cost_of(
+    drawn: np.ndarray, counts: np.ndarray, cost: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Cost and active months follow from the counts, as they do in a real book."""
-    cost = np.zeros(len(counts))
-    for column, pool in zip(counts.T, prices):
-        priced = np.minimum(column, _MAX_PRICED)
-        member = np.repeat(np.arange(len(counts)), priced)
-        drawn = np.bincount(member, random.choice(pool, len(member)), len(counts))
-        cost += drawn * column / np.maximum(priced, 1)
-    months = (random.multinomial(counts.sum(axis=1), month_shares) > 0).sum(axis=1)
-    return profiles(counts.T, cost, months)
+    """One service. Each simulated user pays the unit cost of a real one with about as many encounters."""
+    users = np.flatnonzero(counts)
+    if not len(users):
+        return np.zeros(len(drawn))
+    users = users[np.argsort(counts[users], kind="stable")]
+    ranked = counts[users]
+    alike = ranked[np.searchsorted(ranked, drawn).clip(max=len(users) - 1)]
+    picked = users[random.integers(np.searchsorted(ranked, alike), np.searchsorted(ranked, alike, "right"))]
+    return np.asarray(drawn * cost[picked] / counts[picked])
+
+
+def smooth_books(
+    counts: np.ndarray, cost: np.ndarray, by_month: np.ndarray, seed: int
+) -> list[list[np.ndarray]]:
+    """The profiles of some books of each kind, as large as the real one.
+
+    `counts` and `cost` are member by service. Cost and active months follow from the counts.
+    """
+
+    def book(draw: Sampler, run: int) -> np.ndarray:
+        random = stream(seed, "no groups", run)
+        drawn = draw(len(counts), random)
+        costs = [_cost_of(*service, random) for service in zip(drawn.T, counts.T, cost.T)]
+        months = (random.multinomial(drawn.sum(axis=1), by_month / by_month.sum()) > 0).sum(axis=1)
+        return profiles(drawn.T, np.sum(costs, axis=0), months)
+
+    runs = range(min(-(-SIMULATED // len(counts)), MOST_BOOKS))
+    kinds = correlated_services(counts, seed), one_range_of_risk(counts, seed)
+    return [[book(draw, run) for run in runs] for draw in kinds]

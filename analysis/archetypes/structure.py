@@ -1,41 +1,40 @@
-"""Are the groups real? They must be tighter than those of books with no groups, or have gaps between."""
+"""Is each archetype real, and is it stable?"""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
-from scipy.special import pdtr
+from scipy.special import bdtr, ndtr
+from sklearn.metrics import euclidean_distances
 
-from analysis.archetypes.clustering import search
-from analysis.archetypes.grouping import Grouping
-from analysis.archetypes.model import COST, logged, standardise
-from analysis.archetypes.no_groups import (
-    Sampler,
-    correlated_services,
-    one_range_of_risk,
-    priced_profiles,
-    share_up_to,
-)
-from analysis.inputs.encounters.tally import BAND_AMOUNTS
+from analysis.archetypes.clustering import crosstab, polish, search
+from analysis.archetypes.grouping import Grouping, by_archetype
 from analysis.parallel import fit_each
 from analysis.results import Answer
 from analysis.seeds import stream
+from analysis.statistics import divide
 from schemas.roles import BOOK, Estimate, Public, Table
 
-SAMPLE = 8000
-# Of each kind. A small book gets three times as many.
-NULL_BOOKS = 8
-# Real groups must be this much tighter than none. On a large book any gap at all is significant.
-TIGHT_ENOUGH = 0.95
-# And the gap must be this many standard deviations of the simulated books.
-BEYOND_CHANCE = 2.5
-# A gap is a range of total use that should hold this share of the members,
-GAP_WIDTH = 0.04
-# and holds at most this share of those, with under this chance of doing so by luck.
-GAP_FILL, GAP_CHANCE = 0.6, 1e-4
+# A member is borderline within this share of the way from a boundary back to their own centre.
+BORDER = 0.3
+# A real archetype has at most this share of the borderline members, or of the scatter, that it has in
+# books with no groups, and luck would do that less often than this.
+DISTINCT, P_VALUE = 0.7, 0.005
+# An archetype matters if it has this share of the cost.
+MATERIAL = 0.02
+RESAMPLES, RESAMPLED, STABLE = 40, 8000, 0.75
+OVERLAP = Estimate("The mean Jaccard overlap with its best match in a resample", of="members", step=0.01)
+VERDICTS = by_archetype(
+    "The tests of each archetype",
+    borderline=Estimate("The share of its members who lie near another archetype", step=0.01),
+    smooth_borderline=Estimate("The same in books with no groups", step=0.01),
+    scatter_ratio=Estimate("Its mean squared distance from its centre, over theirs", step=0.01),
+    is_real=Public("It is clearly better parted, or tighter, than in those books", of="members"),
+    stability=OVERLAP,
+    is_stable=Public("It is found again in resamples", of="members"),
+)
 CONTRAST = Table(
     "How well distances tell points apart",
     {
@@ -48,58 +47,89 @@ CONTRAST = Table(
 
 @dataclass(frozen=True)
 class Structure(Answer):
-    structure_found: Annotated[bool, Public("The groups are real")]
+    structure_found: Annotated[bool, Public("Some archetype that matters is a real group")]
+    stable: Annotated[bool, Public("Every archetype is stable")]
+    sound_archetypes: Annotated[list[str], Public("Those that are both real and stable")]
     inertia_ratio: Annotated[float, Estimate("The book's inertia over that of books with no groups")]
-    ratio_needed: Annotated[float, Estimate("The ratio at or below which groups are real")]
-    has_gaps: Annotated[bool, Public("A gap in total use parts each group from the next")]
+    overlaps: Annotated[pd.DataFrame, VERDICTS]
     contrast: Annotated[pd.DataFrame, CONTRAST]
 
 
-def check_structure(grouping: Grouping) -> Structure:
-    """Groups must be tighter than both kinds of book with none, so the harder comparison is reported."""
-    (table, labels), seed, model, book = grouping.sample(SAMPLE), grouping.seed, grouping.model, grouping.book
-    bands = [book.amount_bands[book.categories.index(name)] for name in model.categories]
-    quantiles = (np.arange(2000) + 0.5) / 2000
-    prices = [BAND_AMOUNTS[np.searchsorted(each.cumsum() / each.sum(), quantiles)] for each in bands]
-    daily = book.this_year.daily
-    month_shares = daily.groupby(daily.index.month).sum().to_numpy() / daily.sum()
-
-    def unexplained(profiles: np.ndarray) -> float:
-        points = standardise(logged(profiles, model.cost_unit))[0]
-        return search(points, grouping.k, seed, starts=4).inertia / max(float((points**2).sum()), 1e-9)
-
-    def compare(draw: Sampler) -> tuple[float, float]:
-        def null_book(run: int) -> float:
-            random = stream(seed, "no groups", run)
-            return unexplained(priced_profiles(draw(len(table), random), prices, month_shares, random))
-
-        nulls = np.maximum(fit_each(null_book, range(NULL_BOOKS * (1 if len(table) > 2000 else 3))), 1e-9)
-        needed = min(TIGHT_ENOUGH, 1 - BEYOND_CHANCE * nulls.std(ddof=1) / nulls.mean())
-        # Judged as printed.
-        return round(own / nulls.mean(), 3), round(needed, 3)
-
-    own, counts = unexplained(table), table[:, :COST]
-    comparisons = map(compare, [correlated_services(counts, seed), one_range_of_risk(counts, seed)])
-    ratio, needed = max(comparisons, key=lambda pair: pair[0] - pair[1])
-    gaps = has_gaps(counts.sum(axis=1), labels)
-    return Structure(ratio <= needed or gaps, ratio, needed, gaps, _distance_contrast(grouping))
+def place_members(points: np.ndarray, centres: np.ndarray) -> pd.DataFrame:
+    """Each member's archetype, their squared distance from its centre, and whether they are borderline."""
+    distances, rows = euclidean_distances(points, centres, squared=True), np.arange(len(points))
+    labels = distances.argmin(axis=1)
+    own = distances[rows, labels]
+    # Along the line to each other centre: 1 at the member's own, and 0 at the boundary.
+    margins = divide(distances - own[:, None], euclidean_distances(centres, squared=True)[labels])
+    return pd.DataFrame({"label": labels, "scatter": own, "borderline": (margins < BORDER).any(axis=1)})
 
 
-def has_gaps(totals: np.ndarray, labels: np.ndarray) -> bool:
-    """Groups that differ only in how much they use are barely tighter than slices, but few lie between."""
-    medians = np.sort(pd.Series(totals).groupby(labels).median())
-    # Members with no use at all may only be missing from the data.
-    if len(medians) < 2 or medians[0] == 0:
-        return False
-    limits = np.unique(np.geomspace(medians[0], medians[-1], 100).astype(int))
-    expected, actual = (
-        len(totals) * share_up_to(totals, limits),
-        np.searchsorted(np.sort(totals), limits, "right"),
+def judge_groups(points: np.ndarray, centres: np.ndarray, smooth: list[list[np.ndarray]]) -> pd.DataFrame:
+    """A row an archetype. `smooth` has some books of each kind with no groups, and the harder kind counts.
+
+    k-means slices any book, so the same centres are settled on each of those, and the slices compared.
+    """
+    places = range(len(centres))
+    own = place_members(points, centres).groupby("label")
+    size, mean = own.size().reindex(places, fill_value=0).to_numpy(), own.mean().reindex(places)
+    slices, inertias = [], []
+    for books in smooth:
+        placed = pd.concat(place_members(book, polish(book, centres, 3).centres) for book in books)
+        shares = placed["label"].value_counts(normalize=True)
+        # A kind that puts under half as many members in a place does not explain the archetype there.
+        rivals = shares.index[shares > size[shares.index] / size.sum() / 2]
+        slices.append(placed.groupby("label").mean().loc[rivals])
+        inertias.append(placed["scatter"].mean())
+    harder = pd.concat(slices).groupby(level=0).min().reindex(places)
+    by_luck = bdtr(np.rint(mean["borderline"].fillna(0) * size), size, harder["borderline"])
+    parted = (mean["borderline"] <= DISTINCT * harder["borderline"]) & (by_luck < P_VALUE)
+    ratio = divide(mean["scatter"], harder["scatter"])
+    error = own["scatter"].sem().reindex(places)
+    tight = (ratio <= DISTINCT) & (ndtr(divide(mean["scatter"] - harder["scatter"], error)) < P_VALUE)
+    return pd.DataFrame(
+        {
+            "borderline": mean["borderline"],
+            "smooth_borderline": harder["borderline"],
+            "scatter_ratio": ratio,
+            "is_real": parted | tight | (harder["scatter"].isna() & (size > 0)),
+            "inertia_share": divide(mean["scatter"] * size / size.sum(), min(inertias)),
+        }
     )
-    due, found = expected - expected[:, None], actual - actual[:, None]
-    is_gap = (due >= GAP_WIDTH * len(totals)) & (found <= GAP_FILL * due) & (pdtr(found, due) < GAP_CHANCE)
-    low, high = (limits[ends] for ends in np.nonzero(is_gap))
-    return all(((low >= first) & (high < second)).any() for first, second in pairwise(medians))
+
+
+def overlaps(labels: np.ndarray, others: np.ndarray, k: int) -> np.ndarray:
+    """Each group's Jaccard overlap with its best match among the other groups."""
+    both = crosstab(labels, others, (k, int(others.max()) + 1))
+    either = both.sum(axis=1)[:, None] + both.sum(axis=0) - both
+    return np.asarray((both / np.maximum(either, 1)).max(axis=1))
+
+
+def stability(grouping: Grouping) -> np.ndarray:
+    """How well each archetype is found again in bootstrap resamples of the members."""
+    (table, labels), k = grouping.sample(), grouping.k
+
+    def overlap(run: int) -> np.ndarray:
+        drawn = stream(grouping.seed, "resample", run).integers(0, len(table), min(len(table), RESAMPLED))
+        again = search(grouping.model.scale(table[drawn]), k, run, starts=10 if len(drawn) < 2000 else 3)
+        distinct, first = np.unique(drawn, return_index=True)
+        return overlaps(labels[distinct], again.labels[first], k)
+
+    return np.asarray(np.mean(fit_each(overlap, range(RESAMPLES)), axis=0))
+
+
+def check_structure(grouping: Grouping, judged: pd.DataFrame) -> Structure:
+    """`judged` is from `judge_groups`. Members with no use at all may only be missing from the data."""
+    cost, scores = grouping.total(grouping.book.this_year.cost)[: grouping.k], stability(grouping)
+    table = grouping.archetype_table(**judged.drop(columns="inertia_share"), stability=scores)
+    # Judged as printed, so that no page calls 0.75 below 0.75.
+    table["is_stable"] = scores.round(2) >= STABLE
+    table["is_real"] &= table["members"] >= grouping.min_cell
+    found = (table["is_real"] & (cost >= MATERIAL * cost.sum())).any()
+    table["is_real"] &= found
+    sound = table["archetype"][table["is_real"] & table["is_stable"]].tolist()
+    ratio = judged["inertia_share"].sum()
+    return Structure(found, table["is_stable"].all(), sound, ratio, table, _distance_contrast(grouping))
 
 
 def _distance_contrast(grouping: Grouping) -> pd.DataFrame:

@@ -7,29 +7,31 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
+from analysis.archetypes.capping import Capped, cap_book
 from analysis.archetypes.eligibility import refuse_too_few
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book, read_book
+from analysis.inputs.encounters.members import member_schema
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.study import checked
 from analysis.models.model import Assignment, Data, Model
 from analysis.parallel import single_threaded
 from analysis.progress import step
 from schemas.archetypes import ArchetypeSettings
-from schemas.member_tables import ENCOUNTERS, MEMBERS
+from schemas.member_tables import ENCOUNTERS
 from schemas.source import Source
 
 # `check` only reads, so the statistical libraries load in the methods that need them.
 if TYPE_CHECKING:
     from analysis.archetypes.fitting import Fitted
-    from analysis.archetypes.results import ArchetypeResults
+    from analysis.rating.study import ArchetypeResults
 
 
 class Archetypes(Model["ArchetypeResults"]):
     """Risk groups in health encounters. The arguments are the `archetypes` settings of study.yml."""
 
     kind, needs = "archetypes", ("encounters", "members")
-    _grouped: "Fitted | None" = None
+    _grouped: "tuple[Fitted, Capped] | None" = None
 
     def fit(self, encounters: Data, members: Data, truth: Data | None = None) -> Self:
         return self._fit(encounters=encounters, members=members, truth=truth)
@@ -42,12 +44,13 @@ class Archetypes(Model["ArchetypeResults"]):
         self._grouped = self._group(book) if self.settings.names else None
         return book
 
-    def _group(self, book: Book) -> "Fitted":
+    def _group(self, book: Book) -> "tuple[Fitted, Capped]":
         from analysis.archetypes.fitting import group_members
 
         step("Clustering members")
         with single_threaded():
-            return group_members(book, self.settings, self.study.min_cell)
+            capped = cap_book(book)
+            return group_members(capped.book, self.settings, self.study.min_cell), capped
 
     def cautions(self, inputs: Book) -> list[str]:
         repeats = (
@@ -57,24 +60,22 @@ class Archetypes(Model["ArchetypeResults"]):
         return super().cautions(inputs) + [repeats] * bool(inputs.summed_repeats)
 
     def _analyse(self, inputs: Book) -> "ArchetypeResults":
-        from analysis.archetypes.study import study_archetypes
+        from analysis.rating.study import study_archetypes
 
         grouped, self._grouped = self._grouped, None
-        return study_archetypes(
-            grouped if grouped and grouped.grouping.book is inputs else self._group(inputs)
-        )
+        return study_archetypes(*grouped if grouped and grouped[1].as_read is inputs else self._group(inputs))
 
     def predict(
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None
     ) -> pd.DataFrame:
-        """Each member's archetype, tier and relativity. What is not given is as it was for `fit`."""
+        """Each member's archetype, tier, relativity and price. What is not given is as it was for `fit`."""
         return self.assign(encounters, members, year).table
 
     def assign(
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None
     ) -> Assignment:
         """`predict`, with notes on what is new in the data."""
-        from analysis.archetypes.scoring import score
+        from analysis.rating.scoring import score
 
         settings = self._settings_for(encounters, members, year or self.results.model["year"])
         book = read_book(self.folder, settings, history=False)
@@ -84,14 +85,26 @@ class Archetypes(Model["ArchetypeResults"]):
     def _settings_for(
         self, encounters: Data | None, members: Data | None, year: int | str
     ) -> ArchetypeSettings:
-        given: dict[str, Any] = {"year": year, "truth": None, "by": []}
+        given: dict[str, Any] = {"year": year, "truth": None}
         if encounters is not None:
             sources = self._sources(encounters, self.settings.encounters, ENCOUNTERS)
             # The study's last day of payment says nothing of another extract.
             given |= {"encounters": sources, "engine": "duckdb", "paid_through": None}
-        if members is not None:
-            given["members"] = self._sources(members, self.settings.members, MEMBERS)
-        return checked(ArchetypeSettings, dict(self.settings) | given, "assign")
+        if members is None:
+            return checked(ArchetypeSettings, dict(self.settings) | given, "assign")
+
+        def with_members(by: list[str]) -> ArchetypeSettings:
+            sources = self._sources(members, self.settings.members, member_schema(by))
+            return checked(
+                ArchetypeSettings, dict(self.settings) | given | {"members": sources, "by": by}, "assign"
+            )
+
+        # New members need not state the study's segments.
+        with suppress(StudyError):
+            settings = with_members(self.settings.by)
+            open_parts(self.folder, settings.members, member_schema(settings.by))
+            return settings
+        return with_members([])
 
     def _sources(self, data: Data, sources: list[Source], schema: DataFrameSchema) -> Any:
         """New data is read by the study's entries whose columns it has, or else by our own names."""

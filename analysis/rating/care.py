@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes.grouping import Grouping
-from analysis.rating.outcome import Outcome
-from analysis.rating.rating import Rated
-from analysis.rating.relativities import RELATIVITIES, with_capped
-from analysis.rating.trial import PRIOR_COST, Trial
+from analysis.inputs.encounters.year import Year
+from analysis.rating.contest import Trial
+from analysis.rating.price import Rated, still_covered
+from analysis.rating.relativities import RELATIVITIES, Outcome, with_capped
+from analysis.rating.stored import StoredRating
 from analysis.results import Answer
-from schemas.roles import Count, Public, Table, ratio
+from schemas.roles import Count, Private, Public, Table, ratio
 
-BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetype", "Highest prior cost", "Highest score"
+BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetypes", "Highest prior cost", "Highest score"
 _LIST = {"list": Public("How the list was picked")}
-# A list within this share of the best does much the same. No programme reaches this share of a book.
-NEARLY, LONG = 0.05, 0.15
+# The share of the members that a programme reaches, unless the study says otherwise.
+USUAL_CAPACITY = 0.02
 LISTS = Table(
     "Lists of one size, and their cost a year later",
-    _LIST | RELATIVITIES | {"close": Public("It does much the same as the one recommended")},
+    _LIST | RELATIVITIES,
 )
 MIX = Table(
     "Each list's members by archetype",
@@ -34,58 +35,63 @@ MIX = Table(
 )
 
 
-@dataclass(frozen=True)
-class Care(Answer):
-    costliest: Annotated[str, Public("The archetype whose typical member cost most")]
+TO_CALL = Table("The list itself, in order", {"member_id": Private("The member")}, shown="never")
 
 
 @dataclass(frozen=True)
 class CareLists(Answer):
+    care_capacity: Annotated[int, Public("The length of a list")]
     best_list: Annotated[str | None, Public("The list that cost most a year later; null if none stood out")]
-    list_is_long: Annotated[bool, Public("It is too much of the book for a programme")]
     lists: Annotated[pd.DataFrame, LISTS]
     list_mix: Annotated[pd.DataFrame, MIX]
+    care_list: Annotated[pd.DataFrame, TO_CALL]
 
 
-def choose_target(grouping: Grouping) -> Care:
-    """By the median, so that one huge claim does not pick the group."""
-    medians = pd.Series(grouping.book.this_year.cost).groupby(grouping.labels).median()[: grouping.k]
-    return Care(grouping.names[medians[::-1].idxmax()])
-
-
-def _highest(values: np.ndarray, candidates: np.ndarray, size: int) -> np.ndarray:
-    """Ties go to the earlier member."""
-    own = values[candidates]
-    least = np.partition(own, -size)[-size]
-    return np.concatenate([candidates[own > least], candidates[own == least]])[:size]
+def _pick(
+    name: str, labels: np.ndarray, cost: np.ndarray, scores: np.ndarray, open_to: np.ndarray
+) -> np.ndarray:
+    """The members that it is `open_to`, first to last. Archetypes run by cost, and so do their members."""
+    keys = {BY_ARCHETYPE: [cost, labels], BY_COST: [cost], BY_SCORE: [scores]}[name]
+    members = np.flatnonzero(open_to)
+    return members[np.lexsort([-key[members] for key in keys])]
 
 
 def compare_lists(
-    grouping: Grouping, care: Care, trial: Trial, rated: Rated, later: Outcome
-) -> CareLists | None:
-    """Among the clustered members who stayed. Each list has as many as the costliest archetype."""
-    labels, names, answer = grouping.labels, grouping.names[: grouping.k], rated.answer
-    stayed = np.flatnonzero((labels < grouping.k) & (later.years > 0))
-    picks = {BY_ARCHETYPE: stayed[labels[stayed] == names.index(care.costliest)]}
-    if not (size := len(picks[BY_ARCHETYPE])):
-        return None
-    picks[BY_COST] = _highest(grouping.book.this_year.cost, stayed, size)
-    if answer.scored_by not in (None, PRIOR_COST):
-        # A member's own next year must play no part in their score.
-        scores = rated.scores.copy()
-        scores[trial.rows] = trial.scores(answer.scored_by)[trial.fold, np.arange(len(trial.rows))]
-        picks[BY_SCORE] = _highest(scores, stayed, size)
-
+    grouping: Grouping,
+    trial: Trial,
+    rated: Rated,
+    later: Outcome,
+    cap: float,
+    sound: list[int],
+    stored: StoredRating,
+    latest: Year,
+) -> CareLists:
+    """Each way is tried on the clustered members who stayed. The best then picks from the `latest` year."""
+    book, labels, names = grouping.book, grouping.labels, grouping.names[: grouping.k]
+    stayed = grouping.clustered & (later.years > 0)
+    capacity = grouping.settings.care_capacity or max(
+        round(USUAL_CAPACITY * len(labels)), grouping.min_cell, 1
+    )
+    # A member's own next year must play no part in their score.
+    scores = rated.scores.copy()
+    scores[trial.rows] = trial.held_out_scores(trial.fullest)
     rows, mixes = [], []
-    for name, members in picks.items():
-        on_list = np.bincount(members, minlength=len(labels))
-        rows.append(with_capped(later, on_list, 2, rated.cap)[1:].assign(list=name))
-        mix = np.bincount(labels[members], minlength=len(names))
-        mixes.append(pd.DataFrame({"list": name, "archetype": names, "listed": size, "members": mix}))
+    for name in (BY_ARCHETYPE, BY_COST, BY_SCORE):
+        members = _pick(name, labels, book.this_year.cost, scores, stayed)[:capacity]
+        on_list, mix = (
+            np.bincount(members, minlength=len(labels)),
+            np.bincount(labels[members], minlength=len(names)),
+        )
+        allowed = name != BY_ARCHETYPE or set(labels[members]) <= set(sound)
+        rows.append(with_capped(later, on_list, 2, cap)[1:].assign(list=name, allowed=allowed))
+        mixes.append(pd.DataFrame({"list": name, "archetype": names, "listed": len(members), "members": mix}))
     table = pd.concat(rows, ignore_index=True)
-    eligible = (table["capped_lower"] > 1) & (answer.archetypes_sound | (table["list"] != BY_ARCHETYPE))
-    cost = table["capped_relativity"].where(eligible)
-    best = table["list"][cost.idxmax()] if eligible.any() else None
-    table["close"] = (table["capped_relativity"] / cost.max() - 1).abs() <= NEARLY
-    is_long = best is not None and size > LONG * len(stayed)
-    return CareLists(best, is_long, table, MIX.worked(pd.concat(mixes, ignore_index=True)))
+    cost = table["capped_relativity"].where((table["capped_lower"] > 1) & table.pop("allowed"))
+    best = table["list"][cost.idxmax()] if cost.notna().any() else None
+
+    to_call = np.empty(0, int)
+    if best:
+        now, scores = stored.place(book, latest, grouping.model)
+        to_call = _pick(best, now, latest.cost, scores, (now < grouping.k) & still_covered(latest))[:capacity]
+    ids = book.members.table[["member_id"]].iloc[to_call]
+    return CareLists(capacity, best, table, MIX.worked(pd.concat(mixes, ignore_index=True)), ids)

@@ -1,49 +1,70 @@
-"""A group's cost over the book's, with its interval."""
+"""What members cost in a year, and a group's cost over the book's, with its interval."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from analysis.rating.outcome import Outcome
-from analysis.statistics import divide
-from schemas.roles import Count, Estimate, Money, Private, Role
+from analysis.archetypes.groups import high_quantile
+from analysis.inputs.encounters.year import Year
+from analysis.statistics import divide, significant
+from schemas.roles import Count, Estimate, Money, Role
+
+# The bases: every listed member counts alike, or cost under cover is set against the cover.
+A_HEAD, BY_COVER = "member", "covered"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cost: np.ndarray
+    years: np.ndarray
+
+    @classmethod
+    def of(cls, year: Year, basis: str, tail_loads: np.ndarray) -> Self:
+        """`year` is capped, and the loads put back what the shape of the tail expects above the caps."""
+        if basis == BY_COVER:
+            cost = np.where(year.months_covered > 0, year.covered_cost, 0)
+            return cls(cost * tail_loads, year.months_covered / 12)
+        return cls(year.cost * tail_loads, np.full(len(year.cost), year.months_covered.max() / 12))
+
+    @property
+    def rate(self) -> float:
+        """Cost a year."""
+        return float(divide(self.cost.sum(), self.years.sum()))
+
+    def rates(self, labels: np.ndarray, groups: int) -> np.ndarray:
+        return divide(np.bincount(labels, self.cost, groups), np.bincount(labels, self.years, groups))
+
+    def at(self, rows: np.ndarray) -> "Outcome":
+        return Outcome(self.cost[rows], self.years[rows])
+
+    def capped(self, cap: float) -> "Outcome":
+        return Outcome(np.minimum(self.cost, cap), self.years)
+
 
 # The chance left beyond each end of an interval.
 TAIL = 0.025
-TOTALS: dict[str, Role] = {
-    "exposed": Count("Members with any exposure in the next year"),
-    "cost": Money("Their cost in it", of="exposed", largest="largest", capped="capped_relativity"),
-    "largest": Private("The costliest member's cost"),
-}
 ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
-# An uncapped figure rests on the cost, so it goes when one member dominates that.
-RELATIVITIES = (
-    TOTALS
-    | {name: Estimate(meaning, of=("exposed", "cost")) for name, meaning in ENDS.items()}
-    | {f"capped_{name}": Estimate(f"{meaning}, capped", of="exposed") for name, meaning in ENDS.items()}
+RELATIVITIES: dict[str, Role] = (
+    {
+        "exposed": Count("Members with any exposure in the next year"),
+        "cost": Money("Their cost in it", of="exposed"),
+    }
+    | {name: Estimate(meaning, of="exposed") for name, meaning in ENDS.items()}
+    | {
+        f"capped_{name}": Estimate(f"{meaning}, up to the pooling level", of="exposed")
+        for name, meaning in ENDS.items()
+    }
 )
-
-
-def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
-    """The 99th percentile of each column, or a lower one where too few members lie above that."""
-    percentile = int(np.clip(100 * (1 - (min_cell + 1) / len(values)), 50, 99))
-    columns = values.reshape(len(values), -1).T
-    return percentile, np.array([np.percentile(column, percentile) for column in columns])
 
 
 def usual_cap(outcome: Outcome, min_cell: int) -> tuple[float, int]:
     """A high percentile of the exposed members' cost, to two figures, and which percentile it is."""
     cost = outcome.cost[outcome.years > 0]
     percentile, (high,) = high_quantile(cost, min_cell)
-    return float(f"{high if high > 0 else cost.mean():.2g}"), percentile
-
-
-def totals(outcome: Outcome, labels: np.ndarray, groups: int) -> pd.DataFrame:
-    largest = np.zeros(groups)
-    np.maximum.at(largest, labels, np.abs(outcome.cost))
-    exposed = np.bincount(labels[outcome.years > 0], minlength=groups)
-    cost = np.bincount(labels, outcome.cost, groups)
-    return pd.DataFrame({"exposed": exposed, "cost": cost, "largest": largest})
+    return float(significant(high if high > 0 else cost.mean(), 2)), percentile
 
 
 def _margins(cost: np.ndarray, variance: np.ndarray, missed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,8 +93,9 @@ def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float =
     Each upper end therefore allows for one more claim, sized from the whole book's tail and its own.
     """
     outcome, labels = outcome.capped(cap), labels.astype(np.intp, copy=False)
-    table = totals(outcome, labels, groups)
-    exposed, largest = table["exposed"].to_numpy(), table["largest"].to_numpy()
+    exposed, largest = np.bincount(labels[outcome.years > 0], minlength=groups), np.zeros(groups)
+    np.maximum.at(largest, labels, np.abs(outcome.cost))
+    table = pd.DataFrame({"exposed": exposed, "cost": np.bincount(labels, outcome.cost, groups)})
     # A group with no cost is given next to none, so that it has a log, and could miss an average claimant.
     claims = outcome.cost[outcome.cost > 0]
     cost, claim = np.maximum(table["cost"].to_numpy(), 1e-9 * claims.sum()), divide(claims.sum(), len(claims))
@@ -98,7 +120,14 @@ def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float =
         return divide(cost_share * scale / (1 + cost_share * (scale - 1)), share)
 
     lower, upper = moved(-np.hypot(below, rest_above)), moved(np.hypot(above, rest_below))
-    return table.assign(relativity=relativity, lower=np.minimum(lower, relativity), upper=upper)
+    return table.assign(relativity=relativity, lower=lower, upper=upper)
+
+
+def rate_interval(outcome: Outcome) -> tuple[float, float]:
+    """Of the whole book's cost a year."""
+    variance = np.sum((outcome.cost - outcome.rate * outcome.years) ** 2)
+    below, above = _margins(outcome.cost.sum(), variance, outcome.cost.max())
+    return outcome.rate * float(np.exp(-below)), outcome.rate * float(np.exp(above))
 
 
 def with_capped(outcome: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:

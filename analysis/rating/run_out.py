@@ -1,148 +1,191 @@
-"""Are the last months' claims all in? If not, they are completed, or else left out."""
+"""Are the last months' claims all in? Paid dates give a chain ladder, and without them use may tail off."""
 
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from analysis.inputs.encounters.book import Book
-from analysis.inputs.encounters.tally import BAND_AMOUNTS
 from analysis.inputs.encounters.year import Year
-from analysis.rating.completion import complete, cut, scale_up
-from analysis.rating.data_end import NEXT, THIS, has_months, months_with_data
-from analysis.rating.ladder import Development, develop
-from analysis.rating.tailing_off import months_tailing_off, over_usual
-from analysis.results import Answer
+from analysis.rating.services import UseAndCost, has_months, share_of_month
 from analysis.statistics import divide
-from schemas.archetypes import ArchetypeSettings
-from schemas.roles import BOOK, Estimate, Money, Private, Public, Table
 
 # A month with less than this share of its cost paid is incomplete, if this share of a year's is unpaid.
-COMPLETE, MATERIAL = 0.98, 0.005
-# Without paid dates, a month needs this many months of payment after it.
-USUAL_RUN_OUT = 3
-# The ladder needs paid dates on this share of the cost.
-DATED = 0.9
-_COST = "last_years_cost"
-MONTHS = Table(
-    "The months whose claims are not all in",
-    {"month": Public("Its first day"), "known": Estimate("The share of its cost that is in the data")},
-    of=BOOK,
-)
+COMPLETE, NEGLIGIBLE = 0.98, 0.005
+# The ladder needs paid dates on this share of the cost, and each factor this many months of service.
+DATED, FEWEST_MONTHS = 0.9, 4
+# Below this share paid, a month's own payments say less about it than the year's average does.
+MATURE = 0.5
+# A service's year is never scaled up from less than this share.
+LEAST_KNOWN = 0.25
+# Without paid dates, run-out is taken to be steep for this many months, and to reach back at most this many.
+STEEP, LONGEST = 3, 6
+# The last month must then fall this far short of the usual, and by this many standard deviations.
+SHORTFALL, DEVIATIONS = 0.15, 3
+# The months before it are short too while they fall this far below the usual.
+STILL_SHORT = 0.03
 
 
 @dataclass(frozen=True)
-class RunOut(Answer):
-    incomplete_months: Annotated[int, Public("Months at the end of the data whose claims are not all in")]
-    completed: Annotated[bool, Public("They are completed by chain ladder, and not left out")]
-    last_years_cost: Annotated[
-        float, Money("The last year's cost, allowing for run-out", largest="last_largest")
-    ]
-    last_largest: Annotated[float | None, Private("The costliest member's part of it")]
-    cost_per_member_month: Annotated[float, Estimate("In the profile year, allowing for run-out", of=_COST)]
-    next_cost_per_member_month: Annotated[float, Estimate("In the next year, allowing for run-out", of=_COST)]
-    run_out_effect: Annotated[float, Estimate("How much that raises the last year's cost a member month")]
-    incomplete: Annotated[pd.DataFrame, MONTHS]
+class Shortfall:
+    """`known` is the share of each service's claims that is in, by month, and `share` that of all cost."""
 
-
-@dataclass(frozen=True)
-class Settled:
-    run_out: RunOut
-    # For measuring cost: incomplete months are completed, or cut from both cost and cover.
-    book: Book
-    # For profiles, which need whole years: counts and cost are scaled up by what is not yet in.
-    scaled_up: Book
-
-
-@dataclass(frozen=True)
-class _Shortfall:
-    """For each month of the two years. The last two are by service as well."""
-
-    incomplete: np.ndarray
-    share: np.ndarray
     known: np.ndarray
-    # None where months are left out instead.
-    unpaid: np.ndarray | None
+    share: np.ndarray
+    incomplete: np.ndarray
+    # By chain ladder. Otherwise the incomplete months are left out.
+    completed: bool
+
+    def scales(self, exposure: np.ndarray, months: slice) -> np.ndarray:
+        """What makes each service's claims up to a whole year's."""
+        known, members = self.known[:, months], exposure[months]
+        if not members @ (1 - known.min(axis=0)) > NEGLIGIBLE * members.sum():
+            return np.ones(len(known))
+        return np.asarray(1 / np.maximum(known @ members / members.sum(), LEAST_KNOWN))
+
+    def unpaid(self, table: UseAndCost) -> np.ndarray:
+        """The cost still to come. An immature month's comes from the last year's average, as in Cape Cod."""
+        recent = np.flatnonzero(table.exposure)[-12:]
+        usual = divide(
+            table.cost[:, recent].sum(axis=1), (self.known * table.exposure)[:, recent].sum(axis=1)
+        )
+        ultimate = np.where(
+            self.known >= MATURE, divide(table.cost, self.known), usual[:, None] * table.exposure
+        )
+        return np.asarray(np.nan_to_num(ultimate * (1 - self.known)) * self.completed)
 
 
-def _development(book: Book, exposure: pd.Series) -> Development | None:
-    """None unless paid dates say when nearly all the cost was paid."""
+def find_shortfall(
+    book: Book, table: UseAndCost, paid_through: date | None, judged: np.ndarray | None = None
+) -> Shortfall:
+    """`paid_through` is the study's setting. Only the `judged` services can show use tailing off."""
+    spend = table.unit_costs() * table.use.sum(axis=1)
+    mix, ladder = np.nan_to_num(divide(spend, spend.sum())), _chain_ladder(book, table)
+    if ladder is not None:
+        unpaid = mix @ (1 - ladder)
+        if unpaid.sum() / 12 >= NEGLIGIBLE and unpaid.max() > 1 - COMPLETE:
+            return Shortfall(ladder, 1 - unpaid, unpaid > 1 - COMPLETE, completed=True)
+    at = np.flatnonzero(table.exposure)
+    use, days, ends = table.use[:, at], table.member_days[at], table.months[at] + pd.DateOffset(months=1)
+    short = 0
+    if pd.Timestamp(book.last_day) < ends[-1] + pd.DateOffset(months=STEEP):
+        short = months_tailing_off(use if judged is None else use * judged[:, None], table.unit_costs(), days)
+    # Paid dates that show nothing outstanding overrule the setting, but not a fall in use.
+    if paid_through and ladder is None:
+        unpaid_from = pd.Timestamp(paid_through) + pd.Timedelta(days=1)
+        short = max(short, int((ends + pd.DateOffset(months=STEEP) > unpaid_from).sum()))
+    known, incomplete = np.ones_like(table.use), np.zeros(len(table.months), bool)
+    if has_months(book) and (short := min(short, len(at) - 1)):
+        known[:, at[-short:]] = np.nan_to_num(_over_usual(use, days), nan=1)[:, -short:].clip(0, 1)
+        incomplete[at[-short:]] = True
+    return Shortfall(known, mix @ known, incomplete, completed=False)
+
+
+def share_paid(triangle: np.ndarray, age: np.ndarray) -> np.ndarray:
+    """For each month of service, from payments by month of service and of delay, and each month's age."""
+    paid = triangle.cumsum(axis=1)
+    seen = age[:, None] > np.arange(paid.shape[1] - 1)
+    growth = divide((paid[:, :-1] * seen).sum(axis=0), (paid[:, 1:] * seen).sum(axis=0))
+    growth = np.where((seen.sum(axis=0) >= FEWEST_MONTHS) & np.isfinite(growth), growth, 1)
+    by_age = np.append(np.cumprod(growth[::-1])[::-1], 1)
+    return np.asarray(by_age.clip(0, 1)[age.clip(0, len(by_age) - 1)])
+
+
+def _chain_ladder(book: Book, table: UseAndCost) -> np.ndarray | None:
+    """The share paid, by service and month. None unless paid dates say when nearly all the cost was paid."""
     if book.payments is None or book.paid_through is None or not has_months(book):
         return None
-    dated = book.payments[book.payments["service_month"].isin(exposure.index)].dropna(subset="paid_date")
+    rows = book.payments[book.payments["service_month"].isin(table.months)].dropna(subset="paid_date")
     # Paid dates that are copies of the service dates say nothing.
-    delayed = (dated["paid_date"] >= dated["service_month"] + pd.DateOffset(months=1)).any()
-    if not delayed or dated["allowed"].sum() < DATED * (book.this_year.cost + book.next_year.cost).sum():
+    delayed = (rows["paid_date"] >= rows["service_month"] + pd.DateOffset(months=1)).any()
+    if not delayed or rows["allowed"].sum() < DATED * table.cost.sum():
         return None
-    return develop(dated, book.categories, exposure, pd.Timestamp(book.paid_through))
-
-
-def _prices(book: Book) -> np.ndarray:
-    """The mean cost of an encounter for each service, in the profile year."""
-    return np.nan_to_num(divide(book.amount_bands @ BAND_AMOUNTS, book.amount_bands.sum(axis=1)))
-
-
-def _left_out(book: Book, paid_through: date | None, counts: np.ndarray, exposure: pd.Series) -> np.ndarray:
-    """Service by month, the share of the usual encounters in each month to leave out. NaN in the others."""
-    at = np.flatnonzero(exposure)
-    days = (exposure * exposure.index.days_in_month).to_numpy()[at]
-    ends, number = exposure.index[at] + pd.DateOffset(months=1), 0
-    if pd.Timestamp(book.last_day) < ends[-1] + pd.DateOffset(months=USUAL_RUN_OUT):
-        number = months_tailing_off(counts[:, at], _prices(book), days)
-    if paid_through:
-        unpaid_from = pd.Timestamp(paid_through) + pd.Timedelta(days=1)
-        number = max(number, int((ends + pd.DateOffset(months=USUAL_RUN_OUT) > unpaid_from).sum()))
-    shares = np.full(counts.shape, np.nan)
-    if has_months(book) and (number := min(number, len(at) - 1)):
-        shares[:, at[-number:]] = np.nan_to_num(over_usual(counts[:, at], days), nan=1)[:, -number:].clip(
-            0, 1
-        )
-    return shares
-
-
-def _a_member_month(year: Year) -> float:
-    return float(divide(year.cost.sum(), year.months_covered.sum()))
-
-
-def _assess(book: Book, settings: ArchetypeSettings, counts: np.ndarray, exposure: pd.Series) -> _Shortfall:
-    spend = _prices(book) * counts.sum(axis=1)
-    mix, ladder = np.nan_to_num(divide(spend, spend.sum())), _development(book, exposure)
-    if ladder and (unpaid := mix @ (1 - ladder.known)).sum() / 12 >= MATERIAL and unpaid.max() > 1 - COMPLETE:
-        return _Shortfall(unpaid > 1 - COMPLETE, 1 - unpaid, ladder.known, ladder.unpaid)
-    # Paid dates that show nothing outstanding overrule `paid_through`, but not a fall in use.
-    shares = _left_out(book, None if ladder else settings.paid_through, counts, exposure)
-    known = np.nan_to_num(shares, nan=1)
-    return _Shortfall(np.isfinite(shares).any(axis=0), mix @ known, known, None)
-
-
-def settle(book: Book, settings: ArchetypeSettings) -> Settled:
-    counts = np.hstack([book.this_year.monthly_counts, book.next_year.monthly_counts])
-    exposure = months_with_data(book, counts)
-    short, present = _assess(book, settings, counts, exposure), exposure.to_numpy()
-
-    def measured(year: Year, months: slice, kept: np.ndarray) -> Year:
-        if short.unpaid is None:
-            return cut(year, kept & ~short.incomplete[months])
-        return complete(cut(year, kept), short.known[:, months], short.unpaid[:, months])
-
-    def scaled(year: Year, months: slice) -> Year:
-        return scale_up(year, short.known[:, months], present[months], _prices(book))
-
-    this = measured(book.this_year, THIS, np.ones(12, bool))
-    following = measured(book.next_year, NEXT, present[NEXT] > 0)
-    last, as_read = (following, book.next_year) if following.months_covered.any() else (this, book.this_year)
-    months = pd.DataFrame({"month": exposure.index.strftime("%Y-%m-%d"), "known": short.share})
-    run_out = RunOut(
-        incomplete_months=int(short.incomplete.sum()),
-        completed=short.unpaid is not None,
-        last_years_cost=last.cost.sum(),
-        last_largest=last.cost.max(),
-        cost_per_member_month=_a_member_month(this),
-        next_cost_per_member_month=_a_member_month(following),
-        run_out_effect=float(divide(_a_member_month(last), _a_member_month(as_read))) - 1,
-        incomplete=months[short.incomplete],
+    months, present, valuation = len(table.months), table.exposure > 0, pd.Timestamp(book.paid_through)
+    starts = pd.DatetimeIndex([table.months[0] + pd.DateOffset(months=n) for n in range(3 * months)])
+    latest = starts.searchsorted(valuation, "right") - 1
+    # Months of payment are counted back from the valuation, so that the last is as long as the others.
+    after = valuation + pd.Timedelta(days=1)
+    cuts = pd.DatetimeIndex([after - pd.DateOffset(months=latest - n) for n in range(latest)])
+    rows = rows[rows["service_month"].isin(table.months[present]) & rows["category"].isin(table.services)]
+    service, month = (
+        pd.Index(table.services).get_indexer(rows["category"]),
+        starts.get_indexer(rows["service_month"]),
     )
-    whole = replace(book, this_year=scaled(book.this_year, THIS), next_year=scaled(book.next_year, NEXT))
-    return Settled(run_out, replace(book, this_year=this, next_year=following), whole)
+    delay = np.clip(cuts.searchsorted(rows["paid_date"], "right") - month, 0, months - 1)
+    triangles = np.zeros((len(table.services), months, months))
+    np.add.at(triangles, (service, month, delay), rows["allowed"])
+    age = np.where(present, latest - np.arange(months), -1)
+    return np.array([np.where(present, share_paid(triangle.round(4), age), 1) for triangle in triangles])
+
+
+def _usual_months(months: int) -> slice:
+    """The six months before any that run-out could reach, or as many as there are."""
+    stop = max(months - LONGEST, STEEP)
+    return slice(max(stop - 6, 0), stop)
+
+
+def _over_usual(use: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """Each month's use over the usual for its exposure. The last axis is the month."""
+    usual = _usual_months(len(exposure))
+    return divide(use / exposure, use[..., usual].sum(axis=-1, keepdims=True) / exposure[usual].sum())
+
+
+def _expected_last(level: np.ndarray) -> float:
+    """But for run-out. A steady fall is a change in the members, and last year's dip is a season."""
+    before = np.arange(len(level))[-12:-STEEP]
+    trend = np.polyval(np.polyfit(before, level[before], 1), len(level) - 1) if len(before) >= 6 else 1
+    season = divide(level[-13], level[-24:-18].mean()) if len(level) >= 24 else 1
+    return float(min(trend, 1) * np.nan_to_num(season, nan=1).clip(0.5, 1))
+
+
+def _short_months(counts: np.ndarray, weights: np.ndarray, exposure: np.ndarray) -> int:
+    use, usual = weights @ counts, _usual_months(len(exposure))
+    if not use[usual].sum() > 0:
+        return 0
+    level = _over_usual(use, exposure)
+    by_chance = np.sqrt(weights**2 @ counts[:, usual].mean(axis=1)) / use[usual].mean()
+    noise = max(by_chance, np.diff(level[usual]).std() / 2**0.5)
+    if _expected_last(level) - level[-1] < max(SHORTFALL, DEVIATIONS * noise):
+        return 0
+    return int(np.cumprod(level[::-1] < 1 - STILL_SHORT).sum())
+
+
+def months_tailing_off(counts: np.ndarray, prices: np.ndarray, exposure: np.ndarray) -> int:
+    """`counts` is service by month, to the last month with data, and `exposure` the member days in each.
+
+    Costly services are paid slowest, but are noisiest. So encounters are judged by number, at their usual
+    price, and half way between.
+    """
+    if len(exposure) <= STEEP:
+        return 0
+    short = max(_short_months(counts, prices**power, exposure) for power in (0, 0.5, 1))
+    # The month before is taken as short too: chance hides a small shortfall.
+    return short and min(short + 1, LONGEST, len(exposure) - STEEP)
+
+
+def cut(year: Year, kept: np.ndarray) -> Year:
+    """The year with only the `kept` months' cost and cover."""
+    if kept.all():
+        return year
+    covered = year.covered & kept
+    return replace(
+        year,
+        cost=year.monthly_cost @ kept,
+        uncovered_cost=(year.monthly_cost * (~year.covered & kept)).sum(axis=1),
+        months_covered=share_of_month(year) * covered.sum(axis=1),
+        covered=covered,
+    )
+
+
+def complete(year: Year, known: np.ndarray, unpaid: np.ndarray) -> Year:
+    """Each service's unpaid cost goes to those covered in the months concerned, by their use of it."""
+    if not unpaid.any():
+        return year
+    cost, covered = year.cost.copy(), year.covered.astype(np.float32)
+    for counts, seen, to_come in zip(year.counts, known, unpaid):
+        if to_come.any():
+            late, early = (covered @ np.array([to_come / to_come.sum(), seen], np.float32).T).T
+            weight = np.nan_to_num(divide(counts * late, early))
+            cost += to_come.sum() * np.nan_to_num(divide(weight, weight.sum()))
+    return replace(year, cost=cost)

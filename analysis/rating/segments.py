@@ -1,4 +1,4 @@
-"""For each employer, product or region: its mix, what the rating table predicts, and what it cost."""
+"""For each employer, product or region: its mix, its cost against the table's, and its renewal."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -8,10 +8,11 @@ import pandas as pd
 
 from analysis.archetypes.clustering import crosstab
 from analysis.archetypes.grouping import Grouping
-from analysis.rating.outcome import Outcome
-from analysis.rating.rating import Rated
-from analysis.rating.relativities import RELATIVITIES, with_capped
+from analysis.archetypes.groups import sex_name
+from analysis.rating.price import Rated
+from analysis.rating.relativities import RELATIVITIES, Outcome, with_capped
 from analysis.results import Answer
+from analysis.statistics import divide
 from schemas.roles import Count, Estimate, Label, Public, Table
 
 # Begins the name of the column that counts a segment's members in an archetype.
@@ -25,8 +26,10 @@ SEGMENTS = Table(
         "level": Label("Its value"),
         "members": Count("Members"),
         "predicted": Estimate("Their mean relativity in the rating table", of="exposed"),
-        "capped_predicted": Estimate("The same, capped", of="exposed"),
+        "capped_predicted": Estimate("The same, up to the pooling level", of="exposed"),
         "differs": Public("That lies outside the interval of their capped cost", of="exposed"),
+        "credibility": Estimate("The weight on their own cost", of="exposed", step=0.01),
+        "renewal": Estimate("What multiplies the table's prices for them", of="exposed", step=0.01),
     }
     | RELATIVITIES,
     of="members",
@@ -43,33 +46,68 @@ class Segments(Answer):
     large_segments: Annotated[pd.DataFrame, SEGMENTS]
 
 
-def _costs(levels: np.ndarray, count: int, rated: Rated, later: Outcome) -> pd.DataFrame:
-    table, rating = with_capped(later, levels, count, rated.cap), rated.answer.rating.set_index("tier")
-    for prefix in ("", "capped_"):
-        charged = rating[f"{prefix}relativity"].reindex(rated.model.tiers).to_numpy()[rated.tiers]
-        table[f"{prefix}predicted"] = Outcome(charged * later.years, later.years).rates(levels, count)
-    predicted = table["capped_predicted"]
-    return table.assign(
-        differs=(predicted < table["capped_lower"] - 1e-9) | (predicted > table["capped_upper"] + 1e-9)
+@dataclass(frozen=True)
+class Priced:
+    rated: Rated
+    later: Outcome
+    cap: float
+
+
+def renewals(levels: np.ndarray, count: int, actual: np.ndarray, expected: np.ndarray) -> pd.DataFrame:
+    """Bühlmann-Straub credibility on the members' actual and expected cost. The factors keep the total.
+
+    The spread between segments is the mean of what their results allow, which a few segments cannot make nil.
+    """
+    volume = np.bincount(levels, expected, count)
+    ratio, seen = np.nan_to_num(divide(np.bincount(levels, actual, count), volume), nan=1), volume > 0
+    error = divide(np.sum((actual - expected) ** 2) / expected.sum(), volume)[seen] + 1e-12
+    spreads = np.linspace(0.005, 0.5, 100)
+    variance = spreads[:, None] ** 2 + error
+    means = (ratio[seen] / variance).sum(axis=1) / (1 / variance).sum(axis=1)
+    likelihood = -(np.log(variance) + (ratio[seen] - means[:, None]) ** 2 / variance).sum(axis=1) / 2
+    between = np.average(spreads, weights=np.exp(likelihood - likelihood.max())) ** 2
+    credibility = np.zeros(count)
+    credibility[seen] = between / (between + error)
+    # With this complement, the blended factors charge what the table does in all.
+    usual = np.average(ratio, weights=credibility)
+    return pd.DataFrame({"credibility": credibility, "renewal": usual + credibility * (ratio - usual)})
+
+
+def _costs(levels: np.ndarray, count: int, priced: Priced) -> pd.DataFrame:
+    rated, later, capped = priced.rated, priced.later, priced.later.capped(priced.cap)
+    table = with_capped(later, levels, count, priced.cap)
+    for name, charged in (("predicted", rated.relativities), ("capped_predicted", rated.capped_relativities)):
+        table[name] = Outcome(charged * later.years, later.years).rates(levels, count)
+    inside = table["capped_predicted"].between(table["capped_lower"] - 1e-9, table["capped_upper"] + 1e-9)
+    expected = rated.capped_relativities * later.years * capped.rate
+    return table.assign(differs=~inside & (table["exposed"] > 0)).join(
+        renewals(levels, count, capped.cost, expected)
     )
 
 
-def _describe(grouping: Grouping, values: pd.Series, priced: tuple[Rated, Outcome] | None) -> pd.DataFrame:
-    levels, names = values.cat.codes.to_numpy(int), values.cat.categories
+def _describe(grouping: Grouping, values: pd.Series, priced: Priced | None) -> pd.DataFrame:
+    levels, names = values.cat.codes.to_numpy(int), values.cat.categories.astype(str)
     mix = crosstab(levels, grouping.labels, (len(names), len(grouping.names)))
-    table = pd.DataFrame({"by": values.name, "level": names.astype(str), "members": mix.sum(axis=1)})
+    table = pd.DataFrame({"by": values.name, "level": names, "members": mix.sum(axis=1)})
     table[[IN_ARCHETYPE + name for name in grouping.names]] = mix
-    return (table.join(_costs(levels, len(names), *priced)) if priced else table).query("members > 0")
+    return (table.join(_costs(levels, len(names), priced)) if priced else table).query("members > 0")
 
 
-def describe_segments(grouping: Grouping, priced: tuple[Rated, Outcome] | None) -> Segments | None:
+def describe_segments(grouping: Grouping, priced: Priced | None) -> Segments | None:
     """Without a rating table, there is only the mix."""
     every, large = [], []
-    for _, values in grouping.book.members.segments.items():
+    for by, values in grouping.book.members.segments.items():
         every.append(table := _describe(grouping, values, priced))
         if len(small := table["level"][table["members"] < SMALLEST_SEGMENT]) > 1:
             levels = values.cat.rename_categories(str)
             levels = levels.cat.set_categories(levels.cat.categories.union([SMALLER], sort=False))
-            table = _describe(grouping, levels.mask(levels.isin(small), SMALLER), priced)
+            together = _describe(grouping, levels.mask(levels.isin(small), SMALLER), priced).query(
+                "level == @SMALLER"
+            )
+            # Each of them has its own renewal.
+            together = together.drop(columns=["credibility", "renewal"], errors="ignore")
+            table = pd.concat([table[~table["level"].isin(small)], together])
+        if by == "sex":
+            table = table.assign(level=[sex_name(code, grouping.settings) for code in table["level"]])
         large.append(table)
     return Segments(pd.concat(every), pd.concat(large)) if every else None

@@ -5,16 +5,16 @@ from typing import Any
 import pandas as pd
 import plotnine as p9
 
-from analysis.archetypes import choices, clustering, rules, selection, structure
-from analysis.archetypes.choices import RAW, Sensitivity
+from analysis.archetypes import capping, checks, clustering, fitting, structure
+from analysis.archetypes.checks import RAW, USABLE, Sensitivity
 from analysis.archetypes.model import STEPS_IN_MEDIAN
-from analysis.archetypes.results import ArchetypeResults
-from analysis.archetypes.rules import USABLE
 from analysis.exhibits.archetypes.shared import Shown, grid, grid_columns
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, INK, RED, look, plain_numbers
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, sentences, shown, some, spelled
+from analysis.rating import breaks, contest, run_out, score, segments, table
+from analysis.rating.study import ArchetypeResults
 
 section = Section()
 # Rules that failed their test get no more of the page than this.
@@ -23,36 +23,38 @@ UNUSABLE_ROWS = 6
 
 @section.facts("method")
 def method(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
-    """The constants that the appendix quotes. A sample's size is blank if the book is no larger."""
-    samples = {
-        "starts_sample": clustering.SAMPLE,
-        "silhouette_sample": selection.SILHOUETTE_SAMPLE,
-        "tests_sample": structure.SAMPLE,
-        "choices_sample": choices.COMPARED,
-        "rules_sample": rules.SAMPLE,
+    """Every named constant of these modules, for the appendix to quote."""
+    modules = capping, checks, fitting, structure, breaks, contest, run_out, score, segments, table
+    constants = {
+        name.lower(): value
+        for module in modules
+        for name, value in vars(module).items()
+        if name.isupper() and isinstance(value, int | float)
     }
-    sizes = {name: f"{size:,}" * (size < results.membership.members) for name, size in samples.items()}
-    return sizes | {
-        "sampled": any(sizes.values()),
-        "cost_steps": f"{STEPS_IN_MEDIAN:,}",
-        "tighter_by": f"{1 - structure.TIGHT_ENOUGH:.0%}",
-        "beyond_chance": structure.BEYOND_CHANCE,
-        "gap_fill": f"{structure.GAP_FILL:.0%}",
-        "material_move": f"{choices.MATERIAL:.0%}",
-        "usable_rules": f"{USABLE:.0%}",
-    }
+    shares = {f"{name}_percent": f"{100 * value:g}%" for name, value in constants.items()}
+    sampled = results.membership.members > structure.RESAMPLED
+    plain = {name: f"{value:,g}" for name, value in constants.items()}
+    return (
+        plain
+        | shares
+        | {"sampled": sampled, "cost_steps": f"{STEPS_IN_MEDIAN:,}", "starts": f"{clustering.SAMPLE:,}"}
+    )
 
 
 @section.text("how-many")
 def how_many(results: ArchetypeResults, view: Shown) -> list[Text]:
     chosen = results.selection
+    k, elbow = spelled(chosen.k, "archetype"), spelled(chosen.elbow_k)
+    further = results.k_selection.set_index("k")["further_groups"]
+    groups = spelled(int(further[chosen.k] if not chosen.k_is_set else further.max()), "further real group")
     if chosen.k_is_set:
-        return [
-            Text(
-                f"The study sets {spelled(chosen.k, 'group')}, and the elbow is at {spelled(chosen.elbow_k)}."
-            )
-        ]
-    return [Text(f"The elbow gives {spelled(chosen.elbow_k, 'group')}.")]
+        finer = (
+            further.max() > further[chosen.k] and f"At {spelled(further.idxmax())} it would have {groups}."
+        )
+        return [Text(f"The study sets {k}, and the elbow is at {elbow}.", sentences(finer))]
+    if chosen.k == chosen.elbow_k:
+        return [Text(f"The elbow gives {k}, and going finer finds no further real group that matters.")]
+    return [Text(f"The elbow is at {elbow}, but going on to {k} finds {groups}.")]
 
 
 @section.facts("silhouette")
@@ -60,7 +62,7 @@ def silhouette(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     chosen, scores = results.selection, results.k_selection.set_index("k")["silhouette"]
     return {
         "agrees": chosen.silhouette_k == chosen.elbow_k,
-        "groups": spelled(chosen.silhouette_k, "group"),
+        "groups": spelled(chosen.silhouette_k, "archetype"),
         "peak": f"{scores[chosen.silhouette_k]:.3f}",
         "at_the_elbow": f"{scores[chosen.elbow_k]:.3f}",
     }
@@ -71,16 +73,17 @@ def curves(results: ArchetypeResults, view: Shown) -> p9.ggplot:
     answer = results.selection
     panels = {"inertia": "Inertia (lower is tighter)", "silhouette": "Silhouette (higher is cleaner)"}
     rows = pd.concat([pd.DataFrame({"k": [1], "inertia": [answer.total_inertia]}), answer.k_selection])
-    table = rows.rename(columns=panels).melt("k", list(panels.values())).dropna()
+    points = rows.rename(columns=panels).melt("k", list(panels.values())).dropna()
     return (
-        p9.ggplot(table, p9.aes("k", "value"))
+        p9.ggplot(points, p9.aes("k", "value"))
         + p9.geom_line(color=GREY)
         + p9.geom_point(color=INK, size=1.4)
-        + p9.geom_point(data=table[table["k"] == answer.k], color=RED, size=3.5)
+        + p9.geom_vline(xintercept=answer.elbow_k, color=GREY, linetype="dashed")
+        + p9.geom_point(data=points[points["k"] == answer.k], color=RED, size=3.5)
         + p9.facet_wrap("variable", scales="free_y")
         + p9.scale_x_continuous(breaks=list(rows["k"]))
         + p9.scale_y_continuous(labels=plain_numbers)
-        + p9.labs(x="Number of groups", y="")
+        + p9.labs(x="Number of archetypes", y="")
         + look(2.1)
     )
 
@@ -90,12 +93,13 @@ def scores(results: ArchetypeResults, view: Shown) -> Table:
     answer = results.selection
     rows = answer.k_selection
     columns = [
-        Column("Groups", rows["k"], "whole"),
+        Column("Archetypes", rows["k"], "whole"),
         Column("Inertia", rows["inertia"], "whole"),
         Column("Silhouette", rows["silhouette"], "fine"),
+        Column("Further real groups", rows["further_groups"].where(rows["k"] > answer.elbow_k), "whole"),
     ]
     used = list(rows["k"]).index(answer.k)
-    return Table("Number of groups", columns, marked=[(used, at) for at in range(3)])
+    return Table("Number of archetypes", columns, marked=[(used, at) for at in range(4)])
 
 
 def _movers(answer: Sensitivity, choice: str, view: Shown) -> str:
@@ -137,7 +141,7 @@ def moved(results: ArchetypeResults, view: Shown) -> Table:
 @section.table("scalings")
 def scalings(results: ArchetypeResults, view: Shown) -> Table:
     answer = results.sensitivity
-    sizes = grid(answer.scalings, "rank", "preparation").rename("Group {} by size".format)
+    sizes = grid(answer.scalings, "rank", "preparation").rename("Archetype {} by size".format)
     both_ways = [answer.agreement, answer.agreement.rename(columns={"first": "second", "second": "first"})]
     pairs = grid(pd.concat(both_ways), "first", "second", "ari")[sizes.columns].fillna(1)
     rows = pd.concat([sizes, pairs.rename(lambda name: f"Agreement with {name.lower()}")])
@@ -148,13 +152,13 @@ def scalings(results: ArchetypeResults, view: Shown) -> Table:
 @section.text("rules")
 def whether_rules_serve(results: ArchetypeResults, view: Shown) -> list[Text]:
     answer = results.plain_rules
-    agreement = f"They give the same group for {answer.rule_agreement:.0%} of held-out members"
+    agreement = f"They give the same archetype for {answer.rule_agreement:.0%} of held-out members"
     if answer.rules_usable:
         count = spelled(len(answer.rules), "plain rule")
         if view.results.advice.by_hand:
             return [Text(f"An underwriter can apply {count} by hand.", f"{agreement}.")]
-        caution = "But the groups are not both real and stable, so the rules only describe the book."
-        return [Text(f"{opening(count)} restate the groups.", f"{agreement}. {caution}")]
+        caution = "But not every archetype is real and stable, so the rules only describe the book."
+        return [Text(f"{opening(count)} restate the archetypes.", f"{agreement}. {caution}")]
     failed = answer.rule_fit[~answer.rule_fit["passes"].fillna(False).astype(bool)].set_index("archetype")
     ruled = failed.index.isin(answer.rules["archetype"])
     wrong = failed[["rule_agreement", "rule_precision"]].astype(float).min(axis=1).round(2) < USABLE
@@ -172,5 +176,11 @@ def whether_rules_serve(results: ArchetypeResults, view: Shown) -> list[Text]:
 def rule_table(results: ArchetypeResults, view: Shown) -> Table:
     answer = results.plain_rules
     rows = answer.rules.dropna()
-    columns = [Column("Archetype", rows["archetype"]), Column("When all of these hold", rows["rule"])]
+    fit = answer.rule_fit.set_index("archetype").loc[rows["archetype"]]
+    columns = [
+        Column("Archetype", rows["archetype"]),
+        Column("When all of these hold", rows["rule"]),
+        Column("Found", fit["rule_agreement"], "whole percent", only="workbook"),
+        Column("Right", fit["rule_precision"], "whole percent", only="workbook"),
+    ]
     return Table("Rules", columns, page_rows=len(rows) if answer.rules_usable else UNUSABLE_ROWS)

@@ -2,22 +2,22 @@
 
 from typing import Any
 
-from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits.archetypes.shared import (
     Shown,
     fewest_places,
     grid,
     grid_columns,
     in_money,
-    is_capped,
+    money,
+    money_format,
     rare_services,
+    years,
 )
 from analysis.exhibits.common_sections import reconciliation_table
-from analysis.exhibits.rating.words import money, money_format
-from analysis.exhibits.rating.years import years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, shown, some, when
+from analysis.rating.study import ArchetypeResults
 
 section = Section()
 # Below this many members, one or two claimants can move a group's cost.
@@ -47,7 +47,7 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     """A count or a share is blank where there is none to speak of."""
     book, monthly = results.membership, results.run_out.cost_per_member_month
     moved = results.movement.dropna(subset="movement").set_index("movement")["members"]
-    uncovered = results.clusters["uncovered_cost"].sum() / book.total_allowed
+    uncovered = results.clusters["uncovered_cost"].sum() / results.groups.capped_total
     services = results.features.dropna(subset=["feature", "once_only"])
 
     def members(count: float) -> str:
@@ -63,7 +63,9 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "tested": bool(results.table_choice),
         "back_tested": bool(results.history_check),
         "is_small": book.members < SMALL_BOOK,
-        "is_capped": is_capped(view),
+        "priced_year": years(view)[2],
+        "is_real": results.structure.structure_found,
+        "all_sound": len(results.structure.sound_archetypes) == results.selection.k,
         "has_age_or_sex": bool(results.demography),
         "cover_from": book.cover_from,
         "next_cover_assumed": book.next_cover_assumed and results.horizon.has_next_year,
@@ -71,7 +73,7 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "short_histories": short_histories(view),
         "without_encounters": members(book.members_without_encounters),
         "refunded": members(book.members_with_negative_total),
-        "monthly_cost": money(view, monthly) if shown(monthly) and shown(book.total_allowed) else "",
+        "monthly_cost": money(view, monthly) if shown(monthly) else "",
         "uncovered_share": when(shown(uncovered), percent(uncovered)),
         "many_uncovered": if_many(uncovered),
         "many_short": if_many(book.short_histories / book.members),
@@ -102,7 +104,7 @@ def history(results: ArchetypeResults, view: Shown) -> Table | None:
 def movement(results: ArchetypeResults, view: Shown) -> Table | None:
     if results.membership.cover_from == "assumed":
         return None
-    rows, (year, following) = results.movement.query("members != 0"), years(view)
+    rows, (year, following, _) = results.movement.query("members != 0"), years(view)
     columns = [
         Column("", rows["movement"]),
         Column("Members", rows["members"], "whole"),

@@ -1,26 +1,30 @@
 """What are the archetypes?"""
 
 import pandas as pd
+import plotnine as p9
 
 from analysis.archetypes.model import COST, MONTHS
-from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits.archetypes.shared import (
     Shown,
+    costliest,
     fewest_places,
     grid,
     grid_columns,
     in_money,
-    is_capped,
+    money,
+    money_format,
     rare_services,
     spending,
+    stacked_shares,
+    years,
 )
-from analysis.exhibits.rating.words import money
-from analysis.exhibits.rating.years import years
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, shown, some, spelled, when
+from analysis.rating.study import ArchetypeResults
 
 section = Section()
+MOST_DRAWN = 10
 # In standard deviations.
 WELL_ABOVE = 0.4
 # Mean ages closer than this many years are alike.
@@ -35,13 +39,14 @@ def profiled(view: Shown) -> str:
 
 def concentration(view: Shown) -> Text:
     results, book = view.results, view.results.membership
-    kind = "archetype" if results.structure.structure_found else "cluster"
     others = when(some(book.short_histories), " and a class for short histories")
-    lead = f"{opening(spelled(results.selection.k, kind))}{others} describe the {book.members:,} members."
-    top = spending(view).loc[results.care.costliest]
+    lead = (
+        f"{opening(spelled(results.selection.k, 'archetype'))}{others} describe the {book.members:,} members."
+    )
+    top = spending(view).loc[costliest(view)]
     if not shown(top.cost_share):
         return Text(lead, "The costliest rests on too few members to report on.")
-    cost = f"{percent(top.cost_share)} of the {when(is_capped(view), 'capped ')}cost in {profiled(view)}"
+    cost = f"{percent(top.cost_share)} of the cost in {profiled(view)}"
     return Text(lead, f"{top.name} has {percent(top.member_share)} of the members and {cost}.")
 
 
@@ -58,12 +63,12 @@ def _use(z: pd.Series, min_cell: int) -> str:
 @section.text("groups")
 def groups(results: ArchetypeResults, view: Shown) -> list[Text]:
     z, means = (grid(results.profiles, "archetype", "feature", values) for values in ("z", "mean"))
-    texts, capped = [concentration(view)], when(is_capped(view), " after the cap")
+    texts = [concentration(view)]
     for name, row in spending(view).loc[z.index].iterrows():
         months = means.loc[name].iloc[MONTHS]
         facts = [
             opening(view.count(row.members, "member")),
-            pd.notna(row.mean_cost) and f"at {money(view, row.mean_cost)} a head{capped}",
+            pd.notna(row.mean_cost) and f"at {money(view, row.mean_cost)} a head",
             pd.notna(months) and f"active in {round(months, 1):g} months of the year",
         ]
         use = when(shown(row.members), _use(z.loc[name].iloc[:COST].astype(float), view.min_cell))
@@ -72,13 +77,43 @@ def groups(results: ArchetypeResults, view: Shown) -> list[Text]:
     return texts
 
 
+@section.figure("shares")
+def shares(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
+    labels = {"member_share": "Members", "cost_share": f"Cost in {profiled(view)}"}
+    table = spending(view)[list(labels)].rename(columns=labels).T.dropna(how="all")
+    if table.empty or len(table.columns) > MOST_DRAWN:
+        return None
+    return stacked_shares(view, table, 1.25) + p9.theme(axis_title=p9.element_blank())
+
+
+@section.table("cost-share")
+def cost_share(results: ArchetypeResults, view: Shown) -> Table:
+    rows = spending(view)
+    form, amounts = (
+        "percent" if results.membership.members >= 5000 else "whole percent",
+        money_format(rows["mean_cost"]),
+    )
+    columns = [
+        Column("Archetype", rows.index),
+        Column("Members", rows["members"], "whole"),
+        Column("Share of members", rows["member_share"], form),
+        Column("Share of cost", rows["cost_share"], form),
+        Column(in_money(view, f"Mean cost, {profiled(view)}"), rows["mean_cost"], amounts),
+    ]
+    if results.next_year:
+        # A mean would count a member who left as a year at no cost.
+        later = results.clusters["next_cost_per_year"]
+        columns.append(Column(in_money(view, f"A covered year, {years(view)[1]}"), later, amounts))
+    return Table("Members and cost", columns, withheld=True)
+
+
 @section.table("profiles")
 def profiles(results: ArchetypeResults, view: Shown) -> Table | None:
     means = grid(results.profiles, "feature", "archetype", "mean")
     if (means := means.dropna(axis=1, how="all")).empty:
         return None
     means.iloc[COST] = spending(view)["mean_cost"][means.columns]
-    cost = in_money(view, means.index[COST] + when(is_capped(view), ", capped"))
+    cost = in_money(view, means.index[COST] + ", capped")
     columns = [Column("Mean per member", means.rename({means.index[COST]: cost}).index)]
     for name in means:
         # A cell has the decimals of those in its row that are about its size.
@@ -95,7 +130,7 @@ def ages(results: ArchetypeResults, view: Shown) -> list[Text]:
     if len(ages) < 2:
         return []
     if ages.max() - ages.min() < ALIKE:
-        return [Text(f"The groups are alike in age, with means within {ALIKE} years of each other.")]
+        return [Text(f"The archetypes are alike in age, with means within {ALIKE} years of each other.")]
     ends = f"{ages.min():.0f} in {ages.idxmin()} to {ages.max():.0f} in {ages.idxmax()}"
     return [Text(f"Mean age runs from {ends}.")]
 
@@ -106,7 +141,7 @@ def mix(results: ArchetypeResults, view: Shown) -> Table | None:
         return None
     rows = answer.mean_ages.dropna(subset="members").set_index("archetype")
     ages, sexes = grid(answer.age_mix, "archetype", "age"), grid(answer.sex_mix, "archetype", "sex")
-    counts = pd.concat([ages, sexes.rename(columns="Sex: {}".format)], axis=1).reindex(rows.index)
+    counts = pd.concat([ages, sexes], axis=1).reindex(rows.index)
     # A column with nobody in it, or mostly withheld, says nothing.
     shares = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(rows["members"], axis=0)
     if shares.empty and rows["mean_age"].isna().all():

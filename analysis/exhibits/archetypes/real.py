@@ -1,60 +1,43 @@
-"""Are the groups real?"""
+"""Is each archetype real, and stable?"""
 
 from typing import Any
 
 import plotnine as p9
 
-from analysis.archetypes.results import ArchetypeResults
-from analysis.archetypes.stability import STABLE
-from analysis.archetypes.structure import TIGHT_ENOUGH
 from analysis.exhibits.archetypes.shared import Shown, colours, grid, grid_columns, legend_height
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import INK, footnote, look
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, spelled, when
+from analysis.rating.study import ArchetypeResults
 
 section = Section()
-FEWEST_TILES, MOST_NAMED = 4, 3
+FEWEST_TILES, MOST_NAMED = 4, 6
 
 
 def structure(view: Shown) -> Text:
-    ratio, needed = view.results.structure.inertia_ratio, view.results.structure.ratio_needed
-    compared = (
-        f"They are {abs(1 - ratio):.1%} {'tighter' if ratio <= 1 else 'looser'} than the clusters of a "
-        f"book with the same shape and no groups; {1 - needed:.1%} tighter is needed."
-    )
-    if view.results.structure.structure_found:
-        gaps = "Between each group and the next is a range of total use that few members fall in."
-        return Text("The groups are real.", compared if ratio <= needed else gaps)
-    meaning = "Treat the clusters as slices of one population."
-    if ratio <= TIGHT_ENOUGH:
-        meaning = "The book is too small to tell its clusters from chance."
-    if (chosen := view.results.selection).k != chosen.elbow_k:
-        compared += f" The study set {spelled(chosen.k)}; the elbow is at {spelled(chosen.elbow_k)}."
-    return Text("No real groups were found.", f"{meaning} {compared}")
-
-
-def stability(view: Shown) -> Text:
-    rows = view.results.overlaps.dropna(subset="stability")
-    kind = "archetype" if view.results.structure.structure_found else "cluster"
-    if view.results.stability.stable:
-        lowest = f"On resampled members the lowest overlap is {rows['stability'].min():.2f}"
-        return Text(
-            f"Every {kind} is stable.", when(len(rows), f"{lowest}, against a usual floor of {STABLE}.")
+    answer, k = view.results.structure, view.results.selection.k
+    if not answer.structure_found:
+        meaning = (
+            "Books with no groups slice up as cleanly, so take the archetypes as slices of one population."
         )
-    if (weak := rows[rows["is_stable"].eq(False)]).empty:
-        return Text(f"Not every {kind} is stable.", "Those that are not are too small to report on.")
-    if len(weak) > MOST_NAMED:
-        lead = f"{opening(spelled(len(weak), kind))} are not stable."
-        return Text(lead, f"On resampled members their overlap is below the usual floor of {STABLE}.")
-    lead = f"{listing(weak['archetype'])} {'is' if len(weak) == 1 else 'are'} not stable."
-    scores = listing(f"{score:.2f}" for score in weak["stability"])
-    return Text(lead, f"On resampled members the overlap is {scores}, below the usual floor of {STABLE}.")
+        return Text("No real groups were found.", meaning)
+    if not (sound := answer.sound_archetypes):
+        return Text("There are real groups, but none is stable.", "Resampled members fall into other groups.")
+    if len(sound) == k:
+        return Text(
+            "Every archetype is real and stable.", "Each stands apart, and is found again on resampling."
+        )
+    names = listing(sound) if len(sound) <= MOST_NAMED else opening(spelled(len(sound), "archetype"))
+    lead = f"{names} {'is' if len(sound) == 1 else 'are'} real and stable."
+    return Text(
+        lead, f"Take the {'other' if k - len(sound) == 1 else 'others'} only as a description of the book."
+    )
 
 
 @section.text("are-they-real")
 def are_they_real(results: ArchetypeResults, view: Shown) -> list[Text]:
-    return [structure(view), stability(view)]
+    return [structure(view)]
 
 
 @section.text("distances")
@@ -73,13 +56,17 @@ def contrast(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
 
 @section.table("stability")
 def reliability(results: ArchetypeResults, view: Shown) -> Table:
+    rows, words = results.overlaps, {True: "Yes", False: "No"}
     columns = [
-        Column("Archetype", results.overlaps["archetype"]),
-        Column("Overlap on resampling", results.overlaps["stability"], "ratio"),
-        Column("Found by its rules", results.rule_fit["rule_agreement"], "whole percent"),
-        Column("Its rules are right", results.rule_fit["rule_precision"], "whole percent"),
+        Column("Archetype", rows["archetype"]),
+        Column("Borderline members", rows["borderline"], "whole percent"),
+        Column("With no groups", rows["smooth_borderline"], "whole percent"),
+        Column("Scatter against no groups", rows["scatter_ratio"], "ratio"),
+        Column("Real", rows["is_real"].map(words)),
+        Column("Overlap on resampling", rows["stability"], "ratio"),
+        Column("Stable", rows["is_stable"].map(words)),
     ]
-    return Table("Reliability", columns, withheld=results.rule_fit["withheld"])
+    return Table("Real and stable", columns, withheld=rows["withheld"])
 
 
 @section.figure("components")

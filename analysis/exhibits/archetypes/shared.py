@@ -8,11 +8,13 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.model import SHORT_HISTORY
-from analysis.archetypes.results import ArchetypeResults
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
 from analysis.exhibits.table import Column
-from analysis.exhibits.text import opening, shown, spelled
+from analysis.exhibits.text import opening, spelled, when
 from analysis.exhibits.view import View
+from analysis.inputs.encounters.period import Period
+from analysis.rating.study import ArchetypeResults
+from analysis.statistics import significant
 
 Shown = View[ArchetypeResults]
 COLOURS = {
@@ -27,19 +29,64 @@ COLOURS = {
 _DISTINCT = ["#cc79a7", "#332288", "#999933", "#882255", "#117733", "#ddcc77", "#661100"]
 
 
+def years(view: Shown) -> list[str]:
+    """The profile year, the next, and the one that is priced, as 2024 or 2023/24."""
+    period = Period.of(view.settings.year)
+    first, straddles = period.start.year, period.last_day.year > period.start.year
+    return [f"{year}{when(straddles, f'/{(year + 1) % 100:02}')}" for year in range(first, first + 3)]
+
+
+def why_untested(view: Shown) -> str:
+    horizon, following = view.results.horizon, years(view)[1]
+    if not horizon.has_next_year:
+        return f"there is {'too little' if horizon.next_year_begun else 'no'} {following} data"
+    return (
+        "the data has a break"
+        if view.results.run_out.broken
+        else f"too few members have both a profile and cover in {following}"
+    )
+
+
 def spending(view: Shown) -> pd.DataFrame:
-    """Each class's members and mean cost, and its shares of the book. Cost is capped if `is_capped`."""
-    rows, book = view.results.clusters.set_index("archetype"), view.results.membership
-    cost, mean, total = rows["total_allowed"], rows["mean_allowed"], book.total_allowed
-    if is_capped(view):
-        cost, mean, total = rows["capped_allowed"], rows["capped_mean"], view.results.groups.capped_total
-    shares = {"member_share": rows["members"] / book.members, "cost_share": cost / total}
-    return rows[["members"]].assign(mean_cost=mean, **shares)
+    """Each class's members and mean capped cost, and its shares of the book."""
+    rows, members = view.results.clusters.set_index("archetype"), view.results.membership.members
+    shares = {
+        "member_share": rows["members"] / members,
+        "cost_share": rows["capped_allowed"] / view.results.groups.capped_total,
+    }
+    return rows[["members"]].assign(mean_cost=rows["capped_mean"], **shares)
 
 
-def is_capped(view: Shown) -> bool:
-    """One member's cost would show in the plain figures."""
-    return not (shown(view.results.membership.total_allowed) and view.results.clusters["total_allowed"].any())
+def costliest(view: Shown) -> str:
+    """Of the archetypes with enough members to show, if there is one."""
+    rows = view.results.clusters.head(view.results.selection.k)
+    return str([rows["archetype"].iloc[-1], *rows.dropna(subset="members")["archetype"]][-1])
+
+
+def money(view: Shown, amount: float) -> str:
+    """To three figures, so that the exact copy adopts what the published one does."""
+    sign, amount = view.study.currency or "", significant(amount).item()
+    figure = (
+        f"{amount / 1e6:,.10g} million"
+        if amount >= 1e6
+        else f"{amount:{',.0f' if amount >= 100 else '.2f' if amount >= 1 else '.3g'}}"
+    )
+    return f"{sign}{' ' * sign[-1:].isalpha()}{figure}"
+
+
+def money_format(amounts: pd.Series) -> str:
+    return "whole" if amounts.median() >= 100 else "money"
+
+
+def adopted(label: str, relativities: pd.Series) -> Column:
+    """Relativities to charge, which are the same in both copies."""
+    values = significant(relativities)
+    return Column(label, values, ["tenth" if value >= 10 else "ratio" for value in values])
+
+
+def interval_columns(rows: pd.DataFrame, label: str, name: str, prefix: str = "") -> list[Column]:
+    labels = {name: label, f"{prefix}lower": "Low", f"{prefix}upper": "High"}
+    return [Column(heading, rows[column], "ratio") for column, heading in labels.items()]
 
 
 def in_money(view: View[Any], label: str) -> str:

@@ -1,170 +1,316 @@
-"""What each archetype cost a year later."""
+"""The archetypes a year later: what they cost, where members moved, the contest, and the care lists."""
 
 import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.model import SHORT_HISTORY
-from analysis.exhibits.archetypes.shared import colours, legend_height
-from analysis.exhibits.rating.words import (
-    interval_note,
+from analysis.exhibits.archetypes.shared import (
+    Shown,
+    colours,
+    costliest,
+    grid,
+    grid_columns,
+    in_money,
+    interval_columns,
+    legend_height,
     money_format,
-    relativity_columns,
-    shown_prefix,
+    stacked_shares,
     why_untested,
+    years,
 )
-from analysis.exhibits.rating.years import ForecastView, years
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import GREY, Figure, look
+from analysis.exhibits.style import GREY, footnote, look, plain_numbers
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, is_missing, listing, percent, sentences, shown, when
+from analysis.exhibits.text import (
+    Text,
+    counted,
+    is_missing,
+    listing,
+    opening,
+    percent,
+    sentences,
+    shown,
+    spelled,
+    when,
+)
+from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE
+from analysis.rating.contest import OWN_SCORE
 from analysis.rating.next_year import on_basis
-from analysis.rating.outcome import A_HEAD, BY_COVER
-from analysis.rating.questions import ForecastResults
-from analysis.rating.relativities import ENDS
+from analysis.rating.relativities import A_HEAD, BY_COVER
+from analysis.rating.study import ArchetypeResults
+from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE
 
 section = Section()
-_CAPPED_ENDS = [("lower", "low"), ("upper", "high")]
+PICKED_BY = {
+    BY_ARCHETYPE: "in the costliest archetypes",
+    BY_COST: "who cost most",
+    BY_SCORE: "with the highest scores",
+}
+ADVICE = {ON_ARCHETYPES: "price on archetypes", ON_TIERS: "price on tiers", ONE_RATE: "charge one rate"}
+_YES_NO = {True: "Yes", False: "No"}
+# Past this ratio of the dearest to the cheapest, the picture of drift is on a log scale.
+WIDE = 30
 
 
-def outlook(view: ForecastView) -> Text:
-    (year, following), answer, horizon = years(view), view.results.next_year, view.results.horizon
+def outlook(view: Shown) -> Text:
+    (year, following, _), answer = years(view), view.results.next_year
     if answer is None:
         return Text(f"The archetypes are untested as a forecast, as {why_untested(view)}.")
-    top, prefix = (
-        answer.leading.set_index("archetype").loc[view.results.care.costliest],
-        shown_prefix(answer.leading),
-    )
-    relativity, lower, upper = top[[prefix + end for end in ENDS]]
-    if is_missing(relativity):
+    top = answer.leading.set_index("archetype").loc[costliest(view)]
+    if is_missing(top.relativity):
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
-    unit = when(answer.basis == BY_COVER, " a covered year") + when(prefix, ", with large claims capped")
-    lead = f"In {following}, {top.name} cost {relativity:.2f} times the average{unit}."
-    body = f"The 95% interval is {lower:.2f} to {upper:.2f}."
-    if not horizon.whole_years:
-        body += " With a year incomplete, how much of its excess persists cannot be measured."
-    elif shown(top.this_relativity - 1) and relativity > 1 and not prefix:
-        kept = (
-            f"{percent(top.persists)} of its excess persisted"
-            if shown(1 - top.persists)
-            else "none of it wore off"
-        )
-        body += (
-            f" In {year} it was {top.this_relativity:.2f} times{when(shown(top.persists), f', so {kept}')}."
-        )
-    return Text(lead, body)
-
-
-def _in_both_years(results: ForecastResults) -> pd.DataFrame:
-    """The archetypes' relativities, capped in both years if either year's must be."""
-    if not results.next_year or not results.horizon.whole_years:
-        return pd.DataFrame()
-    rows, names = results.next_year.leading, ["this_relativity", *ENDS]
-    rows = rows[rows["archetype"] != SHORT_HISTORY]
-    capped = rows[names].isna().all().any()
-    figures = {name: rows[f"capped_{name}" if capped else name] for name in names}
-    return rows.assign(**figures, capped=capped).dropna(subset=["this_relativity", "relativity"])
-
-
-def _drift(both: pd.DataFrame, view: ForecastView) -> Text:
-    """Worked from the points that the picture draws, so that the two agree."""
-    (year, following), before, after = years(view), both["this_relativity"], both["relativity"]
-    closer = (after - 1).abs() < (before - 1).abs()
-    which = "Capped relativities" if both["capped"].any() else "Relativities"
-    ranges = (
-        f"{which} ran from {before.min():.2f} to {before.max():.2f} in {year}, "
-        f"and from {after.min():.2f} to {after.max():.2f} in {following}."
-    )
-    if not closer[[before.idxmin(), before.idxmax()]].all():
-        stayed = listing(both["archetype"][~closer])
-        return Text(f"{stayed} did not drift toward the middle.", ranges)
-    exceptions = [
-        f"{row.archetype} went from {row.this_relativity:.2f} to {row.relativity:.2f}"
-        for row in both[~closer].itertuples()
-    ]
+    before = view.results.horizon.whole_years and shown(top.this_relativity)
     return Text(
-        f"The {'cheapest and costliest groups' if exceptions else 'groups'} drift toward the middle.",
+        f"In {following}, {top.name} cost {top.relativity:.2f} times the average"
+        f"{when(answer.basis == BY_COVER, ' a covered year')}.",
         sentences(
-            ranges,
-            bool(exceptions) and f"Between them, {listing(exceptions)}.",
-            "Some heavy users recover and some light users fall ill. A price set on the first year would "
-            "overcharge the costliest group and undercharge the cheapest.",
+            f"The 95% interval is {top.lower:.2f} to {top.upper:.2f}.",
+            before and f"In {year} it was {top.this_relativity:.2f} times.",
         ),
     )
 
 
+def _in_both_years(results: ArchetypeResults) -> pd.DataFrame:
+    if not results.next_year or not results.horizon.whole_years:
+        return pd.DataFrame()
+    rows = results.next_year.leading.dropna(subset=["this_relativity", "relativity"])
+    return rows[rows["archetype"] != SHORT_HISTORY]
+
+
 @section.text("next-year")
-def next_year(results: ForecastResults, view: ForecastView) -> list[Text]:
-    both = _in_both_years(results)
-    return [outlook(view), _drift(both, view)] if len(both) > 1 else [outlook(view)]
+def next_year(results: ArchetypeResults, view: Shown) -> list[Text]:
+    """Worked from the points that the picture draws, so that the two agree."""
+    if len(both := _in_both_years(results)) < 2:
+        return [outlook(view)]
+    (year, following, _), before, after = years(view), both["this_relativity"], both["relativity"]
+    ends = [before.idxmin(), before.idxmax()]
+    stayed = both["archetype"][ends][((after - 1).abs() >= (before - 1).abs())[ends]]
+    lead = f"{listing(stayed)} did not drift" if len(stayed) else "The cheapest and the costliest both drift"
+    ranges = (
+        f"Relativities ran from {before.min():.2f} to {before.max():.2f} in {year}, "
+        f"and from {after.min():.2f} to {after.max():.2f} in {following}."
+    )
+    return [outlook(view), Text(f"{lead} toward the middle.", ranges)]
 
 
 @section.figure("drift")
-def drift(results: ForecastResults, view: ForecastView) -> Figure | None:
+def drift(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     if (both := _in_both_years(results)).empty:
         return None
     points = both.melt(["archetype"], ["this_relativity", "relativity"])
-    plot = (
+    logged = (
+        len(both) > 4 and 0 < WIDE * points["value"].min() < points["value"].max() and both["lower"].min() > 0
+    )
+    return (
         p9.ggplot(points, p9.aes("variable", "value", color="archetype", group="archetype"))
         + p9.geom_hline(yintercept=1, color=GREY, linetype="dashed")
         + p9.geom_line(size=1)
         + p9.geom_linerange(p9.aes(x=2, y="lower", ymin="lower", ymax="upper"), both, show_legend=False)
         + p9.geom_point(size=2.2)
         + colours(view)
-        + p9.scale_x_discrete(limits=["this_relativity", "relativity"], labels=years(view), expand=(0, 0.2))
-        + p9.expand_limits(y=0)
-        + p9.labs(x="", y=f"{'Capped cost' if both['capped'].any() else 'Cost'} over the book’s average")
+        + p9.scale_x_discrete(
+            limits=["this_relativity", "relativity"], labels=years(view)[:2], expand=(0, 0.2)
+        )
+        + (p9.scale_y_log10(labels=plain_numbers) if logged else p9.expand_limits(y=0))
+        + p9.labs(x="", y=f"Cost over the book’s average{when(logged, ', on a log scale')}")
         + look(2.7 + legend_height(view))
+        + footnote(when(len(both) < results.selection.k, "An archetype with too few members is left out."))
     )
-    top = both.iloc[-1]
-    change = f"{top.archetype} goes from {top.this_relativity:.1f} to {top.relativity:.1f} times the average."
-    missing = len(both) < results.summary["k"]
-    note = sentences(
-        bool(both["capped"].any()) and "Large claims are capped.",
-        missing and "An archetype that rests on too few members is left out.",
-    )
-    return Figure(plot, f"Each archetype’s cost relative to the book in both years. {change}", note)
 
 
 @section.table("relativities")
-def relativities(results: ForecastResults, view: ForecastView) -> Table | None:
+def relativities(results: ArchetypeResults, view: Shown) -> Table | None:
     if not (answer := results.next_year):
         return None
-    (year, following), rows, by_cover = years(view), answer.leading, answer.basis == BY_COVER
-    prefix, short = shown_prefix(rows), rows["archetype"] == SHORT_HISTORY
+    (year, following, _), rows = years(view), answer.leading
     columns = [
         Column("Archetype", rows["archetype"]),
-        Column(year + when(prefix, ", capped"), rows[f"{prefix}this_relativity"].mask(short), "ratio"),
-        *relativity_columns(rows, following),
-        *(
-            Column(f"Capped {end}", rows[f"capped_{name}"], "ratio", only="workbook")
-            for name, end in _CAPPED_ENDS
-        ),
+        Column(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY), "ratio"),
+        *interval_columns(rows, following, "relativity"),
         Column("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent"),
-        *[Column(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "ratio")] * by_cover,
     ]
-    note = (
-        f"Cost {'under cover, a covered year,' if by_cover else 'a head'} over the book’s in the same year, "
-        f"so net of trend. {interval_note(view, rows)} No excess is shown for a group that began near "
-        "the average, or crossed it."
-    )
-    return Table("Relativities", columns, note, [(at, 2) for at in rows.index], withheld=rows["withheld"])
+    if answer.basis == BY_COVER:
+        columns.append(
+            Column(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "ratio")
+        )
+    return Table("Relativities", columns, marked=[(at, 2) for at in rows.index], withheld=rows["withheld"])
 
 
 @section.table("next-year")
-def cost(results: ForecastResults, view: ForecastView) -> Table | None:
-    if not (answer := results.next_year):
+def cost(results: ArchetypeResults, view: Shown) -> Table | None:
+    if not results.next_year:
         return None
-    (year, following), rows = years(view), results.clusters
-    months = 12 - len(results.summary["missing_months"][0])
+    (year, following, _), rows = years(view), results.clusters
     amounts = {
-        f"Mean, {when(months < 12, f'{months} months of ')}{year}": rows["mean_allowed"],
-        f"Mean, {following}": rows["next_mean"],
-        f"Mean, {results.horizon.next_months} months of {following}": rows["next_mean_so_far"],
+        f"Capped mean, {year}": rows["capped_mean"],
+        f"True mean, {year}": rows["mean_allowed"],
+        f"True mean, {following}": rows["next_mean"],
         f"Median, {following}": rows["next_median"],
+        f"A covered year, {following}": rows["next_cost_per_year"],
     }
-    if answer.basis == BY_COVER or rows["next_mean"].isna().all():
-        amounts[f"A covered year, {following}"] = rows["next_cost_per_year"]
-    columns = [Column(label, values, money_format(pd.concat(amounts))) for label, values in amounts.items()]
-    note = "Means and medians count every listed member, and one with no encounters as zero."
-    names = Column("Archetype", rows["archetype"])
-    return Table("Next year’s cost", [names, *columns], note, withheld=rows["withheld"])
+    form = money_format(pd.concat(amounts))
+    columns = [Column(in_money(view, label), values, form) for label, values in amounts.items()]
+    return Table("Next year’s cost", [Column("Archetype", rows["archetype"]), *columns], withheld=True)
+
+
+@section.text("moves")
+def moves(results: ArchetypeResults, view: Shown) -> list[Text]:
+    rows = results.transitions.query("archetype == next_archetype").dropna(subset="share")
+    if len(shares := rows[rows["archetype"] != SHORT_HISTORY].set_index("archetype")["share"]) < 2:
+        return []
+    stayed = [
+        f"{percent(shares[name])} of {name}" for name in dict.fromkeys([shares.idxmin(), shares.idxmax()])
+    ]
+    return [
+        Text(
+            f"A year later, {when(len(stayed) > 1, 'from ')}{' to '.join(stayed)} were in the same archetype."
+        )
+    ]
+
+
+@section.figure("transitions")
+def bars(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
+    (year, following, _), shares = (
+        years(view),
+        grid(results.transitions, "archetype", "next_archetype", "share"),
+    )
+    if (shares := shares[shares.sum(axis=1) > 0]).empty:
+        return None
+    labels = p9.labs(x=f"In {year}", y=f"Share in each archetype in {following}")
+    return stacked_shares(view, shares, 1.0 + 0.3 * len(shares)) + labels
+
+
+@section.table("transitions")
+def counts(results: ArchetypeResults, view: Shown) -> Table | None:
+    if not results.moves:
+        return None
+    members = grid(results.transitions, "archetype", "next_archetype")
+    stayed = [(at, at + 1) for at in range(len(members))]
+    return Table(
+        "Where members move", grid_columns(f"In {years(view)[0]}", members), marked=stayed, withheld=True
+    )
+
+
+def prediction_verdict(view: Shown) -> Text | None:
+    if not (answer := view.results.contest):
+        return None
+    scores = answer.prediction.set_index("model")
+    own, best = scores["r2"].iloc[0], scores.loc[answer.best_existing]
+    lead = "The archetypes add to the best forecast without them."
+    if not answer.adds_prediction:
+        lead = "The archetypes add nothing to the best forecast without them."
+    return Text(
+        lead,
+        f"Held-out R² is {own:z.3f} from archetypes, {best.r2:z.3f} from their best rival "
+        f"({answer.best_existing.lower()}), and {best.r2_with_archetypes:z.3f} from both.",
+    )
+
+
+@section.text("better-than-now")
+def better_than_now(results: ArchetypeResults, view: Shown) -> list[Text]:
+    if not (found := prediction_verdict(view)) or not (rating := results.table_choice):
+        return [Text(f"That cannot be told, as {why_untested(view)}.")]
+    if (in_use := results.prediction.set_index("model")["r2"].get(OWN_SCORE)) is None:
+        return [found]
+    lead = f"The table’s held-out R² is {rating.rating_r2:.3f}, and the risk score’s {in_use:z.3f}."
+    return [Text(lead), found]
+
+
+@section.table("prediction")
+def prediction(results: ArchetypeResults, view: Shown) -> Table | None:
+    if not (answer := results.contest):
+        return None
+    rows = answer.prediction
+    labels = {
+        "r2": "R²",
+        "r2_with_archetypes": "With archetypes added",
+        "capped_r2": "R², up to the 99th percentile",
+    }
+    columns = [
+        Column("Predictor", rows["model"]),
+        *(Column(label, rows[name], "fine") for name, label in labels.items()),
+    ]
+    return Table("Prediction", columns, marked=[(list(rows["model"]).index(answer.best_existing), 3)])
+
+
+@section.text("back-tests")
+def held(results: ArchetypeResults, view: Shown) -> list[Text]:
+    if not (answer := results.history_check):
+        return []
+    rows = answer.back_tests
+    if answer.held_every_year:
+        return [Text(f"The verdicts held on the earlier profiles of {listing(rows['year'])}.")]
+    misses = [
+        f"On {row.year} profiles, the advice would be to {ADVICE[row.price_on]}, and the archetypes "
+        f"{'added' if row.adds_prediction else 'added nothing'} to the best forecast."
+        for row in rows[~rows["held"]].itertuples()
+    ]
+    return [
+        Text(
+            f"The verdicts did not hold in {spelled(len(misses))} of {spelled(len(rows), 'back-test')}.",
+            sentences(*misses),
+        )
+    ]
+
+
+@section.table("back-tests")
+def back_tests(results: ArchetypeResults, view: Shown) -> Table | None:
+    if (rows := results.back_tests).empty:
+        return None
+    columns = [
+        Column("Profiles from", rows["year"]),
+        Column("Best rival", rows["rival"]),
+        Column("Its R²", rows["rival_r2"], "fine"),
+        Column("Archetypes’ R²", rows["archetypes_r2"], "fine"),
+        Column("They add", rows["adds_prediction"].map(_YES_NO)),
+        Column("Price on", rows["price_on"].map(opening)),
+        Column("That table’s R²", rows["rating_r2"], "fine"),
+        Column("Held", rows["held"].map(_YES_NO)),
+    ]
+    return Table("Back-tests", columns)
+
+
+def target(view: Shown) -> Text:
+    answer, following = view.results.care_lists, years(view)[1]
+    if answer is None:
+        return Text(
+            "Test any care-management list before acting on it.",
+            f"No list could be tested, as {why_untested(view)}.",
+        )
+    if answer.best_list is None:
+        return Text(
+            "No care-management list stands out.",
+            f"None cost more than average in {following}, beyond chance.",
+        )
+    members = counted(answer.care_capacity, "covered member")
+    cost = answer.lists.set_index("list")["relativity"][answer.best_list]
+    return Text(
+        f"Point care management at the {members} {PICKED_BY[answer.best_list]}.",
+        f"A list picked that way cost {cost:.2f} times the average in {following}." if shown(cost) else "",
+    )
+
+
+@section.text("care-management")
+def care_management(results: ArchetypeResults, view: Shown) -> list[Text]:
+    if not (answer := results.care_lists) or not answer.best_list:
+        return [target(view)]
+    mix = answer.list_mix[answer.list_mix["list"] == answer.best_list].dropna(subset="share")
+    parts = [
+        f"{percent(row.share)} {row.archetype}"
+        for row in mix[mix["share"] > 0].nlargest(4, "share").itertuples()
+    ]
+    return [target(view), *[Text(f"That list was {listing(parts)}.")] * bool(parts)]
+
+
+@section.table("care-lists")
+def lists(results: ArchetypeResults, view: Shown) -> Table | None:
+    if not (answer := results.care_lists) or (rows := answer.lists)["exposed"].isna().all():
+        return None
+    columns = [
+        Column("List", rows["list"]),
+        Column("Members", rows["exposed"], "whole"),
+        *interval_columns(rows, f"Cost in {years(view)[1]}", "relativity"),
+        Column("Up to the pooling level", rows["capped_relativity"], "ratio"),
+    ]
+    marked = [(row, 5) for row, name in enumerate(rows["list"]) if name == answer.best_list]
+    return Table("Care-management lists", columns, marked=marked, withheld=True)

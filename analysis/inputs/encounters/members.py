@@ -120,7 +120,7 @@ def _needs(present: set[str]) -> tuple[set[str], set[str]]:
     return {partner for name, partner in partners.items() if name in present}, present
 
 
-def _schema(by: list[str]) -> DataFrameSchema:
+def member_schema(by: list[str]) -> DataFrameSchema:
     if taken := set(by) & {*MEMBERS.columns, "row", "part", "units"} - {"sex"}:
         raise StudyError(
             f"study.yml, archetypes.by: '{min(taken)}' cannot be a segment. "
@@ -130,7 +130,7 @@ def _schema(by: list[str]) -> DataFrameSchema:
 
 
 def read_members(folder: Path, sources: list[Source], year: Period, by: list[str]) -> Members:
-    rows = Rows(open_parts(folder, sources, _schema(by), _needs))
+    rows = Rows(open_parts(folder, sources, member_schema(by), _needs))
     dating = [name for name in ("year", "enrolment_start", "enrolment_end") if name in rows.frame]
     rows.sort("member_id", [*dating, *sorted(set(rows.plans[0].positions) - {"member_id", *dating})])
     if "enrolment_start" not in dating:

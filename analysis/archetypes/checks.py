@@ -1,0 +1,201 @@
+"""Three checks on the archetypes: other preparations, an underwriter's rules, and the answer key."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score
+from sklearn.tree import DecisionTreeClassifier
+
+from analysis.archetypes.clustering import count_pairs, crosstab, search, share_moved
+from analysis.archetypes.eligibility import SAMPLE, sample_rows
+from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
+from analysis.archetypes.model import COST, in_steps, log_standardised, nearest, standardise
+from analysis.parallel import fit_each
+from analysis.results import Answer
+from analysis.seeds import stream
+from analysis.statistics import divide, significant
+from schemas.roles import BOOK, Count, Estimate, Label, Public, Table, ratio
+
+RAW, STANDARDISED, CHOSEN, KEY = "Raw values", "Standardised", "Logged and standardised", "Answer key"
+SCALINGS = [RAW, STANDARDISED, CHOSEN]
+COMPARED = 100_000
+# The share of members who must move for a choice to matter.
+MANY_MOVED = 0.1
+CHOICES = {
+    "choice": Public("What was clustered instead"),
+    "members": Count("The members clustered"),
+    "moved": Count("Those who change group"),
+    "share_moved": ratio("Their share", "moved", "members"),
+}
+SIZES = {"preparation": Public("The scaling"), "rank": Public("By size"), "members": Count("Members")}
+AGREEMENT = {
+    "first": Public("One grouping"),
+    "second": Public("Another"),
+    "ari": Estimate("Their adjusted Rand index", step=0.01),
+}
+
+
+@dataclass(frozen=True)
+class Sensitivity(Answer):
+    choices_matter: Annotated[bool, Public("A reasonable change of method moves many members")]
+    worst_choice: Annotated[str, Public("The one that moves most")]
+    choices: Annotated[pd.DataFrame, Table("The members that each choice moves", CHOICES)]
+    scalings: Annotated[pd.DataFrame, Table("The sizes of the groups under each scaling", SIZES)]
+    agreement: Annotated[pd.DataFrame, Table("How far the scalings agree", AGREEMENT, of=BOOK)]
+
+
+def _components(table: np.ndarray) -> np.ndarray:
+    pca = PCA(svd_solver="covariance_eigh")
+    points = pca.fit_transform(log_standardised(table))
+    return np.asarray(points[:, : max(2, np.searchsorted(pca.explained_variance_ratio_.cumsum(), 0.8) + 1)])
+
+
+_PREPARATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    RAW: lambda table: table,
+    STANDARDISED: lambda table: standardise(table)[0],
+    "Principal components (80% of variance)": _components,
+    "Without the cost feature": lambda table: log_standardised(np.delete(table, COST, axis=1)),
+    "Cost in steps ten times as large": lambda table: log_standardised(in_steps(table, 10)),
+}
+
+
+def compare_preparations(grouping: Grouping) -> Sensitivity:
+    (table, chosen), k, seed = grouping.sample(), grouping.k, grouping.seed
+    rows = sample_rows(len(table), COMPARED, seed)
+    fitted = sample_rows(len(rows), SAMPLE, seed)
+
+    def regroup(name: str) -> np.ndarray:
+        # The scalings' sizes are published as counts, so those two label every member.
+        points = _PREPARATIONS[name](
+            in_steps(table if name in SCALINGS else table[rows], grouping.model.cost_unit)
+        )
+        return nearest(points, search(points[rows[fitted] if name in SCALINGS else fitted], k, seed).centres)
+
+    labels = dict(zip(_PREPARATIONS, fit_each(regroup, _PREPARATIONS))) | {CHOSEN: chosen}
+    sampled = {name: groups[rows] if name in SCALINGS else groups for name, groups in labels.items()}
+    moved = pd.Series({name: share_moved(sampled[CHOSEN], sampled[name], k) for name in _PREPARATIONS})
+    choices = pd.DataFrame({"choice": moved.index, "members": len(table), "share_moved": moved})
+    choices["moved"] = np.rint(moved * len(table)).astype(int)
+    sizes = [
+        (name, rank, size)
+        for name in SCALINGS
+        for rank, size in enumerate(np.sort(np.bincount(labels[name], minlength=k))[::-1], 1)
+    ]
+    pairs = [(a, b, adjusted_rand_score(sampled[a], sampled[b])) for a, b in combinations(SCALINGS, 2)]
+    if grouping.book.truth is not None:
+        truth = grouping.book.truth.codes[grouping.clustered]
+        if (known := truth >= 0).any():
+            pairs += [(a, KEY, adjusted_rand_score(truth[known], labels[a][known])) for a in SCALINGS]
+    worst = moved.drop(RAW).idxmax()
+    tables = pd.DataFrame(sizes, columns=list(SIZES)), pd.DataFrame(pairs, columns=list(AGREEMENT))
+    return Sensitivity(moved[worst] >= MANY_MOVED, worst, choices, *tables)
+
+
+RULED = 50_000
+HELD_OUT = 0.3
+# An archetype's rules must find this share of its held-out members, and be right as often.
+USABLE = 0.8
+# Fewer held-out members than this could pass by luck.
+LEAST_TESTED = 11
+RULES = by_archetype("The archetypes as rules", rule=Public("Conditions that must all hold", of="members"))
+RULE_FIT = by_archetype(
+    "How well the rules find each archetype",
+    tested=Count("Those held out", of="members"),
+    rule_agreement=Estimate("The share of its held-out members that its rules find", step=0.01, of="tested"),
+    rule_precision=Estimate(
+        "The share of those whom its rules find who belong to it", step=0.01, of="tested"
+    ),
+    passes=Public("Both are high enough, on enough members", of="members"),
+)
+Bounds = dict[int, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class PlainRules(Answer):
+    rules_usable: Annotated[bool, Public("The rules find every archetype well enough to be used")]
+    rule_agreement: Annotated[float, Estimate("Their agreement on held-out members", step=0.01)]
+    rules: Annotated[pd.DataFrame, RULES]
+    rule_fit: Annotated[pd.DataFrame, RULE_FIT]
+
+
+def _leaves(tree: Any, node: int, bounds: Bounds) -> Iterator[tuple[Bounds, int]]:
+    """Two branches that give the same answer are one rule."""
+    if tree.children_left[node] < 0:
+        yield bounds, int(tree.value[node].argmax())
+        return
+    feature, cut = int(tree.feature[node]), float(tree.threshold[node])
+    low, high = bounds.get(feature, (-np.inf, np.inf))
+    below = [
+        *_leaves(tree, tree.children_left[node], bounds | {feature: (low, min(cut, high))}),
+        *_leaves(tree, tree.children_right[node], bounds | {feature: (max(cut, low), high)}),
+    ]
+    yield from below if len({answer for _, answer in below}) > 1 else [(bounds, below[0][1])]
+
+
+def _phrase(name: str, low: float, high: float, is_cost: bool) -> str:
+    if is_cost:
+        sides = [f"over {low:,.10g}"] * (low > -np.inf) + [f"up to {high:,.10g}"] * (high < np.inf)
+        return f"{name} {' and '.join(sides)}"
+    least, most = max(np.floor(low) + 1, 0), np.floor(high)
+    if least == most:
+        return f"{name} {least:.0f}"
+    return f"{name} {least:.0f} or more" if most == np.inf else f"{name} {least:.0f} to {most:.0f}"
+
+
+def judge_rules(actual: np.ndarray, ruled: np.ndarray, k: int) -> dict[str, np.ndarray]:
+    pairs = crosstab(actual, ruled, (k, k))
+    found, right = divide(pairs.diagonal(), pairs.sum(axis=1)), divide(pairs.diagonal(), pairs.sum(axis=0))
+    passes = (np.minimum(found, right).round(2) >= USABLE) & (pairs.sum(axis=1) >= LEAST_TESTED)
+    return {"tested": pairs.sum(axis=1), "rule_agreement": found, "rule_precision": right, "passes": passes}
+
+
+def write_rules(grouping: Grouping) -> PlainRules:
+    (table, labels), features, k = grouping.sample(RULED), grouping.features, grouping.k
+    held = stream(grouping.seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
+    model = DecisionTreeClassifier(
+        max_depth=4 if k <= 5 else k,
+        max_leaf_nodes=2 * k + 2,
+        # So no rule rests on a few members, or names a service that only a few used.
+        min_samples_leaf=max(grouping.min_cell, 1),
+        random_state=grouping.seed,
+    ).fit(table[~held], labels[~held])
+    # Agreement is measured after rounding, on the rules as they are printed.
+    cost = len(features) + COST
+    for node in np.flatnonzero(model.tree_.feature == cost):
+        model.tree_.threshold[node] = significant(model.tree_.threshold[node], 2)
+    ruled = model.predict(table[held])
+    fit = grouping.archetype_table(**judge_rules(labels[held], ruled, k))
+    leaves = []
+    for bounds, answer in _leaves(model.tree_, 0, {}):
+        phrases = [_phrase(features[at], low, high, at == cost) for at, (low, high) in bounds.items()]
+        leaves.append((model.classes_[answer], "; ".join(phrases) or "Every member"))
+    groups, texts = zip(*sorted(leaves))
+    rules = grouping.table().iloc[list(groups)].assign(rule=texts)
+    return PlainRules(fit["passes"].all(), (ruled == labels[held]).mean(), rules, fit)
+
+
+CONFUSION = {"truth": Label("The answer key's group"), "archetype": ARCHETYPE, "members": Count("Members")}
+
+
+@dataclass(frozen=True)
+class AnswerKey(Answer):
+    ari: Annotated[float, Estimate("The adjusted Rand index against the answer key", step=0.01)]
+    confusion: Annotated[pd.DataFrame, Table("Members by key and archetype", CONFUSION, keys="archetype")]
+
+
+def compare_with_key(grouping: Grouping) -> AnswerKey | None:
+    if (key := grouping.book.truth) is None:
+        return None
+    if not (known := (key.codes >= 0) & grouping.clustered).any():
+        return None
+    truth, labels = key.codes[known], grouping.labels[known]
+    table = count_pairs(truth=(truth, list(key.categories)), archetype=(labels, grouping.model.archetypes))
+    table = table[table.groupby("truth")["members"].transform("any")]
+    # Ordered so that the agreement falls on the diagonal.
+    commonest = table.groupby("truth")["members"].transform(pd.Series.argmax)
+    return AnswerKey(adjusted_rand_score(truth, labels), table.iloc[commonest.argsort(kind="stable")])
