@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.encounters import local, tally
+from analysis.inputs.encounters import local
+from analysis.inputs.encounters import year as years
 from analysis.inputs.encounters.lines import LineReader
-from analysis.inputs.files import stored
+from analysis.inputs.files import formats
 from tests.claims import OTHER, adjusted_book, fates, read, rows, steady
 from tests.helpers import refusal
 
@@ -141,7 +142,7 @@ def test_a_reversal_under_its_own_id_cancels_one_matching_claim():
     assert of_a(*twins) == (70, 1)
     book = read(rows(*[line | {"service_category": "Ward"} for line in twins[1:]], OTHER))
     assert (book.categories, book.this_year.active_months.tolist()) == (["Lab"], [0, 1])
-    assert (book.this_year.daily.sum(), book.amount_bands.sum()) == (1, 1)
+    assert (book.this_year.daily.sum(), len(book.this_year.largest)) == (1, 1)
     assert fates(book) == {"Read": (3, 5000), "Reversed in full": (2, 0), "Used": (1, 5000)}
 
 
@@ -286,7 +287,7 @@ def adjusted():
 @pytest.fixture
 def passes(monkeypatch):
     made, read_once = [], local._read
-    monkeypatch.setattr(local, "_read", lambda *given: made.append(1) or read_once(*given))
+    monkeypatch.setattr(local, "_read", lambda *given, **how: made.append(1) or read_once(*given, **how))
     return made
 
 
@@ -303,9 +304,9 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
         "late": lines.sort_values(["version", "encounter_id"]),
         "shuffled": lines.sample(frac=1, random_state=0),
     }[order]
-    monkeypatch.setattr(stored, "BATCH_ROWS", batch)
+    monkeypatch.setattr(formats, "BATCH_ROWS", batch)
     monkeypatch.setattr(local, "BATCH_ROWS", 150 if order == "together" else batch)
-    monkeypatch.setattr(tally, "LARGEST", 5)
+    monkeypatch.setattr(years, "LARGEST", 5)
     book = read(lines, members, line_amounts="sum")
     assert (len(passes), fates(book)["Read"]) == (expected, (len(lines), lines["allowed"].sum()))
     for year in (book.this_year, book.next_year):
@@ -343,7 +344,7 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
     ids=["across batches", "again at an end", "again inside"],
 )
 def test_each_claim_is_counted_once_however_its_ids_run(monkeypatch, passes, ids, expected):
-    monkeypatch.setattr(stored, "BATCH_ROWS", 3)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 3)
     lines = rows(*({"encounter_id": str(n), "allowed": 10 + at} for at, n in enumerate(ids)))
     year = read(lines, line_amounts="sum").this_year
     assert (year.counts.sum(), year.cost[0], len(passes)) == (len(set(ids)), lines["allowed"].sum(), expected)

@@ -6,7 +6,7 @@ import pytest
 from pandera.pandas import Check, Column
 
 from analysis.inputs.encounters import book
-from analysis.inputs.files import stored
+from analysis.inputs.files import formats
 from schemas.member_tables import ENCOUNTERS
 from tests.claims import fates, read, rows
 from tests.helpers import refusal
@@ -22,7 +22,7 @@ FILES = [CLAIMS[:4], CLAIMS[4:]]
 def schema(monkeypatch):
     edited = deepcopy(ENCOUNTERS)
     monkeypatch.setattr(book, "ENCOUNTERS", edited)
-    monkeypatch.setattr(stored, "BATCH_ROWS", 2)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 2)
     return edited
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.tally import BAND_AMOUNTS
 from tests.claims import OTHER, fates, read, rows, steady, table
 from tests.helpers import refusal
 
@@ -211,11 +210,6 @@ def test_score_and_segments_are_those_of_the_profile_year():
     assert found.segments["employer"].tolist() == ["Acme", "Late", "Not stated"]
     assert "has no column region" in refusal(read, rows(10), members, by="region")
     assert "cannot be a segment" in refusal(read, rows(10), members, by="year")
-
-
-@pytest.mark.parametrize("amount", [0.004, 1, 77.7, 9e10])
-def test_amount_bands_are_as_fine_in_any_unit(amount):
-    assert read(rows(amount)).amount_bands[0] @ BAND_AMOUNTS == pytest.approx(amount, rel=0.125)
 
 
 def test_people_change_only_where_their_data_does():

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from analysis.inputs.files import delimited, workbook
+from analysis.inputs.files import saved as readers
 from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study
 from schemas.member_tables import MEMBERS
@@ -130,7 +130,7 @@ def test_a_two_digit_birth_year_is_not_guessed(tmp_path):
 
 
 def test_what_comes_after_many_plain_rows_is_still_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(readers, "BATCH_ROWS", 1000)
     rows = "".join(f"{n},A,01/02/2024,Lab,10\n" for n in range(60_000))
     book = book_of(tmp_path, (HEADER + rows + '#x,B,25/02/2024,"Café",10.75\n').encode("cp1252"))
     assert book.this_year.cost.tolist() == [600_000, 10.75]
@@ -336,7 +336,7 @@ def test_an_unusable_file_is_refused_clearly(tmp_path, content, words):
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
+    monkeypatch.setattr(readers, "MAX_UNPACKED", 1000)
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/workbook.xml", "")
@@ -392,6 +392,6 @@ def far_cell():
     "make", [far_cell, lambda: gzip.compress(b"x" * 2_000_000) * 5000], ids=["stray cell", "10 GB line"]
 )
 def test_input_past_a_limit_is_refused_before_it_is_read(tmp_path, monkeypatch, make):
-    monkeypatch.setattr(workbook, "CalamineWorkbook", None)
+    monkeypatch.setattr(readers, "CalamineWorkbook", None)
     (tmp_path / "big").write_bytes(make())
     assert "which is the limit" in refusal(rows_of, tmp_path, "big")

@@ -162,7 +162,9 @@ JOB = "3b9e71c4-52ad-4f08-9c6e-a1d7f0428b35"
         ("claims-00000000000#.csv", True),
         (f"20240102_101500_00042_ab3de_{JOB[:-1]}#", True),
         (f"part-00000-{JOB[:-1]}#-c000.parquet", False),
-        ("claims_202#.csv", False),
+        ("data_#.csv", False),
+        ("data_0#.parquet", False),
+        ("data_0_#_0.csv", True),
     ],
 )
 def test_equal_lines_in_two_parts_of_one_export_are_no_copies(tmp_path, name, is_one_export):

@@ -30,7 +30,6 @@ def assert_same(local, remote):
         remote.last_day,
         fates(remote),
     )
-    assert np.array_equal(local.amount_bands, remote.amount_bands)
 
 
 @pytest.mark.parametrize("form", ["parquet", "table"])

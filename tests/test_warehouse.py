@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from pandera.pandas import DataFrameSchema
 
-from analysis.inputs.files import stored as typed
+from analysis.inputs.files import formats
 from analysis.inputs.files.paths import find_files
 from schemas.source import Source
 from schemas.tables import column
@@ -74,7 +74,7 @@ def test_a_folder_of_text_parts_may_have_empty_ones(tmp_path):
 
 
 def test_the_files_of_one_export_are_one_part_and_a_later_load_is_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(typed, "PARQUET_ROWS", 1)
+    monkeypatch.setattr(formats, "PARQUET_ROWS", 1)
     first, second = uuid.UUID(int=1), uuid.UUID(int=2)
     for number, day in enumerate(["01/02/2024", "01/03/2024", "13/03/2024"]):
         name = f"part-0000{number}-{first}-c000.parquet"

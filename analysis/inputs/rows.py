@@ -11,8 +11,15 @@ from analysis.errors import StudyError
 from analysis.inputs.files.formats import ROW
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import PERSON_COLUMNS, Ledger
-from analysis.inputs.values.cells import Quantity, clean, failed_checks, needs_whole_table, no_quantity, parse
-from analysis.inputs.values.plan import Plan
+from analysis.inputs.values.cells import (
+    Plan,
+    Quantity,
+    clean,
+    failed_checks,
+    needs_whole_table,
+    no_quantity,
+    parse,
+)
 from analysis.inputs.values.text import unpadded
 from analysis.parallel import ordered_map
 from schemas.fields import fold

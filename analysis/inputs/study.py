@@ -11,20 +11,9 @@ import yaml
 from pydantic import ValidationError
 
 from analysis.errors import StudyError
-from analysis.inputs.files.encoding import find_encoding
-from analysis.inputs.files.paths import BACKSLASH_ADVICE, display_name, failure, find_files
+from analysis.inputs.files.paths import BACKSLASH_ADVICE, failure, find_encoding, find_files
 from schemas.fields import QUESTION, Section, did_you_mean
 from schemas.settings import Study
-
-__all__ = [
-    "checked",
-    "display_name",
-    "find_files",
-    "load_study",
-    "open_questions",
-    "read_text",
-    "source_files",
-]
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

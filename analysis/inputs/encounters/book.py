@@ -9,14 +9,22 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.encounters.adjustments import LOOKS_LIKE_LINES
-from analysis.inputs.encounters.lines import SUMMED_REPEATS, LineReader, refuse_double_loads
+from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS, LineReader, refuse_double_loads
 from analysis.inputs.encounters.local import tally_locally
 from analysis.inputs.encounters.members import Members, read_members, read_truth
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.spark import SparkTable, tally_on_spark
-from analysis.inputs.encounters.tally import PAYMENT_KEYS, Placer, Tally, total_payments
-from analysis.inputs.encounters.year import Year, by_month, close_year, in_order, last_regular_day, usual_rate
+from analysis.inputs.encounters.year import (
+    PAYMENT_KEYS,
+    Placer,
+    Tally,
+    Year,
+    by_month,
+    close_year,
+    last_regular_day,
+    total_payments,
+    usual_rate,
+)
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
@@ -43,8 +51,6 @@ class Book:
     next_year: Year
     # The unbroken run of whole years before this one, oldest first.
     earlier: list[Year]
-    # This year's encounters, by category and BAND_AMOUNTS.
-    amount_bands: np.ndarray
     # Those years' `allowed` by category, service_month and paid_date (NaT if not stated), or None.
     payments: pd.DataFrame | None
     # The setting, or else the last day of payment.
@@ -156,7 +162,6 @@ def _close_book(
         this_year=this_year,
         next_year=next_year,
         earlier=earlier,
-        amount_bands=in_order(this.amount_bands, categories),
         payments=payments,
         paid_through=paid_through,
         last_day=last_regular_day(daily, _SERVICE_SILENCE) if is_book else following.period.last_day,

@@ -153,8 +153,6 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
     if next_assumed := not following.by_month.any():
         following = Cover.of_months(enrolment.alive(year.next) & this.by_month[:, -1:])
     listed, removed = hash_ids(table["member_id"]), rows.ledger.people_on(UNSELECTED)
-    if pd.Index(listed).has_duplicates:
-        raise StudyError("members: by a rare chance, two ids have the same hash. Add a prefix to the ids.")
     return Members(
         table=table,
         segments=segments,

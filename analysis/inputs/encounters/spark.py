@@ -21,7 +21,7 @@ import pyarrow as pa
 from analysis.errors import StudyError
 from analysis.inputs.encounters.lines import LABEL, LineReader, as_batch, as_frame
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.tally import Notes, Placer, Tally, add_up
+from analysis.inputs.encounters.year import Notes, Placer, Tally, add_up
 from analysis.inputs.files.formats import BATCH_ROWS, ROW, TableFile, coalesced, typed_batch
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
@@ -184,7 +184,7 @@ def whole_groups(tables: Iterable[pa.Table], column: str, schema: pa.Schema) -> 
 def _roll_up(reader: LineReader, placer: Placer, tables: Iterator[pa.Table]) -> Iterator[object]:
     for lines in whole_groups(tables, "key", reader.schema):
         ledger = Ledger()
-        placed, notes = placer.place(reader.roll_up(lines, ledger), ledger)
+        placed, notes = placer.place(*reader.roll_up(lines, ledger), ledger)
         yield from (as_batch(placed, placer.schema), notes)
 
 

@@ -1,4 +1,4 @@
-"""Which files a path, a folder or a glob stands for."""
+"""Which files a path, a folder or a glob stands for, and the encoding of their text."""
 
 import glob
 import os
@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+
+from bs4.dammit import UnicodeDammit
 
 from analysis.errors import StudyError
 from schemas.source import Source
@@ -166,3 +168,15 @@ def _delta_files(folder: Path) -> list[Path]:
         raise StudyError(f"{folder.name}: the Delta table lacks its file {lost[0]}. Copy the whole folder.")
     log = [path for path in (folder / DELTA_LOG).rglob("*") if path.suffix in (".json", ".parquet")]
     return sorted([*live, *log, *folder.rglob("deletion_vector_*.bin")])
+
+
+def find_encoding(sample: bytes, name: str) -> str:
+    """What a byte order mark says; else UTF-8 if that is valid; else Windows-1252."""
+    # The library takes empty text for a failure.
+    found = UnicodeDammit(sample + b"  ", user_encodings=["utf-8", "windows-1252"])
+    encoding = found.original_encoding or "utf-8"
+    if found.contains_replacement_characters or not encoding.startswith(("utf", "windows-1252")):
+        raise StudyError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or set encoding."
+        )
+    return encoding

@@ -15,14 +15,21 @@ import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
-from analysis.inputs.files.delimited import TextFile
-from analysis.inputs.files.formats import NoRows, TableFile, best_row, key, readable
-from analysis.inputs.files.part import Part, is_numbered, join_exports
+from analysis.inputs.files.formats import (
+    DeltaTable,
+    Frame,
+    NoRows,
+    ParquetFile,
+    SasFile,
+    TableFile,
+    best_row,
+    key,
+    readable,
+)
+from analysis.inputs.files.part import Needs, Part, is_numbered, join_exports, match_columns, with_formats
 from analysis.inputs.files.paths import display_name, find_tables, partitions
-from analysis.inputs.files.planning import Needs, match_columns, with_formats
-from analysis.inputs.files.stored import DeltaTable, Frame, ParquetFile, SasFile
-from analysis.inputs.files.workbook import open_sheets
-from analysis.inputs.values.plan import Plan
+from analysis.inputs.files.saved import TextFile, open_sheets
+from analysis.inputs.values.cells import Plan
 from schemas.source import Source
 
 Matcher = Callable[[list[str], str], Plan]

@@ -18,14 +18,13 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
 from analysis.inputs.files.formats import FAULT, ROW, TableFile, key, make_batch
-from analysis.inputs.files.part import Part
+from analysis.inputs.files.part import Part, match_columns, with_formats
 from analysis.inputs.files.paths import display_name, find_files
-from analysis.inputs.files.planning import match_columns, with_formats
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.policies.rate_table import regrid, rises_with_age
 from analysis.inputs.policies.xtbml import read_xtbml
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.plan import Plan
+from analysis.inputs.values.cells import Plan
 from analysis.inputs.values.text import BLANK_WORDS, as_text
 from schemas.basis import TableSource
 from schemas.fields import fold
