@@ -33,6 +33,9 @@ PAPER += '\n`{python} report.facts("edition").commands`\n'
 PICTURE = (
     '<svg xmlns="http://www.w3.org/2000/svg" width="60" height="20"><rect width="60" height="20"/></svg>'
 )
+OWN_TABLE = '<div id="tbl-loads"><figcaption>Table 1: Loads</figcaption><table>'
+OWN_TABLE += "<thead><tr><th>Plan</th><th>Load</th></tr></thead>"
+OWN_TABLE += "<tbody><tr><td>Term</td><td>1.25</td></tr></tbody></table></div>"
 _VIEWS, _view_of = {}, StudyReport._view
 
 
@@ -72,7 +75,7 @@ def write_a_stub_page(project, job):
     page = (project.site / project.page.place).with_suffix(".html")
     page.parent.mkdir(parents=True, exist_ok=True)
     words = html.escape(f"{project.page.text} {job.edition} {job.exact}")
-    page.write_text(f"<head><title>Page</title></head><body>{words}</body>", "utf-8")
+    page.write_text(f"<head><title>Page</title></head><body>{words}{OWN_TABLE}</body>", "utf-8")
     page.with_suffix(".svg").write_text(PICTURE)
     return COMMENTARY_MARK
 

@@ -285,17 +285,21 @@ def test_an_edited_page_and_headline_are_named_and_rounding_is_allowed(study, ed
     (edition / PAGE).write_text("edited")
     (edition / "extra.html").write_text("added")
     verdict = analysis.verify(study, edition)
-    added, edited, figure = verdict.differences
+    edited, added, figure = verdict.differences
     assert (added, edited) == ("the file extra.html was added", f"{PAGE} was edited or removed")
     assert re.fullmatch(r"binning figure, Headlines.Claims: recorded \d+, recomputed \d+ \(-5\)", figure)
     assert "only by rounding" in verdict.notes[0]
 
 
-def test_a_tables_cell_edited_in_the_manifest_fails(study, edition):
-    edit_manifest(edition, lambda manifest: manifest["figures"]["binning"]["bins"].update({"1, Claims": 1}))
-    assert differences(study, edition)[0].startswith(
-        "manifest.json, figures.binning.bins.1, Claims: recorded 1,"
-    )
+def test_a_cell_of_our_table_or_of_the_authors_edited_in_the_manifest_fails(study, edition):
+    def change(manifest):
+        manifest["figures"]["binning"]["bins"]["1, Claims"] = 1
+        manifest["figures"]["binning"]["loads"]["Term, Load"] = 1.5
+
+    edit_manifest(edition, change)
+    ours, theirs = differences(study, edition)
+    assert ours.startswith("manifest.json, figures.binning.bins.1, Claims: recorded 1,")
+    assert theirs == "manifest.json, figures.binning.loads.Term, Load: recorded 1.5, recomputed 1.25 (-0.25)"
 
 
 def test_the_copy_under_latest_is_checked_too(study, edition):

@@ -150,7 +150,7 @@ def _contents(folder: Path, study: Study, outputs: dict[str, Output]) -> list[Pa
     ]
     paths += [*own_documents(folder).values(), *Front(folder, study).files.values()]
     paths += [folder / SIMULATED] * (folder / SIMULATED).is_file()
-    return paths + [path for output in outputs.values() for path in output.paths]
+    return paths + [output.home / name for output in outputs.values() for name in output.names]
 
 
 def _instructions(site: Output) -> dict[str, str]:
@@ -255,14 +255,11 @@ def check_contents(verdict: Verdict, archived: Unpacked, outputs: dict[str, Outp
         for path in _contents(archived.folder, archived.study, outputs)
     }
     due |= {_INDEX, _README, _REQUIREMENTS}
-    # A viewer may show either of two files with one name.
     for name, copies in Counter(archived.names).items():
-        if copies > 1 or name not in due:
-            # Release 0.2 archived whatever was in _results.
-            if name.startswith(f"{_STUDY}/{RESULTS}/") and not site.is_from_this_release:
-                verdict.note(f"{name} is in no manifest, and was not checked")
-            else:
-                verdict.differ(f"{name} was added to the archive")
+        # Release 0.2 archived whatever was in _results. A viewer may show either of two files with one name.
+        is_excused = name.startswith(f"{_STUDY}/{RESULTS}/") and not site.is_from_this_release
+        if copies > 1 or not (name in due or is_excused):
+            verdict.differ(f"{name} was added to the archive")
     if (stated := read_json(root / _INDEX)["edition"]) != site.manifest["edition"]:
         verdict.differ(f"{_INDEX} names edition {stated}")
     for name, text in _instructions(site).items():

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from analysis.audit.verdict import Verdict
-from analysis.errors import StudyError, gather
+from analysis.errors import StudyError
 from analysis.exhibits.edition import (
     Record,
     edition_id,
@@ -23,7 +23,7 @@ from analysis.site.templates import as_latest
 from analysis.store.earlier import FORMAT_1_WITHHELD, format_1_id
 from analysis.store.hashing import altered, files_in
 from analysis.store.refresh import MANIFEST, RECORD
-from analysis.store.stamp import changed_inputs, changed_values, flatten, take_stamp, versions
+from analysis.store.stamp import changed_files, changed_values, flatten, take_stamps, versions
 from analysis.store.workspace import EXACT, PICTURES, RESULTS, SITE
 from schemas.settings import Study
 
@@ -61,16 +61,15 @@ class Output:
     def hashes(self) -> dict[str, str]:
         if self.is_edition:
             return dict(self.manifest["files"])
-        pictures = self.manifest.get(PICTURES, {})
-        drawn = {
-            f"{PICTURES}/{report}/{n}": known for report in pictures for n, known in pictures[report].items()
-        }
-        return dict(self.manifest["results"]) | drawn
+        hashes = dict(self.manifest["results"])
+        for report, pictures in self.manifest.get(PICTURES, {}).items():
+            hashes |= {f"{PICTURES}/{report}/{name}": known for name, known in pictures.items()}
+        return hashes
 
     @property
-    def paths(self) -> list[Path]:
+    def names(self) -> list[str]:
         records = [] if self.is_edition else [f"{report}/{RECORD}" for report in self.manifest["inputs"]]
-        return [self.home / name for name in [*self.hashes, *records, MANIFEST]]
+        return [*self.hashes, *records, MANIFEST]
 
 
 def outputs_of(folder: Path) -> dict[str, Output]:
@@ -83,35 +82,25 @@ class Comparison:
 
     def __init__(self, folder: Path, study: Study) -> None:
         self.folder, self.study, self.verdict = folder, study, Verdict()
-        self.stamps = dict(
-            zip(study.reports, gather(lambda name: take_stamp(folder, study, name), study.reports))
-        )
+        self.stamps = take_stamps(folder, study)
         self.records = {report: stamp.record() for report, stamp in self.stamps.items()}
         self.identity = identity(folder, study, self.records)
 
     def check(self, output: Output) -> None:
         covered = list(output.manifest["inputs"])
-        if covered != self.study.reports:
-            self.verdict.differ(
-                f"the record covers {listing(covered)}, and study.yml {listing(self.study.reports)}"
-            )
+        for report in sorted({*covered} ^ {*self.study.reports}):
+            self.verdict.differ(f"study.yml's {report} {'is gone' if report in covered else 'is new'}")
         for report in (report for report in self.study.reports if report in covered):
             self.verdict.differ(*(f"{report}: {line}" for line in self._changed_sources(output, report)))
         if output.is_edition:
-            self._check_front(output)
-            self._check_edition(output)
-        if output.is_edition and not any((output.home / name).exists() for name in output.hashes):
-            self.verdict.differ("the edition's pages are missing: none is beside its manifest")
-        else:
-            edited = altered(output.home, output.hashes)
-            self.verdict.differ(*(f"{output.prefix}{name} was edited or removed" for name in edited))
+            self._check_identity(output)
+        self._check_files(output)
 
     def _changed_sources(self, output: Output, report: str) -> list[str]:
         manifest, record = output.manifest, self.records[report]
         if "fingerprints" not in manifest:
-            return self._changes(
-                output, report, {key: manifest[key][report] for key in ("inputs", "settings")}
-            )
+            recorded = {key: manifest[key][report] for key in ("inputs", "settings")}
+            return self._changes(output, report, recorded)
         # A published manifest has one fingerprint for all the files. The study's memory can say which it was.
         remembered = published_record(self.folder, str(manifest["edition"]))
         lines = self._changes(output, report, remembered["reports"][report]) if remembered else []
@@ -124,9 +113,10 @@ class Comparison:
     def _changes(self, output: Output, report: str, recorded: Record) -> list[str]:
         """An auditor's copy of the inputs may be kept anywhere."""
         both = (recorded, self.records[report])
-        inputs = [[item | {"file": short_name(item["file"])} for item in each["inputs"]] for each in both]
+        files = [[(short_name(item["file"]), item["sha256"]) for item in each["inputs"]] for each in both]
         was, now = (without_folders(each["settings"]) for each in both)
-        return changed_inputs(*inputs) + self._changed_settings(output, report, was, now)
+        inputs = [f"input {line}" for line in changed_files(*files)]
+        return inputs + self._changed_settings(output, report, was, now)
 
     def _changed_settings(self, output: Output, report: str, recorded: Record, current: Record) -> list[str]:
         was, now = flatten(recorded), flatten(current)
@@ -137,39 +127,45 @@ class Comparison:
         names = [name for name in names if name != "engine" and was.get(name) != FORMAT_1_WITHHELD]
         return changed_values("setting", {n: was.get(n) for n in names}, {n: now.get(n) for n in names})
 
-    def _check_front(self, output: Output) -> None:
-        stated, current = output.manifest["presentation"], self.identity["presentation"]
+    def _check_identity(self, output: Output) -> None:
+        manifest = output.manifest
+        stated, current = manifest["presentation"], self.identity["presentation"]
         self.verdict.differ(*changed_values("setting", stated, {name: current.get(name) for name in stated}))
-        was, now = output.manifest.get("documents", {}), self.identity["documents"]
+        was, now = manifest.get("documents", {}), self.identity["documents"]
         # A copy of the documents that another release shipped looks like the study's own.
-        for name in was | now if output.is_from_this_release else was:
-            if was.get(name) != now.get(name):
-                self.verdict.differ(
-                    f"{name} {'is gone' if name not in now else 'changed' if name in was else 'is new'}"
-                )
-
-    def _check_edition(self, output: Output) -> None:
-        """Its id, and on a site of editions its folder."""
-        manifest, home = output.manifest, output.home
+        now = {name: known for name, known in now.items() if name in was or output.is_from_this_release}
+        self.verdict.differ(*changed_files(was.items(), now.items()))
         is_format_1 = manifest["format"] == 1
         due = format_1_id(manifest) if is_format_1 else edition_id(manifest | {"release": output.release})
         if manifest["edition"] != due:
             self.verdict.differ("the manifest was edited: its id does not follow from the rest of it")
-        if home.parent.name == EDITIONS:
-            if home.name != manifest["edition"]:
-                self.verdict.differ(f"the folder {home.name} holds edition {manifest['edition']}")
-            added = files_in(home).keys() - {*output.hashes, MANIFEST}
-            self.verdict.differ(*(f"the file {name} was added" for name in sorted(added)))
+        if output.home.parent.name == EDITIONS and output.home.name != manifest["edition"]:
+            self.verdict.differ(f"the folder {output.home.name} holds edition {manifest['edition']}")
 
-    def check_latest(self, latest: Path, original: Output) -> None:
-        """`latest/` is a copy of an edition, with its outward links changed."""
-        for name in [*original.hashes, MANIFEST]:
-            copy, path = latest / name, original.home / name
-            if path.is_file() and not (
-                copy.is_file() and copy.read_bytes() == as_latest(name, path.read_bytes())
-            ):
-                self.verdict.differ(f"{LATEST}/{name} was edited or removed")
-        others = sorted(files_in(latest).keys() - {*original.hashes, MANIFEST})
-        self.verdict.note(
-            *(f"{LATEST}/{name} is no part of the edition, and was not checked" for name in others)
-        )
+    def _check_files(self, output: Output) -> None:
+        found = set(files_in(output.home))
+        if output.is_edition and not found & set(output.hashes):
+            self.verdict.differ("the edition's pages are missing: none is beside its manifest")
+            return
+        edited = altered(output.home, output.hashes)
+        self.verdict.differ(*(f"{output.prefix}{name} was edited or removed" for name in edited))
+        # The exact reports are an output of their own.
+        exact = {name for name in found if name.startswith(f"{EXACT}/") and f"{EXACT}/{MANIFEST}" in found}
+        for name in sorted(found - exact - set(output.names)):
+            if output.home.parent.name == EDITIONS:
+                self.verdict.differ(f"the file {name} was added")
+            else:
+                self.verdict.note(f"{output.prefix}{name} is in no manifest, and was not checked")
+
+    def open_published(self, path: Path) -> Output:
+        """`latest/` is a copy of an edition with its outward links changed, so it stands for that edition."""
+        given = Output.at(path / MANIFEST if path.is_dir() else path)
+        home = given.home.with_name(EDITIONS) / str(given.manifest.get("edition"))
+        if given.home.name != LATEST or not home.is_dir():
+            return given
+        due = {name: as_latest(name, file.read_bytes()) for name, file in files_in(home).items()}
+        copies = {name: file.read_bytes() for name, file in files_in(given.home).items()}
+        self.verdict.differ(*(f"{LATEST}/{n} was edited or removed" for n in due if copies.get(n) != due[n]))
+        for name in sorted(copies.keys() - due.keys()):
+            self.verdict.note(f"{LATEST}/{name} is in no manifest, and was not checked")
+        return Output.at(home / MANIFEST)

@@ -19,7 +19,7 @@ from analysis.json_files import read_json, read_json_or_nothing
 from analysis.progress import step
 from analysis.site.build import Build
 from analysis.site.history import published_record
-from analysis.site.publish import EDITIONS, LATEST
+from analysis.site.publish import EDITIONS
 from analysis.site.quarto import find_quarto
 from analysis.site.render import ALSO_IN_RESULTS
 from analysis.store.hashing import files_in
@@ -27,6 +27,8 @@ from analysis.store.refresh import MANIFEST, RECORD, manifest_of, model_of, read
 from analysis.store.stamp import changed_values, flatten, versions
 from analysis.store.workspace import PICTURES, RESULTS, SITE
 from schemas.settings import Study
+
+_WITHOUT_CODE = (*PICTURE_TYPES, ".css")
 
 
 def verify(
@@ -54,17 +56,15 @@ def verify(
         audit = _Audit(folder, study, Path(scratch), may_run=run_documents or not archived)
         try:
             own = outputs_of(folder) if archived or not manifest else {}
-            outputs = [*own.values(), *([audit.open(Path(manifest).resolve())] if manifest else [])]
+            outputs = list(own.values())
+            if manifest:
+                outputs.append(audit.open_published(Path(manifest).resolve()))
             audit.verdict.edition = _edition_of(outputs, edition)
             if archived:
                 check_contents(audit.verdict, archived, own)
-            elif own:
-                audit.name_other_files(own)
             audit.check_records(outputs, own)
         except (KeyError, TypeError, AttributeError) as error:
-            raise StudyError(
-                f"A manifest is damaged, or was not written by riskreport ({error!r:.80})."
-            ) from error
+            raise StudyError(f"A manifest is damaged, or is not riskreport's ({error!r:.80}).") from error
         for output in outputs:
             audit.make_again(output)
         return audit.verdict
@@ -79,9 +79,7 @@ def _published(folder: Path, edition: str) -> Path | None:
 
 def _edition_of(outputs: list[Output], wanted: str | None) -> str | None:
     if not outputs:
-        raise StudyError(
-            "There is nothing to verify yet. Run riskreport render, or give a published --manifest."
-        )
+        raise StudyError("There is nothing to verify yet. Run riskreport render, or give a --manifest.")
     found = [str(output.manifest["edition"]) for output in outputs if output.is_edition]
     if wanted and set(found) != {wanted}:
         other = next((f"edition {each}" for each in found if each != wanted), "no edition")
@@ -98,19 +96,6 @@ class _Audit(Comparison):
         self.scratch, self.may_run = scratch, may_run
         self.software = versions() | versions(for_pages=True)
 
-    def open(self, path: Path) -> Output:
-        output = Output.at(path / MANIFEST if path.is_dir() else path)
-        original = output.home.with_name(EDITIONS) / str(output.manifest.get("edition"))
-        if output.home.name == LATEST and original.is_dir():
-            self.check_latest(output.home, output := Output.at(original / MANIFEST))
-        return output
-
-    def name_other_files(self, own: dict[str, Output]) -> None:
-        listed = {path for output in own.values() for path in output.paths}
-        for name in (name for name in (RESULTS, SITE) if name in own):
-            others = [file for file, path in files_in(self.folder / name).items() if path not in listed]
-            self.verdict.note(*(f"{name}/{file} is in no manifest, and was not checked" for file in others))
-
     def check_records(self, outputs: list[Output], own: dict[str, Output]) -> None:
         for output in outputs:
             self.check(output)
@@ -118,14 +103,11 @@ class _Audit(Comparison):
             return
         results = own[RESULTS].manifest
         if "edition" in results and SITE not in own:
-            self.verdict.differ(
-                f"{SITE} has no manifest, so its pages cannot be checked. Run riskreport render"
-            )
+            self.verdict.differ(f"{SITE} has no manifest to check its pages by. Run riskreport render")
         elif own[RESULTS].is_from_this_release:
             # This manifest only gathers what other files record.
-            due = manifest_of(
-                {name: read_json(self.folder / RESULTS / name / RECORD) for name in results["inputs"]}
-            )
+            records = {name: read_json(own[RESULTS].home / name / RECORD) for name in results["inputs"]}
+            due = manifest_of(records)
             due |= {key: own[SITE].manifest[key] for key in ALSO_IN_RESULTS if "edition" in results}
             self._compare_manifests(own[RESULTS], due, but=["format", PICTURES])
 
@@ -150,8 +132,10 @@ class _Audit(Comparison):
         recorded = output.manifest["versions"]
         self.verdict.note(*changed_values("version of", recorded, self._software_for(output)))
 
-    def _software_for(self, output: Output) -> dict[str, str]:
-        return {name: self.software.get(name, was) for name, was in output.manifest["versions"].items()}
+    def _software_for(self, output: Output) -> Record:
+        recorded = output.manifest["versions"]
+        # Quarto is looked for only when there are pages to make.
+        return {name: ({"quarto": recorded.get("quarto")} | self.software).get(name) for name in recorded}
 
     @cached_property
     def _results(self) -> Path:
@@ -163,19 +147,14 @@ class _Audit(Comparison):
         return self.scratch / RESULTS
 
     def _job(self, output: Output) -> Job:
-        manifest = output.manifest
-        is_exact = "restricted" in manifest
-        return Job(
-            str(self.folder), str(self._results), manifest.get("edition", ""), is_exact, manifest["versions"]
-        )
+        edition, is_exact = output.manifest.get("edition", ""), "restricted" in output.manifest
+        return Job(str(self.folder), str(self._results), edition, is_exact, output.manifest["versions"])
 
     def _results_again(self, output: Output) -> None:
         for name in self.study.reports:
-            was, now = (
-                read_json_or_nothing(home / name / RECORD).get("rows")
-                for home in (output.home, self._results)
-            )
-            self.verdict.compare(f"{name}: rows read", was or {}, now or {})
+            records = [read_json_or_nothing(home / name / RECORD) for home in (output.home, self._results)]
+            was, now = (leaves(sorted(record.get("rows", {}).values())) for record in records)
+            self.verdict.compare(f"{name}: the rows of its inputs", was, now)
             if PICTURES in output.manifest:
                 report = StudyReport(name, self.folder, self.study, self._job(output))
                 report.save_private_pictures(self._results / PICTURES / name)
@@ -190,9 +169,7 @@ class _Audit(Comparison):
         if self.verdict.differences:
             return
         unchecked = "the pages and tables, beyond their hashes and headline figures"
-        with_code = [
-            name for name in own_documents(self.folder) if not name.endswith((*PICTURE_TYPES, ".css"))
-        ]
+        with_code = [name for name in own_documents(self.folder) if not name.endswith(_WITHOUT_CODE)]
         if with_code and not self.may_run:
             self.verdict.leave_unchecked(
                 f"{unchecked}. Making them again would run the code in the archive's own "
@@ -216,9 +193,8 @@ class _Audit(Comparison):
         fresh, listed = files_in(remade), output.hashes
         same_software = self._software_for(output) == output.manifest["versions"]
         for name in sorted((fresh.keys() | listed.keys()) - set(but)):
+            place = output.prefix + name
             if name in fresh and name in listed:
-                self.verdict.compare_files(
-                    output.prefix + name, output.home / name, fresh[name], same_software
-                )
+                self.verdict.compare_files(place, output.home / name, fresh[name], same_software)
             else:
-                self.verdict.differ(f"{output.prefix}{name} {'is missing' if name in fresh else 'was added'}")
+                self.verdict.differ(f"{place} {'is missing' if name in fresh else 'was added'}")

@@ -6,13 +6,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from analysis.errors import Problems, gather
+from analysis.errors import Problems
 from analysis.inputs.study import load_study
 from analysis.json_files import read_json, read_json_or_nothing, write_json
 from analysis.kinds import KINDS
 from analysis.progress import say
 from analysis.store.hashing import altered, hash_folder
-from analysis.store.stamp import Stamp, changes, confirm_unchanged, take_stamp
+from analysis.store.stamp import Stamp, changes, confirm_unchanged, take_stamps
 from analysis.store.workspace import EXACT, PICTURES, RESULTS, open_workspace
 from schemas.settings import Study
 
@@ -49,10 +49,7 @@ class Refresh:
     """What is stale in a study's results, and the means to renew it."""
 
     def __init__(self, folder: Path, study: Study) -> None:
-        self.folder, self.study = folder, study
-        self.stamps = dict(
-            zip(study.reports, gather(lambda report: take_stamp(folder, study, report), study.reports))
-        )
+        self.folder, self.study, self.stamps = folder, study, take_stamps(folder, study)
         reasons = {report: self._why_stale(report, stamp) for report, stamp in self.stamps.items()}
         self.stale = {report: found for report, found in reasons.items() if found}
         recorded = read_json_or_nothing(folder / RESULTS / MANIFEST).get("inputs", {})

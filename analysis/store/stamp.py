@@ -1,6 +1,7 @@
 """What a report's results are made from. They are stale when any of it differs in content."""
 
 import platform
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -77,6 +78,10 @@ def take_stamp(folder: Path, study: Study, report: str) -> Stamp:
     )
 
 
+def take_stamps(folder: Path, study: Study) -> dict[str, Stamp]:
+    return dict(zip(study.reports, gather(lambda report: take_stamp(folder, study, report), study.reports)))
+
+
 def confirm_unchanged(stamp: Stamp, folder: Path, study: Study, report: str) -> None:
     """Called after reading, so that results are never recorded under the hash of other content."""
     now = take_stamp(folder, study, report)
@@ -100,11 +105,12 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
     }
 
 
-def changed_inputs(old: list[dict[str, str]], new: list[dict[str, str]]) -> list[str]:
-    before, after = ({(item["file"], item["sha256"]) for item in inputs} for inputs in (old, new))
+def changed_files(old: Iterable[tuple[str, str]], new: Iterable[tuple[str, str]]) -> list[str]:
+    """Of files given by name and hash."""
+    before, after = set(old), set(new)
     was, now = ({file for file, _ in files} for files in (before, after))
     return [
-        f"input {file} {'changed' if file in was & now else 'is new' if file in now else 'is gone'}"
+        f"{file} {'changed' if file in was & now else 'is new' if file in now else 'is gone'}"
         for file in sorted({file for file, _ in before ^ after})
     ]
 
@@ -126,4 +132,5 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
         settings = ["the settings were rearranged"]
     code = ["the code changed"] * (old["code"] != new["code"])
     software = changed_values("version of", old["versions"], new["versions"])
-    return changed_inputs(old["inputs"], new["inputs"]) + code + settings + software
+    files = [[(item["file"], item["sha256"]) for item in record["inputs"]] for record in (old, new)]
+    return [f"input {line}" for line in changed_files(*files)] + code + settings + software
