@@ -36,8 +36,7 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.accuracy
-	$(BIN)/python -m benchmarks.advice
-	$(BIN)/python -m benchmarks.proposal
+	$(BIN)/python -m benchmarks.offices
 	$(BIN)/python -m benchmarks.no_groups
 	$(BIN)/python -m benchmarks.rating
 

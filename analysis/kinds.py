@@ -28,9 +28,9 @@ KINDS = {
     "binning": Kind(
         "Cluster binning",
         "claims",
-        ("binning",),
+        ("bins", "experience"),
         "analysis.models.bins:ClusterBins",
-        "analysis.binning.results:BinningResults",
+        "analysis.experience.study:BinningResults",
         "analysis.exhibits.binning:LAYOUT",
     ),
 }

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from analysis.binning import tuning
-from analysis.binning.bins import Cells
-from analysis.binning.grid import cell_of, inner, tabulate, unit_edges
-from analysis.binning.spells import Spells
+from analysis.bins import tuning
+from analysis.bins.clusters import ClaimCells
+from analysis.bins.grid import cell_of, inner, tabulate, unit_edges
+from analysis.bins.spells import Spells
 from analysis.inputs.policies.experience import read_experience
 from analysis.parallel import single_threaded
 from analysis.statistics import divide
@@ -88,10 +88,10 @@ def bin_errors(name: str, seed: int) -> dict[str, float]:
     cuts = inner({factor: unit_edges(spells, factor) for factor in factors})
     unit = tabulate(spells, cuts)
     rates = {"unit": divide(unit.claims, unit.exposure).ravel()[cell_of(points[factors].to_numpy(), cuts)]}
-    choice = tuning.choose(tuning.sample(spells, 0), factors, None, None, 0)
+    choice = tuning.choose(tuning.sample(spells, 0)[0], factors, None, None, 0)
     methods = {"equal weights": (dict.fromkeys(factors, 1.0), 140), "default": (choice.weights, choice.count)}
     for method, (weights, count) in methods.items():
-        bins = Cells(spells, weights).merge(count)
+        bins = ClaimCells(spells, weights).merge(count)
         site = bins.cells.sites.nearest(points[bins.cells.sites.factors].to_numpy())
         rates[method] = bins.rate[bins.of_site[site]]
     return {method: float(np.sqrt(np.mean((rate - true) ** 2))) for method, rate in rates.items()}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.binning.graduation import Graduation, graduate
-from analysis.binning.spells import Spells
+from analysis.bins.spells import Spells
+from analysis.experience.graduation.book import Book
+from analysis.experience.graduation.graduate import Graduation
 from analysis.simulate.policies import Force, spike_and_dip
 
 FACTORS = ("age", "duration", "calendar")
@@ -36,7 +37,7 @@ class Shape:
             if force.max() > self.ceiling:
                 raise ValueError(f"The force reaches {force.max():.3f}, above its ceiling.")
             claim[live] = random.random(len(live)) * self.ceiling < force
-        spells = {"start": float(start), "stop": np.minimum(clock, end), "policy": np.arange(size)}
+        spells = {"start": float(start), "stop": np.minimum(clock, end), "life": np.arange(size)}
         return Spells.from_frame(pd.DataFrame({"age": age, "calendar": issued, "claim": claim} | spells))
 
     def moments(self, spells: Spells, count: int = 50_000) -> tuple[pd.DataFrame, np.ndarray]:
@@ -55,14 +56,15 @@ def joined(books: dict[str, Spells], by: str) -> tuple[Spells, pd.DataFrame]:
         for level, book in books.items()
     ]
     table = pd.concat(tables, ignore_index=True)
-    return Spells.from_frame(table.assign(policy=table.index)), table[[by]].astype("category")
+    return Spells.from_frame(table.assign(life=table.index)), table[[by]].astype("category")
 
 
 def graduated(
     spells: Spells, factors: tuple[str, ...] = ("age", "duration"), groups: pd.DataFrame | None = None
 ) -> Graduation:
     groups = pd.DataFrame(index=range(len(spells))) if groups is None else groups
-    return graduate(spells, groups, {factor: spells.bulk(factor, 11) for factor in factors}, 0)
+    ranges = {factor: spells.bulk(factor, 11) for factor in factors}
+    return Graduation.of(Book(spells, groups, ranges, np.ones(len(spells))))
 
 
 def typical_error(true: np.ndarray, fitted: np.ndarray) -> float:

@@ -14,8 +14,8 @@ import pandas as pd
 import rattler
 from platformdirs import user_cache_path
 
-from analysis.binning.grid import Cuts, tabulate
-from analysis.binning.spells import Spells
+from analysis.bins.grid import Cuts, tabulate
+from analysis.bins.spells import Spells
 
 FOLDS = 4
 _MGCV = """

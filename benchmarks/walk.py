@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from analysis.binning.bins import Cells
-from analysis.binning.spells import Spells
+from analysis.bins.clusters import ClaimCells
+from analysis.bins.spells import Spells
 from analysis.inputs.policies.experience import read_experience
 from schemas.binning import BinningSettings
 
@@ -18,5 +18,5 @@ if __name__ == "__main__":
     )
     spells = Spells.from_frame(read_experience(Path(sys.argv[1]), settings).spells)
     began = time.perf_counter()
-    Cells(spells, dict.fromkeys(sys.argv[2:], 1.0))
+    ClaimCells(spells, dict.fromkeys(sys.argv[2:], 1.0))
     print(time.perf_counter() - began)

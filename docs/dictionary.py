@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 from analysis.kinds import KINDS
 from analysis.results import roles_of
+from analysis.store.tables import PARQUET_TABLES
 from schemas import roles
 from schemas.roles import Role, Table
 
@@ -55,7 +56,10 @@ def dictionary() -> str:
         lines += [f"## {kind.title}\n", f"### {report}/summary.json\n", *_rows(figures, "Key")]
         for name, table in sorted(tables.items()):
             columns = table.columns | ({"(others)": table.others} if table.others else {})
-            lines += [f"### {report}/{name}.csv\n", f"{table.meaning}.\n"]
+            lines += [
+                f"### {report}/{name}.{'parquet' if name in PARQUET_TABLES else 'csv'}\n",
+                f"{table.meaning}.\n",
+            ]
             lines += _rows(columns, "Column", table.shown == "always")
     return "\n".join(lines)
 

@@ -13,6 +13,7 @@ from schemas.source import Sources
 
 FACTORS = ("age", "duration", "calendar")
 MAX_BINS = 2000
+FALSE_ALARM = 0.05
 
 
 def _rising(edges: list[float]) -> list[float]:
@@ -86,6 +87,10 @@ class BinningSettings(Strict):
     leave_out: Annotated[
         Annotated[list[Period], Field(max_length=50)] | None, BeforeValidator(_as_periods)
     ] = None
+    # A smaller difference from the basis is not worth a change.
+    materiality: float = Field(default=0.05, ge=0.001, le=0.5)
+    # The chance, in each search, of a finding that is not there.
+    false_alarm: float = Field(default=FALSE_ALARM, ge=0.0001, le=0.2)
     commentary: str | None = Field(default=None, exclude=True)
     seed: int = Field(default=0, ge=0, lt=2**31)
 

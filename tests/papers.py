@@ -56,6 +56,9 @@ def paper_of(report):
     paper, names = Paper(), {}
     text = (ROOT / f"reports/{report.name}.qmd").read_text("utf-8").split("---\n", 2)[2]
     text = re.sub(r"\{\{< include (\S+) >\}\}", lambda m: (ROOT / "reports" / m[1]).read_text("utf-8"), text)
+    if not report.facts("edition").id:
+        # A model fitted outside a study has no edition to name.
+        text = re.sub(r"\*\*This is edition.*?\n\n", "", text, flags=re.DOTALL)
     stand_in = SimpleNamespace(
         facts=report.facts,
         finding=report.finding,

@@ -1,16 +1,13 @@
-"""A basis as it is published, and the claims that it expects."""
-
-import tracemalloc
+"""The claims that a basis expects."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.binning.bins import Cells
-from analysis.binning.expected import Expected
+from analysis.bins.scope import Scope
+from analysis.experience.walk import Walk
+from analysis.inputs.study import load_study
 from analysis.simulate.lives import simulate_lives
-from benchmarks import review_books
-from benchmarks.advice import scope_of
 from tests.helpers import experience_of, write_study
 
 DURATIONS = "issue_age,entry_duration,exit_duration,status\n"
@@ -19,11 +16,18 @@ DURATIONS = "issue_age,entry_duration,exit_duration,status\n"
 def book_under(folder, policies, basis, files=None, reading=None, **settings):
     write_study(folder, {}, {"basis.csv": basis} | (files or {}))
     settings = {"basis": {"path": "basis.csv"} | (reading or {})} | settings
-    return Expected.of(experience_of(folder, policies, **settings))
+    return Walk(Scope(experience_of(folder, policies, **settings), load_study(folder).binning, 11))
+
+
+def sums(walk, cuts=None, segment=None):
+    """Of what the basis covers, by segment and band."""
+    walked = walk.through(walk.scope.experience.basis, cuts or {}, segment)
+    keys = [each[walked.covered] for each in (walked.segment, *walked.bands.values())]
+    return walked.sums[walked.covered].groupby(keys).sum()
 
 
 def expected(*arguments, **settings):
-    return book_under(*arguments, **settings).tabulate({}).expected.item()
+    return sums(book_under(*arguments, **settings))["expected"].item()
 
 
 @pytest.mark.parametrize(
@@ -59,29 +63,20 @@ def test_expected_claims_by_hand(tmp_path, policies, basis, claims):
     assert expected(tmp_path, DURATIONS + policies, basis) == pytest.approx(claims)
 
 
-def test_expected_claims_are_the_same_in_chunks(monkeypatch):
-    book = Expected.of(scope_of(review_books.lives(0, 3000)).experience)
-    cuts = {"age": np.arange(50.0, 90, 5), "calendar": np.arange(2018.0, 2024)}
-    whole = book.tabulate(cuts)
-    monkeypatch.setattr("analysis.binning.grid._CHUNK", 700)
-    assert np.array(book.tabulate(cuts)) == pytest.approx(np.array(whole))
-
-
 def test_amounts_and_variances_by_hand(tmp_path):
-    policies = "exit_duration,status,amount\n0.5,Lapsed,10\n2,Active,100\n"
-    book = book_under(tmp_path, policies, "duration,q\n0,0.1\n1,0.5")
-    assert book.table({"duration": np.array([0, 1])}).set_index("duration").to_dict("list") == {
+    policies = "exit_duration,status,amount\n0.5,Lapsed,100\n2,Active,10\n"
+    table = sums(book_under(tmp_path, policies, "duration,q\n0,0.1\n1,0.5"), {"duration": np.array([1.0])})
+    assert table.drop(columns=["lives", "expected_lives"]).to_dict("list") == {
+        "spells": [2, 1],
         "claims": [1, 0],
         "exposure": [1.5, 1],
         "initial_exposure": [2, 1],
         "expected": pytest.approx([0.2, 0.5]),
         "variance": pytest.approx([0.18, 0.25]),
-        "claim_amount": [10, 0],
-        "largest_claim": [10, 0],
-        "expected_amount": pytest.approx([11, 50]),
-        "amount_variance": pytest.approx([0.09 * 10_100, 2500]),
+        "claim_amount": [100, 0],
+        "expected_amount": pytest.approx([11, 5]),
+        "amount_variance": pytest.approx([0.09 * 10_100, 25]),
     }
-    assert book.by_spell["expected"].sort_values().tolist() == pytest.approx([0.1, 0.6])
 
 
 def test_a_true_q_is_met_however_the_claims_fall_within_the_year(tmp_path):
@@ -96,9 +91,8 @@ def test_a_part_year_runs_none_of_the_risk_of_an_anniversary_that_it_does_not_re
         [(np.arange(200) + 0.5) / 200, [1] * 800, (np.arange(100) + 0.5) / 200, [0.5] * 900]
     )
     status = np.repeat(["Lapsed", "Active", "Lapsed", "Active"], [600, 400, 100, 900])
-    totals = book_under(
-        tmp_path, pd.DataFrame({"exit_duration": stops, "status": status}), "duration,q\n0,0.6"
-    ).tabulate({})
+    policies = pd.DataFrame({"exit_duration": stops, "status": status})
+    totals = sums(book_under(tmp_path, policies, "duration,q\n0,0.6"))
     assert totals.expected.item() == pytest.approx(700, rel=0.015)
     assert totals.expected.item() == pytest.approx(0.6 * totals.initial_exposure.item())
 
@@ -119,9 +113,9 @@ def test_an_anniversary_s_risk_falls_in_the_month_of_its_lapses(tmp_path):
         + "2021-03-01,,Active\n" * 300
     )
     book = book_under(tmp_path, rows, "duration,q\n0,0.5\n1,0", end="2022-12-31")
-    totals = book.tabulate({"calendar": 2022 + np.array([59, 90]) / 365})
-    assert totals.claims.ravel().tolist() == [0, 300, 0]
-    assert totals.expected.ravel() == pytest.approx([0, 300, 0], abs=1)
+    totals = sums(book, {"calendar": 2022 + np.array([59, 90]) / 365})
+    assert totals.claims.tolist() == [0, 300, 0]
+    assert totals.expected.tolist() == pytest.approx([0, 300, 0], abs=1)
 
 
 def test_a_force_in_three_factors_with_improvement_matches_a_count_in_small_steps(tmp_path):
@@ -139,51 +133,36 @@ def test_a_force_in_three_factors_with_improvement_matches_a_count_in_small_step
     book = book_under(
         tmp_path, policies, basis.assign(rate=rates.ravel()), None, {"as_given": True}, **settings
     )
-    spells, steps = book.spells, (np.arange(20_000) + 0.5) / 20_000
+    spells, steps = book.scope.spells, (np.arange(20_000) + 0.5) / 20_000
     at = {f: origin[:, None] + spells.stop[:, None] * steps for f, origin in spells.origin.items()}
     bands = [np.searchsorted(sides[factor], at[factor]) - 1 for factor in ("age", "duration", "calendar")]
-    force = rates[(book.groups["sex"].cat.codes.to_numpy()[:, None], *bands)] * 0.9 ** (
+    force = rates[(book.scope.experience.groups["sex"].cat.codes.to_numpy()[:, None], *bands)] * 0.9 ** (
         at["calendar"] // 1 - 2015
     )
     each = force * (bands[0] >= 0) * spells.stop[:, None] / len(steps)
-    assert book.by_spell["expected"].to_numpy() == pytest.approx(each.sum(axis=1), abs=2e-3)
+    by_spell = sums(book, segment=np.arange(len(spells)))["expected"].reindex(
+        range(len(spells)), fill_value=0
+    )
+    assert by_spell.to_numpy() == pytest.approx(each.sum(axis=1), abs=2e-3)
     cuts = {"calendar": np.array([2019.2]), "age": np.array([55.0])}
     cell = 2 * (at["calendar"] > 2019.2) + (at["age"] > 55)
-    assert book.tabulate(cuts).expected.ravel() == pytest.approx(
+    assert sums(book, cuts)["expected"].tolist() == pytest.approx(
         np.bincount(cell.ravel(), each.ravel()), rel=1e-3
     )
-    assert book.coverage().exposure_outside == pytest.approx(
-        ((bands[0] < 0).mean(axis=1) * spells.stop).sum(), rel=1e-3
-    )
-    assert book.by_cell()["expected"].sum() == pytest.approx(each.sum(), rel=1e-3)
-
-
-def test_expected_claims_by_cluster_site_add_up(tmp_path):
-    book = book_under(tmp_path, DURATIONS + "40,0,1,Lapsed\n40,0,2.5,Lapsed", "duration,rate\n0,0.1\n2,0.4")
-    claims, found = book.by_site(Cells(book.spells, {"duration": 1}))
-    assert (claims.tolist(), found.tolist()) == ([1, 1], pytest.approx([0.275, 0.025 + 0.2]))
+    assert book.by_row(book.scope.experience.basis)["expected"].sum() == pytest.approx(each.sum(), rel=1e-3)
 
 
 def test_experience_that_the_basis_lacks_is_counted_apart(tmp_path):
     policies = DURATIONS + "30,0,1.5,Lapsed\n39,0,2.5,Lapsed\n50,0,3,Active"
     book = book_under(tmp_path, policies, "age,duration,rate\n40,0,0.1\n40,2,0.1\n50,0,0.1")
-    assert book.coverage() == (1, 1.5 + 1 + 1)
-    assert (book.tabulate({}).claims.item(), book.covered().spells.claim.sum()) == (1, 1)
+    walked = book.through(book.scope.experience.basis, {})
+    assert walked.sums[~walked.covered][["claims", "exposure"]].sum().tolist() == [1, 1.5 + 1 + 1]
 
 
-def test_memory_does_not_grow_with_policies_times_bands(tmp_path):
-    stops = np.random.default_rng(0).uniform(0, 10, 8000)
-    policies = pd.DataFrame({"exit_duration": stops, "status": np.where(stops < 5, "Lapsed", "Active")})
-    peaks = []
-    for bands in (130, 520):
-        book = book_under(
-            tmp_path, policies, pd.DataFrame({"duration": np.arange(bands) * 10 / bands, "rate": 0.1})
-        )
-        cells = Cells(book.spells, {"duration": 1})
-        book.by_cell()
-        tracemalloc.start()
-        assert book.by_site(cells)[1].sum() == pytest.approx(0.1 * stops.sum())
-        assert book.by_cell()["expected"].sum() == pytest.approx(0.1 * stops.sum())
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.3 * peaks[0]
+def test_a_table_that_starts_with_the_study_covers_the_slivers_that_leap_years_make(tmp_path):
+    policies = simulate_lives(300)
+    period = {"claim": "Lapse", "start": "2018-01-01", "end": "2024-12-31"}
+    book = book_under(tmp_path, policies, "calendar,rate\n2018,0.05", None, {"as_given": True}, **period)
+    spells = book.scope.spells
+    assert (spells.origin["calendar"] + spells.start < 2018).any()
+    assert book.through(book.scope.experience.basis, {}).covered.all()

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.binning.league import winner
-from analysis.binning.poisson import credibility
-from analysis.binning.tuning import fold_scores
+from analysis.bins.choice import winner
+from analysis.bins.tuning import fold_scores
 from analysis.simulate.policies import simulate_policies
+from analysis.statistics import credibility
 from tests.helpers import binning_of, refusal
 
 
@@ -70,7 +70,7 @@ def test_a_smooth_rise_is_a_trend(tmp_path):
     assert report.results.summary["weights"]["age"] > 0
 
 
-def test_stationary_factors_are_ranked_and_a_basis_can_vary_by_one(tmp_path):
+def test_a_factor_that_the_basis_already_fits_is_no_driver(tmp_path):
     book = pd.concat(
         [
             simulate_policies(2500, 1, flat).assign(smoker="N"),
@@ -85,7 +85,10 @@ def test_stationary_factors_are_ranked_and_a_basis_can_vary_by_one(tmp_path):
         by=["channel", "smoker", {"amount": [20000]}],
         basis="basis.csv",
     ).results
-    assert results.by_ranking.query("matters")["by"].tolist() == ["smoker"] == [results.by_ranking["by"][0]]
+    assert not results.by_ranking["matters"].any()
+    assert results.by_levels.query("by == 'smoker'")["relativity"].tolist() == pytest.approx(
+        [0.7, 1.4], abs=0.1
+    )
     assert results.by_levels.query("by == 'amount'")["level"].tolist() == ["Under 20,000", "20,000 and over"]
     assert results.summary["basis"]["ratio"] == pytest.approx(1, abs=0.06)
     assert results.summary["basis"]["shape_fits"]
@@ -192,6 +195,13 @@ def test_predict_gives_the_graduated_rate_of_each_point_s_segment():
     without_age = model.assign(points[["duration"]])
     assert list(without_age.table) == ["duration", "bin", "rate"]
     assert "have no age" in without_age.notes[0]
+
+
+def test_predict_keeps_the_index_of_a_frame():
+    model = analysis.ClusterBins(claim="Lapsed", factors="duration", bins=3).fit(simulate_policies(600))
+    points = pd.DataFrame({"duration": [4.1, 6.9, 5.5]}).sort_values("duration")
+    points["bin"] = model.predict(points)["bin"]
+    assert points["bin"].tolist() == [1, 2, 3]
 
 
 def test_a_relativity_is_net_of_where_a_level_s_policies_are():

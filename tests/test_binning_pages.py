@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.binning.columns import blurred
+from analysis.bins.columns import blurred
 from analysis.simulate.policies import simulate_policies
 from tests.papers import paper_of
 
@@ -37,13 +37,13 @@ def test_rare_labels_are_on_no_page(untidy):
     assert "In force and rarer ones" in paper_of(untidy)
 
 
-def test_a_figure_by_amount_that_one_claim_dominates_is_withheld(untidy):
-    exact, shown = untidy.results, untidy.view.results
-    for name, column in (("years", "amount_rate"), ("actual_expected", "amount_upper")):
-        assert exact.tables[name][column].notna().all()
-        dominated = (exact.tables[name]["largest_claim"] == 3e7).sum()
-        assert shown.tables[name][column].isna().sum() >= dominated > 0
-    assert "by amount" not in untidy.finding("basis") and not untidy.facts("totals").amount_rate
+def test_a_map_does_not_tell_no_claims_from_a_few(untidy):
+    exact = untidy.results
+    drawn = untidy.plot("rate-maps").data
+    unit = drawn["rate"][drawn["method"].astype(str).str.startswith("Unit")].to_numpy()
+    claims = exact.unit_bins["claims"].to_numpy()[exact.rate_map["unit_row"]]
+    assert (claims == 0).any() and np.isnan(unit[claims < 11]).all()
+    assert not (untidy.plot("claims").data["claims"] == 0).any()
 
 
 def test_pictures_draw_no_rate_of_a_small_bin(untidy):

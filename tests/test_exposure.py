@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.binning.grid import grid_table, unit_edges
-from analysis.binning.spells import Spells
+from analysis.bins.grid import grid_table, unit_edges
+from analysis.bins.spells import Spells
 from tests.helpers import binning_of, experience_of, refusal, write_study
 
 HEADER = "issue_date,exit_date,status\n"
@@ -330,7 +330,7 @@ def test_leaving_out_a_year_takes_its_claims_and_exposure_and_no_others(tmp_path
         pd.Timestamp("2019-12-31"),
     )
     experience = experience_of(tmp_path, book, factors="calendar", leave_out=2019)
-    kept = Spells.from_frame(experience.spells).without(experience.left_out)[0]
+    kept = Spells.from_frame(experience.spells).without("calendar", experience.left_out)[0]
     others = by_year(experience, "calendar").drop(2019)
     assert (kept.claim.sum(), (kept.stop - kept.start).sum()) == pytest.approx(
         others[["claims", "exposure"]].sum().tolist()

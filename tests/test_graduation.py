@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.binning import tuning
-from analysis.binning.graduation import RateModel, graduate, held_out, in_basis
-from analysis.binning.grid import tabulate
+from analysis.bins import tuning
 from analysis.errors import StudyError
+from analysis.experience.graduation.graduate import held_out
+from analysis.experience.graduation.rate_model import RateModel
 from benchmarks.forces import ARTICLE, FEATURES, RATES, Shape, graduated, joined, typical_error
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -116,40 +116,6 @@ def test_no_fold_is_scored_by_a_fit_that_saw_it():
     assert held_out(graduation, spells, np.arange(len(spells)) % 3, 3).sum() > 200
 
 
-def against(spells, force):
-    """Actual over expected, where the basis is a force in narrow bands of age and duration."""
-    bands = {"age": np.arange(15, 80.0), "duration": np.arange(0, 11, 0.1)}
-    pieces, _ = spells.split(bands)
-    middle = (pieces.start + pieces.stop) / 2
-    rate = force(pieces.origin["age"] + middle, middle, 0)
-
-    def expected(cuts, group, groups, weight):
-        return tabulate(pieces, cuts, group, groups, weight * rate).exposure
-
-    ranges = {factor: spells.bulk(factor, 11) for factor in bands}
-    return graduate(pieces, pd.DataFrame(index=range(len(pieces))), ranges, 0, expected)
-
-
-def test_a_basis_is_judged_by_its_shape_and_not_its_level():
-    spells = replace(LAPSES, policies=6000).simulate(0)
-    low = against(spells, lambda a, d, c: 0.7 * LAPSES.force(a, d, c))
-    tilted = against(spells, lambda a, d, c: LAPSES.force(a, d, c) * np.exp(0.015 * (a - 45)))
-    assert low.shape_chance > 0.05 > 1e-6 > tilted.shape_chance
-    assert low.departure < 0.03
-    assert tilted.departure == pytest.approx(0.015 * spells.claims.ends(["age"]).std(), rel=0.25)
-    assert tilted.shape.set_index("part")["chance"].idxmin() == "age"
-
-
-def test_a_feature_is_in_the_basis_only_if_the_basis_has_it():
-    spells = ARTICLE.simulate(0)
-    graduation = graduated(spells)
-    spike_only = against(spells, lambda a, d, c: 0.6 * np.maximum(ARTICLE.force(a, d, c), 0.15))
-    assert dict(zip(graduation.features["direction"], in_basis(graduation, spike_only))) == {
-        "high": True,
-        "low": False,
-    }
-
-
 def one_moment(spells):
     return replace(spells, stop=np.where(spells.claim, 5.0, spells.stop))
 
@@ -178,7 +144,7 @@ def test_an_odd_book_gets_finite_rates_and_every_table(name):
     assert np.isfinite(fitted.to_numpy()).all()
     assert (fitted["graduated_lower"] < fitted["graduated"]).all()
     assert graduation.fit.expected.sum() == pytest.approx(spells.claim.sum())
-    assert len(graduation.trends) == len(graduation.shape) == graduation.curves["factor"].nunique() == 3
+    assert len(graduation.trends) == graduation.curves["factor"].nunique() == 3
     assert len(graduation.features) <= 1
     assert np.isfinite(held_out(graduation, spells, spells.folds(5, 0), 5)).all()
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from analysis.binning.bins import Cells
-from analysis.binning.grid import inner, tabulate, unit_edges
-from analysis.binning.spells import Spells
+from analysis.bins.clusters import ClaimCells
+from analysis.bins.grid import inner, tabulate, unit_edges
+from analysis.bins.spells import Spells
 
 WEIGHTS = [
     {"duration": 1},
@@ -28,7 +28,7 @@ def book(shape, size=400):
         {"age": random.uniform(20, 40, size), "calendar": random.uniform(2010, 2015, size), "start": start}
     )
     frame = frame.assign(
-        stop=start + random.exponential(1, size), claim=random.random(size) < 0.5, policy=frame.index
+        stop=start + random.exponential(1, size), claim=random.random(size) < 0.5, life=frame.index
     )
     changes = {
         "scattered": {},
@@ -51,7 +51,7 @@ def book(shape, size=400):
 @pytest.mark.parametrize("weights", WEIGHTS, ids=str)
 def test_exposure_matches_a_daily_count(shape, weights):
     spells = book(shape)
-    cells = Cells(spells, weights)
+    cells = ClaimCells(spells, weights)
     sites = cells.sites
     # On a lattice two claims can be equally near, and either may have the day.
     least, most, crossings = np.zeros((3, len(sites.places)))
@@ -75,7 +75,7 @@ def test_exposure_matches_a_daily_count(shape, weights):
 def test_pruning_sites_changes_nothing(weights):
     """One spell at a time leaves nothing to halve, so it is the unpruned answer."""
     spells = book("scattered", 1500)
-    cells = Cells(spells, weights)
+    cells = ClaimCells(spells, weights)
     alone = np.array(
         [
             cells.sites.exposure(spells.take(np.array([row])), np.ones((1, 1)))[:, 0]
@@ -99,8 +99,8 @@ def test_every_binning_conserves_claims_and_exposure(rows, weights, count):
     frame = pd.DataFrame(
         [(1.0, 1.0, 0.0, 1.0, True), *rows], columns=["age", "calendar", "start", "stop", "claim"]
     )
-    spells = Spells.from_frame(frame.assign(stop=frame["start"] + frame["stop"], policy=frame.index))
-    cells = Cells(spells, weights)
+    spells = Spells.from_frame(frame.assign(stop=frame["start"] + frame["stop"], life=frame.index))
+    cells = ClaimCells(spells, weights)
     unit = tabulate(spells, inner({factor: unit_edges(spells, factor) for factor in weights}))
     for binned in (cells, cells.merge(count), unit):
         assert binned.claims.sum() == frame["claim"].sum()

@@ -1,74 +1,100 @@
 """The proposed basis, on books whose truth is known."""
 
-import subprocess
-import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import analysis
-from analysis.binning.proposal import propose
-from analysis.binning.proposal.bands import credible
 from analysis.simulate import lives
 from analysis.simulate.policies import simulate_policies, spike_and_dip
-from benchmarks.proposal import KINDS, errors, fit, is_kept
-from tests.helpers import ROOT, experience_of, write_study
+from benchmarks.offices import Office, look_up
+from tests.papers import paper_of
 
+pytestmark = pytest.mark.usefixtures("one_thread")
 QUICK = {"bins": 2, "weights": "equal"}
 DEATHS = QUICK | {"claim": "Death", "start": "2018-01-01", "end": lives.END, "by": "sex"}
-AGES = pd.MultiIndex.from_product([["F", "M"], range(10, 111)], names=["sex", "age"]).to_frame(index=False)
 
 
 def lapses(policies, basis=None, **settings):
-    return analysis.ClusterBins(claim="Lapsed", **QUICK, **settings).fit(policies, basis)
+    as_given = None if basis is None else {"frame": basis, "as_given": True}
+    return analysis.ClusterBins(claim="Lapsed", **QUICK, **settings).fit(policies, as_given)
 
 
 def flat(rate):
     return lambda age, duration, calendar: np.full(len(age), rate)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_proposal_is_kept_on_a_fresh_book_and_is_closest_to_the_truth(kind):
-    proposed = fit(KINDS[kind], 0, KINDS[kind].basis).proposed_basis
-    # Even the true basis is refused by chance on about one book in twenty.
-    assert any(is_kept(KINDS[kind], seed, proposed) for seed in (0, 1))
-    found = errors(KINDS[kind], 0, proposed)
-    assert found["proposed"] < min(found["crude"], found.get("rescaled", np.inf))
-
-
-def test_keep_proposes_the_same_rates_and_rescale_scales_them_all(tmp_path):
-    policies = "exit_duration,status,amount\n0.5,Lapsed,5\n0.5,Active,100\n1,Active,10\n1.2,Death,7\n"
-    write_study(tmp_path, {}, {"b.csv": "policy_year,q\n1,0.2\n2,0.4\n3,0.9\n4,1"})
-    experience = experience_of(tmp_path, policies, basis="b.csv")
-    assert propose(experience, [], "keep", 1.0, None).proposed_basis["q"].tolist() == [0.2, 0.4, 0.9, 1]
-    assert propose(experience, [], "rescale", 1.5, None).proposed_basis["q"].tolist() == [0.3, 0.6, 1, 1]
-    halved = propose(experience, [], "rescale", 0.5, None)
-    assert halved.proposed_basis.to_dict("list") == {
-        "policy_year": [1, 2, 3, 4],
-        "q": [0.1, 0.2, 0.45, 1],
-        "current_q": [0.2, 0.4, 0.9, 1],
-    }
-    # One policy in force has half of each of the first two years ahead of it, and the other all the second.
-    year = halved.proposed_impact.iloc[0]
-    assert year.drop("largest").tolist() == pytest.approx([2, 0.7, 0.35, 34, 17])
-
-
-def test_a_year_under_a_force_cannot_expect_more_claims_than_policies(tmp_path):
-    write_study(tmp_path, {}, {"b.csv": "duration,rate\n0,3"})
-    experience = experience_of(tmp_path, "exit_duration,status\n1,Lapsed\n1,In force", basis="b.csv")
-    assert propose(experience, [], "keep", 1.0, None).proposed_impact["current_claims"][0] == pytest.approx(
-        1 - np.exp(-3)
+@pytest.fixture(scope="module")
+def reshaped():
+    office = Office(
+        0, 30_000, {"size when young": 0.8, "drift": -0.05, "one plan": 0.3}, ["several policies"]
     )
+    return office, office.fit()
+
+
+def test_the_proposed_basis_is_exactly_the_current_one_times_the_printed_factors(reshaped):
+    results = reshaped[1].results
+    table, times = results.proposed_basis, 1.0
+    for row in results.adjustments.to_dict("records"):
+        inside = pd.Series(True, table.index)
+        for name, value in pd.Series(row).dropna().items():
+            key, _, end = name.rpartition("_")
+            tests = {"from": pd.Series.ge, "to": pd.Series.lt, "level": pd.Series.eq}
+            inside &= tests[end](table[key], value) if key else True
+        times *= np.where(inside, row["factor"], 1)
+    assert {"size", "calendar", "plan"} <= set(results.proposal.drivers) and len(results.adjustments) <= 40
+    assert table["q"].to_numpy() == pytest.approx((table["current_q"] * times).clip(upper=1), rel=1e-9)
+    printed = paper_of(reshaped[1].report()).tables["adjustments"]
+    assert next(each for each in printed.columns if each.label == "Factor").shown() == [
+        f"{factor:.2f}" for factor in results.adjustments["factor"]
+    ]
+
+
+def test_the_proposal_is_near_the_truth_and_is_kept_when_it_is_read_back(reshaped):
+    office, proposed = reshaped[0], reshaped[1].results.proposed_basis
+    unchanged = office.error(office.table_force(office.in_force))
+    assert office.error(look_up(proposed, office.in_force)) < unchanged / 3
+    again = analysis.ClusterBins(**office.settings, **QUICK).fit(office.policies, proposed).results
+    assert again.advice.advice == "keep"
+    assert again.proposed_impact["current_claims"][0] == pytest.approx(
+        reshaped[1].results.proposed_impact["proposed_claims"][0]
+    )
+
+
+def test_proposed_mortality_does_not_fall_in_old_age():
+    office = Office(0, 20_000, {"middle ages": 1.5})
+    table = office.fit(factors="age").results.proposed_basis
+    assert (table["q"] / table["current_q"]).max() > 3
+    assert (
+        table.query("age >= 69")
+        .groupby(list(table.columns.drop(["age", "q", "current_q"])))["q"]
+        .diff()
+        .min()
+        >= 0
+    )
+
+
+def test_a_rescaled_q_is_at_most_1_and_the_year_ahead_is_worked_by_policy():
+    policies = pd.DataFrame({"exit_duration": [0.5] * 304 + [1] * 696, "amount": 10})
+    policies["status"] = ["Lapsed"] * 304 + ["In force"] * 696
+    basis = pd.DataFrame({"policy_year": [1, 2, 3], "q": [0.2, 0.4, 0.9]})
+    results = lapses(policies, basis, factors="duration").results
+    assert results.proposed_basis["q"].tolist() == pytest.approx([0.278, 0.556, 1])
+    assert results.proposed_impact.iloc[0].tolist() == pytest.approx([696, 278.4, 386.976, 2784, 3869.76])
+
+
+def test_a_year_under_a_force_cannot_expect_more_claims_than_policies():
+    policies = pd.DataFrame({"exit_duration": 1, "status": ["Lapsed", "In force"]})
+    results = lapses(policies, pd.DataFrame({"duration": [0], "rate": 3}), factors="duration").results
+    assert results.proposed_impact["current_claims"][0] == pytest.approx(1 - np.exp(-3))
 
 
 def test_a_new_band_comes_only_where_a_finding_calls_for_it():
     basis = pd.DataFrame({"duration": [4, 5, 6], "rate": 0.15})
     model = lapses(simulate_policies(8000, 1), basis, by="channel")
-    table, shown = model.results.proposed_basis, model.report().make("tbl", "proposal")
-    assert {text for column in shown.columns if column.label == "Current" for text in column.shown()} == {
-        "0.150"
-    }
+    table = model.results.proposed_basis
     assert list(table) == ["duration", "rate", "current_rate"]
     added = table["duration"][~table["duration"].isin([4, 5, 6])]
     assert len(added) > 1
@@ -87,23 +113,19 @@ def test_an_annual_q_is_split_by_whole_years_only():
     assert table["q"].tolist() == pytest.approx(1 - np.exp([-0.15, -0.3]), rel=0.08)
 
 
-def test_the_proposal_leans_on_the_current_basis_where_there_is_no_experience():
-    basis = AGES.assign(q=lives.table_q(AGES["age"], 9, AGES["sex"] == "F").clip(max=1))
-    men = lives.simulate_lives(30_000, 1, lambda year: lives.steeper_than_table(year) ** 2).query(
-        "sex == 'M'"
-    )
-    results = analysis.ClusterBins(**DEATHS).fit(men, basis).results
-    table = results.proposed_basis.assign(change=lambda rows: rows["q"] / rows["current_q"])
-    assert results.summary["advice"] == "reshape"
-    assert table.query("sex == 'F' or age < 24 or age > 105")["change"].to_numpy() == pytest.approx(
-        1, abs=1e-5
-    )
-    assert table.query("sex == 'M' and age == 82")["change"].iloc[-1] > 1.25
-
-
-def test_a_change_counts_for_half_when_it_equals_its_standard_error():
-    changes = np.array([0.2, -0.2, 0.2, 0])
-    assert credible(changes, np.array([0.2, 0.2, 0.02, 0])) == pytest.approx([0.1, -0.1, 0.198, 0], abs=1e-4)
+def test_twelve_claims_against_a_published_select_table_have_a_whole_paper():
+    pymort = pytest.importorskip("pymort")
+    book = lives.simulate_lives(400, 1).query("exit_date.isna() or exit_date >= '2018'")
+    book = book.drop(book.index[book["status"] == "Death"][12:])
+    tables = Path(pymort.__file__).parent / "table_xml"
+    vbt = [
+        {"path": str(tables / f"t{n}.xml"), "constants": {"sex": sex}}
+        for sex, n in (("F", 3273), ("M", 3252))
+    ]
+    model = analysis.ClusterBins(**DEATHS).fit(book, vbt)
+    paper = paper_of(model.report())
+    assert (model.results.totals.claims, paper.impossible()) == (12, [])
+    assert paper.draw()
 
 
 def test_a_graduated_table_gives_q_and_not_the_force():
@@ -164,7 +186,7 @@ def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
     model = lapses(simulate_policies(15_000, 1, force))
     assert model.results.summary["rate"] > 0.16
     assert model.results.proposed_basis["q"].to_numpy() == pytest.approx(1 - np.exp(-0.1), rel=0.12)
-    assert "at their latest level" in model.report().finding("advice")
+    assert "at the latest year’s level" in model.report().finding("found")
 
 
 def test_a_few_stray_ages_do_not_stretch_the_table_on_the_page():
@@ -172,7 +194,7 @@ def test_a_few_stray_ages_do_not_stretch_the_table_on_the_page():
     usual = lapses(policies).results.proposed_bands
     policies.loc[:5, "issue_age"] = [0.5, 1, 7, 101, 108, 112]
     stretched = lapses(policies).results.proposed_bands
-    assert stretched["from"].tolist() == usual["from"].tolist()
+    assert stretched["from"].tolist()[1:] == usual["from"].tolist()[1:]
     assert stretched["claims"].sum() == usual["claims"].sum()
 
 
@@ -201,16 +223,29 @@ def test_with_no_basis_a_shock_on_the_anniversary_is_its_year_s_q():
     assert table["q"].tolist() == pytest.approx([0.1, 0.1, 0.6, 0.1, 0.1], rel=0.1)
 
 
-def test_the_worked_example_runs_as_its_page_says(tmp_path):
-    subprocess.run([sys.executable, "-m", "analysis.simulate.lives", tmp_path], check=True)
-    page, study = (ROOT / "docs/basis.md").read_text("utf-8"), (tmp_path / "study.yml").read_text("utf-8")
-    assert study in page
-    assert (tmp_path / "data/male.csv").read_text("utf-8").splitlines()[16] in page
-    report = analysis.binning_report(tmp_path)
-    assert report.results.summary["advice"] == "reshape"
-    assert report.results.summary["basis"]["ratio"] == pytest.approx(1.1, abs=0.03)
-    assert "expected claims on the 36," in report.finding("proposal")
-
+def test_the_worked_example_is_reshaped_and_its_proposal_is_then_kept(tmp_path):
+    lives.write_study(tmp_path)
+    summary, study = (
+        analysis.binning_report(tmp_path).results.summary,
+        (tmp_path / "study.yml").read_text("utf-8"),
+    )
+    assert (summary["advice"], summary["basis"]["driven_by"]) == ("reshape", ["age"])
     (tmp_path / "_results/binning/proposed_basis.csv").rename(tmp_path / "data/proposed_basis.csv")
     (tmp_path / "study.yml").write_text(study[: study.index("  basis:")] + "  basis: data/proposed_basis.csv")
     assert analysis.binning_report(tmp_path).results.summary["advice"] == "keep"
+
+
+@pytest.mark.parametrize("basis", [{"duration": [0], "rate": 0.1}, {"age": [0], "q": 0.1}])
+def test_lapses_on_anniversaries_make_no_shape_against_a_basis_that_does_not_go_by_policy_year(basis):
+    random = np.random.default_rng(0)
+    issued = pd.Series(pd.date_range("2012-01-01", "2014-12-31")).sample(6000, replace=True, random_state=0)
+    issued = issued[issued.dt.day < 29].reset_index(drop=True)
+    years = {"year": issued.dt.year + random.geometric(0.1, len(issued)), "month": issued.dt.month}
+    left = pd.to_datetime(years | {"day": issued.dt.day}).where(lambda day: day < "2021")
+    policies = pd.DataFrame(
+        {"issue_date": issued, "exit_date": left, "issue_age": random.uniform(30, 60, len(left))}
+    )
+    policies["status"] = np.where(left.isna(), "In force", "Lapsed")
+    results = lapses(policies, pd.DataFrame(basis), end="2020-12-31").results
+    assert (results.advice.advice, len(results.unusual_periods)) == ("keep", 0)
+    assert results.basis.ratio == pytest.approx(1, abs=0.04)

@@ -1,306 +1,244 @@
-"""The review of a basis: actual against expected, unusual periods, and the advice."""
+"""The review of a basis: the cells, the model, what is set aside, and the advice."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import analysis
-from analysis.binning.actual_expected import _with_amount_ratios, mark_misfits
-from analysis.binning.advice import advise
-from analysis.binning.basis import _slopes_by_size
-from analysis.binning.unusual import Series, drift, find_patterns, latest_fall
-from benchmarks.advice import review
-from benchmarks.review_books import KINDS, Book, force_of_death, lapses, lives, pandemic, steeper
+from analysis.bins.scope import Scope
+from analysis.experience.cells import Cells, Direction
+from analysis.experience.model import Family, Model, Term, shared_out
+from analysis.experience.screening import screen
+from analysis.experience.study import review_basis
+from analysis.experience.walk import Walk
+from benchmarks.offices import Office
+from tests.helpers import ROOT
+from tests.papers import paper_of
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
+def review(office, **settings):
+    """The steps that the advice rests on, without the bins or the graduation."""
+    model = analysis.ClusterBins(**office.settings | settings)
+    model.study = model._study({"policies": office.policies, "basis": office.basis})
+    walk = Walk(Scope(model.read(), model.settings, 11))
+    basis = walk.scope.experience.basis
+    return review_basis(walk, basis, screen(walk, basis), {}, False)
 
 
 @pytest.mark.parametrize(
-    ("shape_fits", "ratio", "lower", "upper", "advice", "scale"),
+    ("truth", "troubles", "claim", "advice", "drivers"),
     [
-        (True, 1.00, 0.97, 1.03, "keep", 1),
-        (True, 1.20, 0.95, 1.50, "keep", 1),
-        (True, 0.80, 0.60, 1.02, "keep", 1),
-        (True, 1.04, 1.03, 1.05, "keep", 1),
-        (True, 0.96, 0.95, 0.97, "keep", 1),
-        (True, 1.06, 1.01, 1.11, "rescale", 1.06),
-        (True, 0.90, 0.85, 0.95, "rescale", 0.9),
-        (False, 1.00, 0.97, 1.03, "reshape", 1),
-        (False, 1.20, 1.10, 1.30, "reshape", 1.2),
+        ({}, ["several policies"], "Death", "keep", []),
+        ({}, ["several policies", "no life id", "late", "epidemic"], "Death", "keep", []),
+        ({}, ["unreported", "whole ages"], "Death", "keep", []),
+        ({}, ["due dates"], "Lapse", "keep", []),
+        ({"level": -0.2}, ["epidemic"], "Death", "rescale", []),
+        ({"one plan": 0.4}, [], "Death", "reshape", ["plan"]),
+        ({"new terms": 0.5}, ["late"], "Death", "reshape", ["issue_year"]),
+        ({"drift": -0.05}, [], "Death", "reshape", ["calendar"]),
+        ({"one plan early": 0.8}, ["due dates"], "Lapse", "reshape", ["duration", "plan"]),
     ],
 )
-def test_the_advice_follows_from_the_verdicts(shape_fits, ratio, lower, upper, advice, scale):
-    given = advise(shape_fits, ratio, lower, upper)
-    assert (given.advice, given.scale) == (advice, scale)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_book_gets_its_advice(kind):
-    right, simulate = KINDS[kind]
-    assert review(simulate(0)).advice.advice == right
+def test_each_office_gets_its_advice_and_no_echo_is_a_driver(truth, troubles, claim, advice, drivers):
+    adopted = review(Office(0, 20_000, truth, troubles, claim)).adopted
+    assert (adopted.advice.advice, sorted(adopted.drivers)) == (advice, drivers)
 
 
 def by_hand(measure):
-    """Ten policies for a year: six claim after three months, for 100 each; four stay, for 400 each."""
-    policies = pd.DataFrame({"exit_duration": [0.25] * 6 + [1] * 4, "amount": [100] * 6 + [400] * 4})
+    """Ten policies for a year: six claim after three months, for 100 each; four stay, for 50 each."""
+    policies = pd.DataFrame({"exit_duration": [0.25] * 6 + [1] * 4, "amount": [100] * 6 + [50] * 4})
     policies["status"] = ["Lapsed"] * 6 + ["In force"] * 4
-    basis = pd.DataFrame({"duration": [0], measure: 0.5})
-    return review(Book(policies, basis, {"claim": "Lapsed", "factors": ["duration"]})).fit
+    model = analysis.ClusterBins(claim="Lapsed", factors="duration")
+    return model.fit(policies, pd.DataFrame({"duration": [0], measure: 0.5})).results.basis
 
 
-def test_q_meets_initial_exposure_and_a_rate_meets_central():
+def test_q_meets_initial_exposure_and_has_a_narrower_interval_than_a_rate():
     q, rate = by_hand("q"), by_hand("rate")
     assert (q.expected, rate.expected) == pytest.approx((0.5 * 10, 0.5 * 5.5))
-    assert (q.amount_ratio, rate.amount_ratio) == pytest.approx((600 / 1100, 600 / 875))
-
-
-def test_an_interval_is_poisson_for_a_rate_and_narrower_for_a_high_q():
+    assert (q.amount_ratio, rate.amount_ratio) == pytest.approx((600 / 400, 600 / 175))
     # The exact limits are 2.202 and 13.059 for six claims, and 6.201 and 20.962 for twelve.
-    q, rate = by_hand("q"), by_hand("rate")
     assert (rate.lower, rate.upper) == pytest.approx((2.202 / 2.75, 13.059 / 2.75), rel=1e-3)
     assert (q.lower, q.upper) == pytest.approx((6.201 / 10, 20.962 / 10), rel=1e-3)
 
 
-@pytest.mark.parametrize(("claims", "spread"), [(20, 1.0), (100, 1.5), (1000, 1.2), (50, 2.0)])
-def test_intervals_by_amount_cover_the_truth_when_sizes_are_skewed(claims, spread):
-    random = np.random.default_rng(0)
-    amount, q = random.lognormal(11, spread, 20_000), claims / 20_000
-    paid = [amount[random.random(len(amount)) < 1.2 * q] for _ in range(1000)]
-    rows = pd.DataFrame({"claim_amount": map(np.sum, paid), "claim_squares": [each @ each for each in paid]})
-    rows = _with_amount_ratios(
-        rows.assign(expected_amount=q * amount.sum(), amount_variance=q * amount @ amount)
+def one_year(claims, policies=10_000, **columns):
+    status = np.where(np.arange(policies) < claims, "Died", "In force")
+    return pd.DataFrame({"exit_duration": 1.0, "status": status, **columns})
+
+
+def advice_on(policies, q, **settings):
+    model = analysis.ClusterBins(claim="Died", factors="duration", bins=1, **settings)
+    return model.fit(policies, pd.DataFrame({"duration": [0], "q": q})).results
+
+
+@pytest.mark.parametrize(
+    ("claims", "q", "settings", "advice", "scale", "credibility"),
+    [
+        (304, 0.02, {}, "rescale", 1.39, 0.75),
+        (216, 0.02, {}, "keep", 1, 0.68),
+        (5200, 0.5, {}, "keep", 1, 0.98),
+        (5200, 0.5, {"materiality": 0.03}, "rescale", 1.04, 0.98),
+        (300, 0.026, {"false_alarm": 0.001}, "keep", 1, 0.75),
+    ],
+    ids=["thin", "within chance", "immaterial", "material", "a stricter test"],
+)
+def test_the_level_moves_by_its_credibility_if_it_matters(claims, q, settings, advice, scale, credibility):
+    results = advice_on(one_year(claims), q, **settings)
+    assert [results.summary[name] for name in ("advice", "scale", "credibility")] == [
+        advice,
+        scale,
+        credibility,
+    ]
+    assert results.proposed_basis["q"].tolist() == pytest.approx([q * scale])
+
+
+def test_the_example_in_the_manual_is_as_it_says():
+    plans = pd.concat([one_year(200).assign(plan="A"), one_year(60, 1500).assign(plan="B")])
+    results, page = advice_on(plans, 0.02, by="plan"), (ROOT / "docs/review.md").read_text("utf-8")
+    assert results.adjustments[["plan_level", "factor"]].to_numpy().tolist() == [["B", 1.95]]
+    (term,) = results.terms.itertuples()
+    assert all(f"{figure:.1f}" in page for figure in (term.deviance_saved, term.penalty)) and "1.95" in page
+
+
+def test_a_life_with_three_policies_tells_no_more_than_a_life_with_one():
+    lives = one_year(300, life_id=range(10_000))
+    one, three = advice_on(lives, 0.02), advice_on(pd.concat([lives] * 3), 0.02)
+    assert (three.summary["variance_ratio"], three.summary["claims"]) == (3, 900)
+    assert (three.basis.lower, three.totals.upper) == pytest.approx((one.basis.lower, one.totals.upper))
+    assert three.advice == one.advice
+
+
+def test_a_policy_s_multiple_is_part_of_what_is_expected():
+    results = advice_on(one_year(300, multiple=[2, 1] * 5000), 0.02)
+    assert (results.basis.expected, results.advice.advice) == (pytest.approx(300), "keep")
+
+
+def cells_of(claims, expected):
+    bands = dict(zip("ab", np.indices(claims.shape).reshape(2, -1)))
+    directions = {name: Direction(name, name, np.arange(size)) for name, size in zip("ab", claims.shape)}
+    sums = pd.DataFrame({"lives": claims.ravel(), "expected_lives": expected.ravel()}, dtype=float)
+    return Cells(directions, bands, np.ones(claims.size, bool), sums)
+
+
+def test_the_model_is_a_poisson_regression():
+    expected = np.full((2, 2), 1e4)
+    model = Model(cells_of(expected * np.outer([1, 2], [1.5, 4.5]), expected), 5)
+    fit = model.fit([Term("step", {name: np.array([0.0, 1])}) for name in "ab"])
+    assert np.exp(fit.coefficients) == pytest.approx([1.5, 2, 3], rel=1e-4)
+
+
+def test_picking_the_best_of_many_terms_keeps_to_the_false_alarm_rate():
+    random, expected = np.random.default_rng(0), np.full((30, 1), 40.0)
+    shapes = {"step": np.triu(np.ones((30, 30)))[1:], "spike": np.eye(30)}
+    families = shared_out(
+        0.1, {"all": 1}, [("all", Family(kind, "a", each)) for kind, each in shapes.items()]
     )
-    assert ((rows["amount_lower"] < 1.2) & (rows["amount_upper"] > 1.2)).mean() >= 0.94
-    # Not by being vague: it is under a third wider than the spread of the ratio itself calls for.
-    spread_of_ratio = np.sqrt(1.2 * amount @ amount / q) / amount.sum()
-    assert (rows["amount_upper"] - rows["amount_lower"]).median() < 4 / 3 * 2 * 1.96 * spread_of_ratio
-
-
-@pytest.mark.parametrize(
-    ("claims", "expected", "misses"),
-    [
-        (1300, 1000, True),
-        (700, 1000, True),
-        # Within chance; beyond it but near the level; and far from it with next to nothing at stake.
-        (520, 480, False),
-        (53_000, 50_000, False),
-        (40, 10, False),
-    ],
-)
-def test_a_band_misses_only_if_it_is_far_off_beyond_chance_and_matters(claims, expected, misses):
-    # The other bands are all 20% heavy, which is a matter of level.
-    table = pd.DataFrame({"claims": [1.2 * claims, *[12_000] * 4], "expected": [expected, *[10_000] * 4]})
-    assert mark_misfits(table)["misfit"].tolist() == [misses, *[False] * 4]
-
-
-def test_a_table_of_many_cells_has_no_miss_by_chance():
-    random = np.random.default_rng(0)
-    tables = (pd.DataFrame({"claims": random.poisson(25, 50), "expected": 25.0}) for _ in range(200))
-    assert sum(mark_misfits(table)["misfit"].any() for table in tables) <= 2
-
-
-def test_a_gentle_slope_is_found_as_a_whole_though_no_band_misses():
-    found = review(lives(0, 80_000, lambda life: np.interp(life["age"], [55, 90], [0.87, 1.1])))
-    tables = found.fit.actual_expected, found.fit.basis_cells, found.fit.basis_bands
-    assert not any(table["misfit"].any() for table in tables)
-    assert (found.advice.advice, found.fit.driven_by) == ("reshape", ["age"])
-
-
-@pytest.mark.parametrize(("ratios", "slopes"), [((0.94, 1.0, 1.08), True), ((1.2, 1.2, 1.2), False)])
-def test_a_slope_by_size_counts_though_no_one_band_misses(ratios, slopes):
-    bands = pd.DataFrame({"expected": 5000.0, "variance": 5000.0, "claims": 5000 * np.array(ratios)})
-    bands["expected_amount"] = bands["expected"] * [1e4, 1e5, 1e6]
-    assert not mark_misfits(bands)["misfit"].any()
-    assert _slopes_by_size(bands) is slopes
-
-
-def monthly(effect, months=84, claims=100, seed=0):
-    expected, month = np.full(months, float(claims)), np.arange(months)
-    return Series(np.random.default_rng(seed).poisson(expected * effect(month)).astype(float), expected)
-
-
-@pytest.mark.parametrize(
-    ("effect", "found", "recent"),
-    [
-        (lambda m: 1, [], 1),
-        (lambda m: m < 82, [("late", 82, 84)], 1),
-        (lambda m: 1 + ((m >= 30) & (m < 36)), [("one-off", 30, 36)], 1),
-        (
-            lambda m: (1 + (m == 20) + (m == 50)) * (m < 83),
-            [("one-off", 20, 21), ("one-off", 50, 51), ("late", 83, 84)],
-            1,
-        ),
-        (lambda m: 1 + 0.25 * np.cos(m * np.pi / 6), [], 1),
-        (lambda m: 1 + 2 * (m % 12 == 0), [], 1),
-        (lambda m: 1 + 0.4 * (m >= 66), [], 1.4 / (1 + 0.4 * 18 / 84)),
-        (lambda m: 1 - 0.3 * (m >= 72), [], 0.7 / (1 - 0.3 / 7)),
-        (lambda m: 0.96 ** (m / 12), [], 0.96**3),
-    ],
-    ids=[
-        "flat",
-        "cut off",
-        "one-off",
-        "all three",
-        "winters",
-        "Januaries",
-        "step up",
-        "step down",
-        "improving",
-    ],
-)
-def test_what_passes_is_told_from_what_recurs_or_lasts(effect, found, recent):
-    series = monthly(effect, claims=400)
-    patterns = find_patterns(series)
-    assert [(each.kind, each.first, each.last) for each in patterns] == found
-    for each in patterns:
-        series = series.without(slice(each.first, each.last))
-    assert drift(series) == pytest.approx(recent, abs=0.03)
-
-
-@pytest.mark.parametrize(
-    ("effect", "claims", "fall"),
-    [
-        (lambda m: 0.7 ** (m / 12), 10_000, 0.3),
-        (lambda m: 1 - 0.4 * (m >= 72), 1000, 0.4),
-        (lambda m: 0.96 ** (m / 12), 10_000, 0),
-        (lambda m: 1 - 0.4 * (m >= 40), 1000, 0),
-        (lambda m: 1 + 0.4 * (m >= 72), 1000, 0),
-        (lambda m: 1 - 0.3 * (m >= 72), 2, 0),
-    ],
-    ids=["steep", "recent step", "gentle", "old step", "rise", "too few claims"],
-)
-def test_only_a_steep_fall_in_the_last_year_counts(effect, claims, fall):
-    assert latest_fall(monthly(effect, claims=claims)) == pytest.approx(fall, abs=0.03)
-
-
-@pytest.mark.parametrize("has_basis", [True, False])
-@pytest.mark.parametrize(
-    ("troubles", "in_doubt"),
-    [
-        ({"delay_days": 700}, True),
-        ({"times": lambda life: 0.75 ** (life["date"] - 2020).clip(0)}, True),
-        ({"times": lambda life: 0.96 ** (life["date"] - 2017)}, False),
-    ],
-    ids=["long delay", "steep fall", "improvement"],
-)
-def test_a_fall_that_could_be_a_delay_is_not_to_be_adopted_yet(troubles, in_doubt, has_basis):
-    book = lives(0, **troubles)
-    model = analysis.ClusterBins(**book.settings, bins=2, weights="equal")
-    report = model.fit(book.policies, book.basis if has_basis else None).report()
-    assert model.results.periods.drift < 0.95
-    for part in ("advice", "in-brief"):
-        assert ("do not adopt it until you know" in report.finding(part)) is in_doubt
-
-
-def test_claims_that_outlast_the_exposure_are_set_apart_but_a_run_off_is_not():
-    level = monthly(lambda m: 1)
-    dwindling = np.where(np.arange(84) < 81, 1, 0.01)
-    (found,) = find_patterns(Series(level.claims, level.expected * dwindling))
-    assert (found.kind, found.first, found.last) == ("unexposed", 81, 84)
-    assert find_patterns(Series(np.round(level.claims * dwindling), level.expected * dwindling)) == []
-
-
-def test_a_stair_between_two_levels_is_no_one_off():
-    assert find_patterns(monthly(lambda m: np.select([m < 30, m < 42], [2, 1.4], 1), claims=1000)) == []
-
-
-def test_four_high_years_are_an_earlier_level_and_not_two_one_offs():
-    def level(month):
-        return np.select([month < 6, month < 28, month < 52], [1, 2.4, 1.7], 1)
-
-    assert find_patterns(monthly(level, months=180, claims=200)) == []
-
-
-def test_level_books_seldom_have_an_unusual_period():
-    assert sum(bool(find_patterns(monthly(lambda m: 1, seed=seed))) for seed in range(60)) <= 3
-
-
-def test_the_months_kept_after_a_long_delay_are_nearly_complete():
-    (late,) = find_patterns(monthly(lambda m: 1 - np.exp((m - 83.5) / 3), claims=1000))
-    # The delay leaves 5% unknown after nine months.
-    assert late.kind == "late"
-    assert 7 <= late.last - late.first <= 11
+    models = (Model(cells_of(random.poisson(expected), expected), 5) for _ in range(400))
+    assert 0.02 < np.mean([bool(model.search(lambda _: (families, [])).terms) for model in models]) < 0.12
 
 
 @pytest.fixture(scope="module")
 def troubled():
-    """A true basis, with a pandemic and late reports."""
-    book = lives(3, 40_000, pandemic, delay_days=90)
-    return book, analysis.ClusterBins(**book.settings, bins=8).fit(book.policies, book.basis)
+    office = Office(1, 20_000, {}, ["late", "epidemic", "unreported"])
+    return office, office.fit()
 
 
-def test_unusual_periods_are_shown_and_kept_out_of_the_advice(troubled):
-    results, report = troubled[1].results, troubled[1].report()
-    summary = results.summary
-    assert (summary["advice"], summary["scale"]) == ("keep", 1)
-    assert 3 <= summary["incomplete_months"] <= 12
-    assert summary["basis"]["judged_ratio"] == pytest.approx(1, abs=0.035)
-    assert summary["basis"]["ratio"] > summary["basis"]["judged_ratio"] + 0.02
-    assert "April 2020 to March 2021 was a one-off" in report.finding("found")
-    assert "They include the spike at " in report.finding("found")
-    assert "Counting the periods left out, they would be 10" in report.finding("found")
-    assert "Keep the basis as it is" in report.finding("advice")
-    dated = results.features.query("factor == 'calendar'")
-    assert dated[["direction", "in_basis"]].to_numpy().tolist() == [["high", False]]
+def test_what_cannot_be_true_or_will_not_last_is_named_and_never_becomes_a_rate(troubled):
+    results, paper = troubled[1].results, paper_of(troubled[1].report())
+    assert (results.advice.advice, len(results.adjustments)) == ("keep", 0)
+    assert results.unusual_periods["reason"].tolist() == ["one-off", "late"]
+    assert results.unusual_periods.loc[0, ["from", "to"]].tolist() == pytest.approx([2020.25, 2021], abs=0.2)
+    assert 3 <= results.periods.incomplete_months <= 12
+    assert results.cells.query("judged")["age"].max() < results.survivors.doubtful_age < 100
+    assert f"Check that those aged {results.survivors.doubtful_age:g} and over are still alive" in paper
+    assert "was a one-off" in paper and "look incomplete" in paper and paper.impossible() == []
 
 
-def test_late_reports_do_not_drag_down_the_graduated_rate(troubled):
-    points = pd.DataFrame({"age": 75.5, "duration": 5, "sex": "M", "calendar": [2023, 2024.95]})
-    assert troubled[1].predict(points)["graduated"].tolist() == pytest.approx(
-        [float(force_of_death(75.5, True))] * 2, rel=0.1
-    )
+def test_faulty_data_does_not_drag_down_the_graduated_rate(troubled):
+    office, model = troubled
+    points = pd.DataFrame({"age": [75.5, 75.5], "duration": 9, "sex": "M", "calendar": [2023, 2024.95]})
+    assert model.predict(points)["graduated"].tolist() == pytest.approx(office.table_force(points), rel=0.12)
 
 
-def test_every_view_adds_up_to_the_experience_that_it_judges(troubled):
-    book, model = troubled
-    sums = model.results.actual_expected.groupby("view")[
-        ["claims", "expected", "claim_amount", "expected_amount"]
-    ].sum()
-    deaths = book.policies[book.policies["status"] == "Died"]
-    assert sums.loc["all", ["claims", "claim_amount"]].tolist() == pytest.approx(
-        [len(deaths), deaths["amount"].sum()]
-    )
-    assert sums.loc["calendar"].tolist() == pytest.approx(sums.loc["all"].tolist())
-    for view in ("age", "duration", "size", "sex", "smoker"):
-        assert sums.loc[view].tolist() == pytest.approx(sums.loc["judged"].tolist())
-    apart = model.results.unusual_periods[["claims", "expected"]].sum()
-    assert (sums.loc["all"] - sums.loc["judged"])[apart.index].tolist() == pytest.approx(
-        apart.tolist(), rel=1e-4
-    )
+def test_any_actual_over_expected_can_be_worked_again_from_the_cells(troubled):
+    office, model = troubled
+    cells, views = model.results.cells, model.results.actual_expected
+    assert cells["claims"].sum() == model.results.totals.claims
+    columns = ["claims", "expected", "claim_amount", "expected_amount"]
+    sums = views.groupby("view")[columns].sum()
+    for view in ("all", "calendar"):
+        assert sums.loc[view].tolist() == pytest.approx(cells[columns].sum().tolist())
+    for view in ("judged", "age", "duration", "issue_year", "size", "sex", "plan"):
+        assert sums.loc[view].tolist() == pytest.approx(cells.query("judged")[columns].sum().tolist())
+    deaths = office.policies.query("status == 'Death' and exit_date >= '2017' and plan == 'Term'")
+    by_year = cells.query("plan == 'Term'").groupby("issue_year")["claims"].sum()
+    assert by_year[by_year > 0].to_dict() == deaths["issue_date"].dt.year.value_counts().to_dict()
 
 
-def test_the_actuary_can_decide_what_is_left_out():
-    book = lives(3, 40_000, lambda life: 1 + (abs(life["date"] - 2020.5) < 0.5))
-    everything, stated = review(book, leave_out=[]), review(book, leave_out=[2020, 2023])
-    assert (everything.left_out, everything.advice.advice) == ([], "rescale")
-    assert stated.left_out == [(2020, 2021), (2023, 2024)]
-    assert stated.fit.judged_ratio == pytest.approx(1, abs=0.05)
-    died = book.policies["exit_date"][book.policies["status"] == "Died"]
-    assert stated.fit.whole("judged")["claims"] == (~died.dt.year.isin([2020, 2023])).sum()
+def test_the_actuary_can_decide_what_is_left_out(troubled):
+    nothing, stated = review(troubled[0], leave_out="none"), review(troubled[0], leave_out=[2020, 2023])
+    assert nothing.review.screening.set_aside()["calendar"] == []
+    assert "one-off" in set(nothing.review.screening.periods.unusual_periods["reason"])
+    assert stated.review.screening.set_aside()["calendar"] == [(2020, 2021), (2023, 2024)]
+    assert set(stated.review.cells.lower_edges("calendar") // 1) == {2017, 2018, 2019, 2021, 2022, 2024}
+
+
+@pytest.mark.parametrize("delay", [None, 1.5], ids=["a recent step", "a long delay"])
+def test_a_fall_that_could_be_a_delay_is_not_adopted(delay):
+    office, random = Office(2, 30_000), np.random.default_rng(0)
+    lives = office.lives
+    lost = (lives["left"] > 2023.8) & (random.random(len(lives)) < 0.35)
+    lost = lives["left"] + random.exponential(delay, len(lives)) > 2025 if delay else lost
+    slow = replace(office)
+    vars(slow)["lives"] = lives.assign(left=lives["left"].mask(lost & lives["claimed"], 2099))
+    found = review(slow)
+    assert found.review.screening.periods.fall_in_doubt
+    assert found.adopted.advice.advice == "keep"
+
+
+def test_claims_that_outlast_the_exposure_are_set_apart():
+    policies = Office(3, 8000).policies
+    stay = policies["status"] == "In force"
+    policies = policies.assign(exit_date=policies["exit_date"].mask(stay, "2024-06-30"))
+    policies = policies[policies["exit_date"] > policies["issue_date"]]
+    office = Office(3, 8000)
+    vars(office)["policies"] = policies
+    assert "unexposed" in set(review(office).review.screening.periods.unusual_periods["reason"])
 
 
 def test_experience_outside_the_basis_and_the_exit_day_are_on_page_one():
-    book = lapses(2, 6000)
-    report = (
-        analysis.ClusterBins(**book.settings, bins=4)
-        .fit(book.policies, book.basis.query("duration >= 2"))
-        .report()
+    office = Office(2, 4000, troubles=["due dates"], claim="Lapse")
+    model = analysis.ClusterBins(
+        **office.settings, bins=4, weights="equal", expert={"duration": [0, 4.9, 10]}
     )
+    report = model.fit(office.policies, office.basis.query("duration >= 2")).report()
     exposure = report.results.years["exposure"]
     assert f"no rate for {exposure[:2].sum() / exposure.sum():.0%} of the exposure" in report.finding(
         "advice"
     )
     assert "A claim on a due date counts in the period just ended" in report.finding("certainty")
-    assert report.table("basis-bins") is None
+    # An expert's band never cuts the year of a q.
+    assert report.results.actual_expected.query("kind == 'expert'")["to"].tolist()[:2] == [5, 10]
 
 
-def test_expert_bands_never_cut_the_year_of_a_q():
-    rows = review(lapses(2, 6000), expert={"duration": [0, 4.9, 10], "age": [30, 42.5]}).fit.actual_expected
-    edges = rows[rows["kind"] == "expert"].groupby("view")["from"].agg(list)
-    assert (edges["duration"], edges["age"]) == ([0, 5, 10], [25, 30, 42.5])
-
-
-def test_the_advice_names_the_factor_at_fault_and_not_its_echo():
-    book = lives(0, 100_000, steeper)
-    report = analysis.ClusterBins(**book.settings, bins=4).fit(book.policies, book.basis).report()
-    assert report.results.basis.missed_in == ["age", "duration"]
-    assert "Reshape the basis by age." in report.finding("advice")
-    assert "By age, the ratio is 7" in report.finding("found")
+def test_nothing_published_or_adopted_depends_on_the_largest_claim():
+    office = Office(4, 5000, {"size": 0.7}, ["several policies"])
+    claims = office.policies.query("status == 'Death' and exit_date >= '2017'")
+    largest = office.policies.index == claims["amount"].idxmax()
+    books = [
+        office.policies.assign(amount=office.policies["amount"] * np.where(largest, times, 1))
+        for times in (1, 5)
+    ]
+    before, after = (
+        analysis.ClusterBins(**office.settings, bins=6).fit(book, office.basis).report() for book in books
+    )
+    assert "size" in before.results.proposal.drivers
+    assert after.results.totals.uncapped_amount > before.results.totals.uncapped_amount
+    assert paper_of(before).words == paper_of(after).words
+    assert "Each life’s amount is capped at" in paper_of(after)
+    for name, table in before.view.results.tables.items():
+        pd.testing.assert_frame_equal(table, after.view.results.tables[name], obj=name)

@@ -9,14 +9,12 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from analysis.binning.graduation import RateModel
-from analysis.binning.nearest import Sites
-from analysis.binning.refusals import refuse_early
-from analysis.binning.results import BinningResults
-from analysis.binning.scope import Scope
-from analysis.binning.spells import TOLERANCE
-from analysis.binning.study import bin_experience
+from analysis.bins.nearest import Sites
+from analysis.bins.scope import Scope
+from analysis.bins.spells import TOLERANCE
 from analysis.errors import StudyError
+from analysis.experience.graduation.rate_model import RateModel
+from analysis.experience.study import BinningResults, bin_experience, refuse_early
 from analysis.inputs.files.formats import ROW
 from analysis.inputs.files.reader import Part, open_parts
 from analysis.inputs.policies.experience import Experience, read_experience
@@ -31,28 +29,81 @@ from schemas.tables import column
 
 
 class ClusterBins(Model[BinningResults]):
-    """Bottom-up bins of claims and exposure. The arguments are the `binning` settings of study.yml."""
+    """Bottom-up bins of claims and exposure, the graduated rate, and the review of a basis.
+
+    Parameters
+    ----------
+    **settings
+        The `binning` settings of study.yml, such as `claim`, `factors`, `by` and `end`; and `min_cell`.
+
+    Examples
+    --------
+    >>> bins = analysis.ClusterBins(claim="Lapsed", bins=4).fit("policies.csv")
+    >>> len(bins.results.bins)
+    4
+    """
 
     kind, needs = "binning", ("policies",)
 
     def fit(self, policies: Data, basis: Data | None = None) -> Self:
+        """Bins and graduates the experience, and proposes a basis.
+
+        Parameters
+        ----------
+        policies
+            A frame, a path, a long form as in study.yml, or a list of these.
+        basis
+            The current table of rates, in the same forms. Without one, a new table is proposed.
+
+        Examples
+        --------
+        >>> flat = pd.DataFrame({"duration": [0], "rate": [0.15]})
+        >>> bins = analysis.ClusterBins(claim="Lapsed", bins=4).fit("policies.csv", basis=flat)
+        >>> bins.results.basis.measure
+        'rate'
+        """
         return self._fit(policies=policies, basis=basis)
 
     def read(self) -> Experience:
         step("Reading policies")
         experience = read_experience(self.folder, self.settings)
-        refuse_early(experience, self.settings)
+        refuse_early(Scope(experience, self.settings, self.study.min_cell))
         return experience
 
     def _analyse(self, inputs: Experience) -> BinningResults:
         return bin_experience(Scope(inputs, self.settings, self.study.min_cell))
 
     def predict(self, points: Data) -> pd.DataFrame:
-        """`points`, with the nearest claim’s bin and crude rate, and the graduated rate and its interval."""
+        """`points`, with the nearest claim’s bin and crude rate, and the graduated rate and its interval.
+
+        Parameters
+        ----------
+        points
+            A row a point, with the study’s `factors`. `calendar` and the `by` columns are optional.
+            A frame keeps its index.
+
+        Examples
+        --------
+        >>> bins = analysis.ClusterBins(claim="Lapsed", bins=4).fit("policies.csv")
+        >>> list(bins.predict(pd.DataFrame({"age": [40], "duration": [5.3]})))[2:5]
+        ['bin', 'rate', 'graduated']
+        """
         return self.assign(points).table
 
     def assign(self, points: Data) -> Assignment:
-        """As `predict`, with notes on the points that lie outside the experience."""
+        """As `predict`, with notes on the points that lie outside the experience.
+
+        Parameters
+        ----------
+        points
+            As for `predict`.
+
+        Examples
+        --------
+        >>> bins = analysis.ClusterBins(claim="Lapsed", bins=4, weights="equal").fit("policies.csv")
+        >>> len(bins.assign(pd.DataFrame({"age": [40], "duration": [30]})).notes)
+        1
+        """
         model, sites = self.results.model, self.results.sites
         graduation = RateModel.from_json(model["graduation"]) if "graduation" in model else None
         factors, by = list(model["weights"]), list(graduation.by if graduation else [])
@@ -77,12 +128,10 @@ class ClusterBins(Model[BinningResults]):
             )
         elif graduation:
             added = added.join(_graduated(graduation, rows.frame.reset_index(drop=True), notes))
-        table = (
-            points.reset_index(drop=True) if isinstance(points, pd.DataFrame) else _as_written(parts, rows)
-        )
+        table = points if isinstance(points, pd.DataFrame) else _as_written(parts, rows)
         if taken := " and ".join(name for name in added if name in table):
             raise StudyError(f"The points already have a column {taken}. Rename it, so that it is not lost.")
-        return Assignment(table.assign(**added), notes)
+        return Assignment(table.assign(**added.set_axis(table.index)), notes)
 
 
 def _graduated(model: RateModel, points: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

@@ -28,6 +28,9 @@ def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> di
     if report == "archetypes" and stored_format == 1:
         # It counted cost in units of the currency, and gave every member an archetype.
         return {"cost_unit": 1.0, "min_months": 0.0} | model
+    if report == "binning" and stored_format == 2:
+        for term in model["graduation"]["terms"]:
+            term["penalty"] = term.pop("price")
     return model
 
 

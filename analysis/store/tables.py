@@ -14,14 +14,24 @@ from analysis.results import Answer, Results, roles_of
 from analysis.store.earlier import upgraded_model
 from schemas.roles import Table
 
+# These can have millions of rows.
+PARQUET_TABLES = {"cells"}
+
 
 def save(results: Results, folder: Path) -> None:
     folder.mkdir(parents=True)
     write_json(folder / "summary.json", results.summary)
     write_json(folder / "model.json", results.model)
-    kinds = {name: write_csv(table, folder / f"{name}.csv") for name, table in results.tables.items()}
+    kinds = {name: _write_table(table, folder, name) for name, table in results.tables.items()}
     answered = [name for name in results.questions() if getattr(results, name)]
     write_json(folder / "columns.json", {"tables": kinds, "answered": answered})
+
+
+def _write_table(table: pd.DataFrame, folder: Path, name: str) -> Any:
+    if name not in PARQUET_TABLES:
+        return write_csv(table, folder / f"{name}.csv")
+    table.to_parquet(folder / f"{name}.parquet", index=False)
+    return "parquet"
 
 
 class Stored:
@@ -51,6 +61,8 @@ class Stored:
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name.startswith("_") or name not in self._index["tables"]:
             raise AttributeError(f"The stored {self.report} results have no table '{name}'")
+        if self._index["tables"][name] == "parquet":
+            return pd.read_parquet(self.folder / f"{name}.parquet")
         return read_csv(self.folder / f"{name}.csv", self._index["tables"][name])
 
 

@@ -1,4 +1,4 @@
-"""What are the bins, and how many?"""
+"""What are the bins, how many, and which binning is best?"""
 
 from typing import Any
 
@@ -6,24 +6,18 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from analysis.binning.clusters import SAMPLE
-from analysis.binning.maps import CLAIMS_DRAWN
-from analysis.binning.poisson import FULL_CREDIBILITY
-from analysis.binning.results import BinningResults
-from analysis.binning.tuning import SAMPLED_CLAIMS, SAMPLED_OTHERS
+from analysis.bins.choice import ARTICLE, EXPERT, FLAT, GRADUATED, NEAREST, THIN_BIN, TUNED, UNIT, Comparison
+from analysis.bins.clusters import SAMPLE
+from analysis.bins.maps import CLAIMS_DRAWN
+from analysis.bins.tuning import SAMPLED_CLAIMS, SAMPLED_OTHERS
 from analysis.exhibits.binning.profiles import counts_tried
-from analysis.exhibits.binning.words import (
-    FACTOR_NAMES,
-    BinningView,
-    bin_keys,
-    factor_list,
-    figures,
-    region,
-)
+from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, bin_keys, factor_list, figures, region
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import INK, RED, look, plain_numbers
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, rate, sentences, spelled, when
+from analysis.exhibits.text import Text, listing, opening, percent, rate, sentences, spelled, when
+from analysis.experience.study import BinningResults
+from analysis.statistics import FULL_CREDIBILITY
 
 section = Section()
 PANELS = {
@@ -36,7 +30,7 @@ PANELS = {
 @section.text("bins")
 def finding(results: BinningResults, view: BinningView) -> list[Text]:
     if len(results.bins) == 1:
-        reason = "No split of the experience predicts held-out policies clearly better."
+        reason = "No split of the experience predicts held-out lives clearly better."
         return [Text("One bin is enough.", "The study asks for one." if view.settings.bins == 1 else reason)]
     active = [factor for factor in results.pictures.factors if results.binned.weights[factor]]
     faded = factor_list(factor for factor in results.binned.weights if factor not in active)
@@ -47,7 +41,7 @@ def finding(results: BinningResults, view: BinningView) -> list[Text]:
         len(ends) > 1 and f"Their rates run from {ends[0]} to {ends[-1]}.",
         len(active) > 1 and f"Distance is weighted {stated}.",
         (faded and view.settings.weights is None)
-        and f"Adding {faded} to the distance did not clearly improve the fit on held-out policies.",
+        and f"Adding {faded} to the distance did not clearly improve the fit on held-out lives.",
     )
     return [Text(f"The experience falls into {len(results.bins):,} bins, by {factor_list(active)}.", body)]
 
@@ -82,7 +76,7 @@ def bins(results: BinningResults, view: BinningView) -> Table:
 def bin_count(results: BinningResults, view: BinningView) -> list[Text]:
     if view.settings.bins:
         return [Text(f"The study sets {spelled(view.settings.bins, 'bin')}.")]
-    return [Text(f"Held-out policies choose {spelled(results.count.bins, 'bin')}.")]
+    return [Text(f"Held-out lives choose {spelled(results.count.bins, 'bin')}.")]
 
 
 @section.facts("bins")
@@ -123,3 +117,70 @@ def aids(results: BinningResults, view: BinningView) -> p9.ggplot | None:
         + p9.labs(x="Number of bins (log scale)", y="")
         + look(2.0)
     )
+
+
+comparison = Section("comparison")
+
+
+def method_names(view: BinningView) -> dict[str, str]:
+    return {
+        FLAT: "One flat rate",
+        EXPERT: "Expert bins",
+        UNIT: "Unit bins",
+        NEAREST: "Nearest-claim cells",
+        ARTICLE: "Equal-weight clusters",
+        TUNED: "Clusters as set" if view.settings.bins and view.settings.weights else "Tuned clusters",
+        GRADUATED: "The graduated rate",
+    }
+
+
+def verdict(found: Comparison, view: BinningView, brief: bool = False) -> Text:
+    saved, names = found.league.set_index("method")["deviance_saved"], method_names(view)
+    lead = f"{names[TUNED]} predict better than the other bins."
+    if found.winner != TUNED:
+        plainer = f"{names[found.winner]} predict{when(found.winner == FLAT, 's')} as well as {names[TUNED]}"
+        lead = f"The plainer method wins: {plainer.lower()}."
+    better = when(found.graduation_wins, "The graduated rate drawn through them does better still.")
+    scores = listing(
+        f"{saved[method]:z,.0f} for {names[method].lower()}" for method in (GRADUATED, TUNED, ARTICLE, UNIT)
+    )
+    detail = f"The deviance saved against one flat rate is {scores}.".replace(" -", " \N{MINUS SIGN}")
+    if view.results.periods and "calendar" not in view.settings.factors:
+        detail += " Only the graduated rate sees calendar time."
+    return Text(lead, sentences("That is on held-out lives.", better, not brief and detail))
+
+
+@comparison.text("methods")
+def methods(found: Comparison, view: BinningView) -> list[Text]:
+    unit, tuned = found.evenness.set_index("method")["claims_variation"][[UNIT, TUNED]]
+    if pd.isna([unit, tuned]).any():
+        return [verdict(found, view)]
+    evenly = (
+        "more evenly than"
+        if tuned < 0.9 * unit
+        else "less evenly than"
+        if unit < 0.9 * tuned
+        else "as evenly as"
+    )
+    lead = f"{method_names(view)[TUNED]} spread the claims {evenly} unit bins."
+    body = f"Claims per bin vary by {percent(tuned)} of their mean, against {percent(unit)}."
+    return [verdict(found, view), Text(lead, body)]
+
+
+@comparison.table("league")
+def league(found: Comparison, view: BinningView) -> Table:
+    table, names = (
+        found.evenness.merge(found.league, on="method", how="outer").set_index("method"),
+        method_names(view),
+    )
+    table = table.filter(names, axis=0)
+    columns = [
+        Column("Method", table.index.map(names)),
+        Column("Bins", table["size"].mask(table.index == NEAREST, found.places), "whole"),
+        Column("Deviance saved", table["deviance_saved"], "whole"),
+        Column("Variation in claims", table["claims_variation"], "whole percent"),
+        Column("Variation in exposure", table["exposure_variation"], "whole percent"),
+        Column(f"Bins with under {THIN_BIN} claims", table["share_thin"], "whole percent"),
+    ]
+    winner = list(table.index).index(found.winner)
+    return Table("Methods compared", columns, marked=[(winner, at) for at in range(len(columns))])

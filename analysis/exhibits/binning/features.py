@@ -1,38 +1,33 @@
-"""What stands out?"""
+"""What stands out in the rate itself? Its features, trends and steps."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.binning.features import Standouts
-from analysis.binning.graduation.confirm import FALSE_ALARM
-from analysis.binning.graduation.describe import HOLDS, PERIODS
-from analysis.binning.graduation.reading import CONTRAST, NOTABLE
-from analysis.exhibits.binning.trends import trends
-from analysis.exhibits.binning.words import BOUNDS, FACTOR_NAMES, BinningView, factor_list, figures
+from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, factor_list, figures, months
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import (
     MONTHS,
     Text,
+    as_bullets,
     listing,
     opening,
     percent,
     rate,
     sentences,
+    shown,
     span,
     spelled,
     when,
 )
+from analysis.experience.features import Standouts
+from analysis.experience.graduation.describe import HOLDS
 
 section = Section("standouts")
 KINDS = {"high": "spike", "low": "dip"}
-MOST_NAMED = 5
-NONE_FOUND = Text(
-    "No spike or dip holds up.",
-    "Nothing stands out from its surroundings by more than chance and the trend explain.",
-)
+MOST_STEPS = 4
 
 
 def _part_of_year(row: Any) -> str:
@@ -75,9 +70,9 @@ def _named(view: BinningView, row: Any) -> str:
     return f"a {when(row.recurs, 'recurring ')}{KINDS[row.direction]} at {place(view, row)}"
 
 
-def _feature(view: BinningView, row: Any) -> Text:
+def described(view: BinningView, row: Any) -> Text:
     lead = f"{opening(_named(view, row))}."
-    if pd.isna(row.claims):
+    if pd.isna([row.claims, row.rate, row.surrounding_rate]).any():
         return Text(lead, f"It holds fewer than {view.min_cell} claims, so its figures are withheld.")
     excess = f"{abs(row.excess_claims):,.0f} {'more' if row.direction == 'high' else 'fewer'} claims"
     if row.recurs and row.surrounding_rate < row.rate / 200:
@@ -89,7 +84,7 @@ def _feature(view: BinningView, row: Any) -> Text:
             lead,
             f"The rate is {rate(row.rate)} then, and {rate(row.surrounding_rate)} in the rest of the year.",
         )
-    hidden = pd.notna(row.unit_rate) and row.unit_claims != row.claims
+    hidden = shown(row.unit_rate) and row.unit_claims != row.claims
     return Text(
         lead,
         f"The rate is {rate(row.rate)} where its surroundings imply {rate(row.surrounding_rate)}: {excess}."
@@ -97,73 +92,54 @@ def _feature(view: BinningView, row: Any) -> Text:
     )
 
 
-def verdicts(found: Standouts, view: BinningView) -> list[Text]:
-    """For page one: three points at most."""
-    rows = list(found.features.itertuples())
-    points = [_feature(view, row) for row in rows[: 2 if len(rows) == 2 else 1]] or [NONE_FOUND]
-    if len(rows) > 2:
-        more = [f"{spelled(len(rows) - MOST_NAMED)} more"] * (len(rows) > MOST_NAMED)
-        points.append(
-            Text("Also:", f"{listing([*(_named(view, row) for row in rows[1:MOST_NAMED]), *more])}.")
-        )
-    return [*points, trends(found, view, brief=True)]
+def _change(ratio: float) -> str:
+    return f"{ratio:.{0 if ratio > 9.5 else 1}f}-fold" if ratio >= 2 else f"by {percent(abs(ratio - 1))}"
 
 
-def testing(found: Standouts) -> Text:
-    table, failed = found.features, len(found.candidates) - len(found.features)
-    if table.empty:
-        lead = f"The search turned up {spelled(failed, 'candidate')}{when(failed, ', and none held up')}."
-        return Text(lead, "A small feature can still hide in thin data.")
-    lasting, one = int((table["periods"] == PERIODS).sum()), len(table) == 1
-    once = int(((table["factor"] == "calendar") & ~table["recurs"].astype(bool)).sum())
+def _at(factor: str, place: float) -> str:
+    return months(place, place) if factor == "calendar" else f"{factor} {round(place, 1):g}"
 
-    def some(count: int, single: str, plural: str) -> str:
-        subject = "It" if one else "Each" if count == len(table) else opening(spelled(count))
-        return when(count, f"{subject} {plural if 1 < count < len(table) else single}.")
 
-    return Text(
-        f"{'The' if one else 'Each'} feature was confirmed on policies that had no part in finding it.",
-        sentences(
-            some(
-                lasting,
-                "shows in early, middle and late dates alike",
-                "show in early, middle and late dates alike",
-            ),
-            some(once, "happened once, and may not happen again", "happened once, and may not happen again"),
-            when(failed, f"{opening(spelled(failed, 'other candidate'))} did not hold up."),
-        ),
-    )
+def _trend(row: Any) -> str:
+    ends = f"from {_at(row['factor'], row['from'])} to {_at(row['factor'], row['to'])}"
+    if row["shape"] == "varies":
+        return f"it rises and falls, {_change(row['highest'] / row['lowest'])}, {ends}"
+    reversed_by_mix = {row["shape"], row["crude_shape"]} == {"rises", "falls"}
+    words = f"it {row['shape']} {_change(row['rate_to'] / row['rate_from'])} {ends}"
+    return words + when(reversed_by_mix, f", though the crude rate {row['crude_shape']}")
+
+
+def _trends(found: Standouts) -> Text:
+    sloping = found.trends[found.trends["shape"] != "level"].dropna(subset="rate_from")
+    steps = [
+        f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)} at {_at(str(row.factor), row.at)}"
+        + when(isinstance(row.segment, str) and row.segment, f" ({row.segment})")
+        for row in found.steps.dropna(subset="ratio").sort_values("chance")[:MOST_STEPS].itertuples()
+    ]
+    stepping = when(steps, f"It steps {listing(steps)}.")
+    if sloping.empty:
+        return Text(f"The rate shows no trend with {factor_list(found.trends['factor'], 'or')}.", stepping)
+    trends = "; ".join(_trend(row) for row in sloping.to_dict("records"))
+    lead = f"The rate changes with {factor_list(sloping['factor'])}."
+    return Text(lead, sentences(f"Other things being equal, and features aside, {trends}.", stepping))
 
 
 @section.text("features")
 def finding(found: Standouts, view: BinningView) -> list[Text]:
-    held, heaped = len(found.features), factor_list(found.heaped)
-    lead = (
-        Text(f"{opening(spelled(held, 'feature'))} stand{when(held == 1, 's')} out.") if held else NONE_FOUND
-    )
-    note = when(
-        heaped,
-        f"Claims heap at regular points of {heaped}, as they do on due dates. That is one pattern in the "
-        "dates, so the rate is spread evenly between the heaps.",
-    )
-    return [Text(lead.lead, sentences(lead.body, str(testing(found)), note)), trends(found, view)]
+    held = len(found.features)
+    lead = f"{opening(spelled(held, 'feature'))} stand{when(held == 1, 's')} out."
+    named = [described(view, row) for row in found.features[:3].itertuples()]
+    return [Text(lead if held else "No spike or dip holds up."), *as_bullets(named), _trends(found)]
 
 
-@section.text("features-method")
-def method(found: Standouts, view: BinningView) -> list[Text]:
-    model = (
-        "It is one Poisson regression: smooth trends along each factor, times a few sharp terms, each of "
-        "which may be confined to a segment or to part of another factor. A trend bends, and a term enters, "
-        "only as far as the evidence pays for it. Its interval allows for doubt about each term’s place "
-        "and shape."
-    )
-    tests = (
-        f"A spike or dip differs by at least {percent(CONTRAST - 1)} from both sides of it, and a step is a "
-        f"jump of at least {percent(NOTABLE - 1)}. Either is named only if half the policies find it by "
-        f"themselves and the other half confirm it, at the {FALSE_ALARM:.0%} level allowing for the number "
-        "tested. Its range and size are then taken from all the policies."
-    )
-    return [Text("The graduated rate.", model), Text("Features.", tests)]
+@section.facts("features")
+def feature_facts(found: Standouts, view: BinningView) -> dict[str, Any]:
+    failed = len(found.candidates) - len(found.features)
+    return {
+        "held": len(found.features),
+        "failed": when(failed, spelled(failed)),
+        "heaped": factor_list(found.heaped),
+    }
 
 
 def _where(view: BinningView, table: pd.DataFrame) -> Column:
@@ -195,10 +171,7 @@ def features(found: Standouts, view: BinningView) -> Table | None:
         if name in ("factor", "segment") or name[: name.rfind("_")] in found.graduated_ranges
     ]
     columns += [Column(opening(name.replace("_", " ")), table[name], only="workbook") for name in keys]
-    note = f"{BOUNDS} Around it is the graduated rate there without the feature."
-    if view.results.periods and view.results.periods.incomplete_months:
-        note += " The incomplete months are left out."
-    return Table("Features", columns, note, withheld=table["withheld"])
+    return Table("Features", columns, withheld=table["withheld"])
 
 
 @section.table("candidates")
@@ -206,5 +179,4 @@ def candidates(found: Standouts, view: BinningView) -> Table | None:
     if (table := found.candidates[found.candidates["verdict"] != HOLDS]).empty:
         return None
     columns = [_where(view, table), _kind(table), Column("Why it is not listed", table["verdict"])]
-    note = "They still shape the graduated rate, since all the policies together support them."
-    return Table("Candidates set aside", columns, note, page_rows=15)
+    return Table("Candidates set aside", columns, page_rows=15)

@@ -1,52 +1,32 @@
-"""Page one of the binning report: what to do, what was found, and how sure it is."""
+"""The verdicts of the binning report's page one: what to do, what was found, and how sure it is."""
 
 from typing import Any
 
-from analysis.binning.actual_expected import ALL, JUDGED
-from analysis.binning.advice import RESCALE, RESHAPE, WORTH_CHANGING, Advice
-from analysis.binning.basis import BINS, CELLS, BasisFit
-from analysis.binning.results import BinningResults
-from analysis.exhibits.binning import (
-    basis,
-    experience,
-    features,
-    limits,
-    methods,
-    periods,
-    proposal,
-    stationary,
-)
-from analysis.exhibits.binning.actual_expected import view_name
-from analysis.exhibits.binning.words import BinningView
+from analysis.exhibits.binning import basis, bins, experience, features, proposal
+from analysis.exhibits.binning.words import BinningView, money, name_of
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.section import Section
-from analysis.exhibits.text import (
-    Text,
-    as_bullets,
-    listing,
-    percent,
-    sentences,
-    shown,
-    when,
-)
+from analysis.exhibits.text import Text, as_bullets, listing, percent, sentences, shown, when
+from analysis.experience.review import RESCALE, RESHAPE, Advice
+from analysis.experience.study import BinningResults
+from analysis.experience.views import ALL, JUDGED, BasisFit
 
 section = Section()
-# A basis that lacks this share of the exposure needs extending. One this many times out may be misread.
-MUCH_OUTSIDE, FAR_OUT = 0.05, 3
+# A basis that lacks this share of the exposure needs extending.
+MUCH_OUTSIDE = 0.05
+MOST_DRIVERS = 4
 
 
 def headlines(view: BinningView) -> dict[str, Any]:
-    results, totals = view.results, view.results.totals
-    found = {
-        "Claims": totals.claims,
-        "Years of exposure": totals.exposure,
-        "Claim rate": totals.rate,
-        "Bins": results.count.bins,
-        "Features": "; ".join(features.short_names(results.features, view)) or "none",
-    }
-    if results.basis and results.advice:
-        found |= {"Actual over expected": results.basis.whole(ALL)["ratio"], "Advice": results.advice.advice}
-    return found
+    results, totals, rows = view.results, view.results.totals, view.results.adjustments
+    found: dict[str, Any] = {"Advice": results.proposal.action.replace("new", "adopt a new table")}
+    found["Drivers"] = listing(map(name_of, results.proposal.drivers)) or "none"
+    found["Features"] = "; ".join(features.short_names(results.features, view)) or "none"
+    found |= {f"Factor for {proposal.where(row, view)}": row["factor"] for row in rows.to_dict("records")}
+    if results.basis:
+        found["Actual over expected"] = results.basis.whole(ALL)["ratio"]
+    counts = {"Claims": totals.claims, "Years of exposure": totals.exposure, "Claim rate": totals.rate}
+    return found | counts | {"Bins": results.count.bins}
 
 
 @section.text("alerts")
@@ -54,121 +34,113 @@ def alerts(results: BinningResults, view: BinningView) -> list[Text]:
     return data_alerts(view)
 
 
-def _why_keep(advice: Advice, fit: BasisFit) -> str:
+def _why_keep(advice: Advice, fit: BasisFit, view: BinningView) -> str:
     if advice.beyond_chance:
-        return f"Claims are within {WORTH_CHANGING:.0%} of expected, which is too little to matter."
-    if not basis.is_vague(fit):
-        return "Claims differ from expected by no more than chance."
-    return "There are too few claims to show it wrong, or to confirm it."
+        return (
+            f"Weighed by its credibility, the level is within {view.settings.materiality:.0%} of the basis’s."
+        )
+    if fit.is_vague:
+        return "There are too few claims to show it wrong, or to confirm it."
+    return "Claims differ from expected by no more than chance."
 
 
 def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
-    fit, advice = results.basis, results.advice
-    impact = str(results.proposal and proposal.impact(results.proposal, view) or "")
+    fit, advice, adopted = results.basis, results.advice, results.proposal
+    drivers, impact = listing(map(name_of, adopted.drivers)), proposal.impact(adopted, view)
     if not fit or not advice:
-        recent = when(results.proposal and results.proposal.at_recent_level, ", at their latest level")
-        lead = f"{'If the fall is real, take' if _on_a_fall(results) else 'Take'} the graduated rates"
-        lead += f" as the basis{recent}."
-        return Text(lead, sentences("The study gives no current one.", impact))
-    judged = fit.whole(JUDGED)
+        lead = f"Adopt the graduated table by {name_of(results.base_rates.columns[0])}"
+        return Text(lead + when(drivers, f", with factors for {drivers}") + ".", impact)
     if advice.advice == RESHAPE:
-        along = listing([view_name(name) for name in fit.driven_by if name not in (BINS, CELLS)][:3])
-        return Text(
-            f"Reshape the basis{when(along, f' by {along}')}.", impact or "Rescaling would not mend it."
-        )
+        lead = f"Reshape the basis by {drivers}." if drivers else "Replace the basis’s rates of zero."
+        return Text(lead, sentences(proposal.movement(adopted), impact))
     if advice.advice == RESCALE:
-        scale = when(shown(judged["ratio"]), f" by {judged['ratio']:.2f}")
-        return Text(f"Keep the shape of the basis, and rescale it{scale}.", impact)
-    return Text("Keep the basis as it is.", _why_keep(advice, fit))
+        return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", impact)
+    return Text("Keep the basis as it is.", _why_keep(advice, fit, view))
 
 
-def _on_a_fall(results: BinningResults) -> list[Text]:
-    if not results.periods or not results.periods.fall_in_doubt:
-        return []
-    fall = results.periods.latest_fall
-    body = sentences(
-        f"The last twelve months that count are about {percent(fall)} below the twelve before, "
-        "which is also how claims look when they are slow to be reported or settled."
-        if shown(fall)
-        else "They are slow to be reported, so the months that count may be incomplete too.",
-        "The proposed basis takes the fall to be real, so do not adopt it until you know.",
-    )
-    return [Text("First find out why claims have fallen.", body)]
-
-
-def _on_its_reach(fit: BasisFit | None, view: BinningView) -> list[Text]:
-    if not fit:
-        return []
-    judged, points = fit.whole(JUDGED), []
-    if judged["lower"] > FAR_OUT or judged["upper"] < 1 / FAR_OUT:
+def _on_the_data(results: BinningResults, view: BinningView) -> list[Text]:
+    points, fit = [], results.basis
+    if results.periods and results.periods.fall_in_doubt:
+        kept_in = "The study’s own list of periods keeps it in, so do not adopt the proposal until you know."
+        body = "The proposal does not take the fall." if view.settings.leave_out is None else kept_in
         points.append(
-            Text("First check the basis’s units.", "It is too far out to be a table for this book.")
+            Text("Find out why claims have fallen.", f"A long delay in reporting would look the same. {body}")
         )
-    if fit.share_outside >= MUCH_OUTSIDE:
-        points.append(Text("Extend the basis.", str(basis.outside(fit, view)).replace("The basis", "It", 1)))
+    if results.survivors:
+        age = results.survivors.doubtful_age
+        points.append(Text(f"Check that those aged {age:g} and over are still alive."))
+    if fit and fit.share_outside >= MUCH_OUTSIDE and results.base_rates.empty:
+        points.append(
+            Text("Extend the basis.", str(experience.outside(results, view)).replace("The basis", "It", 1))
+        )
     return points
 
 
 def _on_the_features(results: BinningResults, view: BinningView) -> Text | None:
-    rows, fit = results.features, results.basis
-    if rows.empty:
+    rows = results.features
+    if (new := rows[~rows["in_basis"].astype(bool) & ~rows["recurs"].astype(bool)]).empty:
         return None
-    if (new := rows[~rows["in_basis"]]).empty:
-        subject, them = ("The feature needs", "it") if len(rows) == 1 else ("The features need", "them")
-        whole_years = when(fit and fit.measure == "q", ", over whole years")
-        return Text(f"{subject} no action.", f"The basis already allows for {them}{whole_years}.")
-    if (new := new[~new["recurs"]]).empty:
+    # An event in the past is among the findings, and calls for no action.
+    if (new := new[new["factor"] != "calendar"]).empty:
         return None
-    lead = f"Find the cause of {listing(f'the {name}' for name in features.short_names(new[:2], view))}."
-    return Text(lead, when(fit and fit.shape_fits, "Change the basis only if it will recur."))
+    return Text(
+        f"Find the cause of {listing(f'the {name}' for name in features.short_names(new[:2], view))}."
+    )
 
 
 @section.text("advice")
 def advice(results: BinningResults, view: BinningView) -> list[Text]:
-    caution = Text(
-        "Do not take a single bin’s rate as an assumption.", "It is crude evidence, not a graduated rate."
-    )
     return as_bullets(
-        [
-            *_on_a_fall(results),
-            _on_the_basis(results, view),
-            *_on_its_reach(results.basis, view),
-            _on_the_features(results, view),
-            caution,
-        ],
+        [_on_the_basis(results, view), *_on_the_data(results, view), _on_the_features(results, view)]
     )
 
 
 @section.text("found")
 def found(results: BinningResults, view: BinningView) -> list[Text]:
+    rows = results.features
+    new = rows[~rows["in_basis"].astype(bool) & (rows["factor"] != "calendar")]
     points = [
-        basis.verdict(results.basis, view) if results.basis else None,
-        *(periods.verdicts(results.periods, view) if results.periods else []),
-        *features.verdicts(results.standouts, view),
-        stationary.verdict(results.stationary, brief=True) if results.stationary else None,
-        experience.overall(results.totals),
+        basis.verdict(results.basis, view) if results.basis else experience.overall(results.totals),
+        proposal.own_rates(results.proposal, view),
+        *(features.described(view, row) for row in new[:2].itertuples()),
+        *proposal.by_driver(results.proposal, view)[:MOST_DRIVERS],
+        *basis.set_aside(results, view),
     ]
     return as_bullets(points)
 
 
+def _sureness(fit: BasisFit, advice: Advice) -> Text | None:
+    if not shown((judged := fit.whole(JUDGED))["ratio"]):
+        return None
+    lead = (
+        f"The level is known to within {percent((judged['upper'] - judged['lower']) / 2 / judged['ratio'])}."
+    )
+    if not fit.shape_fits:
+        return Text(lead, "Each factor is beyond chance, and is weighed by its credibility.")
+    blend = f"Blended with the basis by that weight, it is {advice.blended_ratio:.0%}."
+    return Text(lead, f"Its credibility is {advice.credibility:.0%}. {blend}")
+
+
 @section.text("certainty")
 def certainty(results: BinningResults, view: BinningView) -> list[Text]:
-    in_age = "age" in {*results.features["factor"], *results.steps["factor"]}
+    fit, totals = results.basis, results.totals
+    several = f"Every test and interval allows for the variance ratio of {totals.variance_ratio:g}."
+    capped = "No figure here, and nothing proposed, depends on how much more the largest hold."
     points = [
-        basis.sureness(results.basis) if results.basis else None,
-        basis.outside(results.basis, view)
-        if results.basis and results.basis.share_outside < MUCH_OUTSIDE
-        else None,
-        limits.exit_day(results.checks),
-        limits.vanished(results.checks, view),
-        limits.blurred_ages(results.checks) if in_age else None,
-        features.testing(results.standouts) if len(results.features) else None,
-        methods.verdict(results.comparison, view, brief=True),
+        _sureness(fit, results.advice)
+        if fit and results.advice
+        else bins.verdict(results.comparison, view, True),
+        Text("Some lives hold several policies.", several) if totals.variance_ratio > 1 else None,
+        Text(f"Each life’s amount is capped at {money(totals.cap, view)}.", capped) if totals.cap else None,
+        experience.outside(results, view) if fit and fit.share_outside < MUCH_OUTSIDE else None,
+        experience.exit_day(results.checks),
+        experience.vanished(results.checks, view),
+        experience.blurred_ages(results.checks) if "age" in set(results.features["factor"]) else None,
     ]
     return as_bullets(points)
 
 
 @section.text("in-brief")
 def in_brief(results: BinningResults, view: BinningView) -> list[Text]:
-    actions = as_bullets([*_on_a_fall(results), _on_the_basis(results, view)])
+    actions = as_bullets([_on_the_basis(results, view), *_on_the_data(results, view)])
     return [*alerts(results, view), *actions, *found(results, view)]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from analysis.binning.maps import Pictures
+from analysis.bins.maps import Pictures
 from analysis.exhibits.binning import features
-from analysis.exhibits.binning.words import AXIS_LABELS, FACTOR_NAMES, BinningView, factor_list
+from analysis.exhibits.binning.words import AXIS_LABELS, BinningView
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import BLUE, INK, ORANGE, RED, Figure, look, plain_numbers, plain_years
-from analysis.exhibits.text import listing, opening, sentences, when
+from analysis.exhibits.style import BLUE, INK, ORANGE, RED, look, plain_numbers, plain_years
+from analysis.exhibits.text import opening, when
 
 section = Section("pictures")
 # The scale turns logarithmic if the highest rate is this many times the usual one, or the lowest.
@@ -79,7 +79,7 @@ def _marks(view: BinningView, factors: list[str], top: float) -> list[Any]:
     ]
 
 
-def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: float) -> Figure | None:
+def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: float) -> p9.ggplot | None:
     table = _steps(pictures, factors, {"unit": YEARS, "chosen": CLUSTERS})
     if (clusters := table[table["kind"] == CLUSTERS]).empty:
         return None
@@ -87,7 +87,7 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
     logarithmic, top = _is_towering(clusters["rate"]), max(clusters["upper"].max(), table["rate"].max())
     top = max(top, curve["rate"].max())
     interval = p9.aes(xmin="from", xmax="to", ymin="lower", ymax="upper")
-    plot = (
+    return (
         _axes(table, when(len(factors) == 1, AXIS_LABELS[factors[0]]), logarithmic)
         + p9.geom_rect(interval, clusters[clusters["lower"] > 0][::2], fill=BLUE, alpha=0.16)
         + p9.geom_path(p9.aes(color="kind", group="run"), size=0.6)
@@ -97,22 +97,19 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
         + (p9.facet_wrap("panel", scales="free_x") if len(factors) > 1 else None)
         + look(height, legend_position="top", legend_box_spacing=0.015 * (len(factors) > 1))
     )
-    marked = view.results.features[view.results.features["factor"].isin(factors)][:MOST_MARKED]
-    named = listing(
-        f"a {features.KINDS[row.direction]} at {features.place(view, row)}" for row in marked.itertuples()
-    )
-    alt = f"The claim rate by {factor_list(factors)}, in cluster bins and unit bins, and graduated."
-    return Figure(plot, sentences(alt, named and f"There is {named}."))
 
 
 @section.figure("profile")
-def profile(pictures: Pictures, view: BinningView) -> Figure | None:
+def profile(pictures: Pictures, view: BinningView) -> p9.ggplot | None:
     return _profile(pictures, view, pictures.factors[:1], 2.4)
 
 
 @section.figure("other-profiles")
-def other_profiles(pictures: Pictures, view: BinningView) -> Figure | None:
-    return _profile(pictures, view, [*pictures.profiles["factor"].unique()[1:]], 2.1)
+def other_profiles(pictures: Pictures, view: BinningView) -> p9.ggplot | None:
+    """With a basis, page one has another picture, so the main factor is here too."""
+    return _profile(
+        pictures, view, [*pictures.profiles["factor"].unique()[0 if view.results.basis else 1 :]], 2.2
+    )
 
 
 def counts_tried(pictures: Pictures) -> pd.Series:
@@ -122,14 +119,13 @@ def counts_tried(pictures: Pictures) -> pd.Series:
 
 
 @section.figure("sensitivity")
-def sensitivity(pictures: Pictures, view: BinningView) -> Figure | None:
+def sensitivity(pictures: Pictures, view: BinningView) -> p9.ggplot | None:
     factor, names = pictures.factors[0], counts_tried(pictures).map(lambda count: view.count(count, "bin"))
     if (table := _steps(pictures, [factor], names.to_dict())).empty:
         return None
-    plot = (
+    return (
         _axes(table, AXIS_LABELS[factor], _is_towering(table["rate"]))
         + p9.geom_path(p9.aes(group="run"), color=BLUE, size=0.5)
         + p9.facet_wrap("kind", nrow=1)
         + look(1.8, panel_spacing=0.025)
     )
-    return Figure(plot, f"The claim rate by {FACTOR_NAMES[factor]} at three bin counts.")

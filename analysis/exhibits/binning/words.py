@@ -9,16 +9,21 @@ from mizani.bounds import squish
 from mizani.breaks import breaks_extended
 from mizani.labels import label_percent
 
-from analysis.binning.actual_expected import SIZE
-from analysis.binning.results import BinningResults
 from analysis.exhibits.table import Column
 from analysis.exhibits.text import MONTHS, listing, opening, span, when
 from analysis.exhibits.view import View
+from analysis.experience.cells import ISSUE_YEAR, SIZE
+from analysis.experience.study import BinningResults
 
 BinningView: TypeAlias = View[BinningResults]
 FACTOR_NAMES = {"age": "age", "duration": "duration", "calendar": "calendar time"}
 AXIS_LABELS = {"age": "Age (years)", "duration": "Duration (years)", "calendar": "Calendar time"}
-BOUNDS = "Low and high bound a 95% interval."
+_NAMES = {
+    "calendar": "calendar year",
+    SIZE: "size of policy",
+    ISSUE_YEAR: "year of issue",
+    "issue_age": "age at issue",
+}
 _COLUMNS = {
     "claims": ("Claims", "whole"),
     "exposure": ("Exposure (years)", "whole"),
@@ -36,17 +41,27 @@ def factor_list(factors: Iterable[str], word: str = "and") -> str:
     return listing((FACTOR_NAMES[factor] for factor in factors), word)
 
 
-def band(low: float, high: float, factor: str, currency: str | None = None) -> str:
-    """A band of a factor, or of sizes. Either end may be open."""
-    if factor == SIZE:
-        first, last = (
-            f"{currency or ''}{when(currency and currency.isalpha(), ' ')}{end:,.10g}" for end in (low, high)
-        )
-        return (
-            f"{first} and over" if high == np.inf else f"under {last}" if low <= 0 else f"{first} to {last}"
-        )
+def name_of(direction: str) -> str:
+    return _NAMES.get(direction, direction.replace("_", " "))
+
+
+def money(amount: Any, view: BinningView) -> str:
+    size, word = (1e9, " billion") if amount >= 1e9 else (1e6, " million") if amount >= 1e6 else (1, "")
+    number = f"{amount / size:.3g}" if word or amount < 10 else f"{amount:,.0f}"
+    currency = view.study.currency or ""
+    return f"{currency}{when(currency.isalpha(), ' ')}{number}{word}"
+
+
+def band(low: float, high: float, factor: str, view: BinningView | None = None) -> str:
+    """A band of any direction. Either end may be open. Sizes need the `view`, for its currency."""
+    if view and factor not in (*FACTOR_NAMES, ISSUE_YEAR):
+        first, last = (money(max(end, 0), view) for end in (low, high))
+        words = f"under {last}" if low <= 0 else f"{first} to {last}"
+        return words if high < np.inf else f"{first} and over" if low > 0 else "all"
+    factor = "calendar" if factor == ISSUE_YEAR else factor
     if np.isinf([low, high]).any():
-        edge, calendar = f"{low if high == np.inf else high:g}", factor == "calendar"
+        at, calendar = low if high == np.inf else high, factor == "calendar"
+        edge = months(at, at) if calendar and np.isfinite(at) and at % 1 else f"{at:g}"
         later, earlier = ("and after", "before") if calendar else ("and over", "under")
         return (
             "all"

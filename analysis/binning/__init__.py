@@ -1,1 +1,0 @@
-"""Cluster binning: validated spells in, frozen results out."""

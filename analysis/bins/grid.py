@@ -1,0 +1,150 @@
+"""Top-down bins: exact claims and exposure on any grid of break points. Bands are (a, b]."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.bins.kernels import cross_grid
+from analysis.bins.spells import TOLERANCE, Spells
+from analysis.errors import StudyError
+from analysis.parallel import ordered_map
+from analysis.statistics import divide
+
+# Each factor's inner break points. The first and last bands are open.
+Cuts = dict[str, np.ndarray]
+MAX_CELLS = 20_000_000
+_CHUNK = 125_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Arrays with an axis for the group, then one a factor."""
+
+    claims: np.ndarray
+    exposure: np.ndarray
+    spells: np.ndarray
+
+
+def shape_of(cuts: Cuts) -> tuple[int, ...]:
+    return tuple(len(edges) + 1 for edges in cuts.values())
+
+
+def checked_shape(cuts: Cuts, groups: int = 1) -> tuple[int, ...]:
+    shape = (groups, *shape_of(cuts))
+    if (size := math.prod(shape)) > MAX_CELLS:
+        raise StudyError(
+            f"The factors span {size:,} cells; the limit is {MAX_CELLS:,}. Look for impossible dates or ages."
+        )
+    return shape
+
+
+def cell_of(places: np.ndarray, cuts: Cuts) -> np.ndarray:
+    bands = [np.searchsorted(edges, values - TOLERANCE) for edges, values in zip(cuts.values(), places.T)]
+    return np.asarray(np.ravel_multi_index(bands, shape_of(cuts)))
+
+
+def padded_edges(cuts: list[np.ndarray]) -> np.ndarray:
+    """As the kernels take them: a row a factor, from -inf and padded with inf."""
+    edges = np.full((len(cuts), max(map(len, cuts)) + 2), np.inf)
+    edges[:, 0] = -np.inf
+    for row, values in zip(edges, cuts):
+        row[1 : len(values) + 1] = values
+    return edges
+
+
+def _sum_over_chunks(walk: Callable[[slice], np.ndarray], spells: int, cells: int) -> np.ndarray:
+    """Walks the spells on several cores. Each chunk fills a table of its own, so a large table has few."""
+    size = max(_CHUNK, cells // 8)
+    if spells <= size:
+        return walk(slice(None))
+    return np.asarray(sum(ordered_map(walk, [slice(at, at + size) for at in range(0, spells, size)])))
+
+
+def tabulate(
+    spells: Spells,
+    cuts: Cuts,
+    group: np.ndarray | None = None,
+    groups: int = 1,
+    weight: np.ndarray | None = None,
+) -> Counts:
+    group = np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64)
+    weight = np.array(spells.weight if weight is None else weight, float)
+    shape, spare = checked_shape(cuts, groups), 3 - len(cuts)
+    size = math.prod(shape)
+    edges = padded_edges([*cuts.values(), *[np.empty(0)] * spare])
+
+    def cross(rows: slice) -> np.ndarray:
+        start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
+        origin = np.column_stack([*(spells.origin[f][rows] for f in cuts), np.zeros((len(start), spare))])
+        table = np.zeros((*shape, *[1] * spare, 2))
+        cross_grid(origin, start, stop, weight[rows], group[rows], edges, TOLERANCE, table)
+        return table.reshape(*shape, 2)
+
+    table = _sum_over_chunks(cross, len(spells), size)
+    cell = group[spells.claim] * (size // groups) + cell_of(spells.claims.ends(list(cuts)), cuts)
+    return Counts(np.bincount(cell, weight[spells.claim], size).reshape(shape), table[..., 0], table[..., 1])
+
+
+def unit_edges(spells: Spells, factor: str) -> np.ndarray:
+    """The lower edge of each whole year that the spells touch."""
+    low, high = spells.extent(factor)
+    first = np.floor(low + TOLERANCE)
+    return np.arange(first, max(np.ceil(high - TOLERANCE), first + 1))
+
+
+def expert_edges(spells: Spells, factor: str, breaks: list[float]) -> np.ndarray:
+    """Experience beyond the expert's break points gets a band of its own, so none is lost."""
+    low, high = spells.extent(factor)
+    below = [edge for edge in breaks if edge <= low + TOLERANCE]
+    inner = [edge for edge in breaks if low + TOLERANCE < edge < high - TOLERANCE]
+    return np.array([below[-1] if below else np.floor(low + TOLERANCE), *inner])
+
+
+def inner(edges: Cuts) -> Cuts:
+    return {factor: lower[1:] for factor, lower in edges.items()}
+
+
+def rest_of_year(spells: Spells, factor: str) -> np.ndarray:
+    """For each claim, the time left in its rate year. Initial exposure is central exposure plus this."""
+    at = spells.claims.ends([factor])[:, 0]
+    return np.asarray(np.maximum(np.ceil(at - TOLERANCE), unit_edges(spells, factor)[0] + 1) - at).clip(0)
+
+
+def grid_table(
+    spells: Spells,
+    edges: Cuts,
+    year: str,
+    amount: np.ndarray | None = None,
+    group: pd.Categorical | None = None,
+) -> pd.DataFrame:
+    """A row for each cell that has experience. `edges` are lower edges."""
+    cuts = inner(edges)
+    codes = np.zeros(len(spells), int) if group is None else group.codes.astype(int)
+    levels = 1 if group is None else len(group.categories)
+    counts = tabulate(spells, cuts, codes, levels)
+    filled = (counts.claims > 0) | (counts.exposure > 0)
+    cell = codes[spells.claim] * filled[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
+    rest = np.bincount(cell, rest_of_year(spells, year), filled.size).reshape(filled.shape)
+    table = _label_cells(filled, edges, group)
+    table["claims"], table["exposure"] = counts.claims[filled].astype(int), counts.exposure[filled]
+    table["rate"] = divide(table["claims"], table["exposure"])
+    table["initial_exposure"] = table["exposure"] + rest[filled]
+    table["q"] = divide(table["claims"], table["initial_exposure"])
+    table["spells"] = counts.spells[filled].astype(int)
+    if amount is not None:
+        money = tabulate(spells, cuts, codes, levels, amount)
+        table["claim_amount"], table["amount_exposure"] = money.claims[filled], money.exposure[filled]
+        table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
+    return table
+
+
+def _label_cells(filled: np.ndarray, edges: Cuts, group: pd.Categorical | None) -> pd.DataFrame:
+    level, *bands = np.nonzero(filled)
+    labels = {} if group is None else {"level": np.array(group.categories)[level]}
+    table = pd.DataFrame(labels, range(len(level)))
+    for (factor, lower), band in zip(edges.items(), bands):
+        table[factor] = lower[band].astype(int if (lower % 1 == 0).all() else float)
+    return table

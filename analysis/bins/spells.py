@@ -1,0 +1,106 @@
+"""Spells as arrays. Every factor advances with duration, so a spell is a straight line through them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from analysis.seeds import stream
+
+# Closer than this, in years, two values are the same: sums of fractions are not exact.
+TOLERANCE = 1e-9
+# Policy years and calendar years differ in length, so a spell's start can be this far from its date.
+DRIFT = 1.01 / 365
+# Stretches of a factor, each as (low, high].
+Stretches = list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Spells:
+    # Each known factor's value at issue.
+    origin: dict[str, np.ndarray]
+    start: np.ndarray
+    stop: np.ndarray
+    claim: np.ndarray
+    life: np.ndarray
+    # How many spells each stands for: 1, except in a sample.
+    weight: np.ndarray
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> Self:
+        origin = {name: frame[name].to_numpy(float) for name in ("age", "calendar") if name in frame}
+        arrays = (frame[name].to_numpy() for name in ("start", "stop", "claim", "life"))
+        return cls(origin | {"duration": np.zeros(len(frame))}, *arrays, np.ones(len(frame)))  # type: ignore[call-arg]
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, rows: np.ndarray) -> "Spells":
+        origin = {name: values[rows] for name, values in self.origin.items()}
+        arrays = self.start, self.stop, self.claim, self.life, self.weight
+        return Spells(origin, *(values[rows] for values in arrays))
+
+    @cached_property
+    def claims(self) -> "Spells":
+        return self.take(np.flatnonzero(self.claim))
+
+    def ends(self, factors: list[str]) -> np.ndarray:
+        """Where each spell stops, which is where its claim sits."""
+        return np.column_stack([self.origin[factor] + self.stop for factor in factors])
+
+    @property
+    def middles(self) -> dict[str, np.ndarray]:
+        return {factor: origin + (self.start + self.stop) / 2 for factor, origin in self.origin.items()}
+
+    def starts(self, factor: str) -> np.ndarray:
+        """Where each spell starts. One that drifts to just before a whole year starts at that year."""
+        starts = self.origin[factor] + self.start
+        whole = np.ceil(starts)
+        drifted = (whole - starts < DRIFT) & (self.origin[factor] + self.stop > whole + TOLERANCE)
+        return starts if factor == "duration" else np.where(drifted, whole, starts)
+
+    def extent(self, factor: str) -> tuple[float, float]:
+        return float(self.starts(factor).min()), float((self.origin[factor] + self.stop).max())
+
+    def bulk(self, factor: str, min_cell: int) -> tuple[float, float]:
+        """The extent without its few outermost policies, rounded outward. It is no one person's value."""
+        outer = min(max(min_cell, len(self) // 1000), (len(self) - 1) // 2)
+        low = np.partition(self.starts(factor), outer)[outer]
+        high = -np.partition(-self.origin[factor] - self.stop, outer)[outer]
+        step = 1 if high - low > 8 else 0.25
+        low = np.floor(low / step + TOLERANCE) * step
+        return float(low), float(max(np.ceil(high / step - 0.02) * step, low + step))
+
+    def split(self, cuts: dict[str, np.ndarray]) -> tuple["Spells", np.ndarray]:
+        """The spells cut at every break point, and the row that each piece came from."""
+        pieces, source = self, np.arange(len(self))
+        for factor, edges in cuts.items():
+            origin, padded = pieces.origin[factor], np.concatenate([[-np.inf], edges, [np.inf]])
+            first = np.searchsorted(edges, origin + pieces.start + TOLERANCE)
+            count = np.maximum(np.searchsorted(edges, origin + pieces.stop - TOLERANCE) - first, 0) + 1
+            rows = np.repeat(np.arange(len(pieces)), count)
+            nth = np.arange(len(rows)) - (count.cumsum() - count)[rows]
+            band, last = first[rows] + nth, nth == count[rows] - 1
+            pieces, source = pieces.take(rows), source[rows]
+            pieces = replace(
+                pieces,
+                start=np.where(nth == 0, pieces.start, padded[band] - origin[rows]),
+                stop=np.where(last, pieces.stop, padded[band + 1] - origin[rows]),
+                claim=pieces.claim & last,
+            )
+        return pieces, source
+
+    def without(self, factor: str, stretches: Stretches) -> tuple["Spells", np.ndarray]:
+        """The experience outside these stretches of a factor, and the row that each piece came from."""
+        if not stretches:
+            return self, np.arange(len(self))
+        pieces, source = self.split({factor: np.unique(stretches)})
+        at = pieces.ends([factor])[:, 0] - TOLERANCE
+        kept = np.flatnonzero(~np.any([(low < at) & (at <= high) for low, high in stretches], axis=0))
+        return pieces.take(kept), source[kept]
+
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """A life's policies stay together, since they claim together."""
+        return (stream(seed, "folds", count).permutation(self.life.max() + 1) % count)[self.life]

@@ -1,0 +1,1 @@
+"""What follows from the bins: the graduated rate, the review of a basis and the proposal."""

@@ -1,0 +1,267 @@
+"""One model of actual over expected: a Poisson regression with a term for each thing that is found.
+
+Terms enter one at a time. Each must save more deviance than chance would, allowing for the number tried.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy.special import chdtri, logsumexp
+
+from analysis.bins.columns import deviance
+from analysis.experience.cells import Cells, combinations
+
+# With one round of second thoughts, this bounds the work: the table is scanned about 50 times at most.
+MOST_TERMS = 14
+# The standard deviation of a term's log effect before seeing any claims. It only keeps a fit finite.
+VAGUE = 2.0
+# Of the terms that look best, this many are fitted exactly.
+_FITTED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Its column is the product of its `parts`, each a value from -1 to 1 for every band of a direction."""
+
+    kind: str
+    parts: dict[str, np.ndarray]
+    # The deviance that it had to save.
+    penalty: float = 0.0
+
+    def column(self, bands: dict[str, np.ndarray]) -> np.ndarray:
+        return np.asarray(np.prod([part[bands[name]] for name, part in self.parts.items()], axis=0))
+
+
+class Family(NamedTuple):
+    """Rival terms: each row of `shapes`, times each row of `partners` if it has them."""
+
+    kind: str
+    direction: str
+    shapes: np.ndarray
+    partner: str = ""
+    partners: np.ndarray = np.ones((1, 1))
+    # The deviance that it would have to save if it had no rivals.
+    penalty: float = 0.0
+    # Its log effect at its peak must be under this.
+    highest: float = np.inf
+
+
+class Collapsed(NamedTuple):
+    """The cells added up over the directions that no term has."""
+
+    row_of_cell: np.ndarray
+    bands: dict[str, np.ndarray]
+    claims: np.ndarray
+    expected: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The first coefficient is the level, and the rest are the terms'. All are logs."""
+
+    terms: list[Term]
+    coefficients: np.ndarray
+    covariance: np.ndarray
+    table: Collapsed
+    design: np.ndarray
+
+    @cached_property
+    def ratio(self) -> np.ndarray:
+        return np.asarray(np.exp(self.design @ self.coefficients))
+
+    @cached_property
+    def deviance_saved(self) -> float:
+        """Against the basis as it stands."""
+        return float(2 * (self.table.claims @ np.log(self.ratio) - self.table.expected @ (self.ratio - 1)))
+
+    @property
+    def merit(self) -> float:
+        return self.deviance_saved - sum(term.penalty for term in self.terms)
+
+    def effect(self, term: Term) -> float:
+        return float(self.coefficients[1 + self.terms.index(term)])
+
+    def without(self, term: Term) -> list[Term]:
+        return [each for each in self.terms if each is not term]
+
+
+# What a search may add to a fit: families of rivals, and single terms that have their penalty already.
+Offers = Callable[[Fit], tuple[list[Family], list[Term]]]
+
+
+class Model:
+    """It counts lives, so its tests allow for lives with several policies. `scatter` allows for more."""
+
+    def __init__(self, cells: Cells, fewest_claims: float, scatter: float = 1) -> None:
+        self.cells, self.fewest_claims = cells, fewest_claims / scatter
+        self.claims = cells.sums["lives"].to_numpy() / scatter
+        self.expected = cells.sums["expected_lives"].to_numpy() / scatter + 1e-12
+        self.bands = cells.bands | {"": np.zeros(len(self.claims), np.int16)}
+        self.sizes = {name: len(each) for name, each in cells.directions.items()} | {"": 1}
+        self._collapsed: dict[tuple[str, ...], Collapsed] = {}
+        self._claim_sums: dict[tuple[str, str], np.ndarray] = {}
+
+    def collapsed(self, names: set[str]) -> Collapsed:
+        key = tuple(sorted(names))
+        if key not in self._collapsed:
+            codes, sizes = [self.bands[name] for name in key], [self.sizes[name] for name in key]
+            row, example = combinations(codes, sizes, len(self.claims))
+            bands = {name: self.bands[name][example] for name in key}
+            # Each is as long as the cells, so only the latest few are kept.
+            self._collapsed = dict(list(self._collapsed.items())[-8:])
+            sums = (np.bincount(row, values) for values in (self.claims, self.expected))
+            self._collapsed[key] = Collapsed(row, bands, *sums)
+        return self._collapsed[key]
+
+    def fit(self, terms: list[Term], spreads: np.ndarray | None = None) -> Fit:
+        """By Newton's method. `spreads` are the coefficients' prior standard deviations."""
+        table = self.collapsed({name for term in terms for name in term.parts})
+        design = np.column_stack([np.ones(len(table.claims)), *(term.column(table.bands) for term in terms)])
+        precision = np.append(1e-6, np.full(len(terms), VAGUE**-2)) if spreads is None else spreads**-2.0
+        coefficients = np.zeros(len(precision))
+        coefficients[0] = np.log(max(table.claims.sum(), 0.5) / table.expected.sum())
+        for _ in range(60):
+            fitted = table.expected * np.exp(design @ coefficients)
+            information = design.T * fitted @ design + np.diag(precision)
+            change = np.linalg.solve(
+                information, design.T @ (table.claims - fitted) - precision * coefficients
+            )
+            largest = np.abs(design @ change).max()
+            coefficients += change / max(largest, 1)
+            if largest < 1e-4:
+                break
+        return Fit(terms, coefficients, np.linalg.inv(information), table, design)
+
+    def saved_by(self, fit: Fit, term: Term) -> float:
+        return max(fit.deviance_saved - self.fit(fit.without(term)).deviance_saved, 0)
+
+    def search(self, offers: Offers, given: Sequence[Term] = ()) -> Fit:
+        """Adds terms to those `given` while one pays. Then each must beat no term, and its best rival."""
+        fit = self._grown(self.fit([*given]), offers)
+        if len(fit.terms) < len(given) + 2:
+            return fit
+        first = fit
+        for term in first.terms[len(given) :]:
+            without = self.fit(fit.without(term))
+            replaced = self._best_addition(without, offers) if without.merit < fit.merit else without
+            fit = max(fit, without, replaced, key=lambda each: each.merit - 1e-3 * (each is not fit))
+        return fit if fit is first else self._grown(fit, offers)
+
+    def _grown(self, fit: Fit, offers: Offers) -> Fit:
+        while len(fit.terms) < MOST_TERMS and (larger := self._best_addition(fit, offers)) is not fit:
+            fit = larger
+        return fit
+
+    def _best_addition(self, fit: Fit, offers: Offers) -> Fit:
+        """`fit` with the term that beats its penalty by most, or `fit` itself if none does."""
+        families, singles = offers(fit)
+        sums = self._pair_sums(fit, sorted({(family.direction, family.partner) for family in families}))
+        hopes = [self._best_of(family, fit, sums[family.direction, family.partner]) for family in families]
+        tried = [self.fit([*fit.terms, term]) for term in singles]
+        # The margin is only an estimate, so a term that falls a little short is still tried.
+        for margin, family, term in sorted(hopes, key=lambda hope: -hope[0])[:_FITTED]:
+            if margin > -3 and (larger := self.fit([*fit.terms, term])).coefficients[-1] < family.highest:
+                tried.append(larger)
+        return max([fit, *tried], key=lambda each: each.merit)
+
+    def _best_of(self, family: Family, fit: Fit, sums: np.ndarray) -> tuple[float, Family, Term]:
+        """By score tests, net of what the terms of `fit` could mimic. With its margin over its penalty."""
+
+        def weighed(power: int, values: np.ndarray) -> np.ndarray:
+            by_partner = np.einsum("abk,pb->apk", values, family.partners**power)
+            return np.tensordot(family.shapes**power, by_partner, 1)
+
+        plain, squared = weighed(1, sums), weighed(2, sums[..., :2])
+        score, shared = plain[..., 0] - plain[..., 1], plain[..., 1:]
+        information = (squared[..., 1] - (shared @ fit.covariance * shared).sum(axis=-1)).clip(0) + VAGUE**-2
+        # The score is taken to be a Poisson count of claims of this size, which matches its skewness.
+        size = weighed(3, sums[..., 1:2])[..., 0] / (squared[..., 1] + 1e-12)
+        size = np.copysign(np.abs(size).clip(0.05), size)
+        gain = deviance((information / size**2 + score / size).clip(0), information / size**2)
+        enough = squared.max(axis=-1) / size**2 >= self.fewest_claims
+        gain = np.where(enough & ((score < 0) | (family.highest > 0)), gain, 0)
+        shape, partner = np.unravel_index(gain.round(6).argmax(), gain.shape)
+        # The best of many rivals pays for being picked: nothing if they are all alike, and as in Bonferroni's
+        # rule if they are independent.
+        picking = gain.max() - 2 * (logsumexp(gain / 2) - np.log(gain.size))
+        penalty = float(family.penalty + picking)
+        parts = {family.direction: family.shapes[shape], family.partner: family.partners[partner]}
+        parts.pop("", None)
+        return gain.max() - penalty, family, Term(family.kind, parts, penalty)
+
+    def _pair_sums(self, fit: Fit, pairs: list[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
+        """By the bands of two directions: the claims, then the fitted claims times each column of `fit`."""
+        if not pairs:
+            return {}
+        distinct = sorted({(min(pair), max(pair)) for pair in pairs})
+        if new := [pair for pair in distinct if pair not in self._claim_sums]:
+            claimed = np.flatnonzero(self.claims)
+            found = self._add_up(new, claimed, self.claims, self.bands[""].astype(np.int64), np.ones((1, 1)))
+            self._claim_sums |= dict(zip(new, found))
+        columns = fit.design * fit.ratio[:, None]
+        found = self._add_up(
+            distinct, np.arange(len(self.claims)), self.expected, fit.table.row_of_cell, columns
+        )
+        sums = {
+            pair: np.concatenate([self._claim_sums[pair], each], axis=2)
+            for pair, each in zip(distinct, found)
+        }
+        return {(b, a): each.swapaxes(0, 1) for (a, b), each in sums.items()} | sums
+
+    @cached_property
+    def _band_matrix(self) -> np.ndarray:
+        return np.column_stack(list(self.bands.values())).astype(np.int32)
+
+    def _add_up(
+        self,
+        pairs: list[tuple[str, str]],
+        cells: np.ndarray,
+        weight: np.ndarray,
+        row: np.ndarray,
+        columns: np.ndarray,
+    ) -> list[np.ndarray]:
+        names, shapes = list(self.bands), [(self.sizes[a], self.sizes[b]) for a, b in pairs]
+        starts = np.cumsum([0, *(a * b for a, b in shapes)])
+        layout = [(names.index(a), names.index(b), self.sizes[b], at) for (a, b), at in zip(pairs, starts)]
+        sums = np.zeros((starts[-1], columns.shape[1]))
+        _sum_by_pair(
+            self._band_matrix, np.array(layout, np.int64).reshape(-1, 4), cells, weight, row, columns, sums
+        )
+        return [each.reshape(*shape, -1) for each, shape in zip(np.split(sums, starts[1:-1]), shapes)]
+
+
+def shared_out(
+    false_alarm: float, shares: dict[str, float], families: list[tuple[str, Family]]
+) -> list[Family]:
+    """With their penalties. The families of a group divide its share of the false-alarm rate equally."""
+    offered = [(group, family) for group, family in families if family.shapes.size and family.partners.size]
+    sizes = Counter(group for group, _ in offered)
+    return [
+        each._replace(penalty=chdtri(1, false_alarm * shares[group] / sizes[group]))
+        for group, each in offered
+    ]
+
+
+@njit(cache=True, nogil=True)
+def _sum_by_pair(
+    bands: np.ndarray, layout: np.ndarray, cells: np.ndarray, weight: np.ndarray, row: np.ndarray,
+    columns: np.ndarray, sums: np.ndarray,
+) -> None:  # fmt: skip
+    """In one pass. A row of `layout` has two directions, the second's size, and where their sums start."""
+    values = np.empty(columns.shape[1])
+    for cell in cells:
+        for column in range(len(values)):
+            values[column] = weight[cell] * columns[row[cell], column]
+        for pair in range(len(layout)):
+            at = (
+                layout[pair, 3]
+                + bands[cell, layout[pair, 0]] * layout[pair, 2]
+                + bands[cell, layout[pair, 1]]
+            )
+            for column in range(len(values)):
+                sums[at, column] += values[column]

@@ -1,0 +1,265 @@
+"""What should be done with the basis? The model's terms decide: keep it, rescale it or reshape it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, chdtri
+
+from analysis.bins.columns import deviance
+from analysis.bins.scope import Scope
+from analysis.experience.cells import ISSUE_YEAR, Cells, combinations
+from analysis.experience.model import Family, Fit, Model, Term, shared_out
+from analysis.experience.screening import OLD_AGE, PASSING_YEARS, Screening
+from analysis.experience.shapes import BEND, CELL, LEVEL, SPIKE, STEP, TREND, Shapes
+from analysis.inputs.policies.rate_table import RateTable
+from analysis.results import Answer
+from schemas.roles import BOOK, Estimate, Public, Table
+
+KEEP, RESCALE, RESHAPE, NEW = "keep", "rescale", "reshape", "new"
+# Before the claims are seen, the level of a basis is taken to be typically this far out. So the level
+# has a credibility of one half with 100 claims.
+TYPICAL_MISS = 0.1
+# How the false-alarm rate is shared out. Plain explanations have most, so they enter most easily.
+SHARES = {TREND: 0.45, STEP: 0.2, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, "varies": 0.15, "interaction": 0.05}
+# Once the shape is known to be wrong, a further term that matters has this many times the rate.
+ONCE_WRONG = 4
+# Only so many `by` factors may interact with each other direction, which bounds the work.
+_MOST_INTERACTING = 4
+_LONGEST_SPIKE = 8
+# Any two of these fix the third, so only two may have smooth terms. Three could cancel, and be of any size.
+_LINKED = {"duration", "calendar", ISSUE_YEAR}
+
+TERMS = {
+    "kind": Public(f"{TREND}, {LEVEL}, {STEP}, {BEND}, {SPIKE} or {CELL}"),
+    "driver": Public("What it goes by"),
+    "deviance_saved": Estimate("The deviance that it saves, counting lives"),
+    "penalty": Estimate("The deviance that it had to save"),
+    "credibility": Public("The weight that its estimate is given"),
+}
+RANKING = {
+    "by": Public("The factor"),
+    "levels": Public("Its number of levels"),
+    "deviance_saved": Estimate("The deviance that its levels save, beyond the basis and the other drivers"),
+    "matters": Public("Whether the proposal adjusts for it"),
+}
+
+
+@dataclass(frozen=True)
+class Advice(Answer):
+    advice: Annotated[str, Public(f"{KEEP}, {RESCALE} or {RESHAPE}")]
+    scale: Annotated[float, Public("The factor to adopt for all policies, to two decimals")]
+    credibility: Annotated[float, Public("The weight that the level of the experience is given, from 0 to 1")]
+    blended_ratio: Annotated[float, Public("Actual over expected by lives, blended with 1 by that weight")]
+    beyond_chance: Annotated[bool, Public("Whether the level differs from the basis’s by more than chance")]
+
+
+@dataclass(frozen=True)
+class Drivers(Answer):
+    terms: Annotated[pd.DataFrame, Table("The terms of the model of actual over expected", TERMS, of=BOOK)]
+    by_ranking: Annotated[pd.DataFrame, Table("The stationary factors, best first", RANKING, of=BOOK)]
+
+
+@dataclass(frozen=True)
+class Review:
+    """`cells` are those that are judged. With no current basis, `basis` is the graduated base table."""
+
+    scope: Scope
+    basis: RateTable
+    cells: Cells
+    screening: Screening
+
+    @cached_property
+    def model(self) -> Model:
+        fewest = max(self.scope.min_cell, 5) * self.scope.life_share.mean()
+        return Model(self.cells, fewest)
+
+    @cached_property
+    def shapes(self) -> dict[str, Shapes]:
+        """Of each direction that a table could go by. Amounts are numbers, unless the basis has labels."""
+        labelled = "amount" in self.basis.keys and self.basis.cells["amount"].dtype.kind != "f"
+        return {
+            name: Shapes.of(self.cells, name)
+            for name, each in self.cells.directions.items()
+            if len(each) > 1 and (each.key != "amount" or bool(each.labels) == labelled)
+        }
+
+    @cached_property
+    def _one_way(self) -> dict[str, dict[str, np.ndarray]]:
+        """By direction and kind."""
+        found = {}
+        for name, shapes in self.shapes.items():
+            edges = shapes.direction.edges
+            if shapes.direction.labels:
+                found[name] = {LEVEL: shapes.levels()}
+            elif name == "calendar":
+                # What passes, and what is too recent to trust, was for the screening to find.
+                settled = shapes.edges[edges[shapes.edges] <= edges[shapes.weight > 1e-9][-1] - PASSING_YEARS]
+                steps = np.union1d(
+                    settled, np.flatnonzero(np.isin(edges, np.round(self.screening.changes, 9)))
+                )
+                found[name] = {TREND: shapes.trends(), STEP: shapes.steps(steps), BEND: shapes.bends(settled)}
+            else:
+                smooth_from = int(np.searchsorted(edges, OLD_AGE)) if self.screening.is_mortality else None
+                spikes = shapes.spikes(
+                    min(_LONGEST_SPIKE, len(edges) // 3), smooth_from if name == "age" else None
+                )
+                bends = np.vstack([shapes.bends(), shapes.bells()])
+                found[name] = {TREND: shapes.trends(), STEP: shapes.steps(), BEND: bends, SPIKE: spikes}
+        return found
+
+    def _offers(self, fit: Fit) -> tuple[list[Family], list[Term]]:
+        one_way = self._one_way
+        offered = [
+            (TREND if kind == LEVEL else kind, Family(kind, name, shapes))
+            for name, kinds in one_way.items()
+            for kind, shapes in kinds.items()
+        ]
+        used = {name for term in fit.terms for name in term.parts}
+        labelled = sorted(
+            (name for name in one_way if LEVEL in one_way[name]), key=lambda name: name not in used
+        )
+        paired = [name for name in one_way if name not in labelled[_MOST_INTERACTING:]]
+        for name, partner in permutations(paired, 2):
+            # An effect that has been found is far likelier to vary than two unknown ones are to interact.
+            known = [term.parts[partner] for term in fit.terms if [*term.parts] == [partner]]
+            for kind, shapes in one_way[name].items():
+                if kind != BEND:
+                    offered.append(("interaction", Family(kind, name, shapes, partner, self._broad[partner])))
+                if known and kind != SPIKE:
+                    offered.append(("varies", Family(kind, name, shapes, partner, np.array(known))))
+        smooth = {name for term in fit.terms if term.kind in (TREND, BEND) for name in term.parts}
+        offered = [
+            (group, each)
+            for group, each in offered
+            if each.kind not in (TREND, BEND) or not {*smooth, each.direction, each.partner} >= _LINKED
+        ]
+        settings = self.scope.settings
+        families = shared_out(settings.false_alarm, SHARES, offered)
+        if fit.terms or self._trends_together:
+            # The shape is known to be wrong, so a plain explanation need not share the false-alarm rate,
+            # provided that it moves the typical rate by the materiality.
+            alone = max(chdtri(1, settings.false_alarm), settings.materiality**2 * self.model.claims.sum())
+            families = [
+                each._replace(penalty=min(each.penalty, alone + 4 * (each.kind == STEP)))
+                if each.kind in (TREND, LEVEL, STEP) and not each.partner
+                else each
+                for each in families
+            ]
+        return families, self._worst_cell(fit)
+
+    @cached_property
+    def _trends_together(self) -> bool:
+        """Whether the trends and levels are beyond chance as a whole, though none may be so alone."""
+        plain = [(name, kinds[LEVEL if LEVEL in kinds else TREND]) for name, kinds in self._one_way.items()]
+        terms = [
+            Term(TREND, {name: shapes[len(shapes) // 2]}) for name, shapes in plain if 0 < len(shapes) < 7
+        ]
+        saved = self.model.fit(terms).deviance_saved - self.model.fit([]).deviance_saved
+        return bool(terms) and chdtrc(len(terms), saved) < self.scope.settings.false_alarm / 2
+
+    @cached_property
+    def _broad(self) -> dict[str, np.ndarray]:
+        return {name: shapes.broad() for name, shapes in self.shapes.items()}
+
+    @cached_property
+    def _basis_bands(self) -> dict[str, np.ndarray]:
+        """For each direction that the basis goes by, the basis's band that each of its bands lies in."""
+        found, cells = {}, self.basis.cells
+        for name, shapes in self.shapes.items():
+            each = shapes.direction
+            if each.key in cells and not each.labels and not self.basis.has_ultimate:
+                found[name] = np.searchsorted(np.unique(cells[each.key]), each.edges + 1e-6)
+            elif each.key in cells:
+                found[name] = np.arange(len(each))
+        return found
+
+    @cached_property
+    def _basis_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        codes = [band[self.cells.bands[name]] for name, band in self._basis_bands.items()]
+        return combinations(
+            codes, [band.max() + 1 for band in self._basis_bands.values()], len(self.cells.sums)
+        )
+
+    def _worst_cell(self, fit: Fit) -> list[Term]:
+        """The one rate of the basis that misses most, as a mistyped one does, if it is beyond chance."""
+        if not self._basis_bands:
+            return []
+        (cell, example), model = self._basis_cells, self.model
+        claims = np.bincount(cell, model.claims)
+        fitted = np.bincount(cell, model.expected * fit.ratio[fit.table.row_of_cell])
+        tested = np.maximum(claims, fitted) >= model.fewest_claims
+        gain = deviance(claims, fitted) * tested
+        penalty = chdtri(1, self.scope.settings.false_alarm * SHARES[CELL] / len(fitted))
+        worst = example[gain.argmax()]
+        parts = {n: 1.0 * (band == band[self.cells.bands[n][worst]]) for n, band in self._basis_bands.items()}
+        return [Term(CELL, parts, penalty)] if gain.max() > penalty / 2 else []
+
+    @cached_property
+    def found(self) -> Fit:
+        """The terms that are beyond chance, and that move some rate by more than the materiality."""
+        fit = self.model.search(self._offers)
+        while fit.terms:
+            effects, fitted = fit.design[:, 1:] * fit.coefficients[1:], fit.table.expected * fit.ratio
+            largest = np.abs(effects - np.average(effects, axis=0, weights=fitted)).max(axis=0)
+            if largest.min() > np.log1p(self.scope.settings.materiality):
+                break
+            fit = self.model.fit(fit.without(fit.terms[largest.argmin()]))
+        return fit
+
+    def weighed(self, terms: list[Term]) -> tuple[Fit, np.ndarray]:
+        """With each coefficient drawn toward zero by its credibility; and those credibilities.
+
+        A term with estimate d and standard error s counts d² / (d² + s²) of itself. The level, unless it is
+        within chance, does the same with TYPICAL_MISS for d.
+        """
+        fit = self.model.fit(terms)
+        variances, spreads = np.diag(fit.covariance), np.abs(fit.coefficients) + 1e-6
+        spreads[0] = TYPICAL_MISS if self.scope.experience.basis else 1e3
+        credibility = spreads**2 / (spreads**2 + variances)
+        if self.scope.experience.basis and not self._level_differs(fit):
+            spreads[0] = 1e-6
+        return self.model.fit(terms, spreads), credibility
+
+    def _level_differs(self, fit: Fit) -> bool:
+        held = self.model.fit(fit.terms, np.array([1e-6, *[1e3] * len(fit.terms)]))
+        return bool(
+            chdtrc(1, max(fit.deviance_saved - held.deviance_saved, 0))
+            < self.scope.settings.false_alarm * (ONCE_WRONG if fit.terms else 1)
+        )
+
+    def level(self) -> Advice:
+        """The advice if the shape fits."""
+        claims, expected = self.model.claims.sum(), self.model.expected.sum()
+        credibility = max(claims, expected) / (max(claims, expected) + TYPICAL_MISS**-2)
+        blended = max(round(1 + credibility * (claims / expected - 1), 2), 0.01)
+        differs = max(claims, expected) >= self.model.fewest_claims and self._level_differs(
+            self.model.fit([])
+        )
+        changes = differs and abs(blended - 1) > self.scope.settings.materiality + 1e-9
+        return Advice(
+            RESCALE if changes else KEEP, blended if changes else 1.0, round(credibility, 2), blended, differs
+        )
+
+    def drivers(self, terms: list[Term]) -> Drivers:
+        fit, credibility, ranking = self.model.fit(terms), self.weighed(terms)[1][1:].round(2), []
+        rows = [
+            (term.kind, " and ".join(term.parts), self.model.saved_by(fit, term), term.penalty, weight)
+            for term, weight in zip(terms, credibility)
+        ]
+        for name in self.scope.experience.groups:
+            others = self.model.fit([term for term in terms if name not in term.parts])
+            fitted, band = (
+                self.model.expected * others.ratio[others.table.row_of_cell],
+                self.cells.bands[name],
+            )
+            saved = deviance(np.bincount(band, self.model.claims), np.bincount(band, fitted)).sum()
+            ranking.append((name, len(self.cells.directions[name]), saved, len(others.terms) < len(terms)))
+        ranked = pd.DataFrame(ranking, columns=list(RANKING)).astype({"matters": bool})
+        return Drivers(
+            pd.DataFrame(rows, columns=list(TERMS)),
+            ranked.sort_values(["matters", "deviance_saved"], ascending=False, kind="stable"),
+        )

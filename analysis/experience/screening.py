@@ -1,0 +1,296 @@
+"""Which data says nothing of the years ahead? Late reports, one-off periods, and lives who never die.
+
+The model is fitted by month and age. What its terms show to be faulty or passing is set aside.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from analysis.bins.columns import ACTUAL_TO_EXPECTED, BAND
+from analysis.bins.grid import tabulate, unit_edges
+from analysis.bins.spells import DRIFT, Stretches
+from analysis.experience.cells import Cells, tabulate_cells
+from analysis.experience.graduation.reading import NOTABLE
+from analysis.experience.model import Family, Fit, Model, Term, shared_out
+from analysis.experience.shapes import BEND, STEP, TREND, Shapes, scaled
+from analysis.experience.walk import Walk
+from analysis.inputs.policies.rate_table import RateTable
+from analysis.results import Answer
+from schemas.roles import Public, Table
+
+LATE, FALL, ONE_OFF, UNEXPOSED, BY_THE_STUDY = "late", "fall", "one-off", "unexposed", "leave_out"
+SEASON, SURVIVORS = "season", "survivors"
+# A passing event, or a delay that looks like a step, lasts this many years at most.
+PASSING_YEARS = 2
+# One-offs take up at most this share of a study. More than that is its ordinary ups and downs.
+MOST_PASSING = 0.4
+# Unreported deaths are looked for from this age. Mortality may not fall with age from the second.
+GREAT_AGE, OLD_AGE = 85, 70
+# Shares of the false-alarm rate. Seasons and ages change no proposed rate, so each has the whole of it.
+_SHARES = {
+    LATE: 0.35,
+    "slow": 0.05,
+    ONE_OFF: 0.3,
+    "part": 0.1,
+    "lasting": 0.2,
+    SEASON: 1,
+    SURVIVORS: 1,
+    "age": 1,
+}
+_HALVED = float(np.log(0.5))
+# In months.
+_SHORT_DELAYS, _LONG_DELAYS = np.geomspace(0.4, 5, 12), np.geomspace(6, 12 * PASSING_YEARS, 7)
+_MOST_MONTHS, _MOST_POINTS, _CLAIMS_A_POINT = 240, 100, 40
+
+_WHY = {
+    "reason": Public(f"{LATE}, {FALL}, {UNEXPOSED}, {ONE_OFF}, or {BY_THE_STUDY} if the study names it"),
+    "left_out": Public("Whether it is kept out of the advice"),
+}
+UNUSUAL = Table("Periods that are unusual, or that the study leaves out", BAND | _WHY | ACTUAL_TO_EXPECTED)
+MONTHS = Table("The claims through calendar time", BAND | ACTUAL_TO_EXPECTED, band=("from", "to"))
+AGES = Table("The ages that are set aside", {"from": BAND["from"]} | ACTUAL_TO_EXPECTED)
+
+
+@dataclass(frozen=True)
+class Periods(Answer):
+    """With no basis, the claims expected are those of the book's usual rates."""
+
+    incomplete_months: Annotated[int, Public("The last months, whose claims are not all reported yet")]
+    fall_in_doubt: Annotated[bool, Public("Claims have fallen, but a long delay could be why")]
+    unusual_periods: Annotated[pd.DataFrame, UNUSUAL]
+    months: Annotated[pd.DataFrame, MONTHS]
+
+
+@dataclass(frozen=True)
+class Survivors(Answer):
+    doubtful_age: Annotated[float, Public("From this age too few die to be believed, so it is set aside")]
+    doubtful_ages: Annotated[pd.DataFrame, AGES]
+
+
+@dataclass(frozen=True)
+class Screening:
+    periods: Periods | None
+    survivors: Survivors | None
+    # Whether the rate rises steeply with age, as mortality does.
+    is_mortality: bool
+    # The dates at which the level changed for good.
+    changes: list[float]
+
+    def set_aside(self, faulty_only: bool = False) -> dict[str, Stretches]:
+        """By factor. A one-off is not faulty: it did happen."""
+        found = {"age": [(self.survivors.doubtful_age, np.inf)]} if self.survivors else {}
+        if self.periods:
+            rows, end = self.periods.unusual_periods.query("left_out"), self.periods.months["to"].iloc[-1]
+            rows = rows[rows["to"] >= end] if faulty_only else rows
+            # The few policies that lie beyond the last month go with it.
+            found["calendar"] = list(zip(rows["from"], rows["to"].mask(rows["to"] >= end, np.inf)))
+        return found
+
+
+def within(places: np.ndarray, stretches: Stretches) -> np.ndarray:
+    """For bands, given by a place just inside each."""
+    return np.any([np.zeros(len(places), bool), *((a < places) & (places < b) for a, b in stretches)], axis=0)
+
+
+def screen(walk: Walk, basis: RateTable | None) -> Screening:
+    scope, stated, edges = walk.scope, walk.scope.experience.left_out, {}
+    if (months := scope.month_edges) is not None:
+        months = np.append(months[: -1 : -(-len(months) // _MOST_MONTHS)], months[-1])
+        edges["calendar"] = months[:-1]
+    if "age" in scope.spells.origin:
+        years = unit_edges(scope.spells, "age")
+        edges["age"] = years[(years >= GREAT_AGE) | (years % 5 == 0) | (years == years[0])]
+    if not edges:
+        return Screening(None, None, False, [])
+    every = tabulate_cells(walk, basis or _usual_rates(walk), edges, fixed=False)
+    cells = every = every.where(every.covered)
+    found: list[tuple[float, float, str]] = []
+    if months is not None:
+        found = [
+            (low, high, BY_THE_STUDY) for low, high in stated or [] if low < months[-1] and high > months[0]
+        ]
+        found += _unexposed(every.along("calendar"), months)
+        middles = (months[1:] + months[:-1]) / 2
+        cells = every.where(~within(middles, [each[:2] for each in found])[every.bands["calendar"]])
+    is_mortality = "age" in edges and _rises_with_age(every.along("age"))
+    terms = _search(walk, cells, is_mortality)
+    # Where each term changes the rate by enough to matter. Deaths that are never reported lower the level
+    # at every age as well, so half as much is allowed for them.
+    enough = -np.log1p(-scope.settings.materiality)
+    ages = [edges["age"][-effect * t.parts["age"] > enough / 2] for t, effect in terms if t.kind == SURVIVORS]
+    oldest = max(np.concatenate([[np.inf], *ages]).min(), GREAT_AGE)
+    periods, changes = None, list[float]()
+    if months is not None:
+        passing, changes = _read_periods(terms, months, enough)
+        periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
+    survivors = None
+    if oldest < np.inf:
+        sums = every.along("age")[edges["age"] >= oldest].sum().to_frame().T
+        sums = sums.assign(**{"from": oldest}, variance_ratio=scope.variance_ratio)
+        survivors = Survivors(oldest, AGES.worked(sums).filter(AGES.columns if basis else ["from", "claims"]))
+    return Screening(periods, survivors, is_mortality, changes)
+
+
+def _usual_rates(walk: Walk) -> RateTable:
+    """Crude rates by duration. The days round each percentile are a band, in case claims heap there."""
+    spells = walk.scope.spells
+    durations = np.quantile(spells.claims.stop, np.arange(1, 100) / 100, method="nearest")
+    durations = durations[:: max(1, 1000 // len(spells.claims))]
+    cuts = np.unique([durations - 2 * DRIFT, durations + 2 * DRIFT])
+    cuts = cuts[cuts > 0]
+    counts = tabulate(spells, {"duration": cuts})
+    rates = (counts.claims[0] + 1e-6) / (counts.exposure[0] + 1e-6)
+    return RateTable(pd.DataFrame({"duration": np.append(0, cuts), "rate": rates}), "rate")
+
+
+def _rises_with_age(ages: pd.DataFrame) -> bool:
+    older = ages["claims"].cumsum() - ages["claims"] / 2 > ages["claims"].sum() / 2
+    young, old = ages[~older].sum(), ages[older].sum()
+    return bool(old["claims"] * young["exposure"] > 1.5 * young["claims"] * old["exposure"])
+
+
+def _unexposed(sums: pd.DataFrame, months: np.ndarray) -> list[tuple[float, float, str]]:
+    """Claims can be recorded for months after the policies in force were last seen.
+
+    Those months expect under a fifth of the claims of the year before, and have five times what they expect.
+    """
+    claims, expected = sums["claims"].to_numpy(), sums["expected"].to_numpy()
+    for end in range(max(len(claims) - 12 * PASSING_YEARS, 6), len(claims)):
+        before = slice(max(end - 12, 0), end)
+        level = claims[before].sum() / max(expected[before].sum(), 1e-9)
+        collapsed = 5 * expected[end:].max() < expected[before].mean()
+        if collapsed and claims[end:].sum() >= max(5 * level * expected[end:].sum(), 10):
+            return [(months[end], months[-1], UNEXPOSED)]
+    return []
+
+
+def _search(walk: Walk, cells: Cells, is_mortality: bool) -> list[tuple[Term, float]]:
+    """Each term, with its log effect."""
+    if not cells.sums["claims"].any():
+        return []
+    shapes, offered, scatter = {name: Shapes.of(cells, name) for name in cells.directions}, [], 1.0
+    slow: list[tuple[str, Family]] = []
+    if age := shapes.get("age"):
+        offered += [("age", Family(TREND, "age", each)) for each in (age.bends(), age.steps())]
+        if is_mortality:
+            offered.append(
+                (SURVIVORS, Family(SURVIVORS, "age", _never_reported(cells, age), highest=_HALVED))
+            )
+    if (months := shapes.get("calendar")) and (used := np.flatnonzero(months.weight > 1e-9)).size >= 6:
+        width, scatter = np.ptp(months.centres) / (len(months.centres) - 1), _scatter(cells)
+        longest = int(min(PASSING_YEARS / width + 0.5, MOST_PASSING * len(used)))
+        # A one-off must be seen to end. A change that comes earlier than it could last is one too.
+        one_offs, later = months.spikes(longest, used[-1] - 2), months.edges[months.edges > used[0] + longest]
+        offered += [
+            (SEASON, Family(SEASON, "calendar", _seasons(months.centres, width))),
+            (LATE, Family(LATE, "calendar", _not_yet_reported(months, _SHORT_DELAYS), highest=_HALVED)),
+            (ONE_OFF, Family(ONE_OFF, "calendar", one_offs)),
+            ("lasting", Family(STEP, "calendar", months.steps(later))),
+            ("lasting", Family(BEND, "calendar", months.bends(later))),
+        ]
+        slow = [("slow", Family(LATE, "calendar", _not_yet_reported(months, _LONG_DELAYS), highest=_HALVED))]
+        if age:
+            offered.append(("part", Family(ONE_OFF, "calendar", one_offs, "age", age.broad()[1:])))
+    false_alarm, model = walk.scope.settings.false_alarm, Model(cells, 3, scatter)
+
+    def search(offered: list[tuple[str, Family]], sloping: Collection[str]) -> Fit:
+        families, penalty = shared_out(false_alarm, _SHARES, offered), chdtri(1, false_alarm)
+        lines = [Term(TREND, {name: line}, penalty) for name in sloping for line in shapes[name].trends()]
+        return model.search(lambda _: (families, []), lines)
+
+    # A steady fall and a long delay can each pass for the other, so each has a search of its own.
+    rivals = search(offered, shapes), search(offered + slow, shapes.keys() - {"calendar"})
+    fit = max(rivals, key=lambda each: each.merit)
+    return [(term, fit.effect(term)) for term in fit.terms]
+
+
+def _scatter(cells: Cells) -> float:
+    """How far one month's claims vary from the next's, over what chance explains. Events hardly move it."""
+    sums = cells.along("calendar", ["lives", "expected_lives"]).query("expected_lives > 0")
+    claims, expected = sums["lives"].to_numpy(), sums["expected_lives"].to_numpy()
+    # The roots of Poisson counts have a variance of 1/4, so the median gap between two is 0.477.
+    gaps = np.abs(np.diff(np.sqrt(claims) - np.sqrt(expected * claims.sum() / expected.sum())))
+    scatter = (np.median(gaps) / 0.477) ** 2
+    return float(scatter) if scatter > 1 + 6 / np.sqrt(len(gaps)) else 1.0
+
+
+def _seasons(centres: np.ndarray, width: float) -> np.ndarray:
+    """A wave with its crest in each month, and each month alone."""
+    if np.ptp(centres) < PASSING_YEARS or width > 0.1:
+        return np.empty((0, len(centres)))
+    month, each = np.floor(centres % 1 * 12), np.arange(12)[:, None]
+    return scaled(np.vstack([np.cos((month - each[:6]) * np.pi / 6), month == each]))
+
+
+def _not_yet_reported(months: Shapes, typical: np.ndarray) -> np.ndarray:
+    """Minus the log of the share of claims that is known, for some `typical` delays, even or sharp."""
+    last = np.flatnonzero(months.weight > 1e-9)[-1]
+    ago, delays = (last + 0.5 - np.arange(len(months.weight))).clip(0.5), product(typical, (1, 2, 6))
+    known = np.array([-np.expm1(-((ago / delay) ** sharpness)) for delay, sharpness in delays])
+    # The first quarter of the study at least must be complete, or there is nothing to compare with.
+    return scaled(-np.log(known[known[:, last // 4] > 0.95].clip(0.02)))
+
+
+def _never_reported(cells: Cells, age: Shapes) -> np.ndarray:
+    """Minus the log of the share that is really alive. The dead who stay on file outlast the rest."""
+    above = cells.along("age", ["expected_lives"])["expected_lives"][::-1].cumsum()[::-1].to_numpy()
+    ages = age.centres.clip(max=age.centres[above >= min(3, above[0])][-1])
+    curves = [np.logaddexp(0, (ages - half) / years) for half in range(90, 113, 2) for years in (3, 4.5, 6)]
+    return scaled(np.minimum(curves, 3) * (ages[-1] > GREAT_AGE + 5))
+
+
+def _read_periods(
+    terms: list[tuple[Term, float]], months: np.ndarray, enough: float
+) -> tuple[list[tuple[float, float, str]], list[float]]:
+    """The periods that are to be set aside, and the dates of lasting steps."""
+    found, changes, reasons = [], [], np.full(len(months) - 1, "", object)
+    for term, effect in sorted(terms, key=lambda each: each[0].kind != ONE_OFF):
+        shape = term.parts.get("calendar", np.zeros(len(reasons)))
+        recent = shape[-1] > 0 and months[np.argmax(shape > 0)] >= months[-1] - PASSING_YEARS
+        if term.kind == ONE_OFF and abs(effect) > np.log(NOTABLE):
+            reasons[shape > 0] = ONE_OFF
+        elif term.kind == LATE:
+            reasons[(-effect * shape > enough) & (np.arange(len(shape)) >= len(shape) // 4)] = LATE
+        elif term.kind in (STEP, BEND) and recent and effect < -enough:
+            reasons[(shape > 0) & (reasons != LATE)] = FALL
+        elif term.kind == STEP:
+            changes.append(float(months[1 + np.diff(shape).nonzero()[0][0]]))
+    if np.mean(reasons == ONE_OFF) > MOST_PASSING:
+        reasons[reasons == ONE_OFF] = ""
+    turns = np.flatnonzero(np.r_[True, reasons[1:] != reasons[:-1], True])
+    found = [(months[a], months[b], reasons[a]) for a, b in zip(turns, turns[1:]) if reasons[a]]
+    return found, changes
+
+
+def _periods(
+    walk: Walk, cells: Cells, months: np.ndarray, found: list[tuple[float, float, str]], has_basis: bool
+) -> Periods:
+    scope, sums = walk.scope, cells.along("calendar", ["claims", "expected"])
+    table = pd.DataFrame(sorted(found), columns=[*BAND, "reason"]).astype(dict.fromkeys(BAND, float))
+    table["left_out"] = (table["reason"] == BY_THE_STUDY) | (scope.experience.left_out is None)
+    middles = (months[1:] + months[:-1]) / 2
+    inside = (table[["from"]].to_numpy() < middles) & (middles < table[["to"]].to_numpy())
+    if not has_basis and (kept := sums[~inside[table["left_out"]].any(axis=0)].sum())["claims"]:
+        sums["expected"] *= kept["claims"] / kept["expected"]
+    table[["claims", "expected"]] = inside @ sums.to_numpy()
+    late = table[table["reason"] == LATE]
+    incomplete = round(12 * (late["to"] - late["from"]).sum())
+    # Months are drawn together into quarters, half-years or years until a point has enough claims.
+    fewest = max(_CLAIMS_A_POINT / max(sums["expected"].median(), 1e-9), len(sums) / _MOST_POINTS)
+    size = next((size for size in (1, 3, 6) if size >= fewest), 12)
+    points = sums.assign(**{"from": months[:-1], "to": months[1:]}).groupby(
+        np.round(months[:-1] * 12) // size
+    )
+    drawn = points.agg({"from": "min", "to": "max", "claims": "sum", "expected": "sum"})
+    return Periods(
+        incomplete_months=incomplete,
+        fall_in_doubt=incomplete > 12 * PASSING_YEARS or FALL in set(table["reason"]),
+        unusual_periods=UNUSUAL.worked(table.assign(variance_ratio=scope.variance_ratio)),
+        months=MONTHS.worked(drawn.assign(variance_ratio=scope.variance_ratio)),
+    )

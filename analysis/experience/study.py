@@ -1,0 +1,164 @@
+"""Asks the binning report's questions, and holds the answers."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.bins.choice import (
+    BinCount,
+    Binned,
+    Clustering,
+    Comparison,
+    cluster,
+    compare_methods,
+    describe_bins,
+    weigh_counts,
+)
+from analysis.bins.grid import Cuts, checked_shape, inner
+from analysis.bins.maps import Pictures, sample_pictures
+from analysis.bins.scope import Scope
+from analysis.bins.totals import Checks, Stationary, Totals, add_up, by_level, check_data
+from analysis.errors import StudyError
+from analysis.experience.adjustments import factor_of_each
+from analysis.experience.cells import tabulate_cells, time_edges
+from analysis.experience.features import Standouts, find_standouts
+from analysis.experience.graduation.graduate import Graduation, graduate, held_out
+from analysis.experience.proposal import (
+    Proposal,
+    adopt,
+    base_table,
+    feature_edges,
+    propose,
+    without_false_zeros,
+)
+from analysis.experience.review import Advice, Drivers, Review
+from analysis.experience.screening import Periods, Screening, Survivors, screen, within
+from analysis.experience.views import BasisFit, Compared, Views
+from analysis.experience.walk import Walk
+from analysis.inputs.policies.rate_table import RateTable
+from analysis.progress import step
+from analysis.results import Results
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinningResults(Results):
+    totals: Totals
+    checks: Checks
+    binned: Binned
+    count: BinCount
+    standouts: Standouts
+    comparison: Comparison
+    stationary: Stationary | None
+    periods: Periods | None
+    survivors: Survivors | None
+    basis: BasisFit | None
+    advice: Advice | None
+    drivers: Drivers
+    proposal: Proposal
+    compared: Compared
+    pictures: Pictures
+
+
+def refuse_early(scope: Scope) -> None:
+    """What the analysis would refuse later, so that `check` finds it too."""
+    checked_shape(inner(scope.unit_edges))
+    if (basis := scope.experience.basis) is None:
+        return
+    periods = scope.experience.left_out or []
+    cuts = np.unique(periods)
+    walked = Walk(scope).through(basis, {"calendar": cuts} if periods else {})
+    kept = ~within(np.append(-np.inf, cuts + 1e-6)[walked.bands["calendar"]], periods) if periods else True
+    if not (walked.sums["expected"] * kept).sum() > 0:
+        raise StudyError(
+            "basis: it expects no claims anywhere in the experience. "
+            "Its factors must be bands' lower edges, in years."
+        )
+
+
+def bin_experience(scope: Scope) -> BinningResults:
+    totals, walk, basis, zeros = add_up(scope), Walk(scope), scope.experience.basis, pd.DataFrame()
+    clustering = cluster(scope, len(totals.unit_bins))
+    if basis:
+        basis, zeros = without_false_zeros(walk, basis)
+    screening = screen(walk, basis)
+    step("Graduating")
+    # Claims that are not yet reported would look like a dip. A one-off stays in, to be named as a feature.
+    graduation = graduate(scope, without=screening.set_aside(faulty_only=True))
+    step("Judging the basis" if basis else "Making a basis")
+    sharp = {factor: feature_edges(graduation, factor) for factor in graduation.book.axes}
+    views = review_basis(walk, basis or base_table(scope, graduation), screening, sharp, len(zeros) > 0)
+    proposal = propose(walk, views.review.cells, views.adopted, graduation, zeros)
+    standouts = find_standouts(scope, graduation, _in_basis(graduation.features, views))
+    return BinningResults(
+        totals=totals,
+        checks=check_data(scope),
+        binned=describe_bins(scope, clustering),
+        count=weigh_counts(scope, clustering),
+        standouts=standouts,
+        comparison=compare_methods(scope, totals, clustering, partial(held_out, graduation)),
+        stationary=by_level(scope, clustering.tuned),
+        periods=screening.periods,
+        survivors=screening.survivors,
+        basis=views.basis_fit(clustering) if basis else None,
+        advice=views.adopted.advice,
+        drivers=views.review.drivers(views.adopted.terms),
+        proposal=proposal,
+        compared=views.compared(proposal.keys),
+        pictures=sample_pictures(scope, totals, clustering, list(standouts.features["factor"])),
+        model=_model(scope, clustering, graduation),
+    )
+
+
+def review_basis(
+    walk: Walk, basis: RateTable, screening: Screening, sharp: Cuts, has_false_zeros: bool
+) -> Views:
+    """Tabulates the cells, fits the model to those that are not set aside, and reads off the factors."""
+    scope, aside = walk.scope, screening.set_aside()
+    extra = {factor: np.ravel(stretches) for factor, stretches in aside.items()}
+    for factor, edges in [*scope.expert_edges.items(), ("calendar", np.array(screening.changes))]:
+        extra[factor] = np.append(extra.get(factor, []), edges)
+    cells = tabulate_cells(walk, basis, time_edges(walk, basis, extra, sharp))
+    judged = cells.covered.copy()
+    for factor, stretches in aside.items():
+        each = cells.directions[factor]
+        # The first band may start before the data does, so each is placed by its top.
+        tops = np.append(each.edges[1:], scope.spells.extent(factor)[1])
+        judged &= ~within(tops - 1e-6, stretches)[cells.bands[factor]]
+    if not cells.sums["expected"][judged].sum() > 0:
+        judged = cells.covered
+    review = Review(scope, basis, cells.where(judged), screening)
+    return Views(walk, cells, judged, review, adopt(review, has_false_zeros))
+
+
+def _in_basis(features: pd.DataFrame, views: Views) -> np.ndarray:
+    """The basis allows for a feature unless it is set aside, or the factors change the rate there."""
+    scope, cells, allowed = views.walk.scope, views.review.cells, []
+    for row in features.to_dict("records"):
+        factor = row["factor"]
+        low, high = row[f"{factor}_from"], row[f"{factor}_to"]
+        edges = cells.directions[factor].edges
+        there = ((np.append(edges[1:], np.inf) > low + 1e-6) & (edges < high - 1e-6))[cells.bands[factor]]
+        blocks = [block for block in views.adopted.blocks if factor in block.names]
+        factors, weight = np.log(factor_of_each(cells, blocks)), views.review.model.expected
+        moved = there.any() and np.average(factors[there], weights=weight[there]) - np.average(
+            factors, weights=weight
+        )
+        missed = moved * (1 if row["direction"] == "high" else -1) > scope.settings.materiality
+        middle = np.linspace(low, high, 11)
+        passing = within(middle, views.review.screening.set_aside().get(factor, [])).any()
+        allowed.append(bool(scope.experience.basis) and (row["recurs"] or not (missed or passing)))
+    return np.array(allowed, bool)
+
+
+def _model(scope: Scope, clustering: Clustering, graduation: Graduation) -> dict[str, Any]:
+    """What `predict` needs, beside the sites."""
+    return {
+        "factors": scope.factors,
+        "weights": clustering.tuned.cells.sites.weights,
+        "extent": {factor: list(scope.spells.extent(factor)) for factor in scope.factors},
+        "rates": clustering.tuned.rate.tolist(),
+        "graduation": graduation.model.to_json(),
+    }

@@ -1,0 +1,379 @@
+"""Actual against expected, by count and by amount, in each view of the book. The views decide nothing."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from analysis.bins.choice import Clustering
+from analysis.bins.clusters import ClaimClusterer
+from analysis.bins.columns import ACTUAL_TO_EXPECTED, AMOUNTS, BAND, EDGES, YEARLY, deviance, dispersion
+from analysis.experience.adjustments import factor_of_each
+from analysis.experience.cells import ISSUE_YEAR, OUTER_CLAIMS, SIZE, Cells, Direction
+from analysis.experience.proposal import Adopted
+from analysis.experience.review import Review
+from analysis.experience.shapes import Shapes
+from analysis.experience.walk import Walk
+from analysis.results import Answer
+from analysis.statistics import divide, poisson_interval
+from schemas.binning import FACTORS
+from schemas.roles import (
+    BOOK,
+    Amount,
+    Count,
+    Estimate,
+    Exposure,
+    Label,
+    Private,
+    Public,
+    Role,
+    Table,
+    Worked,
+    ratio,
+)
+
+WHOLE, FACTOR, EXPERT, BY = "whole", "factor", "expert", "by"
+ALL, JUDGED = "all", "judged"
+# With fewer claims than this, the level is known no better than to 15%.
+VAGUE_CLAIMS = 170
+_MOST_BANDS, _USUAL_DURATIONS = 12, (1, 2, 3, 5, 10, 15, 20, 30, 40)
+# A picture's cluster bins have about this many claims each, within these numbers of bins.
+_CLAIMS_A_BIN, _DRAWN_BINS = 60, (4, 30)
+
+_PROPOSED = {
+    "proposed_expected": Amount("The claims that the proposed basis expects"),
+    "proposed_ratio": ratio(
+        "Those over the claims that the current basis expects", "proposed_expected", "expected"
+    ),
+}
+_FIT = ACTUAL_TO_EXPECTED | {"misfit": Public("Whether it departs from the overall level", of="claims")}
+_VIEW = {"view": Public("The direction"), "level": Label("Its level"), **BAND}
+ACTUAL_EXPECTED = Table(
+    "Actual against expected in each view. Only calendar years and the view ‘all’ count what is set aside",
+    {
+        "kind": Public(f"{WHOLE}, {FACTOR}, {EXPERT} (the expert’s bands), {SIZE} or {BY}"),
+        "view": Public(f"The direction; or for the whole book, {ALL} or {JUDGED}"),
+        "level": Private("The level or band, in words"),
+        "label": Label("The level of a ‘by’ factor"),
+        **BAND,
+        "spells": Count("Policy rows, for a ‘by’ factor"),
+        "exposure": Private("Central exposure, in years"),
+        **_FIT,
+        **_PROPOSED,
+        "claim_amount": AMOUNTS["claim_amount"],
+        "expected_amount": Private("The amount that the basis expects"),
+        "amount_ratio": Estimate("Actual over expected, by amount"),
+        "amount_lower": Estimate("Its 95% interval’s start"),
+        "amount_upper": Estimate("Its 95% interval’s end"),
+    },
+    within=("kind", "view"),
+    band=("from", "to"),
+)
+RATIO_BINS = Table(
+    "Actual against expected in cluster bins along each direction, at the grain of the cells",
+    _VIEW | ACTUAL_TO_EXPECTED | _PROPOSED,
+    within="view",
+    band=("from", "to"),
+)
+_KEYS = EDGES | {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
+_KEYS |= {
+    name: Public(f"The lower edge in {name}", of="spells") for name in ("issue_age", ISSUE_YEAR, "amount")
+}
+_EXPOSED = {"spells": YEARLY["spells"]} | {
+    n: Private(YEARLY[n].meaning) for n in ("exposure", "initial_exposure")
+}
+BASIS_CELLS = Table(
+    "Actual against expected, by the basis’s own cells, with nothing set aside",
+    _KEYS | {"q": Private("The basis’s probability"), "rate": Private("The basis’s rate")} | _EXPOSED | _FIT,
+    others=Public("A label that the basis varies by", of="spells"),
+)
+BASIS_BINS = Table(
+    "Actual against expected by cluster bin, with nothing set aside", {"bin": Public("The bin")} | _FIT
+)
+BASIS_BANDS = Table(
+    "Actual against expected in every band of the cells",
+    {"factor": _VIEW["view"], "level": Private("Its label"), **BAND, **_FIT},
+    shown="never",
+)
+_COMPARED: dict[str, Role] = {
+    **_VIEW,
+    "claims": Count("Claims"),
+    "exposure": Exposure("Initial exposure for q, and central exposure for a rate"),
+    "current_expected": Amount("The claims that the current basis expects"),
+    "proposed_expected": _PROPOSED["proposed_expected"],
+    "actual": ratio("The crude rate", "claims", "exposure"),
+    "current": ratio("The current basis’s average rate", "current_expected", "exposure"),
+    "proposed": ratio("The proposed basis’s average rate", "proposed_expected", "exposure"),
+    "change": Worked(
+        "The change, as a share", lambda rows: divide(rows["proposed_expected"], rows["current_expected"]) - 1
+    ),
+}
+BANDS = Table("Current against proposed, in broad bands", _COMPARED, within="view", band=("from", "to"))
+CURVES = replace(BANDS, meaning="Current against proposed, in every band of the cells")
+CELLS = Table(
+    "The table of cells, stored as Parquet: lower edges and levels, then the sums in each",
+    {
+        "covered": Private("Whether the basis has a rate for it"),
+        "judged": Private("Whether it is covered, and not set aside"),
+        **{name: Private(YEARLY[name].meaning) for name in ("exposure", "initial_exposure", "claims")},
+        "expected": Private("The claims that the basis expects; with no basis, the graduated base table"),
+        "variance": Private("Their variance, if each policy claimed by itself"),
+        "lives": Private("The claims as the model counts them, which is by lives"),
+        "expected_lives": Private("The same for those expected"),
+        "claim_amount": Private(AMOUNTS["claim_amount"].meaning),
+        "expected_amount": Private("The amount that is expected"),
+        "amount_variance": Private("Its variance, if each policy claimed by itself"),
+    },
+    shown="never",
+    others=Private("A band’s lower edge, or a level"),
+)
+
+
+@dataclass(frozen=True)
+class BasisFit(Answer):
+    """The page takes its figures from the rows of `actual_expected` for the whole book."""
+
+    stored_under = "basis"
+    measure: Annotated[str, Public("Whether the basis gives q or a rate")]
+    claims: Annotated[float, Private("The claims that the basis covers, with nothing set aside")]
+    expected: Annotated[float, Private("Those that it expects")]
+    ratio: Annotated[float, Private("Actual over expected, with nothing set aside")]
+    lower: Annotated[float, Private("Its 95% interval’s start")]
+    upper: Annotated[float, Private("Its 95% interval’s end")]
+    amount_ratio: Annotated[float | None, Private("The same by amount")]
+    judged_ratio: Annotated[float, Private("Actual over expected, without what is set aside")]
+    judged_amount_ratio: Annotated[float | None, Private("The same by amount")]
+    shape_fits: Annotated[bool, Public("Whether one level serves the whole book")]
+    departure: Annotated[
+        float, Estimate("How far the factors typically are from their mean", of=BOOK, step=0.01)
+    ]
+    driven_by: Annotated[list[str], Public("What the proposed factors go by, the clearest first")]
+    missed_in: Annotated[list[str], Public("Those, then the views that echo them")]
+    is_vague: Annotated[bool, Public("Whether the claims are too few to confirm a basis")]
+    has_gaps: Annotated[bool, Public("Whether any experience has no rate in the basis")]
+    claims_outside: Annotated[int, Count("Claims that the basis does not cover")]
+    exposure_outside: Annotated[float, Private("Years of exposure that it does not cover")]
+    share_outside: Annotated[float, Estimate("Their share of the exposure", of=BOOK, step=0.001)]
+    actual_expected: Annotated[pd.DataFrame, ACTUAL_EXPECTED]
+    ratio_bins: Annotated[pd.DataFrame, RATIO_BINS]
+    basis_cells: Annotated[pd.DataFrame, BASIS_CELLS]
+    basis_bins: Annotated[pd.DataFrame, BASIS_BINS]
+    basis_bands: Annotated[pd.DataFrame, BASIS_BANDS]
+
+    def whole(self, view: str) -> pd.Series:
+        """The row for the whole book: ALL of its experience, or what is JUDGED."""
+        rows = self.actual_expected
+        return rows[(rows["kind"] == WHOLE) & (rows["view"] == view)].iloc[0]
+
+
+@dataclass(frozen=True)
+class Compared(Answer):
+    proposed_bands: Annotated[pd.DataFrame, BANDS]
+    proposed_curves: Annotated[pd.DataFrame, CURVES]
+    cells: Annotated[pd.DataFrame, CELLS]
+
+
+@dataclass(frozen=True)
+class Views:
+    """`every` has all the cells, and `judged` marks those of the review."""
+
+    walk: Walk
+    every: Cells
+    judged: np.ndarray
+    review: Review
+    adopted: Adopted
+
+    def _with_proposed(self, cells: Cells) -> Cells:
+        factors = factor_of_each(cells, self.adopted.blocks + self.adopted.folded)
+        return replace(cells, sums=cells.sums.assign(proposed_expected=cells.sums["expected"] * factors))
+
+    @cached_property
+    def _covered(self) -> Cells:
+        return self._with_proposed(self.every.where(self.every.covered))
+
+    @cached_property
+    def _sums(self) -> dict[str, pd.DataFrame]:
+        """Along each direction, in the cells that are judged."""
+        cells = self._covered.where(self.judged[self.every.covered])
+        return {name: cells.along(name) for name in cells.directions}
+
+    def _rows(
+        self, name: str, starts: np.ndarray | None = None, sums: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """A row for each level; or for each run of bands, given the first band of each but the first."""
+        each, sums = self.every.directions[name], self._sums[name] if sums is None else sums
+        if each.labels:
+            rows = sums.assign(
+                level=each.labels, spells=np.bincount(self.walk.scope.experience.groups[name].cat.codes)
+            )
+        else:
+            starts = np.arange(len(each)) if starts is None else np.union1d([0], starts).astype(int)
+            rows = pd.DataFrame(np.add.reduceat(sums.to_numpy(), starts), columns=sums.columns).drop(
+                columns="spells"
+            )
+            low, high = self._ends(each, sums["expected"].to_numpy())
+            rows["from"], rows["to"] = (
+                np.append(low, each.edges[starts[1:]]),
+                np.append(each.edges[starts[1:]], high),
+            )
+        rows = rows.assign(view=name, variance_ratio=self.walk.scope.variance_ratio)
+        return rows[(rows["claims"] > 0) | (rows["exposure"] > 0)]
+
+    def _ends(self, direction: Direction, expected: np.ndarray) -> tuple[float, float]:
+        """An outer edge that few policies reach would be one person's, so it is left open."""
+        edges, reached = direction.edges, expected >= OUTER_CLAIMS / 4
+        top = np.floor(edges[-1]) + 1 if direction.key != "amount" else np.inf
+        return edges[0] if reached[0] or edges[0] == 0 else -np.inf, top if reached[-1] else np.inf
+
+    def _broad(self, name: str) -> np.ndarray | None:
+        """A few customary bands, and those of the factors where they are few."""
+        each = self.every.directions[name]
+        if each.labels:
+            return None
+        usual = Shapes.of(self.review.cells, name).edges
+        if name == "calendar":
+            years = np.flatnonzero(each.edges % 1 == 0)[::-1]
+            each_band = 1 + (len(years) - 1) // _MOST_BANDS
+            return years[each_band - 1 :: each_band]
+        # Years of age nearest birthday begin at the half.
+        edges = each.edges[usual] + 0.5 * (name == "age" and each.edges[-1] % 1 == 0.5)
+        if each.key == "amount" and len(usual) > 6:
+            usual = usual[np.isin((edges / 10 ** np.floor(np.log10(edges))).round(1), (1, 2, 5))][-7:]
+        elif len(usual) >= _MOST_BANDS:
+            width = next((step for step in (0.5, 1, 2, 5) if np.ptp(edges) <= 7 * step), 10)
+            usual = usual[
+                np.isin(edges, _USUAL_DURATIONS) if name == "duration" and width > 1 else edges % width == 0
+            ]
+        own = [b.starts[b.names.index(name)] for b in self.adopted.blocks if name in b.names]
+        own = [starts for starts in own if len(starts) <= _MOST_BANDS // 2]
+        return np.unique(np.concatenate([usual, *own]))
+
+    def _clustered(self, name: str) -> np.ndarray | None:
+        """The first band of each cluster bin."""
+        each, claims = self.every.directions[name], self._sums[name]["claims"].to_numpy()
+        if each.labels or np.count_nonzero(claims) < 2:
+            return None
+        bands, count = np.flatnonzero(claims), int(np.clip(claims.sum() // _CLAIMS_A_BIN, *_DRAWN_BINS))
+        bins = ClaimClusterer(each.centres[bands, None], claims[bands]).bins(count)
+        # Exposure goes to the nearest claim.
+        return np.asarray(((bands[:-1] + bands[1:] + 1) // 2)[np.diff(bins) != 0])
+
+    def _marked(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Where the shape misses, marks the rows that are off the level, materially and beyond chance."""
+        settings, rows = self.walk.scope.settings, rows.assign(variance_ratio=self.walk.scope.variance_ratio)
+        levelled = rows["expected"] * rows["claims"].sum() / max(rows["expected"].sum(), 1e-12)
+        p_value = chdtrc(
+            1, deviance(rows["claims"].to_numpy(), levelled.to_numpy()).clip(0) / dispersion(rows)
+        )
+        far = (rows["claims"] - levelled).abs() > settings.materiality * levelled
+        return rows.assign(
+            misfit=far & (p_value * len(rows) < settings.false_alarm) & bool(self.adopted.terms)
+        )
+
+    def actual_expected(self) -> pd.DataFrame:
+        scope, directions, tables = self.walk.scope, self.every.directions, []
+        for view, sums in ((ALL, self._covered.sums), (JUDGED, self._sums["duration"])):
+            tables.append(sums.sum().drop("spells").to_frame().T.assign(kind=WHOLE, view=view, misfit=False))
+        for name, each in directions.items():
+            kind = BY if each.labels else SIZE if each.key == "amount" else FACTOR
+            sums = self._covered.along(name) if name == "calendar" else None
+            tables.append(self._marked(self._rows(name, self._broad(name), sums)).assign(kind=kind))
+        for name, lower in scope.expert_edges.items():
+            # An annual q says nothing of part of its year, so an edge moves to the nearest of the cells’.
+            starts = np.abs(directions[name].edges[:, None] - lower).argmin(axis=0)
+            tables.append(self._marked(self._rows(name, starts[1:])).assign(kind=EXPERT))
+        table = pd.concat(tables, ignore_index=True).rename(columns={"level": "label"})
+        table = table.reindex(columns=[*dict.fromkeys([*ACTUAL_EXPECTED.columns, *table, "amount_variance"])])
+        table = ACTUAL_EXPECTED.worked(table.assign(variance_ratio=scope.variance_ratio))
+        # By amount, the interval is that of a count of claims of one typical size.
+        size = divide(table["amount_variance"], table["expected_amount"]) * scope.amount_variance_ratio
+        table["amount_ratio"] = divide(table["claim_amount"], table["expected_amount"])
+        table["amount_lower"], table["amount_upper"] = poisson_interval(
+            table["claim_amount"] / size, table["expected_amount"] / size
+        )
+        return table.assign(level=[_in_words(row) for _, row in table.iterrows()])[
+            list(ACTUAL_EXPECTED.columns)
+        ]
+
+    def _by_basis_cell(self) -> pd.DataFrame:
+        basis = self.review.basis
+        cells = basis.cells.join(self.walk.by_row(basis).filter(BASIS_CELLS.columns))
+        for factor in (factor for factor in FACTORS if factor in cells):
+            edges = np.unique(cells[factor].dropna())
+            cells[f"{factor}_to"] = np.append(edges[1:], [np.inf, np.nan])[
+                np.searchsorted(edges, cells[factor])
+            ]
+        cells = cells[(cells["spells"] > 0) & cells[basis.measure].notna()]
+        return BASIS_CELLS.worked(self._marked(cells)).filter(
+            dict.fromkeys([*basis.keys, *BASIS_CELLS.columns])
+        )
+
+    def _by_bin(self, clustering: Clustering) -> pd.DataFrame:
+        """Each bin's exposure, at the mean force of the basis over the search's sample of it."""
+        bins = clustering.tuned
+        pieces, force = self.walk.forces(self.review.basis, clustering.sample, clustering.sampled_rows)
+        weights = pieces.weight[:, None] * np.column_stack([np.nan_to_num(force), np.ones(len(force))])
+        expected, exposure = map(bins.total, bins.cells.sites.exposure(pieces, weights).T)
+        rows = pd.DataFrame(
+            {"claims": bins.claims, "expected": np.nan_to_num(divide(expected, exposure)) * bins.exposure}
+        )
+        return BASIS_BINS.worked(self._marked(rows.assign(bin=rows.index + 1))).filter(BASIS_BINS.columns)
+
+    def basis_fit(self, clustering: Clustering) -> BasisFit:
+        views, names, outside = self.actual_expected(), list(self.every.directions), ~self.every.covered
+        every, judged, terms = views.iloc[0], views.iloc[1], self.adopted.terms
+        drivers = self.adopted.drivers + ["calendar"] * self.adopted.at_recent_level
+        factors, expected = (
+            np.log(factor_of_each(self.review.cells, self.adopted.blocks)),
+            self.review.model.expected,
+        )
+        exposure, has_amounts = self.every.sums["exposure"].to_numpy(), every["expected_amount"] > 0
+        bands = pd.concat(self._marked(self._rows(name)) for name in names).rename(columns={"view": "factor"})
+        binned = pd.concat(self._rows(name, self._clustered(name)) for name in names)
+        return BasisFit(
+            measure=self.review.basis.measure,
+            **every[["claims", "expected", "ratio", "lower", "upper"]],
+            amount_ratio=every["amount_ratio"] if has_amounts else None,
+            judged_ratio=judged["ratio"],
+            judged_amount_ratio=judged["amount_ratio"] if has_amounts else None,
+            shape_fits=not terms,
+            departure=float(np.sqrt(np.cov(factors, aweights=expected, ddof=0))),
+            driven_by=drivers,
+            missed_in=list(dict.fromkeys([*drivers, *views["view"][views["misfit"]]])),
+            is_vague=max(self.review.model.claims.sum(), expected.sum()) < VAGUE_CLAIMS,
+            has_gaps=bool(outside.any()),
+            claims_outside=int(self.every.sums["claims"].to_numpy()[outside].sum()),
+            exposure_outside=exposure[outside].sum(),
+            share_outside=exposure[outside].sum() / exposure.sum(),
+            actual_expected=views,
+            ratio_bins=RATIO_BINS.worked(binned).reindex(columns=list(RATIO_BINS.columns)),
+            basis_cells=self._by_basis_cell(),
+            basis_bins=self._by_bin(clustering),
+            basis_bands=BASIS_BANDS.worked(bands).reindex(columns=list(BASIS_BANDS.columns)),
+        )
+
+    def compared(self, keys: list[str]) -> Compared:
+        """Along what the proposed basis goes by."""
+        keys = [*keys, *["age"] * ("issue_age" in keys)]
+        names = [name for name, each in self.every.directions.items() if each.key in keys] or ["duration"]
+
+        def table(rows: list[pd.DataFrame]) -> pd.DataFrame:
+            found = pd.concat(rows).reindex(columns=[*dict.fromkeys([*_VIEW, *rows[0]])])
+            found["exposure"] = found["initial_exposure" if self.review.basis.year else "exposure"]
+            if self.walk.scope.experience.basis:
+                found["current_expected"] = found["expected"]
+            return BANDS.worked(found).filter(list(_COMPARED))
+
+        curves = [self._rows(name) for name in names]
+        broad = [self._rows(name, self._broad(name)) for name in names]
+        return Compared(table(broad), table(curves), self.every.frame().assign(judged=self.judged))
+
+
+def _in_words(row: pd.Series) -> str:
+    if row["kind"] in (WHOLE, BY):
+        return str(row["label"] if row["kind"] == BY else row["view"])
+    low, high = (f"{row[end]:,.10g}" if row["kind"] == SIZE else f"{row[end]:g}" for end in BAND)
+    return f"{low} and over" if high == "inf" else f"Under {high}" if low == "-inf" else f"{low} to {high}"
