@@ -287,7 +287,7 @@ def adjusted():
 @pytest.fixture
 def passes(monkeypatch):
     made, read_once = [], local._read
-    monkeypatch.setattr(local, "_read", lambda *given, **how: made.append(1) or read_once(*given, **how))
+    monkeypatch.setattr(local, "_read", lambda *given: made.append(1) or read_once(*given))
     return made
 
 
@@ -306,6 +306,7 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
     }[order]
     monkeypatch.setattr(formats, "BATCH_ROWS", batch)
     monkeypatch.setattr(local, "BATCH_ROWS", 150 if order == "together" else batch)
+    monkeypatch.setattr(local, "_MOST_AT_FIRST", 50)
     monkeypatch.setattr(years, "LARGEST", 5)
     book = read(lines, members, line_amounts="sum")
     assert (len(passes), fates(book)["Read"]) == (expected, (len(lines), lines["allowed"].sum()))

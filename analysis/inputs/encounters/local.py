@@ -1,14 +1,13 @@
 """The default engine, which streams the files on this machine.
 
-While each claim's lines stand together, they are rolled up as they pass. If a claim comes up twice, reading
-starts again, and every line waits on disk until all are in.
+A claim whose lines stand together is rolled up as it passes. If some claims turn out to be scattered, the
+files are read once more, and the lines of those claims wait on disk until all are in.
 """
 
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from itertools import chain
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ import pyarrow as pa
 
 from analysis.errors import StudyError
 from analysis.inputs.encounters.lines import LineReader, as_batch, as_frame, changes
-from analysis.inputs.encounters.year import Notes, Placer, Tally, add_up
+from analysis.inputs.encounters.year import Notes, Placer, Tally, add_up, shared_index
 from analysis.inputs.files.formats import BATCH_ROWS, BLOCK_BYTES
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import Ledger
@@ -24,6 +23,8 @@ from analysis.parallel import ordered_map
 from analysis.progress import advance
 
 _FILES = 64
+# With more scattered claims than this, in the first batch or in all, every line waits.
+_MOST_AT_FIRST, _MOST_IN_ALL = 100, 2_000_000
 
 
 class Scratch(ExitStack):
@@ -59,48 +60,73 @@ class Scratch(ExitStack):
 
 
 class _Scattered(Exception):
-    """Some claim's lines do not stand together."""
+    """Some claims' lines do not stand together. `keys` are theirs, or None if there are many."""
+
+    def __init__(self, keys: pd.Index | None) -> None:
+        self.keys = keys
 
 
-def _require_distinct(keys: np.ndarray | pa.ChunkedArray) -> None:
+def _repeated(keys: np.ndarray | pa.ChunkedArray) -> np.ndarray:
     keys = np.sort(keys)
-    if (keys[1:] == keys[:-1]).any():
-        raise _Scattered
+    return keys[1:][keys[1:] == keys[:-1]]
 
 
-def _read(parts: list[Part], reader: LineReader, placer: Placer, in_order: bool) -> Tally:
-    """One pass over the files. If the lines are taken to be `in_order` and are not, it raises _Scattered."""
+def _run_keys(lines: pd.DataFrame) -> pd.DataFrame:
+    """A key for each run of lines."""
+    return lines[["key"]][changes(lines["key"])]
+
+
+def _split(lines: pd.DataFrame, scattered: _Scattered | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Lines to roll up now, and lines to wait. The first and last claims may go on in other batches."""
+    starts = np.flatnonzero(changes(lines["key"]))
+    first, last = (starts[1], starts[-1]) if len(starts) > 1 else (0, 0)
+    if scattered is None:
+        return lines[first:last], pd.concat([lines[:first], lines[last:]])
+    if scattered.keys is None:
+        return lines[:0], lines
+    waits = scattered.keys.get_indexer(lines["key"]) >= 0
+    waits[:first] = waits[last:] = True
+    return lines[~waits], lines[waits]
+
+
+def _read(parts: list[Part], reader: LineReader, placer: Placer, scattered: _Scattered | None) -> Tally:
+    """One pass over the files. The first, which knows of no `scattered` claims, raises any that it finds."""
 
     def roll_up(lines: pd.DataFrame, ledger: Ledger) -> Notes:
-        if in_order:
-            keys = lines["key"].to_numpy()[changes(lines["key"])]
-            _require_distinct(keys)
-            seen.add(pd.DataFrame({"key": keys}, copy=False), keys)
+        if scattered is None:
+            keys = _run_keys(lines)
+            seen.add(keys, keys["key"].to_numpy())
         placed, notes = placer.place(*reader.roll_up(lines, ledger), ledger)
         # Neighbours on the member list stay together, which makes their totals quick to store.
         encounters.add(placed, placed["member"].to_numpy() >> 8)
         return notes
 
-    def read(job: tuple[int, pa.Table]) -> Notes:
-        ledger = Ledger()
-        lines = reader.read(*job, ledger)
-        # The first and last claims may go on in other batches, so they always wait.
-        starts = np.flatnonzero(changes(lines["key"]))
-        first, last = (starts[1], starts[-1]) if in_order and len(starts) > 1 else (0, 0)
-        for rest in (lines[:first], lines[last:]):
-            waiting.add(rest, rest["key"].to_numpy())
-        return roll_up(lines[first:last], ledger)
+    def read(job: tuple[int, tuple[int, pa.Table]]) -> Notes:
+        number, ledger = job[0], Ledger()
+        lines = reader.read(*job[1], ledger)
+        if number == 0 and scattered is None and len(_repeated(_run_keys(lines)["key"])) > _MOST_AT_FIRST:
+            raise _Scattered(None)
+        ready, rest = _split(lines, scattered)
+        waiting.add(rest, rest["key"].to_numpy())
+        return roll_up(ready, ledger)
 
     def roll_up_waiting(lines: pa.Table) -> Notes:
         return roll_up(as_frame(lines.take(np.argsort(lines["key"]))), Ledger())
 
-    tally, keys = placer.new_tally(), pa.schema([reader.schema.field("key")])
-    batches = ((at, cells) for at, part in enumerate(parts) for cells in part.cells())
+    tally, batches = (
+        placer.new_tally(),
+        ((at, cells) for at, part in enumerate(parts) for cells in part.cells()),
+    )
+    keys = pa.schema([reader.schema.field("key")])
     with Scratch(reader.schema) as waiting, Scratch(placer.schema) as encounters, Scratch(keys) as seen:
-        for notes in chain(ordered_map(read, batches), ordered_map(roll_up_waiting, waiting.tables())):
+        for notes in ordered_map(read, enumerate(batches)):
             tally.note(notes)
             advance(f"{tally.ledger.seen.total():,} rows")
-        list(ordered_map(lambda claims: _require_distinct(claims["key"]), seen.tables()))
+        for notes in ordered_map(roll_up_waiting, waiting.tables()):
+            tally.note(notes)
+        if twice := list(filter(len, ordered_map(lambda runs: _repeated(runs["key"]), seen.tables()))):
+            few = sum(map(len, twice)) <= _MOST_IN_ALL
+            raise _Scattered(shared_index(np.concatenate(twice)) if few else None)
         for totals in ordered_map(lambda rows: add_up(placer.years, as_frame(rows)), encounters.tables()):
             tally.add(totals)
     return tally
@@ -108,9 +134,12 @@ def _read(parts: list[Part], reader: LineReader, placer: Placer, in_order: bool)
 
 def tally_locally(parts: list[Part], reader: LineReader, placer: Placer) -> Tally:
     try:
-        with suppress(_Scattered):
-            return _read(parts, reader, placer, in_order=True)
-        return _read(parts, reader, placer, in_order=False)
+        try:
+            return _read(parts, reader, placer, None)
+        except _Scattered as found:
+            # Its traceback holds the first pass's memory.
+            scattered = found.with_traceback(None)
+        return _read(parts, reader, placer, scattered)
     except OSError as error:
         # The inputs' own failures are StudyErrors by now.
         raise StudyError(

@@ -36,6 +36,13 @@ THIN, BY_CHANCE = 0.25, 1e-3
 STRAYS = 0.01
 
 
+def shared_index(keys: np.ndarray) -> pd.Index:
+    """The distinct keys, for threads to look up. pandas builds its table at the first look, with no lock."""
+    index = pd.Index(pd.unique(keys))
+    index.get_indexer(keys[:1])
+    return index
+
+
 @dataclass(frozen=True)
 class Notes:
     """What one batch tells of the book, apart from its encounters."""
@@ -55,10 +62,8 @@ class Placer:
         self, members: Members, years: list[Period], reader: LineReader, categories: dict[str, list[str]]
     ) -> None:
         self.years, self.plans, self.listed = years, reader.plans, len(members.table)
-        self.ids = pd.Index(np.append(members.listed, members.filtered_out))
-        # pandas builds the index's table at the first look, which threads could not safely do at once.
-        self.ids.get_indexer(members.listed[:1])
-        if not self.ids.is_unique:
+        self.ids = shared_index(np.append(members.listed, members.filtered_out))
+        if len(self.ids) < self.listed + len(members.filtered_out):
             raise StudyError(
                 "members: by a rare chance, two ids have the same hash. Add a prefix to the ids."
             )
