@@ -66,14 +66,8 @@ class Exposure(Amount):
     person: float = 1
 
 
-@dataclass(frozen=True, kw_only=True)
 class Money(Amount):
     """A sum of amounts that were capped first, so that it does not depend on the largest people's."""
-
-    # The Private column that holds the largest person's part of it. None if it is capped already.
-    largest: str | None = None
-    # The column to show instead. With one, a dominated cell withholds all the cells that add up with it.
-    capped: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pytest
 from analysis.exhibits.disclosure import disclose, disclose_table
 from analysis.results import Answer, Results, roles_of
 from schemas import roles
-from schemas.roles import Count, Estimate, Exposure, Label, Money, Private, Public, Table, ratio
+from schemas.roles import Count, Estimate, Exposure, Label, Money, Private, Public, Table, Uncapped, ratio
 
 NAN = float("nan")
 
@@ -28,9 +28,9 @@ GROUPS = Table(
     {
         "group": Public(""),
         "members": Count(""),
-        "cost": Money("", largest="largest", capped="capped"),
+        "cost": Money(""),
         "largest": Private(""),
-        "capped": Money("", largest=None),
+        "uncapped": Uncapped(""),
         "mean": ratio("", "cost", "members"),
         "upper": Estimate("", follows="mean"),
         "median": Estimate(""),
@@ -38,14 +38,14 @@ GROUPS = Table(
 )
 
 
-def groups(members, largest, second=7654.0):
+def groups(members):
     return shown(
         GROUPS,
         group=["A", "B"],
         members=members,
-        cost=[123_456.0, second],
-        largest=largest,
-        capped=[101_111.0, 7654.0],
+        cost=[123_456.0, 7654.0],
+        largest=[100.0, 100.0],
+        uncapped=[501_111.0, 7654.0],
         upper=[5000.0, 900.0],
         median=[1234.56, 333.33],
         undeclared=[1, 2],
@@ -53,8 +53,8 @@ def groups(members, largest, second=7654.0):
 
 
 def test_counts_round_to_five_money_to_three_figures_and_means_follow_from_those():
-    table = groups([48, 13], [100, 100])
-    assert list(table) == ["group", "members", "cost", "capped", "upper", "median", "mean", "withheld"]
+    table = groups([48, 13])
+    assert list(table) == ["group", "members", "cost", "uncapped", "upper", "median", "mean", "withheld"]
     same(table["members"], [50, 15])
     same(table["cost"], [123_000, 7650])
     same(table["mean"], [2460, 510])
@@ -65,27 +65,19 @@ def test_counts_round_to_five_money_to_three_figures_and_means_follow_from_those
 
 @pytest.mark.parametrize("few", [1, 10])
 def test_every_figure_of_a_small_group_is_withheld(few):
-    table = groups([48, few], [100, 100])
+    table = groups([48, few])
     assert table.iloc[1].drop(["group", "withheld"]).isna().all()
-    assert table.iloc[0].notna().all() and table["withheld"].tolist() == [False, True]
+    assert table.iloc[0].drop("uncapped").notna().all() and table["withheld"].tolist() == [False, True]
 
 
 def test_eleven_is_shown_and_no_count_is_rounded_to_below_it():
     same(shown(Table("", {"members": Count("")}), members=[48, 11, 12, 13])["members"], [50, 11, 11, 15])
 
 
-def test_where_one_person_is_over_a_third_only_capped_money_is_shown():
-    table = groups([48, 13], [42_000, 100])
-    assert table[["cost", "mean", "upper", "median"]].isna().all().all()
-    same(table["capped"], [101_000, 7650])
-    assert groups([48, 13], [41_000, 100])["cost"].notna().all()
-
-
-def test_the_total_does_not_give_back_a_withheld_member_of_some_size():
-    same(groups([48, 2], [100, 7000])["cost"], [NAN, NAN])
-    same(groups([48, 9], [100, 2000])["cost"], [123_000, NAN])
-    same(groups([48, 2], [100, 700], second=765.0)["cost"], [123_000, NAN])
-    same(groups([48, 26], [100, 700], second=765.0)["cost"], [123_000, NAN])
+def test_uncapped_money_is_only_in_an_exact_report():
+    table = groups([48, 13])
+    assert table["uncapped"].isna().all() and not table["withheld"].any()
+    same(disclose_table(pd.DataFrame({"members": [48], "uncapped": [12.5]}), GROUPS, 0)["uncapped"], [12.5])
 
 
 YEARS = Table(
@@ -164,20 +156,19 @@ AGES = Table(
         "from": Public(""),
         "to": Public(""),
         "claims": Count(""),
-        "paid": Money("", largest="largest"),
-        "largest": Private(""),
+        "paid": Money(""),
         "median": Estimate("", of="claims"),
     },
     band=("from", "to"),
 )
 
 
-def test_a_pooled_band_keeps_its_largest_claim_and_loses_its_median_and_its_rare_edge():
+def test_a_pooled_band_adds_its_money_and_loses_its_median_and_its_rare_edge():
     edges = {"from": [17, 20, 30], "to": [20, 30, 40]}
-    money = {"paid": [900.0, 1100.0, 5000.0], "largest": [880.0, 50.0, 70.0], "median": [450.0, 30.0, 50.0]}
+    money = {"paid": [900.0, 1100.0, 5000.0], "median": [450.0, 30.0, 50.0]}
     table = shown(AGES, **edges, claims=[2, 38, 100], **money)
     same(table["from"], [-np.inf, 30])
-    same(table["paid"], [NAN, 5000])
+    same(table["paid"], [2000, 5000])
     same(table["median"], [NAN, 50])
 
 

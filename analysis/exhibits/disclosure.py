@@ -1,6 +1,7 @@
 """The one step between results and anything that is published. Each figure's role decides its fate.
 
-Small counts are withheld and the rest rounded, as in NHS statistics and OpenSAFELY. Withheld values are NaN.
+Rare labels and thin bands are pooled. Then small counts are withheld, as NaN, and the rest are rounded, as in
+NHS statistics and OpenSAFELY. Each study caps its largest people's amounts itself, before it sums any.
 """
 
 from dataclasses import replace
@@ -9,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from analysis.exhibits.pooling import is_small, pool
 from analysis.results import Answer, Results, roles_of
 from analysis.statistics import significant
 from schemas.roles import (
@@ -18,20 +18,19 @@ from schemas.roles import (
     Count,
     Estimate,
     Exposure,
-    Money,
+    Label,
     Private,
     Role,
     Table,
     Uncapped,
     Worked,
+    as_names,
 )
 
+OTHER = "Other"
+Roles = dict[str, Role]
 COUNT_STEP = 5
 SINGLE_FIGURES = "The figures of an answer, as one row"
-# One person's share of a cell's money, above which it is withheld.
-DOMINANT = 1 / 3
-# A share of a total that three significant figures cannot size.
-LOST_IN_ROUNDING = 0.01
 Disclosed = TypeVar("Disclosed", bound=Results)
 
 
@@ -55,12 +54,11 @@ def guarded(results: Disclosed) -> Disclosed:
         numbers = dict.fromkeys(with_gaps.select_dtypes("number"), "Float64")
         return value.assign(**dict(with_gaps.convert_dtypes().astype(numbers).items()))
 
-    answers = {name: answer for name in results.questions() if (answer := getattr(results, name))}
-    for name, answer in answers.items():
-        answers[name] = replace(
-            answer, **{key: guard(getattr(answer, key)) for key in roles_of(type(answer))}
-        )
-    return replace(results, **answers)
+    def guard_all(answer: Answer) -> Answer:
+        return replace(answer, **{name: guard(getattr(answer, name)) for name in roles_of(type(answer))})
+
+    answers = {name: getattr(results, name) for name in results.questions()}
+    return replace(results, **{name: answer and guard_all(answer) for name, answer in answers.items()})
 
 
 def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
@@ -132,9 +130,8 @@ class _Rules:
         role = self.roles[name]
         stated = self.table if role.of is None else role
         names = self.counts if stated.of is None else stated.rests_on
-        if isinstance(role, Estimate):
-            # Unless it says otherwise, a statistic could size the person who dominates the money.
-            names = names + ([role.follows] if role.follows else self._named(Money) * (role.of is None))
+        if isinstance(role, Estimate) and role.follows:
+            names = [*names, role.follows]
         return [other for other in names if other in self.roles]
 
     def _lacks(self, names: list[str]) -> pd.Series:
@@ -163,26 +160,7 @@ class _Rules:
             # Where most people are exposed all year, exposure is a count of them.
             is_count = values >= role.person * self._people().clip(lower=self.min_cell) / 2
             values = values.mask(is_count, to_step(values, COUNT_STEP * role.person))
-        if isinstance(role, Money) and role.largest:
-            values = values.mask(self._dominated(name, role))
         return pd.Series(significant(values), values.index)
-
-    def _dominated(self, name: str, role: Money) -> pd.Series:
-        money, largest = (self.exact[column].astype(float).abs() for column in (name, role.largest))
-        dominated = largest > DOMINANT * money
-        if not role.capped:
-            return dominated
-        # The total less the other cells would give back one cell, or the sum of those that are withheld.
-        parts = [self.exact[key] for key in self.table.parts] or np.zeros(len(money))
-
-        def over_table(values: pd.Series, how: str) -> pd.Series:
-            return values.groupby(parts, dropna=False).transform(how)
-
-        noticeable = LOST_IN_ROUNDING * over_table(money, "sum")
-        lost = self._lacks(self._rests_on(name)) | (dominated & (money <= noticeable))
-        lost_money = over_table(money * lost, "sum")
-        one_among_lost = (lost_money > noticeable) & (largest > DOMINANT * lost_money)
-        return dominated | over_table(dominated.mask(lost, one_among_lost), "any")
 
     def _estimate(self, name: str, role: Estimate) -> pd.Series:
         values = self.exact[name].astype(float)
@@ -205,3 +183,91 @@ def _round_step(most: pd.Series) -> pd.Series:
     """The largest of 1, 2 or 5 times a power of ten that is no more than `most`."""
     power = 10 ** np.floor(np.log10(most.where(most > 0)))
     return power * np.select([most >= 5 * power, most >= 2 * power], [5, 2], 1)
+
+
+def is_small(counts: Any, min_cell: int) -> Any:
+    return (counts > 0) & (counts < min_cell)
+
+
+def pool(rows: pd.DataFrame, roles: Roles, table: Table, min_cell: int) -> pd.DataFrame:
+    """Before anything is withheld, so that tables stay useful."""
+    stated = roles if table.of is None else table.rests_on
+    counts = [name for name in stated if isinstance(roles.get(name), Count)]
+    labels = [name for name, role in roles.items() if isinstance(role, Label)]
+    band = [name for name in table.band or () if name in roles]
+    if not counts or not (labels or band):
+        return rows
+    keys = [name for name in (*labels, *as_names(table.keys)) if name in roles]
+    parts = []
+    for part in _split(rows, table.parts):
+        for label in labels:
+            part = _pool_labels(part, roles, counts, label, keys + band, min_cell)
+        for run in _split(part, keys if band else []):
+            banded = len(band) == 2 and run[band[0]].notna().all()
+            parts.append(_pool_bands(run, roles, counts, band, min_cell) if banded else run)
+    return pd.concat(parts, ignore_index=True)
+
+
+def _split(rows: pd.DataFrame, keys: list[str]) -> list[pd.DataFrame]:
+    return [part for _, part in rows.groupby(keys, sort=False, dropna=False)] if keys else [rows]
+
+
+def _merge(rows: pd.DataFrame, roles: Roles, groups: Any, along_band: bool) -> pd.DataFrame:
+    """One row a group. What cannot be added up is kept only where the group's rows agree."""
+    grouped, merged = rows.groupby(groups, sort=False, dropna=False), {}
+    for name, role in roles.items():
+        column = grouped[name]
+        if isinstance(role, Count) and role.overlaps and along_band:
+            merged[name] = column.max()
+        elif isinstance(role, Count | Amount):
+            merged[name] = column.sum(min_count=1)
+        elif isinstance(role, Private | Worked) and rows[name].dtype.kind in "if":
+            # Only whether it is blank matters: a Worked column is worked again, and a Private one dropped.
+            merged[name] = column.max()
+        else:
+            agree = column.size() == 1 if isinstance(role, Estimate) else column.nunique() <= 1
+            merged[name] = column.first().where(agree)
+    return pd.DataFrame(merged).reset_index(drop=True)
+
+
+def _pool_labels(
+    rows: pd.DataFrame, roles: Roles, counts: list[str], label: str, keys: list[str], min_cell: int
+) -> pd.DataFrame:
+    totals = _merge(rows, {name: roles[name] for name in (label, *counts)}, label, True).dropna(subset=label)
+    rare = totals[counts].max(axis=1) < min_cell
+    thin = rare | is_small(totals[counts], min_cell).any(axis=1)
+    # One thin label has nothing to be pooled with, and many people have it, so it keeps its name.
+    pooled = totals[label][thin if thin.sum() > 1 else rare]
+    if pooled.empty:
+        return rows
+    chosen = rows[label].isin([*pooled, OTHER])
+    others = _merge(rows[chosen].assign(**{label: OTHER}), roles, keys, False)
+    return pd.concat([rows[~chosen], others], ignore_index=True)
+
+
+def _pool_bands(
+    rows: pd.DataFrame, roles: Roles, counts: list[str], band: list[str], min_cell: int
+) -> pd.DataFrame:
+    low, high = band
+    rows = rows.sort_values(low, kind="stable").astype(dict.fromkeys(band, float))
+    values = rows[counts].fillna(0).to_numpy(float)
+    overlaps = np.array([getattr(roles[name], "overlaps", False) for name in counts])
+    run, runs, total = 0, np.zeros(len(rows), int), np.zeros(len(counts))
+    for at, row in enumerate(values):
+        runs[at], total = run, np.where(overlaps, np.maximum(total, row), total + row)
+        if not is_small(total, min_cell).any():
+            run, total = run + 1, np.zeros(len(counts))
+    # What is left at the top joins the bands below it, until together they are enough.
+    while run > 0 and is_small(total, min_cell).any():
+        run -= 1
+        runs = np.minimum(runs, run)
+        total = np.where(overlaps, values[runs == run].max(axis=0), values[runs == run].sum(axis=0))
+    merged = _merge(rows, roles, runs, True)
+    merged[low], merged[high] = rows[low].groupby(runs).min(), rows[high].groupby(runs).max()
+    # An outer edge that few people reach would give the oldest or youngest one's place.
+    few = values.max(axis=1) < min_cell
+    if few[0] and merged.loc[0, low] != 0:
+        merged.loc[0, low] = -np.inf
+    if few[-1]:
+        merged.loc[len(merged) - 1, high] = np.inf
+    return merged

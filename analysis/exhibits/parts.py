@@ -90,8 +90,7 @@ class Report:
 
         >>> plot = analysis.archetype_report().plot("heatmap")
         """
-        figure = self.make("fig", name)
-        return getattr(figure, "plot", figure)
+        return self.make("fig", name)
 
     def table(self, name: str) -> Any:
         """The table of that `name` as an unrendered GT, or None when the study has nothing for it.
@@ -136,8 +135,7 @@ class Report:
         if self.view.individuals:
             return {}
         view = self._view(individuals=True)
-        figures = {name: self.make("fig", name, view) for name in self.layout.private_pictures}
-        return {name: getattr(figure, "plot", figure) for name, figure in figures.items() if figure}
+        return {name: plot for name in self.layout.private_pictures if (plot := self.make("fig", name, view))}
 
     def save_private_pictures(self, folder: Path) -> None:
         from analysis.exhibits.style import save_plot
@@ -159,6 +157,6 @@ class Report:
             elif part and kind == "tbl":
                 pieces.append(part.gt().as_raw_html())
             elif part:
-                data = base64.b64encode(as_svg(self.plot(name)).encode()).decode()
+                data = base64.b64encode(as_svg(part).encode()).decode()
                 pieces.append(f'<img src="data:image/svg+xml;base64,{data}" alt="Page one’s picture">')
         return "\n".join(pieces)

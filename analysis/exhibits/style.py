@@ -5,7 +5,6 @@ import warnings
 from collections import UserList
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
@@ -49,15 +48,6 @@ def families() -> UserList[str]:
     found = [[name for name in names if name in installed][:1] for names in _SCRIPTS.values()]
     # Given a real list as long as its labels, plotnine would deal out one font to each label.
     return UserList([MAIN_FONT, *dict.fromkeys(name for names in found for name in names)])
-
-
-@dataclass(frozen=True)
-class Figure:
-    plot: p9.ggplot
-    # What the picture shows, for a reader who cannot see it.
-    alt: str
-    # What the caption must add, given the data.
-    note: str = ""
 
 
 def look(height: float, **more: Any) -> p9.theme:

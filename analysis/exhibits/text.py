@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Literal
 
-Style = Literal["paragraph", "bullet", "alert", "section", "heading", "note", "title", "command"]
+Style = Literal["paragraph", "bullet", "alert", "heading", "note", "title", "command"]
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -39,12 +39,11 @@ class Text:
         line = f"{f'**{escape(self.lead)}**' if self.lead else ''} {escape(self.body)}".strip()
         if self.style in ("alert", "note", "title"):
             return f"\n::: {{.report-{self.style}}}\n{line}\n:::\n\n"
-        marks = {"paragraph": "", "section": "## ", "heading": "### "}
-        return f"- {line}\n" if self.style == "bullet" else f"\n{marks[self.style]}{line}\n\n"
+        return {"bullet": f"- {line}\n", "heading": f"\n### {line}\n\n"}.get(self.style, f"\n{line}\n\n")
 
     def html(self) -> str:
         """For a notebook."""
-        tag = {"bullet": "li", "section": "h2", "heading": "h3", "command": "pre"}.get(self.style, "p")
+        tag = {"bullet": "li", "heading": "h3", "command": "pre"}.get(self.style, "p")
         return f"<{tag}><b>{escape(self.lead)}</b> {escape(self.body)}</{tag}>"
 
 

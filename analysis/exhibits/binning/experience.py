@@ -13,7 +13,7 @@ from analysis.exhibits.binning.words import (
     year_columns,
 )
 from analysis.exhibits.common_sections import reconciliation_table
-from analysis.exhibits.pooling import OTHER
+from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, rate, shown, some, spelled, when

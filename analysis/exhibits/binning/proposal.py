@@ -7,7 +7,7 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.exhibits.binning.words import AXIS_LABELS, BinningView, band, money, name_of
-from analysis.exhibits.pooling import OTHER
+from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, GREY, ORANGE, look, plain_numbers, plain_years
 from analysis.exhibits.table import Column, Table
