@@ -9,8 +9,8 @@ import pandas as pd
 from analysis.bins.grid import Cuts, expert_edges, grid_table, unit_edges
 from analysis.bins.spells import Spells
 from analysis.inputs.policies.experience import Experience
-from analysis.inputs.policies.policy_years import calendar_time
 from analysis.inputs.policies.rate_table import rate_year
+from analysis.inputs.policies.timing import calendar_time
 from schemas.binning import BinningSettings
 
 Ranges = dict[str, tuple[float, float]]

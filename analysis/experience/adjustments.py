@@ -11,8 +11,7 @@ from analysis.experience.model import Fit, Term
 from analysis.experience.review import Review
 from analysis.experience.screening import OLD_AGE
 from analysis.experience.shapes import CELL, SPIKE
-from analysis.inputs.policies.experience import Experience
-from analysis.inputs.policies.levels import BLANK, lower_edge
+from analysis.inputs.policies.experience import BLANK, Experience, lower_edge
 from analysis.inputs.policies.rate_table import RateTable, regrid
 from analysis.statistics import significant
 from schemas.fields import fold

@@ -17,8 +17,7 @@ from analysis.experience.graduation.rate_model import RateModel
 from analysis.experience.study import BinningResults, bin_experience, refuse_early
 from analysis.inputs.files.formats import ROW
 from analysis.inputs.files.reader import Part, open_parts
-from analysis.inputs.policies.experience import Experience, read_experience
-from analysis.inputs.policies.levels import BLANK, lower_edge
+from analysis.inputs.policies.experience import BLANK, Experience, lower_edge, read_experience
 from analysis.inputs.rows import Rows
 from analysis.models.model import Assignment, Data, Model
 from analysis.progress import step

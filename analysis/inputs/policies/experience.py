@@ -1,4 +1,4 @@
-"""Policies as spells: the columns that are read, and the stretch over which each row is observed."""
+"""Policies as spells: the columns that are read, their levels, and the stretch that each row is observed."""
 
 import re
 from dataclasses import dataclass, field
@@ -15,9 +15,8 @@ from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies import identity, timing
 from analysis.inputs.policies.basis import meet_policies, read_published
-from analysis.inputs.policies.levels import as_levels, banded_numbers
-from analysis.inputs.policies.policy_years import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.policies.rate_table import RateTable
+from analysis.inputs.policies.timing import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.rows import Rows
 from analysis.inputs.values.text import as_text
 from schemas.aliases import KIN
@@ -39,6 +38,8 @@ _MEANINGS = {
     "count": "a row stands for that many policies",
     "multiple": "policies are rated, with 1.5 for 150% of the basis",
 }
+MAX_LEVELS, MOST_UNBANDED = 200, 12
+BLANK = "(blank)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,13 +170,13 @@ def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) ->
     origins = pd.DataFrame(timing.origins(frame, settings, exposed), frame.index)
     spells = origins.filter(FACTORS).join(frame.filter(["start", "stop", "claim", "amount", "multiple"]))
     groups = pd.DataFrame(
-        {by: as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
+        {by: _as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
     )
     numbers = origins.filter(["issue_age"]).join(frame.filter(["amount"]))
     issued = as_days(frame["issue_date"]) if "issue_date" in frame else np.zeros(len(frame), int)
     if "issue_date" in frame and "issue_year" not in settings.by:
         numbers["issue_year"] = year_and_day(issued)[0].astype(float)
-    banded = {by: banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
+    banded = {by: _banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
     numbers = numbers.assign(**{by: values for by, values in banded.items() if values is not None})
     spells = spells.fillna({"multiple": 1.0}).assign(in_force=frame["in_force"], issued=issued)
     tables = [spells, groups, numbers, frame.drop(columns="policy_id", errors="ignore")]
@@ -302,3 +303,41 @@ def _rows_affected(ours: str, values: pd.Series, frame: pd.DataFrame) -> float:
         return float(values.duplicated().sum() - shared)
     numbers = pd.to_numeric(values.str.replace("[%,]", "", regex=True), "coerce").dropna()
     return float((numbers - 1).abs().sum() if ours == "count" else (~numbers.isin([0, 1, 100])).sum())
+
+
+def _banded_numbers(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series | None:
+    """The numbers behind a factor, if its levels are bands."""
+    numbers = values if edges or values.dtype.kind == "f" else _as_numbers(values)
+    return numbers if numbers is not None and (edges or numbers.nunique() > MOST_UNBANDED) else None
+
+
+def lower_edge(label: str) -> float:
+    """Of a band that `_as_levels` named. The lowest band has none."""
+    return -np.inf if label.startswith("Under ") else float(label.split()[0].replace(",", ""))
+
+
+def _as_levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series:
+    """Numbers are banded: at the given edges, or else in fifths."""
+    if (numbers := _banded_numbers(name, values, edges)) is not None:
+        edges = edges or sorted({float(f"{edge:.2g}") for edge in numbers.quantile([0.2, 0.4, 0.6, 0.8])})
+        marks = [f"{edge:,.10g}" for edge in edges]
+        between = map(" to under ".join, zip(marks, marks[1:]))
+        labels = [f"Under {marks[0]}", *between, f"{marks[-1]} and over"]
+        values = pd.cut(numbers, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
+    values = values.astype("category").cat.rename_categories(str)
+    values = values.cat.set_categories([*values.cat.categories.drop(BLANK, errors="ignore"), BLANK])
+    values = values.fillna(BLANK).cat.remove_unused_categories()
+    if (count := len(values.cat.categories)) > MAX_LEVELS:
+        raise StudyError(
+            f"study.yml, binning.by: {name} has {count:,} values; the limit is {MAX_LEVELS}. "
+            f"Group them, or for numbers give break points: by: {{{name}: [0, 1000, 5000]}}"
+        )
+    return values
+
+
+def _as_numbers(labels: pd.Series) -> pd.Series | None:
+    names = labels.cat.categories
+    # A leading zero marks a code, not a quantity.
+    if not len(names) or not names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all():
+        return None
+    return pd.Series(np.append(names.astype(float), np.nan)[labels.cat.codes], labels.index)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.inputs.policies.policy_years import LAST_DAY, as_days, year_and_day
+from analysis.inputs.policies.timing import LAST_DAY, as_days, year_and_day
 from analysis.inputs.rows import Rows
 from schemas.binning import BinningSettings
 
