@@ -32,7 +32,7 @@ from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
 from analysis.site.pages import Page, Project
-from analysis.site.preview import WATCH_LIST
+from analysis.site.preview import WATCH_LIST, keep_fresh
 from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
 from tests.sites import FRONT, PICTURE, copy_of_rendered, lapse, manifest_of, text_of
@@ -204,11 +204,6 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
     (study / "reports/binning.qmd").write_text(paper)
     found = quarto.find_quarto()
     there = {"cwd": study, "env": os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}}
-    keep_policies(945)
-    subprocess.run([found.program, "render", "reports/binning.qmd"], check=True, **there)
-    assert all("945 policies" in text_of(study / f"_site/reports/binning.{kind}") for kind in ("html", "pdf"))
-
-    (study / WATCH_LIST).unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [found.program, "preview", "--no-browser", "--host", "127.0.0.1", "--port", str(port)]
@@ -224,6 +219,17 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
             assert b"700 policies" in page().read()
         finally:
             os.killpg(preview.pid, signal.SIGKILL)
+    keep_policies(645)
+    subprocess.run([found.program, "render", "reports/binning.qmd", "--to", "typst"], check=True, **there)
+    assert "645 policies" in text_of(study / "_site/reports/binning.pdf")
+
+
+def test_a_preview_that_began_with_no_list_of_inputs_is_made_to_reread_its_settings(study):
+    (study / "_quarto.yml").touch()
+    os.utime(study / "_quarto.yml", (0, 0))
+    keep_fresh(study)
+    keep_fresh(study)
+    assert "policies.csv" in (study / WATCH_LIST).read_text() and (study / "_quarto.yml").stat().st_mtime > 0
 
 
 def test_a_long_paper_has_full_pages_and_numbers_its_figures_however_they_float(study, tmp_path):

@@ -9,6 +9,7 @@ from analysis.errors import StudyError
 from analysis.exhibits.sources import SHIPPED, document_files
 from analysis.inputs.files.paths import failure
 from analysis.inputs.study import open_questions
+from analysis.site.preview import keep_fresh
 from analysis.store.hashing import hash_file
 from schemas.json_schema import study_schema
 
@@ -52,6 +53,9 @@ def init(
             (folder / name).write_bytes(content)
         if example:
             _add_example(folder)
+        if reports:
+            # So that even a first preview knows which inputs to watch.
+            keep_fresh(folder)
     except OSError as error:
         raise StudyError(f"{folder} cannot be written: {failure(error)}") from None
     return open_questions(text)
