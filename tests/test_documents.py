@@ -41,7 +41,7 @@ report.show("tbl-shown", "Shown.", own=report.table("years").cols_label(column_0
 report.show("fig-shown", "Shown too.", own=report.plot("aids"), alt="What it shows.")
 ```
 
-[Data](../policies.csv)
+[Data](../policies.csv) for {{< meta title >}}.
 """
 
 
@@ -79,6 +79,7 @@ def test_an_explanation_is_reworded_a_section_dropped_and_values_quoted_safely(e
     words = words_of(path) if kind == "html" else text_of(path)
     assert "Busy regions get narrow bins" in words and "Which binning is best" not in words
     assert f"The first channel is {CHANNEL}, of 12,345." in words
+    assert "Data for Cluster binning." in words
     assert not re.search(r"Never\.|\{python\}|:::|\[\]|\.when", words)
     numbers = [int(number) for number in re.findall(r"Table\s(\d+)[.:]", words)]
     assert sorted(numbers) == list(range(1, len(numbers) + 1))
@@ -123,7 +124,9 @@ def test_a_broken_document_changes_nothing_and_says_where(edited, tmp_path):
 def test_each_part_that_a_released_document_shows_is_there_or_has_a_successor(name):
     model = analysis.Archetypes(year=2024) if name == "archetypes" else analysis.ClusterBins(claim="Lapsed")
     report = Report(name, model.study, None)
-    headings = re.findall(r"^#+ (.*)", "".join(map(text_of, ROOT.glob("reports/*.qmd"))), re.MULTILINE)
+    headings = re.findall(
+        r"^#+ (?:.*[`}] ?)?(.*)", "".join(map(text_of, ROOT.glob("reports/*.qmd"))), re.MULTILINE
+    )
     for label in (ROOT / f"tests/released_parts/{name}.txt").read_text().split():
         kind, part = split_label(label)
         assert part in report.part_names(kind) or report.layout.replaced[label] in headings, label

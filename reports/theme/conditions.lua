@@ -3,8 +3,8 @@
 -- A div or span of class "when" stays only if its attribute "is" holds: see docs/documents.md.
 local function when(element)
   if not element.classes:includes("when") then
-    -- A blank value arrives as an empty span.
-    return element.t == "Span" and #element.content == 0 and element.identifier == "" and {} or nil
+    -- A blank value arrives as a bare, empty span. One with a class may be a shortcode.
+    return element == pandoc.Span({}) and {} or nil
   end
   local value = element.attributes.is
   if value == nil or value == "(withheld)" or value:match("{python}") then
