@@ -70,7 +70,7 @@ class Experience:
     # How lives were told apart: by "life_id", as "matched" records, or as "policies" of their own.
     lives_from: str = "policies"
     # Each spell's day of issue, counted from 1970, or 0 where there are no dates.
-    issued: np.ndarray | None = field(default=None, repr=False)
+    issued: np.ndarray = field(kw_only=True, repr=False)
     # Whether ages are known only to the year, which blurs any feature in age.
     whole_ages: bool = False
 
