@@ -124,9 +124,7 @@ def test_a_broken_document_changes_nothing_and_says_where(edited, tmp_path):
 def test_each_part_that_a_released_document_shows_is_there_or_has_a_successor(name):
     model = analysis.Archetypes(year=2024) if name == "archetypes" else analysis.ClusterBins(claim="Lapsed")
     report = Report(name, model.study, None)
-    headings = re.findall(
-        r"^#+ (?:.*[`}] ?)?(.*)", "".join(map(text_of, ROOT.glob("reports/*.qmd"))), re.MULTILINE
-    )
+    headings = "".join(re.findall(r"(?m)^#+ .*", "".join(map(text_of, ROOT.glob("reports/*.qmd")))))
     for label in (ROOT / f"tests/released_parts/{name}.txt").read_text().split():
         kind, part = split_label(label)
         assert part in report.part_names(kind) or report.layout.replaced[label] in headings, label

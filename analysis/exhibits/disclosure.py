@@ -58,7 +58,8 @@ def guarded(results: Disclosed) -> Disclosed:
         return replace(answer, **{name: guard(getattr(answer, name)) for name in roles_of(type(answer))})
 
     answers = {name: getattr(results, name) for name in results.questions()}
-    return replace(results, **{name: answer and guard_all(answer) for name, answer in answers.items()})
+    safe: dict[str, Any] = {name: answer and guard_all(answer) for name, answer in answers.items()}
+    return replace(results, **safe)
 
 
 def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
