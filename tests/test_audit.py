@@ -249,6 +249,27 @@ def test_a_page_or_a_picture_edited_along_with_its_hash_fails_whatever_versions_
     assert differences(study, edition)[0].startswith(f'{PAGE} says "margin of 50%')
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_with_other_software_a_tables_values_decide(suffix, tmp_path):
+    def compared(rate):
+        for name, value, compression in (("stored", rate, "gzip"), ("fresh", 0.25, None)):
+            table, path = (
+                pd.DataFrame({"sex": ["F", None], "rate": [0.5, value]}),
+                tmp_path / f"{name}{suffix}",
+            )
+            if suffix == ".csv":
+                table.to_csv(path)
+            else:
+                table.to_parquet(path, compression=compression)
+        verdict = Verdict()
+        verdict.compare_files("cells", path.with_stem("stored"), path, same_software=False)
+        return verdict
+
+    assert compared(0.25) == Verdict()
+    assert compared(0.25 + 1e-12).passed
+    assert compared(0.3).differences == ["cells, rate in row 3: recorded 0.3, recomputed 0.25 (-0.05)"]
+
+
 def test_with_no_quarto_the_pages_are_named_as_unchecked(study, monkeypatch):
     def none():
         raise analysis.StudyError("Install Quarto.")

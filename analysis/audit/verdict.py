@@ -93,7 +93,8 @@ class Verdict:
             self.differ(f'{name} says "{said}", where the inputs give "{expected}"')
         elif same_software:
             self.differ(f"{name} is not the file that the inputs give")
-        else:
+        # A Parquet file names the version that wrote it, and has nothing but its values to check.
+        elif stored.suffix != ".parquet":
             self.leave_unchecked(
                 f"the look of {name}. Its words and figures match, but other software draws it otherwise. "
                 "Install the recorded versions"

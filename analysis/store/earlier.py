@@ -1,6 +1,7 @@
 """Opens what earlier releases stored: format 1 is release 0.1.0, and format 2 is 0.2.0.
 
 Nothing on disk is rewritten. Each function gives what it read the shape that this release expects.
+Format 2's rating formula has no shape of today's, so rating/scoring.py still scores it.
 """
 
 from typing import Any

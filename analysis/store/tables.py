@@ -1,4 +1,4 @@
-"""Saves results as CSV and JSON files, and loads them back unchanged."""
+"""Saves results as CSV, Parquet and JSON files, and loads them back unchanged."""
 
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +35,7 @@ def _write_table(table: pd.DataFrame, folder: Path, name: str) -> Any:
 
 
 class Stored:
-    """A report's files as they were written, in any format. `stored.NAME` is the table in NAME.csv."""
+    """A report's files as they were written, in any format. `stored.NAME` is the table of that name."""
 
     def __init__(self, report: str, folder: Path) -> None:
         self.report, self.folder = report, folder
