@@ -89,10 +89,10 @@ def test_a_drift_of_a_few_people_waits_until_enough_have_changed_on_any_site(stu
         assert night() is None
     assert "held back" in (said := capsys.readouterr().out) and "fewer than 11 people" in said
     assert hash_folder(tmp_path / "site") == before
-    lapse(study, 30)
+    lapse(study, 10)
     assert night()
     (study / "policies.csv").write_bytes(first)
-    lapse(study, 2)
+    lapse(study, 1)
     assert night() is None
     assert analysis.publish(study, to=tmp_path / "another") is None
     assert night(allow_small_change=True)
@@ -173,7 +173,7 @@ def test_a_study_that_has_lost_its_memory_holds_back_unless_the_counts_show_enou
     shutil.rmtree(study / HISTORY)
     lapse(study, 1)
     assert night() is None
-    lapse(study, 30)
+    lapse(study, 19)
     assert night()
 
 
@@ -244,7 +244,7 @@ def test_a_stale_site_is_refused(study, tmp_path):
 
 def test_an_edition_that_is_taken_down_leaves_the_index_with_its_figures(study, night, tmp_path):
     first = next((tmp_path / "site/editions").iterdir())
-    lapse(study, 40)
+    lapse(study, 20)
     night()
     assert "Claims: was" in text_of(tmp_path / "site/index.html")
     shutil.rmtree(first)
@@ -260,6 +260,7 @@ def test_an_earlier_releases_edition_stays_whole_is_warned_of_and_is_not_quoted(
     skip_the_pages(monkeypatch)
     study = earlier_study(stored_format, tmp_path)
     shutil.rmtree(study / "reports", ignore_errors=True)
+    edit_settings(study, lambda settings: settings.pop("archetypes"))
     site = shutil.move(study / "published", tmp_path / "site")
     (old,) = (site / "editions").iterdir()
     before = hash_folder(old)

@@ -21,18 +21,21 @@ from analysis.store import stamp
 from analysis.store.hashing import hash_folder
 from analysis.store.refresh import Refresh
 from tests.helpers import COMMAND, refusal, riskreport, small_study
-from tests.sites import edit_settings, edit_text
+from tests.sites import edit_settings, edit_text, work_each_study_out_once
 
 
 @pytest.fixture(scope="module")
 def analysed(tmp_path_factory):
     folder = small_study(tmp_path_factory.mktemp("analysed"))
-    assert analysis.analyse(folder) == ["archetypes", "binning"]
+    with pytest.MonkeyPatch.context() as patch:
+        work_each_study_out_once(patch, tmp_path_factory.getbasetemp() / "results")
+        assert analysis.analyse(folder) == ["archetypes", "binning"]
     return folder
 
 
 @pytest.fixture
-def study(analysed, tmp_path):
+def study(analysed, tmp_path, tmp_path_factory, monkeypatch):
+    work_each_study_out_once(monkeypatch, tmp_path_factory.getbasetemp() / "results")
     return shutil.copytree(analysed, tmp_path / "study")
 
 
@@ -98,6 +101,7 @@ def test_bad_input_in_both_reports_is_listed_at_once_and_touches_nothing(study):
 def test_a_full_disk_leaves_the_last_results_and_the_next_run_recovers(study):
     before, limits = hash_folder(study / "_results"), resource.getrlimit(resource.RLIMIT_FSIZE)
     drop_last_policy(study)
+    analysis.analyse(shutil.copytree(study, study.with_name("with room")))
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         with pytest.raises(OSError, match="File too large"):

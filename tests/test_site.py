@@ -134,7 +134,8 @@ def test_the_workbook_has_numbers_as_numbers_and_no_formula(rendered):
 
 
 def test_the_site_identifies_nobody(rendered):
-    largest = pd.read_csv(rendered / "_results/archetypes/features.csv")["maximum"].max()
+    encounters = pd.read_parquet(rendered / "encounters.parquet")
+    largest = encounters.groupby(["member_id", encounters["service_date"].dt.year])["allowed"].sum().max()
     assert largest > LARGEST
     paths = "|".join(re.escape(f"{path}/") for path in (rendered, ROOT, Path.home()))
     secrets = rf"\b[MP]000\d{{4}}\b|{largest:,.0f}|{int(largest)}|{paths}"
