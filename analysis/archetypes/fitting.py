@@ -21,7 +21,7 @@ from analysis.archetypes.model import (
     profiles,
     standardise,
 )
-from analysis.archetypes.naming import RARE, apply_overrides, name_groups
+from analysis.archetypes.naming import HALLMARK, RARE, apply_overrides, name_groups
 from analysis.archetypes.no_groups import smooth_books
 from analysis.archetypes.structure import MATERIAL, judge_groups, place_members
 from analysis.inputs.encounters.book import Book
@@ -33,10 +33,10 @@ from schemas.roles import BOOK, Estimate, Public, Table
 
 # The lesson's range, in which the elbow is sought.
 K_RANGE = range(2, 11)
-# Finer groups are followed up to this k, until so many steps in a row find no more.
+# If it has further groups, they are followed up to this k, until so many steps in a row find no more.
 FINEST, PATIENCE = 16, 3
-# A further group must stand well apart, with at most this share of borderline members. And it must cost
-# so many times more, or less, than the elbow's groups say that its members do.
+# A further group must stand well apart, with at most this share of borderline members. And it must have a
+# service of its own, or cost so many times more or less than the elbow's groups say that its members do.
 APART, COST_RATIO = 0.1, 2
 SILHOUETTE_SAMPLE = 10_000
 # Starts on a sample are cheap, and with ten the luck of the draw can cost nearly 1% of inertia at high k.
@@ -74,8 +74,9 @@ class Evidence:
         sizes, cost = np.bincount(labels, minlength=k), np.bincount(labels, self.cost, k)
         by_elbow = pd.Series(self.cost).groupby(nearest(self.points, at_elbow)).transform("mean")
         expected = np.bincount(labels, by_elbow, k)
+        differs = np.maximum(cost, expected) >= COST_RATIO * np.minimum(cost, expected)
         further = (
-            (np.maximum(cost, expected) >= COST_RATIO * np.minimum(cost, expected))
+            (differs | (centres[:, :COST].max(axis=1) >= HALLMARK))
             & (np.bincount(labels, placed["borderline"], k) <= APART * sizes)
             & (cost >= MATERIAL * cost.sum())
             & (sizes >= self.min_cell)
@@ -108,13 +109,13 @@ def choose_k(
     bend = elbow([1, *usual], [total, *(fits[k].inertia for k in usual)])
     further, finest = {bend: 0}, bend
     for each in range(bend + 1, FINEST + 1):
-        is_wanted = not settings.k and finest > bend and each <= finest + PATIENCE
+        is_wanted = not settings.k and finest > bend and each <= max(finest, K_RANGE[-1] - 1) + PATIENCE
         if each not in fits and not (is_wanted and fit_all([each])):
             continue
         further[each] = evidence.further_groups(fits[each].centres, fits[bend].centres)
         # At the first k that has a group, a resample often loses it, so the next is better if it keeps it.
         is_better = (further[each], further.get(each - 1, 0)) > (further[finest], further.get(finest - 1, 0))
-        if further[each] and is_better and (finest == bend or each <= finest + PATIENCE):
+        if further[each] and is_better and (each in K_RANGE or is_wanted):
             finest = each
     k = settings.k or finest
     if sampled:

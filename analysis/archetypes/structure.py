@@ -22,6 +22,8 @@ BORDER = 0.3
 # A real archetype has at most this share of the borderline members, or of the scatter, that it has in
 # books with no groups, and luck would do that less often than this.
 DISTINCT, P_VALUE = 0.7, 0.005
+# Any book has a tight knot of fewer members than this, so such a one must have sharper borders too.
+FEWEST_TIGHT = 30
 # An archetype matters if it has this share of the cost.
 MATERIAL = 0.02
 RESAMPLES, RESAMPLED, STABLE = 40, 8000, 0.75
@@ -83,16 +85,17 @@ def judge_groups(points: np.ndarray, centres: np.ndarray, smooth: list[list[np.n
         inertias.append(placed["scatter"].mean())
     harder = pd.concat(slices).groupby(level=0).min().reindex(places)
     by_luck = bdtr(np.rint(mean["borderline"].fillna(0) * size), size, harder["borderline"])
-    parted = (mean["borderline"] <= DISTINCT * harder["borderline"]) & (by_luck < P_VALUE)
+    sharper = mean["borderline"] <= DISTINCT * harder["borderline"]
     ratio = divide(mean["scatter"], harder["scatter"])
     error = own["scatter"].sem().reindex(places)
     tight = (ratio <= DISTINCT) & (ndtr(divide(mean["scatter"] - harder["scatter"], error)) < P_VALUE)
+    tight &= sharper | (size >= FEWEST_TIGHT)
     return pd.DataFrame(
         {
             "borderline": mean["borderline"],
             "smooth_borderline": harder["borderline"],
             "scatter_ratio": ratio,
-            "is_real": parted | tight | (harder["scatter"].isna() & (size > 0)),
+            "is_real": (sharper & (by_luck < P_VALUE)) | tight | (harder["scatter"].isna() & (size > 0)),
             "inertia_share": divide(mean["scatter"] * size / size.sum(), min(inertias)),
         }
     )

@@ -12,7 +12,7 @@ from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.groups import ages_on, sex_name
 from analysis.archetypes.model import SHORT_HISTORY
 from analysis.inputs.encounters.year import Year
-from analysis.rating.contest import FEWEST, SAMPLE, Trial
+from analysis.rating.contest import SAMPLE, Trial
 from analysis.rating.next_year import NextYear
 from analysis.rating.relativities import ENDS, RELATIVITIES, Outcome, rate_interval, with_capped
 from analysis.rating.score import (
@@ -28,7 +28,7 @@ from analysis.rating.score import (
     usable,
 )
 from analysis.rating.settling import Settled
-from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE, Choice, Rows, blend
+from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE, SMALLEST, Choice, Rows, blend
 from analysis.results import Answer
 from analysis.statistics import divide
 from schemas.roles import BOOK, Count, Estimate, Money, Public, Table, Uncapped
@@ -189,7 +189,7 @@ def build_rating(
         ages_on(book.members.table, year.period.end).clip(min=0), book.members.table.get(SEX)
     )
     seen = np.flatnonzero(known)[sample_rows(known.sum(), 4 * SAMPLE, grouping.seed)]
-    terms = usable(people.iloc[seen], max(grouping.min_cell, FEWEST))
+    terms = usable(people.iloc[seen], max(grouping.min_cell, SMALLEST))
     by_age = Regression(terms.iloc[:, :0] if one_rate else terms, later.at(seen)).score()
     age_scores = by_age.of(people)
 

@@ -17,8 +17,8 @@ MOST_TIERS, SMALLEST = 12, 11
 LEAST_STEP = 1.05
 # Tiers are cut on this power of the score. At 1 they would all be at the top, and children pay as adults.
 CUT_POWER = 0.7
-# A row's own cost is fully credible when it is within 10% of its true cost, 90% of the time.
-FULL_PRECISION = (1.645 / 0.1) ** 2
+# A row's own cost is fully credible when it is within 15% of its true cost, 90% of the time.
+FULL_PRECISION = (1.645 / 0.15) ** 2
 # The archetypes are the whole table if they have this share of the score's R², since they are simpler.
 ABOUT_AS_GOOD = 0.95
 # Otherwise each is a row unless the score finds that its members differ by this share of their mean.
@@ -110,7 +110,9 @@ def _as_good_as_the_score(trial: Trial, archetype: int, min_cell: int) -> bool:
         (actual.cost - trial.held_out_scores(each)[members] * actual.years) ** 2 / actual.years
         for each in (ARCHETYPES, trial.fullest)
     )
-    return bool((by_mean - by_score).sum() <= (ALIKE * actual.rate) ** 2 * actual.years.sum())
+    # The loss is taken at a standard error above its mean, so that luck does not hide a mixed archetype.
+    loss = by_mean - by_score
+    return bool(loss.sum() + loss.std() * len(loss) ** 0.5 <= (ALIKE * actual.rate) ** 2 * actual.years.sum())
 
 
 def choose(trial: Trial, contest: pd.DataFrame, sound: list[int], min_cell: int) -> Choice:
