@@ -94,6 +94,8 @@ def _health_book(size: int, shape: str) -> Book:
             lag = random.gamma(1.6, 20, len(encounters)).astype("timedelta64[D]")
             encounters["paid_date"] = encounters["service_date"] + lag
             encounters = encounters[encounters["paid_date"] < "2026-01-01"]
+        case "employers":
+            members["employer"] = "Employer " + pd.Series(random.zipf(1.2, size) % 2000).astype("str")
         case "many-segments":
             for name, levels in SEGMENTS.items():
                 members[name] = name + pd.Series(random.integers(0, levels, size)).astype("str")
@@ -106,7 +108,10 @@ def health(size: int, form: str = "parquet", shape: str = "plain") -> Path:
     section = {"year": 2024, "encounters": source, "members": "members.csv", "engine": "local"}
     return _study(
         f"health-{size}-{form}-{shape}",
-        {"archetypes": section | ({"by": list(SEGMENTS)} if shape == "many-segments" else {})},
+        {
+            "archetypes": section
+            | {"by": {"many-segments": list(SEGMENTS), "employers": ["employer"]}.get(shape)}
+        },
         lambda: dict(zip([source["path"], "members.csv"], _health_book(size, shape))),
     )
 

@@ -59,7 +59,7 @@ def claims(*folders: Path) -> None:
         )
 
 
-@section(("health", MILLION))
+@section(("health", MILLION, "parquet", "employers"))
 def archetypes(folder: Path) -> None:
     theirs, ours = baseline("recipe", folder), from_nothing("analyse", folder)
     print(
