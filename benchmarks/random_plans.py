@@ -5,6 +5,7 @@ Each must end in results and pages whose figures are possible, or in a refusal t
 Run: python -m benchmarks.random_plans [STUDIES] [FIRST_SEED]
 """
 
+import re
 import sys
 import tempfile
 import traceback
@@ -119,12 +120,12 @@ def check(seed: int, draw: bool = False) -> str:
         members.to_csv(files[1], index=False)
         try:
             model = analysis.Archetypes(**settings).fit(*files)
+            rated, paper = model.predict(), paper_of(model.report())
         except analysis.StudyError as refusal:
-            assert any(cause in str(refusal) for cause in ("year", "min_months", "profiles", "allowed")), (
-                refusal
-            )
+            assert any(
+                cause in str(refusal) for cause in ("year", "min_months", "min_cell", "profiles", "allowed")
+            ), refusal
             return "refused"
-        rated, paper = model.predict(), paper_of(model.report())
     results, summary = model.results, model.results.summary
     start = pd.Timestamp(str(settings["year"]))
     in_year = encounters["service_date"].between(start, start + pd.DateOffset(years=1), inclusive="left")
@@ -132,7 +133,10 @@ def check(seed: int, draw: bool = False) -> str:
         results.clusters["total_allowed"].sum(), encounters["allowed"][in_year].sum(), rtol=1e-4
     )
     assert rated["archetype"].tolist() == results.labels["archetype"].tolist()
-    assert not paper.impossible(), paper.impossible()
+    # A model that is fitted outside a study has no edition or fingerprint to quote.
+    assert not (
+        found := [each for each in paper.impossible() if not re.search(r"(edition|begins) \.", each)]
+    ), found
     if draw:
         paper.draw()
     if not results.price:
@@ -154,7 +158,7 @@ def main(studies: int = 120, first_seed: int = 100) -> None:
             endings.append(check(seed, draw=seed % 10 == 0))
         except Exception:
             endings.append("FAULT")
-            print(f"Seed {seed}", traceback.format_exc(limit=-3), flush=True)
+            print(f"Seed {seed}", traceback.format_exc(limit=-9, chain=False), flush=True)
     print(pd.Series(endings).value_counts().to_string())
     sys.exit("FAULT" in endings)
 

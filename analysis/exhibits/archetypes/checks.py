@@ -159,7 +159,7 @@ def whether_rules_serve(results: ArchetypeResults, view: Shown) -> list[Text]:
             return [Text(f"An underwriter can apply {count} by hand.", f"{agreement}.")]
         caution = "But not every archetype is real and stable, so the rules only describe the book."
         return [Text(f"{opening(count)} restate the archetypes.", f"{agreement}. {caution}")]
-    failed = answer.rule_fit[~answer.rule_fit["passes"].fillna(False).astype(bool)].set_index("archetype")
+    failed = answer.rule_fit[~answer.rule_fit["passes"].isin([True])].set_index("archetype")
     ruled = failed.index.isin(answer.rules["archetype"])
     wrong = failed[["rule_agreement", "rule_precision"]].astype(float).min(axis=1).round(2) < USABLE
     missing, weak, untried = (failed.index[rows] for rows in (~ruled, ruled & wrong, ruled & ~wrong))

@@ -69,7 +69,7 @@ def groups(results: ArchetypeResults, view: Shown) -> list[Text]:
         facts = [
             opening(view.count(row.members, "member")),
             pd.notna(row.mean_cost) and f"at {money(view, row.mean_cost)} a head",
-            pd.notna(months) and f"active in {round(months, 1):g} months of the year",
+            pd.notna(months) and f"active in {round(months, 1):g} of the 12 months",
         ]
         use = when(shown(row.members), _use(z.loc[name].iloc[:COST].astype(float), view.min_cell))
         body = f"{', '.join(filter(None, facts))}. {use}"

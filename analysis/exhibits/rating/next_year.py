@@ -143,8 +143,8 @@ def cost(results: ArchetypeResults, view: Shown) -> Table | None:
     (year, following, _), rows = years(view), results.clusters
     amounts = {
         f"Capped mean, {year}": rows["capped_mean"],
-        f"True mean, {year}": rows["mean_allowed"],
-        f"True mean, {following}": rows["next_mean"],
+        f"Uncapped mean, {year}": rows["mean_allowed"],
+        f"Uncapped mean, {following}": rows["next_mean"],
         f"Median, {following}": rows["next_median"],
         f"A covered year, {following}": rows["next_cost_per_year"],
     }
@@ -280,7 +280,7 @@ def target(view: Shown) -> Text:
     if answer.best_list is None:
         return Text(
             "No care-management list stands out.",
-            f"None cost more than average in {following}, beyond chance.",
+            f"No list cost more than average in {following}, beyond chance.",
         )
     members = counted(answer.care_capacity, "covered member")
     cost = answer.lists.set_index("list")["relativity"][answer.best_list]
