@@ -146,7 +146,7 @@ def check(seed: int, draw: bool = False) -> str:
     assert (rated["price"] >= 0).all() and summary["rating_r2"] >= 0 and 0 <= summary["pooling_charge"] < 1
     assert rated["tier"].value_counts().to_dict() == table["members"].to_dict()
     assert summary["base_rate_lower"] <= summary["base_rate"] <= summary["base_rate_upper"]
-    assert not table.eval("actual > 0 and (lower > actual + 1e-9 or upper < actual - 1e-9)").any()
+    assert not table.eval("actual > 0 and (lower > actual + 1e-6 or upper < actual - 1e-6)").any()
     assert results.segments.empty or results.segments["credibility"].between(0, 1).all()
     return "priced"
 

@@ -25,7 +25,9 @@ def months_needed(book: Book, settings: ArchetypeSettings) -> float:
 
 
 def refuse_too_few(book: Book, settings: ArchetypeSettings) -> None:
-    year, needed = cap_year(book.this_year)[0], months_needed(book, settings)
+    year, needed = book.this_year, months_needed(book, settings)
+    # The cap can make a few profiles alike.
+    year = cap_year(year)[0] if len(year.cost) < SAMPLE else year
     rows = np.flatnonzero(year.months_covered >= needed)
     everyone, rows = len(rows) == len(year.cost), rows[sample_rows(len(rows), SAMPLE, settings.seed)]
     cost = np.maximum(year.cost[rows], 0)

@@ -28,12 +28,37 @@ if TYPE_CHECKING:
 
 
 class Archetypes(Model["ArchetypeResults"]):
-    """Risk groups in health encounters. The arguments are the `archetypes` settings of study.yml."""
+    """Risk groups in health encounters. It tests them on the next year, and prices the year after.
+
+    Parameters
+    ----------
+    year
+        The profile year, or the first day of any twelve months.
+    **settings
+        Any other `archetypes` setting of study.yml, such as `k`, `by` or `trend`.
+
+    >>> model = analysis.Archetypes(year=2024, k=3).fit("encounters.parquet", "members.csv")
+    >>> model.results.clusters["archetype"].tolist()
+    ['Healthy', 'Chronic-Maintenance', 'Heavy-Use']
+    """
 
     kind, needs = "archetypes", ("encounters", "members")
     _grouped: "tuple[Fitted, Capped] | None" = None
 
     def fit(self, encounters: Data, members: Data, truth: Data | None = None) -> Self:
+        """Finds the archetypes, the rating table and the price.
+
+        Parameters
+        ----------
+        encounters, members
+            Each a data frame, a path, a long form as in study.yml, or a list of these.
+        truth
+            An answer key, with each member's true `archetype`.
+
+        >>> model = analysis.Archetypes(year=2024, k=3, trend=0.05).fit("encounters.parquet", "members.csv")
+        >>> round(model.results.price.projected_rate / model.results.price.base_rate, 2)
+        1.05
+        """
         return self._fit(encounters=encounters, members=members, truth=truth)
 
     def read(self) -> Book:
@@ -68,13 +93,28 @@ class Archetypes(Model["ArchetypeResults"]):
     def predict(
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None
     ) -> pd.DataFrame:
-        """Each member's archetype, tier, relativity and price. What is not given is as it was for `fit`."""
+        """Each member's archetype, tier, relativity and price for the year after `year`.
+
+        Parameters
+        ----------
+        encounters, members, year
+            The data and the twelve months to score. What is not given is as it was for `fit`.
+
+        >>> model = analysis.Archetypes(year=2024, k=3).fit("encounters.parquet", "members.csv")
+        >>> list(model.predict(year=2025))[:4]
+        ['member_id', 'archetype', 'tier', 'relativity']
+        """
         return self.assign(encounters, members, year).table
 
     def assign(
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None
     ) -> Assignment:
-        """`predict`, with notes on what is new in the data."""
+        """`predict`, with notes on what is new in the data. It takes the same parameters.
+
+        >>> model = analysis.Archetypes(year=2024, k=3).fit("encounters.parquet", "members.csv")
+        >>> model.assign(year=2025).notes[-1]
+        'Prices are for a year of cover in 2026.'
+        """
         from analysis.rating.scoring import score
 
         settings = self._settings_for(encounters, members, year or self.results.model["year"])

@@ -1,5 +1,6 @@
 """Runs the archetype study: the lesson's questions, then the next year's, and what to do."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
@@ -26,6 +27,7 @@ from analysis.archetypes.groups import (
 )
 from analysis.archetypes.membership import Membership, Reading, account_for_rows, count_members
 from analysis.archetypes.structure import MATERIAL, Structure, check_structure
+from analysis.parallel import fit_each
 from analysis.progress import step
 from analysis.rating.care import CareLists, compare_lists
 from analysis.rating.checks import BackTests, Fairness, back_test, check_fairness
@@ -103,23 +105,27 @@ def study_archetypes(fitted: Fitted, capped: Capped) -> ArchetypeResults:
     step("Testing the groups")
     structure, rules = check_structure(grouping, fitted.judged), write_rules(grouping)
     step("Checking the next year")
-    settled = settle(capped.book, grouping.settings)
-    forecast = look_ahead(
-        grouping, capped, settled, list(map(grouping.names.index, structure.sound_archetypes))
-    )
-    later = next_columns(grouping, settled, capped, forecast.horizon)
+    settled, sound = settle(capped.book, grouping.settings), structure.sound_archetypes
+    later = next_columns(grouping, settled, capped, check_horizon(grouping, settled))
+    # None of these needs another, so they run side by side.
+    questions: dict[str, Callable[[], Any]] = {
+        "forecast": lambda: look_ahead(grouping, capped, settled, list(map(grouping.names.index, sound))),
+        "sensitivity": lambda: compare_preparations(grouping),
+        "groups": lambda: describe_groups(grouping, capped, fitted.earned, structure, later),
+        "membership": lambda: count_members(grouping, capped.as_read),
+        "demography": lambda: describe_people(grouping),
+        "projection": lambda: project(grouping),
+        "answer_key": lambda: compare_with_key(grouping),
+    }
+    answers = dict(zip(questions, fit_each(lambda ask: ask(), questions.values())))
+    forecast = answers.pop("forecast")
     return ArchetypeResults(
         **vars(forecast),
-        membership=count_members(grouping, capped.as_read),
+        **answers,
         reading=account_for_rows(capped.book),
         selection=fitted.selection,
-        groups=describe_groups(grouping, capped, fitted.earned, structure, later),
-        demography=describe_people(grouping),
         structure=structure,
-        projection=project(grouping),
-        sensitivity=compare_preparations(grouping),
         plain_rules=rules,
-        answer_key=compare_with_key(grouping),
         advice=advise(structure, rules.rules_usable, forecast),
     )
 
@@ -145,6 +151,7 @@ def look_ahead(grouping: Grouping, capped: Capped, settled: Settled, sound: list
         "run_out": describe_run_out(settled, book, capped.tail_loads),
         "service_use": describe_services(book, settled.table, grouping.min_cell),
         "horizon": horizon,
+        "by_segment": describe_segments(grouping, None),
     }
     if horizon.has_next_year and not settled.unsettled:
         found["next_year"] = check_next_year(grouping, settled, capped, horizon)
@@ -154,9 +161,7 @@ def look_ahead(grouping: Grouping, capped: Capped, settled: Settled, sound: list
             found["moves"] = follow_members(grouping, Scales(ones, ones * in_use / in_cost).apply(following))
         # The archetypes were found before an accepted break changed what a profile holds.
         found = _price(found, grouping, capped, settled, [] if settled.accepted else sound)
-    return ForecastResults(
-        **found if "by_segment" in found else found | {"by_segment": describe_segments(grouping, None)}
-    )
+    return ForecastResults(**found)
 
 
 def _price(

@@ -4,12 +4,11 @@ from typing import Any
 
 from analysis.exhibits.archetypes.shared import (
     Shown,
-    fewest_places,
+    amounts,
+    figures,
     grid,
     grid_columns,
     in_money,
-    money,
-    money_format,
     rare_services,
     years,
 )
@@ -45,7 +44,7 @@ def who_is_counted(results: ArchetypeResults, view: Shown) -> list[Text]:
 @section.facts("book")
 def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     """A count or a share is blank where there is none to speak of."""
-    book, monthly = results.membership, results.run_out.cost_per_member_month
+    book = results.membership
     moved = results.movement.dropna(subset="movement").set_index("movement")["members"]
     uncovered = results.clusters["uncovered_cost"].sum() / results.groups.capped_total
     services = results.features.dropna(subset=["feature", "once_only"])
@@ -63,9 +62,8 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "tested": bool(results.table_choice),
         "back_tested": bool(results.history_check),
         "is_small": book.members < SMALL_BOOK,
-        "priced_year": years(view)[2],
+        "followed": bool(results.next_year),
         "is_real": results.structure.structure_found,
-        "all_sound": len(results.structure.sound_archetypes) == results.selection.k,
         "has_age_or_sex": bool(results.demography),
         "cover_from": book.cover_from,
         "next_cover_assumed": book.next_cover_assumed and results.horizon.has_next_year,
@@ -73,7 +71,6 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "short_histories": short_histories(view),
         "without_encounters": members(book.members_without_encounters),
         "refunded": members(book.members_with_negative_total),
-        "monthly_cost": money(view, monthly) if shown(monthly) else "",
         "uncovered_share": when(shown(uncovered), percent(uncovered)),
         "many_uncovered": if_many(uncovered),
         "many_short": if_many(book.short_histories / book.members),
@@ -92,8 +89,8 @@ def history(results: ArchetypeResults, view: Shown) -> Table | None:
     columns = [
         *grid_columns("Archetype", grid(results.history, "archetype", "history")),
         Column("Member months", results.clusters["member_months"], "whole"),
-        Column(in_money(view, "Cost a member month"), monthly, money_format(monthly)),
-        Column(in_money(view, "Cost with no cover"), bare, money_format(bare)),
+        amounts(view, "Cost a member month", monthly),
+        amounts(view, "Cost with no cover", bare),
     ]
     if bare.eq(0).all():
         return Table("Cover", columns[:-1], withheld=True)
@@ -120,13 +117,10 @@ def movement(results: ArchetypeResults, view: Shown) -> Table | None:
 def features(results: ArchetypeResults, view: Shown) -> Table:
     rows = results.features.dropna(subset="feature")
     labels = {"mean": "Mean", "median": "Median", "high": f"Percentile {results.groups.high_percentile}"}
-    columns = [Column("Per member", rows["feature"])]
-    for name, label in labels.items():
-        columns.append(Column(label, rows[name], [fewest_places(rows[name][[at]]) for at in rows.index]))
+    columns = [Column("Per member", rows["feature"]), *(figures(labels[name], rows[name]) for name in labels)]
     return Table("Features", columns, rare_services(view), page_rows=62, withheld=True)
 
 
 @section.table("reconciliation")
 def reconciliation(results: ArchetypeResults, view: Shown) -> Table:
-    form = money_format(results.reconciliation["quantity"])
-    return reconciliation_table(results, in_money(view, "Allowed amount"), form)
+    return reconciliation_table(results, in_money(view, "Allowed amount"), "money")

@@ -6,13 +6,13 @@ import plotnine as p9
 from analysis.archetypes.model import COST, MONTHS
 from analysis.exhibits.archetypes.shared import (
     Shown,
+    amounts,
     costliest,
-    fewest_places,
+    figures,
     grid,
     grid_columns,
     in_money,
     money,
-    money_format,
     rare_services,
     spending,
     stacked_shares,
@@ -89,21 +89,17 @@ def shares(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
 @section.table("cost-share")
 def cost_share(results: ArchetypeResults, view: Shown) -> Table:
     rows = spending(view)
-    form, amounts = (
-        "percent" if results.membership.members >= 5000 else "whole percent",
-        money_format(rows["mean_cost"]),
-    )
     columns = [
         Column("Archetype", rows.index),
         Column("Members", rows["members"], "whole"),
-        Column("Share of members", rows["member_share"], form),
-        Column("Share of cost", rows["cost_share"], form),
-        Column(in_money(view, f"Mean cost, {profiled(view)}"), rows["mean_cost"], amounts),
+        Column("Share of members", rows["member_share"], "percent"),
+        Column("Share of cost", rows["cost_share"], "percent"),
+        amounts(view, f"Mean cost, {profiled(view)}", rows["mean_cost"]),
     ]
     if results.next_year:
         # A mean would count a member who left as a year at no cost.
         later = results.clusters["next_cost_per_year"]
-        columns.append(Column(in_money(view, f"A covered year, {years(view)[1]}"), later, amounts))
+        columns.append(amounts(view, f"A covered year, {years(view)[1]}", later))
     return Table("Members and cost", columns, withheld=True)
 
 
@@ -112,13 +108,8 @@ def profiles(results: ArchetypeResults, view: Shown) -> Table | None:
     means = grid(results.profiles, "feature", "archetype", "mean")
     if (means := means.dropna(axis=1, how="all")).empty:
         return None
-    means.iloc[COST] = spending(view)["mean_cost"][means.columns]
-    cost = in_money(view, means.index[COST] + ", capped")
-    columns = [Column("Mean per member", means.rename({means.index[COST]: cost}).index)]
-    for name in means:
-        # A cell has the decimals of those in its row that are about its size.
-        formats = [fewest_places(row[(row >= 10) == (row[name] >= 10)]) for _, row in means.iterrows()]
-        columns.append(Column(name, means[name], formats))
+    names = means.rename({means.index[COST]: in_money(view, f"{means.index[COST]}, capped")}).index
+    columns = [Column("Mean per member", names), *(figures(name, means[name]) for name in means)]
     return Table("Profiles", columns, rare_services(view), page_rows=62, withheld=True)
 
 

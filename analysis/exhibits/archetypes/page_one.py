@@ -3,7 +3,7 @@
 from typing import Any
 
 from analysis.exhibits.archetypes import checks, groups, real
-from analysis.exhibits.archetypes.shared import Shown, adopted, money, spending, years
+from analysis.exhibits.archetypes.shared import Shown, money, spending, times, years
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.rating import next_year, price, table
 from analysis.exhibits.section import Section
@@ -85,6 +85,5 @@ def headlines(view: Shown) -> dict[str, Any]:
     if results.price:
         figures["Projected cost a member month"] = money(view, results.price.projected_monthly)
         figures["Trend"] = f"{results.price.trend:.1%}"
-        relativities = adopted("", results.rating["relativity"]).shown()
-        figures |= {f"Relativity of {row}": value for row, value in zip(results.rating["tier"], relativities)}
+        figures |= {f"Relativity of {row.tier}": times(row.relativity) for row in results.rating.itertuples()}
     return figures

@@ -10,7 +10,7 @@ import plotnine as p9
 from analysis.archetypes.model import SHORT_HISTORY
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
 from analysis.exhibits.table import Column
-from analysis.exhibits.text import opening, spelled, when
+from analysis.exhibits.text import opening, rate, spelled, when
 from analysis.exhibits.view import View
 from analysis.inputs.encounters.period import Period
 from analysis.rating.study import ArchetypeResults
@@ -36,17 +36,6 @@ def years(view: Shown) -> list[str]:
     return [f"{year}{when(straddles, f'/{(year + 1) % 100:02}')}" for year in range(first, first + 3)]
 
 
-def why_untested(view: Shown) -> str:
-    horizon, following = view.results.horizon, years(view)[1]
-    if not horizon.has_next_year:
-        return f"there is {'too little' if horizon.next_year_begun else 'no'} {following} data"
-    return (
-        "the data has a break"
-        if view.results.run_out.broken
-        else f"too few members have both a profile and cover in {following}"
-    )
-
-
 def spending(view: Shown) -> pd.DataFrame:
     """Each class's members and mean capped cost, and its shares of the book."""
     rows, members = view.results.clusters.set_index("archetype"), view.results.membership.members
@@ -66,27 +55,28 @@ def costliest(view: Shown) -> str:
 def money(view: Shown, amount: float) -> str:
     """To three figures, so that the exact copy adopts what the published one does."""
     sign, amount = view.study.currency or "", significant(amount).item()
-    figure = (
-        f"{amount / 1e6:,.10g} million"
-        if amount >= 1e6
-        else f"{amount:{',.0f' if amount >= 100 else '.2f' if amount >= 1 else '.3g'}}"
-    )
+    figure = f"{amount / 1e6:,.10g} million" if amount >= 1e6 else rate(amount)
     return f"{sign}{' ' * sign[-1:].isalpha()}{figure}"
 
 
-def money_format(amounts: pd.Series) -> str:
-    return "whole" if amounts.median() >= 100 else "money"
+def figures(label: str, values: Any) -> Column:
+    """Three figures, and at most two decimals. Both copies of a report then adopt the same."""
+    values = significant(values)
+    sizes = [abs(values) >= 100, abs(values) >= 10]
+    return Column(label, values, np.select(sizes, ["whole", "tenth"], "ratio").tolist())
 
 
-def adopted(label: str, relativities: pd.Series) -> Column:
-    """Relativities to charge, which are the same in both copies."""
-    values = significant(relativities)
-    return Column(label, values, ["tenth" if value >= 10 else "ratio" for value in values])
+def times(relativity: float) -> str:
+    return figures("", [relativity]).shown()[0]
+
+
+def amounts(view: Shown, label: str, values: Any) -> Column:
+    return figures(in_money(view, label), values)
 
 
 def interval_columns(rows: pd.DataFrame, label: str, name: str, prefix: str = "") -> list[Column]:
     labels = {name: label, f"{prefix}lower": "Low", f"{prefix}upper": "High"}
-    return [Column(heading, rows[column], "ratio") for column, heading in labels.items()]
+    return [figures(heading, rows[column]) for column, heading in labels.items()]
 
 
 def in_money(view: View[Any], label: str) -> str:
@@ -98,12 +88,6 @@ def rare_services(view: Shown) -> str:
         return ""
     verb = "is" if number == 1 else "are"
     return f"{opening(spelled(number, 'service'))} with under {view.min_cell} users {verb} not shown."
-
-
-def fewest_places(values: pd.Series) -> str:
-    """The format that shows no more decimals than these rounded values have."""
-    exact = (form for places, form in enumerate(["whole", "tenth"]) if values.round(places).equals(values))
-    return "whole" if values.max() >= 100 else next(exact, "tenth" if values.min() >= 10 else "ratio")
 
 
 def grid(table: pd.DataFrame, rows: str, columns: str, values: str = "members") -> pd.DataFrame:

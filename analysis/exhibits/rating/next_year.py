@@ -6,16 +6,16 @@ import plotnine as p9
 from analysis.archetypes.model import SHORT_HISTORY
 from analysis.exhibits.archetypes.shared import (
     Shown,
+    amounts,
     colours,
     costliest,
+    figures,
     grid,
     grid_columns,
-    in_money,
     interval_columns,
     legend_height,
-    money_format,
     stacked_shares,
-    why_untested,
+    times,
     years,
 )
 from analysis.exhibits.section import Section
@@ -52,20 +52,20 @@ _YES_NO = {True: "Yes", False: "No"}
 WIDE = 30
 
 
-def outlook(view: Shown) -> Text:
+def outlook(view: Shown) -> Text | None:
     (year, following, _), answer = years(view), view.results.next_year
     if answer is None:
-        return Text(f"The archetypes are untested as a forecast, as {why_untested(view)}.")
+        return None
     top = answer.leading.set_index("archetype").loc[costliest(view)]
     if is_missing(top.relativity):
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
     before = view.results.horizon.whole_years and shown(top.this_relativity)
     return Text(
-        f"In {following}, {top.name} cost {top.relativity:.2f} times the average"
+        f"In {following}, {top.name} cost {times(top.relativity)} times the average"
         f"{when(answer.basis == BY_COVER, ' a covered year')}.",
         sentences(
-            f"The 95% interval is {top.lower:.2f} to {top.upper:.2f}.",
-            before and f"In {year} it was {top.this_relativity:.2f} times.",
+            f"The 95% interval is {times(top.lower)} to {times(top.upper)}.",
+            before and f"In {year} it was {times(top.this_relativity)} times.",
         ),
     )
 
@@ -80,17 +80,18 @@ def _in_both_years(results: ArchetypeResults) -> pd.DataFrame:
 @section.text("next-year")
 def next_year(results: ArchetypeResults, view: Shown) -> list[Text]:
     """Worked from the points that the picture draws, so that the two agree."""
+    found = [text] if (text := outlook(view)) else []
     if len(both := _in_both_years(results)) < 2:
-        return [outlook(view)]
+        return found
     (year, following, _), before, after = years(view), both["this_relativity"], both["relativity"]
     ends = [before.idxmin(), before.idxmax()]
     stayed = both["archetype"][ends][((after - 1).abs() >= (before - 1).abs())[ends]]
     lead = f"{listing(stayed)} did not drift" if len(stayed) else "The cheapest and the costliest both drift"
     ranges = (
-        f"Relativities ran from {before.min():.2f} to {before.max():.2f} in {year}, "
-        f"and from {after.min():.2f} to {after.max():.2f} in {following}."
+        f"Relativities ran from {times(before.min())} to {times(before.max())} in {year}, "
+        f"and from {times(after.min())} to {times(after.max())} in {following}."
     )
-    return [outlook(view), Text(f"{lead} toward the middle.", ranges)]
+    return [*found, Text(f"{lead} toward the middle.", ranges)]
 
 
 @section.figure("drift")
@@ -125,14 +126,12 @@ def relativities(results: ArchetypeResults, view: Shown) -> Table | None:
     (year, following, _), rows = years(view), answer.leading
     columns = [
         Column("Archetype", rows["archetype"]),
-        Column(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY), "ratio"),
+        figures(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY)),
         *interval_columns(rows, following, "relativity"),
         Column("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent"),
     ]
     if answer.basis == BY_COVER:
-        columns.append(
-            Column(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "ratio")
-        )
+        columns.append(figures(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"]))
     return Table("Relativities", columns, marked=[(at, 2) for at in rows.index], withheld=rows["withheld"])
 
 
@@ -141,15 +140,14 @@ def cost(results: ArchetypeResults, view: Shown) -> Table | None:
     if not results.next_year:
         return None
     (year, following, _), rows = years(view), results.clusters
-    amounts = {
+    costs = {
         f"Capped mean, {year}": rows["capped_mean"],
         f"Uncapped mean, {year}": rows["mean_allowed"],
         f"Uncapped mean, {following}": rows["next_mean"],
         f"Median, {following}": rows["next_median"],
         f"A covered year, {following}": rows["next_cost_per_year"],
     }
-    form = money_format(pd.concat(amounts))
-    columns = [Column(in_money(view, label), values, form) for label, values in amounts.items()]
+    columns = [amounts(view, label, values) for label, values in costs.items()]
     return Table("Next year’s cost", [Column("Archetype", rows["archetype"]), *columns], withheld=True)
 
 
@@ -209,7 +207,7 @@ def prediction_verdict(view: Shown) -> Text | None:
 @section.text("better-than-now")
 def better_than_now(results: ArchetypeResults, view: Shown) -> list[Text]:
     if not (found := prediction_verdict(view)) or not (rating := results.table_choice):
-        return [Text(f"That cannot be told, as {why_untested(view)}.")]
+        return []
     if (in_use := results.prediction.set_index("model")["r2"].get(OWN_SCORE)) is None:
         return [found]
     lead = f"The table’s held-out R² is {rating.rating_r2:.3f}, and the risk score’s {in_use:z.3f}."
@@ -270,13 +268,10 @@ def back_tests(results: ArchetypeResults, view: Shown) -> Table | None:
     return Table("Back-tests", columns)
 
 
-def target(view: Shown) -> Text:
+def target(view: Shown) -> Text | None:
     answer, following = view.results.care_lists, years(view)[1]
     if answer is None:
-        return Text(
-            "Test any care-management list before acting on it.",
-            f"No list could be tested, as {why_untested(view)}.",
-        )
+        return None
     if answer.best_list is None:
         return Text(
             "No care-management list stands out.",
@@ -286,20 +281,20 @@ def target(view: Shown) -> Text:
     cost = answer.lists.set_index("list")["relativity"][answer.best_list]
     return Text(
         f"Point care management at the {members} {PICKED_BY[answer.best_list]}.",
-        f"A list picked that way cost {cost:.2f} times the average in {following}." if shown(cost) else "",
+        f"A list picked that way cost {times(cost)} times the average in {following}." if shown(cost) else "",
     )
 
 
 @section.text("care-management")
 def care_management(results: ArchetypeResults, view: Shown) -> list[Text]:
-    if not (answer := results.care_lists) or not answer.best_list:
-        return [target(view)]
+    if not (answer := results.care_lists) or not (found := target(view)):
+        return []
     mix = answer.list_mix[answer.list_mix["list"] == answer.best_list].dropna(subset="share")
     parts = [
         f"{percent(row.share)} {row.archetype}"
         for row in mix[mix["share"] > 0].nlargest(4, "share").itertuples()
     ]
-    return [target(view), *[Text(f"That list was {listing(parts)}.")] * bool(parts)]
+    return [found, *[Text(f"That list was {listing(parts)}.")] * bool(parts)]
 
 
 @section.table("care-lists")
@@ -310,7 +305,7 @@ def lists(results: ArchetypeResults, view: Shown) -> Table | None:
         Column("List", rows["list"]),
         Column("Members", rows["exposed"], "whole"),
         *interval_columns(rows, f"Cost in {years(view)[1]}", "relativity"),
-        Column("Up to the pooling level", rows["capped_relativity"], "ratio"),
+        figures("Up to the pooling level", rows["capped_relativity"]),
     ]
     marked = [(row, 5) for row, name in enumerate(rows["list"]) if name == answer.best_list]
     return Table("Care-management lists", columns, marked=marked, withheld=True)

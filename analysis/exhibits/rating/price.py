@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import plotnine as p9
 
-from analysis.exhibits.archetypes.shared import Shown, in_money, money, money_format, why_untested, years
+from analysis.exhibits.archetypes.shared import Shown, amounts, figures, in_money, money, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, footnote, look, plain_numbers
 from analysis.exhibits.table import Column, Table
@@ -43,19 +43,25 @@ def _change(share: float) -> str:
     return f"{share:+z.1%}".replace("-", "\N{MINUS SIGN}")
 
 
+def _why_no_price(view: Shown) -> str:
+    horizon, following = view.results.horizon, years(view)[1]
+    if not horizon.has_next_year:
+        data = "too little" if horizon.next_year_begun else "no"
+        return (
+            f"There is {data} {following} data to test on. Extract two years in a row, and profile the first."
+        )
+    if view.results.run_out.broken:
+        return (
+            "Mend the extract first. A renamed service can be joined up under “categories”, a segment left "
+            "out with “where_not”, and a real change named under “accept_breaks”."
+        )
+    return f"Too few members have both a profile and cover in {following}."
+
+
 def verdict(view: Shown) -> Text:
     results, priced = view.results, years(view)[2]
     if not (price := results.price):
-        remedy = "Extract two years in a row, and profile the first."
-        if results.run_out.broken:
-            remedy = "Mend the extract, or say in the study that the break is real."
-        return Text(
-            "Do not price on this study.",
-            sentences(
-                f"There is no price, as {why_untested(view)}.",
-                (results.run_out.broken or not results.next_year) and remedy,
-            ),
-        )
+        return Text("Do not price on this study.", _why_no_price(view))
     interval = f"95% interval {_change(price.trend_lower)} to {_change(price.trend_upper)}"
     trend = f"That assumes the trend observed, {_change(price.trend)} ({interval}): confirm it."
     if price.trend_is_set:
@@ -104,11 +110,7 @@ def build_up(results: ArchetypeResults, view: Shown) -> Table | None:
         f"Trend, at {_change(price.trend)}": base * price.trend,
         f"Projected for {priced}": price.projected_monthly,
     }
-    amounts = pd.Series(significant(list(steps.values())))
-    columns = [
-        Column("Step", list(steps)),
-        Column(in_money(view, "A member month"), amounts, money_format(amounts)),
-    ]
+    columns = [Column("Step", list(steps)), amounts(view, "A member month", list(steps.values()))]
     return Table("Price", columns, marked=[(4, 0), (4, 1)])
 
 
@@ -212,11 +214,7 @@ def services(results: ArchetypeResults, view: Shown) -> Table:
     labels = {"use_per_1000": "Use for each 1,000", "unit_cost": in_money(view, "Unit cost")}
     labels["cost_per_member_month"] = in_money(view, "A member month")
     columns = [Column("Service", wide.index)]
-    for name, year in wide:
-        form = (
-            "whole" if wide[name].stack().median() >= 100 else "money" if name != "use_per_1000" else "tenth"
-        )
-        columns.append(Column(f"{labels[name]}, {years(view)[year]}", wide[name, year], form))
+    columns += [figures(f"{labels[name]}, {years(view)[year]}", wide[name, year]) for name, year in wide]
     total = [(len(wide) - 1, at) for at in range(len(columns))]
     return Table("Services", columns, marked=total, page_rows=len(wide), withheld=wide.isna().any(axis=1))
 

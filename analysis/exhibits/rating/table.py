@@ -7,12 +7,12 @@ import pandas as pd
 from analysis.archetypes.model import SHORT_HISTORY
 from analysis.exhibits.archetypes.shared import (
     Shown,
-    adopted,
+    amounts,
+    figures,
     grid,
     in_money,
     interval_columns,
-    money_format,
-    why_untested,
+    times,
     years,
 )
 from analysis.exhibits.section import Section
@@ -22,7 +22,6 @@ from analysis.rating.contest import COMBINED
 from analysis.rating.segments import IN_ARCHETYPE, SMALLER
 from analysis.rating.study import ArchetypeResults
 from analysis.rating.table import ON_ARCHETYPES, ONE_RATE
-from analysis.statistics import significant
 
 section = Section()
 MOST_NAMED, SEGMENT_ROWS = 3, 16
@@ -37,7 +36,7 @@ def verdict(view: Shown) -> Text | None:
             "Charge one rate for all.", f"No table foresees members’ {years(view)[1]} cost better than that."
         )
     rows, own = answer.rating[answer.rating["tier"] != SHORT_HISTORY], answer.archetype_rows
-    lowest, highest = adopted("", rows["relativity"].agg(["min", "max"])).shown()
+    lowest, highest = map(times, rows["relativity"].agg(["min", "max"]))
     tiers = spelled(len(rows) - len(own), "tier") + when(answer.scored_by, " of a score")
     tiers += when(answer.scored_by == COMBINED, " that includes the risk score in use")
     what = f"{listing(own)}, and on {tiers} for the other members" if own else tiers
@@ -56,7 +55,7 @@ def verdict(view: Shown) -> Text | None:
 
 @section.text("rating")
 def rating(results: ArchetypeResults, view: Shown) -> list[Text]:
-    return [verdict(view) or Text(f"There is no table, as {why_untested(view)}.")]
+    return [found] if (found := verdict(view)) else []
 
 
 @section.facts("table")
@@ -74,12 +73,12 @@ def table_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any] | None
 def prices(results: ArchetypeResults, view: Shown) -> Table | None:
     if not results.table_choice:
         return None
-    rows, monthly = results.rating, pd.Series(significant(results.rating["monthly_price"]))
+    rows = results.rating
     columns = [
         Column("Row", rows["tier"]),
         Column("Members", rows["members"], "whole"),
-        adopted("Relativity", rows["relativity"]),
-        Column(in_money(view, "A month"), monthly, money_format(monthly)),
+        figures("Relativity", rows["relativity"]),
+        amounts(view, "A month", rows["monthly_price"]),
     ]
     return Table("Prices", columns, withheld=rows["withheld"])
 
@@ -91,11 +90,11 @@ def rating_table(results: ArchetypeResults, view: Shown) -> Table | None:
     rows = results.rating
     columns = [
         Column("Row", rows["tier"]),
-        adopted("Relativity", rows["relativity"]),
-        Column(in_money(view, "Score from"), rows["score_from"], money_format(rows["score_from"])),
+        figures("Relativity", rows["relativity"]),
+        amounts(view, "Score from", rows["score_from"]),
         Column("Members", rows["members"], "whole"),
         *interval_columns(rows, "Own cost", "actual"),
-        adopted("If pooled", rows["capped_relativity"]),
+        figures("If pooled", rows["capped_relativity"]),
     ]
     return Table("Rating table", columns, marked=[(row, 1) for row in rows.index], withheld=rows["withheld"])
 
@@ -105,16 +104,12 @@ def formula(results: ArchetypeResults, view: Shown) -> Table | None:
     if not results.table_choice or results.rating["score_from"].isna().all():
         return None
     rows = results.formula
-    amounts = Column(in_money(view, "Adds"), rows["coefficient"], "as read")
-    return Table(
-        "Score",
-        [
-            Column("Term", rows["term"].map(opening)),
-            amounts,
-            Column("And this share of its cost", rows["of_cost"], "percent"),
-        ],
-        page_rows=len(rows),
-    )
+    columns = [
+        Column("Term", rows["term"].map(opening)),
+        Column(in_money(view, "Adds"), rows["coefficient"], "as read"),
+        Column("And this share of its cost", rows["of_cost"], "percent"),
+    ]
+    return Table("Score", columns, page_rows=len(rows))
 
 
 @section.table("short-histories")
@@ -122,7 +117,7 @@ def short_histories(results: ArchetypeResults, view: Shown) -> Table | None:
     if len(results.age_sex) < 2:
         return None
     wide = grid(results.age_sex, "sex", "age", "relativity")
-    return Table("Short histories", [Column("Sex", wide.index), *(adopted(age, wide[age]) for age in wide)])
+    return Table("Short histories", [Column("Sex", wide.index), *(figures(age, wide[age]) for age in wide)])
 
 
 @section.text("fairness")
