@@ -11,7 +11,7 @@ from analysis.archetypes.capping import cap_book
 from analysis.archetypes.fitting import Fitted, group_members
 from analysis.inputs.encounters.book import Book, read_book
 from analysis.parallel import single_threaded
-from analysis.rating.settling import RunOut, Settled, describe_run_out, settle
+from analysis.rating.breaks import RunOut, Settled, describe_run_out, settle
 from analysis.rating.study import ForecastResults, look_ahead
 from analysis.simulate.health import simulate_encounters, with_ids
 from schemas.archetypes import ArchetypeSettings

@@ -10,7 +10,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import StandardScaler
 
 from analysis.archetypes.clustering import polish, silhouettes
-from analysis.archetypes.model import standardise
+from analysis.archetypes.grouping import standardise
 from analysis.parallel import single_threaded
 
 

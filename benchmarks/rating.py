@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes.capping import cap_book
-from analysis.rating.relativities import Outcome, relativities
+from analysis.rating.next_year import Outcome, relativities
 from benchmarks.health_books import paid_by, read, run_out_of, smooth_book
 
 # Each has a mean of 1.

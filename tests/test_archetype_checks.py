@@ -7,8 +7,13 @@ import pytest
 
 from analysis.archetypes.checks import compare_preparations, judge_rules, write_rules
 from analysis.archetypes.clustering import share_moved
-from analysis.archetypes.no_groups import correlated_services, one_range_of_risk
-from analysis.archetypes.structure import check_structure, place_members, stability
+from analysis.archetypes.structure import (
+    check_structure,
+    correlated_services,
+    one_range_of_risk,
+    place_members,
+    stability,
+)
 from analysis.simulate.health import simulate_encounters, with_ids
 from benchmarks.health_books import grouped
 from benchmarks.no_groups import FLAWS, PRICES, RISKS, VISITS, smooth_book, with_flaw

@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 import analysis
 from analysis.archetypes import clustering
-from analysis.archetypes.model import standardise
-from analysis.archetypes.naming import apply_overrides, name_groups
+from analysis.archetypes.fitting import apply_overrides, name_groups
+from analysis.archetypes.grouping import standardise
 from analysis.inputs.encounters.book import NEXT_YEAR
 from analysis.inputs.ledger import READ, USED
 from analysis.statistics import elbow

@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.rating.contest import ARCHETYPES, REGRESSION, Trial, archetypes_add, best_rival, line_within
-from analysis.rating.next_year import on_basis, pricing_table
-from analysis.rating.relativities import A_HEAD, Outcome, relativities
-from analysis.rating.score import Regression
+from analysis.rating.next_year import A_HEAD, Outcome, on_basis, pricing_table, relativities
+from analysis.rating.score import (
+    ARCHETYPES,
+    REGRESSION,
+    Regression,
+    Trial,
+    archetypes_add,
+    best_rival,
+    line_within,
+)
 from benchmarks.health_books import forecast_of, grouped, smooth_book, with_cover
 from benchmarks.rating import SKEWED, interval_coverage
 from tests.archetype_books import usual_model

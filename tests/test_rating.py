@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE
-from analysis.rating.relativities import Outcome
-from analysis.rating.segments import renewals
-from analysis.rating.stored import StoredRating
+from analysis.rating.next_year import Outcome
+from analysis.rating.scoring import StoredRating
 from analysis.rating.table import FULL_PRECISION, blend, cut_rows
+from analysis.rating.uses import BY_ARCHETYPE, BY_COST, BY_SCORE, renewals
 from analysis.simulate.health import simulate_health
 from benchmarks.health_books import forecast_of, paid_by, smooth_book, with_cover
 from benchmarks.plans import ridge_prices, simulate_plan

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.rating.run_out import share_paid
+from analysis.rating.services import share_paid
 from benchmarks.health_books import (
     forecast_of,
     paid_by,

@@ -11,10 +11,18 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 from sklearn.tree import DecisionTreeClassifier
 
+from analysis.archetypes.capping import SAMPLE, sample_rows
 from analysis.archetypes.clustering import count_pairs, crosstab, search, share_moved
-from analysis.archetypes.eligibility import SAMPLE, sample_rows
-from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
-from analysis.archetypes.model import COST, in_steps, log_standardised, nearest, standardise
+from analysis.archetypes.grouping import (
+    ARCHETYPE,
+    COST,
+    Grouping,
+    by_archetype,
+    in_steps,
+    log_standardised,
+    nearest,
+    standardise,
+)
 from analysis.parallel import fit_each
 from analysis.results import Answer
 from analysis.seeds import stream
@@ -26,6 +34,12 @@ SCALINGS = [RAW, STANDARDISED, CHOSEN]
 COMPARED = 100_000
 # The share of members who must move for a choice to matter.
 MANY_MOVED = 0.1
+RULED = 50_000
+HELD_OUT = 0.3
+# An archetype's rules must find this share of its held-out members, and be right as often.
+USABLE = 0.8
+# Fewer held-out members than this could pass by luck.
+LEAST_TESTED = 11
 CHOICES = {
     "choice": Public("What was clustered instead"),
     "members": Count("The members clustered"),
@@ -96,12 +110,6 @@ def compare_preparations(grouping: Grouping) -> Sensitivity:
     return Sensitivity(moved[worst] >= MANY_MOVED, worst, choices, *tables)
 
 
-RULED = 50_000
-HELD_OUT = 0.3
-# An archetype's rules must find this share of its held-out members, and be right as often.
-USABLE = 0.8
-# Fewer held-out members than this could pass by luck.
-LEAST_TESTED = 11
 RULES = by_archetype("The archetypes as rules", rule=Public("Conditions that must all hold", of="members"))
 RULE_FIT = by_archetype(
     "How well the rules find each archetype",

@@ -11,8 +11,8 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 
-from analysis.archetypes.eligibility import SAMPLE, sample_rows
-from analysis.archetypes.model import nearest
+from analysis.archetypes.capping import SAMPLE, sample_rows
+from analysis.archetypes.grouping import nearest
 from analysis.parallel import fit_each
 
 # A resample of a tiny book can have fewer distinct profiles than k. Its score then says so.

@@ -1,4 +1,4 @@
-"""What are the archetypes? Their size, cost and use of each service, who is in them, and where they lie."""
+"""What are the archetypes, who is in them, and who is counted?"""
 
 from dataclasses import dataclass
 from datetime import date
@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from analysis.archetypes.capping import Capped
+from analysis.archetypes.capping import Capped, sample_rows
 from analysis.archetypes.clustering import count_pairs, crosstab
-from analysis.archetypes.eligibility import sample_rows
-from analysis.archetypes.grouping import ARCHETYPE, Grouping, by_archetype
-from analysis.archetypes.model import COST
+from analysis.archetypes.grouping import ARCHETYPE, COST, Grouping, by_archetype
 from analysis.archetypes.structure import OVERLAP, Structure
-from analysis.results import Answer
+from analysis.inputs.encounters.book import Book
+from analysis.inputs.encounters.period import Period
+from analysis.inputs.ledger import READ, UNITS, USED
+from analysis.results import Answer, Excluded, reconciliation_of
 from analysis.statistics import divide
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
@@ -22,6 +23,16 @@ from schemas.roles import Count, Estimate, Exposure, Label, Money, Private, Publ
 
 # If chance alone would give this many members a service twice, it is no luck that none has.
 REPEATS_DUE = 10
+# Each band's first age.
+AGE_BANDS = {"Under 20": 0, "20 to 44": 20, "45 to 64": 45, "65 to 79": 65, "80 and over": 80}
+# A column with more values than this does not hold a sex.
+MOST_SEXES = 10
+SEX_LETTERS = {"f": "Female", "m": "Male"}
+DRAWN = 4000
+HISTORIES = ["Full year", "Part year", "No cover"]
+MOVEMENTS = ["Stayed", "Joined", "Left", "Died", "Never covered"]
+# Above this share of the amount read, lines that repeat one figure may well be claim totals.
+SUSPECT_REPEATS = 0.02
 CLUSTERS = by_archetype(
     "The archetypes, by rising mean cost, and then the short histories",
     member_share=Private("Its share of the members"),
@@ -137,11 +148,6 @@ def describe_groups(
     return Groups(percentile, caps.claim, caps.member, total, clusters, features, profiles, named)
 
 
-# Each band's first age.
-AGE_BANDS = {"Under 20": 0, "20 to 44": 20, "45 to 64": 45, "65 to 79": 65, "80 and over": 80}
-# A column with more values than this does not hold a sex.
-MOST_SEXES = 10
-SEX_LETTERS = {"f": "Female", "m": "Male"}
 MEAN_AGES = by_archetype(
     "Each archetype's mean age",
     with_age=Count("Those with a date of birth", of="members"),
@@ -190,7 +196,6 @@ def describe_people(grouping: Grouping) -> Demography | None:
     return Demography(mean_ages, by_age, count_pairs(archetype=(labels[has_sex], grouping.names), sex=stated))
 
 
-DRAWN = 4000
 PLACE = {axis: Estimate(f"The {axis} component", step=0.01) for axis in ("first", "second")}
 POINTS = Table("A sample of members", PLACE | {"archetype": ARCHETYPE}, shown="individuals")
 TILES = Table(
@@ -228,3 +233,103 @@ def project(grouping: Grouping) -> Projection:
     centres = grouping.archetype_table(first=first, second=second)
     first_share, second_share = pca.explained_variance_ratio_
     return Projection(first_share, second_share, drawn, tiles, centres)
+
+
+HISTORY = {"archetype": ARCHETYPE, "history": Public("Cover in the year"), "members": Count("Members")}
+MOVEMENT = {
+    "movement": Label("What happened to their cover"),
+    "members": Count("Members"),
+    "member_months": Exposure("Months of cover in the profile year", person=12),
+    "next_member_months": Exposure("And in the next", person=12),
+    "total_allowed": Private("Cost in the profile year"),
+    "next_total_allowed": Private("And in the next"),
+}
+RECONCILIATION = reconciliation_of(Uncapped("Allowed amount"))
+
+
+@dataclass(frozen=True)
+class Membership(Answer):
+    year: Annotated[int | str, Public("The profile year, or its first day")]
+    first_day: Annotated[str, Public("The first day of the first month used, back-tests included")]
+    last_day: Annotated[str, Public("The last day of the last")]
+    members: Annotated[int, Count("Listed members")]
+    months_needed: Annotated[float, Public("The cover that a member needs in order to be clustered")]
+    short_histories: Annotated[int, Count("Members with less")]
+    encounters: Annotated[int, Count("Their encounters in the profile year")]
+    total_allowed: Annotated[float, Uncapped("The cost of those")]
+    largest_cost: Annotated[float, Private("The costliest member's")]
+    next_year_claimants: Annotated[int, Count("Members with an encounter in the next year")]
+    members_without_encounters: Annotated[int, Count("Members with none in the profile year")]
+    members_with_negative_total: Annotated[int, Count("Members whose refunds exceed their costs")]
+    cover_from: Annotated[str, Public("What cover is known from: spans, years, deaths or assumed")]
+    next_cover_assumed: Annotated[bool, Public("Enrolment stops at the profile year")]
+    missing_months: Annotated[list[list[int]], Public("The months that each of the two years lacks")]
+    history: Annotated[pd.DataFrame, Table("Members by archetype and cover", HISTORY)]
+    movement: Annotated[pd.DataFrame, Table("Joiners, leavers and deaths", MOVEMENT)]
+
+
+@dataclass(frozen=True)
+class Reading(Answer):
+    summed_repeats: Annotated[float, Private("What was added up from amounts repeated on every line")]
+    may_be_overstated: Annotated[bool, Public("That is much of the amount read")]
+    reconciliation: Annotated[pd.DataFrame, RECONCILIATION]
+    excluded: Excluded
+
+
+def _movements(book: Book) -> np.ndarray:
+    """Each member's place in MOVEMENTS, up to the last month with data."""
+    this, following = book.this_year, book.next_year
+    horizon = 12 + max(set(range(13)) - set(following.missing_months))
+    before = this.months_enrolled
+    after = following.months_enrolled if horizon > 12 else before
+    deaths = book.members.table.get("death_date", pd.Series(pd.NaT, book.members.table.index))
+    died = deaths < pd.Timestamp(this.period.start) + pd.DateOffset(months=horizon)
+    if book.members.cover_from == "years":
+        # Without dates, fewer months than the year before is the only sign of leaving.
+        left, joined = after < before, before < after
+    else:
+        # A span file often stops at the date of the extract, so "the end" is the last month anyone has.
+        covered = np.hstack([this.enrolled, following.enrolled])[:, :horizon]
+        left, joined = ~covered[:, np.flatnonzero(covered.any(axis=0))[-1]], ~covered[:, 0]
+    fates = {"Died": died, "Never covered": before + after == 0, "Left": left, "Joined": joined}
+    return np.select(list(fates.values()), list(map(MOVEMENTS.index, fates)), MOVEMENTS.index("Stayed"))
+
+
+def count_members(grouping: Grouping, book: Book) -> Membership:
+    """`book` is as it was read, so the totals are the true ones."""
+    ledger = book.ledgers["encounters"]
+    this, following, fates = book.this_year, book.next_year, _movements(book)
+    movement = pd.DataFrame({"movement": MOVEMENTS, "members": np.bincount(fates, minlength=len(MOVEMENTS))})
+    for prefix, year in {"": this, "next_": following}.items():
+        movement[f"{prefix}member_months"] = np.bincount(fates, year.months_covered, len(MOVEMENTS))
+        movement[f"{prefix}total_allowed"] = np.bincount(fates, year.cost, len(MOVEMENTS))
+    history = (this.months_covered < this.months_of_data).astype(int) + (this.months_covered == 0)
+    starts = Period(this.period.start, 24).month_starts
+    missing = this.missing_months + [12 + month for month in following.missing_months]
+    with_data = [month for month in range(24) if month + 1 not in missing]
+    return Membership(
+        year=this.period.setting,
+        first_day=str(book.earlier[0].period.start if book.earlier else starts[with_data[0]].date()),
+        last_day=str((starts[with_data[-1]] + pd.DateOffset(months=1, days=-1)).date()),
+        members=len(this.cost),
+        months_needed=grouping.model.min_months,
+        short_histories=(~grouping.clustered).sum(),
+        encounters=ledger.rows[USED],
+        total_allowed=ledger.quantity[USED] / UNITS,
+        largest_cost=this.cost.max(),
+        next_year_claimants=(following.active_months > 0).sum(),
+        members_without_encounters=(this.active_months == 0).sum(),
+        members_with_negative_total=(this.cost < 0).sum(),
+        cover_from=book.members.cover_from,
+        next_cover_assumed=book.members.next_cover_assumed,
+        missing_months=[this.missing_months, following.missing_months],
+        history=count_pairs(archetype=(grouping.labels, grouping.names), history=(history, HISTORIES)),
+        movement=movement,
+    )
+
+
+def account_for_rows(book: Book) -> Reading:
+    ledger = book.ledgers["encounters"]
+    suspect = book.summed_repeats > SUSPECT_REPEATS * ledger.quantity[READ] / UNITS
+    excluded = pd.concat([each.excluded_rows() for each in book.ledgers.values()])
+    return Reading(book.summed_repeats, suspect, ledger.reconciliation(UNITS), excluded)

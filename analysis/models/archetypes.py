@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
-from analysis.archetypes.capping import Capped, cap_book
-from analysis.archetypes.eligibility import refuse_too_few
+from analysis.archetypes.capping import Capped, cap_book, refuse_too_few
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book, read_book
 from analysis.inputs.encounters.members import member_schema
@@ -37,6 +36,8 @@ class Archetypes(Model["ArchetypeResults"]):
     **settings
         Any other `archetypes` setting of study.yml, such as `k`, `by` or `trend`.
 
+    Examples
+    --------
     >>> model = analysis.Archetypes(year=2024, k=3).fit("encounters.parquet", "members.csv")
     >>> model.results.clusters["archetype"].tolist()
     ['Healthy', 'Chronic-Maintenance', 'Heavy-Use']
@@ -55,6 +56,8 @@ class Archetypes(Model["ArchetypeResults"]):
         truth
             An answer key, with each member's true `archetype`.
 
+        Examples
+        --------
         >>> model = analysis.Archetypes(year=2024, k=3, trend=0.05).fit("encounters.parquet", "members.csv")
         >>> round(model.results.price.projected_rate / model.results.price.base_rate, 2)
         1.05
@@ -100,6 +103,8 @@ class Archetypes(Model["ArchetypeResults"]):
         encounters, members, year
             The data and the twelve months to score. What is not given is as it was for `fit`.
 
+        Examples
+        --------
         >>> model = analysis.Archetypes(year=2024, k=3).fit("encounters.parquet", "members.csv")
         >>> list(model.predict(year=2025))[:4]
         ['member_id', 'archetype', 'tier', 'relativity']
@@ -111,6 +116,8 @@ class Archetypes(Model["ArchetypeResults"]):
     ) -> Assignment:
         """`predict`, with notes on what is new in the data. It takes the same parameters.
 
+        Examples
+        --------
         >>> model = analysis.Archetypes(year=2024, k=3).fit("encounters.parquet", "members.csv")
         >>> model.assign(year=2025).notes[-1]
         'Prices are for a year of cover in 2026.'

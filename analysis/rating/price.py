@@ -6,28 +6,26 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.capping import Capped
-from analysis.archetypes.eligibility import sample_rows
-from analysis.archetypes.grouping import Grouping
+from analysis.archetypes.capping import Capped, sample_rows
+from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
 from analysis.archetypes.groups import ages_on, sex_name
-from analysis.archetypes.model import SHORT_HISTORY
 from analysis.inputs.encounters.year import Year
-from analysis.rating.contest import SAMPLE, Trial
-from analysis.rating.next_year import NextYear
-from analysis.rating.relativities import ENDS, RELATIVITIES, Outcome, rate_interval, with_capped
+from analysis.rating.breaks import Settled
+from analysis.rating.next_year import ENDS, RELATIVITIES, NextYear, Outcome, rate_interval, with_capped
 from analysis.rating.score import (
     AGE,
     COST,
     RISK_SCORE,
+    SAMPLE,
     SEX,
     YOUNG_ADULT,
     YOUNG_ADULTS,
     Regression,
     Score,
+    Trial,
     personal_terms,
     usable,
 )
-from analysis.rating.settling import Settled
 from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE, SMALLEST, Choice, Rows, blend
 from analysis.results import Answer
 from analysis.statistics import divide

@@ -20,34 +20,35 @@ from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.groups import (
     Demography,
     Groups,
+    Membership,
     Projection,
+    Reading,
+    account_for_rows,
+    count_members,
     describe_groups,
     describe_people,
     project,
 )
-from analysis.archetypes.membership import Membership, Reading, account_for_rows, count_members
 from analysis.archetypes.structure import MATERIAL, Structure, check_structure
 from analysis.parallel import fit_each
 from analysis.progress import step
-from analysis.rating.care import CareLists, compare_lists
-from analysis.rating.checks import BackTests, Fairness, back_test, check_fairness
-from analysis.rating.contest import Contest, Trial, hold_contest
+from analysis.rating.breaks import RunOut, Settled, describe_run_out, settle
 from analysis.rating.next_year import (
     Horizon,
     Moves,
     NextYear,
+    Outcome,
     check_horizon,
     check_next_year,
     follow_members,
     next_columns,
 )
 from analysis.rating.price import Price, Rating, RatingTable, build_rating, project_price
-from analysis.rating.relativities import Outcome
-from analysis.rating.segments import Priced, Segments, describe_segments
+from analysis.rating.score import Contest, Trial, hold_contest
+from analysis.rating.scoring import StoredRating
 from analysis.rating.services import Scales, ServiceUse, describe_services
-from analysis.rating.settling import RunOut, Settled, describe_run_out, settle
-from analysis.rating.stored import StoredRating
-from analysis.rating.table import ONE_RATE, choose
+from analysis.rating.table import ONE_RATE, BackTests, Fairness, back_test, check_fairness, choose
+from analysis.rating.uses import CareLists, Priced, Segments, compare_lists, describe_segments
 from analysis.results import Answer, Results
 from analysis.statistics import divide
 from schemas.fields import fold
@@ -186,7 +187,7 @@ def _price(
         "contest": contest,
         "table_choice": rated.answer,
         "price": price,
-        "table_check": check_fairness(grouping, trial, choice, rated.table),
+        "table_check": check_fairness(grouping, trial, choice, rated.table.rows),
         "care_lists": compare_lists(grouping, trial, rated, later, next_year.cap, sound, stored, latest),
         "history_check": back_test(grouping, capped, basis, sound, contest, choice),
         "by_segment": describe_segments(grouping, Priced(rated, later, next_year.cap)),

@@ -1,11 +1,11 @@
 """The archetype report's sections, in one list."""
 
 from analysis.exhibits import common_sections
-from analysis.exhibits.archetypes import centres, checks, counted, groups, page_one, real
+from analysis.exhibits.archetypes import checks, counted, groups, page_one
 from analysis.exhibits.rating import next_year, price, table
 from analysis.exhibits.section import Layout
 
-_MODULES = [page_one, price, table, next_year, groups, centres, counted, real, checks, common_sections]
+_MODULES = [page_one, price, table, next_year, groups, counted, checks, common_sections]
 LAYOUT = Layout(
     sections=[module.section for module in _MODULES],
     page_one=["alerts", "advice", "tbl-prices", "tbl-archetypes", "found", "certainty"],

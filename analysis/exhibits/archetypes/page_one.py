@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from analysis.exhibits.archetypes import checks, groups, real
+from analysis.exhibits.archetypes import checks, groups
 from analysis.exhibits.archetypes.shared import Shown, money, spending, times, years
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.rating import next_year, price, table
@@ -32,7 +32,7 @@ def alerts(results: ArchetypeResults, view: Shown) -> list[Text]:
         repeats = "The study sums claim lines, and many repeat one figure on every line of a claim."
         found.append(Text("Cost may be overstated.", repeats))
     if not results.structure.structure_found:
-        found.append(real.structure(view))
+        found.append(checks.reality(view))
     return [Text(text.lead, text.body, "alert") for text in found] + data_alerts(view)
 
 
@@ -56,7 +56,7 @@ def in_brief(results: ArchetypeResults, view: Shown) -> list[Text]:
 @section.text("certainty")
 def certainty(results: ArchetypeResults, view: Shown) -> list[Text]:
     # That there are no real groups is an alert already.
-    structure = real.structure(view) if results.structure.structure_found else None
+    structure = checks.reality(view) if results.structure.structure_found else None
     return as_bullets([structure, *next_year.held(results, view), checks.verdict(view)])
 
 

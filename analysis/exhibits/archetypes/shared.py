@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from analysis.archetypes.model import SHORT_HISTORY
+from analysis.archetypes.grouping import SHORT_HISTORY
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
 from analysis.exhibits.table import Column
 from analysis.exhibits.text import opening, rate, spelled, when

@@ -3,7 +3,7 @@
 import pandas as pd
 import plotnine as p9
 
-from analysis.archetypes.model import SHORT_HISTORY
+from analysis.archetypes.grouping import SHORT_HISTORY
 from analysis.exhibits.archetypes.shared import (
     Shown,
     amounts,
@@ -33,12 +33,11 @@ from analysis.exhibits.text import (
     spelled,
     when,
 )
-from analysis.rating.care import BY_ARCHETYPE, BY_COST, BY_SCORE
-from analysis.rating.contest import OWN_SCORE
-from analysis.rating.next_year import on_basis
-from analysis.rating.relativities import A_HEAD, BY_COVER
+from analysis.rating.next_year import A_HEAD, BY_COVER, on_basis
+from analysis.rating.score import OWN_SCORE
 from analysis.rating.study import ArchetypeResults
 from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE
+from analysis.rating.uses import BY_ARCHETYPE, BY_COST, BY_SCORE
 
 section = Section()
 PICKED_BY = {

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.archetypes.model import SHORT_HISTORY
+from analysis.archetypes.grouping import SHORT_HISTORY
 from analysis.exhibits.archetypes.shared import (
     Shown,
     amounts,
@@ -18,10 +18,10 @@ from analysis.exhibits.archetypes.shared import (
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, spelled, when
-from analysis.rating.contest import COMBINED
-from analysis.rating.segments import IN_ARCHETYPE, SMALLER
+from analysis.rating.score import COMBINED
 from analysis.rating.study import ArchetypeResults
 from analysis.rating.table import ON_ARCHETYPES, ONE_RATE
+from analysis.rating.uses import IN_ARCHETYPE, SMALLER
 
 section = Section()
 MOST_NAMED, SEGMENT_ROWS = 3, 16
