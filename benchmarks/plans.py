@@ -157,6 +157,7 @@ BREAKS: dict[str, Callable[[Plan], pd.DataFrame]] = {
     ],
     "amounts turn to cents": lambda plan: repriced(plan, rows_of(plan, "Tests", "2025-09-01"), 100),
     "amounts go blank": lambda plan: repriced(plan, rows_of(plan, "Admission", "2025-01-01"), 0),
+    "amounts turn net of copays": lambda plan: repriced(plan, rows_of(plan, None, "2025-01-01"), 0.75),
     "billed for allowed": lambda plan: repriced(plan, rows_of(plan, None, "2025-08-01"), 1.8),
     "a quarter of the rows go": lambda plan: plan.encounters[~rows_of(plan, None, "2025-04-01", share=0.25)],
     "two months are loaded twice": _loaded_twice,

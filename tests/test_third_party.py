@@ -36,7 +36,10 @@ def test_frames_give_the_same_results_as_files(report_of, name):
     settings = yaml.safe_load((stored.folder / "study.yml").read_text())[stored.name]
 
     # As text, or pandas would drop the zeros that SynPUF's ids start with.
-    read = cache(lambda path: pd.read_csv(stored.folder / path, dtype=str))
+    @cache
+    def read(path):
+        file = stored.folder / path
+        return pd.read_parquet(file) if file.suffix == ".parquet" else pd.read_csv(file, dtype=str)
 
     def as_frame(source):
         return source.model_dump(exclude_unset=True, exclude={"path"}) | {"frame": read(source.path)}

@@ -171,16 +171,37 @@ def _by_segment(book: Book, levels: pd.Series, cover: list[np.ndarray]) -> dict[
     return {str(names[at]): totals[:, :, at] for at in large}
 
 
+def _inflation(table: UseAndCost, dispersions: list[tuple[float, float]]) -> float:
+    """The services' median rise, by precision, between first quarters: a later jump leaves those alone."""
+    rises = divide(table.unit_costs(slice(12, 15)), table.unit_costs(slice(3)))
+    precision = divide(table.cost.sum(axis=1), [of_cost for _, of_cost in dispersions])
+    if not (known := (rises > 0) & (precision > 0)).any():
+        return 1
+    middle = np.quantile(rises[known], 0.5, weights=precision[known], method="inverted_cdf")
+    return float(np.clip(middle, 1, MOST_INFLATION))
+
+
+def _price_index(services: list[_Series]) -> _Series:
+    """All services' unit costs together, weighted by precision, so that admissions do not drown them."""
+    amount, base, worth = np.zeros(24), np.zeros(24), 0.0
+    for each in (each for each in services if each.amount.sum() > 0 and each.dispersion > 0):
+        amount += each.amount / each.dispersion
+        base += each.base * each.amount.sum() / each.base.sum() / each.dispersion
+        worth += each.worth * each.amount.sum()
+    return _Series(ALL, UNIT_COST, amount, base, 1, float(divide(worth, amount.sum())))
+
+
 def find_breaks(book: Book, table: UseAndCost, known: np.ndarray) -> list[Break]:
     """`known` is the share of each service's claims that is in, by month. Zero leaves the month unjudged.
 
     Segments are judged first, then the whole book, then each service, allowing for what has been found.
     """
     years, judged = (book.this_year, book.next_year), known.any(axis=0) * (table.exposure > 0)
-    # From the first quarters, which a jump later in the year leaves alone.
-    rises = divide(table.unit_costs(slice(12, 15)), table.unit_costs(slice(3)))
-    inflation = np.clip(np.median(rises[rises > 0]), 1, MOST_INFLATION) if (rises > 0).any() else 1
-    prices, days = np.repeat([1, inflation], 12), table.months.days_in_month.to_numpy()
+    dispersions = [
+        _dispersions([year.counts[at] for year in years], [year.service_cost[at] for year in years])
+        for at in range(len(table.services))
+    ]
+    prices, days = np.repeat([1, _inflation(table, dispersions)], 12), table.months.days_in_month.to_numpy()
     yearly_cost = divide(table.cost.sum(axis=0) @ judged, judged.sum() / 12)
     allowed_for = {USE: np.ones(24), UNIT_COST: prices}
 
@@ -216,14 +237,11 @@ def find_breaks(book: Book, table: UseAndCost, known: np.ndarray) -> list[Break]
         totals = np.stack([table.use, table.cost, exposure * known], axis=1)
         return [series(*each) for each in zip(table.services, totals, dispersions)]
 
-    dispersions = [
-        _dispersions([year.counts[at] for year in years], [year.service_cost[at] for year in years])
-        for at in range(len(table.services))
-    ]
     for whole, *parts in zip(series(ALL, everyone * is_in, usual), *by_service()):
-        if (found := whole.find(ORDINARY)) and _is_general(found, parts):
+        index = whole if whole.measure == USE else _price_index(parts)
+        if (found := index.find(ORDINARY)) and _is_general(found, parts):
             breaks.append(found)
-            allow_for(found, whole, whole)
+            allow_for(found, index, index)
     breaks += [found for both in by_service() for each in both if (found := each.find(ORDINARY_PART))]
     users = np.logical_or(*(year.counts for year in years)).sum(axis=1)
     unpriced = np.flatnonzero((users >= FEWEST_JUDGED) & (abs(table.cost).sum(axis=1) < 1e-6))

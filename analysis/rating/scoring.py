@@ -171,7 +171,9 @@ def _allowances(rating: StoredRating, book: Book, settings: ArchetypeSettings) -
 
 def _blank_if_lacking(rated: pd.DataFrame, needed: set[str], book: Book, tiered: bool) -> list[str]:
     """One member's blank takes the study's mean, but a column that is not there is a mistake."""
-    if not (lacking := sorted(needed & {AGE, SEX, RISK_SCORE} - set(book.members.table))):
+    people = book.members.table
+    stated = people.dropna(axis=1, how="all") if len(people) >= HANDFUL else people
+    if not (lacking := sorted(needed & {AGE, SEX, RISK_SCORE} - set(stated))):
         return []
     blank = list(rated) if tiered else ["score"]
     rated.loc[:, blank] = np.nan

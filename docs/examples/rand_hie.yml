@@ -5,5 +5,6 @@ data_reliance: Each person's yearly use and cost are real. The days within a yea
 currency: $
 archetypes:
   year: 1977                      # 1976 back-tests the forecast; most people leave after 1978
+  sexes: {Male: 0, Female: 1}
   encounters: data/encounters.csv.gz
   members: data/members.csv.gz    # a row a year, with months_covered

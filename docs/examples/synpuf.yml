@@ -4,6 +4,7 @@ data_reliance: The claims are CMS's synthetic DE-SynPUF.
 archetypes:
   year: 2008
   k: 3
+  sexes: {Male: 1, Female: 2}
   encounters:
     - path: data/carrier.csv.gz
       constants: {service_category: carrier}
