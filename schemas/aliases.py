@@ -45,15 +45,6 @@ HINTS = {
     "exit_date": "end date, date",
     "issue_age": "age",
 }
-# Headings, in lower case and without spaces, of columns that a study of policies must not pass over.
-_NUMBER, _MANY = "(no|nr|nbr|num|number|id|ref|key)", "(policies|pols|lives|contracts|members|records)"
-_PERSON = "(life|lifeassured|insured|assured|person|client|customer|(policy)?holder|annuitant|member)"
-KIN = {
-    "policy_id": f"(pol|policy|contract|cert|certificate){_NUMBER}",
-    "life_id": _PERSON + _NUMBER,
-    "count": f"(n|no|nr|num|number|count)?(of)?{_MANY}|(pol|policy|life|contract|{_MANY})?(count|cnt)|n",
-    "multiple": "(mortality|mort|table|uw|rating)?(multiple|multiplier|mult|rating|loading)(pct|factor)?",
-}
 _SPELLINGS = {
     "id": "no nbr num number key ref identifier",
     "date": "dt dte",

@@ -57,10 +57,17 @@ _FACTOR_COLUMNS: dict[str, Column] = {
     factor: column("number", between(0, 3000), required=False) for factor in FACTORS
 }
 
+_ALSO = {
+    "age": "att(ained)?age(band|group)?|age(band|group)",
+    "issue_age": "(iss|issue|entry)age(band|group|policyyear|duration)?|ageat(issue|entry)",
+    "calendar": "calendaryear",
+}
+
 # A row of ultimate rates has no issue age, and a select row needs no age, so these can be blank.
 TABLE_KEYS: dict[str, Column] = {
     **{
-        key: column("number", between(0, 3000), required=False, blank=True) for key in (*FACTORS, "issue_age")
+        key: column("number", between(0, 3000), required=False, blank=True, also=_ALSO.get(key, ""))
+        for key in (*FACTORS, "issue_age")
     },
     "policy_year": column(
         "number",
@@ -71,12 +78,13 @@ TABLE_KEYS: dict[str, Column] = {
 }
 
 # Rates are checked once they are divided by the source's `per`.
+_RATE = column("number", required=False)
+_YEAR = column("number", between(0, 3000), required=False, blank=True, also="(calendar)?year")
 BASIS = DataFrameSchema(
-    TABLE_KEYS | {name: column("number", required=False) for name in ("q", "rate")}, name="basis"
+    TABLE_KEYS | {"q": column("number", required=False, also="qx"), "rate": _RATE}, name="basis"
 )
 SCALE = DataFrameSchema(
-    {key: TABLE_KEYS[key] for key in ("age", "calendar")} | {"rate": column("number", required=False)},
-    name="improvement_scale",
+    {"age": TABLE_KEYS["age"], "calendar": _YEAR, "rate": _RATE}, name="improvement_scale"
 )
 
 POINTS = DataFrameSchema(_FACTOR_COLUMNS, name="points")

@@ -119,6 +119,21 @@ DOUBTFUL = {
         "enrolment_end",
         "DISEN",
     ),
+    "allowed under paid": (CLAIMS.assign(PAID_AMT=80), "allowed", "PAID_AMT"),
+    "a kind of transaction": (CLAIMS.assign(svc_type="Original"), "service_category", "svc_type"),
+    "a marital status": (BOOK.assign(Status=["S", "M"] * 30, ExitDate=EXITS), "status", "Status"),
+    "a maturity": (
+        BOOK.assign(Status="A", TERM_DT=BOOK["Issue Date"] + pd.to_timedelta(BOOK.index + 7000, "D")),
+        "exit_date",
+        "TERM_DT",
+    ),
+    "a premium": (BOOK.assign(ExitDate=EXITS, Amount=30, Cover=9000), "amount", "Cover"),
+    "one birthday": (BOOK.assign(ExitDate=EXITS, DOB="1900-01-01"), "birth_date", "DOB"),
+    "a planned end": (
+        PEOPLE.assign(CoverStart="2020-01-31", CoverEnd="2025-12-31", Left=["2024-05-31", None, None]),
+        "enrolment_end",
+        "Left",
+    ),
     "a family's id": (PEOPLE.assign(**{"Patient ID": 1, "DOB": MONTHS[:3]}), "member_id", "Patient ID"),
 }
 
@@ -128,6 +143,10 @@ def test_a_column_whose_values_do_not_bear_its_name_out_is_asked_for(tmp_path, k
     extract, ours, option = DOUBTFUL[kind]
     asked, text = draft(tmp_path, e=extract)
     assert ours in asked and option in text[: text.index(f"{ours}: ???")].rpartition("Which column")[2]
+
+
+def test_a_year_of_joining_is_not_a_year_of_cover(tmp_path):
+    assert draft(tmp_path, e=CLAIMS, m=PEOPLE.assign(Year=[2015, 2019, 2020]))[0] == ["year"]
 
 
 def test_the_dates_and_amounts_that_are_left_over_are_listed(tmp_path):

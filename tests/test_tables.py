@@ -33,6 +33,7 @@ def rates(folder, policies, files, durations, reading=None, **settings):
         ("Age 18 or less; 19-64 years; over 65", [0, 19, 65]),
         ("Under 50,000; 50,000 to under 250,000; £250k+", [0, 50_000, 250_000]),
         ("[0, 5); [5, 10); ≥10", [0, 5, 10]),
+        ("LT20; 20_24; [25, 29]; 30 <= x < 35; Between 35 and 39; [40,Inf)", [0, 20, 25, 30, 35, 40]),
         ("Up to 1 year; 1-2 years; over 2 years", [0, 1, 2]),
         ("Pre-2010; 2010-2014; after 2014", [0, 2010, 2015]),
         ("Year 1; Years 2 and 3; 4-10; Ultimate", [1, 2, 4, 11]),
@@ -128,6 +129,13 @@ LAYOUTS = {
         {"t.csv": GRID.rename_axis(columns="policy_year").stack().rename("q").reset_index()},
         {},
     ),
+    "actuarial notation": ({"t.csv": headed("q[x]", *(f"q[x]+{n}" for n in range(1, 5)), "qx+5")}, {}),
+    "a last year twice": ({"t.csv": headed("Year one", "Year two", 3, 4, 5, "5+")}, {}),
+    "per mille signs": ({"t.csv": GRID.map(lambda q: f"{q * 1000:.6f} ‰").reset_index()}, {}),
+    "a caption over the years, and notes": (
+        {"t.csv": ",Policy year\n" + GRID.rename_axis("Age at entry").to_csv() + "Checked by,AB,,,,,\n"},
+        {},
+    ),
     "XTbML": ({"t.xml": xtbml(SELECT, ULTIMATE)}, {}),
     "XTbML from 0": ({"t.xml": xtbml(SELECT.rename(columns=lambda year: year - 1), ULTIMATE)}, {}),
 }
@@ -144,6 +152,13 @@ def test_a_last_select_band_runs_up_to_the_ultimate_rates(tmp_path):
     grid = "issue_age,1,2-5,Ult\n40,0.1,0.2,0.3\n41,0.1,0.2,0.25\n42,0.1,-,-"
     found = rates(tmp_path, DURATIONS + "40,0,8,Lapsed", {"t.csv": grid}, [0.5, 4.5, 5.5, 6.5])
     assert found.tolist() == [0.1, 0.2, 0.3, 0.25]
+
+
+@pytest.mark.parametrize(
+    "table", ["Policy year,1,2+\nLapse rate,15%,40%", "Age band,qx\n50,0.01\n55,0.15\n60,0.4\n65,1"]
+)
+def test_a_table_on_its_side_or_of_retirements_is_read(tmp_path, table):
+    assert rates(tmp_path, DURATIONS + "59,0,2,Lapsed", {"t.csv": table}, [0.5, 1.5]).tolist() == [0.15, 0.4]
 
 
 def test_a_select_table_with_no_ultimate_rates_covers_its_own_years(tmp_path):
@@ -231,7 +246,7 @@ def test_a_scale_of_negative_rates_stops_the_run(tmp_path):
         ({"t.csv": "age,1,2\n40,0.1,0.2"}, {}, "issue_age: age"),
         ({"t.csv": "issue_age,3,4\n40,0.1,0.2"}, {}, "durations_from"),
         ({"t.csv": "issue_age,1,2\n40,0.1,x"}, {}, "not a number"),
-        ({"t.csv": "age,qx\n40,0.1"}, {}, "either q or rate"),
+        ({"t.csv": "age,Male,Female\n40,0.1,0.1"}, {}, "either q or rate"),
         ({"t.csv": "age,amount,q\n40,Large,0.1"}, {}, "amount must be each band"),
         ({"t.csv": "age,sex,q\n40,Female,0.1"}, {"by": "sex"}, "no row for sex = F"),
         ({"t1.csv": "age,q\n40,0.1", "t2.csv": "age,q\n40,0.2"}, {}, "constants"),
@@ -247,6 +262,15 @@ def test_a_scale_of_negative_rates_stops_the_run(tmp_path):
         ({"t.csv": "issue_age,1,2-4,6+\n40,0.1,0.2,0.3"}, {}, "where '2-4' ends"),
         ({"t.csv": "policy_year,Age 40,Age 50\n1,0.1,0.2"}, {}, "across: issue_age"),
         ({"t.csv": "age,q\n30-39,0.1\nAll ages,0.2\n40-49,0.2"}, {}, "row 3 ('All ages')"),
+        ({"t.csv": "age,q\n40-79,0.1\n80 and over,"}, {}, "blank in 1 row: row 3"),
+        ({"t.csv": "age,q\n40-79,0.1\n80 und mehr,"}, {}, "row 3 ('80 und mehr')"),
+        ({"t.csv": "age,q,age.1,q.1\n40,0.1,41,0.2"}, {}, "age.1 beside q"),
+        ({"t.csv": "age,q,q female\n40,0.1,0.2"}, {}, "q female beside q"),
+        ({"t.csv": "duration,q\n0,0.1\n12,0.1\n24,0.1"}, {}, "seem to be months"),
+        ({"t.csv": LONG_ULTIMATE.query("age % 5 == 2 and age < 80")}, {}, "middles"),
+        ({"t.csv": LONG_ULTIMATE.query("not 50 < age < 60")}, {}, "missing after 50"),
+        ({"t.csv": LONG.replace({"policy_year": {5: 99}})}, {}, "Write that year as Ultimate"),
+        ({"t.csv": 'age,q\n40,990\n41,"1,003"'}, {"reading": {"per": 100_000}}, "thousands or a decimal"),
         ({"t.csv": "age,q\n40,0.999\n41,0.998\n42,0.99"}, {}, "survivors"),
         ({"t.csv": "age,q\n40,0.01\n45,0.02\n80,0.4\n85,0.6"}, {}, "five years"),
         ({"t.csv": GRID.assign(Ultimate=GRID["Ultimate"].shift(5)).reset_index()}, {}, "last select rates"),

@@ -1,5 +1,6 @@
 """A first look at one extract: which input it is, and which of its columns are surely ours."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,7 +39,11 @@ _FOLLOWS = {
     "entry_date": "issue_date",
     "enrolment_end": "enrolment_start",
     "paid_date": "service_date",
+    "snapshot_date": "issue_date",
 }
+# These are never the same on so many rows.
+_VARIED, _ENOUGH = {"allowed", "birth_date", "service_date", "issue_age"}, 50
+CODE = re.compile(r"(?i)(\b|_)(id|no|num|nbr|number|code|cd|npi)(\b|_)")
 _RANGES = {"issue_age": (0, 110), "year": (1990, 2100), "months_covered": (0, 12), "amount": (1, 1e11)}
 
 
@@ -118,33 +123,75 @@ class Extract:
             return bool(column.nullable and ours not in ("status", "exit_date"))
         if name not in self.of_kind(column.metadata["kind"]):
             return False
+        if ours in _VARIED and len(text) >= _ENOUGH and text.nunique() == 1:
+            return False
         if fact := theirs.get(_SETTLES.get(ours, "")):
-            return bool((self.sample.groupby(name)[fact].transform("nunique") > 1).mean() < 1 - MOST)
+            return self._varies(fact, within=name) < 1 - MOST
         earlier = self.dates.get(theirs.get(_FOLLOWS.get(ours, ""), ""))
         if earlier is not None and (self.dates[name] < earlier).sum() > (1 - MOST) * len(text):
             return False
-        if ours in _RANGES:
-            return bool(self.numbers[name].between(*_RANGES[ours]).mean() > MOST)
-        if ours == "snapshot_date":
-            return bool(text.nunique() <= 1 + (1 - MOST) * len(text))
-        if ours == "allowed":
-            return bool((self.numbers[name].abs() > 1).mean() > 0.5)
-        if ours in ("exit_duration", "count"):
-            # No value tells the time in force from the term, or a row's policies from its life's.
-            return key(name) == key(ours)
-        return ours != "exit_date" or self._are_exits(self.dates[name], theirs)
+        if ours in _RANGES and self.numbers[name].between(*_RANGES[ours]).mean() <= MOST:
+            return False
+        return self._behaves_as(ours, name, theirs)
 
-    def _are_exits(self, exits: pd.Series, theirs: dict[str, str]) -> bool:
+    def _varies(self, name: str, within: str) -> float:
+        """The share of the rows whose value of `within` goes with several values of `name`."""
+        return float((self.sample.groupby(within)[name].transform("nunique") > 1).mean())
+
+    def _behaves_as(self, ours: str, name: str, theirs: dict[str, str]) -> bool:
+        text, member = self.sample[name], self.sample.get(theirs.get("member_id"))
+        repeats = 0 if member is None else member.duplicated().sum()
+        spare = [other for other in self.sample if other not in theirs.values() and not CODE.search(other)]
+        match ours:
+            case "allowed" | "amount":
+                # Nothing that was paid exceeds the whole cost, and a bare "Amount" may be the premium.
+                rival = r"(?i)^(?!.*(bill|charge)).*(paid|pay|total|net)" if ours == "allowed" else "."
+                rivals = [other for other in spare if other in self.numbers and re.search(rival, other)]
+                sizes = self.numbers[name].abs()
+                is_exceeded = any((self.numbers[other].abs() > sizes + 1).mean() > 0.25 for other in rivals)
+                return bool((sizes > 1).mean() > 0.5) and not (
+                    is_exceeded and (ours == "allowed" or key(name) == ours)
+                )
+            case "service_category":
+                # It is neither a class of member nor a kind of transaction.
+                is_vague = key(name) == "category" and repeats >= _ENOUGH
+                is_class = is_vague and not self._varies(name, theirs["member_id"])
+                return not is_class and not text.str.match("(?i)orig|adjust|revers|void").any()
+            case "year":
+                return bool(repeats or text.nunique() == 1)
+            case "snapshot_date":
+                return bool(text.nunique() <= 1 + (1 - MOST) * len(text))
+            case "death_date":
+                return bool(text.isna().any())
+            case "enrolment_end":
+                # A date that only some members have may be when they really left.
+                return not any(
+                    0 < self.dates[other].count() < len(text) for other in spare if other in self.dates
+                )
+            case "exit_duration" | "count":
+                # No value tells the time in force from the term, or a row's policies from its life's.
+                return key(name) == key(ours)
+            case "exit_date":
+                return self._are_exits(name, theirs)
+            case "status" if theirs.get("exit_date") in self.dates:
+                # A marital or smoking status says nothing of who has left.
+                shares = self.dates[theirs["exit_date"]].isna().groupby(text).mean()
+                return not shares.between(1 - MOST, MOST).all()
+        return True
+
+    def _are_exits(self, name: str, theirs: dict[str, str]) -> bool:
         """Just the policies in force have no date, or all have one date. Expiries are a term after issue."""
         if "status" not in theirs or theirs.get("issue_date") not in self.dates:
             return False
+        exits = self.dates[name]
         years = (exits - self.dates[theirs["issue_date"]]).dt.days / 365.25
         is_open = exits.isna() | ((exits == exits.max()) & exits.duplicated(keep=False))
         shares = is_open.groupby(self.sample[theirs["status"]].fillna("open")).mean()
         stay = set(shares.index[shares > MOST])
         in_force = {status for status in shares.index if IN_FORCE.fullmatch(fold(status))}
-        are_expiries = ((years - years.round()).abs() < 0.01).mean() > MOST
-        return not are_expiries and (stay == in_force or (len(stay) == 1 and not in_force))
+        if ((years - years.round()).abs() < 0.01).mean() > MOST:
+            return False
+        return stay == in_force if in_force else len(stay) == 1 or (not stay and key(name) == "exitdate")
 
 
 def _as_dates(name: str, text: pd.Series) -> pd.Series | None:
@@ -163,7 +210,10 @@ def look_at(folder: Path, path: str) -> list[Extract]:
     """An extract for each sheet of a workbook or file of a zip; else just one."""
     source = Source(path=path)
     known = [
-        name for one in SCHEMAS.values() for ours in one.columns for name in (ours, *listed(ALIASES, ours))
+        key(name)
+        for one in SCHEMAS.values()
+        for ours in one.columns
+        for name in (ours, *listed(ALIASES, ours))
     ]
     for file in find_tables(folder, source):
         name = display_name(folder, file)

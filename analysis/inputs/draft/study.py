@@ -1,6 +1,5 @@
 """The text of a drafted study.yml, in lines with comments, which a YAML library cannot write."""
 
-import json
 import os
 import re
 import textwrap
@@ -13,13 +12,14 @@ import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.draft.extracts import SCHEMAS, Extract, look_at
+from analysis.inputs.draft.extracts import CODE, SCHEMAS, Extract, look_at
 from analysis.inputs.files.formats import key
 from analysis.inputs.files.part import is_numbered
 from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
 from analysis.inputs.values.cells import clean, no_quantity
+from analysis.inputs.values.text import quoted
 from schemas.aliases import HINTS, listed, words
 from schemas.fields import QUESTION
 from schemas.source import Source
@@ -30,7 +30,6 @@ _WRITERS_MARKS = (DELTA_LOG, "_SUCCESS")
 # A message that names one of these settings becomes a question about it.
 _SETTLED_BY = ("two_digit_years_from", "time_zone", "date_format", "decimal")
 _COUNTED = ("status", "service_category", "service_date", "exit_date")
-_CODE = re.compile(r"(?i)(\b|_)(id|no|num|nbr|number|code|cd|npi)(\b|_)")
 _MEANINGS = {
     "encounter_id": "the encounter's id (a list of columns is joined)",
     "service_category": "the kind of service (with none, name it under constants instead)",
@@ -41,11 +40,6 @@ _MEANINGS = {
     "exit_date": "the day on which the policy really left",
     "exit_duration": "the time in force, not the policy's term",
 }
-
-
-def quoted(text: str) -> str:
-    is_plain = re.fullmatch(r"[\w./][\w./* =-]*[\w*]|\w", text) and text.lower() != "null"
-    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def comment(text: str) -> list[str]:
@@ -99,9 +93,7 @@ class Entry:
         names = [name for name in self.extract.of_kind(kind) if name not in self.columns.values()]
         if kind == "money":
             # Codes and flags are numbers too.
-            return [
-                name for name in names if self.extract.numbers[name].max() > 12 and not _CODE.search(name)
-            ]
+            return [name for name in names if self.extract.numbers[name].max() > 12 and not CODE.search(name)]
         return [name for name in names if self.extract.sample[name].count()]
 
     def _likely(self, ours: str) -> list[str]:

@@ -29,6 +29,7 @@ from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
 from analysis.inputs.rows import Rows, usual_spellings, with_table_checks
+from analysis.inputs.unread import CLAIM_DOUBTS, ask_about_unread
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 from schemas.member_tables import ENCOUNTERS
@@ -91,6 +92,10 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
         on_spark = settings.engine == "spark"
         sources = [each for each in settings.encounters if is_book or each.frame is None or len(each.frame)]
         parts = open_parts(folder, sources, ENCOUNTERS, open_table=SparkTable if on_spark else None)
+        # The last file of each entry stands for the others.
+        ask_about_unread(
+            list({part.plan.entry: part for part in parts}.values()), CLAIM_DOUBTS, most_batches=1
+        )
         parts = with_table_checks(list(map(_as_lines, parts)))
         if members:
             tally = _tally(parts, members, settings, MOST_EARLIER_YEARS if history else 0)

@@ -13,6 +13,7 @@ from analysis.inputs.encounters.period import Period
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import UNSELECTED, USED, Ledger
 from analysis.inputs.rows import Rows
+from analysis.inputs.unread import ask_about_unread, member_doubts
 from analysis.inputs.values.text import hash_ids
 from analysis.statistics import divide
 from schemas.member_tables import MEMBERS, TRUTH
@@ -130,7 +131,9 @@ def member_schema(by: list[str]) -> DataFrameSchema:
 
 
 def read_members(folder: Path, sources: list[Source], year: Period, by: list[str]) -> Members:
-    rows = Rows(open_parts(folder, sources, member_schema(by), _needs))
+    parts = open_parts(folder, sources, member_schema(by), _needs)
+    ask_about_unread(parts, member_doubts(year.start.year))
+    rows = Rows(parts)
     dating = [name for name in ("year", "enrolment_start", "enrolment_end") if name in rows.frame]
     rows.sort("member_id", [*dating, *sorted(set(rows.plans[0].positions) - {"member_id", *dating})])
     if "enrolment_start" not in dating:

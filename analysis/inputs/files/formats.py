@@ -100,10 +100,13 @@ def key(name: str) -> str:
 
 
 def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
-    """The first row with most of the wanted names (else the widest), and its score."""
-    keys = {key(name) for name in wanted}
-    matches = [len(keys & set(map(key, row))) for row in rows]
-    scores = [(n, 0 if n else sum(bool(cell.strip()) for cell in row)) for n, row in zip(matches, rows)]
+    """The row with most of the wanted names, and of those the widest; and its score.
+
+    `wanted` are patterns of names as `key` gives them.
+    """
+    is_wanted = re.compile("|".join(filter(None, wanted))).fullmatch
+    names = [[key(cell) for cell in row if cell.strip()] for row in rows]
+    scores = [(len(set(filter(is_wanted, row))), len(row)) for row in names]
     return scores.index(max(scores)), max(scores)
 
 

@@ -20,6 +20,7 @@ from analysis.inputs.values.cells import Plan, Rule, is_typed
 from analysis.inputs.values.dates import EXCEL, DateFormat, find_date_format
 from analysis.inputs.values.text import NumberFormat, as_text, find_number_format
 from schemas.aliases import ALIASES, HINTS, listed, words
+from schemas.basis import TableSource
 from schemas.fields import did_you_mean
 from schemas.source import Source
 from schemas.tables import NEVER_THOUSANDS
@@ -156,7 +157,8 @@ def _is_footer(plan: Plan, row: pa.Table) -> bool:
     amounts = plan.spots("money", "number")
     # The label of a totals row may sit in a column that is not read.
     only_sums = len(amounts) < len(cells) and all(at in amounts for at, value in cells.items() if value)
-    is_note = len(filled) == 1 and len(filled[0].split()) > 2
+    # A table of rates tells its own notes from a band such as "80 and over".
+    is_note = len(filled) == 1 and len(filled[0].split()) > 2 and not isinstance(plan.source, TableSource)
     # A status such as "Total disability" is no label, so more words count only on a row with gaps.
     needed = [at for c, ats in plan.positions.items() if not plan.schema.columns[c].nullable for at in ats]
     has_gaps = any(at in cells and not cells[at] for at in needed)
@@ -264,6 +266,7 @@ def _find_format(
     if kind != "date":
         in_days = source.duration_unit == "days" and "_duration" in column
         small = column in NEVER_THOUSANDS and not in_days
+        small &= column not in ("q", "rate") or getattr(source, "per", 1) <= 1000
         return find_number_format(place, values, source.decimal, kind, small, file.delimiter)
     if len(plan.positions[column]) > 1:
         raise StudyError(f"study.yml, {plan.schema.name}: {column} takes one column, not a list.")

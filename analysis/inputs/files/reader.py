@@ -84,7 +84,8 @@ def open_parts(
         source = sources[at]
         match = partial(match_columns, source=source, schema=schema, entry=first_entry + at, needs=needs)
         if source.path:
-            wanted = [theirs for ours in schema.columns for theirs in source.theirs(ours)]
+            wanted = [key(theirs) for ours in schema.columns for theirs in source.theirs(ours)]
+            wanted += [(column.metadata or {}).get("also", "") for column in schema.columns.values()]
             return list(_open_files(folder, source, wanted, match))
         if source.table and not open_table:
             raise StudyError(f"study.yml, {schema.name}: give a path. Only Spark's encounters take a table.")

@@ -98,7 +98,9 @@ def read_published(
     for at, own in cells.groupby("_file") if not ledger.problems else ():
         source, rows = next(pair for pair, its in zip(found, constants) if its == at)
         heading = source.theirs(measure)[0].casefold()
-        fault = _odd_shape(own, measure, heading) if schema.name == "basis" else _wrong_sign(own[measure])
+        fault = _wrong_sign(own[measure])
+        if schema.name == "basis":
+            fault = _odd_shape(own, measure, heading) or _odd_bands(own, measure)
         if fault and not source.as_given:
             raise StudyError(f"{rows.plans[0].name}: {fault} {_MEANT}")
     doubtful = [rows.plans[0].name for rows in files if rows.frame["_doubtful"].any()]
@@ -136,6 +138,7 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
     measure = next(name for name in MEASURES if name in frame)
     low, high = _LIMITS[kind, measure]
     remedy = "If the rates are per cent or per mille, set per: 100 or per: 1000."
+    remedy += " Give a factor of 0.98 as a rate of 0.02." if kind != "basis" else ""
     outside = ~frame[measure].between(low * source.per, high * source.per)
     rows.drop(outside, measure, f"is not between {low * source.per:,g} and {high * source.per:,g}. {remedy}")
     rows.frame[measure] /= source.per
@@ -252,7 +255,8 @@ def _odd_shape(cells: pd.DataFrame, measure: str, heading: str) -> str | None:
     is_mortality = rises_with_age(by_age.index.to_series(), by_age)
     if measure == "q" and by_age.iloc[0] > 0.97 and np.mean(np.diff(by_age) < 0) > 0.8:
         return "its values fall with age from nearly 1, as survivors do. Give the chance of a claim."
-    too_high = is_mortality and by_age.iloc[:-1].loc[:80].max() > HIGHEST_Q
+    # Retirements rise faster than deaths, but their tables end sooner.
+    too_high = is_mortality and by_age.index[-1] >= 80 and by_age.iloc[:-1].loc[:80].max() > HIGHEST_Q
     if measure == "q" and np.median(np.diff(by_age.index)) > 3 and (too_high or heading in ("nqx", "5qx")):
         return "each q seems to be for the five years of its band. Give yearly ones: 1 - (1 - q)^(1/5)."
     ratio = _select_over_ultimate(cells, measure) if is_mortality and "issue_age" in cells else 1
@@ -261,6 +265,25 @@ def _odd_shape(cells: pd.DataFrame, measure: str, heading: str) -> str | None:
         "may be listed under another age than the one that it is for: give that age in a column, age."
     )
     return None if JOIN[0] < ratio < JOIN[1] else jump
+
+
+def _odd_bands(cells: pd.DataFrame, measure: str) -> str | None:
+    """A key is read as the lower edge of a band, in years. These do not look like such edges."""
+    age = "issue_age" if "issue_age" in cells else "age"
+    ages, durations = (np.unique(cells[key].dropna() if key in cells else []) for key in (age, "duration"))
+    if len(durations) > 2 and not (np.diff(durations) % 12).any():
+        return "its durations seem to be months. Give them in years."
+    if len(ages) < 4 or not rises_with_age(cells[age], cells[measure]):
+        return None
+    if np.isin(ages % 5, (2, 2.5)).all():
+        return "its ages seem to be the middles of five-year bands. Give ranges, such as 20-24."
+    if age == "issue_age" and np.diff(durations).max(initial=0) > 50:
+        return "its last policy year seems to stand for the ultimate rates. Write that year as Ultimate."
+    steps = np.diff(ages)
+    gaps = ages[1:-2][(steps[:-2] == 1) & (steps[1:-1] > 1) & (steps[2:] == 1)]
+    if len(gaps) and np.mean(steps == 1) > 0.9:
+        return f"it has a row for each age, but rows are missing after {gaps[0]:g}."
+    return None
 
 
 def _select_over_ultimate(cells: pd.DataFrame, measure: str) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.files.formats import key
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
@@ -18,8 +17,7 @@ from analysis.inputs.policies.basis import meet_policies, read_published
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.policies.timing import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.text import as_text
-from schemas.aliases import KIN
+from analysis.inputs.unread import ask_about_unread, policy_doubts, refuse_false_friends
 from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
 from schemas.policy_tables import BASIS, MAX_POLICIES, POLICIES, SCALE
@@ -30,14 +28,6 @@ IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|pre
 _WORKING = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy", "in_force"}
 _RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", *_WORKING} - {"amount", "multiple"}
 _GROUPED = re.compile(r"(?i)Its header is: .*(expos|\betr\b|(life|person|policy).?years|at.risk)")
-# An unread column is asked about if it would bear on this share of the rows.
-MATERIAL_SHARE = 0.02
-_MEANINGS = {
-    "policy_id": "rows are the same policy, as in yearly snapshots (then map snapshot_date too)",
-    "life_id": "several policies are on one life, and claim together",
-    "count": "a row stands for that many policies",
-    "multiple": "policies are rated, with 1.5 for 150% of the basis",
-}
 MAX_LEVELS, MOST_UNBANDED = 200, 12
 BLANK = "(blank)"
 
@@ -107,7 +97,8 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         with problems:
             _check_statuses(settings.claim, rows.frame["status"])
         with problems:
-            _ask_about_unread(parts, rows.frame, settings)
+            ask_about_unread(parts, policy_doubts(has_basis=bool(settings.basis)))
+            refuse_false_friends(rows)
         year_only = timing.centre_birth_dates(rows)
         if "count" in rows.frame:
             rows.ledger.count(NO_POLICIES, rows.frame[rows.frame["count"] == 0])
@@ -272,37 +263,6 @@ def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tupl
     required |= {"amount", "multiple"} & keys
     unused |= set() if settings.basis else {"multiple"}
     return required, (present - unused - {"birth_date", "issue_age"}) | required
-
-
-def _ask_about_unread(parts: list[Part], frame: pd.DataFrame, settings: BinningSettings) -> None:
-    """A column that is named like one of ours, and would change the answer, must be mapped or ignored."""
-    for ours, meaning in _MEANINGS.items():
-        if ours in frame or (ours == "multiple" and not settings.basis):
-            continue
-        found: dict[str, list[pd.Series]] = {}
-        for part in (part for part in parts if ours not in part.plan.source.ignore):
-            read = part.plan.columns_read()
-            for at, name in enumerate(part.plan.header):
-                if at not in read and re.fullmatch(KIN[ours], key(name)):
-                    batches = map(part.plan.selected, part.batches(read | {at: "id"}))
-                    found.setdefault(key(name), []).extend(
-                        as_text(cells[str(at)]).to_pandas().rename(name.strip()) for cells in batches
-                    )
-        for pieces in found.values():
-            if _rows_affected(ours, pd.concat(pieces).dropna(), frame) > MATERIAL_SHARE * len(frame):
-                raise StudyError(
-                    f"policies: the column {pieces[0].name} suggests that {meaning}. If so, set columns: "
-                    f"{{{ours}: {pieces[0].name}}} beside the path. If not, set ignore: [{ours}]."
-                )
-
-
-def _rows_affected(ours: str, values: pd.Series, frame: pd.DataFrame) -> float:
-    if ours.endswith("_id"):
-        # Rows of one policy share a life anyway.
-        shared = frame["policy_id"].duplicated().sum() if "policy_id" in frame else 0
-        return float(values.duplicated().sum() - shared)
-    numbers = pd.to_numeric(values.str.replace("[%,]", "", regex=True), "coerce").dropna()
-    return float((numbers - 1).abs().sum() if ours == "count" else (~numbers.isin([0, 1, 100])).sum())
 
 
 def _banded_numbers(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series | None:

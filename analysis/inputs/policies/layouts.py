@@ -17,7 +17,7 @@ import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import FAULT, ROW, TableFile, key, make_batch
+from analysis.inputs.files.formats import FAULT, ROW, TableFile, cell_text, key, make_batch
 from analysis.inputs.files.part import Part, match_columns, with_formats
 from analysis.inputs.files.paths import display_name, find_files
 from analysis.inputs.files.reader import open_parts
@@ -33,22 +33,39 @@ from schemas.tables import column
 
 _FILLERS = (
     "policy pol py year years yr yrs y duration durations dur d t q qx x rate lapse select sel "
-    "age ages aged issue issued entry at and or than to of completed"
+    "age ages aged issue issued entry at and or than to of completed between all"
 )
 # Every way of writing a comparison becomes one sign.
 _SIGNS = {
-    "+": "plus up upwards onward onwards from since ≥ >=",
+    "+": "plus up upwards onward onwards from since ge ≥ >=",
     ">": "over above more after beyond older later greater higher thereafter subsequent renewal",
-    "<": "under below less before younger earlier pre upto ≤ <=",
-    "-": "– — − ‐ .. through",
+    "<": "under below less before younger earlier pre lt upto ≤ <=",
+    "-": "– — − ‐ .. through thru",
 }
 _WORDS = {word: sign for sign, words in _SIGNS.items() for word in words.split()}
-_WORDS |= {word: str(at) for at, word in enumerate(["first", "second", "third", "fourth", "fifth"], 1)}
-_TOKEN = re.compile(r"(\d+(?:\.\d+)?)(k\b|m\b|st|nd|rd|th)?|([<>]=?|\.\.|[^\W\d_]+|[^\s._:&$£€()])")
+for _numbers in ("one two three four five six", "first second third fourth fifth sixth"):
+    _WORDS |= {word: str(at) for at, word in enumerate(_numbers.split(), 1)}
+_TOKEN = re.compile(r"(\d+(?:\.\d+)?)(k\b|m\b|st|nd|rd|th)?|([<>]=?|\.\.|[^\W\d_]+|[^\s._:&$£€()'])")
+# Notations, as the words that they stand for.
+_NOTATIONS = {
+    r"^\[([\d.]+), ?inf\)$": r"\1+",
+    r"^\[([\d.]+), ?([\d.]+)[)\]]$": r"\1-\2",
+    r"^([\d.]+) ?(?:<=|≤) ?[a-z]+ ?(?:<=?|≤) ?([\d.]+)$": r"\1-\2",
+    r"^q_?\[x\]$": "0",
+    r"^q_?\[x(?:-\d+)?\] ?\+ ?(\d+)$": r"\1",
+    r"^q_?\(?x ?\+ ?(\d+)\)?$": r"ultimate \1+",
+    r"(?<=\d)[, ](?=\d{3}(?!\d))": "",
+    r"up to": "upto",
+}
 MEASURES = ("q", "rate")
 _YEARS = ("policy_year", "duration")
 _NUMBER = r"[-+]?[\d.,' ]+([eE][-+]?\d+)?"
 _HEADINGS = "A grid has yearly rates, under years (not months) written like 3, Year 3, 6-10, 11+ or Ultimate."
+_A_COLUMN_A_LEVEL = (
+    "With a column for each sex or other level, list the file once for each, as in "
+    "columns: {q: Male} with constants: {sex: M}."
+)
+_MORE_RATES = re.compile(r"qx?|rate|(qx?|rate)?((fe)?males?|(wo)?men)(qx?|rate)?|(qx?|rate)[mf]")
 # Years by which a table's ages run ahead of the age last birthday.
 _AGE_AHEAD = {"last": 0.0, "nearest": 0.5, "next": 1.0}
 
@@ -65,10 +82,12 @@ class Band(NamedTuple):
 
 def read_band(label: str) -> Band | None:
     """None unless every word of the label is understood."""
+    label = re.sub(r"(?<=\d)_(?=\d)", "-", label)
     with suppress(ValueError):
         return Band(float(label), float(label)) if np.isfinite(float(label)) else None
-    text = re.sub(r"^\[([\d.]+), ?([\d.]+)\)$", r"\1-\2", fold(label)).replace("up to", "upto")
-    text = re.sub(r"(?<=\d)[, ](?=\d{3}(?!\d))", "", text)
+    text = fold(label)
+    for notation, meaning in _NOTATIONS.items():
+        text = re.sub(notation, meaning, text)
     if re.match(r"(q[ _]?)?ult", text):
         start = re.search(r"(\d+) ?\+", text)
         return Band(float(start[1]) if start else np.nan, np.inf, is_ultimate=True)
@@ -79,7 +98,8 @@ def read_band(label: str) -> Band | None:
         shape += "N" if word[0].isdecimal() else "" if word in _FILLERS.split() else word
     if shape == "N" or (re.fullmatch(r"\+?N-?<?N", shape) and numbers[0] <= numbers[1]):
         # "1 and 2" is a range too, but "1 and 5" is none.
-        return None if " and " in text and numbers[-1] > numbers[0] + 1 else Band(numbers[0], numbers[-1])
+        is_list = " and " in text and "between" not in text and numbers[-1] > numbers[0] + 1
+        return None if is_list else Band(numbers[0], numbers[-1])
     if shape in ("N+", "N>", "N-", ">N") or (shape == "+N" and "+" not in text):
         return Band(numbers[0], np.inf, is_strict=shape == ">N")
     if shape in ("<N", "<-N", "N<"):
@@ -102,6 +122,9 @@ def lower_edges(bands: dict[str, Band], lowest: float, place: str) -> dict[str, 
             edges[label] = max((other.high for other in closed), default=lowest - 1) + step
         elif band.is_strict and any(other.high == band.low for other in closed):
             edges[label] += step
+        elif band.high == np.inf and Band(band.low, band.low) in closed:
+            # After a 5 of its own, 5+ is what follows.
+            edges[label] += 1
     for label, band in bands.items():
         is_range = band.low != band.high < np.inf
         gaps = [edge - band.high for edge in edges.values() if edge > edges[label]] if is_range else []
@@ -127,9 +150,9 @@ class _Text(TableFile):
 
 def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry: int) -> list[Rows]:
     """Each file's keys and its one measure, with `_ahead` for its definition of age."""
-    as_labels = DataFrameSchema(
-        {ours: column("label", required=False) for ours in schema.columns}, name=schema.name
-    )
+    also = {ours: each.metadata["also"] for ours, each in schema.columns.items()}
+    labels = {ours: column("label", required=False, also=also[ours]) for ours in also}
+    as_labels = DataFrameSchema(labels, name=schema.name)
 
     def read(source: TableSource, name: str = "") -> Iterator[Rows]:
         # Here `ignore` may also name the table's own headings.
@@ -167,7 +190,7 @@ def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Row
             bands[ours] = {label: band for label in labels if (band := read_band(label))}
     edges = {ours: _edges(name, ours, bands[ours], source) for ours in bands}
     for ours in edges:
-        written = {label: f"{edge:.17e}" for label, edge in edges[ours].items()}
+        written = {label: cell_text(float(edge), "number") for label, edge in edges[ours].items()}
         text[ours] = text[ours].map(written).fillna(text[ours])
     file = _Text(text, part.file.delimiter)
     sums = {ours: [f"{ours} {at}" for at in spots] for ours, spots in columns.items() if len(spots) > 1}
@@ -193,6 +216,7 @@ def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]],
         # A column that is mapped to one of ours is not also taken under its own name.
         if spots[0] >= 0
         and (ours in source.columns or not (spots[0] in mapped or (says_which and ours in MEASURES)))
+        and (ours in source.columns or "[x]" not in plan.header[spots[0]] or ours not in MEASURES)
     }
     taken = {at for spots in columns.values() for at in spots} | {rule.at for rule in plan.filters}
     ignored = set(map(key, source.ignore))
@@ -209,12 +233,15 @@ def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]],
         rates = "either q or rate" if "q" in plan.schema.columns else "rate"
         raise StudyError(
             f"{plan.name} needs {rates}, by age, duration or calendar; or it may be a grid. {_HEADINGS} "
-            f"Its header is: {', '.join(plan.header)!s:.600}. Map any other names under columns."
+            f"Its header is: {', '.join(plan.header)!s:.600}. It must be one row. Map any other names under "
+            f"columns. {_A_COLUMN_A_LEVEL}"
         )
-    if measures and not says_which and any(band.is_ultimate for band in bands):
+    rivals = [name for name in free.values() if read_band(name) or _MORE_RATES.fullmatch(key(name))]
+    if measures and not says_which and rivals:
         raise StudyError(
-            f"{plan.name} has a column of ultimate rates beside {measures[0]}. Give them as rows by age, "
-            f"or say which column to read: columns: {{{measures[0]}: YOUR_COLUMN}}."
+            f"{plan.name} has the column {rivals[0]} beside {measures[0]}, which would be passed over. Give "
+            f"ultimate rates, or a table's second half, as further rows. {_A_COLUMN_A_LEVEL} If it is not "
+            f"wanted, set ignore: [{rivals[0]}]."
         )
     if len(names := [name for name in free.values() if name]) > len(set(names)) and not measures:
         raise StudyError(
@@ -243,9 +270,11 @@ def _as_text(part: Part, columns: dict[str, list[int]], headings: dict[int, str]
 
 
 def _is_note(cells: list[str]) -> bool:
-    if len(cells) == 1:
-        return not (re.fullmatch(f"{_NUMBER}%?", cells[0]) or read_band(cells[0]))
-    return not cells or bool(re.match(r"(?i)(source|note)s? ?:", cells[0]))
+    """It has no rate and no band, not even one that we do not understand, such as "85 und mehr"."""
+    if cells and re.match(r"(?i)(source|note)s?\b", cells[0]):
+        return True
+    figure = rf"{_NUMBER}[%‰]?|[1-9]\d\d?( \w+){{1,3}}"
+    return not any(re.fullmatch(figure, cell) or read_band(cell) for cell in cells)
 
 
 def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.DataFrame:
@@ -254,11 +283,15 @@ def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.Data
     every = rates.stack().astype("str")
     if every.str.startswith("0,").any() and not source.decimal:
         rates = rates.replace(",", ".", regex=True)
-    if source.per == 1 or not every.str.contains("%").any():
-        return rates
-    if source.per != 100:
-        raise StudyError(f"{name}: its rates have a % sign, so they are not per {source.per:,g}. Remove per.")
-    return rates.replace(r"\s*%", "", regex=True)
+    for sign, per in (("%", 100), ("‰", 1000)):
+        if source.per not in (1, per) and every.str.contains(sign).any():
+            raise StudyError(
+                f"{name}: its rates have a {sign} sign, so are not per {source.per:,g}. Remove per."
+            )
+        rates = rates.replace(
+            rf"\s*{sign}", "" if source.per == per else {100: "%", 1000: "e-3"}[per], regex=True
+        )
+    return rates
 
 
 def _from_grid(
@@ -269,7 +302,7 @@ def _from_grid(
     for heading in headings:
         values = text[heading].dropna()
         is_whole = len(values) > 0 and values.str.isdecimal().all()
-        is_age = is_whole and values.map(int).max() < 130 and re.search(r"(?i)age\b|x ?\+", heading)
+        is_age = is_whole and values.map(int).max() < 130 and re.search(r"(?i)age\b|^x ?\+", heading)
         if is_age and "issue_age" in text and "age" not in text:
             text = text.rename(columns={heading: "age"})
         elif band := read_band(heading):
@@ -281,14 +314,24 @@ def _from_grid(
                 f"columns or, if it holds no rates, set ignore: [{heading}]."
             )
     side = [ours for ours in text if ours in schema.columns]
-    across, filled = _across(name, top, set(side), source), text[list(top)].notna()
+    # A table on its side has the key's name in the corner, and the name of its one row of rates below.
+    on_its_side = len(text) == len(side) == 1 and side[0] in TABLE_KEYS
+    if on_its_side and not read_band(str(text[side[0]].iloc[0])):
+        across = side.pop()
+        text = text.drop(columns=across)
+    else:
+        across = _across(name, top, set(side), source)
+    filled = text[list(top)].notna()
     inside = filled.cummax(axis=1) & filled.iloc[:, ::-1].cummax(axis=1)
     if len(set(side) - {"age"}) < 2:
         inside |= filled.cummax() & filled[::-1].cummax()
     holes = (inside & ~filled).any(axis=1) & text[FAULT].isna()
     if holes.any() or not filled.any().all():
         place = f"row {text[ROW][holes].iloc[0]}" if holes.any() else f"column {filled.any().idxmin()}"
-        raise StudyError(f"{name}, {place}: a rate is missing inside the grid. If it is nil, write 0.")
+        raise StudyError(
+            f"{name}, {place}: a rate is missing inside the grid. If it is nil, write 0. "
+            "If another table starts there, give it a file or sheet of its own."
+        )
     measure = "q" if "q" in schema.columns else "rate"
     cells = text.melt([*side, ROW, FAULT], list(top), across, measure)
     # A row that is cut short is refused once, and not for each of its cells.
@@ -325,8 +368,8 @@ def _across(name: str, top: dict[str, Band], side: set[str], source: TableSource
 
 def _edges(name: str, ours: str, bands: dict[str, Band], source: TableSource) -> dict[str, float]:
     lowest = {"policy_year": 1, "duration": source.durations_from or 0}.get(ours, 0)
-    # Only years can be ultimate.
-    known = {label: band for label, band in bands.items() if ours in _YEARS or not band.is_ultimate}
+    is_time = ours in (*_YEARS, "calendar")
+    known = {label: band for label, band in bands.items() if is_time or not band.is_ultimate}
     return lower_edges(known, lowest, f"{name}, {ours}")
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from analysis.errors import StudyError
 from analysis.inputs.ledger import OUTSIDE, USED
 from analysis.inputs.rows import Rows
+from analysis.inputs.unread import MATERIAL_SHARE
 from schemas.binning import BinningSettings
 
 _FIRST_MONTH = np.datetime64("1590-01")
@@ -23,6 +24,7 @@ LONGEST_DURATION = 150
 HEAP_TIMES, HEAP_ERRORS, FEWEST_IN_HEAP = 2, 5, 5
 _PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "days": 365.25}
 _DEATH = re.compile(r"(?i)death|dead|died|dth|deceas|d[eé]c[eè]s|mort|^d$")
+_LEFT = re.compile(r"(?i)(lapsed?|surrender(ed)?|cancell?ed|terminated|death|dead|deceased)$")
 # Half a minute, in years: enough to put a claim on the far side of midnight.
 _MOMENT = 1e-6
 
@@ -108,18 +110,22 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[boo
 
 def centre_birth_dates(rows: Rows) -> bool:
     """A birth with no day is put in the middle of its year or month. Returns whether only years are known."""
-    frame = rows.frame
-    if "birth_date" not in frame or frame.empty:
+    if "birth_date" not in rows.frame or rows.frame.empty:
         return False
-    # Years of birth are often stored as 1 January, which no real book's birthdays all are.
-    births, issues = (
-        np.mean(year_and_day(as_days(frame[name]))[1] == 0) for name in ("birth_date", "issue_date")
+    # Systems write the first day that they know for a blank. A few such ages would swamp the expected claims.
+    unknown = rows.frame["birth_date"].between("1899-12-30", "1900-01-01") & (
+        rows.frame["issue_date"] > "1990"
     )
-    unsaid = "%Y" if len(frame) >= 100 and births == 1 and issues < 0.5 else "%d"
+    if unknown.mean() > 0.001:
+        rows.drop(unknown, "birth_date", "is a stand-in for a blank")
+    frame = rows.frame
+    # Years of birth are often stored as 1 January, which no real book's birthdays all are.
+    births, issues = (year_and_day(as_days(frame[name]))[1] == 0 for name in ("birth_date", "issue_date"))
+    unsaid = "%Y" if len(frame) >= 100 and births.mean() > 0.9 and issues.mean() < 0.5 else "%d"
     days = [_days_to_middle(plan.source.date_format, unsaid) for plan in rows.plans]
     if any(days):
-        middle = frame["birth_date"] + np.array(days, "timedelta64[D]")[frame["part"]]
-        frame["birth_date"] = np.minimum(middle, frame["issue_date"])
+        shift = np.array(days, "timedelta64[D]")[frame["part"]] * (births | (max(days) <= 31))
+        frame["birth_date"] = np.minimum(frame["birth_date"] + shift, frame["issue_date"])
     return max(days) > 31
 
 
@@ -145,6 +151,11 @@ def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
                 "no exit date. Give the last day that the data covers."
             )
         rows.drop(in_force & (rows.frame["units"] > 0), "exit_date", "is blank for a claim")
+        status = rows.frame["status"]
+        undated = status.isin([*filter(_LEFT.match, status.cat.categories)]) & rows.frame["exit_date"].isna()
+        if undated.mean() > MATERIAL_SHARE:
+            why = f"is blank for a policy that has left ({status[undated].iloc[0]})"
+            rows.drop(undated, "exit_date", f"{why}. It would be exposed to the end. Give the day it left.")
     frame = rows.frame
     per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
     issue = as_days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)

@@ -32,7 +32,7 @@ from schemas.source import Source
 from schemas.tables import ROW_BY_ROW
 
 # Optional columns whose names a file may well use for something else.
-_COMMON_NAMES = {"version", "paid_date", "risk_score", "line_number"}
+_COMMON_NAMES = {"version", "paid_date", "risk_score", "line_number", "count", "multiple"}
 _UNREADABLE = {
     "date": "is not a date in the column's format. Mend it, or set date_format.",
     "money": "is not an amount",

@@ -1,6 +1,7 @@
 """Cells as ids, labels and numbers, and the matching of codes."""
 
 import fnmatch
+import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -124,6 +125,12 @@ def matcher(patterns: list[str]) -> Callable[[str], bool]:
     wild = re.compile("|".join(map(fnmatch.translate, escaped)) or "(?!)")
     exact = {fold(pattern) for pattern in patterns}
     return lambda value: fold(value) in exact or bool(wild.match(fold(value)))
+
+
+def quoted(text: str) -> str:
+    """As it must be written in study.yml."""
+    is_plain = re.fullmatch(r"[\w./][\w./* =-]*[\w*]|\w", text) and text.lower() != "null"
+    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def unpadded(code: str) -> str:
