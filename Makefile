@@ -3,6 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 PYTEST := -m pytest -n 2 --dist loadfile
+# What other library versions could break: reading, both models, stored results, and one render.
+QUICK := $(addprefix tests/test_,$(addsuffix .py,reading warehouse frames tables checks disclosure models formats documents))
 # The newest Python that our dependencies support.
 NEWEST := 3.15
 
@@ -18,14 +20,14 @@ test: $(READY)
 test-oldest: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip install --quiet --python .venv/oldest --resolution lowest-direct -e ".[dev]"
-	.venv/oldest/bin/python $(PYTEST)
+	.venv/oldest/bin/python $(PYTEST) $(QUICK)
 
 # Needs micromamba.
 test-newest: $(READY)
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/python --channel conda-forge python=$(NEWEST)
 	$(BIN)/uv venv --quiet --clear --python .venv/python/bin/python .venv/newest
 	$(BIN)/uv pip install --quiet --python .venv/newest -r requirements.txt -e .
-	.venv/newest/bin/python $(PYTEST)
+	.venv/newest/bin/python $(PYTEST) $(QUICK)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -37,6 +39,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.offices
+	$(BIN)/python -m benchmarks.plans
 	$(BIN)/python -m benchmarks.no_groups
 	$(BIN)/python -m benchmarks.rating
 
