@@ -34,6 +34,7 @@ def take_over_display() -> None:
     """Has Jupyter show values, frames, tables and plots our way, so that an author need not ask."""
     from great_tables import GT
     from IPython import get_ipython
+    from IPython.display import display
     from plotnine import ggplot
 
     from analysis.exhibits.style import as_svg
@@ -46,6 +47,6 @@ def take_over_display() -> None:
         for unwanted in ("text/html", "text/latex"):
             formatters[unwanted].for_type(kind, lambda value: None)
     formatters["text/plain"].for_type(GT, lambda *_: None)
-    shell.display_formatter.mimebundle_formatter.for_type(
-        ggplot, lambda plot: {"image/svg+xml": as_svg(plot)}
+    shell.display_formatter.ipython_display_formatter.for_type(
+        ggplot, lambda plot: display({"image/svg+xml": as_svg(plot)}, raw=True)
     )
