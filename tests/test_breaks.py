@@ -100,3 +100,10 @@ def test_a_break_in_the_year_that_is_scored_stops_the_prices_too(plan, model, fi
     assigned = model.assign(plan.encounters[~rows_of(plan, "Prescriptions", first)], year=2025)
     assert assigned.table["price"].isna().all() and "break in Prescriptions" in " ".join(assigned.notes)
     assert np.isfinite(model.predict(year=2025)["price"]).all()
+
+
+def test_a_season_that_the_study_saw_is_no_break_in_the_year_that_is_scored(plan):
+    claims = plan.encounters
+    summer = claims["service_date"].dt.month.between(5, 8) & (claims["service_category"] == "Prescriptions")
+    model = analysis.Archetypes(year=2024, k=3).fit(claims[~summer], plan.members)
+    assert model.predict(year=2025)["price"].notna().all()

@@ -330,18 +330,18 @@ def _judged(shortfall: Shortfall) -> np.ndarray:
 
 
 def _shortfall_and_breaks(
-    book: Book, table: UseAndCost, settings: ArchetypeSettings
+    book: Book, table: UseAndCost, settings: ArchetypeSettings, season: np.ndarray | float
 ) -> tuple[Shortfall, list[Break]]:
     """A feed that stops can pass for run-out. But run-out deepens to the last month, and a break is level."""
     shortfall, lasting = find_shortfall(book, table, settings.paid_through), []
     if shortfall.incomplete.any() and not shortfall.completed:
-        steps = find_breaks(book, table, np.ones_like(table.use))
+        steps = find_breaks(book, table, season * np.ones_like(table.use))
         lasting = [each for each in steps if each.lasts and each.months.sum() > STEEP]
     if lasting:
         broken = {each.name for each in lasting}
         sound = ~np.isin(table.services, list(broken)) & broken.issubset(table.services)
         shortfall = find_shortfall(book, table, settings.paid_through, sound)
-    found = find_breaks(book, table, _judged(shortfall)) + lasting
+    found = find_breaks(book, table, season * _judged(shortfall)) + lasting
     return shortfall, list({(each.name, each.by, each.measure): each for each in found}.values())
 
 
@@ -360,9 +360,10 @@ def _restated(year: Year, scales: Scales) -> Year:
     )
 
 
-def settle(book: Book, settings: ArchetypeSettings) -> Settled:
+def settle(book: Book, settings: ArchetypeSettings, season: np.ndarray | float = 1) -> Settled:
+    """`season` is each service's usual level by month, for a book that has no other year to show it."""
     as_read = UseAndCost.of(book)
-    shortfall, breaks = _shortfall_and_breaks(book, as_read, settings)
+    shortfall, breaks = _shortfall_and_breaks(book, as_read, settings, season)
     agreed = set(map(fold, settings.accept_breaks))
     accepted: list[Break] = []
     unsettled: list[Break] = []

@@ -161,6 +161,20 @@ def project_price(
     )
 
 
+def _own_costs(
+    rows: Rows, names: list[str], places: np.ndarray, later: Outcome, next_year: NextYear
+) -> pd.DataFrame:
+    """Each row's members, and their own cost with its interval. The short histories come last."""
+    table = with_capped(later, places, len(rows) + 1, next_year.cap)
+    table.index, tiers = pd.Index([*names, SHORT_HISTORY], name="tier"), names[len(rows.archetypes) :]
+    # A group that is in the archetypes' table too has the one interval.
+    shared = next_year.leading.set_index("archetype").drop(tiers, errors="ignore")
+    table.update(shared[[prefix + name for prefix in ("", "capped_") for name in ENDS]])
+    table.insert(0, "members", np.bincount(places, minlength=len(table)))
+    table.insert(1, "score_from", pd.Series([0, *rows.edges], tiers) if rows.edges else np.nan)
+    return table.assign(actual=table["relativity"])
+
+
 def build_rating(
     grouping: Grouping,
     year: Year,
@@ -202,20 +216,8 @@ def build_rating(
         charged = np.where(clustered, np.append(rates, 0)[places], age_scores * scale) @ later.years
         return rates * later.years.sum() / charged, scale * later.years.sum() / charged
 
-    names, table = rows.names(grouping.names), with_capped(later, places, len(rows) + 1, next_year.cap)
-    table.index = pd.Index([*names, SHORT_HISTORY], name="tier")
-    # A group that is in both tables has one interval.
-    shared = [prefix + name for prefix in ("", "capped_") for name in ENDS]
-    table.update(
-        next_year.leading.set_index("archetype").loc[
-            lambda own: ~own.index.isin(names[len(rows.archetypes) :]), shared
-        ]
-    )
-    table["actual"] = table["relativity"]
-    table.insert(0, "members", np.bincount(places, minlength=len(table)))
-    table.insert(
-        1, "score_from", pd.Series([0, *rows.edges], names[len(rows.archetypes) :]) if rows.edges else np.nan
-    )
+    names = rows.names(grouping.names)
+    table = _own_costs(rows, names, places, later, next_year)
     charges = {"relativity": charge(later), "capped_relativity": charge(later.capped(next_year.cap))}
     each = {}
     for name, (rates, scale) in charges.items():
@@ -253,9 +255,8 @@ def _formula(score: Score, grouping: Grouping) -> pd.DataFrame:
             YOUNG_ADULT: f"{sex}, aged {first} to {last}",
             RISK_SCORE: "Each point of risk score",
         }
-        rows.setdefault(words.get(term.kind, f"{term.of}, each encounter"), [np.nan, np.nan])[
-            term.kind == COST
-        ] = term.weight
+        name = words.get(term.kind, f"{term.of}, each encounter")
+        rows.setdefault(name, [np.nan, np.nan])[term.kind == COST] = term.weight
     return pd.DataFrame([(term, *weights) for term, weights in rows.items()], columns=list(FORMULA.columns))
 
 

@@ -38,6 +38,8 @@ class StoredRating:
     use_growth: float
     # For each of the study's years: by service, what made its use and cost whole.
     scales: dict[str, dict[str, list[float]]]
+    # Each service's use in January to December, over its average.
+    seasons: dict[str, list[float]]
     # The share of the study's members who used each service that carries weight in the price.
     users: dict[str, float]
     members: int
@@ -111,19 +113,15 @@ def score(stored: dict[str, Any], book: Book, settings: ArchetypeSettings) -> tu
         later_labels, scores = rating.place(book, whole, model)
         # The profile year's members were clustered as they stood.
         labels = later_labels if years_on(model, year.period) else labels
-        rated, needed = (
-            rating.prices(book, model, labels, scores),
-            {term.kind for term in rating.table.score.terms},
-        )
-        notes += [
-            f"Prices are for a year of cover in {year.period.next.label}.",
-            *[SCALED_UP] * (whole is not year),
-        ]
+        rated = rating.prices(book, model, labels, scores)
+        notes += [SCALED_UP] * (whole is not year)
+        notes.append(f"Prices are for a year of cover in {year.period.next.label}.")
         if broken:
             rated.loc[:] = np.nan
             notes.append(
                 f"No prices: there is a break in {', '.join(broken)}. Mend it, or see accept_breaks."
             )
+        needed = {term.kind for term in rating.table.score.terms}
         notes += _blank_if_lacking(rated, needed, book, tiered=bool(rating.table.rows.edges))
     elif "rating" in stored:
         rated, notes = _poisson_rating(stored["rating"], book, settings, labels)
@@ -151,7 +149,12 @@ def _allowances(rating: StoredRating, book: Book, settings: ArchetypeSettings) -
     )
     if len(year.cost) < HANDFUL:
         return studied, []
-    settled = settle(cap_book(book).book, settings)
+    seasons = np.array([rating.seasons.get(fold(name), [1.0] * 12) for name in book.categories]).reshape(
+        -1, 12
+    )
+    settled = settle(
+        cap_book(book).book, settings, np.tile(seasons[:, year.period.month_starts.month - 1], 2)
+    )
     own = settled.scales[year.period]
     # The study had a year more to judge run-out by, so its view stands unless this extract differs.
     scales = studied if np.allclose([own.use, own.cost], [studied.use, studied.cost], rtol=0.03) else own
@@ -161,7 +164,7 @@ def _allowances(rating: StoredRating, book: Book, settings: ArchetypeSettings) -
     # A service that is missing all year leaves no trace in the months. A few chosen members may just lack it.
     present = {fold(name) for name, counts in zip(book.categories, year.counts) if counts.any()}
     agreed = present | set(map(fold, settings.accept_breaks))
-    if len(year.cost) >= rating.members / 2 or not present <= set(next(iter(rating.scales.values()))):
+    if len(year.cost) >= rating.members / 2 or not present <= set(rating.seasons):
         missed = {
             name: share * len(year.cost) for name, share in rating.users.items() if fold(name) not in agreed
         }
@@ -187,13 +190,9 @@ def _poisson_rating(
     year, people, table, units = book.this_year, book.members.table, UseAndCost.of(book), stored["scales"]
     made_up = find_shortfall(book, table, settings.paid_through).scales(table.exposure, THIS)
     spend = table.cost[:, THIS].sum(axis=1)
-    year = (
-        Scales(
-            made_up, np.full_like(made_up, np.nan_to_num(divide(spend @ made_up, spend.sum()), nan=1))
-        ).apply(year)
-        if (made_up != 1).any()
-        else year
-    )
+    if (made_up != 1).any():
+        in_all = np.nan_to_num(divide(spend @ made_up, spend.sum()), nan=1)
+        year = Scales(made_up, np.full_like(made_up, in_all)).apply(year)
     months = np.maximum(year.months_covered, 1)
     values = {
         f"ln(1 + cost / {units['cost_unit']:,.12g})": np.log1p(

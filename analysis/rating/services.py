@@ -94,6 +94,13 @@ class UseAndCost:
     def unit_costs(self, months: slice = THIS) -> np.ndarray:
         return np.nan_to_num(divide(self.cost[:, months].sum(axis=1), self.use[:, months].sum(axis=1)))
 
+    def seasons(self) -> np.ndarray:
+        """Each service's use in January to December, over its average. A month with no data is average."""
+        use, days = self.use * (self.exposure > 0), self.member_days
+        rates = divide(use[:, THIS] + use[:, NEXT], days[THIS] + days[NEXT])
+        levels = np.nan_to_num(divide(rates, use.sum(axis=1, keepdims=True) / days.sum()), nan=1)
+        return np.roll(levels, self.months[0].month - 1, axis=1)
+
     def growth(self) -> tuple[float, float]:
         """In cost a member month, and in use at the profile year's prices, over months that both have."""
         both = np.tile((self.exposure[THIS] > 0) & (self.exposure[NEXT] > 0), 2)

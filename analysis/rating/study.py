@@ -206,6 +206,8 @@ def _stored(table: RatingTable, price: Price, grouping: Grouping, settled: Settl
         for name, share, spent in zip(book.categories, used, cost)
         if spent >= MATERIAL * cost.sum()
     }
+    seasons = dict(zip(map(fold, book.categories), settled.table.seasons().tolist()))
+    growth = in_cost / in_use, in_use
     return StoredRating(
-        table, price.base_rate, price.trend, in_cost / in_use, in_use, scales, users, len(grouping.labels)
+        table, price.base_rate, price.trend, *growth, scales, seasons, users, len(grouping.labels)
     )

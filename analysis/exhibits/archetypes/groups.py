@@ -33,7 +33,7 @@ MOST_DRAWN = 10
 WELL_ABOVE = 0.4
 # Mean ages closer than this many years are alike.
 ALIKE = 3
-RADAR_SPOKES = 14
+RADAR_SPOKES, RADAR_RIM = 14, 4
 # The heatmap's colours stop at this many standard deviations.
 DEEPEST = 2.5
 
@@ -64,7 +64,7 @@ def _use(z: pd.Series, min_cell: int) -> str:
         return f"Use is well above average for {listing(high.index)}."
     if z.isna().mean() >= 0.5:
         return f"Most services were used by fewer than {min_cell} of them."
-    return f"Use is below average for every {every}." if z.max() < 0 else f"No {every} is far above average."
+    return f"No {every} is used more than average." if z.max() <= 0 else f"No {every} is far above average."
 
 
 @section.text("groups")
@@ -190,7 +190,7 @@ def radar(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     if len(every := _centres(results)) < 3:
         return None
     reach = every.max(axis=1) - every.min(axis=1)
-    centres = every[reach.rank(ascending=False, method="first") <= RADAR_SPOKES]
+    centres = every[reach.rank(ascending=False, method="first") <= RADAR_SPOKES].clip(upper=RADAR_RIM)
     features = list(centres.index)
     angles = pd.Series(np.pi / 2 - 2 * np.pi * np.arange(len(features)) / len(features), features)
     low, high = np.floor(min(centres.min().min(), 0) - 0.4), np.ceil(max(centres.max().max(), 1))
@@ -223,6 +223,7 @@ def radar(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     )
     note = sentences(
         len(centres) < len(every) and f"These are the {RADAR_SPOKES} features that differ most.",
+        every.max(axis=None) > RADAR_RIM and f"A centre beyond +{RADAR_RIM} is drawn at the rim.",
         points["z"].hasnans and f"A shape has a gap where it has under {view.min_cell} users.",
     )
     return plot + footnote(note)

@@ -112,7 +112,7 @@ def drift(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
             limits=["this_relativity", "relativity"], labels=years(view)[:2], expand=(0, 0.2)
         )
         + (p9.scale_y_log10(labels=plain_numbers) if logged else p9.expand_limits(y=0))
-        + p9.labs(x="", y=f"Cost over the book’s average{when(logged, ', on a log scale')}")
+        + p9.labs(x="", y=f"Cost over the book’s{when(logged, ' (log scale)')}")
         + look(2.7 + legend_height(view))
         + footnote(when(len(both) < results.selection.k, "An archetype with too few members is left out."))
     )

@@ -28,7 +28,7 @@ from analysis.rating.study import ArchetypeResults
 from analysis.statistics import significant
 
 section = Section()
-MOST_NAMED, MOST_PANELS = 3, 12
+MOST_NAMED, MOST_PANELS = 3, 8
 
 
 def _month(day: str) -> str:
@@ -247,6 +247,6 @@ def by_month(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
         + p9.scale_x_date(breaks=firsts, labels=[f"{MONTHS[day.month - 1][:3]} {day.year}" for day in firsts])
         + p9.scale_y_continuous(labels=plain_numbers)
         + p9.labs(x="", y=in_money(view, "Capped cost a member month"))
-        + look(0.6 + 1.15 * -(-len(names) // across), axis_text_x=p9.element_text(ha="left"))
+        + look(0.6 + 1.05 * -(-len(names) // across), axis_text_x=p9.element_text(ha="left"))
         + footnote(note)
     )
