@@ -53,7 +53,8 @@ class Office:
         random = np.random.default_rng([23, seed])
         names = random.permutation(list(SHAPES))[: random.choice([0, 1, 2, 3], p=[0.3, 0.3, 0.25, 0.15])]
         truth = {
-            str(n): round(SHAPES[n][1] * random.uniform(0.7, 1.3) * random.choice([-1, 1]), 3) for n in names
+            str(n): round(float(SHAPES[n][1] * random.uniform(0.7, 1.3) * random.choice([-1, 1])), 3)
+            for n in names
         }
         troubles = [name for name in TROUBLES if random.random() < 0.3]
         claim = "Lapse" if random.random() < 0.3 else "Death"

@@ -66,7 +66,7 @@ def test_expected_claims_by_hand(tmp_path, policies, basis, claims):
 def test_amounts_and_variances_by_hand(tmp_path):
     policies = "exit_duration,status,amount\n0.5,Lapsed,100\n2,Active,10\n"
     table = sums(book_under(tmp_path, policies, "duration,q\n0,0.1\n1,0.5"), {"duration": np.array([1.0])})
-    assert table.drop(columns=["lives", "expected_lives"]).to_dict("list") == {
+    assert table.drop(columns=["lives", "expected_lives", "claimants"]).to_dict("list") == {
         "spells": [2, 1],
         "claims": [1, 0],
         "exposure": [1.5, 1],

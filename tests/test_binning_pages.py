@@ -46,6 +46,18 @@ def test_a_map_does_not_tell_no_claims_from_a_few(untidy):
     assert not (untidy.plot("claims").data["claims"] == 0).any()
 
 
+def test_one_life_with_many_policies_is_still_too_few_to_show():
+    book = simulate_policies(900, 4).assign(life_id=range(900)).drop(columns="policy_id")
+    many = book[book["status"] == "Lapsed"][:1].assign(channel="Private bank")
+    others = book[book["status"] != "Lapsed"][:40].assign(channel="Private bank")
+    book = pd.concat([book, *[many] * 15, others], ignore_index=True).reset_index(names="policy_id")
+    report = report_of(book, FLAT, by="channel", bins=4, weights="equal")
+    for name, column in (("by_levels", "level"), ("actual_expected", "label")):
+        exact, shown = (each.tables[name].set_index(column) for each in (report.results, report.view.results))
+        assert exact.loc["Private bank", "claims"] == 15
+        assert np.isnan(shown.loc["Private bank", "claims"])
+
+
 def test_pictures_draw_no_rate_of_a_small_bin(untidy):
     exact, shown = untidy.results, untidy.view.results
     small = np.flatnonzero(exact.bins["claims"] < 11)

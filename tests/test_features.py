@@ -68,7 +68,7 @@ def test_a_feature_is_measured_against_the_rate_without_it():
     assert feature.excess_claims == pytest.approx(
         feature.claims - feature.surrounding_rate * feature.exposure
     )
-    assert (feature.periods, feature.segment, feature.recurs) == (3, "", False)
+    assert (feature.segment, feature.recurs) == ("", False)
 
 
 def test_a_spike_among_the_young_alone_gets_an_age_range():
@@ -80,7 +80,7 @@ def test_a_spike_among_the_young_alone_gets_an_age_range():
 def test_a_spike_that_stopped_gets_its_dates():
     spells = Shape(lambda a, d, c: 0.15 + bump(d) * (c < 2020.5), policies=40_000).simulate(0)
     (feature,) = graduated(spells).features.itertuples()
-    assert (feature.factor, feature.periods) == ("duration", 0)
+    assert feature.factor == "duration"
     assert feature.calendar_to == pytest.approx(2020.5, abs=0.3)
 
 

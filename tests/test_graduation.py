@@ -106,6 +106,20 @@ def test_among_many_by_factors_one_with_many_levels_gets_relativities_and_noise_
     assert [name for name, each in model.by.items() if set(each.relativities) != {1}] == ["region"]
 
 
+def test_a_rate_that_goes_by_month_of_issue_is_followed():
+    by_month = np.random.default_rng(0).lognormal(0, 0.5, 12 * 7).clip(max=3)
+
+    def force(age, duration, calendar):
+        return 0.08 * by_month[((calendar - duration - 2012) * 12 + 0.1).astype(int)]
+
+    shape = Shape(force, 0.25, 20_000, durations=(0, 6))
+    spells = shape.simulate(0)
+    points, true = shape.moments(spells, 5000)
+    model = RateModel.from_json(json.loads(json.dumps(graduated(spells).model.to_json())))
+    assert typical_error(true, model.rate(points)) < typical_error(true, 0 * true + true.mean()) / 3
+    assert graduated(RATES["Shock lapse"].simulate(1)).model.vintages is None
+
+
 def test_no_fold_is_scored_by_a_fit_that_saw_it():
     """Only the first fold has a trend, so a fit to the others has nothing to offer it."""
     rising, flat = FEATURES["Rising 9% a year of age"].simulate(0), level(0.1, 20_000).simulate(1)

@@ -54,8 +54,8 @@ def test_the_proposed_basis_is_exactly_the_current_one_times_the_printed_factors
 
 def test_the_proposal_is_near_the_truth_and_is_kept_when_it_is_read_back(reshaped):
     office, proposed = reshaped[0], reshaped[1].results.proposed_basis
-    unchanged = office.error(office.table_force(office.in_force))
-    assert office.error(look_up(proposed, office.in_force)) < unchanged / 3
+    unchanged, oracle = office.error(office.table_force(office.in_force)), office.error(office.oracle())
+    assert office.error(look_up(proposed, office.in_force)) < min(3 * oracle, 0.6 * unchanged)
     again = analysis.ClusterBins(**office.settings, **QUICK).fit(office.policies, proposed).results
     assert again.advice.advice == "keep"
     assert again.proposed_impact["current_claims"][0] == pytest.approx(

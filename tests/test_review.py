@@ -134,9 +134,7 @@ def test_the_model_is_a_poisson_regression():
 def test_picking_the_best_of_many_terms_keeps_to_the_false_alarm_rate():
     random, expected = np.random.default_rng(0), np.full((30, 1), 40.0)
     shapes = {"step": np.triu(np.ones((30, 30)))[1:], "spike": np.eye(30)}
-    families = shared_out(
-        0.1, {"all": 1}, [("all", Family(kind, "a", each)) for kind, each in shapes.items()]
-    )
+    families = shared_out(0.1, {"all": 1}, [Family("all", kind, "a", each) for kind, each in shapes.items()])
     models = (Model(cells_of(random.poisson(expected), expected), 5) for _ in range(400))
     assert 0.02 < np.mean([bool(model.search(lambda _: (families, [])).terms) for model in models]) < 0.12
 

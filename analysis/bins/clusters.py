@@ -159,8 +159,11 @@ class Bins:
         table = pd.DataFrame(
             {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
         )
+        table["claimants"] = np.bincount(
+            self.of_site[cells.site_of_claim], cells.spells.claimant_share
+        ).round(6)
         for factor, limits in ranges.items():
-            ends, claims = self.ends(factor, *limits), cells.spells.claims.ends([factor])[:, 0]
+            ends, claims = self.ends(factor, *limits), cells.spells.first_claims.ends([factor])[:, 0]
             rounded = np.where(np.isin(ends, limits), ends, blurred(ends, claims, min_cell))
             table[[f"{factor}_from", f"{factor}_to"]] = ends.T
             table[[f"{factor}_from_rounded", f"{factor}_to_rounded"]] = rounded.T

@@ -46,8 +46,13 @@ def bounds(expected: str) -> dict[str, Role]:
     }
 
 
+# One life with many policies is still one person, so claims are withheld with their claimants.
+CLAIMS: dict[str, Role] = {
+    "claimants": Count("The lives that made the claims"),
+    "claims": Count("Claims", of="claimants"),
+}
 RATE: dict[str, Role] = {
-    "claims": Count("Claims"),
+    **CLAIMS,
     "exposure": Exposure("Central exposure, in years"),
     "rate": ratio("Claims over central exposure", "claims", "exposure"),
 }
@@ -59,13 +64,13 @@ AMOUNTS: dict[str, Role] = {
 YEARLY: dict[str, Role] = {
     "spells": Count("Policy rows with experience here", overlaps=True),
     **RATE,
-    "claims": Count("Claims", out_of="initial_exposure"),
+    "claims": Count("Claims", out_of="initial_exposure", of="claimants"),
     "initial_exposure": Exposure("Exposure with each claim run on to the end of its year"),
     "q": ratio("Claims over initial exposure", "claims", "initial_exposure"),
     **AMOUNTS,
 }
 ACTUAL_TO_EXPECTED: dict[str, Role] = {
-    "claims": RATE["claims"],
+    **CLAIMS,
     "expected": Amount("The claims expected"),
     "variance": Amount("Their variance, if the basis is true"),
     "ratio": ratio("Actual over expected", "claims", "expected"),

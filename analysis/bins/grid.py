@@ -72,20 +72,27 @@ def tabulate(
 ) -> Counts:
     group = np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64)
     weight = np.array(spells.weight if weight is None else weight, float)
-    shape, spare = checked_shape(cuts, groups), 3 - len(cuts)
-    size = math.prod(shape)
-    edges = padded_edges([*cuts.values(), *[np.empty(0)] * spare])
+    shape = checked_shape(cuts, groups)
+    # The factor with most bands goes last, where crossing them costs nothing.
+    order, spare = sorted(cuts, key=lambda factor: len(cuts[factor])), 3 - len(cuts)
+    size, edges = math.prod(shape), [*[np.empty(0)] * spare, *(cuts[factor] for factor in order)]
 
     def cross(rows: slice) -> np.ndarray:
         start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
-        origin = np.column_stack([*(spells.origin[f][rows] for f in cuts), np.zeros((len(start), spare))])
-        table = np.zeros((*shape, *[1] * spare, 2))
-        cross_grid(origin, start, stop, weight[rows], group[rows], edges, TOLERANCE, table)
-        return table.reshape(*shape, 2)
+        origin = np.column_stack([np.zeros((len(start), spare)), *(spells.origin[f][rows] for f in order)])
+        table = np.zeros((groups, len(edges[0]) + 1, len(edges[1]) + 1, len(edges[2]) + 2, 3))
+        cross_grid(origin, start, stop, weight[rows], group[rows], padded_edges(edges), TOLERANCE, table)
+        return table
 
-    table = _sum_over_chunks(cross, len(spells), size)
+    ends, crossing, present = np.moveaxis(_sum_over_chunks(cross, len(spells), size)[..., :-1, :], -1, 0)
+    present, widths = present.cumsum(axis=-1), np.diff(edges[2], prepend=edges[2][:1], append=edges[2][-1:])
+    exposure = (ends + crossing.cumsum(axis=-1) * (widths if len(widths) else 0)).clip(0) * (present > 0)
+    exposure, present = (
+        each.reshape(groups, *each.shape[1 + spare :]).transpose(0, *(1 + order.index(f) for f in cuts))
+        for each in (exposure, present)
+    )
     cell = group[spells.claim] * (size // groups) + cell_of(spells.claims.ends(list(cuts)), cuts)
-    return Counts(np.bincount(cell, weight[spells.claim], size).reshape(shape), table[..., 0], table[..., 1])
+    return Counts(np.bincount(cell, weight[spells.claim], size).reshape(shape), exposure, present)
 
 
 def unit_edges(spells: Spells, factor: str) -> np.ndarray:
@@ -130,6 +137,7 @@ def grid_table(
     rest = np.bincount(cell, rest_of_year(spells, year), filled.size).reshape(filled.shape)
     table = _label_cells(filled, edges, group)
     table["claims"], table["exposure"] = counts.claims[filled].astype(int), counts.exposure[filled]
+    table["claimants"] = np.bincount(cell, spells.claimant_share, filled.size)[filled.ravel()].round(6)
     table["rate"] = divide(table["claims"], table["exposure"])
     table["initial_exposure"] = table["exposure"] + rest[filled]
     table["q"] = divide(table["claims"], table["initial_exposure"])

@@ -161,15 +161,30 @@ def cross_grid(
 ) -> None:  # fmt: skip
     """Adds exposure, and a count of spells, to each cell that a spell crosses.
 
-    `edges` has a row for each of three factors, from -inf and padded with inf.
-    `table` is (group, first, second, third, [exposure, spells]).
+    `edges` has a row for each of three factors, from -inf and padded with inf. `table` is (group, first,
+    second, third, 3). Along the third factor a spell marks only its two ends, whatever it crosses: the part
+    of each end cell, and a change in the weight that crosses whole cells and in the count of spells.
     """
     first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     for spell in range(len(start)):
         now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
         i, j, k = bands_at(first, second, third, (a, b, c), now + tolerance)
+        own, size = group[spell], weight[spell]
         while now < stop[spell]:
-            until, crossed = leaves_cell((first[i] - a, second[j] - b, third[k] - c), stop[spell], tolerance)
-            table[group[spell], i, j, k, 0] += (until - now) * weight[spell]
-            table[group[spell], i, j, k, 1] += 1
-            now, i, j, k = until, i + crossed[0], j + crossed[1], k + crossed[2]
+            until, crossed = leaves_cell((first[i] - a, second[j] - b, np.inf), stop[spell], tolerance)
+            last = max(np.searchsorted(third, c + until - tolerance), k)
+            if last == k:
+                table[own, i, j, k, 0] += size * (until - now)
+            else:
+                table[own, i, j, k, 0] += size * (third[k] - c - now)
+                table[own, i, j, last, 0] += size * (until - third[last - 1] + c)
+                table[own, i, j, k + 1, 1] += size
+                table[own, i, j, last, 1] -= size
+            table[own, i, j, k, 2] += 1
+            table[own, i, j, last + 1, 2] -= 1
+            now, i, j, k = (
+                until,
+                i + crossed[0],
+                j + crossed[1],
+                last + (third[last] - c <= until + tolerance),
+            )

@@ -18,7 +18,7 @@ from analysis.statistics import divide
 from schemas.roles import Public, Table
 
 CLAIMS_IN_ZOOM, CLAIMS_DRAWN, MOST_DRAWN = 120, 4000, 20
-COUNTS = {name: YEARLY[name] for name in ("spells", "claims")}
+COUNTS = {name: YEARLY[name] for name in ("spells", "claimants", "claims")}
 PROFILES = {
     "factor": Public("The factor"),
     "kind": Public("Unit bins, or cluster bins at the chosen count, half of it or double"),
@@ -82,7 +82,11 @@ def _density(cells: pd.DataFrame, factors: list[str], min_cell: int) -> pd.DataF
     widest = 10 if cells[longest].nunique() > 30 else 1
     band = next((years for years in (1, 2, 5) if typical * years >= 1.5 * min_cell), widest)
     middles = {f: (cells[f] // band + 0.5) * band if f == longest else cells[f] + 0.5 for f in factors}
-    return cells.assign(**middles).groupby(factors, as_index=False).agg({"claims": "sum", "spells": "max"})
+    return (
+        cells.assign(**middles)
+        .groupby(factors, as_index=False)
+        .agg({"claimants": "sum", "claims": "sum", "spells": "max"})
+    )
 
 
 def _raster(ranges: Ranges, fixed: dict[str, np.ndarray], side: int) -> pd.DataFrame:

@@ -46,6 +46,16 @@ class Spells:
     def claims(self) -> "Spells":
         return self.take(np.flatnonzero(self.claim))
 
+    @cached_property
+    def claimant_share(self) -> np.ndarray:
+        """For each claim, one over the number that its life made. They add up to people."""
+        return np.asarray(1 / np.bincount(self.claims.life)[self.claims.life])
+
+    @cached_property
+    def first_claims(self) -> "Spells":
+        """One for each life, since its several claims would pass for a heap."""
+        return self.claims.take(np.sort(np.unique(self.claims.life, return_index=True)[1]))
+
     def ends(self, factors: list[str]) -> np.ndarray:
         """Where each spell stops, which is where its claim sits."""
         return np.column_stack([self.origin[factor] + self.stop for factor in factors])

@@ -10,7 +10,7 @@ from analysis.experience.cells import ISSUE_YEAR, Cells, Direction
 from analysis.experience.model import Fit, Term
 from analysis.experience.review import Review
 from analysis.experience.screening import OLD_AGE
-from analysis.experience.shapes import CELL, SPIKE
+from analysis.experience.shapes import CELL
 from analysis.inputs.policies.experience import BLANK, Experience, lower_edge
 from analysis.inputs.policies.rate_table import RateTable, regrid
 from analysis.statistics import significant
@@ -22,6 +22,8 @@ MOST_ROWS, MOST_RATES = 40, 1_000_000
 WORTH_SPLITTING = 1 / 7
 # Where an edge is free to choose, one at a multiple of five years is preferred by this much.
 _ROUND = 1.25
+# Nothing is priced on past years, so an edge between them counts for only this much.
+_PAST = 0.2
 EARLIEST_YEAR = 1900
 # A pair of bands has experience if it has this share of the claims.
 _SEEN = 1e-5
@@ -44,8 +46,9 @@ class Block:
     starts: tuple[np.ndarray, ...]
     allowed: tuple[np.ndarray, ...]
     credibility: float
+    # False if it mends a single rate of the basis.
     is_smooth: bool = True
-    # For each printed band of age, the most by which a factor may fall from the band before.
+    # For each band of age, the most by which a factor may fall at its lower edge.
     steepest: np.ndarray | None = None
 
     @property
@@ -59,15 +62,13 @@ class Block:
 
     @cached_property
     def factors(self) -> np.ndarray:
-        factors = as_printed(
-            np.asarray(self._sums(self.weight * np.exp(self.effect)) / self._sums(self.weight))
-        )
+        means = self._sums(self.weight * np.exp(self.effect)) / self._sums(self.weight)
+        factors = as_printed(np.asarray(means))
         if self.steepest is not None:
-            by_age = np.moveaxis(factors, self.names.index("age"), 0)
-            for band in range(1, len(by_age)):
-                by_age[band] = np.maximum(
-                    by_age[band], np.ceil(100 * by_age[band - 1] / self.steepest[band] - 1e-9) / 100
-                )
+            axis = self.names.index("age")
+            by_age = np.moveaxis(factors, axis, 0)
+            for band, fall in enumerate(self.steepest[self.starts[axis][1:]], 1):
+                by_age[band] = np.maximum(by_age[band], np.ceil(100 * by_age[band - 1] / fall - 1e-9) / 100)
         return factors
 
     @property
@@ -76,7 +77,11 @@ class Block:
 
     @cached_property
     def _explained(self) -> float:
-        return float((self._sums(self.weight * self.effect) ** 2 / self._sums(self.weight)).sum())
+        """By how much the printed factors lower the mean square of the effect."""
+        logs = np.log(self.factors)
+        return float(
+            (logs * (2 * self._sums(self.weight * self.effect) - logs * self._sums(self.weight))).sum()
+        )
 
     @cached_property
     def splits(self) -> list[tuple[float, float, "Block"]]:
@@ -89,12 +94,11 @@ class Block:
                     np.union1d(each, [band]) if at == axis else each for at, each in enumerate(self.starts)
                 ]
                 finer = replace(self, starts=tuple(starts))
-                is_round = (
-                    direction.name in ("age", "duration", ISSUE_YEAR) and direction.edges[band] % 5 == 0
-                )
+                is_round = direction.edges[band] % 5 == 0 and direction.key != "amount"
                 options.append(((finer._explained - self._explained) * (_ROUND if is_round else 1), finer))
             if options:
                 gain, finer = max(options, key=lambda option: option[0])
+                gain *= _PAST if direction.name == "calendar" else 1
                 found.append((gain / max(finer.rows - self.rows, 1), gain, finer))
         return found
 
@@ -128,7 +132,7 @@ def make_blocks(review: Review, fit: Fit, credibility: np.ndarray, latest_only: 
     With `latest_only`, what goes by calendar time is taken as it stands in the latest year.
     """
     cells, level = review.cells, Term("", {})
-    fitted = review.model.expected * fit.ratio[fit.table.row_of_cell]
+    fitted = review.model.expected * fit.of_cells()
     grouped: dict[tuple[str, ...], list[tuple[Term, float, float]]] = {}
     for term, effect, weight in zip([level, *fit.terms], fit.coefficients, credibility):
         if latest_only and "calendar" in term.parts:
@@ -146,13 +150,11 @@ def _block(
     review: Review, names: tuple[str, ...], terms: list[tuple[Term, float, float]], fitted: np.ndarray
 ) -> Block:
     cells, starts = review.cells, []
-    directions, shape = (
-        tuple(cells.directions[name] for name in names),
-        [review.model.sizes[name] for name in names],
-    )
+    directions = tuple(cells.directions[name] for name in names)
+    shape = list(map(len, directions))
     grid = dict(zip(names, np.indices(shape)))
     effect = np.asarray(sum(size * term.column(grid) for term, size, _ in terms))
-    cell = np.ravel_multi_index([cells.bands[name] for name in (*names,)], shape) if names else 0 * fitted
+    cell = np.ravel_multi_index([cells.bands[name] for name in names], shape) if names else 0 * fitted
     weight = np.bincount(cell.astype(int), fitted, effect.size).reshape(shape) / fitted.sum()
     # Some pairs of bands have no experience, such as an old policy's first year. No effect grows there.
     seen = effect[weight >= min(_SEEN, weight.max())]
@@ -171,7 +173,7 @@ def _block(
         tuple(starts),
         tuple(np.empty(0, int) if each.labels else _free_edges(review, each) for each in directions),
         round(min(weight for _, _, weight in terms), 2),
-        not any(term.kind in (CELL, SPIKE) for term, _, _ in terms),
+        all(term.kind != CELL for term, _, _ in terms),
     )
 
 
@@ -179,6 +181,12 @@ def _free_edges(review: Review, direction: Direction) -> np.ndarray:
     """Calendar time is printed in whole years."""
     edges = review.shapes[direction.name].edges
     return edges[direction.edges[edges] % 1 == 0] if direction.name == "calendar" else edges
+
+
+def centred(blocks: list[Block]) -> list[Block]:
+    """The same rates, with each set of factors that has no 1 made to average 1, by way of the level."""
+    means = [np.average(b.effect, weights=b.weight) * (b.effect != 0).all() for b in blocks[1:]]
+    return [replace(block, effect=block.effect - mean) for block, mean in zip(blocks, [-sum(means), *means])]
 
 
 def is_short(blocks: list[Block], basis: RateTable) -> bool:
@@ -218,8 +226,7 @@ def never_falling(blocks: list[Block], basis: RateTable) -> list[Block]:
     limited = [block for block in blocks if "age" in block.names and block.is_smooth]
 
     def limit(block: Block) -> Block:
-        axis = block.names.index("age")
-        ages = block.directions[axis].edges[block.starts[axis]]
+        ages = block.directions[block.names.index("age")].edges
         rise = rises.reindex(ages).fillna(1).to_numpy() ** (1 / len(limited))
         return replace(block, steepest=np.where(ages >= OLD_AGE, rise, np.inf))
 

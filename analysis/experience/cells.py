@@ -118,9 +118,8 @@ def _fixed_directions(scope: Scope) -> dict[Direction, np.ndarray]:
         size = Direction("policy size" if SIZE in groups else SIZE, "amount", _size_edges(scope))
         found[size] = size.band_of(numbers["amount"])
     for name, column in groups.items():
-        found[Direction(str(name), str(name), labels=list(column.cat.categories))] = (
-            column.cat.codes.to_numpy()
-        )
+        levels = Direction(str(name), str(name), labels=list(column.cat.categories))
+        found[levels] = column.cat.codes.to_numpy()
     return found
 
 
@@ -150,16 +149,15 @@ def time_edges(walk: Walk, basis: RateTable, extra: Cuts, sharp: Cuts) -> Cuts:
         more = extra.get(factor, np.empty(0))
         if factor == basis.year:
             years = walk.year_edges(basis)
-            edges = (
-                np.append(edges[0], years)
-                if years[0] > low
-                else years[np.searchsorted(years, low + 1e-6) - 1 :]
-            )
+            edges = np.append(max(years[years <= low + 1e-6], default=edges[0]), years)
             more = more if factor == "calendar" else np.empty(0)
         elif factor != "calendar" and not in_years:
             parts = next((n for n in (10, 4, 2) if n * len(edges) <= MOST_FINE_BANDS), 1)
             edges = (edges[0] + np.arange(parts * len(edges)) / parts).round(2)
-            more = np.append(more, sharp.get(factor, []))
+            ends = sharp.get(factor, np.empty(0))
+            # A part of a year gives way to a feature's edge, so as to leave no sliver.
+            apart = np.abs(edges[:, None] - ends).min(axis=1, initial=1) > 0.4 / parts
+            edges, more = edges[apart | (edges % 1 == 0)], np.append(more, ends)
         inner = np.unique(np.append(edges[1:], more).round(9))
         found[factor] = np.append(edges[0], inner[(inner > low + 1e-6) & (inner < high - 1e-6)])
     return found

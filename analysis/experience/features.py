@@ -35,7 +35,6 @@ FEATURES = {
     "unit_claims": Count("Claims in the whole years round it"),
     "unit_rate": Estimate("Their rate"),
     "chance": _CHANCE,
-    "periods": Public("In how many thirds of its calendar time it shows; 0 if it is tied to dates"),
     "in_basis": Public("Whether the basis already allows for it"),
     "verdict": Public("Whether it holds, or why not"),
 }
@@ -58,7 +57,6 @@ TRENDS = {
     **{f"rate_{end}": Estimate(f"The net rate {_ENDS[end]}") for end in ("from", "to")},
     **{end: Estimate(f"The net rate {_ENDS[end]}") for end in ("lowest", "highest")},
     "crude_shape": Public("The shape with the other factors as they are, which the pictures show"),
-    **{f"crude_{end}": Estimate(f"That rate {words}") for end, words in _ENDS.items()},
 }
 CURVES = {
     "factor": _FACTOR,
@@ -83,7 +81,7 @@ class Standouts(Answer):
 
 
 def find_standouts(scope: Scope, graduation: Graduation, in_basis: np.ndarray) -> Standouts:
-    axes, claims = graduation.book.axes, scope.spells.claims
+    axes, claims = graduation.book.axes, scope.spells.first_claims
 
     def rated(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.astype({"claims": int, "exposure": float}).assign(variance_ratio=scope.variance_ratio)

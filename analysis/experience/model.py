@@ -40,6 +40,8 @@ class Term:
 class Family(NamedTuple):
     """Rival terms: each row of `shapes`, times each row of `partners` if it has them."""
 
+    # The group whose share of the false-alarm rate it has a part of.
+    group: str
     kind: str
     direction: str
     shapes: np.ndarray
@@ -82,6 +84,10 @@ class Fit:
     @property
     def merit(self) -> float:
         return self.deviance_saved - sum(term.penalty for term in self.terms)
+
+    def of_cells(self) -> np.ndarray:
+        """The fitted ratio in each cell."""
+        return np.asarray(self.ratio[self.table.row_of_cell])
 
     def effect(self, term: Term) -> float:
         return float(self.coefficients[1 + self.terms.index(term)])
@@ -160,6 +166,15 @@ class Model:
     def _best_addition(self, fit: Fit, offers: Offers) -> Fit:
         """`fit` with the term that beats its penalty by most, or `fit` itself if none does."""
         families, singles = offers(fit)
+        # One direction alone is the plainer explanation, so two together are tried only when none will do.
+        plain = self._best_among(fit, [each for each in families if not each.partner], singles)
+        return (
+            plain
+            if plain is not fit
+            else self._best_among(fit, [each for each in families if each.partner], [])
+        )
+
+    def _best_among(self, fit: Fit, families: list[Family], singles: list[Term]) -> Fit:
         sums = self._pair_sums(fit, sorted({(family.direction, family.partner) for family in families}))
         hopes = [self._best_of(family, fit, sums[family.direction, family.partner]) for family in families]
         tried = [self.fit([*fit.terms, term]) for term in singles]
@@ -235,16 +250,11 @@ class Model:
         return [each.reshape(*shape, -1) for each, shape in zip(np.split(sums, starts[1:-1]), shapes)]
 
 
-def shared_out(
-    false_alarm: float, shares: dict[str, float], families: list[tuple[str, Family]]
-) -> list[Family]:
+def shared_out(false_alarm: float, shares: dict[str, float], families: list[Family]) -> list[Family]:
     """With their penalties. The families of a group divide its share of the false-alarm rate equally."""
-    offered = [(group, family) for group, family in families if family.shapes.size and family.partners.size]
-    sizes = Counter(group for group, _ in offered)
-    return [
-        each._replace(penalty=chdtri(1, false_alarm * shares[group] / sizes[group]))
-        for group, each in offered
-    ]
+    offered = [each for each in families if each.shapes.size and each.partners.size]
+    rates = {group: false_alarm * shares[group] / n for group, n in Counter(f.group for f in offered).items()}
+    return [each._replace(penalty=chdtri(1, rates[each.group])) for each in offered]
 
 
 @njit(cache=True, nogil=True)
@@ -258,10 +268,7 @@ def _sum_by_pair(
         for column in range(len(values)):
             values[column] = weight[cell] * columns[row[cell], column]
         for pair in range(len(layout)):
-            at = (
-                layout[pair, 3]
-                + bands[cell, layout[pair, 0]] * layout[pair, 2]
-                + bands[cell, layout[pair, 1]]
-            )
+            first, second = bands[cell, layout[pair, 0]], bands[cell, layout[pair, 1]]
+            at = layout[pair, 3] + first * layout[pair, 2] + second
             for column in range(len(values)):
                 sums[at, column] += values[column]

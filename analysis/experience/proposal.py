@@ -12,6 +12,7 @@ from analysis.experience.adjustments import (
     Block,
     adjusted,
     banded,
+    centred,
     factor_of_each,
     is_short,
     make_blocks,
@@ -114,6 +115,7 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
     latest_only = "calendar" not in basis.keys and (is_new or basis.has_ultimate)
     while True:
         blocks = make_blocks(review, *review.weighed(terms), latest_only)
+        blocks = centred(blocks) if is_new else blocks
         folded = [block for block in blocks if is_new and set(block.names) <= set(basis.keys)]
         blocks = [block for block in blocks if block not in folded]
         if is_short(blocks, basis):
@@ -124,9 +126,9 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
         replace(block, starts=tuple(np.arange(len(each)) for each in block.directions)) for block in folded
     ]
     base = _with_folded(review, folded) if is_new else basis
-    blocks = banded(blocks, base, review.scope.settings.materiality)
     if review.screening.is_mortality:
         blocks = never_falling(blocks, base)
+    blocks = banded(blocks, base, review.scope.settings.materiality)
     advice = None if is_new else review.level()
     if advice and not terms:
         blocks = [replace(blocks[0], effect=np.log(advice.scale), credibility=advice.credibility)]
@@ -143,9 +145,8 @@ def _with_folded(review: Review, folded: list[Block]) -> RateTable:
     effect = np.exp(sum(block.effect for block in folded)) * np.ones(len(direction))
     row = (np.searchsorted(edges, direction.edges + 1e-6) - 1).clip(0)[band]
     # The mean over each row's experience, or else the value where it starts.
-    times = (
-        np.bincount(row, exposed * effect[band], len(edges)) + 1e-9 * effect[direction.band_of(edges)]
-    ) / (np.bincount(row, exposed, len(edges)) + 1e-9)
+    totals = np.bincount(row, exposed * effect[band], len(edges)) + 1e-9 * effect[direction.band_of(edges)]
+    times = totals / (np.bincount(row, exposed, len(edges)) + 1e-9)
     rates = scaled(basis, times).cells[basis.measure]
     if factor == "age" and review.screening.is_mortality:
         rates = rates.mask(edges >= OLD_AGE, rates[edges >= OLD_AGE].cummax())
@@ -187,7 +188,7 @@ def base_table(scope: Scope, graduation: Graduation) -> RateTable:
     book, factors = graduation.book, [name for name in scope.factors if name != "calendar"] or ["calendar"]
 
     def spread(name: str) -> float:
-        rate = np.log(graduation.curves["graduated"][graduation.curves["factor"] == name].to_numpy())
+        rate = np.log(graduation.curves["graduated"][graduation.curves["factor"] == name].to_numpy() + 1e-12)
         seen = np.isfinite(rate)
         variance = np.cov(rate[seen], aweights=book.claims[name][seen] + 1e-9, ddof=0)
         return float(np.sqrt(variance)) + scope.settings.materiality * (name == rate_year(factors))

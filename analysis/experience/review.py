@@ -1,5 +1,6 @@
 """What should be done with the basis? The model's terms decide: keep it, rescale it or reshape it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -23,10 +24,12 @@ KEEP, RESCALE, RESHAPE, NEW = "keep", "rescale", "reshape", "new"
 # Before the claims are seen, the level of a basis is taken to be typically this far out. So the level
 # has a credibility of one half with 100 claims.
 TYPICAL_MISS = 0.1
+VARIES, INTERACTION = "varies", "interaction"
 # How the false-alarm rate is shared out. Plain explanations have most, so they enter most easily.
-SHARES = {TREND: 0.45, STEP: 0.2, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, "varies": 0.15, "interaction": 0.05}
-# Once the shape is known to be wrong, a further term that matters has this many times the rate.
-ONCE_WRONG = 4
+SHARES = {TREND: 0.45, STEP: 0.2, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, VARIES: 0.15, INTERACTION: 0.05}
+# Once the shape is known to be wrong: the part of that rate that a step, or an effect that varies, has to
+# itself; and the multiple of it at which the level is tested.
+_LESS_PLAIN, _LEVEL_ONCE_WRONG = 0.1, 4
 # Only so many `by` factors may interact with each other direction, which bounds the work.
 _MOST_INTERACTING = 4
 _LONGEST_SPIKE = 8
@@ -111,45 +114,45 @@ class Review:
                 found[name] = {TREND: shapes.trends(), STEP: shapes.steps(), BEND: bends, SPIKE: spikes}
         return found
 
-    def _offers(self, fit: Fit) -> tuple[list[Family], list[Term]]:
-        one_way = self._one_way
-        offered = [
-            (TREND if kind == LEVEL else kind, Family(kind, name, shapes))
-            for name, kinds in one_way.items()
-            for kind, shapes in kinds.items()
-        ]
-        used = {name for term in fit.terms for name in term.parts}
-        labelled = sorted(
-            (name for name in one_way if LEVEL in one_way[name]), key=lambda name: name not in used
-        )
-        paired = [name for name in one_way if name not in labelled[_MOST_INTERACTING:]]
-        for name, partner in permutations(paired, 2):
+    def _families(self, fit: Fit) -> Iterator[Family]:
+        one_way, used = self._one_way, {name for term in fit.terms for name in term.parts}
+        for name, kinds in one_way.items():
+            yield from (Family(TREND if kind == LEVEL else kind, kind, name, kinds[kind]) for kind in kinds)
+        labelled = sorted((name for name in one_way if LEVEL in one_way[name]), key=lambda n: n not in used)
+        for name, partner in permutations([n for n in one_way if n not in labelled[_MOST_INTERACTING:]], 2):
+            # Such a pair is duration and year of issue over again, and could not be carried forward.
+            if "calendar" in (name, partner) and {name, partner} < _LINKED:
+                continue
             # An effect that has been found is far likelier to vary than two unknown ones are to interact.
-            known = [term.parts[partner] for term in fit.terms if [*term.parts] == [partner]]
+            known = np.array([term.parts[partner] for term in fit.terms if [*term.parts] == [partner]])
             for kind, shapes in one_way[name].items():
                 if kind != BEND:
-                    offered.append(("interaction", Family(kind, name, shapes, partner, self._broad[partner])))
-                if known and kind != SPIKE:
-                    offered.append(("varies", Family(kind, name, shapes, partner, np.array(known))))
+                    yield Family(INTERACTION, kind, name, shapes, partner, self._broad[partner])
+                if kind != SPIKE:
+                    yield Family(VARIES, kind, name, shapes, partner, known)
+
+    def _offers(self, fit: Fit) -> tuple[list[Family], list[Term]]:
         smooth = {name for term in fit.terms if term.kind in (TREND, BEND) for name in term.parts}
         offered = [
-            (group, each)
-            for group, each in offered
+            each
+            for each in self._families(fit)
             if each.kind not in (TREND, BEND) or not {*smooth, each.direction, each.partner} >= _LINKED
         ]
+        families = shared_out(self.scope.settings.false_alarm, SHARES, offered)
+        is_wrong = fit.terms or self._trends_together
+        return list(map(self._eased, families)) if is_wrong else families, self._worst_cell(fit)
+
+    def _eased(self, family: Family) -> Family:
+        """Once the shape is known to be wrong, a plain explanation need not share the false-alarm rate.
+
+        It must still move the typical rate by the materiality.
+        """
+        if family.group == INTERACTION or family.kind not in (TREND, LEVEL, STEP):
+            return family
         settings = self.scope.settings
-        families = shared_out(settings.false_alarm, SHARES, offered)
-        if fit.terms or self._trends_together:
-            # The shape is known to be wrong, so a plain explanation need not share the false-alarm rate,
-            # provided that it moves the typical rate by the materiality.
-            alone = max(chdtri(1, settings.false_alarm), settings.materiality**2 * self.model.claims.sum())
-            families = [
-                each._replace(penalty=min(each.penalty, alone + 4 * (each.kind == STEP)))
-                if each.kind in (TREND, LEVEL, STEP) and not each.partner
-                else each
-                for each in families
-            ]
-        return families, self._worst_cell(fit)
+        alone = chdtri(1, settings.false_alarm * (1 if family.group == TREND else _LESS_PLAIN))
+        material = settings.materiality**2 * self.model.claims.sum()
+        return family._replace(penalty=min(family.penalty, max(alone, material)))
 
     @cached_property
     def _trends_together(self) -> bool:
@@ -190,7 +193,7 @@ class Review:
             return []
         (cell, example), model = self._basis_cells, self.model
         claims = np.bincount(cell, model.claims)
-        fitted = np.bincount(cell, model.expected * fit.ratio[fit.table.row_of_cell])
+        fitted = np.bincount(cell, model.expected * fit.of_cells())
         tested = np.maximum(claims, fitted) >= model.fewest_claims
         gain = deviance(claims, fitted) * tested
         penalty = chdtri(1, self.scope.settings.false_alarm * SHARES[CELL] / len(fitted))
@@ -226,23 +229,19 @@ class Review:
 
     def _level_differs(self, fit: Fit) -> bool:
         held = self.model.fit(fit.terms, np.array([1e-6, *[1e3] * len(fit.terms)]))
-        return bool(
-            chdtrc(1, max(fit.deviance_saved - held.deviance_saved, 0))
-            < self.scope.settings.false_alarm * (ONCE_WRONG if fit.terms else 1)
-        )
+        false_alarm = self.scope.settings.false_alarm * (_LEVEL_ONCE_WRONG if fit.terms else 1)
+        return bool(fit.deviance_saved - held.deviance_saved > chdtri(1, false_alarm))
 
     def level(self) -> Advice:
         """The advice if the shape fits."""
         claims, expected = self.model.claims.sum(), self.model.expected.sum()
-        credibility = max(claims, expected) / (max(claims, expected) + TYPICAL_MISS**-2)
+        volume = max(claims, expected)
+        credibility = volume / (volume + TYPICAL_MISS**-2)
         blended = max(round(1 + credibility * (claims / expected - 1), 2), 0.01)
-        differs = max(claims, expected) >= self.model.fewest_claims and self._level_differs(
-            self.model.fit([])
-        )
+        differs = volume >= self.model.fewest_claims and self._level_differs(self.model.fit([]))
         changes = differs and abs(blended - 1) > self.scope.settings.materiality + 1e-9
-        return Advice(
-            RESCALE if changes else KEEP, blended if changes else 1.0, round(credibility, 2), blended, differs
-        )
+        advice, scale = (RESCALE, blended) if changes else (KEEP, 1.0)
+        return Advice(advice, scale, round(credibility, 2), blended, differs)
 
     def drivers(self, terms: list[Term]) -> Drivers:
         fit, credibility, ranking = self.model.fit(terms), self.weighed(terms)[1][1:].round(2), []
@@ -252,10 +251,7 @@ class Review:
         ]
         for name in self.scope.experience.groups:
             others = self.model.fit([term for term in terms if name not in term.parts])
-            fitted, band = (
-                self.model.expected * others.ratio[others.table.row_of_cell],
-                self.cells.bands[name],
-            )
+            fitted, band = self.model.expected * others.of_cells(), self.cells.bands[name]
             saved = deviance(np.bincount(band, self.model.claims), np.bincount(band, fitted)).sum()
             ranking.append((name, len(self.cells.directions[name]), saved, len(others.terms) < len(terms)))
         ranked = pd.DataFrame(ranking, columns=list(RANKING)).astype({"matters": bool})

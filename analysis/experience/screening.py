@@ -54,7 +54,10 @@ _WHY = {
 }
 UNUSUAL = Table("Periods that are unusual, or that the study leaves out", BAND | _WHY | ACTUAL_TO_EXPECTED)
 MONTHS = Table("The claims through calendar time", BAND | ACTUAL_TO_EXPECTED, band=("from", "to"))
-AGES = Table("The ages that are set aside", {"from": BAND["from"]} | ACTUAL_TO_EXPECTED)
+AGES = Table(
+    "The ages at which a fifth or more of the lives seem to be dead",
+    {"from": BAND["from"]} | ACTUAL_TO_EXPECTED,
+)
 
 
 @dataclass(frozen=True)
@@ -120,21 +123,24 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
         cells = every.where(~within(middles, [each[:2] for each in found])[every.bands["calendar"]])
     is_mortality = "age" in edges and _rises_with_age(every.along("age"))
     terms = _search(walk, cells, is_mortality)
-    # Where each term changes the rate by enough to matter. Deaths that are never reported lower the level
-    # at every age as well, so half as much is allowed for them.
-    enough = -np.log1p(-scope.settings.materiality)
-    ages = [edges["age"][-effect * t.parts["age"] > enough / 2] for t, effect in terms if t.kind == SURVIVORS]
-    oldest = max(np.concatenate([[np.inf], *ages]).min(), GREAT_AGE)
     periods, changes = None, list[float]()
     if months is not None:
-        passing, changes = _read_periods(terms, months, enough)
+        passing, changes = _read_periods(terms, months, -np.log1p(-scope.settings.materiality))
         periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
-    survivors = None
-    if oldest < np.inf:
-        sums = every.along("age")[edges["age"] >= oldest].sum().to_frame().T
-        sums = sums.assign(**{"from": oldest}, variance_ratio=scope.variance_ratio)
-        survivors = Survivors(oldest, AGES.worked(sums).filter(AGES.columns if basis else ["from", "claims"]))
-    return Screening(periods, survivors, is_mortality, changes)
+    return Screening(periods, _survivors(walk, every, terms), is_mortality, changes)
+
+
+def _survivors(walk: Walk, cells: Cells, terms: list[tuple[Term, float]]) -> Survivors | None:
+    scope = walk.scope
+    missing = -np.expm1(sum(effect * term.parts["age"] for term, effect in terms if term.kind == SURVIVORS))
+    if not np.any(missing):
+        return None
+    # Deaths that are never reported lower the level at every age too, so half the materiality is enough.
+    ages, plain = cells.directions["age"].edges, missing >= 0.2
+    oldest = max(ages[plain | (missing > scope.settings.materiality / 2)].min(), GREAT_AGE)
+    sums = cells.along("age")[plain].sum().to_frame().T
+    sums = AGES.worked(sums.assign(**{"from": ages[plain].min()}, variance_ratio=scope.variance_ratio))
+    return Survivors(oldest, sums.filter(AGES.columns if scope.experience.basis else ["from"]))
 
 
 def _usual_rates(walk: Walk) -> RateTable:
@@ -174,32 +180,28 @@ def _search(walk: Walk, cells: Cells, is_mortality: bool) -> list[tuple[Term, fl
     """Each term, with its log effect."""
     if not cells.sums["claims"].any():
         return []
-    shapes, offered, scatter = {name: Shapes.of(cells, name) for name in cells.directions}, [], 1.0
-    slow: list[tuple[str, Family]] = []
+    shapes, offered, slow, scatter = {name: Shapes.of(cells, name) for name in cells.directions}, [], [], 1.0
     if age := shapes.get("age"):
-        offered += [("age", Family(TREND, "age", each)) for each in (age.bends(), age.steps())]
+        offered += [Family("age", TREND, "age", each) for each in (age.bends(), age.steps())]
         if is_mortality:
-            offered.append(
-                (SURVIVORS, Family(SURVIVORS, "age", _never_reported(cells, age), highest=_HALVED))
-            )
+            offered.append(Family(SURVIVORS, SURVIVORS, "age", _never_reported(cells, age), highest=_HALVED))
     if (months := shapes.get("calendar")) and (used := np.flatnonzero(months.weight > 1e-9)).size >= 6:
         width, scatter = np.ptp(months.centres) / (len(months.centres) - 1), _scatter(cells)
         longest = int(min(PASSING_YEARS / width + 0.5, MOST_PASSING * len(used)))
         # A one-off must be seen to end. A change that comes earlier than it could last is one too.
         one_offs, later = months.spikes(longest, used[-1] - 2), months.edges[months.edges > used[0] + longest]
         offered += [
-            (SEASON, Family(SEASON, "calendar", _seasons(months.centres, width))),
-            (LATE, Family(LATE, "calendar", _not_yet_reported(months, _SHORT_DELAYS), highest=_HALVED)),
-            (ONE_OFF, Family(ONE_OFF, "calendar", one_offs)),
-            ("lasting", Family(STEP, "calendar", months.steps(later))),
-            ("lasting", Family(BEND, "calendar", months.bends(later))),
+            Family(SEASON, SEASON, "calendar", _seasons(months.centres, width)),
+            Family(LATE, LATE, "calendar", _not_yet_reported(months, _SHORT_DELAYS), highest=_HALVED),
+            Family(ONE_OFF, ONE_OFF, "calendar", one_offs),
+            Family("lasting", STEP, "calendar", months.steps(later)),
+            Family("lasting", BEND, "calendar", months.bends(later)),
         ]
-        slow = [("slow", Family(LATE, "calendar", _not_yet_reported(months, _LONG_DELAYS), highest=_HALVED))]
-        if age:
-            offered.append(("part", Family(ONE_OFF, "calendar", one_offs, "age", age.broad()[1:])))
+        offered += [Family("part", ONE_OFF, "calendar", one_offs, "age", age.broad()[1:])] if age else []
+        slow = [Family("slow", LATE, "calendar", _not_yet_reported(months, _LONG_DELAYS), highest=_HALVED)]
     false_alarm, model = walk.scope.settings.false_alarm, Model(cells, 3, scatter)
 
-    def search(offered: list[tuple[str, Family]], sloping: Collection[str]) -> Fit:
+    def search(offered: list[Family], sloping: Collection[str]) -> Fit:
         families, penalty = shared_out(false_alarm, _SHARES, offered), chdtri(1, false_alarm)
         lines = [Term(TREND, {name: line}, penalty) for name in sloping for line in shapes[name].trends()]
         return model.search(lambda _: (families, []), lines)
@@ -271,14 +273,14 @@ def _read_periods(
 def _periods(
     walk: Walk, cells: Cells, months: np.ndarray, found: list[tuple[float, float, str]], has_basis: bool
 ) -> Periods:
-    scope, sums = walk.scope, cells.along("calendar", ["claims", "expected"])
+    scope, sums = walk.scope, cells.along("calendar", ["claimants", "claims", "expected"])
     table = pd.DataFrame(sorted(found), columns=[*BAND, "reason"]).astype(dict.fromkeys(BAND, float))
     table["left_out"] = (table["reason"] == BY_THE_STUDY) | (scope.experience.left_out is None)
     middles = (months[1:] + months[:-1]) / 2
     inside = (table[["from"]].to_numpy() < middles) & (middles < table[["to"]].to_numpy())
     if not has_basis and (kept := sums[~inside[table["left_out"]].any(axis=0)].sum())["claims"]:
         sums["expected"] *= kept["claims"] / kept["expected"]
-    table[["claims", "expected"]] = inside @ sums.to_numpy()
+    table[list(sums)] = inside @ sums.to_numpy()
     late = table[table["reason"] == LATE]
     incomplete = round(12 * (late["to"] - late["from"]).sum())
     # Months are drawn together into quarters, half-years or years until a point has enough claims.
@@ -287,7 +289,7 @@ def _periods(
     points = sums.assign(**{"from": months[:-1], "to": months[1:]}).groupby(
         np.round(months[:-1] * 12) // size
     )
-    drawn = points.agg({"from": "min", "to": "max", "claims": "sum", "expected": "sum"})
+    drawn = points.agg({"from": "min", "to": "max", **dict.fromkeys(sums, "sum")})
     return Periods(
         incomplete_months=incomplete,
         fall_in_doubt=incomplete > 12 * PASSING_YEARS or FALL in set(table["reason"]),

@@ -1,5 +1,6 @@
 """Asks the binning report's questions, and holds the answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -39,6 +40,7 @@ from analysis.experience.screening import Periods, Screening, Survivors, screen,
 from analysis.experience.views import BasisFit, Compared, Views
 from analysis.experience.walk import Walk
 from analysis.inputs.policies.rate_table import RateTable
+from analysis.parallel import fit_each
 from analysis.progress import step
 from analysis.results import Results
 
@@ -79,18 +81,10 @@ def refuse_early(scope: Scope) -> None:
 
 
 def bin_experience(scope: Scope) -> BinningResults:
-    totals, walk, basis, zeros = add_up(scope), Walk(scope), scope.experience.basis, pd.DataFrame()
-    clustering = cluster(scope, len(totals.unit_bins))
-    if basis:
-        basis, zeros = without_false_zeros(walk, basis)
-    screening = screen(walk, basis)
-    step("Graduating")
-    # Claims that are not yet reported would look like a dip. A one-off stays in, to be named as a feature.
-    graduation = graduate(scope, without=screening.set_aside(faulty_only=True))
-    step("Judging the basis" if basis else "Making a basis")
-    sharp = {factor: feature_edges(graduation, factor) for factor in graduation.book.axes}
-    views = review_basis(walk, basis or base_table(scope, graduation), screening, sharp, len(zeros) > 0)
-    proposal = propose(walk, views.review.cells, views.adopted, graduation, zeros)
+    totals = add_up(scope)
+    # The bins and the review need nothing of each other until the end.
+    jobs: list[Callable[[], Any]] = [partial(cluster, scope, len(totals.unit_bins)), partial(_review, scope)]
+    clustering, (graduation, views, proposal) = fit_each(lambda job: job(), jobs)
     standouts = find_standouts(scope, graduation, _in_basis(graduation.features, views))
     return BinningResults(
         totals=totals,
@@ -100,9 +94,9 @@ def bin_experience(scope: Scope) -> BinningResults:
         standouts=standouts,
         comparison=compare_methods(scope, totals, clustering, partial(held_out, graduation)),
         stationary=by_level(scope, clustering.tuned),
-        periods=screening.periods,
-        survivors=screening.survivors,
-        basis=views.basis_fit(clustering) if basis else None,
+        periods=views.review.screening.periods,
+        survivors=views.review.screening.survivors,
+        basis=views.basis_fit(clustering) if scope.experience.basis else None,
         advice=views.adopted.advice,
         drivers=views.review.drivers(views.adopted.terms),
         proposal=proposal,
@@ -110,6 +104,20 @@ def bin_experience(scope: Scope) -> BinningResults:
         pictures=sample_pictures(scope, totals, clustering, list(standouts.features["factor"])),
         model=_model(scope, clustering, graduation),
     )
+
+
+def _review(scope: Scope) -> tuple[Graduation, Views, Proposal]:
+    walk, basis, zeros = Walk(scope), scope.experience.basis, pd.DataFrame()
+    if basis:
+        basis, zeros = without_false_zeros(walk, basis)
+    screening = screen(walk, basis)
+    step("Graduating")
+    # Claims that are not yet reported would look like a dip. A one-off stays in, to be named as a feature.
+    graduation = graduate(scope, without=screening.set_aside(faulty_only=True))
+    step("Judging the basis" if basis else "Making a basis")
+    sharp = {factor: feature_edges(graduation, factor) for factor in graduation.book.axes}
+    views = review_basis(walk, basis or base_table(scope, graduation), screening, sharp, len(zeros) > 0)
+    return graduation, views, propose(walk, views.review.cells, views.adopted, graduation, zeros)
 
 
 def review_basis(

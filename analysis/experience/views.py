@@ -10,7 +10,16 @@ from scipy.special import chdtrc
 
 from analysis.bins.choice import Clustering
 from analysis.bins.clusters import ClaimClusterer
-from analysis.bins.columns import ACTUAL_TO_EXPECTED, AMOUNTS, BAND, EDGES, YEARLY, deviance, dispersion
+from analysis.bins.columns import (
+    ACTUAL_TO_EXPECTED,
+    AMOUNTS,
+    BAND,
+    CLAIMS,
+    EDGES,
+    YEARLY,
+    deviance,
+    dispersion,
+)
 from analysis.experience.adjustments import factor_of_each
 from analysis.experience.cells import ISSUE_YEAR, OUTER_CLAIMS, SIZE, Cells, Direction
 from analysis.experience.proposal import Adopted
@@ -41,7 +50,7 @@ ALL, JUDGED = "all", "judged"
 VAGUE_CLAIMS = 170
 _MOST_BANDS, _USUAL_DURATIONS = 12, (1, 2, 3, 5, 10, 15, 20, 30, 40)
 # A picture's cluster bins have about this many claims each, within these numbers of bins.
-_CLAIMS_A_BIN, _DRAWN_BINS = 60, (4, 30)
+_CLAIMS_A_BIN, _DRAWN_BINS = 80, (4, 30)
 
 _PROPOSED = {
     "proposed_expected": Amount("The claims that the proposed basis expects"),
@@ -100,7 +109,7 @@ BASIS_BANDS = Table(
 )
 _COMPARED: dict[str, Role] = {
     **_VIEW,
-    "claims": Count("Claims"),
+    **CLAIMS,
     "exposure": Exposure("Initial exposure for q, and central exposure for a rate"),
     "current_expected": Amount("The claims that the current basis expects"),
     "proposed_expected": _PROPOSED["proposed_expected"],
@@ -118,7 +127,7 @@ CELLS = Table(
     {
         "covered": Private("Whether the basis has a rate for it"),
         "judged": Private("Whether it is covered, and not set aside"),
-        **{name: Private(YEARLY[name].meaning) for name in ("exposure", "initial_exposure", "claims")},
+        **{name: Private(YEARLY[name].meaning) for name in ("exposure", "initial_exposure", *CLAIMS)},
         "expected": Private("The claims that the basis expects; with no basis, the graduated base table"),
         "variance": Private("Their variance, if each policy claimed by itself"),
         "lives": Private("The claims as the model counts them, which is by lives"),
@@ -215,10 +224,8 @@ class Views:
                 columns="spells"
             )
             low, high = self._ends(each, sums["expected"].to_numpy())
-            rows["from"], rows["to"] = (
-                np.append(low, each.edges[starts[1:]]),
-                np.append(each.edges[starts[1:]], high),
-            )
+            edges = [low, *each.edges[starts[1:]], high]
+            rows["from"], rows["to"] = edges[:-1], edges[1:]
         rows = rows.assign(view=name, variance_ratio=self.walk.scope.variance_ratio)
         return rows[(rows["claims"] > 0) | (rows["exposure"] > 0)]
 
@@ -233,9 +240,9 @@ class Views:
         each = self.every.directions[name]
         if each.labels:
             return None
-        usual = Shapes.of(self.review.cells, name).edges
+        usual = Shapes.of(self._covered if name == "calendar" else self.review.cells, name).edges
         if name == "calendar":
-            years = np.flatnonzero(each.edges % 1 == 0)[::-1]
+            years = np.append(0, usual[each.edges[usual] % 1 == 0])[::-1]
             each_band = 1 + (len(years) - 1) // _MOST_BANDS
             return years[each_band - 1 :: each_band]
         # Years of age nearest birthday begin at the half.
@@ -256,7 +263,8 @@ class Views:
         each, claims = self.every.directions[name], self._sums[name]["claims"].to_numpy()
         if each.labels or np.count_nonzero(claims) < 2:
             return None
-        bands, count = np.flatnonzero(claims), int(np.clip(claims.sum() // _CLAIMS_A_BIN, *_DRAWN_BINS))
+        bands, lives = np.flatnonzero(claims), claims.sum() / self.walk.scope.variance_ratio
+        count = int(np.clip(lives // _CLAIMS_A_BIN, *_DRAWN_BINS))
         bins = ClaimClusterer(each.centres[bands, None], claims[bands]).bins(count)
         # Exposure goes to the nearest claim.
         return np.asarray(((bands[:-1] + bands[1:] + 1) // 2)[np.diff(bins) != 0])
@@ -320,16 +328,17 @@ class Views:
         rows = pd.DataFrame(
             {"claims": bins.claims, "expected": np.nan_to_num(divide(expected, exposure)) * bins.exposure}
         )
+        rows["claimants"] = np.bincount(
+            bins.of_site[bins.cells.site_of_claim], bins.cells.spells.claimant_share
+        )
         return BASIS_BINS.worked(self._marked(rows.assign(bin=rows.index + 1))).filter(BASIS_BINS.columns)
 
     def basis_fit(self, clustering: Clustering) -> BasisFit:
         views, names, outside = self.actual_expected(), list(self.every.directions), ~self.every.covered
         every, judged, terms = views.iloc[0], views.iloc[1], self.adopted.terms
         drivers = self.adopted.drivers + ["calendar"] * self.adopted.at_recent_level
-        factors, expected = (
-            np.log(factor_of_each(self.review.cells, self.adopted.blocks)),
-            self.review.model.expected,
-        )
+        factors = np.log(factor_of_each(self.review.cells, self.adopted.blocks))
+        expected = self.review.model.expected
         exposure, has_amounts = self.every.sums["exposure"].to_numpy(), every["expected_amount"] > 0
         bands = pd.concat(self._marked(self._rows(name)) for name in names).rename(columns={"view": "factor"})
         binned = pd.concat(self._rows(name, self._clustered(name)) for name in names)

@@ -21,6 +21,7 @@ from schemas.binning import FACTORS
 
 # What is added up in each cell. `lives` are claims counted by `Scope.life_share`.
 SUMS = ["spells", "exposure", "initial_exposure", "claims", "expected", "variance", "lives", "expected_lives"]
+SUMS += ["claimants"]
 AMOUNT_SUMS = ["claim_amount", "expected_amount", "amount_variance"]
 _NO_IMPROVEMENT = RateTable(pd.DataFrame({"duration": [-1.0], "factor": 1.0}), "factor")
 
@@ -81,14 +82,17 @@ class Walk:
         segments = self.segment_in(basis), self.segment_in(improvement), timed
         edges, steps = _merge_grids([self.basis_cuts(basis), improvement.cuts, timing.cuts, cuts])
         origin = np.column_stack([spells.origin.get(factor, none) for factor in FACTORS]).astype(float)
-        multiple = scope.experience.spells.get("multiple", ones)
+        multiple, claimant = scope.experience.spells.get("multiple", ones), np.zeros(len(spells))
+        claimant[spells.claim] = spells.claimant_share
         policies = (
             origin,
             spells.start.astype(float),
             spells.stop.astype(float),
             self._rest_of_year(basis, spells, timing, timed),
             np.column_stack([each * table[0].size for each, table in zip(segments, tables)]),
-            np.column_stack([multiple, scope.life_share, none if scope.amount is None else scope.amount]),
+            np.column_stack(
+                [multiple, scope.life_share, none if scope.amount is None else scope.amount, claimant]
+            ),
         )
         shape = checked_shape(cuts)
         size = int(np.prod(shape))
@@ -213,7 +217,8 @@ def _cross(
             variance = expected * (1 - chance)
             added = (
                 1.0 * (row != last_row), exposure, years, 1.0 * claimed, expected, variance,
-                claimed * share, expected * share, claimed * amount, expected * amount, variance * amount**2,
+                claimed * share, expected * share, claimed * traits[spell, 3],
+                claimed * amount, expected * amount, variance * amount**2,
             )  # fmt: skip
             for column in range(len(added)):
                 sums[row, column] += added[column]

@@ -106,7 +106,7 @@ class ClusterBins(Model[BinningResults]):
         model, sites = self.results.model, self.results.sites
         graduation = RateModel.from_json(model["graduation"]) if "graduation" in model else None
         factors, by = list(model["weights"]), list(graduation.by if graduation else [])
-        read = {*model["factors"], *(graduation.functions if graduation else []), *by}
+        read = {*model["factors"], "duration", *(graduation.functions if graduation else []), *by}
         schema = POINTS.add_columns({name: column("label", required=False, blank=True) for name in by})
         sources = TypeAdapter(Sources).validate_python(points)
         parts = open_parts(Path(), sources, schema, lambda present: (set(factors), present & read))

@@ -30,6 +30,7 @@ def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> di
         # It counted cost in units of the currency, and gave every member an archetype.
         return {"cost_unit": 1.0, "min_months": 0.0} | model
     if report == "binning" and stored_format == 2:
+        model["graduation"]["vintages"] = None
         for term in model["graduation"]["terms"]:
             term["penalty"] = term.pop("price")
     return model

@@ -16,6 +16,7 @@ from analysis.exhibits.binning.words import (
     bin_keys,
     months,
     name_of,
+    plain,
     ratio_axis,
     ratio_columns,
     region,
@@ -79,7 +80,7 @@ def finding(fit: BasisFit, view: BinningView) -> list[Text]:
 
 @section.facts("basis")
 def basis_facts(fit: BasisFit, view: BinningView) -> dict[str, Any]:
-    echoes = [name_of(name) for name in fit.missed_in if name not in fit.driven_by]
+    echoes = [name_of(name) for name in fit.missed_in if name not in (*fit.driven_by, "calendar")]
     return {"is_q": fit.measure == "q", "echoes": listing(echoes), "reshaped": not fit.shape_fits}
 
 
@@ -87,7 +88,7 @@ def _labelled(fit: BasisFit, view: BinningView) -> pd.DataFrame:
     """The rows of each view, with its `title` and their `level` in words."""
     rows = fit.actual_expected[fit.actual_expected["kind"] != WHOLE]
     levels = [
-        row["label"] if row["kind"] == BY else band(row["from"], row["to"], row["view"], view)
+        plain(row["label"]) if row["kind"] == BY else band(row["from"], row["to"], row["view"], view)
         for row in rows.to_dict("records")
     ]
     titles = rows["view"].map(name_of).map(opening) + np.where(rows["kind"] == EXPERT, ", expert’s bands", "")
@@ -307,12 +308,15 @@ def set_aside(results: BinningResults, view: BinningView) -> list[Text]:
         )
         points.append(Text(leads[str(reason)], sentences("Claims then", level, fate)))
     if results.survivors:
-        ratio = results.doubtful_ages.get("ratio", pd.Series([None])).iloc[0]
-        lead = f"From age {results.survivors.doubtful_age:g}, too few die to be believed."
-        level = f"Claims there are {percent(ratio)} of expected. " if shown(ratio) else ""
-        points.append(
-            Text(lead, f"{level}Some deaths were probably never reported, so those ages are set aside.")
+        oldest = results.doubtful_ages.iloc[0]
+        ratio, lead = oldest.get("ratio"), "Too few die at the greatest ages to be believed."
+        level = (
+            f"From age {oldest['from']:g}, claims are {percent(ratio)} of expected." if shown(ratio) else ""
         )
+        fate = (
+            f"Some deaths may be unreported, so ages from {results.survivors.doubtful_age:g} are set aside."
+        )
+        points.append(Text(lead, sentences(level, fate)))
     return points
 
 

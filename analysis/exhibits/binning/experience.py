@@ -10,6 +10,7 @@ from analysis.exhibits.binning.words import (
     figures,
     money,
     name_of,
+    plain,
     year_columns,
 )
 from analysis.exhibits.common_sections import reconciliation_table
@@ -71,7 +72,7 @@ def by_levels(totals: Totals, view: BinningView) -> Table | None:
         return None
     columns = [
         Column("Factor", table["by"].map(name_of).map(opening)),
-        Column("Level", table["level"]),
+        Column("Level", table["level"].map(plain).map(opening)),
         *figures(table, "claims", "rate", "q", "amount_rate"),
         *(Column(label, table[name], "ratio") for label, name in _RELATIVITY.items()),
     ]
@@ -84,7 +85,7 @@ def by_years(totals: Totals, view: BinningView) -> Table | None:
         return None
     columns = [
         Column("Factor", table["by"].map(name_of).map(opening)),
-        Column("Level", table["level"]),
+        Column("Level", table["level"].map(plain).map(opening)),
         *year_columns(table, totals.rate_year),
         *figures(table, "claims", "exposure", "rate", "initial_exposure", "q"),
     ]

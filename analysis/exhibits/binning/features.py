@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, factor_list, figures, months
+from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, factor_list, figures, months, plain
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import (
@@ -59,7 +59,7 @@ def place(view: BinningView, row: Any) -> str:
             )
     # A segment's name is withheld with its claims.
     segment = row.segment if isinstance(row.segment, str) else "in one segment"
-    return listing(parts) + when(row.in_segment, f" ({segment})")
+    return listing(parts) + when(row.in_segment, f" ({plain(segment)})")
 
 
 def short_names(rows: pd.DataFrame, view: BinningView) -> list[str]:
@@ -97,7 +97,11 @@ def _change(ratio: float) -> str:
 
 
 def _at(factor: str, place: float) -> str:
-    return months(place, place) if factor == "calendar" else f"{factor} {round(place, 1):g}"
+    return (
+        months(place, place)
+        if factor == "calendar"
+        else f"{factor} {round(place, 2 if factor == 'duration' else 0):g}"
+    )
 
 
 def _trend(row: Any) -> str:
@@ -113,7 +117,7 @@ def _trends(found: Standouts) -> Text:
     sloping = found.trends[found.trends["shape"] != "level"].dropna(subset="rate_from")
     steps = [
         f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)} at {_at(str(row.factor), row.at)}"
-        + when(isinstance(row.segment, str) and row.segment, f" ({row.segment})")
+        + when(isinstance(row.segment, str) and row.segment, f" ({plain(row.segment)})")
         for row in found.steps.dropna(subset="ratio").sort_values("chance")[:MOST_STEPS].itertuples()
     ]
     stepping = when(steps, f"It steps {listing(steps)}.")
@@ -129,7 +133,9 @@ def finding(found: Standouts, view: BinningView) -> list[Text]:
     held = len(found.features)
     lead = f"{opening(spelled(held, 'feature'))} stand{when(held == 1, 's')} out."
     named = [described(view, row) for row in found.features[:3].itertuples()]
-    return [Text(lead if held else "No spike or dip holds up."), *as_bullets(named), _trends(found)]
+    # With a basis, its review says what the rate goes by.
+    trends = [] if view.results.basis else [_trends(found)]
+    return [Text(lead if held else "No spike or dip holds up."), *as_bullets(named), *trends]
 
 
 @section.facts("features")

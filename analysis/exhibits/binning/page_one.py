@@ -48,7 +48,9 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
     fit, advice, adopted = results.basis, results.advice, results.proposal
     drivers, impact = listing(map(name_of, adopted.drivers)), proposal.impact(adopted, view)
     if not fit or not advice:
-        lead = f"Adopt the graduated table by {name_of(results.base_rates.columns[0])}"
+        base = results.base_rates.columns[0]
+        drivers = listing(name_of(name) for name in adopted.drivers if name != base)
+        lead = f"Adopt the graduated table by {name_of(base)}"
         return Text(lead + when(drivers, f", with factors for {drivers}") + ".", impact)
     if advice.advice == RESHAPE:
         lead = f"Reshape the basis by {drivers}." if drivers else "Replace the basis’s rates of zero."

@@ -94,7 +94,7 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
         + p9.geom_path(p9.aes(color="kind"), curve, size=0.5)
         + _marks(view, factors, top * (1.5 if logarithmic else 1.06))
         + p9.scale_color_manual(values={CLUSTERS: BLUE, YEARS: ORANGE, GRADUATED: INK}, name=" ")
-        + (p9.facet_wrap("panel", scales="free_x") if len(factors) > 1 else None)
+        + (p9.facet_wrap("panel", scales="free") if len(factors) > 1 else None)
         + look(height, legend_position="top", legend_box_spacing=0.015 * (len(factors) > 1))
     )
 

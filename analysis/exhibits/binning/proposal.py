@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from analysis.exhibits.binning.words import AXIS_LABELS, BinningView, band, money, name_of
+from analysis.exhibits.binning.words import AXIS_LABELS, BinningView, band, money, name_of, plain
 from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, GREY, ORANGE, look, plain_numbers, plain_years
@@ -36,7 +36,7 @@ def where(row: dict[Any, Any], view: BinningView, named: bool = True) -> str:
     for column, value in row.items():
         key, _, end = column.rpartition("_")
         if end in ("level", "from") and not pd.isna(value):
-            words = value if end == "level" else band(value, row[f"{key}_to"], key, view)
+            words = plain(value) if end == "level" else band(value, row[f"{key}_to"], key, view)
             parts.append(when(named, f"{name_of('size' if key == 'amount' else key)} ") + words)
     return ", ".join(parts) or "all policies"
 
@@ -76,9 +76,7 @@ def by_driver(proposal: Proposal, view: BinningView) -> list[Text]:
             table.sort_values("factor", kind="stable").to_dict("records"),
             str(driver).split(" and "),
         )
-        low, high = (
-            f"{row['factor']:.2f} for {where(row, view, len(names) > 1)}" for row in (rows[0], rows[-1])
-        )
+        low, high = (f"{row['factor']:.2f} for {where(row, view)}" for row in (rows[0], rows[-1]))
         body = f"The factor is {low}." if len(rows) == 1 else f"The factors run from {low} to {high}."
         lead = f"{opening(listing(map(name_of, names)))} {'matters' if len(names) == 1 else 'act together'}."
         points.append((max(rows[-1]["factor"], 1) / min(rows[0]["factor"], 1), Text(lead, body)))
@@ -203,7 +201,7 @@ def compared(proposal: Proposal, view: BinningView) -> Table | None:
     if proposal.action == KEEP or (rows := view.results.proposed_bands).empty:
         return None
     places = [
-        row["level"] if pd.isna(row["from"]) else band(row["from"], row["to"], row["view"], view)
+        plain(row["level"]) if pd.isna(row["from"]) else band(row["from"], row["to"], row["view"], view)
         for row in rows.to_dict("records")
     ]
     views = rows["view"].map(name_of).map(opening)

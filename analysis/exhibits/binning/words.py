@@ -1,5 +1,6 @@
 """The names and table columns that the binning report's sections share."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from mizani.labels import label_percent
 from analysis.exhibits.table import Column
 from analysis.exhibits.text import MONTHS, listing, opening, span, when
 from analysis.exhibits.view import View
-from analysis.experience.cells import ISSUE_YEAR, SIZE
+from analysis.experience.cells import ISSUE_YEAR
 from analysis.experience.study import BinningResults
 
 BinningView: TypeAlias = View[BinningResults]
@@ -20,7 +21,6 @@ FACTOR_NAMES = {"age": "age", "duration": "duration", "calendar": "calendar time
 AXIS_LABELS = {"age": "Age (years)", "duration": "Duration (years)", "calendar": "Calendar time"}
 _NAMES = {
     "calendar": "calendar year",
-    SIZE: "size of policy",
     ISSUE_YEAR: "year of issue",
     "issue_age": "age at issue",
 }
@@ -43,6 +43,13 @@ def factor_list(factors: Iterable[str], word: str = "and") -> str:
 
 def name_of(direction: str) -> str:
     return _NAMES.get(direction, direction.replace("_", " "))
+
+
+def plain(label: Any) -> str:
+    """A level as a committee would say it."""
+    return re.sub(
+        r"(?i)\b(true|false)$", lambda found: "yes" if found[0].lower() == "true" else "no", str(label)
+    )
 
 
 def money(amount: Any, view: BinningView) -> str:
@@ -72,7 +79,7 @@ def band(low: float, high: float, factor: str, view: BinningView | None = None) 
         )
     if factor == "calendar" and not (low % 1 or high % 1):
         return f"{low:.0f}" if high - low == 1 else f"{low:.0f} to {high - 1:.0f}"
-    return span(low, high, factor)
+    return span(low, high, factor) if factor == "calendar" else f"{round(low, 3):g} to {round(high, 3):g}"
 
 
 def months(low: float, high: float) -> str:

@@ -26,6 +26,7 @@ from analysis.experience.graduation.terms import (
     Curves,
     Functions,
     SharpTerm,
+    Vintages,
     make_blocks,
 )
 from schemas.binning import FALSE_ALARM
@@ -54,8 +55,7 @@ class Book:
         if "calendar" in spells.origin and "calendar" not in ranges:
             ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
         self.spells, self.groups, self.share, self.half = spells, groups, share, spells.folds(2, seed)
-        # One life's claims would pass for a heap.
-        lives = spells.claims.take(np.sort(np.unique(spells.claims.life, return_index=True)[1]))
+        lives = spells.first_claims
         self.axes = {
             name: make_axis(name, lives.ends([name])[:, 0], ranges[name], is_daily(lives.stop))
             for name in _ORDER
@@ -82,7 +82,28 @@ class Book:
                 self.classes[name] = np.array(factor.classes, np.int8)[codes]
                 claims = np.bincount(self.classes[name][spells.claim], minlength=factor.size)
                 self.functions[name] = Classes([0.0, *(claims / claims.sum()).tolist()])
+        self.vintages = self._vintages(cuts) if "calendar" in spells.origin else None
         self.blocks = make_blocks(self.functions)
+
+    def _vintages(self, cuts: Cuts) -> Vintages | None:
+        """A relativity for each month of issue, where they differ. Savings policies are sold in tranches.
+
+        Each is against the year round it, since anything smoother is for the trends to follow.
+        """
+        month = Vintages.month_of(self.spells.origin["calendar"])
+        months, code = np.unique(month, return_inverse=True)
+        undated = {name: edges for name, edges in cuts.items() if name != "calendar"}
+        if not undated:
+            return None
+        compared = _compare(*self.count(undated, code, len(months), self.relativity))
+        near = np.abs(months[:, None] - months) <= 6
+        usual = (near @ compared.claims) / (near @ compared.expected + 1e-9)
+        compared = replace(compared, expected=compared.expected * usual)
+        if not compared.level_chance < DIFFERS:
+            return None
+        relativities, variances = compared.relativities()
+        self.relativity *= relativities[code]
+        return Vintages(months.tolist(), relativities.tolist(), variances.tolist())
 
     def without_by(self, spells: Spells) -> Self:
         """The same cells and curves for other spells, such as a sample, with no `by` factors."""

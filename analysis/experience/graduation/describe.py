@@ -16,7 +16,7 @@ from analysis.experience.graduation.search import FINAL_PENALTIES
 from analysis.experience.graduation.terms import Extent
 from analysis.statistics import divide
 
-HOLDS, PERIODS = "Holds", 3
+HOLDS = "Holds"
 
 
 def segment_levels(book: Book, scope: Extent) -> dict[str, list[str]]:
@@ -93,22 +93,6 @@ class Along:
             box[name] = finding.limits(axis) if name == self.factor else (float(low), float(high))
         return box
 
-    def _periods(self, finding: Finding, without: np.ndarray) -> int:
-        """In how many thirds of its calendar time it shows. A feature that is tied to dates has none."""
-        cells = self.fit.cells
-        if "calendar" not in cells.shares or "calendar" in finding.scope:
-            return 0
-        order = np.argsort(cells.shares["calendar"] @ cells.places["calendar"], kind="stable")
-        actual, wanted = (
-            (v @ finding.core * cells.rows_in(finding.scope))[order] for v in (cells.claims, without)
-        )
-        dates = (cells.shares["calendar"] @ cells.places["calendar"])[order].round(6)
-        before = np.append(0, wanted.cumsum())
-        share = (before[np.searchsorted(dates, dates)] + before[np.searchsorted(dates, dates, "right")]) / 2
-        third = np.minimum(PERIODS * share / max(before[-1], 1e-9), PERIODS - 1).astype(int)
-        ratios = divide(np.bincount(third, actual), np.bincount(third, wanted))
-        return int((ratios >= NOTABLE if finding.height > 0 else ratios <= 1 / NOTABLE).sum())
-
     def _confined_to(self, finding: Finding) -> dict[str, np.ndarray]:
         return {n: finding.along(n, a.middle) > 0 for n, a in self.book.axes.items() if n in finding.scope}
 
@@ -140,7 +124,6 @@ class Along:
             "unit_claims": int(yearly[0]),
             "unit_rate": float(divide(*yearly)),
             "chance": chance,
-            "periods": self._periods(finding, without),
             "verdict": verdict if finding in self.chances else "Not found in either half alone",
         }
 
@@ -235,8 +218,4 @@ class Along:
             "lowest": net.min(),
             "highest": net.max(),
             "crude_shape": _shape_of(seen),
-            "crude_from": seen[0],
-            "crude_to": seen[-1],
-            "crude_lowest": seen.min(),
-            "crude_highest": seen.max(),
         }

@@ -21,7 +21,7 @@ from analysis.experience.graduation.terms import SharpTerm
 
 _WHERE = ["segment", "in_segment", "recurs", "recurs_from", "recurs_to"]
 _MEASURES = ["claims", "exposure", "surrounding_rate", "excess_claims"]
-_MEASURES += ["unit_claims", "unit_rate", "chance", "periods", "verdict"]
+_MEASURES += ["unit_claims", "unit_rate", "chance", "verdict"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,15 @@ class Graduation:
         fit, book = widened(self.fit, self.book.penalties(FINAL_PENALTIES)), self.book
         coefficients = np.concatenate(list(fit.coefficients.values()))
         parts = list(fit.variances), fit.terms
-        return RateModel(book.functions, book.by, *parts, coefficients, fit.covariance, _mix(book, fit.terms))
+        return RateModel(
+            book.functions,
+            book.by,
+            *parts,
+            coefficients,
+            fit.covariance,
+            _mix(book, fit.terms),
+            book.vintages,
+        )
 
     @cached_property
     def along(self) -> list[Along]:

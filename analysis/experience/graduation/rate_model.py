@@ -16,6 +16,7 @@ from analysis.experience.graduation.terms import (
     Functions,
     Shape,
     SharpTerm,
+    Vintages,
 )
 from schemas.fields import fold
 
@@ -45,6 +46,7 @@ class RateModel:
     coefficients: np.ndarray
     covariance: np.ndarray
     mix: Mix
+    vintages: Vintages | None
 
     def rate(self, points: Points) -> np.ndarray:
         return self._evaluate(points, with_variance=False)[0]
@@ -81,6 +83,9 @@ class RateModel:
             variance += np.array(factor.variances)[level]
             if name in self.functions:
                 places[name] = np.array(factor.classes, float)[level]
+        if self.vintages and {"calendar", "duration"} <= {*points}:
+            own, doubt = self.vintages.at(np.asarray(points["calendar"], float) - points["duration"])
+            relativity, variance = relativity * own, variance + doubt
         rate = np.empty(len(relativity))
         for rows in (slice(at, at + 20_000) for at in range(0, len(rate), 20_000)):
             rate[rows], more = self._averaged({name: at[rows] for name, at in places.items()}, with_variance)
@@ -150,4 +155,5 @@ class RateModel:
             np.array(stored["coefficients"]),
             np.array(stored["covariance"]),
             Mix(**stored["mix"]),
+            stored["vintages"] and Vintages(**stored["vintages"]),
         )

@@ -1,7 +1,6 @@
 """Chooses the sharp terms. A term stays only if it raises the evidence by more than its penalty."""
 
 from dataclasses import dataclass, replace
-from itertools import permutations
 
 import numpy as np
 
@@ -29,7 +28,7 @@ MOST_TERMS = 10
 MOST_SCANS = 40
 # The other factors' bands and the segments make about this many rows.
 SEARCH_ROWS, FINAL_ROWS = 200, 700
-_ROUNDS, _TRIMMING_VARIANCES = 2, (0.001, 0.01, 0.1)
+_ROUNDS = 2
 # A trend this far from a straight line, in the log rate, may be winding round a spike.
 _WINDING = 0.08
 # A trend that moves the log rate by less than this may be no more than a tilt towards a spike.
@@ -108,30 +107,12 @@ class Search:
 
     def _pruned(self, fit: Fit, only_boxes: bool = False) -> Fit:
         """Each term, the latest first, must beat a model without it, and the best that could replace it."""
-        fit = self._joined(fit)
         for position in reversed(range(len(fit.terms))):
             if fit.terms[position].factor == self.factor:
                 without = self._smoothed(fit.with_terms(fit.terms[:position] + fit.terms[position + 1 :]))
                 needed = self.penalised_evidence(without) < self.penalised_evidence(fit)
                 other = self._one_more(without, Rules(only_boxes=only_boxes)) if needed else None
                 fit = max(fit, without, other or fit, key=self.penalised_evidence)
-        return fit
-
-    def _joined(self, fit: Fit) -> Fit:
-        """Two boxes end to end become one, if that is as good."""
-        boxes = [term for term in self._own(fit) if term.shape.kind == BOX]
-        for left, right in permutations(boxes, 2):
-            ends = left.shape.first, right.shape.second
-            if (
-                left.shape.second == right.shape.first
-                and left.scope == right.scope
-                and np.isfinite(ends).any()
-            ):
-                penalty = KIND_PENALTY[BOX] + self.cells.axis.penalty_of(*ends)
-                one = SharpTerm(self.factor, Shape(BOX, *ends, left.shape.ratio), left.scope, penalty)
-                joined = fit.with_terms([*(term for term in fit.terms if term not in (left, right)), one])
-                if self.penalised_evidence(joined) > self.penalised_evidence(fit):
-                    return self._joined(joined)
         return fit
 
     def _one_more(self, fit: Fit, rules: Rules) -> Fit | None:
@@ -248,11 +229,8 @@ def search(book: Book) -> tuple[Fit, dict[str, NarrowCells]]:
 
 
 def finish(book: Book, found: Fit) -> Fit:
-    """The final model: each term averaged over its rivals, and trimmed as far as the evidence allows."""
+    """The final model: each term averaged over its rivals."""
     terms = [replace(term, averaged=True) for term in found.terms]
     start = found.coefficients | {new: found.coefficients[old] for old, new in zip(found.terms, terms)}
     fit = regress(book.cells(next(iter(book.axes)), terms, FINAL_ROWS), found.variances, terms, start)
-    for term in (term for term in terms if term.trimmings(1)):
-        options = [fit.with_terms([*fit.terms, *term.trimmings(size)]) for size in _TRIMMING_VARIANCES]
-        fit = max(options, key=lambda each: each.evidence)
     return smoothed(fit, book.penalties(FINAL_PENALTIES))

@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from analysis.bins.spells import TOLERANCE
 
@@ -68,6 +69,26 @@ class ByFactor:
         return [level for level, own in zip(self.levels, self.classes) if own == number]
 
 
+@dataclass(frozen=True)
+class Vintages:
+    # For each month of issue: its number, its relativity, and the variance of that one's log.
+    months: list[int]
+    relativities: list[float]
+    variances: list[float]
+
+    @staticmethod
+    def month_of(issued: np.ndarray) -> np.ndarray:
+        """Months differ in length, and many policies start on the 1st, so each starts three days early."""
+        return np.asarray(np.floor(issued * 12 + 0.1), int)
+
+    def at(self, issued: np.ndarray) -> np.ndarray:
+        """The relativities and their variances. A month with no policies is average."""
+        month = pd.Index(self.months).get_indexer(self.month_of(issued))
+        return np.array([[*self.relativities, 1], [*self.variances, np.var(np.log(self.relativities))]])[
+            :, month
+        ]
+
+
 Functions = dict[str, Curves | Classes]
 
 
@@ -114,8 +135,6 @@ BOX, BELL, DECAY, COMB = "box", "bell", "decay", "comb"
 TERM_VARIANCE = 2.0
 # A term may be confined to (low, high] of other factors. A `by` factor's class c is (c - 0.5, c + 0.5].
 Extent = dict[str, tuple[float, float]]
-# How far off each trimming is, and how wide, in the bell's widths.
-_BESIDE_A_BELL = ((-2.2, 1.4), (-1, 0.8), (0, 2.5), (1, 0.8), (2.2, 1.4))
 
 
 def within(places: np.ndarray, low: float | np.ndarray, high: float | np.ndarray) -> np.ndarray:
@@ -179,16 +198,6 @@ class SharpTerm:
         if self.averaged:
             return np.asarray(np.log(self._mean_power(at, 1)) / self.height)
         return np.asarray(np.log(self.shape.multiplier(at)) / self.height)
-
-    def trimmings(self, variance: float) -> list["SharpTerm"]:
-        """Small terms round a bell or a decay, which let it be lopsided or have a longer tail."""
-        kind, first, second, _ = self.shape
-        beside = {
-            BELL: [(first + away * second, wide * second) for away, wide in _BESIDE_A_BELL],
-            DECAY: [(first, times * second) for times in (0.4, 2.5, 6)],
-        }
-        shapes = [Shape(kind, *each, 1.001) for each in beside.get(kind, [])]
-        return [SharpTerm(self.factor, shape, self.scope, variance=variance) for shape in shapes]
 
     def doubt(self, at: np.ndarray) -> np.ndarray:
         """The variance of the log rate that comes from not knowing its exact place and shape."""
