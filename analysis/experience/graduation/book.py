@@ -88,7 +88,7 @@ class Book:
     def _vintages(self, cuts: Cuts) -> Vintages | None:
         """A relativity for each month of issue, where they differ. Savings policies are sold in tranches.
 
-        Each is against the year round it, since anything smoother is for the trends to follow.
+        They must differ from the year round each, since the trends can follow anything smoother.
         """
         month = Vintages.month_of(self.spells.origin["calendar"])
         months, code = np.unique(month, return_inverse=True)
@@ -98,8 +98,7 @@ class Book:
         compared = _compare(*self.count(undated, code, len(months), self.relativity))
         near = np.abs(months[:, None] - months) <= 6
         usual = (near @ compared.claims) / (near @ compared.expected + 1e-9)
-        compared = replace(compared, expected=compared.expected * usual)
-        if not compared.level_chance < DIFFERS:
+        if not replace(compared, expected=compared.expected * usual).level_chance < DIFFERS:
             return None
         relativities, variances = compared.relativities()
         self.relativity *= relativities[code]
