@@ -310,6 +310,11 @@ def test_an_unclosed_quote_cannot_swallow_rows(tmp_path):
     assert "row 2: a quote is opened and not closed" in refusal(book_of, tmp_path, text)
 
 
+def test_a_billed_amount_is_never_offered_as_the_cost(tmp_path):
+    text = CLEAN.replace("allowed", "BILLED_AMT")
+    assert "allowed: YOUR_COLUMN" in refusal(book_of, tmp_path, text)
+
+
 def test_unknown_headers_get_a_columns_block_that_works(tmp_path):
     text = CLEAN.replace(HEADER, "claim_id,patient_id,date_of_service,claim_type,paid_amount\n")
     block = refusal(book_of, tmp_path, text).partition("columns:\n")[2]

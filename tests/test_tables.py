@@ -136,6 +136,15 @@ LAYOUTS = {
         {"t.csv": ",Policy year\n" + GRID.rename_axis("Age at entry").to_csv() + "Checked by,AB,,,,,\n"},
         {},
     ),
+    "a header in two rows": (
+        {
+            "t.csv": "Issue age,Policy year,,,,,\n"
+            + GRID.rename_axis("").to_csv()
+            + "Ultimate rates go by age"
+        },
+        {},
+    ),
+    "ultimate after its year": ({"t.csv": headed(1, 2, 3, 4, 5, "Year 6+ (ult.)")}, {}),
     "XTbML": ({"t.xml": xtbml(SELECT, ULTIMATE)}, {}),
     "XTbML from 0": ({"t.xml": xtbml(SELECT.rename(columns=lambda year: year - 1), ULTIMATE)}, {}),
 }
@@ -149,7 +158,7 @@ def test_every_layout_of_a_select_table_gives_the_same_rates(tmp_path, layout):
 
 
 def test_a_last_select_band_runs_up_to_the_ultimate_rates(tmp_path):
-    grid = "issue_age,1,2-5,Ult\n40,0.1,0.2,0.3\n41,0.1,0.2,0.25\n42,0.1,-,-"
+    grid = "issue_age,1,2-5,Ult\n40,0.1,0.2,0.3\n41,0.1,0.2,0.25\n42,0.1,-,n.a."
     found = rates(tmp_path, DURATIONS + "40,0,8,Lapsed", {"t.csv": grid}, [0.5, 4.5, 5.5, 6.5])
     assert found.tolist() == [0.1, 0.2, 0.3, 0.25]
 

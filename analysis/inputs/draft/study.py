@@ -14,7 +14,7 @@ from pandera.pandas import DataFrameSchema
 from analysis.errors import Problems, StudyError
 from analysis.inputs.draft.extracts import CODE, SCHEMAS, Extract, look_at
 from analysis.inputs.files.formats import key
-from analysis.inputs.files.part import is_numbered
+from analysis.inputs.files.part import is_export_part
 from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import Ledger
@@ -218,7 +218,7 @@ def _tables(given: Path) -> Iterator[Path]:
     for path in sorted(matches(Path(), str(given))) or [given]:
         inside = sorted(path.iterdir()) if path.is_dir() else []
         if not inside or any(
-            one.name in _WRITERS_MARKS or "=" in one.name or is_numbered(one) for one in inside
+            one.name in _WRITERS_MARKS or "=" in one.name or is_export_part(one) for one in inside
         ):
             yield path
         else:

@@ -160,7 +160,7 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
         table=table,
         segments=segments,
         listed=listed,
-        filtered_out=removed[~np.isin(removed, listed)],
+        filtered_out=removed[~np.isin(removed, listed, assume_unique=True)],
         enrolment=enrolment,
         this_cover=this,
         next_cover=following,

@@ -1,11 +1,11 @@
 """A table with the plan for reading it: its columns, their formats, and the other files of its export."""
 
-import difflib
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cache, reduce
 from pathlib import Path
 
@@ -98,7 +98,7 @@ def _export_of(path: Path, is_parquet: bool) -> tuple | None:
     return None
 
 
-def is_numbered(path: Path) -> bool:
+def is_export_part(path: Path) -> bool:
     return _export_of(path, is_parquet=True) is not None
 
 
@@ -279,26 +279,23 @@ def _find_format(
     return replace(found, form=form, ends=plan.schema.columns[column].metadata["ends"], zone=source.time_zone)
 
 
-def _likeness(ours: str, theirs: str, source: Source) -> float:
-    """1 for the same words, and less for a near spelling or a mere hint."""
-    names = [ours, *listed(ALIASES, ours), *source.columns.get(ours, [])]
-    if any(words(name) == words(theirs) for name in names):
-        return 1
-    telling = [hint for hint in listed(HINTS, ours) if hint not in ("id", "date", "type")]
-    hints = [0.8 - at / 100 for at, hint in enumerate(telling) if words(hint) <= words(theirs)]
-    return max(*hints, 0, *(difflib.SequenceMatcher(None, key(name), key(theirs)).ratio() for name in names))
-
-
 def _suggest_columns(missing: list[str], absent: set[str], header: list[str], source: Source) -> dict:
-    """Pairs the closest names first. An optional column needs a sure match."""
+    """A name is offered only if it has no rival. A needed column may also go by a near spelling or a hint."""
     given = {ours: names[0] if len(names) == 1 else names for ours, names in source.columns.items()}
     pairs = {ours: theirs for ours, theirs in given.items() if ours not in missing}
-    likeness = sorted(
-        (-_likeness(ours, theirs, source), ours, theirs) for ours in absent for theirs in header
-    )
-    for score, ours, theirs in likeness:
-        if -score > (0.75 if ours in missing else 0.95) and theirs not in pairs.values():
-            pairs.setdefault(ours, theirs)
+    for is_sure, ours in (*((True, ours) for ours in sorted(absent)), *((False, ours) for ours in missing)):
+        names = [ours, *listed(ALIASES, ours), *source.columns.get(ours, [])]
+        hints = set(listed(HINTS, ours)) - {"id", "date", "type", "amount"}
+        found = [theirs for theirs in header if theirs not in pairs.values()]
+        if is_sure:
+            found = [theirs for theirs in found if words(theirs) in map(words, names)]
+        else:
+            near = [
+                theirs for theirs in found if get_close_matches(key(theirs), list(map(key, names)), 1, 0.75)
+            ]
+            found = near or [theirs for theirs in found if hints & words(theirs)]
+        if len(found) == 1:
+            pairs.setdefault(ours, found[0])
     met = {*pairs, "exit_date"} if "exit_duration" in pairs else set(pairs)
     return pairs | {ours: "YOUR_COLUMN" for ours in missing if ours not in met}
 

@@ -26,7 +26,7 @@ from analysis.inputs.files.formats import (
     key,
     readable,
 )
-from analysis.inputs.files.part import Needs, Part, is_numbered, join_exports, match_columns, with_formats
+from analysis.inputs.files.part import Needs, Part, is_export_part, join_exports, match_columns, with_formats
 from analysis.inputs.files.paths import display_name, find_tables, partitions
 from analysis.inputs.files.saved import TextFile, open_sheets
 from analysis.inputs.values.cells import Plan
@@ -193,7 +193,7 @@ def _with_siblings(parts: list[Part]) -> list[Part]:
 
 def _could_hide_a_copy(path: Path, part: Part) -> bool:
     """Copied rows are found one by one only by their ids, and only between parts."""
-    if is_numbered(path):
+    if is_export_part(path):
         # A few rows can be alike by chance.
         return part.file.rows > 10 if part.file.rows else path.stat().st_size > 1000
     return path.is_file() and not part.plan.spots("id")

@@ -6,7 +6,7 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterator
-from itertools import count, islice
+from itertools import count, islice, zip_longest
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -52,6 +52,17 @@ def _records(text: str, delimiter: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
 
+def _header(rows: list[list[str]], at: int) -> tuple[int, list[str]]:
+    """Its last row, and its names. A caption merged over several columns has their names in the next row."""
+    pairs = list(zip_longest(rows[at], rows[at + 1] if rows[at + 1 :] else [], fillvalue=""))
+    names_below = [lower for upper, lower in pairs if lower and not upper]
+    both = [upper for upper, lower in pairs if upper and lower]
+    first_is_blank_below = not next((lower for upper, lower in pairs if upper), "")
+    if len(names_below) > 1 and len(both) == 1 and first_is_blank_below:
+        return at + 1, [lower or upper for upper, lower in pairs]
+    return at, rows[at]
+
+
 class TextFile(TableFile):
     def __init__(self, opener: Callable[[], Any], name: str, source: Source, wanted: Collection[str]) -> None:
         self.open, self.name = opener, name
@@ -67,8 +78,9 @@ class TextFile(TableFile):
         split = {mark: list(islice(_records(head, mark), SEARCHED_ROWS)) for mark in ",;\t|"}
         found = {mark: best_row(rows, wanted) for mark, rows in split.items()}
         self.delimiter = max(found, key=lambda mark: (found[mark][1], len(split[mark][found[mark][0]])))
-        rows, self.header_at = split[self.delimiter], found[self.delimiter][0]
-        self.header, below = rows[self.header_at], rows[self.header_at + 1 :]
+        rows = split[self.delimiter]
+        self.header_at, self.header = _header(rows, found[self.delimiter][0])
+        below = rows[self.header_at + 1 :]
         if not any(below) and len(rows) < SEARCHED_ROWS and found[self.delimiter][1][0]:
             raise NoRows(f"{name} has a header but no rows.")
         self.named = len(self.header)
@@ -241,8 +253,7 @@ class Sheet(TableFile):
         self.unsaved, self.day_numbers = unsaved, days
         self.sheet, self.title, self.remark = sheet, sheet.name, remark
         head = [[_text(cell) for cell in row] for row in islice(self._rows(), SEARCHED_ROWS)]
-        self.header_at = best_row(head, wanted)[0]
-        self.header = head[self.header_at]
+        self.header_at, self.header = _header(head, best_row(head, wanted)[0])
 
     def _rows(self) -> Iterator[list[Any]]:
         # By default an error such as #VALUE! would come as a blank.

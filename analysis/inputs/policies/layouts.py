@@ -54,6 +54,7 @@ _NOTATIONS = {
     r"^q_?\[x\]$": "0",
     r"^q_?\[x(?:-\d+)?\] ?\+ ?(\d+)$": r"\1",
     r"^q_?\(?x ?\+ ?(\d+)\)?$": r"ultimate \1+",
+    r"^[a-z ]*(\d+)\W*ult\w*\W*$": r"ultimate \1+",
     r"(?<=\d)[, ](?=\d{3}(?!\d))": "",
     r"up to": "upto",
 }
@@ -233,7 +234,7 @@ def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]],
         rates = "either q or rate" if "q" in plan.schema.columns else "rate"
         raise StudyError(
             f"{plan.name} needs {rates}, by age, duration or calendar; or it may be a grid. {_HEADINGS} "
-            f"Its header is: {', '.join(plan.header)!s:.600}. It must be one row. Map any other names under "
+            f"Its header is: {', '.join(plan.header)!s:.600}. Map any other names under "
             f"columns. {_A_COLUMN_A_LEVEL}"
         )
     rivals = [name for name in free.values() if read_band(name) or _MORE_RATES.fullmatch(key(name))]
@@ -274,12 +275,17 @@ def _is_note(cells: list[str]) -> bool:
     if cells and re.match(r"(?i)(source|note)s?\b", cells[0]):
         return True
     figure = rf"{_NUMBER}[%‰]?|[1-9]\d\d?( \w+){{1,3}}"
-    return not any(re.fullmatch(figure, cell) or read_band(cell) for cell in cells)
+    is_sentence = re.compile(r"(?i)ult\w*( \S+){2}").match
+    return not any(
+        re.fullmatch(figure, cell) or (read_band(cell) and not is_sentence(cell)) for cell in cells
+    )
 
 
 def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.DataFrame:
     """A dash is no rate, 0,5 has a decimal comma, and 0.5% is divided by 100 only once."""
-    rates = rates.replace(r"^[-–—−.…*]+$", np.nan, regex=True).mask(rates.isin(BLANK_WORDS.to_pylist()))
+    rates = rates.replace(r"(?i)^([-–—−.…*]+|n[./]?a\.?)$", np.nan, regex=True).mask(
+        rates.isin(BLANK_WORDS.to_pylist())
+    )
     every = rates.stack().astype("str")
     if every.str.startswith("0,").any() and not source.decimal:
         rates = rates.replace(",", ".", regex=True)
