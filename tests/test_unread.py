@@ -32,7 +32,6 @@ def policies_with(folder, columns, source=None, **settings):
         # Our own names, for something else.
         ("count", ROWS + 1, "count"),
         ("count", (ROWS % 5 == 0) * 1, "count"),
-        ("life_id", ROWS % 2, "life_id"),
     ],
 )
 def test_a_policy_column_is_asked_about_until_it_is_ignored(tmp_path, name, values, ours):
@@ -43,6 +42,32 @@ def test_a_policy_column_is_asked_about_until_it_is_ignored(tmp_path, name, valu
 def test_columns_that_only_resemble_ours_stop_nothing(tmp_path):
     columns = {"n": ROWS, "weight": 60 + ROWS % 30, "frequency": [1, 12] * 100, "life_no": ROWS % 2}
     assert len(policies_with(tmp_path, columns | {"rating": ROWS % 5 + 1}).spells) == 200
+
+
+def test_a_stand_in_for_a_life_s_id_joins_nobody(tmp_path):
+    lives = np.where(ROWS < 120, 0, ROWS // 2)
+    assert policies_with(tmp_path, {"life_id": lives}).spells["life"].nunique() == 120 + 40
+
+
+def test_policy_ids_that_lost_their_zeros_stop_the_run(tmp_path):
+    ids = [f"{row // 2 + 1:0{row % 2 * 6}}" for row in ROWS]
+    assert '"000001", are also there' in refusal(policies_with, tmp_path, {"policy_id": ids})
+
+
+def test_a_bare_year_of_issue_stands_for_its_middle(tmp_path):
+    policies = "issue_date,exit_date,status\n2021,2021-03-01,Lapsed\n2021,2022-07-01,Lapsed"
+    spells = experience_of(tmp_path, policies, {"date_format": {"issue_date": "%Y"}}).spells
+    assert sorted(spells["stop"]) == pytest.approx([31 / 365, 1])
+
+
+def test_cells_of_lives_and_deaths_are_called_grouped(tmp_path):
+    assert "grouped" in refusal(experience_of, tmp_path, "Age,Lives,Deaths\n40,100,1")
+
+
+def test_several_codes_can_mean_not_scored(tmp_path):
+    members = pd.DataFrame({"member_id": list("ABCDEFGH"), "risk_score": [-1, 0, 0.9, 1, 1.1, 1.2, 1.3, 999]})
+    scores = book_of(tmp_path, CLAIMS[::2], members).members.table["risk_score"]
+    assert scores.dropna().tolist() == [0.9, 1, 1.1, 1.2, 1.3]
 
 
 def test_a_lapse_with_no_date_is_not_in_force(tmp_path):

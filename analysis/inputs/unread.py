@@ -73,15 +73,12 @@ def _unusual(text: pd.Series) -> pd.Series:
     return text.notna() & (text != text.fillna("").mode()[0])
 
 
-def _identifies(ids: pd.Series) -> bool:
-    """Unlike the code of a scheme or a product, an id has many values."""
-    return bool(ids.nunique() > min(ids.count() / 50, 200))
-
-
 def _shared(ids: pd.Series, frame: pd.DataFrame) -> float:
+    """Unlike the code of a scheme or a product, an id has many values."""
+    is_id = ids.nunique() > min(ids.count() / 50, 200)
     # Rows of one policy share a life anyway.
     anyway = frame["policy_id"].duplicated().sum() if "policy_id" in frame else 0
-    return float(ids.dropna().duplicated().sum() - anyway) if _identifies(ids) else 0
+    return float(ids.dropna().duplicated().sum() - anyway) if is_id else 0
 
 
 def _numbers_the_rows(numbers: pd.Series) -> bool:
@@ -135,20 +132,18 @@ def policy_doubts(has_basis: bool) -> dict[str, Doubt]:
     return doubts | {"multiple": multiple} if has_basis else doubts
 
 
-def refuse_false_friends(rows: Rows) -> None:
-    """A policy file's own `count` or `life_id` may mean something else, unless the study maps it."""
-    frame = rows.frame
-    for ours in {"count", "life_id"} & set(frame) - set(rows.plans[0].source.named_columns):
-        if ours == "count":
-            only_claims = (frame[ours] == 0).any() and ((frame[ours] > 0) == (frame["units"] > 0)).all()
-            is_false = only_claims or _numbers_the_rows(frame[ours])
-        else:
-            is_false = frame[ours].count() and not _identifies(frame[ours])
-        if is_false:
-            raise StudyError(
-                f"policies: the values of {ours} do not suggest that {policy_doubts(False)[ours].meaning}. "
-                f"Set ignore: [{ours}] beside the path or, if that is meant, columns: {{{ours}: {ours}}}."
-            )
+def refuse_other_counts(rows: Rows) -> None:
+    """A policy file's own `count` may number its rows or its claims, unless the study maps it."""
+    if "count" not in rows.frame or "count" in rows.plans[0].source.named_columns:
+        return
+    counts = rows.frame["count"]
+    if _numbers_the_rows(counts) or (
+        (counts == 0).any() and ((counts > 0) == (rows.frame["units"] > 0)).all()
+    ):
+        raise StudyError(
+            "policies: the column count does not look like the number of policies that each row stands for. "
+            "Set ignore: [count] beside the path or, if it is that, columns: {count: count}."
+        )
 
 
 def member_doubts(year: int) -> dict[str, Doubt]:

@@ -171,12 +171,14 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
 
 
 def _real_scores(scores: pd.Series) -> pd.Series:
-    """Systems write 0 or -999 for "not scored". Unlike the 0 of a count, it stands apart from the rest."""
+    """Systems write 0, -1 or 999 for "not scored". Unlike the 0 of a count, it stands apart from the rest."""
     values = np.unique(scores.dropna())
-    steps = np.diff(values)
-    if len(values) > 2 and values[0] <= 0 <= values[1] and steps[0] > 2 * np.median(steps[1:]):
-        return scores.mask(scores == values[0])
-    return scores
+    if len(steps := np.diff(values)) < 2:
+        return scores
+    if values[0] <= 0 <= values[1] and steps[0] > 2 * np.median(steps[1:]):
+        return _real_scores(scores.mask(scores == values[0]))
+    is_nines = values[-1] in (99, 999, 9999) and values[-1] > 2 * values[-2]
+    return scores.mask(scores == values[-1]) if is_nines else scores
 
 
 def _describe(

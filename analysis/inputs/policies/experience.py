@@ -17,7 +17,7 @@ from analysis.inputs.policies.basis import meet_policies, read_published
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.inputs.policies.timing import as_days, calendar_time, day_number, year_and_day
 from analysis.inputs.rows import Rows
-from analysis.inputs.unread import ask_about_unread, policy_doubts, refuse_false_friends
+from analysis.inputs.unread import ask_about_unread, policy_doubts, refuse_other_counts
 from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
 from schemas.policy_tables import BASIS, MAX_POLICIES, POLICIES, SCALE
@@ -27,7 +27,10 @@ NO_POLICIES = "A count of 0"
 IN_FORCE = re.compile(r"active|in.?force|if|live|alive|open|current|censored|premium.?paying|paid.?up")
 _WORKING = {"row", "units", "part", "start", "stop", "opens", "closes", "exit", "claim", "policy", "in_force"}
 _RESERVED = {*POLICIES.columns, *FACTORS, "q", "rate", *_WORKING} - {"amount", "multiple"}
-_GROUPED = re.compile(r"(?i)Its header is: .*(expos|\betr\b|(life|person|policy).?years|at.risk)")
+_GROUPED = re.compile(
+    r"(?i)Its header is: .*(expos|\betr\b|(life|person|policy).?years|at.risk)"
+    r"|no column status, issue_date.*Its header is: .*\b(deaths|claims|lapses|dx)\b"
+)
 MAX_LEVELS, MOST_UNBANDED = 200, 12
 BLANK = "(blank)"
 
@@ -98,7 +101,9 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
             _check_statuses(settings.claim, rows.frame["status"])
         with problems:
             ask_about_unread(parts, policy_doubts(has_basis=bool(settings.basis)))
-            refuse_false_friends(rows)
+            refuse_other_counts(rows)
+            identity.refuse_unpadded_ids(rows.frame)
+        timing.centre_issue_years(rows)
         year_only = timing.centre_birth_dates(rows)
         if "count" in rows.frame:
             rows.ledger.count(NO_POLICIES, rows.frame[rows.frame["count"] == 0])

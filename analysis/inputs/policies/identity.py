@@ -11,6 +11,7 @@ import pandas as pd
 from analysis.errors import StudyError
 from analysis.inputs.policies.timing import LAST_DAY, as_days, year_and_day
 from analysis.inputs.rows import Rows
+from analysis.inputs.unread import MATERIAL_SHARE
 from schemas.binning import BinningSettings
 
 SUPERSEDED = "Replaced by a later snapshot"
@@ -20,11 +21,24 @@ REPEATED_SHARE, FEWEST_REPEATS = 0.3, 10
 UNSEEN_EXITS = 10
 # Records are joined only if strangers would make up less than this share of the pairs that match.
 FALSE_MATCHES = 0.1
+MOST_ON_A_LIFE = 99
 _ASK_FOR_ID = (
     "If these are snapshots, each policy would be counted once for each. Map the policy number to policy_id "
     "under columns, and each snapshot's date to snapshot_date. If every row is a policy of its own, set "
     "ignore: [policy_id]."
 )
+
+
+def refuse_unpadded_ids(frame: pd.DataFrame) -> None:
+    """One extract may have passed through a spreadsheet, and its policies would then count twice."""
+    ids = frame.get("policy_id", pd.Series(dtype="str"))
+    padded = ids.str.startswith("0")
+    twins = ids[padded][ids[padded].str.lstrip("0").isin(ids[~padded])] if padded.any() else ids[:0]
+    if len(twins) > MATERIAL_SHARE * len(ids):
+        raise StudyError(
+            f'policies: {len(twins):,} values of policy_id, such as "{twins.iloc[0]}", are also there '
+            "without their leading zeros. Write each id one way, or join another column to it."
+        )
 
 
 def keep_latest_snapshots(rows: Rows, settings: BinningSettings) -> int:
@@ -149,7 +163,9 @@ def number_lives(policies: pd.DataFrame, groups: pd.DataFrame) -> np.ndarray:
     life = np.arange(len(policies))
     if "life_id" in policies:
         known = pd.factorize(policies["life_id"])[0]
-        life = np.where(known < 0, life + len(life), known)
+        # So many policies share only a stand-in, such as 0 or UNKNOWN.
+        is_blank = (known < 0) | (np.bincount(known + 1)[known + 1] > MOST_ON_A_LIFE)
+        life = np.where(is_blank, life + len(life), known)
     elif "count" not in policies and {"birth_date", "issue_age"} & set(policies):
         # Claims may have exact dates where other exits heap, and the policies in force have none.
         claim, in_force = policies["claim"].to_numpy(), policies["in_force"].to_numpy()

@@ -108,6 +108,21 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[boo
     return True, None
 
 
+def centre_issue_years(rows: Rows) -> None:
+    """Beside full exit dates, a bare year of issue stands for the middle of the days that it could be."""
+    formats = [plan.source.date_format for plan in rows.plans]
+    bare = [
+        isinstance(form, dict) and form.get("issue_date") == "%Y" != form.get("exit_date") for form in formats
+    ]
+    if any(bare) and "exit_date" in rows.frame:
+        frame = rows.frame
+        latest = np.min(
+            [as_days(frame[name]) for name in ("exit_date", "entry_date") if name in frame], axis=0
+        )
+        days = np.minimum(latest - as_days(frame["issue_date"]), 365) // 2 * np.array(bare)[frame["part"]]
+        frame["issue_date"] += days.astype("timedelta64[D]")
+
+
 def centre_birth_dates(rows: Rows) -> bool:
     """A birth with no day is put in the middle of its year or month. Returns whether only years are known."""
     if "birth_date" not in rows.frame or rows.frame.empty:
