@@ -145,6 +145,11 @@ def test_a_column_whose_values_do_not_bear_its_name_out_is_asked_for(tmp_path, k
     assert ours in asked and option in text[: text.index(f"{ours}: ???")].rpartition("Which column")[2]
 
 
+def test_a_book_in_which_every_policy_has_ended_needs_no_question_on_dates(tmp_path):
+    book = BOOK.assign(Status=["Matured", "Lapsed"] * 30, TERM_DT=EXITS.fillna(EXPIRIES))
+    assert draft(tmp_path, p=book)[0] == ["claim"]
+
+
 def test_a_year_of_joining_is_not_a_year_of_cover(tmp_path):
     assert draft(tmp_path, e=CLAIMS, m=PEOPLE.assign(Year=[2015, 2019, 2020]))[0] == ["year"]
 

@@ -43,6 +43,7 @@ _FOLLOWS = {
 }
 # These are never the same on so many rows.
 _VARIED, _ENOUGH = {"allowed", "birth_date", "service_date", "issue_age"}, 50
+_ENDED = re.compile(r"(?i)laps|surr|matur|expir|cancel|termin|dea[dt]|died|deceas|claim|recover")
 CODE = re.compile(r"(?i)(\b|_)(id|no|num|nbr|number|code|cd|npi)(\b|_)")
 _RANGES = {"issue_age": (0, 110), "year": (1990, 2100), "months_covered": (0, 12), "amount": (1, 1e11)}
 
@@ -191,7 +192,10 @@ class Extract:
         in_force = {status for status in shares.index if IN_FORCE.fullmatch(fold(status))}
         if ((years - years.round()).abs() < 0.01).mean() > MOST:
             return False
-        return stay == in_force if in_force else len(stay) == 1 or (not stay and key(name) == "exitdate")
+        if in_force or stay:
+            return stay == in_force or (len(stay) == 1 and not in_force)
+        # Every policy has a date, so every status must be an exit.
+        return key(name) == "exitdate" or all(map(_ENDED.match, shares.index))
 
 
 def _as_dates(name: str, text: pd.Series) -> pd.Series | None:
