@@ -44,8 +44,6 @@ FINEST, PATIENCE = 16, 3
 # service of its own, or cost so many times more or less than the elbow's groups say that its members do.
 APART, COST_RATIO = 0.1, 2
 SILHOUETTE_SAMPLE = 10_000
-# Starts on a sample are cheap, and with ten the luck of the draw can cost nearly 1% of inertia at high k.
-SAMPLED_STARTS = 24
 
 
 def name_groups(z: np.ndarray, months: np.ndarray, features: list[str]) -> list[str]:
@@ -156,8 +154,8 @@ def choose_k(
     fits: dict[int, Fit] = {}
 
     def fit(k: int) -> Fit:
-        found = clustering.search(sample, k, seed, SAMPLED_STARTS if sampled and k in K_RANGE else None)
-        return clustering.polish(points, found.centres, steps=2) if sampled else found
+        found = clustering.search(sample, k, seed)
+        return clustering.polish(points, found.centres, steps=1) if sampled else found
 
     def fit_all(ks: Iterable[int]) -> list[int]:
         wanted = sorted({k for k in ks if k < distinct or k == settings.k}, reverse=True)

@@ -55,12 +55,11 @@ class CareLists(Answer):
 
 
 def _pick(
-    name: str, labels: np.ndarray, cost: np.ndarray, scores: np.ndarray, open_to: np.ndarray
+    name: str, labels: np.ndarray, cost: np.ndarray, scores: np.ndarray, open_to: np.ndarray, length: int
 ) -> np.ndarray:
-    """The members that it is `open_to`, first to last. Archetypes run by cost, and so do their members."""
-    keys = {BY_ARCHETYPE: [cost, labels], BY_COST: [cost], BY_SCORE: [scores]}[name]
-    members = np.flatnonzero(open_to)
-    return members[np.lexsort([-key[members] for key in keys])]
+    """Of the members that it is `open_to`. Archetypes run by cost, and so do their members."""
+    rank = {BY_ARCHETYPE: labels * 2 * abs(cost).max() + cost, BY_COST: cost, BY_SCORE: scores}[name]
+    return pd.Series(rank)[open_to].nlargest(length).index.to_numpy()
 
 
 def compare_lists(
@@ -84,7 +83,7 @@ def compare_lists(
     scores[trial.rows] = trial.held_out_scores(trial.fullest)
     rows, mixes = [], []
     for name in (BY_ARCHETYPE, BY_COST, BY_SCORE):
-        members = _pick(name, labels, book.this_year.cost, scores, stayed)[:capacity]
+        members = _pick(name, labels, book.this_year.cost, scores, stayed, capacity)
         on_list, mix = (
             np.bincount(members, minlength=len(labels)),
             np.bincount(labels[members], minlength=len(names)),
@@ -99,7 +98,7 @@ def compare_lists(
     to_call = np.empty(0, int)
     if best:
         now, scores = stored.place(book, latest, grouping.model)
-        to_call = _pick(best, now, latest.cost, scores, (now < grouping.k) & still_covered(latest))[:capacity]
+        to_call = _pick(best, now, latest.cost, scores, (now < grouping.k) & still_covered(latest), capacity)
     ids = book.members.table[["member_id"]].iloc[to_call]
     return CareLists(capacity, best, table, MIX.worked(pd.concat(mixes, ignore_index=True)), ids)
 
