@@ -96,7 +96,7 @@ class _Series:
         weight = ratio.clip(1 / ordinary, ordinary) * (inside @ self.base)
         expected = (within + without) * divide(weight, weight + outside @ self.base)
         deviance = 2 * (rel_entr(within, expected) + rel_entr(without, within + without - expected))
-        return np.nan_to_num(np.sign(ratio - 1) * np.sqrt(deviance.clip(0) / self.dispersion))
+        return np.nan_to_num(np.sign(ratio - 1) * np.sqrt(divide(deviance.clip(0), self.dispersion)))
 
     def find(self, ordinary: float, rest: "_Series | None" = None) -> Break | None:
         """The run of months that differs most from the others, and from the same months of the other year.

@@ -136,6 +136,8 @@ def alerts(view: Shown) -> list[Text]:
         False: "The data has a break, so there is no price.",
         True: "A break is priced as it now stands.",
     }
+    if not view.settings.accept_breaks:
+        leads[True] = "The data starts slowly, so its first months are restated at the later level."
     for accepted, rows in breaks.groupby("accepted"):
         words = [_break_in_words(row) for row in rows.head(MOST_NAMED).itertuples()]
         more = len(rows) > MOST_NAMED and f"There are {spelled(len(rows))} in all."
@@ -234,7 +236,7 @@ def by_month(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     rows = rows[rows["service"].isin(names)].dropna(subset="cost_per_member_month")
     rows["service"] = pd.Categorical(rows["service"], names).rename_categories(lambda name: fill(name, 24))
     firsts = sorted(rows["month"].unique())[::12]
-    across = min(len(names), 4 if len(names) > 6 else 3)
+    across = 3 if len(names) in (5, 6) else min(len(names), 4)
     note = sentences(
         len(names) < len(known) and "These are the costliest services that have enough users to show.",
         len(rows) < len(names) * rows["month"].nunique()
