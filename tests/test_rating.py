@@ -188,6 +188,15 @@ def test_a_tier_that_costs_less_than_the_one_below_is_joined_to_it():
     assert cut_rows([], np.zeros(3000), scores, Outcome(cost, np.ones(3000)), 11).edges == [1.5]
 
 
+def test_a_few_dear_members_in_the_top_tier_pay_a_multiple_of_the_rest_of_it():
+    """Three members are too few for a tier, so they share one with eight others, in the ratio of scores."""
+    scores = np.repeat([1.0, 20, 100], [500, 8, 3])
+    outcome, labels = Outcome(scores * np.repeat([1, 2, 1.4], [500, 8, 3]), np.ones(511)), np.zeros(511)
+    rows = cut_rows([], labels, scores, outcome, 11)
+    cheap, dear, dearest = rows.rates(labels, scores, outcome)
+    assert dearest / dear == pytest.approx(5) and 500 * cheap + 8 * dear + 3 * dearest == pytest.approx(1240)
+
+
 def test_good_archetypes_are_rows_only_if_they_are_sound():
     every, one, none = (forecast_of(*grouped_book(3000, 2), sound) for sound in ([0, 1, 2], [0], []))
     assert every.table_choice.price_on == "archetypes" and len(every.rating) == 3

@@ -172,9 +172,10 @@ class Regression:
         return weights * sizes, FLOOR * mean
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        """Every member's score, from a fit to `rows` alone."""
+        """Every member's score, from a fit to `rows` alone. As in a table, none lies above all of theirs."""
         weights, floor = self._weights(rows)
-        return np.asarray(np.maximum(self.values @ weights, floor))
+        scores = np.maximum(self.values @ weights, floor)
+        return np.asarray(scores.clip(max=scores[rows].max()))
 
     def score(self) -> Score:
         """Fitted to all the members, and rounded, so that the score as printed is the one applied."""
@@ -270,7 +271,8 @@ class Trial:
         for out, scores in enumerate(self.scores(predictor)):
             held = self.fold == out
             rates[held] = fit(scores, outcome, ~held)[held]
-        return np.asarray(rates * outcome.years)
+        # Cost that is capped cannot be predicted to lie above the cap.
+        return np.asarray(np.minimum(rates * outcome.years, self.cap if capped else np.inf))
 
     def measured(self, capped: bool) -> Outcome:
         return self.outcome.capped(self.cap) if capped else self.outcome

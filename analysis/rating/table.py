@@ -39,6 +39,8 @@ FULL_PRECISION = (1.645 / 0.15) ** 2
 ABOUT_AS_GOOD = 0.95
 # Otherwise each is a row unless the score finds that its members differ by this share of their mean.
 ALIKE = 0.2
+# The top tier is mixed if the scores above its mean are so many times those below.
+MIXED = 1.7
 # The tiers are cut on this many evenly ranked scores.
 _RANKS = 4000
 # A group is mispriced if it is out by this share, beyond chance.
@@ -51,6 +53,8 @@ class Rows:
 
     archetypes: list[int]
     edges: list[float]
+    # Above 1, the last two tiers share one cost in this ratio, since they may have few members each.
+    top_multiple: int = 1
 
     def __len__(self) -> int:
         return len(self.archetypes) + len(self.edges) + 1
@@ -69,6 +73,10 @@ class Rows:
     def rates(self, labels: np.ndarray, scores: np.ndarray, outcome: Outcome) -> np.ndarray:
         """Each row's yearly cost. The tiers' rates never fall."""
         rows = self.place(labels, scores)
+        if self.top_multiple > 1:
+            *others, shared = Rows(self.archetypes, self.edges[:-1]).rates(labels, scores, outcome)
+            years, steps = np.bincount(rows, outcome.years, len(self))[-2:], np.array([1, self.top_multiple])
+            return np.append(others, steps * shared * years.sum() / (steps @ years))
         rates, tiers = blend(rows, len(self), scores, outcome), slice(len(self.archetypes), None)
         years = np.bincount(rows, outcome.years, len(self))
         rates[tiers] = isotonic_regression(rates[tiers], weights=years[tiers] + 1e-9).x
@@ -94,13 +102,19 @@ def cut_rows(own: list[int], labels: np.ndarray, scores: np.ndarray, outcome: Ou
         return Rows(own, [])
     ranked = np.sort(others)[:: -(-len(others) // _RANKS)]
     share = smallest / len(others)
-    tree = DecisionTreeRegressor(max_leaf_nodes=MOST_TIERS, min_samples_leaf=share, random_state=0)
+    tree = DecisionTreeRegressor(max_leaf_nodes=MOST_TIERS - 1, min_samples_leaf=share, random_state=0)
     nodes = tree.fit(ranked[:, None] / ranked[-1], (ranked / ranked[-1]) ** CUT_POWER).tree_
     edges = np.unique(significant(nodes.threshold[nodes.feature == 0] * ranked[-1]))
     # Rounding can leave a tier empty.
     edges = edges[np.unique(np.searchsorted(edges, others, "right"))[1:] - 1]
     rates = Rows(own, edges.tolist()).rates(labels, scores, outcome)[len(own) :]
-    return Rows(own, edges[rates[1:] > LEAST_STEP * rates[:-1]].tolist())
+    edges = edges[rates[1:] > LEAST_STEP * rates[:-1]]
+    # A handful of members on dialysis must not pay what the next dearest do, so a mixed top tier is split.
+    top = others[others >= edges.max(initial=0)]
+    above = top >= (middle := significant(top.mean(), 2))
+    if len(edges) and 0 < above.mean() < 1 and (ratio := top[above].mean() / top[~above].mean()) > MIXED:
+        return Rows(own, [*edges.tolist(), float(middle)], round(ratio))
+    return Rows(own, edges.tolist())
 
 
 @dataclass(frozen=True)
