@@ -71,9 +71,16 @@ class Block:
                 by_age[band] = np.maximum(by_age[band], np.ceil(100 * by_age[band - 1] / fall - 1e-9) / 100)
         return factors
 
+    @cached_property
+    def _printed(self) -> np.ndarray:
+        """A factor of 1 has a row only where it would otherwise leave a gap in a trend."""
+        return np.asarray(
+            (self.factors != 1) | ((self._sums(np.abs(self.effect)) > 0) & bool(self.directions))
+        )
+
     @property
     def rows(self) -> int:
-        return int(np.count_nonzero(self.factors != 1))
+        return int(np.count_nonzero(self._printed))
 
     @cached_property
     def _explained(self) -> float:
@@ -111,7 +118,7 @@ class Block:
 
     def table(self) -> list[dict[str, object]]:
         rows = []
-        for place in map(tuple, np.argwhere(self.factors != 1)):
+        for place in map(tuple, np.argwhere(self._printed)):
             row: dict[str, object] = {}
             for each, starts, at in zip(self.directions, self.starts, place):
                 if each.labels:

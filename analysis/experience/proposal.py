@@ -79,7 +79,9 @@ class Proposal(Answer):
         bool, Public("The rate drifted, and the whole table is at the last year’s level")
     ]
     drivers: Annotated[list[str], Public("What the factors go by, the clearest first")]
-    lowest_factor: Annotated[float, Public("The least that the factors together multiply any rate by")]
+    lowest_factor: Annotated[
+        float, Public("The least that the factors together multiply a rate by, from now on")
+    ]
     highest_factor: Annotated[float, Public("The most")]
     measure: Annotated[str, Public("Whether the proposed basis gives q or a rate")]
     keys: Annotated[list[str], Public("What the proposed basis varies by")]
@@ -252,7 +254,10 @@ def propose(
         new = replace(new, cells=new.cells.assign(**{new.measure: rates}))
     new = replace(new, cells=new.cells.assign(**{new.measure: significant(new.cells[new.measure], 12)}))
     rows = pd.DataFrame([row for block in adopted.blocks for row in block.table()])
-    factors = factor_of_each(cells, adopted.blocks).round(2)
+    latest = {
+        name: np.full_like(band, band.max()) for name, band in cells.bands.items() if name == "calendar"
+    }
+    factors = factor_of_each(replace(cells, bands=cells.bands | latest), adopted.blocks).round(2)
     first, *last = ADJUSTMENTS.columns
     return Proposal(
         action=adopted.advice.advice if adopted.advice else NEW,

@@ -27,9 +27,8 @@ TYPICAL_MISS = 0.1
 VARIES, INTERACTION = "varies", "interaction"
 # How the false-alarm rate is shared out. Plain explanations have most, so they enter most easily.
 SHARES = {TREND: 0.45, STEP: 0.2, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, VARIES: 0.15, INTERACTION: 0.05}
-# Once the shape is known to be wrong: the part of that rate that a step, or an effect that varies, has to
-# itself; and the multiple of it at which the level is tested.
-_LESS_PLAIN, _LEVEL_ONCE_WRONG = 0.1, 4
+# Once the shape is known to be wrong, a step and the level are tested at these multiples of that rate.
+_STEP_ONCE_WRONG, _LEVEL_ONCE_WRONG = 0.1, 4
 # Only so many `by` factors may interact with each other direction, which bounds the work.
 _MOST_INTERACTING = 4
 _LONGEST_SPIKE = 8
@@ -139,7 +138,7 @@ class Review:
             if each.kind not in (TREND, BEND) or not {*smooth, each.direction, each.partner} >= _LINKED
         ]
         families = shared_out(self.scope.settings.false_alarm, SHARES, offered)
-        is_wrong = fit.terms or self._trends_together
+        is_wrong = self.scope.experience.basis and (fit.terms or self._trends_together)
         return list(map(self._eased, families)) if is_wrong else families, self._worst_cell(fit)
 
     def _eased(self, family: Family) -> Family:
@@ -147,10 +146,10 @@ class Review:
 
         It must still move the typical rate by the materiality.
         """
-        if family.group == INTERACTION or family.kind not in (TREND, LEVEL, STEP):
+        if family.group not in (TREND, STEP):
             return family
         settings = self.scope.settings
-        alone = chdtri(1, settings.false_alarm * (1 if family.group == TREND else _LESS_PLAIN))
+        alone = chdtri(1, settings.false_alarm * (1 if family.group == TREND else _STEP_ONCE_WRONG))
         material = settings.materiality**2 * self.model.claims.sum()
         return family._replace(penalty=min(family.penalty, max(alone, material)))
 
