@@ -206,6 +206,17 @@ def test_a_table_of_forces_moves_to_the_new_level_too():
     assert table["rate"].iloc[[0, -1]].tolist() == pytest.approx([0.1, 0.1], rel=0.2)
 
 
+def test_with_no_basis_a_short_shock_in_one_product_does_not_take_every_policy():
+    def force(age, duration, calendar):
+        return np.where((duration > 5) & (duration < 5.2), 2.5, 0.1)
+
+    shocked = simulate_policies(1000, 1, force, ceiling=2.5).assign(product="A")
+    book = pd.concat([shocked, simulate_policies(9000, 2, flat(0.1)).assign(product="B")])
+    table = lapses(book.drop(columns="policy_id"), by="product").results.proposed_basis
+    points = pd.DataFrame({"product": ["A", "B"], "duration": 5.1})
+    assert look_up(table, points) == pytest.approx([2.5, 0.1], rel=0.25)
+
+
 def test_with_no_basis_a_shock_on_the_anniversary_is_its_year_s_q():
     random = np.random.default_rng(0)
     year = np.argmax(random.random((20_000, 6)) < [0.1, 0.1, 0.6, 0.1, 0.1, 1], axis=1)

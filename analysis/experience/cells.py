@@ -142,8 +142,8 @@ def time_edges(walk: Walk, basis: RateTable, extra: Cuts, sharp: Cuts) -> Cuts:
     An annual q, or a lapse on a due date, says nothing of part of a year. Where neither applies, a short
     factor is cut more finely, and at the `sharp` edges of features.
     """
-    scope, experience, found = walk.scope, walk.scope.experience, {}
-    in_years = experience.due_date_share or (experience.basis and basis.year)
+    scope, found = walk.scope, {}
+    in_years = scope.experience.due_date_share or basis.year
     for factor in (factor for factor in FACTORS if factor in scope.spells.origin):
         edges, (low, high) = unit_edges(scope.spells, factor), scope.spells.extent(factor)
         more = extra.get(factor, np.empty(0))

@@ -31,8 +31,6 @@ from analysis.statistics import significant
 from schemas.binning import FACTORS
 from schemas.roles import Amount, Count, Money, Public, Role, Table
 
-# Above this force, a short band's annual q is too near 1 to write down, so a base table gives forces.
-HIGHEST_FORCE = 3
 _EDGES = ("amount", ISSUE_YEAR, "issue_age", *FACTORS)
 _RATES: dict[str, Role] = {
     **{key: Public(f"The band’s lower edge in {key.replace('_', ' ')}") for key in _EDGES},
@@ -200,11 +198,13 @@ def base_table(scope: Scope, graduation: Graduation) -> RateTable:
     edges = np.arange(np.floor(low), max(np.ceil(high - 1e-6), np.floor(low) + 1))
     top, heaped = edges[-1] + 1, scope.experience.due_date_share
     # Lapses on due dates make any part of a year a matter of which dates it holds.
-    features = np.empty(0) if heaped else feature_edges(graduation, factor)
+    sharp = {name: np.empty(0) if heaped else feature_edges(graduation, name) for name in factors}
+    features = sharp[factor]
     edges = np.union1d(edges, features[(features > edges[0]) & (features < top)])
     tops = np.append(edges[1:], top)
     force = _mean_force(scope, graduation, factor, edges, tops)
-    measure = "rate" if ((force > HIGHEST_FORCE) & (tops - edges < 1)).any() else "q"
+    # An annual q cannot be multiplied up for part of a year, so a table with such a feature gives forces.
+    measure = "rate" if any((ends % 1).any() for ends in sharp.values()) else "q"
     # The first band takes in the few policies below it, without telling how far down they go.
     if scope.spells.extent(factor)[0] < edges[0] - 1e-6:
         edges[0] = EARLIEST_YEAR if factor == "calendar" else 0

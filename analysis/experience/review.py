@@ -99,7 +99,9 @@ class Review:
                 found[name] = {LEVEL: shapes.levels()}
             elif name == "calendar":
                 # What passes, and what is too recent to trust, was for the screening to find.
-                settled = shapes.edges[edges[shapes.edges] <= edges[shapes.weight > 1e-9][-1] - PASSING_YEARS]
+                settled = shapes.edges[
+                    edges[shapes.edges] <= edges[self.cells.bands[name].max()] - PASSING_YEARS
+                ]
                 steps = np.union1d(
                     settled, np.flatnonzero(np.isin(edges, np.round(self.screening.changes, 9)))
                 )

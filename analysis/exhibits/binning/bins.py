@@ -15,7 +15,7 @@ from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, bin_keys,
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import INK, RED, look, plain_numbers
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, percent, rate, sentences, spelled, when
+from analysis.exhibits.text import Text, counted, listing, opening, percent, rate, sentences, spelled, when
 from analysis.experience.study import BinningResults
 from analysis.statistics import FULL_CREDIBILITY
 
@@ -82,6 +82,7 @@ def bin_count(results: BinningResults, view: BinningView) -> list[Text]:
 @section.facts("bins")
 def bin_facts(results: BinningResults, view: BinningView) -> dict[str, Any]:
     experts, spread = len(results.expert_bins), results.aids.set_index("bins")["spread"].dropna()
+    *fewer, most = counts_tried(results.pictures).unique()
     return {
         "count_is_set": bool(view.settings.bins),
         "several_factors": np.count_nonzero(list(results.binned.weights.values())) > 1,
@@ -91,7 +92,7 @@ def bin_facts(results: BinningResults, view: BinningView) -> dict[str, Any]:
         "spread": f"{spread.iloc[abs(spread.index - results.count.bins).argmin()]:.2f}",
         "spread_with_one": f"{spread.iloc[0]:.2f}",
         "distance_elbow": spelled(results.count.distance_elbow, "bin"),
-        "counts_tried": listing(f"{count:,.0f}" for count in counts_tried(results.pictures).unique()),
+        "counts_tried": listing([*(f"{count:,.0f}" for count in fewer), counted(most, "bin")]),
         "full_credibility": f"{FULL_CREDIBILITY:,}",
         "sampled": results.count.sampled,
         "sampled_claims": f"{SAMPLED_CLAIMS:,}",

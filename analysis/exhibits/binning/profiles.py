@@ -91,7 +91,7 @@ def _profile(pictures: Pictures, view: BinningView, factors: list[str], height: 
         _axes(table, when(len(factors) == 1, AXIS_LABELS[factors[0]]), logarithmic)
         + p9.geom_rect(interval, clusters[clusters["lower"] > 0][::2], fill=BLUE, alpha=0.16)
         + p9.geom_path(p9.aes(color="kind", group="run"), size=0.6)
-        + p9.geom_path(p9.aes(color="kind"), curve, size=0.5)
+        + (p9.geom_path(p9.aes(color="kind"), curve, size=0.5) if len(curve) > len(factors) else None)
         + _marks(view, factors, top * (1.5 if logarithmic else 1.06))
         + p9.scale_color_manual(values={CLUSTERS: BLUE, YEARS: ORANGE, GRADUATED: INK}, name=" ")
         + (p9.facet_wrap("panel", scales="free") if len(factors) > 1 else None)
