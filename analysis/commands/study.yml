@@ -29,6 +29,9 @@ archetypes:
   # categories: {Inpatient: ["11*"], Other: "*"}   # your codes, grouped
   # names: {Healthy: Low use}   # your own names for the archetypes
   # large_claim_cap: 100000     # where a member's yearly cost is capped, in the capped figures
+  # trend: 0.07                 # the yearly rise in cost, for the price; by default the one observed
+  # care_capacity: 150          # the length of the care-management list
+  # accept_breaks: [Pharmacy]   # services whose break is real
   # truth: data/truth.csv       # known groups to compare with: member_id, archetype
   # engine: local               # local, or spark
   # seed: 0                     # fixes the random choices
@@ -54,5 +57,6 @@ binning:
   # by: [smoker]
   # basis: data/basis.csv       # the current table of rates: a long table, a grid or XTbML
   # improvement: {base_year: 2015, rate: 0.01}   # how the basis falls each year; or improvement_scale
+  # materiality: 0.05           # a smaller difference from the basis is not worth a change
   # leave_out: [[2020-03-01, 2021-06-30]]   # periods kept out of the advice
   # commentary: binning.md
