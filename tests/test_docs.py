@@ -19,6 +19,7 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.end_to_end
 def test_the_tutorial_ends_in_a_verified_edition(tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment, study = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}, tmp_path / "pricing/study.yml"

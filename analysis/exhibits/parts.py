@@ -78,7 +78,7 @@ class Report:
         return self.require(kind, name).make(kind, name, view or self.view)
 
     def part_names(self, kind: str) -> list[str]:
-        """The names that `plot` ("fig"), `table` ("tbl"), `finding` ("text") or `facts` ("facts") takes.
+        """The names of one `kind` of part: "fig", "tbl", "text" (the findings) or "facts".
 
         >>> "heatmap" in analysis.archetype_report().part_names("fig")
         True

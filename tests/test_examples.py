@@ -1,0 +1,45 @@
+"""Every public class and function says what it takes, and has an example that runs."""
+
+import doctest
+import inspect
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+import analysis
+from analysis.exhibits.document import StudyReport
+from tests.helpers import small_study
+from tests.sites import skip_the_pages
+
+METHODS = {
+    analysis.Archetypes: ["fit", "predict", "assign", "report"],
+    analysis.ClusterBins: ["fit", "predict", "assign"],
+    StudyReport: ["finding", "facts", "table", "plot", "part_names", "show", "links"],
+}
+PUBLIC = {name: getattr(analysis, name) for name in dir(analysis)}
+PUBLIC |= {
+    f"{kind.__name__}.{name}": getattr(kind, name) for kind, names in METHODS.items() for name in names
+}
+
+
+@pytest.fixture(scope="module")
+def analysed(tmp_path_factory):
+    folder = small_study(tmp_path_factory.mktemp("examples"))
+    analysis.analyse(folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_its_parameters_are_named_and_its_example_runs(name, analysed, tmp_path, monkeypatch):
+    text = inspect.getdoc(PUBLIC[name])
+    if inspect.isfunction(PUBLIC[name]):
+        parameters = set(inspect.signature(PUBLIC[name]).parameters) - {"self"}
+        words = re.findall(r"\w+", text.split(">>>")[0])
+        assert not parameters - set(words)
+    monkeypatch.chdir(shutil.copytree(analysed, tmp_path / "study"))
+    skip_the_pages(monkeypatch)
+    example = doctest.DocTestParser().get_doctest(text, {"analysis": analysis, "pd": pd}, name, None, 0)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)[:2]
+    assert tried > 0 and not failed and "SKIP" not in text
