@@ -114,7 +114,7 @@ class Archetypes(Model["ArchetypeResults"]):
     def assign(
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None
     ) -> Assignment:
-        """`predict`, with notes on what is new in the data. It takes the same parameters.
+        """As `predict` for these `encounters`, `members` and `year`, with notes on what is new in the data.
 
         Examples
         --------
