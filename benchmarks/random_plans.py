@@ -5,7 +5,6 @@ Each must end in results and pages whose figures are possible, or in a refusal t
 Run: python -m benchmarks.random_plans [STUDIES] [FIRST_SEED]
 """
 
-import re
 import sys
 import tempfile
 import traceback
@@ -133,10 +132,7 @@ def check(seed: int, draw: bool = False) -> str:
         results.clusters["total_allowed"].sum(), encounters["allowed"][in_year].sum(), rtol=1e-4
     )
     assert rated["archetype"].tolist() == results.labels["archetype"].tolist()
-    # A model that is fitted outside a study has no edition or fingerprint to quote.
-    assert not (
-        found := [each for each in paper.impossible() if not re.search(r"(edition|begins) \.", each)]
-    ), found
+    assert not paper.impossible(), paper.impossible()
     if draw:
         paper.draw()
     if not results.price:
