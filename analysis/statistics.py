@@ -1,4 +1,6 @@
-"""Statistics that both studies use."""
+"""Statistics that both studies use, and their random streams."""
+
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,3 +40,8 @@ def significant(values: ArrayLike, figures: int = 3) -> np.ndarray:
     """Rounded through text, so that each value is the very number that a page or a file prints."""
     distinct, places = np.unique(np.asarray(values, float), return_inverse=True)
     return np.array([float(f"{value:.{figures}g}") for value in distinct])[places].reshape(np.shape(values))
+
+
+def stream(seed: int, purpose: str, run: int = 0) -> np.random.Generator:
+    """One a purpose. A bare seed could repeat the very shuffle that put a file in order."""
+    return np.random.default_rng([seed, crc32(purpose.encode()), run])

@@ -83,3 +83,10 @@ def test_the_services_that_a_sentence_names_are_the_highest_in_the_heatmap():
     sentence = report.finding("groups").splitlines()[-1]
     named = [feature for feature in drawn.index if feature in sentence]
     assert len(named) == 3 and drawn[named].min() >= drawn.drop(named).max()
+
+
+def test_an_archetypes_mean_cost_has_one_value_in_the_report():
+    report = fitted(*grouped_book(120, 4)).report()
+    means = cells(report, "cost-share").set_index("Archetype")["Mean cost, 2024"]
+    profiles = cells(report, "profiles").iloc[-2, 1:]
+    assert len(profiles) > 1 and profiles.tolist() == means[profiles.index].tolist()

@@ -172,6 +172,13 @@ def test_fr_disability_shows_its_three_year_spike(report_of):
     assert top["duration_from"] < 1095 / 365.25 < top["duration_to"] < top["duration_from"] + 0.1
 
 
+def test_fr_disability_is_not_adopted_while_its_fall_is_in_doubt(report_of):
+    report = report_of("fr_disability")
+    assert report.results.periods.fall_in_doubt and report.results.proposal.at_recent_level
+    assert "do not adopt the proposal until you know" in report.finding("advice")
+    assert "does not take the fall" not in report.finding("advice")
+
+
 def test_annuity_census_withholds_only_its_small_rows(report_of):
     report = report_of("annuity_census")
     exact, shown = report.results.by_years, report.view.results.by_years

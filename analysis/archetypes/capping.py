@@ -9,8 +9,7 @@ from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.year import Year
-from analysis.seeds import stream
-from analysis.statistics import divide
+from analysis.statistics import divide, stream
 from schemas.archetypes import ArchetypeSettings
 
 # In each year, so many people's largest claims are capped, and then so many people's totals.

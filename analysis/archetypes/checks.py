@@ -25,8 +25,7 @@ from analysis.archetypes.grouping import (
 )
 from analysis.parallel import fit_each
 from analysis.results import Answer
-from analysis.seeds import stream
-from analysis.statistics import divide, significant
+from analysis.statistics import divide, significant, stream
 from schemas.roles import BOOK, Count, Estimate, Label, Public, Table, ratio
 
 RAW, STANDARDISED, CHOSEN, KEY = "Raw values", "Standardised", "Logged and standardised", "Answer key"

@@ -15,8 +15,7 @@ from analysis.archetypes.clustering import crosstab, polish, search
 from analysis.archetypes.grouping import Grouping, by_archetype, log_standardised, profiles
 from analysis.parallel import fit_each
 from analysis.results import Answer
-from analysis.seeds import stream
-from analysis.statistics import divide
+from analysis.statistics import divide, stream
 from schemas.roles import BOOK, Estimate, Public, Table
 
 # Each kind of book is simulated until it has this many members in all, or this many books.

@@ -12,7 +12,7 @@ from analysis.audit.verdict import Verdict, leaves
 from analysis.errors import StudyError, gather
 from analysis.exhibits.document import StudyReport
 from analysis.exhibits.edition import IDENTITY, Record
-from analysis.exhibits.job import Job
+from analysis.exhibits.overview import Job
 from analysis.exhibits.sources import PICTURE_TYPES, own_documents
 from analysis.inputs.study import load_study
 from analysis.json_files import read_json, read_json_or_nothing

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from analysis.bins.spells import Spells
-from analysis.seeds import stream
+from analysis.statistics import stream
 
 DAY = 1 / 365
 WEEK = 7 * DAY

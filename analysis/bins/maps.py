@@ -13,8 +13,7 @@ from analysis.bins.grid import Cuts, cell_of, inner, shape_of, unit_edges
 from analysis.bins.scope import Ranges, Scope
 from analysis.bins.totals import Totals
 from analysis.results import Answer
-from analysis.seeds import stream
-from analysis.statistics import divide
+from analysis.statistics import divide, stream
 from schemas.roles import Public, Table
 
 CLAIMS_IN_ZOOM, CLAIMS_DRAWN, MOST_DRAWN = 120, 4000, 20

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from analysis.seeds import stream
+from analysis.statistics import stream
 
 # Closer than this, in years, two values are the same: sums of fractions are not exact.
 TOLERANCE = 1e-9

@@ -13,7 +13,7 @@ from analysis.bins.nearest import find_sites
 from analysis.bins.spells import Spells
 from analysis.parallel import fit_each
 from analysis.progress import advance
-from analysis.seeds import stream
+from analysis.statistics import stream
 
 FOLDS = 5
 SAMPLED_CLAIMS, SAMPLED_OTHERS = 15_000, 25_000

@@ -4,10 +4,9 @@ from typing import Any
 
 from analysis.exhibits import front
 from analysis.exhibits.disclosure import COUNT_STEP
-from analysis.exhibits.section import Section
+from analysis.exhibits.section import Section, View
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, percent
-from analysis.exhibits.view import View
 from analysis.results import Results
 from analysis.store.stamp import flatten
 

@@ -12,11 +12,10 @@ from analysis.exhibits.common_sections import period_of
 from analysis.exhibits.display import take_over_display
 from analysis.exhibits.edition import edition_id, fingerprint, identity, public_inputs, simulated_inputs
 from analysis.exhibits.front import Front, Period
-from analysis.exhibits.job import Job, current_job
-from analysis.exhibits.overview import link_bar
+from analysis.exhibits.overview import Job, current_job, link_bar
 from analysis.exhibits.parts import Report, split_label
+from analysis.exhibits.section import View
 from analysis.exhibits.text import Markdown
-from analysis.exhibits.view import View
 from analysis.inputs.study import load_study
 from analysis.json_files import read_json
 from analysis.results import Results

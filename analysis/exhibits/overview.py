@@ -1,16 +1,45 @@
-"""The front page, and the links between pages under plain Quarto."""
+"""The front page, and what `riskreport render` tells the documents, which run outside the study."""
 
+import json
+import os
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from analysis.exhibits.job import current_job
 from analysis.exhibits.text import Markdown
 from analysis.kinds import KINDS
+from analysis.parallel import collect_garbage_rarely
 
 if TYPE_CHECKING:
     from analysis.exhibits.document import StudyReport
 
 INDEX = "index"
+_VARIABLE = "RISKREPORT_JOB"
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: str
+    results: str
+    edition: str
+    # Nothing is rounded or withheld.
+    exact: bool
+    # The software to name. It is the recorded software when an edition is being verified.
+    versions: dict[str, str]
+    # The front page's Markdown, so that its kernel need not load both reports again.
+    overview: str = ""
+
+    def as_environment(self, path: Path) -> dict[str, str]:
+        path.write_text(json.dumps(asdict(self)), "utf-8")
+        return {_VARIABLE: str(path)}
+
+
+def current_job() -> Job | None:
+    """None unless this is a kernel that `render` started."""
+    if _VARIABLE not in os.environ:
+        return None
+    collect_garbage_rarely()
+    return Job(**json.loads(Path(os.environ[_VARIABLE]).read_text("utf-8")))
 
 
 def link_bar(reports: list[str], more: dict[str, str]) -> str:

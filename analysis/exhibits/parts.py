@@ -9,10 +9,9 @@ from typing import Any
 
 from analysis.errors import StudyError
 from analysis.exhibits.edition import HEADLINES, VERDICTS
-from analysis.exhibits.section import Facts, Layout, Section
+from analysis.exhibits.section import Facts, Layout, Section, View
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Finding, Text
-from analysis.exhibits.view import View
 from analysis.json_files import plain
 from analysis.kinds import KINDS
 from analysis.results import Results

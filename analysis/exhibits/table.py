@@ -24,7 +24,7 @@ FORMATS = {
     "whole percent": (".0%", "0%"),
     "signed": ("+,.0f", "+#,##0;-#,##0;0"),
     "rate": ("", "0.00000"),
-    "as read": (".15g", "General"),
+    "as read": (",.15g", "General"),
     "text": ("", "@"),
 }
 

@@ -17,8 +17,7 @@ from analysis.inputs.encounters.year import Year
 from analysis.rating.next_year import Outcome, usual_cap
 from analysis.rating.services import OTHER
 from analysis.results import Answer
-from analysis.seeds import stream
-from analysis.statistics import divide, significant
+from analysis.statistics import divide, significant, stream
 from schemas.fields import fold
 from schemas.roles import BOOK, Estimate, Public, Table
 

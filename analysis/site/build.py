@@ -13,8 +13,7 @@ from analysis.errors import StudyError, gather
 from analysis.exhibits.document import StudyReport
 from analysis.exhibits.edition import Record
 from analysis.exhibits.front import COMMENTARY_MARK, Front
-from analysis.exhibits.job import Job
-from analysis.exhibits.overview import INDEX, overview_of
+from analysis.exhibits.overview import INDEX, Job, overview_of
 from analysis.exhibits.parts import split_label
 from analysis.exhibits.sources import own_documents
 from analysis.exhibits.table import Table

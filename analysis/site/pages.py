@@ -13,8 +13,7 @@ import yaml
 
 from analysis.errors import StudyError
 from analysis.exhibits.front import Front
-from analysis.exhibits.job import Job
-from analysis.exhibits.overview import INDEX
+from analysis.exhibits.overview import INDEX, Job
 from analysis.exhibits.sources import CONFIG, document_files, pictures_in
 from analysis.kinds import KINDS
 from analysis.site.quarto import Quarto

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from analysis.errors import StudyError
 from analysis.exhibits.edition import edition_id, identity
-from analysis.exhibits.job import Job
+from analysis.exhibits.overview import Job
 from analysis.inputs.study import load_study
 from analysis.json_files import read_json, read_json_or_nothing, write_json
 from analysis.kinds import KINDS

@@ -16,7 +16,7 @@ from schemas.settings import Study
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = "riskreport beautifulsoup4 numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
-_SHARED_CODE = ["csv_files.py", "json_files.py", "parallel.py", "results.py", "seeds.py", "statistics.py"]
+_SHARED_CODE = ["csv_files.py", "json_files.py", "parallel.py", "results.py", "statistics.py"]
 _PAGE_LIBRARIES = "great-tables matplotlib mizani pillow plotnine xlsxwriter"
 
 

@@ -115,6 +115,8 @@ def profiles(results: ArchetypeResults, view: Shown) -> Table | None:
     means = grid(results.profiles, "feature", "archetype", "mean")
     if (means := means.dropna(axis=1, how="all")).empty:
         return None
+    # The same figure as in the table of costs, which is rounded another way.
+    means.iloc[COST] = spending(view)["mean_cost"][means.columns]
     names = means.rename({means.index[COST]: in_money(view, f"{means.index[COST]}, capped")}).index
     columns = [Column("Mean per member", names), *(figures(name, means[name]) for name in means)]
     return Table("Profiles", columns, rare_services(view), page_rows=62, withheld=True)

@@ -82,6 +82,8 @@ def headlines(view: Shown) -> dict[str, Any]:
         "Archetypes": results.selection.k,
         "Members": results.membership.members,
     }
+    if results.contest:
+        figures["Archetypes add to the forecast"] = "yes" if results.contest.adds_prediction else "no"
     if results.price:
         figures["Projected cost a member month"] = money(view, results.price.projected_monthly)
         figures["Trend"] = f"{results.price.trend:.1%}"

@@ -8,10 +8,10 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import SHORT_HISTORY
+from analysis.exhibits.section import View
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, PALETTE, RED, WITHHELD_GREY, look, wrapped
 from analysis.exhibits.table import Column
 from analysis.exhibits.text import opening, rate, spelled, when
-from analysis.exhibits.view import View
 from analysis.inputs.encounters.period import Period
 from analysis.rating.study import ArchetypeResults
 from analysis.statistics import significant

@@ -7,6 +7,7 @@ from analysis.exhibits.binning.words import BinningView, money, name_of
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.section import Section
 from analysis.exhibits.text import Text, as_bullets, listing, percent, sentences, shown, when
+from analysis.experience.cells import ISSUE_YEAR
 from analysis.experience.review import RESCALE, RESHAPE, Advice
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, JUDGED, BasisFit
@@ -21,6 +22,8 @@ def headlines(view: BinningView) -> dict[str, Any]:
     results, totals, rows = view.results, view.results.totals, view.results.adjustments
     found: dict[str, Any] = {"Advice": results.proposal.action.replace("new", "adopt a new table")}
     found["Drivers"] = listing(map(name_of, results.proposal.drivers)) or "none"
+    if results.periods:
+        found["A fall in doubt"] = "yes" if results.periods.fall_in_doubt else "no"
     found["Features"] = "; ".join(features.short_names(results.features, view)) or "none"
     found |= {f"Factor for {proposal.where(row, view)}": row["factor"] for row in rows.to_dict("records")}
     if results.basis:
@@ -60,14 +63,21 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
     return Text("Keep the basis as it is.", _why_keep(advice, fit, view))
 
 
+def _fall_in_proposal(results: BinningResults, view: BinningView) -> str:
+    wait = "so do not adopt the proposal until you know."
+    if view.settings.leave_out is not None:
+        return f"The study’s own list of periods keeps it in, {wait}"
+    drivers = " ".join(results.proposal.drivers)
+    if results.proposal.at_recent_level or "calendar" in drivers or ISSUE_YEAR in drivers:
+        return f"Those months are set aside, but a delay could also explain the trend before them, {wait}"
+    return "The proposal does not take the fall."
+
+
 def _on_the_data(results: BinningResults, view: BinningView) -> list[Text]:
     points, fit = [], results.basis
     if results.periods and results.periods.fall_in_doubt:
-        kept_in = "The study’s own list of periods keeps it in, so do not adopt the proposal until you know."
-        body = "The proposal does not take the fall." if view.settings.leave_out is None else kept_in
-        points.append(
-            Text("Find out why claims have fallen.", f"A long delay in reporting would look the same. {body}")
-        )
+        doubt = sentences("A long delay in reporting would look the same.", _fall_in_proposal(results, view))
+        points.append(Text("Find out why claims have fallen.", doubt))
     if results.survivors:
         age = results.survivors.doubtful_age
         points.append(Text(f"Check that those aged {age:g} and over are still alive."))

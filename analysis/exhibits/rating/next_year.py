@@ -155,14 +155,10 @@ def moves(results: ArchetypeResults, view: Shown) -> list[Text]:
     rows = results.transitions.query("archetype == next_archetype").dropna(subset="share")
     if len(shares := rows[rows["archetype"] != SHORT_HISTORY].set_index("archetype")["share"]) < 2:
         return []
-    stayed = [
-        f"{percent(shares[name])} of {name}" for name in dict.fromkeys([shares.idxmin(), shares.idxmax()])
-    ]
-    return [
-        Text(
-            f"A year later, {when(len(stayed) > 1, 'from ')}{' to '.join(stayed)} were in the same archetype."
-        )
-    ]
+    stayed = [f"{percent(shares[name])} for {name}" for name in (shares.idxmin(), shares.idxmax())]
+    ends = " to ".join(dict.fromkeys(stayed))
+    verb = "is" if shares.nunique() == 1 else "runs from"
+    return [Text(f"The share who were in the same archetype a year later {verb} {ends}.")]
 
 
 @section.figure("transitions")

@@ -248,7 +248,7 @@ def by_month(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
         + p9.facet_wrap("service", ncol=across, scales="free_y")
         + p9.scale_x_date(breaks=firsts, labels=[f"{MONTHS[day.month - 1][:3]} {day.year}" for day in firsts])
         + p9.scale_y_continuous(labels=plain_numbers)
-        + p9.labs(x="", y=in_money(view, "Capped cost a member month"))
+        + p9.labs(x="", y=in_money(view, "A member month"))
         + look(0.6 + 1.05 * -(-len(names) // across), axis_text_x=p9.element_text(ha="left"))
         + footnote(note)
     )
