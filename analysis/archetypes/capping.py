@@ -1,16 +1,14 @@
-"""Before clustering: who may be clustered, and the cap on the largest people's amounts."""
+"""Caps the few largest people's amounts, so that nothing that is published or adopted depends on them."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.year import Year
-from analysis.statistics import divide, stream
-from schemas.archetypes import ArchetypeSettings
+from analysis.statistics import divide
 
 # In each year, so many people's largest claims are capped, and then so many people's totals.
 PEOPLE_CAPPED = 5
@@ -18,8 +16,6 @@ PEOPLE_CAPPED = 5
 TAIL_MEMBERS = 60
 # The shape of a health book's generalised Pareto tail, before its own members are seen: mean and spread.
 USUAL_SHAPE, SHAPE_SPREAD = 0.2, 0.1
-# The members on whom k-means tries its starts.
-SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -124,31 +120,3 @@ def _tail_loads(cost: np.ndarray, capped: np.ndarray) -> np.ndarray:
     mean_excess = (scale + shape * np.maximum(cost[capped] - threshold, 0)) / (1 - shape)
     loads[capped] += divide((weights * mean_excess).sum(axis=(0, 1)) / weights.sum(), cost[capped])
     return loads
-
-
-def sample_rows(size: int, limit: int, seed: int) -> np.ndarray:
-    if size <= limit:
-        return np.arange(size)
-    return np.sort(stream(seed, "sample").choice(size, limit, replace=False))
-
-
-def months_needed(book: Book, settings: ArchetypeSettings) -> float:
-    """`min_months`, in proportion if the year itself lacks some."""
-    return settings.min_months * book.this_year.months_of_data / 12
-
-
-def refuse_too_few(book: Book, settings: ArchetypeSettings) -> None:
-    year, needed = book.this_year, months_needed(book, settings)
-    # The cap can make a few profiles alike.
-    year = cap_year(year)[0] if len(year.cost) < SAMPLE else year
-    rows = np.flatnonzero(year.months_covered >= needed)
-    everyone, rows = len(rows) == len(year.cost), rows[sample_rows(len(rows), SAMPLE, settings.seed)]
-    cost = np.maximum(year.cost[rows], 0)
-    table = np.column_stack([*year.counts[:, rows], cost, year.active_months[rows]])
-    distinct = len(pd.DataFrame(table).drop_duplicates()) if cost.any() else min(len(rows), 1)
-    if distinct < max(settings.k or 0, 3):
-        who = "The members" if everyone else f"The members with at least {needed:g} months of cover"
-        raise StudyError(
-            f"{who} have only {distinct} distinct profiles in {year.period.label}, too few for "
-            f"{settings.k or 'any'} archetypes.{'' if everyone else ' Check year, or lower min_months.'}"
-        )

@@ -11,8 +11,8 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 from sklearn.tree import DecisionTreeClassifier
 
-from analysis.archetypes.capping import SAMPLE, sample_rows
 from analysis.archetypes.clustering import count_pairs, crosstab, search, share_moved
+from analysis.archetypes.eligibility import SAMPLE, sample_rows
 from analysis.archetypes.grouping import (
     ARCHETYPE,
     COST,

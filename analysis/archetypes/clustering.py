@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 
-from analysis.archetypes.capping import SAMPLE, sample_rows
+from analysis.archetypes.eligibility import SAMPLE, sample_rows
 from analysis.archetypes.grouping import nearest
 from analysis.parallel import fit_each
 

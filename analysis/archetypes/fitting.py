@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.archetypes import clustering
-from analysis.archetypes.capping import SAMPLE, months_needed, sample_rows
 from analysis.archetypes.clustering import Fit
+from analysis.archetypes.eligibility import SAMPLE, months_needed, sample_rows
 from analysis.archetypes.grouping import (
     COST,
     MONTHS,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin
 
-from analysis.archetypes.capping import sample_rows
+from analysis.archetypes.eligibility import sample_rows
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.year import Year
 from schemas.archetypes import ArchetypeSettings

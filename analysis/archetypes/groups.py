@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from analysis.archetypes.capping import Capped, sample_rows
+from analysis.archetypes.capping import Capped
 from analysis.archetypes.clustering import count_pairs, crosstab
+from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.grouping import ARCHETYPE, COST, Grouping, by_archetype
 from analysis.archetypes.structure import OVERLAP, Structure
 from analysis.inputs.encounters.book import Book

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
-from analysis.archetypes.capping import Capped, cap_book, refuse_too_few
+from analysis.archetypes.capping import Capped, cap_book
+from analysis.archetypes.eligibility import refuse_too_few
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book, read_book
 from analysis.inputs.encounters.members import member_schema

@@ -6,7 +6,8 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.capping import Capped, sample_rows
+from analysis.archetypes.capping import Capped
+from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
 from analysis.archetypes.groups import ages_on, sex_name
 from analysis.inputs.encounters.year import Year

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from analysis.archetypes.capping import sample_rows
+from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.groups import ages_on
 from analysis.inputs.encounters.book import Book
