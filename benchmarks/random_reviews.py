@@ -133,6 +133,7 @@ def check_totals(results: Any) -> None:
     rates = results.proposed_basis[results.proposal.measure]
     assert rates.between(0, 1 if rates.name == "q" else 1e6).all()
     assert len(results.adjustments) <= 40
+    assert results.proposal.highest_factor < 100
     for name, table in results.tables.items():
         if {"lower", "upper"} <= set(table):
             assert not (table["lower"] > table["upper"]).any(), name

@@ -143,7 +143,7 @@ def time_edges(walk: Walk, basis: RateTable, extra: Cuts, sharp: Cuts) -> Cuts:
     factor is cut more finely, and at the `sharp` edges of features.
     """
     scope, found = walk.scope, {}
-    in_years = scope.experience.due_date_share or basis.year
+    in_years = scope.is_heaped or basis.year
     for factor in (factor for factor in FACTORS if factor in scope.spells.origin):
         edges, (low, high) = unit_edges(scope.spells, factor), scope.spells.extent(factor)
         more = extra.get(factor, np.empty(0))

@@ -20,6 +20,8 @@ from analysis.experience.cells import Cells, combinations
 MOST_TERMS = 14
 # The standard deviation of a term's log effect before seeing any claims. It only keeps a fit finite.
 VAGUE = 2.0
+# Of a new term's information, at least this share must be lacking from the terms before it.
+LEAST_OWN_SHARE = 0.01
 # Of the terms that look best, this many are fitted exactly.
 _FITTED = 3
 
@@ -193,12 +195,15 @@ class Model:
 
         plain, squared = weighed(1, sums), weighed(2, sums[..., :2])
         score, shared = plain[..., 0] - plain[..., 1], plain[..., 1:]
-        information = (squared[..., 1] - (shared @ fit.covariance * shared).sum(axis=-1)).clip(0) + VAGUE**-2
+        own = (squared[..., 1] - (shared @ fit.covariance * shared).sum(axis=-1)).clip(0)
+        information = own + VAGUE**-2
         # The score is taken to be a Poisson count of claims of this size, which matches its skewness.
         size = weighed(3, sums[..., 1:2])[..., 0] / (squared[..., 1] + 1e-12)
         size = np.copysign(np.abs(size).clip(0.05), size)
         gain = deviance((information / size**2 + score / size).clip(0), information / size**2)
         enough = squared.max(axis=-1) / size**2 >= self.fewest_claims
+        # A term that the others could stand in for would cancel them, at any size.
+        enough &= own >= LEAST_OWN_SHARE * squared[..., 1]
         gain = np.where(enough & ((score < 0) | (family.highest > 0)), gain, 0)
         shape, partner = np.unravel_index(gain.round(6).argmax(), gain.shape)
         # The best of many rivals pays for being picked: nothing if they are all alike, and as in Bonferroni's

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.bins.scope import Scope
+from analysis.errors import StudyError
 from analysis.experience.adjustments import (
     EARLIEST_YEAR,
     Block,
@@ -32,6 +33,8 @@ from schemas.binning import FACTORS
 from schemas.roles import Amount, Count, Money, Public, Role, Table
 
 _EDGES = ("amount", ISSUE_YEAR, "issue_age", *FACTORS)
+# No real difference between parts of a book is as large as this.
+MOST_FACTOR = 100
 _RATES: dict[str, Role] = {
     **{key: Public(f"The band’s lower edge in {key.replace('_', ' ')}") for key in _EDGES},
     "policy_year": Public("The band’s first policy year, counting from 1"),
@@ -175,7 +178,7 @@ def _mean_force(
     rate = curve["graduated"].ffill().bfill().fillna(curve["net"]).to_numpy()
     edges = np.append(curve["from"], curve["to"].iloc[-1])
     risk = rate * np.diff(edges)
-    if factor == "duration" and scope.experience.due_date_share:
+    if factor == "duration" and scope.is_heaped:
         # Those who lapse on a due date were exposed until then, so this was a chance, and not a force.
         risk = -np.log1p(-risk.clip(max=0.999))
     edges, risk = np.r_[edges[0] - 1e3, edges, edges[-1] + 1e3], np.r_[1e3 * rate[0], risk, 1e3 * rate[-1]]
@@ -196,7 +199,7 @@ def base_table(scope: Scope, graduation: Graduation) -> RateTable:
     factor = max(factors, key=spread)
     low, high = book.axes[factor].edges[[0, -1]]
     edges = np.arange(np.floor(low), max(np.ceil(high - 1e-6), np.floor(low) + 1))
-    top, heaped = edges[-1] + 1, scope.experience.due_date_share
+    top, heaped = edges[-1] + 1, scope.is_heaped
     # Lapses on due dates make any part of a year a matter of which dates it holds.
     sharp = {name: np.empty(0) if heaped else feature_edges(graduation, name) for name in factors}
     features = sharp[factor]
@@ -257,7 +260,16 @@ def propose(
     latest = {
         name: np.full_like(band, band.max()) for name, band in cells.bands.items() if name == "calendar"
     }
-    factors = factor_of_each(replace(cells, bands=cells.bands | latest), adopted.blocks).round(2)
+    today = replace(cells, bands=cells.bands | latest)
+    # A single mistyped rate may need any factor.
+    if factor_of_each(today, [block for block in adopted.blocks if block.is_smooth]).max() > MOST_FACTOR:
+        raise StudyError(
+            f"The claims call for a factor of over {MOST_FACTOR} on some rates, which cannot be right. That "
+            "happens when they fall on a few dates, such as anniversaries, or are missing for some years. "
+            "Set exit_day: not-exposed, or start and end to the years in which claims were recorded. "
+            "Failing that, check that the basis is a table for this book."
+        )
+    factors = factor_of_each(today, adopted.blocks).round(2)
     first, *last = ADJUSTMENTS.columns
     return Proposal(
         action=adopted.advice.advice if adopted.advice else NEW,

@@ -17,7 +17,7 @@ from analysis.exhibits.common_sections import reconciliation_table
 from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, percent, rate, shown, some, spelled, when
+from analysis.exhibits.text import Text, counted, listing, opening, percent, rate, shown, some, spelled, when
 from analysis.experience.study import BinningResults
 from analysis.experience.views import JUDGED
 
@@ -27,7 +27,7 @@ _RELATIVITY = {"Relativity": "relativity", "Low": "lower", "High": "upper"}
 
 
 def overall(totals: Totals) -> Text:
-    body = f"That is {totals.claims:,} claims on {totals.exposure:,.0f} years of exposure."
+    body = f"That is {counted(totals.claims, 'claim')} on {counted(totals.exposure, 'year')} of exposure."
     return Text(f"The overall rate is {rate(totals.rate)} a year.", body)
 
 

@@ -87,25 +87,28 @@ def calendar_time(day: np.ndarray) -> np.ndarray:
 
 
 def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[bool, float | None]:
-    """Whether it is exposed; and the share of claims on due dates, if that is why it is not.
+    """Whether it is exposed; and if it is not, the share of claims on due dates, where they heap there.
 
     A lapse dated on the day that a premium fell due belongs to the period that was last paid for.
     """
-    if settings.exit_day != "auto":
-        return settings.exit_day == "exposed", None
-    # Deaths heap only because they are dated to the month, and then they follow the date.
-    if "exit_date" not in frame or all(_DEATH.search(status) for status in settings.claim):
-        return True, None
+    if settings.exit_day == "exposed" or "exit_date" not in frame:
+        return settings.exit_day != "not-exposed", None
     claims = frame[(frame["units"] > 0) & (frame["exit_date"] > frame["issue_date"])]
     issue, leaves = as_days(claims["issue_date"]), as_days(claims["exit_date"])
     issue, leaves = issue[leaves < LAST_DAY], leaves[leaves < LAST_DAY]
+    # Deaths heap because they are dated to the month, and then they follow the date. That cannot explain it
+    # if most fall on anniversaries that are spread through the month.
+    on_one_day = np.bincount(leaves - _MONTH_STARTS[_month(leaves)], minlength=1).max()
+    dated_by_policy = is_due_date(issue, leaves, 12).sum() > len(leaves) / 2 > on_one_day
+    if settings.exit_day == "auto" and all(map(_DEATH.search, settings.claim)) and not dated_by_policy:
+        return True, None
     for months in (1, 12):
         on, eve = (int(is_due_date(issue, leaves + shift, months).sum()) for shift in (0, 1))
         by_chance = len(leaves) * 12 / months / 365.25
         heap = max(HEAP_TIMES * max(by_chance, eve), by_chance + HEAP_ERRORS * by_chance**0.5)
         if on >= max(heap, FEWEST_IN_HEAP):
             return False, float(is_due_date(issue, leaves, 1).mean())
-    return True, None
+    return settings.exit_day == "auto", None
 
 
 def centre_issue_years(rows: Rows) -> None:
