@@ -260,16 +260,15 @@ def propose(
     latest = {
         name: np.full_like(band, band.max()) for name, band in cells.bands.items() if name == "calendar"
     }
-    today = replace(cells, bands=cells.bands | latest)
-    # A single mistyped rate may need any factor.
-    if factor_of_each(today, [block for block in adopted.blocks if block.is_smooth]).max() > MOST_FACTOR:
+    # The table has every combination of factors, seen or not. A single mistyped rate may need any factor.
+    if np.prod([block.factors.max() for block in adopted.blocks if block.is_smooth]) > MOST_FACTOR:
         raise StudyError(
             f"The claims call for a factor of over {MOST_FACTOR} on some rates, which cannot be right. That "
             "happens when they fall on a few dates, such as anniversaries, or are missing for some years. "
             "Set exit_day: not-exposed, or start and end to the years in which claims were recorded. "
             "Failing that, check that the basis is a table for this book."
         )
-    factors = factor_of_each(today, adopted.blocks).round(2)
+    factors = factor_of_each(replace(cells, bands=cells.bands | latest), adopted.blocks).round(2)
     first, *last = ADJUSTMENTS.columns
     return Proposal(
         action=adopted.advice.advice if adopted.advice else NEW,
