@@ -176,7 +176,7 @@ def test_fr_disability_is_not_adopted_while_its_fall_is_in_doubt(report_of):
     report = report_of("fr_disability")
     assert report.results.periods.fall_in_doubt and report.results.proposal.at_recent_level
     assert "do not adopt the proposal until you know" in report.finding("advice")
-    assert "does not take the fall" not in report.finding("advice")
+    assert report.finding("advice").splitlines()[1].startswith("If the fall is real, adopt")
 
 
 def test_annuity_census_withholds_only_its_small_rows(report_of):

@@ -41,27 +41,6 @@ def disclose(results: Disclosed, min_cell: int, individuals: bool = False) -> Di
     return replace(results, model={}, **shown)
 
 
-def guarded(results: Disclosed) -> Disclosed:
-    """Disclosed results for sentences, with pandas' NA in place of NaN.
-
-    NaN passes for true in an `if`, and makes any comparison false. NA refuses to decide either.
-    """
-
-    def guard(value: Any) -> Any:
-        if not isinstance(value, pd.DataFrame):
-            return pd.NA if isinstance(value, float) and np.isnan(value) else value
-        with_gaps = value.loc[:, value.isna().any()]
-        numbers = dict.fromkeys(with_gaps.select_dtypes("number"), "Float64")
-        return value.assign(**dict(with_gaps.convert_dtypes().astype(numbers).items()))
-
-    def guard_all(answer: Answer) -> Answer:
-        return replace(answer, **{name: guard(getattr(answer, name)) for name in roles_of(type(answer))})
-
-    answers = {name: getattr(results, name) for name in results.questions()}
-    safe: dict[str, Any] = {name: answer and guard_all(answer) for name, answer in answers.items()}
-    return replace(results, **safe)
-
-
 def _answer(answer: Answer, min_cell: int, individuals: bool) -> Answer:
     shown: dict[str, Any] = {}
     figures = {}

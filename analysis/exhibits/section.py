@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from analysis.errors import StudyError
-from analysis.exhibits.disclosure import disclose, guarded
+from analysis.exhibits.disclosure import disclose
 from analysis.exhibits.text import Finding, Text, counted, is_missing
-from analysis.results import Results
+from analysis.results import Answer, Results, roles_of
 from schemas.fields import did_you_mean
 from schemas.settings import Study
 from schemas.source import Source
@@ -57,11 +60,32 @@ class View(Generic[Shown]):
     @cached_property
     def for_sentences(self) -> "View[Shown]":
         """The same, except that to branch on a withheld value raises an error."""
-        return replace(self, results=guarded(self.results))
+        return replace(self, results=_guarded(self.results))
 
     def count(self, number: float, noun: str) -> str:
         """A disclosed count in words."""
         return f"fewer than {self.min_cell} {noun}s" if is_missing(number) else counted(number, noun)
+
+
+def _guarded(results: Any) -> Any:
+    """Disclosed results for sentences, with pandas' NA in place of NaN.
+
+    NaN passes for true in an `if`, and makes any comparison false. NA refuses to decide either.
+    """
+
+    def guard(value: Any) -> Any:
+        if not isinstance(value, pd.DataFrame):
+            return pd.NA if isinstance(value, float) and np.isnan(value) else value
+        with_gaps = value.loc[:, value.isna().any()]
+        numbers = dict.fromkeys(with_gaps.select_dtypes("number"), "Float64")
+        return value.assign(**dict(with_gaps.convert_dtypes().astype(numbers).items()))
+
+    def guard_all(answer: Answer) -> Answer:
+        return replace(answer, **{name: guard(getattr(answer, name)) for name in roles_of(type(answer))})
+
+    answers = {name: getattr(results, name) for name in results.questions()}
+    safe: dict[str, Any] = {name: answer and guard_all(answer) for name, answer in answers.items()}
+    return replace(results, **safe)
 
 
 def _public_study(study: Study) -> Study:

@@ -63,21 +63,26 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
     return Text("Keep the basis as it is.", _why_keep(advice, fit, view))
 
 
-def _fall_in_proposal(results: BinningResults, view: BinningView) -> str:
-    wait = "so do not adopt the proposal until you know."
+def _actions(results: BinningResults, view: BinningView) -> list[Text]:
+    """A fall in doubt comes first where the proposal rests on it."""
+    change, points = _on_the_basis(results, view), _on_the_data(results, view)
+    if not (results.periods and results.periods.fall_in_doubt):
+        return [change, *points]
+    lead, doubt = "Find out why claims have fallen.", "A long delay in reporting would look the same."
+    by_date = results.proposal.at_recent_level or {"calendar", ISSUE_YEAR} & set(results.proposal.drivers)
     if view.settings.leave_out is not None:
-        return f"The study’s own list of periods keeps it in, {wait}"
-    drivers = " ".join(results.proposal.drivers)
-    if results.proposal.at_recent_level or "calendar" in drivers or ISSUE_YEAR in drivers:
-        return f"Those months are set aside, but a delay could also explain the trend before them, {wait}"
-    return "The proposal does not take the fall."
+        why = "The study’s own list of periods keeps it in"
+    elif by_date:
+        why = "Those months are set aside, but a delay could also explain the trend before them"
+    else:
+        return [change, Text(lead, f"{doubt} The proposal does not take the fall."), *points]
+    wait = Text(lead, f"{doubt} {why}, so do not adopt the proposal until you know.")
+    then = Text(f"If the fall is real, {change.lead[0].lower()}{change.lead[1:]}", change.body)
+    return [wait, then, *points]
 
 
 def _on_the_data(results: BinningResults, view: BinningView) -> list[Text]:
     points, fit = [], results.basis
-    if results.periods and results.periods.fall_in_doubt:
-        doubt = sentences("A long delay in reporting would look the same.", _fall_in_proposal(results, view))
-        points.append(Text("Find out why claims have fallen.", doubt))
     if results.survivors:
         age = results.survivors.doubtful_age
         points.append(Text(f"Check that those aged {age:g} and over are still alive."))
@@ -102,9 +107,7 @@ def _on_the_features(results: BinningResults, view: BinningView) -> Text | None:
 
 @section.text("advice")
 def advice(results: BinningResults, view: BinningView) -> list[Text]:
-    return as_bullets(
-        [_on_the_basis(results, view), *_on_the_data(results, view), _on_the_features(results, view)]
-    )
+    return as_bullets([*_actions(results, view), _on_the_features(results, view)])
 
 
 @section.text("found")
@@ -154,5 +157,5 @@ def certainty(results: BinningResults, view: BinningView) -> list[Text]:
 
 @section.text("in-brief")
 def in_brief(results: BinningResults, view: BinningView) -> list[Text]:
-    actions = as_bullets([_on_the_basis(results, view), *_on_the_data(results, view)])
+    actions = as_bullets(_actions(results, view))
     return [*alerts(results, view), *actions, *found(results, view)]
