@@ -46,7 +46,8 @@ def chapter_of(title: str, letter: str, ours: dict[str, Table], html: str) -> Ch
         if part not in ours or list(map(escape, headings)) != ours[part].headings():
             # The table of ours that had this name stays in the workbook, beside the author's.
             part = f"{part}-added" if part in ours else part
-            chapter.tables[part] = _read_table(shown, caption[2].split(". ")[0].rstrip(".") or part)
+            first_sentence = caption[2].split(". ")[0].rstrip(".")
+            chapter.tables[part] = _read_table(shown, headings, first_sentence or part)
             chapter.added.append(part)
         chapter.captions[part] = int(caption[1]), caption[2]
     return chapter
@@ -56,9 +57,8 @@ def _words(element: Tag) -> str:
     return " ".join(element.get_text().split())
 
 
-def _read_table(shown: Tag, title: str) -> Table:
+def _read_table(shown: Tag, headings: list[str], title: str) -> Table:
     rows = [list(map(_words, row.select("th, td"))) for row in shown.select("tbody tr")]
-    headings = [_words(cell) for cell in shown.select("thead tr:last-child > *")]
     width = max(map(len, [headings, *rows]))
     columns = []
     # Where headings span rows, the last row of them is short at its start.
