@@ -4,7 +4,6 @@ from .commands.assign import assign_bins as assign_bins
 from .commands.assign import assign_members as assign_members
 from .commands.check import check as check
 from .commands.init import init as init
-from .commands.watch import watch as watch
 from .errors import StudyError as StudyError
 from .exhibits.document import archetype_report as archetype_report
 from .exhibits.document import binning_report as binning_report
@@ -13,4 +12,5 @@ from .models.archetypes import Archetypes as Archetypes
 from .models.bins import ClusterBins as ClusterBins
 from .site.publish import publish as publish
 from .site.render import render as render
+from .site.render import watch as watch
 from .store.refresh import analyse as analyse

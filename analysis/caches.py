@@ -20,25 +20,18 @@ def _usable(folder: Path) -> bool:
     return folder.is_absolute() and nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def find_a_home() -> None:
-    # Path.home raises if there is none.
-    folders = {n: Path(os.path.expanduser(os.environ.get(n) or usual)) for n, usual in _FOLDERS.items()}  # noqa: PTH111
-    homeless = not Path(os.path.expanduser("~")).is_dir()  # noqa: PTH111
-    unusable = [
-        name
-        for name, folder in folders.items()
-        if (homeless and name not in os.environ) or not all(_usable(folder / user) for user in _USERS)
-    ]
-    if os.name != "posix" or not unusable:
-        return
+def _spare_folder() -> str:
     spare = Path(tempfile.gettempdir(), f"riskreport-{os.getuid()}")
-    try:
-        spare.mkdir(mode=0o700)
-    except FileExistsError:
-        # Caches hold code, so a folder that another user made is not trusted.
-        if spare.lstat().st_uid != os.getuid():
-            spare = Path(tempfile.mkdtemp(prefix="riskreport-"))
-    for name in unusable:
-        os.environ[name] = str(spare / name.lower())
-    if homeless:
-        os.environ["HOME"] = str(spare)
+    spare.mkdir(mode=0o700, exist_ok=True)
+    # Caches hold code, so a folder that another user made is not trusted.
+    return str(spare) if spare.lstat().st_uid == os.getuid() else tempfile.mkdtemp(prefix="riskreport-")
+
+
+def find_a_home() -> None:
+    if os.name != "posix":
+        return
+    if not os.path.isdir(os.path.expanduser("~")):  # noqa: PTH111, PTH112  (Path.home raises if there is none)
+        os.environ["HOME"] = _spare_folder()
+    for name, usual in _FOLDERS.items():
+        if not all(_usable(Path(os.environ.get(name) or usual, user).expanduser()) for user in _USERS):
+            os.environ[name] = f"{_spare_folder()}/{name.lower()}"

@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import analysis
-from analysis.commands.failures import UNTOUCHED, explain
-from analysis.errors import StudyError
+from analysis.errors import UNTOUCHED, StudyError, explain
 from analysis.parallel import collect_garbage_rarely
 from analysis.progress import say, showing
 

@@ -1,10 +1,23 @@
-"""The one error that users see."""
+"""The one error that users see, and any other failure in words that an analyst can act on."""
 
+import errno
+import os
+import re
+import traceback
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+UNTOUCHED = "The last complete outputs are untouched."
+_REMEDIES = {
+    "EACCES EPERM": "permission is denied. Close any program that holds it open, or ask for access",
+    "ENOSPC EDQUOT EFBIG": "there is no room for it. Free some disk space, and run again",
+    "EROFS": "its disk is read-only. Copy the study to a folder that you can write to",
+    "ENOTDIR EEXIST": "a file stands where a folder is needed. Move it, or choose another name",
+    "EISDIR": "a folder stands where a file is needed. Move it, or choose another name",
+}
 
 
 class StudyError(Exception):
@@ -54,3 +67,28 @@ def gather(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result
             results.append(work(item))
     problems.stop()
     return results
+
+
+def explain(error: Exception) -> str:
+    # A traceback can quote a member's record, so it is shown only on request.
+    if os.environ.get("RISKREPORT_TRACEBACK"):
+        return "".join(traceback.format_exception(error))
+    if isinstance(error, StudyError):
+        return str(error)
+    if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
+        return f"There is not enough memory for this study. {UNTOUCHED}"
+    if isinstance(error, OSError) and error.errno:
+        known = (
+            words for codes, words in _REMEDIES.items() if errno.errorcode.get(error.errno) in codes.split()
+        )
+        # A run's own stage is gone by now, so the folder that held it is named.
+        place = re.sub(
+            r"(?<=\.riskreport)[/\\]stage-.*", "", str(error.filename2 or error.filename or "A file")
+        )
+        return f"{place} cannot be used: {next(known, os.strerror(error.errno).lower())}. {UNTOUCHED}"
+    places = [frame for frame in traceback.extract_tb(error.__traceback__) if "analysis" in frame.filename]
+    where = f" in {Path(places[-1].filename).name}, line {places[-1].lineno}" if places else ""
+    return (
+        f"riskreport stopped on a fault that it has no advice for{where}: {type(error).__name__}: "
+        f"{error!s:.300}\n{UNTOUCHED} Set RISKREPORT_TRACEBACK=1 for the details to put in a bug report."
+    )

@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 import analysis
+from analysis.files import plain
 from analysis.inputs.encounters.book import read_book
 from analysis.inputs.policies.experience import read_experience
 from analysis.inputs.study import load_study
-from analysis.json_files import plain
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 

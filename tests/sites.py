@@ -11,14 +11,13 @@ import yaml
 from pypdf import PdfReader
 
 import analysis
-from analysis.audit import verify
 from analysis.exhibits.document import StudyReport
 from analysis.exhibits.front import COMMENTARY_MARK
+from analysis.files import hash_file, hash_value
 from analysis.simulate.policies import simulate_policies
-from analysis.site.pages import Project
+from analysis.site.build import Page
 from analysis.store import refresh
-from analysis.store.hashing import hash_file, hash_value
-from analysis.store.refresh import write_results
+from analysis.store.refresh import fit_and_save
 from tests.helpers import LAPSES, write_study
 
 SECRET = "Quillfeather"
@@ -36,7 +35,7 @@ PICTURE = (
 OWN_TABLE = '<div id="tbl-loads"><figcaption>Table 1: Loads</figcaption><table>'
 OWN_TABLE += "<thead><tr><th>Plan</th><th>Load</th></tr></thead>"
 OWN_TABLE += "<tbody><tr><td>Term</td><td>1.25</td></tr></tbody></table></div>"
-_VIEWS, _view_of = {}, StudyReport._view
+_RECORDS, _VIEWS, _view_of = {}, {}, StudyReport._view
 
 
 def short_study(folder, policies=1003, **settings):
@@ -70,13 +69,13 @@ def copy_of_rendered(tmp_path_factory):
     return shutil.copytree(rendered, tmp_path_factory.mktemp("copy") / rendered.name)
 
 
-def write_a_stub_page(project, job):
+def write_a_stub_page(page, job, quarto):
     """It repeats its document, so it changes when a real page would."""
-    page = (project.site / project.page.place).with_suffix(".html")
-    page.parent.mkdir(parents=True, exist_ok=True)
-    words = html.escape(f"{project.page.text} {job.edition} {job.exact}")
-    page.write_text(f"<head><title>Page</title></head><body>{words}{OWN_TABLE}</body>", "utf-8")
-    page.with_suffix(".svg").write_text(PICTURE)
+    path = (page.site / page.place).with_suffix(".html")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    words = html.escape(f"{page.text} {job.edition} {job.exact}")
+    path.write_text(f"<head><title>Page</title></head><body>{words}{OWN_TABLE}</body>", "utf-8")
+    path.with_suffix(".svg").write_text(PICTURE)
     return COMMENTARY_MARK
 
 
@@ -87,17 +86,18 @@ def write_a_stub_picture(report, folder):
 
 def skip_the_pages(monkeypatch):
     """For tests of what surrounds the pages."""
-    monkeypatch.setattr(Project, "run", write_a_stub_page)
+    monkeypatch.setattr(Page, "render", write_a_stub_page)
     monkeypatch.setattr(StudyReport, "save_private_pictures", write_a_stub_picture)
 
 
 def work_each_study_out_once(monkeypatch, kept):
-    """Results and their disclosed view follow from the stamp, so tests of what surrounds them share both."""
+    """Results and their disclosed view follow from the record, so tests of what surrounds them share both."""
 
-    def write_once(model, inputs, stamp, target):
-        if not (results := kept / hash_value(stamp.record())).exists():
-            write_results(model, inputs, stamp, results)
+    def fit_once(model, inputs, record, target):
+        if (results := kept / hash_value(record) / target.name) not in _RECORDS:
+            _RECORDS[results] = fit_and_save(model, inputs, record, results)
         shutil.copytree(results, target)
+        return _RECORDS[results]
 
     def view_once(report, individuals):
         key = repr(
@@ -107,8 +107,7 @@ def work_each_study_out_once(monkeypatch, kept):
             _VIEWS[key] = _view_of(report, individuals)
         return _VIEWS[key]
 
-    for module in (refresh, verify):
-        monkeypatch.setattr(module, "write_results", write_once)
+    monkeypatch.setattr(refresh, "fit_and_save", fit_once)
     monkeypatch.setattr(StudyReport, "_view", view_once)
 
 

@@ -1,7 +1,6 @@
 """An auditor's checks: what must verify, and the tamperings that must not."""
 
 import html
-import json
 import re
 import shlex
 import shutil
@@ -15,13 +14,13 @@ from typer.testing import CliRunner
 import analysis
 from analysis import cli
 from analysis.audit import verify as verifying
-from analysis.audit.verdict import Verdict
+from analysis.audit.manifests import Verdict
 from analysis.exhibits.edition import edition_id
+from analysis.files import hash_file
 from analysis.progress import showing
+from analysis.site.build import Page
 from analysis.site.history import HISTORY
-from analysis.site.pages import Project
-from analysis.store.earlier import format_1_id
-from analysis.store.hashing import hash_file
+from analysis.store.earlier import earlier_id
 from tests.formats import earlier_study
 from tests.helpers import refusal
 from tests.sites import (
@@ -122,7 +121,7 @@ def test_an_untouched_archive_verifies_with_nothing_left_out(original, unzipped)
 
 
 def test_an_archives_own_documents_are_named_and_not_run_without_the_flag(original, unzipped, monkeypatch):
-    monkeypatch.setattr(Project, "run", lambda *_: pytest.fail("A document was run"))
+    monkeypatch.setattr(Page, "render", lambda *_: pytest.fail("A document was run"))
     for given in (original, unzipped / "study"):
         run = command(f"riskreport verify {given}")
         assert run.exit_code == 3 and "Verified" not in run.output
@@ -208,8 +207,6 @@ def test_results_edited_or_added_along_with_every_hash_of_them_fail(unzipped):
     (results / "binning/extra.csv").write_text("rate\n0.5\n")
     (results / "pictures/binning/claims.png").write_bytes(b"another picture")
     hashes = {name: hash_file(results / "binning" / name) for name in ("bins.csv", "extra.csv")}
-    record = json.loads((results / "binning/record.json").read_text())
-    (results / "binning/record.json").write_text(json.dumps(record | {"results": record["results"] | hashes}))
 
     def change(manifest):
         manifest["results"] |= {f"binning/{name}": known for name, known in hashes.items()}
@@ -262,7 +259,7 @@ def test_with_other_software_a_tables_values_decide(suffix, tmp_path):
             else:
                 table.to_parquet(path, compression=compression)
         verdict = Verdict()
-        verdict.compare_files("cells", path.with_stem("stored"), path, same_software=False)
+        verifying.compare_files(verdict, "cells", path.with_stem("stored"), path, same_software=False)
         return verdict
 
     assert compared(0.25) == Verdict()
@@ -347,7 +344,9 @@ def test_an_earlier_releases_study_has_no_differences_until_it_is_changed(stored
         (edition / "index.html").write_text("A page")
         files = {"index.html": hash_file(edition / "index.html")}
         for home in (edition, study / "_results"):
-            edit_manifest(home, lambda manifest: manifest.update(edition=format_1_id({"files": files})))
+            edit_manifest(
+                home, lambda manifest: manifest.update(edition=earlier_id({"format": 1, "files": files}))
+            )
         edit_manifest(edition, lambda manifest: manifest.update(files=files))
     archived = analysis.archive(study, to=tmp_path / "old.zip")
     with zipfile.ZipFile(archived) as packed:

@@ -16,8 +16,8 @@ from analysis.exhibits.section import Facts
 from analysis.exhibits.table import table_of
 from analysis.exhibits.text import when
 from analysis.exhibits.workbook import chapter_of
+from analysis.files import files_in, hash_folder
 from analysis.simulate.policies import simulate_policies
-from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import LAPSES, ROOT, refusal, write_study
 from tests.papers import paper_of
 from tests.sites import FRONT, manifest_of, text_of

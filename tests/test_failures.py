@@ -1,6 +1,7 @@
 """Runs on shared drives and locked-down machines, and what the user is told when something breaks."""
 
 import errno
+import itertools
 import os
 import shutil
 import stat
@@ -14,10 +15,10 @@ import pytest
 import analysis
 from analysis import cli
 from analysis.caches import find_a_home
-from analysis.store.hashing import hash_folder
-from analysis.store.workspace import open_workspace
+from analysis.files import hash_folder
+from analysis.store.workspace import open_workspace, swap_in
 from tests.helpers import ROOT, refusal
-from tests.sites import copy_of_stubbed, edit_settings, lapse
+from tests.sites import copy_of_stubbed, edit_manifest, edit_settings, lapse
 
 OUTPUTS = ("_results", "_site")
 
@@ -88,30 +89,58 @@ def test_a_file_that_excel_holds_open_is_named_and_nothing_changes(study, monkey
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", as_on_windows)
         assert "tables.xlsx cannot be replaced. Close any program" in refusal(analysis.render, study)
-        assert outputs(study) == before and not list(study.glob("_*/.riskreport-*"))
+        assert outputs(study) == before and not list(study.rglob(".riskreport-*"))
     assert "binning" in analysis.render(study)
 
 
-@pytest.mark.parametrize("moves", [2, 9, -3])
-def test_a_run_that_dies_during_the_swap_is_finished_by_the_next(study, tmp_path, monkeypatch, moves):
-    twin, move, made = shutil.copytree(study, tmp_path / "twin"), Path.replace, []
-    last = None
+@pytest.mark.parametrize("is_killed", [True, False], ids=["killed", "Ctrl-C"])
+def test_a_swap_that_dies_at_any_move_ends_in_all_the_old_files_or_all_the_new(
+    tmp_path, monkeypatch, is_killed
+):
+    old = {
+        "_results/a.csv": "old",
+        "_results/gone/b.csv": "old",
+        "_site/c.html": "old",
+        "_site/d.html": "same",
+    }
+    new = {
+        "_results/a.csv": "new",
+        "_results/added/e.csv": "new",
+        "_site/c.html": "new",
+        "_site/d.html": "same",
+    }
+    move, endings = Path.replace, []
 
-    def die_at_the_last(path, target):
-        if len(made) == last:
-            raise SystemExit
-        made.append(path)
+    def lay_out(folder, files):
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+
+    def move_or_die(path, target):
+        if (moves := next(counter)) == last or (moves > last and is_killed):
+            raise KeyboardInterrupt
         return move(path, target)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", die_at_the_last)
-        analysis.render(twin)
-        last = moves % len(made)
-        made.clear()
-        with pytest.raises(SystemExit):
-            analysis.render(study)
-    assert analysis.render(study) == []
-    assert outputs(study) == outputs(twin)
+    for last in range(8):
+        folder, counter = tmp_path / str(last), itertools.count()
+        lay_out(folder, old)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Path, "replace", move_or_die)
+            with open_workspace(folder) as stage:
+                lay_out(stage, new)
+                swap_in(stage, folder, ["_results/gone"])
+        if is_killed:
+            with open_workspace(folder):
+                pass
+        left = [path for path in folder.glob("_*/**/*") if not (path.is_dir() and any(path.iterdir()))]
+        endings.append({path.relative_to(folder).as_posix(): path.read_text() for path in left})
+    assert endings == [old] * 5 + [new] * 3
+
+
+def test_a_manifest_cannot_have_a_file_outside_the_site_removed(study):
+    edit_manifest(study / "_site", lambda manifest: manifest["files"].update({"../notes.md": "0"}))
+    analysis.render(study)
+    assert (study / "notes.md").exists()
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs to act as two users")
@@ -119,10 +148,10 @@ def test_a_second_user_takes_the_lock_and_replaces_the_outputs_in_a_shared_folde
     def run_as(user, folder):
         os.seteuid(user)
         try:
-            with open_workspace(folder) as workspace:
-                (workspace.stage / "_results/binning").mkdir(parents=True)
-                (workspace.stage / "_results/binning/bins.csv").write_text(str(user))
-                workspace.commit({"_results": ["binning"]})
+            with open_workspace(folder) as stage:
+                (stage / "_results/binning").mkdir(parents=True)
+                (stage / "_results/binning/bins.csv").write_text(str(user))
+                swap_in(stage, folder, ["_results/binning"])
         finally:
             os.seteuid(0)
         return (folder / "_results/binning/bins.csv").read_text()

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 import analysis
+from analysis.files import FORMAT, altered, read_json
 from analysis.inputs.study import load_study
-from analysis.json_files import FORMAT, read_json
-from analysis.store.hashing import altered
 from analysis.store.tables import load_results
 from tests.formats import earlier_study
 from tests.helpers import refusal

@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 import analysis
+from analysis.files import files_in, hash_folder
 from analysis.inputs.study import load_study
 from analysis.progress import showing
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site.history import HISTORY, people_apart, published_record, sketch_of, sketches_of, too_close
 from analysis.site.publish import describe_changes
-from analysis.store.hashing import files_in, hash_folder
 from analysis.store.refresh import model_of
 from tests.formats import earlier_study
 from tests.helpers import book_of, experience_of, refusal

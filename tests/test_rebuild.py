@@ -13,13 +13,13 @@ from typer.testing import CliRunner
 
 import analysis
 from analysis import cli
-from analysis.commands import watch
+from analysis.files import hash_folder
 from analysis.inputs.study import load_study
 from analysis.models.bins import ClusterBins
 from analysis.progress import showing
-from analysis.store import stamp
-from analysis.store.hashing import hash_folder
-from analysis.store.refresh import Refresh
+from analysis.site import render as watch
+from analysis.store import refresh
+from analysis.store.refresh import StudyState
 from tests.helpers import COMMAND, refusal, riskreport, small_study
 from tests.sites import edit_settings, edit_text, work_each_study_out_once
 
@@ -61,14 +61,16 @@ def test_new_policies_with_an_old_timestamp_redo_only_binning(study, capsys):
 
 def test_a_setting_a_version_code_or_an_edited_result_makes_it_stale(study, monkeypatch):
     def stale():
-        return list(Refresh(study, load_study(study)).stale)
+        return list(StudyState(study, load_study(study)).stale)
 
-    code_hash, versions = stamp.code_hash, stamp.versions()
+    code_hash, versions = refresh.code_hash, refresh.versions()
     with monkeypatch.context() as patch:
-        patch.setattr(stamp, "code_hash", lambda *parts: code_hash(*parts) + "new" * ("archetypes" in parts))
+        patch.setattr(
+            refresh, "code_hash", lambda *parts: code_hash(*parts) + "new" * ("archetypes" in parts)
+        )
         assert stale() == ["archetypes"]
     with monkeypatch.context() as patch:
-        patch.setattr(stamp, "versions", lambda: versions | {"numpy": "0"})
+        patch.setattr(refresh, "versions", lambda: versions | {"numpy": "0"})
         assert stale() == ["archetypes", "binning"]
     edit_settings(study, lambda settings: settings["binning"].update(bins=5))
     assert stale() == ["binning"]

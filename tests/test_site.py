@@ -25,15 +25,14 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.exhibits.disclosure import COUNT_STEP
-from analysis.exhibits.front import Front
+from analysis.exhibits.overview import Job
 from analysis.exhibits.style import WIDTH, families, look, save_plot
-from analysis.inputs.study import load_study
+from analysis.files import files_in, hash_folder
 from analysis.simulate.health import simulate_health
 from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
-from analysis.site.pages import Page, Project
+from analysis.site.build import Page
 from analysis.site.preview import WATCH_LIST, keep_fresh
-from analysis.store.hashing import files_in, hash_folder
 from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
 from tests.sites import FRONT, PICTURE, copy_of_rendered, lapse, manifest_of, text_of
 
@@ -239,9 +238,8 @@ def test_a_long_paper_has_full_pages_and_numbers_its_figures_however_they_float(
         (study / f"reports/{at}.svg").write_text(PICTURE.replace('"20"', f'"{height}"'))
         text += f"## Part {at}\n\n{'Some words. ' * 45}\n\n"
         text += f"![Picture {at}.]({at}.svg){{#fig-{at} width=100%}}\n\n"
-    (study / "reports/long.qmd").write_text(text)
-    page, front = Page(study, "long", exact=False), Front(study, load_study(study))
-    Project(tmp_path, page, quarto.find_quarto(), front).convert(text, "typst")
+    (study / "reports/long.qmd").write_text(text.replace("  html: default\n", ""))
+    Page(study, "long", tmp_path).render(Job(str(study), "", "", False, {}), quarto.find_quarto())
     pages = [page.extract_text() for page in PdfReader(tmp_path / "_site/reports/long.pdf").pages]
     captions = re.findall(r"Figure (\d+)\.\s*Picture (\d+)", " ".join(pages))
     assert captions == [(str(at), str(at)) for at in range(1, 46)]

@@ -5,32 +5,29 @@ import os
 import re
 import shutil
 import tempfile
-import zipfile
 import zlib
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from analysis.audit.manifests import Comparison, Output, outputs_of
-from analysis.audit.verdict import Verdict
 from analysis.errors import StudyError
 from analysis.exhibits.front import Front
 from analysis.exhibits.sources import own_documents
+from analysis.files import MANIFEST, SCRATCH, files_in, read_json
 from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study
-from analysis.json_files import read_json
 from analysis.progress import say
 from analysis.simulate.example import RECORD as SIMULATED
 from analysis.site.history import published_record
 from analysis.site.publish import CATALOGUE
 from analysis.site.templates import render_template
-from analysis.store.hashing import files_in
-from analysis.store.stamp import confirm_unchanged
 from analysis.store.workspace import RESULTS, SITE, open_workspace
 from schemas.settings import Study
 from schemas.source import Source
@@ -54,9 +51,7 @@ def archive(folder: str | Path = ".", *, to: str | Path, edition: str | None = N
     study = load_study(folder)
     if target.suffix.lower() != ".zip":
         raise StudyError(f"{to}: the archive must be a .zip file.")
-    if target.is_relative_to((folder / SITE).resolve()) or any(
-        (p / CATALOGUE).exists() for p in target.parents
-    ):
+    if any(above == (folder / SITE).resolve() or (above / CATALOGUE).exists() for above in target.parents):
         raise StudyError(f"{to} is on a site, and an archive holds the data itself. Choose a private folder.")
     commentaries = [getattr(study, report).commentary for report in study.reports]
     written = filter(None, [*(source.path for source in _sources(study)), study.logo, *commentaries])
@@ -65,22 +60,32 @@ def archive(folder: str | Path = ".", *, to: str | Path, edition: str | None = N
     named = (name for name in re.findall(r"[0-9a-f]{12}", target.name) if published_record(folder, name))
     with open_workspace(folder):
         outputs, now = outputs_of(folder), Comparison(folder, study)
-        held = _require_current(now, outputs, edition or next(named, None))
+        held = _current_edition(now, outputs, edition or next(named, None))
         if target.exists() and _edition_in(target) != held:
             raise StudyError(f"{to} exists, and is not an archive of edition {held}. Choose another name.")
         # The release that made the edition must be able to open it.
         index = {"format": outputs[SITE].manifest["format"], "edition": held, "paths": places}
-        files = {_place(folder, path): path for path in _contents(folder, study, outputs)}
-        _write(target, {_INDEX: json.dumps(index, indent=1)} | _instructions(outputs[SITE]), files, now)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=target.parent) as scratch:
+            (unfinished := Path(scratch, target.name)).touch(0o600)
+            with ZipFile(unfinished, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as packed:
+                for name, text in (
+                    {_INDEX: json.dumps(index, indent=1)} | _instructions(outputs[SITE])
+                ).items():
+                    packed.writestr(name, text)
+                for name, path in {_place(folder, path): path for path in _contents(now, outputs)}.items():
+                    packed.write(path, name)
+            for report in study.reports:
+                now.confirm_unchanged(report)
+            unfinished.replace(target)
     say(f"Wrote edition {held} to {target}. It holds the data itself, so keep it private.")
     return target
 
 
-def _require_current(now: Comparison, outputs: dict[str, Output], wanted: str | None) -> str:
-    """Returns the edition's id."""
+def _current_edition(now: Comparison, outputs: dict[str, Output], wanted: str | None) -> str:
     if not {RESULTS, SITE} <= set(outputs):
         raise StudyError("There is no edition to archive yet. Run riskreport render first.")
-    held = str(outputs[SITE].manifest["edition"])
+    held = str(outputs[SITE].edition)
     if wanted not in (None, held):
         raise StudyError(
             f"{SITE} holds edition {held}, and not edition {wanted}. To archive that one, restore its "
@@ -88,37 +93,15 @@ def _require_current(now: Comparison, outputs: dict[str, Output], wanted: str | 
         )
     for output in outputs.values():
         now.check(output)
-    if outputs[RESULTS].manifest.get("edition") != held:
-        now.verdict.differ(f"{RESULTS} was written after it")
-    if reasons := now.verdict.differences:
-        raise StudyError(f"Edition {held} is stale ({'; '.join(reasons[:3])}). Run riskreport render first.")
+    if outputs[RESULTS].edition != held:
+        now.verdict.differences.append(f"{RESULTS} was written after it")
+    if reasons := "; ".join([*dict.fromkeys(now.verdict.differences)][:3]):
+        raise StudyError(f"Edition {held} is stale ({reasons}). Run riskreport render first.")
     return held
 
 
-def _write(target: Path, texts: dict[str, str], files: dict[str, Path], now: Comparison) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # mkstemp lets only its owner read the file.
-    handle, part = tempfile.mkstemp(".part", dir=target.parent)
-    try:
-        with (
-            os.fdopen(handle, "wb") as file,
-            zipfile.ZipFile(
-                file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-            ) as packed,
-        ):
-            for name, text in texts.items():
-                packed.writestr(name, text)
-            for name, path in files.items():
-                packed.write(path, name)
-        for report, stamp in now.stamps.items():
-            confirm_unchanged(stamp, now.folder, now.study, report)
-        Path(part).replace(target)
-    finally:
-        Path(part).unlink(missing_ok=True)
-
-
 def _edition_in(path: Path) -> str | None:
-    with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as existing:
+    with suppress(OSError, KeyError, ValueError, BadZipFile), ZipFile(path) as existing:
         return str(json.loads(existing.read(_INDEX))["edition"])
     return None
 
@@ -132,66 +115,46 @@ def _place(folder: Path, path: Path) -> str:
 
 
 def _sources(study: Study) -> list[Source]:
-    sources = [
-        source for report in study.reports for each in study.sources(report).values() for source in each
-    ]
-    if tables := [source.table for source in sources if source.table]:
-        raise StudyError(
-            f"The table {tables[0]} cannot be archived. Export it as Parquet, and give its path."
-        )
+    sources = [source for name in study.reports for each in study.sources(name).values() for source in each]
+    if table := next((source.table for source in sources if source.table), None):
+        raise StudyError(f"The table {table} cannot be archived. Export it as Parquet, and give its path.")
     return sources
 
 
-def _contents(folder: Path, study: Study, outputs: dict[str, Output]) -> list[Path]:
+def _contents(now: Comparison, outputs: dict[str, Output]) -> list[Path]:
     """Each is either something that the edition is made from, or is listed by a manifest."""
-    paths = [
-        folder / "study.yml",
-        *(path for source in _sources(study) for path in find_files(folder, source)),
-    ]
-    paths += [*own_documents(folder).values(), *Front(folder, study).files.values()]
+    folder = now.folder
+    paths = [folder / "study.yml", *own_documents(folder).values(), *Front(folder, now.study).files.values()]
+    paths += [path for source in _sources(now.study) for path in find_files(folder, source)]
     paths += [folder / SIMULATED] * (folder / SIMULATED).is_file()
-    return paths + [output.home / name for output in outputs.values() for name in output.names]
+    return paths + [output.home / name for output in outputs.values() for name in (*output.hashes, MANIFEST)]
 
 
 def _instructions(site: Output) -> dict[str, str]:
-    recorded = {
-        name: v for name, v in site.manifest["versions"].items() if name not in ("python", "system", "quarto")
-    }
-    installed = _installed_versions()
+    others = ("python", "system", "quarto")
+    pins = {name: version for name, version in site.manifest["versions"].items() if name not in others}
     # Once anything has been upgraded, only the versions in the manifest are known.
-    pins = installed if recorded.items() <= installed.items() else recorded
-    return {
-        _README: render_template(None, "archive.txt", **site.manifest),
-        _REQUIREMENTS: "".join(f"{name}=={version}\n" for name, version in sorted(pins.items())),
-    }
+    if pins.items() <= _installed_versions().items():
+        pins = _installed_versions()
+    requirements = "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()))
+    return {_README: render_template(None, "archive.txt", **site.manifest), _REQUIREMENTS: requirements}
 
 
+@cache
 def _installed_versions() -> dict[str, str]:
     """riskreport and all that it depends on."""
     found: dict[str, str] = {}
-    waiting, seen = [Requirement(name) for name in ("riskreport", *_EXTRAS)], set()
-    while waiting:
-        wanted = waiting.pop()
-        if (key := (canonicalize_name(wanted.name), *sorted(wanted.extras))) not in seen:
-            seen.add(key)
-            with suppress(PackageNotFoundError):
-                package = distribution(wanted.name)
-                found[key[0]] = package.version
-                for each in map(Requirement, package.requires or []):
-                    if not each.marker or any(
-                        each.marker.evaluate({"extra": e}) for e in ["", *wanted.extras]
-                    ):
-                        waiting.append(each)
+    # The list grows as it is walked.
+    needed = [Requirement(name) for name in ("riskreport", *_EXTRAS)]
+    for wanted in needed:
+        with suppress(PackageNotFoundError):
+            package, extras = distribution(wanted.name), ["", *wanted.extras]
+            found[canonicalize_name(wanted.name)] = package.version
+            for each in map(Requirement, package.requires or []):
+                applies = not each.marker or any(each.marker.evaluate({"extra": name}) for name in extras)
+                if applies and not any((each.name, each.extras) == (old.name, old.extras) for old in needed):
+                    needed.append(each)
     return found
-
-
-@dataclass(frozen=True)
-class Unpacked:
-    folder: Path
-    # Every path in it leads to the archive's own copy.
-    study: Study
-    # Of all the files in the archive.
-    names: list[str]
 
 
 def is_archive(path: Path) -> bool:
@@ -201,7 +164,8 @@ def is_archive(path: Path) -> bool:
     return (path / _INDEX).is_file() or (path.name == _STUDY and path.with_name(_INDEX).is_file())
 
 
-def unpack(path: Path, scratch: Path) -> Unpacked:
+def unpack(path: Path, scratch: Path) -> tuple[Path, Study, list[str]]:
+    """The study's folder; its settings, with every path led to the archive's copy; all the files' names."""
     if path.is_dir():
         root = path if (path / _INDEX).is_file() else path.parent
         names = list(files_in(root))
@@ -218,54 +182,50 @@ def unpack(path: Path, scratch: Path) -> Unpacked:
     study, sections = load_study(folder), {}
     _sources(study)
     for report in study.reports:
-        sources = {
-            name: [source.model_copy(update={"path": moved(source.path)}) for source in each]
-            for name, each in study.sources(report).items()
-        }
         settings = getattr(study, report)
-        sections[report] = settings.model_copy(update=sources | {"commentary": moved(settings.commentary)})
-    return Unpacked(folder, study.model_copy(update=sections | {"logo": moved(study.logo)}), names)
+        changes: dict[str, object] = {"commentary": moved(settings.commentary)}
+        for name, sources in study.sources(report).items():
+            changes[name] = [source.model_copy(update={"path": moved(source.path)}) for source in sources]
+        sections[report] = settings.model_copy(update=changes)
+    return folder, study.model_copy(update=sections | {"logo": moved(study.logo)}), names
 
 
 def _unzip(path: Path, target: Path) -> list[str]:
     try:
-        with zipfile.ZipFile(path) as packed:
+        with ZipFile(path) as packed:
             packed.getinfo(_INDEX)
             files = [item for item in packed.infolist() if not item.is_dir()]
             if (size := sum(item.file_size for item in files)) > shutil.disk_usage(target.parent).free:
-                raise StudyError(
-                    f"{path} unpacks to {size:,} bytes, which do not fit in {target.parents[1]}."
-                )
+                raise StudyError(f"{path} unpacks to {size:,} bytes, too many for {target.parents[1]}.")
             packed.extractall(target)
     except FileNotFoundError:
         raise StudyError(f"{path}: no such file.") from None
-    except (KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+    except (KeyError, EOFError, BadZipFile, zlib.error):
         raise StudyError(f"{path} is damaged, or was not written by riskreport archive.") from None
     return [item.filename for item in files]
 
 
-def check_contents(verdict: Verdict, archived: Unpacked, outputs: dict[str, Output]) -> None:
-    """Whatever the other checks will not reach is a difference, or is named."""
+def check_contents(now: Comparison, names: list[str], outputs: dict[str, Output]) -> None:
+    """Of an archive with files of these `names`, whatever the other checks will not reach."""
+    root, differences = now.folder.parent, now.verdict.differences
     if not {RESULTS, SITE} <= set(outputs):
-        verdict.differ(f"the archive lacks the manifest of {RESULTS} or of {SITE}")
+        differences.append(f"the archive lacks the manifest of {RESULTS} or of {SITE}")
         return
-    root, site = archived.folder.parent, outputs[SITE]
-    due = {
-        Path(os.path.relpath(path, root)).as_posix()
-        for path in _contents(archived.folder, archived.study, outputs)
-    }
-    due |= {_INDEX, _README, _REQUIREMENTS}
-    for name, copies in Counter(archived.names).items():
+    due, site = (
+        {Path(os.path.relpath(path, root)).as_posix() for path in _contents(now, outputs)},
+        outputs[SITE],
+    )
+    for name, copies in Counter(names).items():
         # Release 0.2 archived whatever was in _results. A viewer may show either of two files with one name.
         is_excused = name.startswith(f"{_STUDY}/{RESULTS}/") and not site.is_from_this_release
-        if copies > 1 or not (name in due or is_excused):
-            verdict.differ(f"{name} was added to the archive")
-    if (stated := read_json(root / _INDEX)["edition"]) != site.manifest["edition"]:
-        verdict.differ(f"{_INDEX} names edition {stated}")
+        if copies > 1 or not (name in due or name in (_INDEX, _README, _REQUIREMENTS) or is_excused):
+            differences.append(f"{name} was added to the archive")
+    if (stated := read_json(root / _INDEX)["edition"]) != site.edition:
+        differences.append(f"{_INDEX} names edition {stated}")
     for name, text in _instructions(site).items():
         if (root / name).is_file() and (root / name).read_bytes() == text.encode():
             continue
         if name == _README and site.is_from_this_release:
-            verdict.differ(f"{name} was edited or removed")
+            differences.append(f"{name} was edited or removed")
         else:
-            verdict.note(f"{name} was not checked: it is not what this installation would write")
+            now.verdict.notes.append(f"{name} was not checked: it is not what this installation would write")

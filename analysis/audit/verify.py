@@ -1,33 +1,39 @@
 """Makes a study's outputs again from its inputs, and compares. A hash alone can be edited with its file."""
 
+import math
 import re
 import tempfile
-from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from bs4 import BeautifulSoup
+from pypdf import PdfReader
+from python_calamine import CalamineWorkbook
 
 from analysis.audit.archive import check_contents, is_archive, unpack
-from analysis.audit.manifests import Comparison, Output, outputs_of
-from analysis.audit.verdict import Verdict, leaves
-from analysis.errors import StudyError, gather
+from analysis.audit.manifests import Comparison, Output, Verdict, outputs_of
+from analysis.errors import StudyError
 from analysis.exhibits.document import StudyReport
-from analysis.exhibits.edition import IDENTITY, Record
+from analysis.exhibits.edition import IDENTITY
 from analysis.exhibits.overview import Job
 from analysis.exhibits.sources import PICTURE_TYPES, own_documents
+from analysis.files import MANIFEST, files_in, flatten, hash_file, read_json, read_json_or_nothing
 from analysis.inputs.study import load_study
-from analysis.json_files import read_json, read_json_or_nothing
-from analysis.progress import step
-from analysis.site.build import Build
+from analysis.site.build import build
 from analysis.site.history import published_record
-from analysis.site.publish import EDITIONS
+from analysis.site.publish import EDITIONS, LATEST
 from analysis.site.quarto import find_quarto
-from analysis.site.render import ALSO_IN_RESULTS
-from analysis.store.hashing import files_in
-from analysis.store.refresh import MANIFEST, RECORD, manifest_of, model_of, read_stamped, write_results
-from analysis.store.stamp import changed_values, flatten, versions
+from analysis.site.templates import as_latest
+from analysis.store.refresh import Record, changed_values, differing, versions
 from analysis.store.workspace import PICTURES, RESULTS, SITE
 from schemas.settings import Study
 
+RELATIVE, ABSOLUTE = 1e-7, 1e-9
+_MOST_NAMED, _WORDS_QUOTED = 12, 8
 _WITHOUT_CODE = (*PICTURE_TYPES, ".css")
 
 
@@ -49,25 +55,37 @@ def verify(
     """
     given = Path(folder).resolve()
     with tempfile.TemporaryDirectory(prefix="riskreport-", ignore_cleanup_errors=True) as scratch:
-        archived = unpack(given, Path(scratch, "archive")) if is_archive(given) else None
-        folder, study = (archived.folder, archived.study) if archived else (given, load_study(given))
-        if edition and not (manifest or archived):
+        folder, study, packed = (
+            unpack(given, Path(scratch, "archive")) if is_archive(given) else (given, load_study(given), [])
+        )
+        if edition and not (manifest or packed):
             manifest = _published(folder, edition)
-        audit = _Audit(folder, study, Path(scratch), may_run=run_documents or not archived)
+        audit = _Audit(folder, study, Path(scratch), may_run=run_documents or not packed)
+        verdict = audit.verdict
         try:
-            own = outputs_of(folder) if archived or not manifest else {}
-            outputs = list(own.values())
-            if manifest:
-                outputs.append(audit.open_published(Path(manifest).resolve()))
-            audit.verdict.edition = _edition_of(outputs, edition)
-            if archived:
-                check_contents(audit.verdict, archived, own)
-            audit.check_records(outputs, own)
+            own = outputs_of(folder) if packed or not manifest else {}
+            outputs = [
+                *own.values(),
+                *([_open_published(verdict, Path(manifest).resolve())] if manifest else []),
+            ]
+            verdict.edition = _edition_of(outputs, edition)
+            if packed:
+                check_contents(audit, packed, own)
+            for output in outputs:
+                audit.check(output)
         except (KeyError, TypeError, AttributeError) as error:
             raise StudyError(f"A manifest is damaged, or is not riskreport's ({error!r:.80}).") from error
+        # The results name the edition that was last rendered from them.
+        if RESULTS in own and own[RESULTS].edition not in (None, SITE in own and own[SITE].edition):
+            verdict.differences.append(
+                f"{SITE} has no manifest of edition {own[RESULTS].edition}. Run riskreport render"
+            )
         for output in outputs:
             audit.make_again(output)
-        return audit.verdict
+    # The outputs share their inputs, so each would repeat what the others say.
+    for lines in (verdict.differences, verdict.unchecked, verdict.notes):
+        lines[:] = dict.fromkeys(lines)
+    return verdict
 
 
 def _published(folder: Path, edition: str) -> Path | None:
@@ -77,10 +95,23 @@ def _published(folder: Path, edition: str) -> Path | None:
     return next((home for home in homes if read_json_or_nothing(home / MANIFEST)), None)
 
 
+def _open_published(verdict: Verdict, path: Path) -> Output:
+    """`latest/` is a copy of an edition with its outward links changed, so it stands for that edition."""
+    given = Output(path / MANIFEST if path.is_dir() else path)
+    home = given.home.with_name(EDITIONS) / str(given.edition)
+    if given.home.name != LATEST or not home.is_dir():
+        return given
+    due = {name: as_latest(name, file.read_bytes()) for name, file in files_in(home).items()}
+    copies = {name: file.read_bytes() for name, file in files_in(given.home).items()}
+    verdict.differences += [f"{LATEST}/{n} was edited or removed" for n in due if copies.get(n) != due[n]]
+    verdict.notes += [f"{LATEST}/{n} is in no manifest, and was not checked" for n in copies if n not in due]
+    return Output(home / MANIFEST)
+
+
 def _edition_of(outputs: list[Output], wanted: str | None) -> str | None:
     if not outputs:
         raise StudyError("There is nothing to verify yet. Run riskreport render, or give a --manifest.")
-    found = [str(output.manifest["edition"]) for output in outputs if output.is_edition]
+    found = [str(output.edition) for output in outputs if output.is_edition]
     if wanted and set(found) != {wanted}:
         other = next((f"edition {each}" for each in found if each != wanted), "no edition")
         raise StudyError(
@@ -94,84 +125,52 @@ class _Audit(Comparison):
     def __init__(self, folder: Path, study: Study, scratch: Path, may_run: bool) -> None:
         super().__init__(folder, study)
         self.scratch, self.may_run = scratch, may_run
-        self.software = versions() | versions(for_pages=True)
-
-    def check_records(self, outputs: list[Output], own: dict[str, Output]) -> None:
-        for output in outputs:
-            self.check(output)
-        if RESULTS not in own:
-            return
-        results = own[RESULTS].manifest
-        if "edition" in results and SITE not in own:
-            self.verdict.differ(f"{SITE} has no manifest to check its pages by. Run riskreport render")
-        elif own[RESULTS].is_from_this_release:
-            # This manifest only gathers what other files record.
-            records = {name: read_json(own[RESULTS].home / name / RECORD) for name in results["inputs"]}
-            due = manifest_of(records)
-            due |= {key: own[SITE].manifest[key] for key in ALSO_IN_RESULTS if "edition" in results}
-            self._compare_manifests(own[RESULTS], due, but=["format", PICTURES])
-
-    def _compare_manifests(self, output: Output, fresh: Record, but: Iterable[str]) -> None:
-        was, now = (leaves(each | dict.fromkeys(but)) for each in (output.manifest, fresh))
-        self.verdict.compare(f"{output.prefix}{MANIFEST}", was, now)
-
-    def make_again(self, output: Output) -> None:
-        if not output.is_from_this_release:
-            self.verdict.leave_unchecked(
-                f"any figure or word. riskreport {output.release} made this, and you have "
-                f"{self.software['riskreport']}, so only its inputs, its settings and its files' hashes "
-                f"were compared. To make it again, install riskreport=={output.release}"
-            )
-            return
-        if any(self.identity["code"].get(name) != code for name, code in output.manifest["code"].items()):
-            self.verdict.note("the code changed, though its version number did not")
-        if output.is_edition:
-            self._edition_again(output)
-        else:
-            self._results_again(output)
-        recorded = output.manifest["versions"]
-        self.verdict.note(*changed_values("version of", recorded, self._software_for(output)))
-
-    def _software_for(self, output: Output) -> Record:
-        recorded = output.manifest["versions"]
-        # Quarto is looked for only when there are pages to make.
-        return {name: ({"quarto": recorded.get("quarto")} | self.software).get(name) for name in recorded}
 
     @cached_property
     def _results(self) -> Path:
-        def recompute(report: str) -> None:
-            model, stamp = model_of(self.folder, self.study, report), self.stamps[report]
-            write_results(model, read_stamped(model, stamp), stamp, self.scratch / RESULTS / report)
-
-        gather(recompute, self.study.reports)
+        self.write_results(self.scratch / RESULTS, self.study.reports)
         return self.scratch / RESULTS
 
-    def _job(self, output: Output) -> Job:
-        edition, is_exact = output.manifest.get("edition", ""), "restricted" in output.manifest
-        return Job(str(self.folder), str(self._results), edition, is_exact, output.manifest["versions"])
+    def make_again(self, output: Output) -> None:
+        manifest = output.manifest
+        if not output.is_from_this_release:
+            self.verdict.unchecked.append(
+                f"any figure or word. riskreport {output.release} made this, and you have "
+                f"{versions()['riskreport']}, so only its inputs, its settings and its files' hashes "
+                f"were compared. To make it again, install riskreport=={output.release}"
+            )
+            return
+        if not manifest["code"].items() <= self.identity["code"].items():
+            self.verdict.notes.append("the code changed, though its version number did not")
+        self.verdict.notes += _other_software(output)
+        job = Job(
+            str(self.folder),
+            str(self._results),
+            output.edition or "",
+            "restricted" in manifest,
+            manifest["versions"],
+        )
+        reports = [StudyReport(name, self.folder, self.study, job) for name in self.study.reports]
+        if output.is_edition:
+            self._edition_again(output, reports, job)
+        else:
+            for report in reports if PICTURES in manifest else []:
+                report.save_private_pictures(self._results / PICTURES / report.name)
+            checked = ["settings", "code", "versions", "results", "edition", PICTURES]
+            self._compare(output, self._results, checked, _other_software(output))
 
-    def _results_again(self, output: Output) -> None:
-        for name in self.study.reports:
-            records = [read_json_or_nothing(home / name / RECORD) for home in (output.home, self._results)]
-            was, now = (leaves(sorted(record.get("rows", {}).values())) for record in records)
-            self.verdict.compare(f"{name}: the rows of its inputs", was, now)
-            if PICTURES in output.manifest:
-                report = StudyReport(name, self.folder, self.study, self._job(output))
-                report.save_private_pictures(self._results / PICTURES / name)
-        self._compare_folder(output, self._results, but=[f"{name}/{RECORD}" for name in self.study.reports])
-
-    def _edition_again(self, output: Output) -> None:
-        for name in self.study.reports:
-            fresh = StudyReport(name, self.folder, self.study, self._job(output)).figures({})
-            recorded = {key: output.manifest["figures"].get(name, {}).get(key) for key in fresh}
-            self.verdict.compare(f"{name} figure", flatten(recorded), flatten(fresh))
+    def _edition_again(self, output: Output, reports: list[StudyReport], job: Job) -> None:
+        for report in reports:
+            fresh = report.figures({})
+            recorded = {key: output.manifest["figures"].get(report.name, {}).get(key) for key in fresh}
+            compare_values(self.verdict, f"{report.name} figure", flatten(recorded), flatten(fresh))
         # The pages take longest, and could add nothing to a failure.
         if self.verdict.differences:
             return
         unchecked = "the pages and tables, beyond their hashes and headline figures"
         with_code = [name for name in own_documents(self.folder) if not name.endswith(_WITHOUT_CODE)]
         if with_code and not self.may_run:
-            self.verdict.leave_unchecked(
+            self.verdict.unchecked.append(
                 f"{unchecked}. Making them again would run the code in the archive's own "
                 f"{', '.join(with_code)} on this machine. Read them, then add --run-documents"
             )
@@ -179,22 +178,120 @@ class _Audit(Comparison):
         try:
             quarto = find_quarto()
         except StudyError as error:
-            self.verdict.leave_unchecked(f"{unchecked}. {str(error).rstrip('.')}")
+            self.verdict.unchecked.append(f"{unchecked}. {str(error).rstrip('.')}")
             return
-        self.software["quarto"] = quarto.version
-        build, site = Build(self.study, self._job(output), quarto), Path(tempfile.mkdtemp(dir=self.scratch))
-        with build.rendering(self.study.reports, site):
-            step("Making the pages again, to compare them")
-        fresh = build.write_manifest(site, self.identity)
-        self._compare_manifests(output, fresh, but=["format", "files", *IDENTITY])
-        self._compare_folder(output, site, but=[MANIFEST])
+        site, other_software = (
+            Path(tempfile.mkdtemp(dir=self.scratch)),
+            _other_software(output, quarto=quarto.version),
+        )
+        self.verdict.notes += other_software
+        build(self.study, job, quarto, self.identity, site)
+        self._compare(output, site, ["files", *IDENTITY], other_software)
 
-    def _compare_folder(self, output: Output, remade: Path, but: list[str]) -> None:
-        fresh, listed = files_in(remade), output.hashes
-        same_software = self._software_for(output) == output.manifest["versions"]
-        for name in sorted((fresh.keys() | listed.keys()) - set(but)):
+    def _compare(self, output: Output, remade: Path, checked: list[str], other_software: list[str]) -> None:
+        """Its manifest, but for the keys that are `checked` in other ways, and then each of its files."""
+        manifests = [output.manifest, read_json(remade / MANIFEST)]
+        if not output.is_edition:
+            manifests = [each | {"inputs": _rows_read(each)} for each in manifests]
+        was, now = (flatten(each | dict.fromkeys(checked), whole_lists=False) for each in manifests)
+        compare_values(self.verdict, f"{output.prefix}{MANIFEST}", was, now)
+        fresh = files_in(remade)
+        for name in sorted((fresh.keys() | output.hashes.keys()) - {MANIFEST}):
             place = output.prefix + name
-            if name in fresh and name in listed:
-                self.verdict.compare_files(place, output.home / name, fresh[name], same_software)
+            if name in fresh and name in output.hashes:
+                compare_files(self.verdict, place, output.home / name, fresh[name], not other_software)
             else:
-                self.verdict.differ(f"{place} {'is missing' if name in fresh else 'was added'}")
+                self.verdict.differences.append(f"{place} {'is missing' if name in fresh else 'was added'}")
+
+
+def _other_software(output: Output, **more: str) -> list[str]:
+    recorded = output.manifest["versions"]
+    return changed_values("version of", recorded, recorded | versions() | more)
+
+
+def _rows_read(manifest: Record) -> Record:
+    """In the order of the files' hashes, which moving them does not change."""
+    inputs = {
+        name: sorted(items, key=lambda item: item["sha256"]) for name, items in manifest["inputs"].items()
+    }
+    return {name: [{"rows": item.get("rows")} for item in items] for name, items in inputs.items()}
+
+
+def compare_values(verdict: Verdict, place: str, recorded: Record, fresh: Record) -> None:
+    wrong, rounded = [], 0
+    for name, was, now in differing(recorded, fresh, "absent"):
+        kinds = {type(was), type(now)}
+        if not kinds <= {int, float}:
+            wrong.append(f"{place}, {name}: recorded {was}, recomputed {now}")
+        elif float in kinds and math.isclose(was, now, rel_tol=RELATIVE, abs_tol=ABSOLUTE):
+            rounded += 1
+        else:
+            wrong.append(f"{place}, {name}: recorded {was:.10g}, recomputed {now:.10g} ({now - was:+.4g})")
+    verdict.differences += wrong[:_MOST_NAMED]
+    if len(wrong) > _MOST_NAMED:
+        verdict.differences.append(f"{place}: {len(wrong) - _MOST_NAMED:,} more values differ")
+    if rounded:
+        verdict.notes.append(f"{place}: {rounded:,} values differ only by rounding, within {RELATIVE:g}")
+
+
+def compare_files(verdict: Verdict, name: str, stored: Path, fresh: Path, same_software: bool) -> None:
+    """Bytes first. Where they differ: the values of a result, or the words of a page."""
+    if not stored.is_file() or hash_file(stored) == hash_file(fresh):
+        return
+    try:
+        values, words = _values(stored, fresh), [_words(stored), _words(fresh)]
+    # Each library has errors of its own for a damaged file.
+    except Exception:
+        verdict.differences.append(f"{name} cannot be read")
+        return
+    if values[0] != values[1]:
+        compare_values(verdict, name, *values)
+    elif words[0] != words[1]:
+        parting = next(at for at, (was, now) in enumerate(zip_longest(*words)) if was != now)
+        said, expected = (" ".join(each[max(parting - 2, 0) :][:_WORDS_QUOTED]) for each in words)
+        verdict.differences.append(f'{name} says "{said}", where the inputs give "{expected}"')
+    elif same_software:
+        verdict.differences.append(f"{name} is not the file that the inputs give")
+    # A Parquet file names the version that wrote it, and has nothing but its values to check.
+    elif stored.suffix != ".parquet":
+        verdict.unchecked.append(
+            f"the look of {name}. Its words and figures match, but other software draws it otherwise. "
+            "Install the recorded versions"
+        )
+
+
+def _values(*paths: Path) -> list[Record]:
+    """Of two results: every value of JSON files, or the cells in which tables differ."""
+    readers = {
+        ".csv": lambda path: pd.read_csv(path, dtype=str, na_filter=False),
+        ".parquet": pd.read_parquet,
+    }
+    if (suffix := paths[0].suffix) not in readers:
+        return [flatten(read_json(path), whole_lists=False) if suffix == ".json" else {} for path in paths]
+    tables = [readers[suffix](path) for path in paths]
+    shapes = [{"rows": len(table), "columns": list(table)} for table in tables]
+    if shapes[0] != shapes[1]:
+        return shapes
+    cells = [table.astype(object).fillna("").to_numpy() for table in tables]
+    rows, columns = (cells[0] != cells[1]).nonzero()
+    names = [f"{tables[0].columns[column]} in row {row + 2}" for row, column in zip(rows, columns)]
+    return [dict(zip(names, map(_as_number, each[rows, columns]))) for each in cells]
+
+
+def _as_number(cell: Any) -> Any:
+    with suppress(ValueError, TypeError):
+        return int(cell) if str(cell).isdigit() else float(cell)
+    return cell
+
+
+def _words(path: Path) -> list[str]:
+    """What a reader would read. A picture has none."""
+    if path.suffix == ".html":
+        return BeautifulSoup(path.read_text("utf-8"), "html.parser").get_text(" ").split()
+    if path.suffix == ".pdf":
+        return " ".join(page.extract_text() for page in PdfReader(path).pages).split()
+    if path.suffix == ".xlsx":
+        book = CalamineWorkbook.from_path(path, load_merged_cells=False)  # type: ignore[call-arg]
+        rows = [row for sheet in book.sheet_names for row in book.get_sheet_by_name(sheet).to_python()]
+        return [f"{cell:.7g}" if isinstance(cell, float) else str(cell) for row in rows for cell in row]
+    return []

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from analysis.errors import StudyError
 from analysis.exhibits.sources import SHIPPED, document_files
+from analysis.files import hash_file
 from analysis.inputs.files.paths import failure
 from analysis.inputs.study import open_questions
 from analysis.site.preview import keep_fresh
-from analysis.store.hashing import hash_file
 from schemas.json_schema import study_schema
 
 TEMPLATE = Path(__file__).with_name("study.yml")

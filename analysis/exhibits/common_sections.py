@@ -7,8 +7,8 @@ from analysis.exhibits.disclosure import COUNT_STEP
 from analysis.exhibits.section import Section, View
 from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, percent
+from analysis.files import flatten
 from analysis.results import Results
-from analysis.store.stamp import flatten
 
 section = Section()
 REPLACED = dict.fromkeys(["reconciled", "audit"], "Appendix: audit")

@@ -17,10 +17,8 @@ from analysis.exhibits.parts import Report, split_label
 from analysis.exhibits.section import View
 from analysis.exhibits.text import Markdown
 from analysis.inputs.study import load_study
-from analysis.json_files import read_json
 from analysis.results import Results
-from analysis.store.refresh import RECORD, analyse
-from analysis.store.stamp import versions
+from analysis.store.refresh import analyse, read_record, versions
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
 from schemas.settings import Study
@@ -55,7 +53,7 @@ class StudyReport(Report):
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        return read_json(self._stored / self.name / RECORD)
+        return read_record(self._stored, self.name)
 
     @cached_property
     def exact_results(self) -> Results:  # type: ignore[override]
@@ -76,7 +74,7 @@ class StudyReport(Report):
     def edition(self) -> str:
         if self.job:
             return self.job.edition
-        records = {name: read_json(self._stored / name / RECORD) for name in self.study.reports}
+        records = {name: read_record(self._stored, name) for name in self.study.reports}
         return edition_id(identity(self.folder, self.study, records))
 
     @property
@@ -96,7 +94,7 @@ class StudyReport(Report):
         record = {
             "inputs": public_inputs(self.record, self.exact),
             "fingerprint": fingerprint(self.record),
-            "versions": self.job.versions if self.job else versions() | versions(for_pages=True),
+            "versions": self.job.versions if self.job else versions(),
         }
         individuals = individuals or all(simulated)
         return View.of(

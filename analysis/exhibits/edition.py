@@ -8,11 +8,11 @@ from typing import Any
 
 from analysis.exhibits.front import Front
 from analysis.exhibits.sources import SHIPPED, document_files, own_documents
+from analysis.files import hash_source, hash_value
 from analysis.kinds import KINDS
 from analysis.simulate.example import simulated_hashes
-from analysis.store.earlier import FORMAT_2_QUOTING
-from analysis.store.hashing import hash_source, hash_value
-from analysis.store.stamp import code_hash, versions
+from analysis.store.earlier import FINGERPRINTED
+from analysis.store.refresh import code_hash, versions
 from schemas.settings import Study
 
 Record = dict[str, Any]
@@ -64,12 +64,12 @@ def fingerprint(record: Record, quoting: tuple[str, ...] = QUOTING) -> str:
 
 def has_same_data(manifest: Record, report: str, record: Record) -> bool:
     """Whether a published edition of any format was made from these files and filters."""
-    if manifest["format"] == 1:
+    if "fingerprints" not in manifest:
         was, now = (
             {item["sha256"] for item in each} for each in (manifest["inputs"][report], record["inputs"])
         )
         return was == now
-    quoting = FORMAT_2_QUOTING if manifest["format"] == 2 else QUOTING
+    quoting = FINGERPRINTED.get(manifest["format"], QUOTING)
     return bool(manifest["fingerprints"][report] == fingerprint(record, quoting))
 
 
@@ -83,7 +83,7 @@ def public_inputs(record: Record, exact: bool = False) -> list[Record]:
     """How many files each input has. Only an exact report has their names, hashes and rows."""
     files = {(item["input"], item["file"]): item for item in record["inputs"]}.values()
     if exact or record["settings"]["min_cell"] <= 1:
-        return [item | {"rows": record.get("rows", {}).get(item["file"])} for item in files]
+        return list(files)
     counts = Counter(item["input"] for item in files)
     return [{"input": name, "file": f"{n:,} file{'s' * (n > 1)}"} for name, n in counts.items()]
 

@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote
 from analysis.errors import Problems, StudyError
 from analysis.exhibits.sources import FIGURES, PICTURE_TYPES
 from analysis.exhibits.text import Text, day_in_words, escape, sentences
+from analysis.files import hash_file
 from analysis.inputs.study import read_text
-from analysis.store.hashing import hash_file
 from schemas.settings import Study
 
 # The first and last day of the data, where it has dates.

@@ -12,10 +12,9 @@ from analysis.exhibits.edition import HEADLINES, VERDICTS
 from analysis.exhibits.section import Facts, Layout, Section, View
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Finding, Text
-from analysis.json_files import plain
+from analysis.files import flatten, plain
 from analysis.kinds import KINDS
 from analysis.results import Results
-from analysis.store.stamp import flatten
 from schemas.fields import did_you_mean
 from schemas.settings import Study
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from analysis.store.hashing import files_in, hash_source
+from analysis.files import files_in, hash_source
 from analysis.store.workspace import PRIVATE, RESULTS, SITE
 
 CONFIG, FIGURES = "_quarto.yml", "figures"

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeV
 
 import pandas as pd
 
-from analysis.csv_files import write_csv
 from analysis.errors import StudyError
 from analysis.inputs.study import checked
 from analysis.parallel import single_threaded
-from analysis.results import Results
+from analysis.results import Results, write_csv
 from schemas.settings import Study
 
 if TYPE_CHECKING:

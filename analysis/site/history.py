@@ -3,16 +3,16 @@
 Two editions whose data differ in only a few people would give those people away by subtraction.
 """
 
-from functools import cached_property
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from analysis.exhibits.edition import HEADLINES, Record, has_same_data
-from analysis.json_files import read_json, write_json
-from analysis.site.render import SiteState
+from analysis.exhibits.edition import HEADLINES, has_same_data
+from analysis.files import read_json, write_json
 from analysis.site.templates import TITLES
 from analysis.store.earlier import upgraded_history
-from analysis.store.refresh import model_of, read_stamped
+from analysis.store.refresh import Record, StudyState
 from analysis.store.workspace import PRIVATE, RESULTS, make_folder
 
 HISTORY = f"{PRIVATE}/published"
@@ -84,61 +84,39 @@ def published_record(folder: Path, edition: str) -> Record | None:
     return upgraded_history(read_json(path)) if path.is_file() else None
 
 
-class History:
-    def __init__(self, folder: Path, state: SiteState) -> None:
-        self.folder, self.state, self.study = folder, state, state.refresh.study
+def objection(state: StudyState, people: dict[str, Sketches], manifest: Record, latest: Record | None) -> str:
+    """Why the edition of this `manifest` should wait, if it should. `latest` is that of the site's latest."""
+    from analysis.exhibits.disclosure import COUNT_STEP
 
-    @cached_property
-    def _sketches(self) -> dict[str, Sketches]:
-        return {
-            report: sketches_of(report, read_stamped(model_of(self.folder, self.study, report), stamp))
-            for report, stamp in self.state.refresh.stamps.items()
-        }
-
-    def objection(self, latest: Record | None) -> str | None:
-        """Why this edition should be held back. `latest` is the manifest of the site's latest edition."""
-        least, paths = self.study.min_cell, sorted((self.folder / HISTORY).glob("*.json"))
-        if least <= 1 or published_record(self.folder, self.state.recorded["edition"]):
-            return None
-        records = {path.stem: upgraded_history(read_json(path)) for path in paths}
-        for report, sketches in self._sketches.items():
-            earlier = {edition: record["people"].get(report, {}) for edition, record in records.items()}
-            if close := too_close(sketches, earlier, least):
-                edition, who = close
-                return (
-                    f"the data of {TITLES[report]} differs from that of edition {edition} in fewer than "
-                    f"{least} {who}, so comparing the two could give them away."
-                )
-            if latest and self._may_be_close(latest, report, earlier.get(latest["edition"], {})):
+    least, paths = state.study.min_cell, sorted((state.folder / HISTORY).glob("*.json"))
+    remembered = {path.stem: upgraded_history(read_json(path))["people"] for path in paths}
+    for report, sketches in people.items():
+        earlier = {edition: theirs.get(report, {}) for edition, theirs in remembered.items()}
+        if close := too_close(sketches, earlier, least):
+            return (
+                f"the data of {TITLES[report]} differs from that of edition {close[0]} in fewer than "
+                f"{least} {close[1]}, so comparing the two could give them away."
+            )
+        # An edition from elsewhere, or from an earlier release, is judged by the count that it printed.
+        count, needed = ("Members", "records") if report == "archetypes" else ("Claims", "claimants")
+        if latest and report in latest["editions"] and needed not in earlier.get(latest["edition"], {}):
+            was, now = (each["figures"][report][HEADLINES].get(count) or 0 for each in (latest, manifest))
+            if abs(was - now) < least + COUNT_STEP and not has_same_data(
+                latest, report, state.records[report]
+            ):
                 return (
                     f"this study has no full record of who was in edition {latest['edition']}, and the "
                     f"counts in {TITLES[report]} do not show that {least} people or more have changed since."
                 )
-        return None
+    return ""
 
-    def _may_be_close(self, latest: Record, report: str, remembered: Sketches) -> bool:
-        """An edition from elsewhere, or from an earlier release, is judged by the count that it printed."""
-        from analysis.exhibits.disclosure import COUNT_STEP
 
-        count, needed = ("Members", "records") if report == "archetypes" else ("Claims", "claimants")
-        if report not in latest["editions"] or needed in remembered:
-            return False
-        was, now = (
-            each["figures"][report][HEADLINES].get(count) or 0 for each in (latest, self.state.recorded)
+def remember(folder: Path, record: Record, site: Path) -> None:
+    if str(site) not in record["sites"]:
+        make_folder(folder / HISTORY)
+        # It quotes the filters, so it is as closed as the results are.
+        with suppress(OSError):
+            shutil.copymode(folder / RESULTS, folder / HISTORY)
+        write_json(
+            folder / HISTORY / f"{record['edition']}.json", record | {"sites": [*record["sites"], str(site)]}
         )
-        is_same = has_same_data(latest, report, self.state.records[report])
-        return not is_same and abs(was - now) < self.study.min_cell + COUNT_STEP
-
-    def remember(self, site: Path) -> None:
-        edition = self.state.recorded["edition"]
-        record = published_record(self.folder, edition) or {
-            "edition": edition,
-            "sites": [],
-            "reports": self.state.records,
-            "people": self._sketches,
-        }
-        if str(site) not in record["sites"]:
-            make_folder(self.folder / HISTORY, like=self.folder / RESULTS)
-            part = self.folder / HISTORY / "unfinished"
-            write_json(part, record | {"sites": [*record["sites"], str(site)]})
-            part.replace(part.with_name(f"{edition}.json"))

@@ -1,36 +1,25 @@
 """Adds the rendered site to a static site of editions."""
 
-import shutil
-import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError
-from analysis.exhibits.edition import HEADLINES, Record, is_sources
+from analysis.exhibits.edition import HEADLINES, identity, is_sources
 from analysis.exhibits.text import listing
+from analysis.files import MANIFEST, files_in, read_json, read_json_or_nothing, write_json
 from analysis.inputs.study import load_study
-from analysis.json_files import read_json, write_json
 from analysis.progress import say
-from analysis.site.history import History
-from analysis.site.render import SiteState
+from analysis.site.history import objection, published_record, remember, sketches_of
+from analysis.site.render import why_stale
 from analysis.site.templates import TITLES, as_latest, render_template
 from analysis.store.earlier import GIVEN_AWAY
-from analysis.store.hashing import SCRATCH, files_in
-from analysis.store.refresh import MANIFEST
-from analysis.store.workspace import (
-    PRIVATE,
-    RESULTS,
-    SITE,
-    finish_swap,
-    locked,
-    make_folder,
-    open_workspace,
-    swap_in,
-)
+from analysis.store.refresh import Record, StudyState, differing, versions
+from analysis.store.workspace import PRIVATE, RESULTS, SITE, open_workspace, swap_in
 
 CATALOGUE, EDITIONS, LATEST = "editions.json", "editions", "latest"
 _MARKS = (b'<meta name="generator" content="riskreport">', b"Written by riskreport.")
+_NEW_RELEASE = "A new release of riskreport made this edition."
 
 
 def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: bool = False) -> Path | None:
@@ -48,37 +37,48 @@ def publish(folder: str | Path = ".", *, to: str | Path, allow_small_change: boo
     outputs = [(folder / name).resolve() for name in (SITE, RESULTS, PRIVATE)]
     if any(path.is_relative_to(target) or target.is_relative_to(path) for path in outputs):
         raise StudyError(
-            f"Publish to a folder of its own: not one that holds the study's data, "
-            f"nor inside {SITE} or {RESULTS}."
+            f"Publish to a folder of its own: not inside {SITE} or {RESULTS}, nor one with the data."
         )
     with open_workspace(folder):
-        state = SiteState(folder, study, folder / SITE)
-        state.require_current()
-        if "restricted" in state.recorded:
-            raise StudyError(
-                f"{SITE} holds the exact reports, which are never published. Empty it, and render."
-            )
-        make_folder(target)
-        with locked(target / ".riskreport.lock"):
-            site, history = _Site(folder, target), History(folder, state)
-            site.warn_of_earlier_formats()
-            if not allow_small_change and (objection := history.objection(site.latest)):
-                say(
-                    f"Edition {state.recorded['edition']} was held back: {objection}\n"
-                    "It will go out once more have changed. To publish it now, add --allow-small-change."
-                )
-                site.drop_what_was_taken_down()
-                return None
-            site.require_room(state.recorded)
+        state = StudyState(folder, study)
+        manifest = _current_manifest(state)
+        with open_workspace(target) as stage:
+            site, edition = _Site(folder, target, stage), manifest["edition"]
+            record = published_record(folder, edition)
+            if not record:
+                people = {report: sketches_of(report, state.read(report)[1]) for report in study.reports}
+                record = {"edition": edition, "sites": [], "reports": state.records, "people": people}
+                is_guarded = study.min_cell > 1 and not allow_small_change
+                if is_guarded and (reason := objection(state, people, manifest, site.latest)):
+                    say(f"Edition {edition} was held back: {reason}")
+                    say("It will go out once more have changed. To publish it now, add --allow-small-change.")
+                    site.drop_what_was_taken_down()
+                    return None
+            site.require_room(manifest)
             # First, so that no edition can be public without the study knowing of it.
-            history.remember(target)
-            return site.add(state.site, state.recorded)
+            remember(folder, record, target)
+            return site.add(manifest)
+
+
+def _current_manifest(state: StudyState) -> Record:
+    site = state.folder / SITE
+    manifest = read_json_or_nothing(site / MANIFEST)
+    # Publishing needs no Quarto, so the recorded one will do.
+    software = {"versions": manifest.get("versions", {}) | versions()}
+    if reasons := why_stale(state, site, identity(state.folder, state.study, state.records) | software):
+        raise StudyError(
+            f"{SITE} is stale or missing ({'; '.join(reasons[:3])}). Run riskreport render first."
+        )
+    if "restricted" in manifest:
+        raise StudyError(f"{SITE} holds the exact reports, which are never published. Empty it, and render.")
+    return manifest
 
 
 class _Site:
-    def __init__(self, folder: Path, root: Path) -> None:
-        self.folder, self.root, self._journal = folder, root, root / f"{SCRATCH}swap.json"
-        finish_swap(root, self._journal)
+    """The site at `root`, to which the study in `folder` publishes by way of `stage`."""
+
+    def __init__(self, folder: Path, root: Path, stage: Path) -> None:
+        self.folder, self.root, self.stage = folder, root, stage
         listed = read_json(root / CATALOGUE)["editions"] if (root / CATALOGUE).exists() else []
         # An edition is taken down by deleting its folder. What the next one says of its figures goes too.
         there = [(root / EDITIONS / entry["edition"] / MANIFEST).is_file() for entry in listed]
@@ -87,35 +87,27 @@ class _Site:
             for entry, is_there, after_one_there in zip(listed, there, [True, *there])
             if is_there
         ]
-        self._taken_down = not all(there)
-        last = self.editions and root / EDITIONS / self.editions[-1]["edition"] / MANIFEST
-        self.latest = read_json(last) if last else None
-        # latest/ is a copy of an edition, manifest and all.
-        copied = read_json(root / LATEST / MANIFEST) if (root / LATEST / MANIFEST).is_file() else {}
-        self._copied = [MANIFEST, *copied["files"]] if "files" in copied else []
-
-    def warn_of_earlier_formats(self) -> None:
-        homes = dict.fromkeys(self.root / EDITIONS / entry["edition"] for entry in self.editions)
-        formats = {home: read_json(home / MANIFEST)["format"] for home in homes}
+        self._taken_down, self.latest, formats = not all(there), None, {}
+        for entry in self.editions:
+            self.latest = read_json(root / EDITIONS / entry["edition"] / MANIFEST)
+            formats[entry["edition"]] = self.latest["format"]
         for number, shown in GIVEN_AWAY.items():
-            if names := [home.name for home in homes if formats[home] == number]:
+            if names := [name for name in formats if formats[name] == number]:
                 say(
                     f"Still on the site from riskreport 0.{number}: {', '.join(names)}. Each shows {shown}. "
-                    f"To take one down, delete its folder in {self.root / EDITIONS} and publish again."
+                    f"To take one down, delete its folder in {root / EDITIONS} and publish again."
                 )
+        # latest/ is a copy of an edition, manifest and all.
+        copied = read_json_or_nothing(root / LATEST / MANIFEST).get("files")
+        self._copied = [f"{LATEST}/{name}" for name in (MANIFEST, *copied)] if copied else []
 
     def _is_ours(self, name: str) -> bool:
-        if name.startswith(f"{LATEST}/") and name.removeprefix(f"{LATEST}/") in self._copied:
-            return True
-        return any(mark in (self.root / name).read_bytes() for mark in _MARKS)
+        return name in self._copied or any(mark in (self.root / name).read_bytes() for mark in _MARKS)
 
     def require_room(self, manifest: Record) -> None:
         for name in ["index.html", "editions.css", *(f"{LATEST}/{file}" for file in manifest["files"])]:
             if (self.root / name).exists() and not self._is_ours(name):
-                raise StudyError(
-                    f"{self.root / name} was not written by riskreport, and publishing would replace it. "
-                    "Choose another folder."
-                )
+                raise StudyError(f"{self.root / name} was not written by riskreport. Choose another folder.")
         home = self.root / EDITIONS / manifest["edition"]
         if home.exists() and not (home / MANIFEST).is_file():
             raise StudyError(f"{home} exists and is not an edition. Move it, or choose another folder.")
@@ -125,62 +117,46 @@ class _Site:
                 "figures. Change something that readers see, such as the date, to make a new edition."
             )
 
-    def add(self, site: Path, manifest: Record) -> Path:
-        home, names = self.root / EDITIONS / manifest["edition"], [*manifest["files"], MANIFEST]
-        if not home.exists():
-            partial = home.with_name(f"{SCRATCH}{home.name}")
-            shutil.rmtree(partial, ignore_errors=True)
-            for name in names:
-                make_folder((partial / name).parent)
-                shutil.copyfile(site / name, partial / name)
-            partial.rename(home)
-        is_new = not self.latest or self.latest["edition"] != home.name
-        if is_new:
-            self.editions.append(
-                {
-                    "edition": home.name,
-                    "published": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
-                    "title": manifest["presentation"]["title"],
-                    "reports": manifest["editions"],
-                    "pdfs": [name for name in manifest["editions"] if f"reports/{name}.pdf" in names],
-                    "changes": describe_changes(self.latest, manifest),
-                }
-            )
-        self._write_top(home)
-        index = self.root / "index.html"
-        say(
-            f"Published edition {home.name}: {index}"
-            if is_new
-            else f"Edition {home.name} is already the latest."
-        )
-        return home
+    def add(self, manifest: Record) -> Path:
+        edition, message = manifest["edition"], f"Edition {manifest['edition']} is already the latest."
+        if not self.latest or self.latest["edition"] != edition:
+            entry = {
+                "edition": edition,
+                "published": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+                "title": manifest["presentation"]["title"],
+                "reports": manifest["editions"],
+                "pdfs": [name for name in manifest["editions"] if f"reports/{name}.pdf" in manifest["files"]],
+                "changes": describe_changes(self.latest, manifest),
+            }
+            self.editions.append(entry)
+            message = f"Published edition {edition}: {self.root / 'index.html'}"
+        self._write(edition)
+        say(message)
+        return self.root / EDITIONS / edition
 
     def drop_what_was_taken_down(self) -> None:
         if self.latest and self._taken_down:
-            self._write_top(self.root / EDITIONS / self.latest["edition"])
+            self._write(self.latest["edition"])
 
-    def _write_top(self, home: Path) -> None:
-        """The index, the stylesheet that tells each edition whether it is the latest, and `latest/`."""
-        names = [*read_json(home / MANIFEST)["files"], MANIFEST]
-        written = {f"{LATEST}/{name}": as_latest(name, (home / name).read_bytes()) for name in names}
+    def _write(self, edition: str) -> None:
+        """The edition, its copy in `latest/`, the index, and the stylesheet for old editions."""
+        home = self.root / EDITIONS / edition
+        source, written = home if home.exists() else self.folder / SITE, {}
+        for name in [*read_json(source / MANIFEST)["files"], MANIFEST]:
+            written[f"{EDITIONS}/{edition}/{name}"] = (source / name).read_bytes()
+            written[f"{LATEST}/{name}"] = as_latest(name, (source / name).read_bytes())
         for name in (f"{LATEST}/{name}" for name in files_in(self.root / LATEST) if name.endswith(".html")):
             if name not in written and self._is_ours(name):
                 address = f"{'../' * name.count('/')}index.html"
                 written[name] = render_template(self.folder, "redirect.html", address=address).encode()
         written["index.html"] = render_template(self.folder, "editions.html", editions=self.editions).encode()
-        superseded = sorted({entry["edition"] for entry in self.editions} - {home.name})
+        superseded = sorted({entry["edition"] for entry in self.editions} - {edition})
         written["editions.css"] = render_template(self.folder, "editions.css", superseded=superseded).encode()
-        with tempfile.TemporaryDirectory() as stage:
-            for name, content in written.items():
-                Path(stage, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(stage, name).write_bytes(content)
-            write_json(Path(stage, CATALOGUE), {"editions": self.editions})
-            swap_in(
-                Path(stage), self.root, {".": [f"{LATEST}/{name}" for name in self._copied]}, self._journal
-            )
-
-
-_NEW_RELEASE = "A new release of riskreport made this edition."
+        for name, content in written.items():
+            (self.stage / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.stage / name).write_bytes(content)
+        write_json(self.stage / CATALOGUE, {"editions": self.editions})
+        swap_in(self.stage, self.root, self._copied)
 
 
 def describe_changes(before: Record | None, now: Record) -> list[str]:
@@ -191,31 +167,24 @@ def describe_changes(before: Record | None, now: Record) -> list[str]:
     if before["format"] < now["format"]:
         return [f"{_NEW_RELEASE} Its figures are not compared with earlier ones."]
     lines = [line for report in before["editions"] | now["editions"] for line in _report(before, now, report)]
-    lines += [
-        _before_and_after(f"The {name.replace('_', ' ')}", was, new, "not given")
-        for name, was, new in _differing(before["presentation"], now["presentation"])
-    ]
-    documents = [name for name, _, _ in _differing(before["documents"], now["documents"])]
-    if any(name.endswith(".commentary") for name in documents):
-        lines.append("The commentary changed.")
-    if any(not name.endswith(".commentary") for name in documents):
-        lines.append("The wording or layout changed.")
-    return lines + [_NEW_RELEASE] * (before["release"] != now["release"])
+    for name, was, new in differing(before["presentation"], now["presentation"]):
+        lines.append(_before_and_after(f"The {name.replace('_', ' ')}", was, new, "not given"))
+    for name, _, _ in differing(before["documents"], now["documents"]):
+        lines.append(f"The {'commentary' if name.endswith('.commentary') else 'wording or layout'} changed.")
+    return [*dict.fromkeys(lines)] + [_NEW_RELEASE] * (before["release"] != now["release"])
 
 
 def _report(before: Record, now: Record, report: str) -> list[str]:
     """The verdicts and figures that moved, then what moved them."""
     title = TITLES[report]
-    if report not in now["editions"]:
-        return [f"{title}: no longer published."]
-    if report not in before["editions"]:
-        return [f"{title}: new."]
+    if report not in now["editions"].keys() & before["editions"].keys():
+        return [f"{title}: {'new' if report in now['editions'] else 'no longer published'}."]
     was, new = before["figures"][report], now["figures"][report]
-    moves = [_before_and_after(*move, "not shown") for move in _differing(was[HEADLINES], new[HEADLINES])]
+    moves = [_before_and_after(*move, "not shown") for move in differing(was[HEADLINES], new[HEADLINES])]
     if not moves and was != new:
         moves = ["The verdicts and headline figures are the same, though some details moved."]
     data_changed, causes = before["fingerprints"][report] != now["fingerprints"][report], []
-    for name, old, fresh in _differing(before["settings"][report], now["settings"][report]):
+    for name, old, fresh in differing(before["settings"][report], now["settings"][report]):
         if is_sources(old) or is_sources(fresh):
             data_changed = True
         else:
@@ -224,10 +193,6 @@ def _report(before: Record, now: Record, report: str) -> list[str]:
             causes.append(_before_and_after(f"The setting “{name}”", values[0], values[1], "the default"))
     causes += ["The data, or the part of it that is used, changed."] * data_changed
     return [f"{title}. {line}" for line in moves + causes] or [f"{title}: unchanged."]
-
-
-def _differing(was: Record, now: Record) -> list[tuple[str, Any, Any]]:
-    return [(name, was.get(name), now.get(name)) for name in now | was if was.get(name) != now.get(name)]
 
 
 def _before_and_after(name: str, was: Any, now: Any, absent: str) -> str:

@@ -6,7 +6,7 @@ Format 2's rating formula has no shape of today's, so rating/scoring.py still sc
 
 from typing import Any
 
-from analysis.store.hashing import hash_value
+from analysis.files import hash_value
 
 # What an edition of each format shows that today's do not.
 GIVEN_AWAY = {
@@ -16,12 +16,12 @@ GIVEN_AWAY = {
 # Format 1 published this in place of the ids that a filter named.
 FORMAT_1_WITHHELD = ["(withheld)"]
 # The settings that a fingerprint of format 2 covers.
-FORMAT_2_QUOTING = ("where", "where_not", "negate", "constants", "categories")
+FINGERPRINTED = {2: ("where", "where_not", "negate", "constants", "categories")}
 
 
-def format_1_id(manifest: dict[str, Any]) -> str:
-    """It followed from the edition's bytes."""
-    return hash_value(manifest["files"])[:12]
+def earlier_id(manifest: dict[str, Any]) -> str | None:
+    """That of format 1 followed from the edition's bytes. Later ones are worked out as today's are."""
+    return hash_value(manifest["files"])[:12] if manifest["format"] == 1 else None
 
 
 def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> dict[str, Any]:

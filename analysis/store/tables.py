@@ -7,10 +7,9 @@ from typing import Any, get_type_hints
 
 import pandas as pd
 
-from analysis.csv_files import read_csv, write_csv
-from analysis.json_files import FORMAT, read_json, write_json
+from analysis.files import FORMAT, read_json, write_json
 from analysis.kinds import KINDS
-from analysis.results import Answer, Results, roles_of
+from analysis.results import Answer, Results, read_csv, roles_of, write_csv
 from analysis.store.earlier import upgraded_model
 from schemas.roles import Table
 
