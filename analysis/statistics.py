@@ -10,10 +10,10 @@ from scipy.special import gammaincinv
 FULL_CREDIBILITY = 1082
 
 
-def divide(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
+def divide(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> np.ndarray:
     """A claim with no exposure has no rate, never an infinite one."""
     above, below = np.broadcast_arrays(np.asarray(top, float), np.asarray(bottom, float))
-    return np.asarray(np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 1e-9))
+    return np.asarray(np.divide(above, below, out=np.full(above.shape, otherwise, float), where=below > 1e-9))
 
 
 def elbow(counts: ArrayLike, heights: ArrayLike) -> int:
