@@ -32,7 +32,7 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
     ]
     assert results.clusters["total_allowed"].sum() == pytest.approx(results.summary["total_allowed"])
     assert results.history.query("archetype == 'Short history'")["members"].tolist() == [0, 100, 200]
-    assert "300 members had under 9 months of cover in 2024" in model.report().facts("book").short_histories
+    assert "In 2024, 300 members had under 9 months of cover" in paper_of(model.report())
     assert "17% have a short history" in paper_of(model.report())
     assert model.predict()["archetype"].tolist() == results.labels["archetype"].tolist()
     assert "Short history" not in set(model.predict(year=2025)["archetype"])

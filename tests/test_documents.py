@@ -11,8 +11,7 @@ import pytest
 
 import analysis
 from analysis.exhibits.display import BLANK, as_markdown
-from analysis.exhibits.parts import Report, split_label
-from analysis.exhibits.section import Facts
+from analysis.exhibits.parts import Facts, Report, split_label
 from analysis.exhibits.table import table_of
 from analysis.exhibits.text import when
 from analysis.exhibits.workbook import chapter_of
@@ -127,7 +126,8 @@ def test_each_part_that_a_released_document_shows_is_there_or_has_a_successor(na
     headings = "".join(re.findall(r"(?m)^#+ .*", "".join(map(text_of, ROOT.glob("reports/*.qmd")))))
     for label in (ROOT / f"tests/released_parts/{name}.txt").read_text().split():
         kind, part = split_label(label)
-        assert part in report.part_names(kind) or report.layout.replaced[label] in headings, label
+        shown = [*report.part_names(kind), "masthead", "commentary"]
+        assert part in shown or report.layout.replaced[label] in headings, label
 
 
 def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(edited, tmp_path):

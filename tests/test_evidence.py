@@ -167,7 +167,6 @@ def test_the_words_on_drift_follow_the_figures():
     assert "both drift toward the middle" in report.finding("next-year")
     results = report.view.results
     pricing = results.pricing.assign(relativity=results.pricing["relativity"] * [1, 1, 5])
-    view = replace(
-        report.view, results=replace(results, next_year=replace(results.next_year, pricing=pricing))
-    )
-    assert "Heavy-Use did not drift" in str(report.make("text", "next-year", view)[1])
+    later = replace(results.next_year, pricing=pricing)
+    report.view = replace(report.view, results=replace(results, next_year=later))
+    assert "Heavy-Use did not drift" in report.finding("next-year")

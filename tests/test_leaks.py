@@ -17,7 +17,7 @@ def numbers(report):
         value
         for table in report.tables().values()
         for column in table.columns
-        for value, _ in column.cells()
+        for value, _ in column.cells
         if isinstance(value, int | float)
     ]
     for name in report.part_names("fig"):
@@ -160,5 +160,5 @@ def test_twenty_factors_leave_no_table_mostly_withheld():
     names = [f"factor_{number}" for number in range(20)]
     policies[names] = random.choice(list("ABCDEF"), (3000, 20), p=[0.6, 0.3, 0.08, 0.012, 0.006, 0.002])
     for name, table in lapses(policies, by=names).report().tables().items():
-        cells = [value for column in table.columns if column.format != "text" for value, _ in column.cells()]
+        cells = [value for column in table.columns if not column.is_text for value, _ in column.cells]
         assert cells.count(WITHHELD) <= len(cells) / 3, name

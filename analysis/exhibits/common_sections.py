@@ -1,32 +1,16 @@
-"""The parts that every report carries: its masthead, its reconciliation and its audit trail."""
+"""The parts that every report carries: its alerts on the data, its reconciliation and its audit trail."""
 
 from typing import Any
 
-from analysis.exhibits import front
 from analysis.exhibits.disclosure import COUNT_STEP
 from analysis.exhibits.section import Section, View
-from analysis.exhibits.table import Column, Table
+from analysis.exhibits.table import Table
 from analysis.exhibits.text import Text, percent
 from analysis.files import flatten
 from analysis.results import Results
 
 section = Section()
 REPLACED = dict.fromkeys(["reconciled", "audit"], "Appendix: audit")
-
-
-def period_of(results: Results) -> front.Period:
-    return results.summary.get("first_day"), results.summary.get("last_day")
-
-
-@section.text("masthead")
-def masthead(results: Results, view: View[Any]) -> list[Text]:
-    return front.masthead(view.study, period_of(results), view.edition)
-
-
-@section.text("commentary")
-def commentary(results: Results, view: View[Any]) -> list[Text]:
-    """Holds the place. The words are in a file of the study's, which `show` reads."""
-    return []
 
 
 def data_alerts(view: View[Any]) -> list[Text]:
@@ -44,10 +28,11 @@ def data_alerts(view: View[Any]) -> list[Text]:
 
 @section.facts("edition")
 def edition(results: Results, view: View[Any]) -> dict[str, Any]:
-    file, named = f"edition-{view.edition}.zip", f"--edition {view.edition}"
+    edition = view.record.get("edition", "")
+    file, named = f"edition-{edition}.zip", f"--edition {edition}"
     commands = [f"verify {named}", f"archive {named} --to {file}", f"verify {file} {named}"]
     return {
-        "id": view.edition,
+        "id": edition,
         "fingerprint": view.record.get("fingerprint", "")[:16],
         "commands": Text(body="\n".join(f"riskreport {command}" for command in commands), style="command"),
         "rounded": view.min_cell > 1,
@@ -56,52 +41,41 @@ def edition(results: Results, view: View[Any]) -> dict[str, Any]:
     }
 
 
-def reconciliation_table(results: Results, quantity: str, form: str) -> Table:
-    lines = results.reconciliation
-    columns = [
-        Column("", lines["line"].str.replace("_", " ")),
-        Column("Rows", lines["rows"], "whole"),
-        Column(quantity, lines["quantity"], form),
-    ]
-    last = [(len(lines) - 1, at) for at in range(len(columns))]
-    return Table("Reconciliation", columns, marked=last, withheld=lines["withheld"])
+def reconcile(table: Table, quantity: str, form: str) -> None:
+    table.add("", table.rows["line"].str.replace("_", " "))
+    table.add("Rows", "rows", "whole")
+    table.add(quantity, "quantity", form)
+    table.shaded = table.rows.index == table.rows.index[-1]
 
 
-@section.table("inputs")
-def inputs(results: Results, view: View[Any]) -> Table | None:
-    if not (files := view.record.get("inputs")):
-        return None
+@section.table("inputs", "Inputs", page_rows=20)
+def inputs(table: Table, view: View[Any]) -> None:
+    files = view.record.get("inputs", [])
     roles = [item["input"].replace("truth", "answer key").replace("_", " ").capitalize() for item in files]
-    columns = [
-        Column("Input", roles),
-        Column("File", [item["file"] for item in files]),
-        Column("Rows", [item.get("rows") for item in files], "whole"),
-        Column("SHA-256 begins", [item.get("sha256", "")[:16] or None for item in files]),
-    ]
-    return Table("Inputs", columns, page_rows=20)
+    table.rows = table.rows.assign(role=roles, withheld=False)
+    table.add("Input", "role")
+    table.add("File", [item["file"] for item in files])
+    table.add("Rows", [item.get("rows") for item in files], "whole")
+    table.add("SHA-256 begins", [item.get("sha256", "")[:16] or None for item in files])
 
 
-@section.table("software")
-def software(results: Results, view: View[Any]) -> Table | None:
+@section.table("software", "Settings and software")
+def software(table: Table, view: View[Any]) -> None:
     if not view.record:
-        return None
+        return
     settings = view.settings.model_dump(mode="json", exclude={*view.study.sources(view.name), "categories"})
     stated = {
         name: "auto" if value is None else value
         for name, value in (settings | {"min_cell": view.min_cell}).items()
         if value or name in ("k", "bins", "weights", "seed", "min_cell")
     }
-    libraries = view.record["versions"]
-    rows = {
-        "Edition": view.edition,
-        "Settings": "; ".join(
-            f"{name.replace('_', ' ').replace('.', ', ')}: {_words(value)}"
-            for name, value in flatten(stated).items()
-        ),
-        "Versions": ", ".join(f"{name} {version}" for name, version in libraries.items()),
-    }
-    columns = [Column("Item", list(rows)), Column("Recorded", [text[:1200] for text in rows.values()])]
-    return Table("Settings and software", columns)
+    settings = "; ".join(
+        f"{name.replace('_', ' ').replace('.', ', ')}: {_words(value)}"
+        for name, value in flatten(stated).items()
+    )
+    versions = ", ".join(f"{name} {version}" for name, version in view.record["versions"].items())
+    table.add("Item", ["Edition", "Settings", "Versions"])
+    table.add("Recorded", [view.record["edition"], settings[:1200], versions])
 
 
 def _words(value: object) -> str:

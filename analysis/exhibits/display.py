@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.exhibits.section import Facts
+from analysis.exhibits.parts import Facts
 from analysis.exhibits.table import table_of
 from analysis.exhibits.text import Finding, escape, in_words
 

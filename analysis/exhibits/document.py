@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import StudyError
-from analysis.exhibits.common_sections import period_of
 from analysis.exhibits.display import take_over_display
 from analysis.exhibits.edition import edition_id, fingerprint, identity, public_inputs, simulated_inputs
 from analysis.exhibits.front import Front, Period
 from analysis.exhibits.overview import Job, current_job, link_bar
 from analysis.exhibits.parts import Report, split_label
-from analysis.exhibits.section import View
 from analysis.exhibits.text import Markdown
 from analysis.inputs.study import load_study
 from analysis.results import Results
@@ -79,7 +77,7 @@ class StudyReport(Report):
 
     @property
     def period(self) -> Period:
-        return period_of(self.view.results)
+        return self.view.results.summary["first_day"], self.view.results.summary["last_day"]
 
     @cached_property
     def front(self) -> Front:
@@ -89,17 +87,14 @@ class StudyReport(Report):
             front.copy_pictures(self.folder)
         return front
 
-    def _view(self, individuals: bool) -> View[Any]:
-        simulated = simulated_inputs(self.folder, self.record)
+    def _provenance(self) -> tuple[dict[str, Any], list[bool]]:
         record = {
+            "edition": self.edition,
             "inputs": public_inputs(self.record, self.exact),
             "fingerprint": fingerprint(self.record),
             "versions": self.job.versions if self.job else versions(),
         }
-        individuals = individuals or all(simulated)
-        return View.of(
-            self.name, self.exact_results, self.study, individuals, record, self.edition, any(simulated)
-        )
+        return record, simulated_inputs(self.folder, self.record)
 
     def links(self) -> Markdown:
         """The links between the pages, for plain Quarto. `riskreport render` gives each page a fuller bar.

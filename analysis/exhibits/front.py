@@ -116,8 +116,7 @@ class Front:
         if path.stat().st_size > MAX_COMMENTARY_BYTES:
             raise StudyError(f"{written} is larger than {MAX_COMMENTARY_BYTES:,} bytes, which is the limit.")
         text = as_plain_markdown(read_text(path), partial(self._picture, setting, path.parent))
-        heading = Text(body="The actuary’s commentary", style="heading").markdown()
-        return text and f"{COMMENTARY_MARK}\n{heading}{text}"
+        return text and f"{COMMENTARY_MARK}\n\n### The actuary’s commentary\n\n{text}"
 
     def copy_pictures(self, project: Path) -> None:
         for name, path in self._pictures.items():

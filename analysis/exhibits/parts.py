@@ -1,4 +1,4 @@
-"""A report's findings, tables and plots, by name."""
+"""A report's findings, facts, tables and plots, by name."""
 
 import base64
 import re
@@ -8,8 +8,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from analysis.errors import StudyError
+from analysis.exhibits.disclosure import disclose
 from analysis.exhibits.edition import HEADLINES, VERDICTS
-from analysis.exhibits.section import Facts, Layout, Section, View
+from analysis.exhibits.section import Layout, Part, View
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Finding, Text
 from analysis.files import flatten, plain
@@ -17,6 +18,7 @@ from analysis.kinds import KINDS
 from analysis.results import Results
 from schemas.fields import did_you_mean
 from schemas.settings import Study
+from schemas.source import Source
 
 # These describe the run, not the book.
 _AUDIT_TABLES = ("inputs", "software")
@@ -30,6 +32,27 @@ def split_label(label: str) -> tuple[str, str]:
     return (kind, name) if kind in ("fig", "tbl") else ("text", label)
 
 
+class Facts:
+    """Named values for a document to quote. It is false, and each is blank, if the study has no answer."""
+
+    def __init__(self, name: str, values: dict[str, Any] | None) -> None:
+        self._name, self._values = name, values or {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if self._values and name not in self._values:
+            raise StudyError(f"The facts '{self._name}' have no '{name}'. {did_you_mean(name, self._values)}")
+        value = self._values.get(name)
+        return Finding.of(value) if isinstance(value, Text) else value
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name}: {value}" for name, value in self._values.items())
+
+
 class Report:
     """A study's findings, facts, tables and plots, as they would be published. Only `results` is exact."""
 
@@ -40,8 +63,23 @@ class Report:
     def results(self) -> Results:
         return self.exact_results
 
+    def _provenance(self) -> tuple[dict[str, Any], list[bool]]:
+        """The view's record, and whether each input is simulated. A model outside a study knows neither."""
+        return {}, [False]
+
     def _view(self, individuals: bool) -> View[Any]:
-        return View.of(self.name, self.exact_results, self.study, individuals)
+        record, simulated = self._provenance()
+        individuals = individuals or all(simulated) or self.study.min_cell <= 1
+        results = disclose(self.exact_results, self.study.min_cell, individuals)
+        # A filter or a file's name can name a person, and a source can hold the data itself.
+        sections = {}
+        for report in self.study.reports:
+            sources = self.study.sources(report).items()
+            unnamed = {name: [Source(path="withheld")] * len(each) for name, each in sources}
+            sections[report] = getattr(self.study, report).model_copy(update=unnamed | {"commentary": None})
+        return View(
+            self.name, results, self.study.model_copy(update=sections), individuals, record, any(simulated)
+        )
 
     @cached_property
     def view(self) -> View[Any]:
@@ -57,23 +95,24 @@ class Report:
     def layout(self) -> Layout:
         return resolve_name(KINDS[self.name].layout)
 
-    def _sections(self, kind: str) -> dict[str, Section]:
-        return {name: each for each in self.layout.sections for own, name in each.parts if own == kind}
+    def _parts(self, kind: str) -> dict[str, Part]:
+        sections = self.layout.sections
+        return {name: part for each in sections for (own, name), part in each.parts.items() if own == kind}
 
-    def require(self, kind: str, name: str) -> Section:
-        sections, label = self._sections(kind), f"{kind}-{name}" if kind in ("fig", "tbl") else name
-        if name in sections:
-            return sections[name]
+    def require(self, kind: str, name: str) -> Part:
+        parts, label = self._parts(kind), f"{kind}-{name}" if kind in ("fig", "tbl") else name
+        if name in parts:
+            return parts[name]
         if heading := self.layout.replaced.get(label):
             raise StudyError(
                 f"The part '{label}' has gone. The section “{heading}” of the shipped {self.name}.qmd "
                 "replaces it. To get that document, run riskreport init NEW-FOLDER --reports."
             )
-        raise StudyError(f"The {self.name} report has no part '{label}'. {did_you_mean(name, sections)}")
+        raise StudyError(f"The {self.name} report has no part '{label}'. {did_you_mean(name, parts)}")
 
-    def make(self, kind: str, name: str, view: View[Any] | None = None) -> Any:
-        """A ggplot ("fig"), a Table ("tbl"), a list of Text ("text") or a dict ("facts")."""
-        return self.require(kind, name).make(kind, name, view or self.view)
+    def make(self, kind: str, name: str) -> Any:
+        """A ggplot ("fig"), a Table ("tbl"), Text ("text") or a dict ("facts"), or None."""
+        return self.require(kind, name)(self.view if kind in ("fig", "tbl") else self.view.for_sentences)
 
     def part_names(self, kind: str) -> list[str]:
         """The names of one `kind` of part: "fig", "tbl", "text" (the findings) or "facts".
@@ -81,7 +120,7 @@ class Report:
         >>> "heatmap" in analysis.archetype_report().part_names("fig")
         True
         """
-        return list(self._sections(kind))
+        return list(self._parts(kind))
 
     def plot(self, name: str) -> Any:
         """The plot of that `name` as an unrendered ggplot, or None when the study has nothing for it.
@@ -128,19 +167,16 @@ class Report:
         cells = {name: table.figures() for name, table in tables.items() if name not in _AUDIT_TABLES}
         return dict(plain({HEADLINES: self.layout.headlines(self.view), VERDICTS: verdicts} | cells))
 
-    def private_plots(self) -> dict[str, Any]:
-        """The pictures of single members or claims, which the site replaces with densities."""
-        if self.view.individuals:
-            return {}
-        view = self._view(individuals=True)
-        return {name: plot for name in self.layout.private_pictures if (plot := self.make("fig", name, view))}
-
     def save_private_pictures(self, folder: Path) -> None:
+        """The pictures of single members or claims, where the site has densities in their place."""
         from analysis.exhibits.style import save_plot
 
         folder.mkdir(parents=True)
-        for name, plot in self.private_plots().items():
-            save_plot(plot, folder / f"{name}.png")
+        if not self.view.individuals:
+            view = self._view(individuals=True)
+            for name in self.layout.private_pictures:
+                if plot := self.require("fig", name)(view):
+                    save_plot(plot, folder / f"{name}.png")
 
     def _repr_html_(self) -> str:
         """Page one, for a notebook."""
@@ -148,13 +184,12 @@ class Report:
 
         pieces = [f"<h2>{KINDS[self.name].title}</h2>"]
         for kind, name in map(split_label, self.layout.page_one):
-            part = self.make(kind, name)
+            pieces += [f"<h3>{_HEADINGS[name]}</h3>"] if name in _HEADINGS else []
             if kind == "text":
-                heading = [Text(body=_HEADINGS[name], style="heading")] if name in _HEADINGS else []
-                pieces += [text.html() for text in heading + part if text]
-            elif part and kind == "tbl":
-                pieces.append(part.gt().as_raw_html())
-            elif part:
-                data = base64.b64encode(as_svg(part).encode()).decode()
+                pieces += [text.html() for text in self.finding(name).texts]
+            elif kind == "tbl" and (table := self.table(name)):
+                pieces.append(table.as_raw_html())
+            elif kind == "fig" and (plot := self.plot(name)):
+                data = base64.b64encode(as_svg(plot).encode()).decode()
                 pieces.append(f'<img src="data:image/svg+xml;base64,{data}" alt="Page one’s picture">')
         return "\n".join(pieces)

@@ -1,52 +1,35 @@
 """A section lists its verdicts, facts, tables and plots, each made from a view of disclosed results."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from analysis.errors import StudyError
-from analysis.exhibits.disclosure import disclose
-from analysis.exhibits.text import Finding, Text, counted, is_missing
+from analysis.exhibits.table import Table
+from analysis.exhibits.text import counted, is_missing, rate, some
 from analysis.results import Answer, Results, roles_of
-from schemas.fields import did_you_mean
+from analysis.statistics import significant
 from schemas.settings import Study
-from schemas.source import Source
 
-Shown = TypeVar("Shown", bound=Results, covariant=True)
-Maker = TypeVar("Maker", bound=Callable[..., Any])
+Disclosed = TypeVar("Disclosed", bound=Results, covariant=True)
 
 
 @dataclass(frozen=True)
-class View(Generic[Shown]):
+class View(Generic[Disclosed]):
     name: str
-    results: Shown
+    results: Disclosed
     # Of its inputs, it keeps only how many there are.
     study: Study
-    # `inputs`, `fingerprint` and `versions`, as published. Empty for a model fitted outside a study.
-    record: dict[str, Any]
-    edition: str
-    # Some of the inputs are the example's.
-    simulated: bool
     # Pictures may draw single members or claims.
     individuals: bool
-
-    @staticmethod
-    def of(
-        name: str,
-        results: Results,
-        study: Study,
-        individuals: bool,
-        record: dict[str, Any] | None = None,
-        edition: str = "",
-        simulated: bool = False,
-    ) -> "View[Any]":
-        individuals = individuals or study.min_cell <= 1
-        shown = disclose(results, study.min_cell, individuals)
-        return View(name, shown, _public_study(study), record or {}, edition, simulated, individuals)
+    # `edition`, `inputs`, `fingerprint` and `versions`, as published. Empty for a model outside a study.
+    record: dict[str, Any]
+    # Some of the inputs are the example's.
+    simulated: bool
 
     @property
     def settings(self) -> Any:
@@ -58,21 +41,34 @@ class View(Generic[Shown]):
         return self.study.min_cell
 
     @cached_property
-    def for_sentences(self) -> "View[Shown]":
-        """The same, except that to branch on a withheld value raises an error."""
-        return replace(self, results=_guarded(self.results))
+    def for_sentences(self) -> "View[Disclosed]":
+        """The same, with pandas' NA in place of NaN, so that to branch on a withheld value raises an error.
+
+        NaN passes for true in an `if`, and makes any comparison false. NA refuses to decide either.
+        """
+        answers = {name: getattr(self.results, name) for name in self.results.questions()}
+        guarded: dict[str, Any] = {name: answer and _guarded(answer) for name, answer in answers.items()}
+        return replace(self, results=replace(self.results, **guarded))
 
     def count(self, number: float, noun: str) -> str:
         """A disclosed count in words."""
         return f"fewer than {self.min_cell} {noun}s" if is_missing(number) else counted(number, noun)
 
+    def count_if_any(self, number: float, noun: str) -> str:
+        return self.count(number, noun) if some(number) else ""
 
-def _guarded(results: Any) -> Any:
-    """Disclosed results for sentences, with pandas' NA in place of NaN.
+    def money(self, amount: float, figures: int = 3) -> str:
+        """To three figures, so that the exact copy adopts what the published one does."""
+        sign, amount = self.study.currency or "", significant(amount, figures).item()
+        size, word = (1e9, " billion") if amount >= 1e9 else (1e6, " million") if amount >= 1e6 else (1, "")
+        number = rate(amount) if amount % 1 else f"{amount / size:,.10g}{word}"
+        return f"{sign}{' ' * sign[-1:].isalpha()}{number}"
 
-    NaN passes for true in an `if`, and makes any comparison false. NA refuses to decide either.
-    """
+    def in_money(self, label: str) -> str:
+        return f"{label} ({self.study.currency})" if self.study.currency else label
 
+
+def _guarded(answer: Answer) -> Answer:
     def guard(value: Any) -> Any:
         if not isinstance(value, pd.DataFrame):
             return pd.NA if isinstance(value, float) and np.isnan(value) else value
@@ -80,89 +76,59 @@ def _guarded(results: Any) -> Any:
         numbers = dict.fromkeys(with_gaps.select_dtypes("number"), "Float64")
         return value.assign(**dict(with_gaps.convert_dtypes().astype(numbers).items()))
 
-    def guard_all(answer: Answer) -> Answer:
-        return replace(answer, **{name: guard(getattr(answer, name)) for name in roles_of(type(answer))})
-
-    answers = {name: getattr(results, name) for name in results.questions()}
-    safe: dict[str, Any] = {name: answer and guard_all(answer) for name, answer in answers.items()}
-    return replace(results, **safe)
+    return replace(answer, **{name: guard(getattr(answer, name)) for name in roles_of(type(answer))})
 
 
-def _public_study(study: Study) -> Study:
-    """A filter or a file's name can name a person, and a source can hold the data itself."""
-    sections = {}
-    for report in study.reports:
-        sources = {
-            name: [Source(path="withheld")] * len(each) for name, each in study.sources(report).items()
-        }
-        sections[report] = getattr(study, report).model_copy(update=sources | {"commentary": None})
-    return study.model_copy(update=sections)
+Part = Callable[[View[Any]], Any]
+Lister = Callable[[Callable[..., Any]], Part]
 
 
-@dataclass(frozen=True)
 class Section:
-    """Each part takes the disclosed answer to `question`, and the view. With no answer, it is left out.
+    """Each part is made from the answer or table of the results that `of` names, or else from them all.
 
-    Without a question, parts take the disclosed results whole.
+    Where the study has no such answer, or the table no rows, the part is None and the document leaves it out.
+    Once it is listed, a part takes only the view, so one finding can quote another.
     """
 
-    question: str | None = None
-    # By kind and name.
-    parts: dict[tuple[str, str], Callable[..., Any]] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.parts: dict[tuple[str, str], Part] = {}
 
-    def _lister(self, kind: str, name: str) -> Callable[[Maker], Maker]:
-        def add(make: Maker) -> Maker:
-            self.parts[kind, name] = make
-            return make
+    def _lister(self, kind: str, name: str, of: str) -> Lister:
+        def add(make: Callable[..., Any]) -> Part:
+            def part(view: View[Any]) -> Any:
+                source = getattr(view.results, of) if of else view.results
+                is_absent = source.empty if isinstance(source, pd.DataFrame) else source is None
+                return None if is_absent else make(source, view)
+
+            self.parts[kind, name] = part
+            return part
 
         return add
 
-    def text(self, name: str) -> Callable[[Maker], Maker]:
-        """For a function that states a verdict, as a list of Text."""
-        return self._lister("text", name)
+    def text(self, name: str, of: str = "") -> Lister:
+        """For a function that states a verdict."""
+        return self._lister("text", name, of)
 
-    def facts(self, name: str) -> Callable[[Maker], Maker]:
+    def facts(self, name: str, of: str = "") -> Lister:
         """For one that returns a dict of the values that a document quotes, or asks about."""
-        return self._lister("facts", name)
+        return self._lister("facts", name, of)
 
-    def table(self, name: str) -> Callable[[Maker], Maker]:
-        """For one that returns a Table, or None."""
-        return self._lister("tbl", name)
-
-    def figure(self, name: str) -> Callable[[Maker], Maker]:
+    def figure(self, name: str, of: str = "") -> Lister:
         """For one that returns a ggplot, or None."""
-        return self._lister("fig", name)
+        return self._lister("fig", name, of)
 
-    def make(self, kind: str, name: str, view: View[Any]) -> Any:
-        view = view.for_sentences if kind in ("text", "facts") else view
-        answer = getattr(view.results, self.question) if self.question else view.results
-        if answer is None:
-            return [] if kind == "text" else None
-        return self.parts[kind, name](answer, view)
+    def table(self, name: str, title: str, of: str = "", page_rows: int = 45) -> Lister:
+        """For one that adds the columns to a Table whose rows are `of`. With none, there is no table."""
 
+        def add(fill: Callable[..., None]) -> Part:
+            def make(rows: Any, view: View[Any]) -> Table | None:
+                table = Table(title, rows if of else pd.DataFrame(), page_rows)
+                fill(table, view)
+                return table or None
 
-class Facts:
-    """Named values for a document to quote. It is false, and each is blank, if the study has no answer."""
+            return self._lister("tbl", name, of)(make)
 
-    def __init__(self, name: str, values: dict[str, Any] | None) -> None:
-        self._name, self._values = name, values or {}
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if self._values and name not in self._values:
-            raise StudyError(f"The facts '{self._name}' have no '{name}'. {did_you_mean(name, self._values)}")
-        value = self._values.get(name)
-        return Finding.of([value]) if isinstance(value, Text) else value
-
-    def __bool__(self) -> bool:
-        return bool(self._values)
-
-    def __dir__(self) -> list[str]:
-        return list(self._values)
-
-    def __repr__(self) -> str:
-        return "\n".join(f"{name}: {value}" for name, value in self._values.items())
+        return add
 
 
 @dataclass(frozen=True)
@@ -173,6 +139,16 @@ class Layout:
     # The few figures that a list of changes between editions names.
     headlines: Callable[[View[Any]], dict[str, Any]]
     # Figures that draw single members or claims where the view allows it.
-    private_pictures: list[str] = field(default_factory=list)
+    private_pictures: list[str]
     # Parts that have gone, as `show` named them, and the heading in the shipped document that replaces each.
-    replaced: dict[str, str] = field(default_factory=dict)
+    replaced: dict[str, str]
+
+
+def constants_of(*modules: ModuleType) -> dict[str, str]:
+    """Each named constant, for a method appendix to quote: STABLE is `stable`, and `stable_percent`."""
+    found: dict[str, str] = {}
+    for module in modules:
+        for name, value in vars(module).items():
+            if name.isupper() and isinstance(value, int | float):
+                found |= {name.lower(): f"{value:,g}", f"{name.lower()}_percent": f"{100 * value:g}%"}
+    return found

@@ -14,6 +14,8 @@ import matplotlib
 import plotnine as p9
 from matplotlib.font_manager import findSystemFonts, fontManager
 
+from analysis.exhibits.text import sentences
+
 INK, GREY, WITHHELD_GREY = "#1d2733", "#7a8591", "#d9dde1"
 BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
@@ -67,13 +69,13 @@ def look(height: float, **more: Any) -> p9.theme:
     return theme + p9.theme(**more)
 
 
-def footnote(text: str) -> p9.labs | None:
+def footnote(*notes: object) -> p9.labs | None:
     """What a reader must know of this data's picture, set below it. The caption is the document's."""
-    return p9.labs(caption=textwrap.fill(text, 125)) if text else None
+    return p9.labs(caption=textwrap.fill(text, 125)) if (text := sentences(*notes)) else None
 
 
-def wrapped(labels: Iterable[Any], width: int = 16) -> list[str]:
-    return [textwrap.fill(label, width, max_lines=3, placeholder="…") for label in labels]
+def wrapped(labels: Iterable[Any], width: int, lines: int = 3) -> list[str]:
+    return [textwrap.fill(label, width, max_lines=lines, placeholder="…") for label in labels]
 
 
 def plain_numbers(values: Iterable[Any]) -> list[str]:

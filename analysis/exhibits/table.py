@@ -2,21 +2,22 @@
 
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import median_high
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from analysis.exhibits.text import escape, in_words, opening, rate_places, sentences
+from analysis.statistics import significant
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
+EVERY_ROW = 10**9
 # Python's format, then Excel's.
 FORMATS = {
     "whole": (",.0f", "#,##0"),
     "year": (".0f", "0"),
-    "money": (",.2f", "#,##0.00"),
     "tenth": (",.1f", "#,##0.0"),
     "ratio": (",.2f", "#,##0.00"),
     "fine": (",.3f", "0.000"),
@@ -26,37 +27,30 @@ FORMATS = {
     "rate": ("", "0.00000"),
     "as read": (",.15g", "General"),
     "text": ("", "@"),
+    # Text that the page prints only where it differs from the row above.
+    "group": ("", "@"),
 }
 
 
 @dataclass(frozen=True)
 class Column:
     label: str
-    values: Any
-    # One for the column, or one a row.
-    format: str | list[str] = "text"
-    # A label that packs several keys is for the page. The workbook has a column for each, so that it pivots.
-    only: Literal["page", "workbook"] | None = None
-    # The rows in which a blank means withheld. Its table fills this in.
-    withheld: Any = False
+    # Each row's number, text, WITHHELD or None, with its format.
+    cells: list[tuple[Any, str]]
+    # Which of them to emphasise.
+    shaded: Any = False
+    # The workbook has every column, so that a label that packs several keys can have them beside it.
+    on_page: bool = True
 
-    def cells(self) -> list[tuple[Any, str]]:
-        """Each published value with its format: a number, text, WITHHELD or None."""
-        values = [value.item() if hasattr(value, "item") else value for value in self.values]
-        hidden = np.broadcast_to(np.asarray(self.withheld, bool), len(values))
-        formats = self.format if isinstance(self.format, list) else [self.format] * len(values)
-        blank = [pd.isna(value) or value in (math.inf, -math.inf) for value in values]
-        return [
-            (value if not is_blank else WITHHELD if is_hidden else None, kind)
-            for value, is_hidden, is_blank, kind in zip(values, hidden, blank, formats, strict=True)
-        ]
+    @property
+    def is_text(self) -> bool:
+        return all(form in ("text", "group") for _, form in self.cells)
 
     def shown(self) -> list[str]:
-        cells = self.cells()
-        rates = [value for value, kind in cells if kind == "rate" and isinstance(value, float) and value > 0]
+        rates = [value for value, form in self.cells if form == "rate" and isinstance(value, float) and value]
         # One number of places for the column, so that its decimal points line up.
-        rate_format = f",.{max(rate_places(median_high(rates)), 2) if rates else 3}f"
-        return [_written(value, rate_format if kind == "rate" else FORMATS[kind][0]) for value, kind in cells]
+        places = max(rate_places(median_high(map(abs, rates))), 2) if rates else 3
+        return [_written(value, FORMATS[form][0] or f",.{places}f") for value, form in self.cells]
 
 
 def _written(value: Any, form: str) -> str:
@@ -65,37 +59,61 @@ def _written(value: Any, form: str) -> str:
     return re.sub(r"^[-+](?=[0.%]+$)", "", format(value, form)).replace("-", "\N{MINUS SIGN}")
 
 
-@dataclass(frozen=True)
+def _published(value: Any, is_withheld: bool) -> Any:
+    value = value.item() if hasattr(value, "item") else value
+    if pd.isna(value) or value in (math.inf, -math.inf):
+        return WITHHELD if is_withheld else None
+    return opening(in_words(value)) if isinstance(value, bool) else value
+
+
+@dataclass
 class Table:
     title: str
-    columns: list[Column]
-    note: str = ""
-    # Cells to emphasise, as (row, column).
-    marked: list[tuple[int, int]] = field(default_factory=list)
+    # The disclosed rows. Their column `withheld` says where a blank is withheld. Without it, every blank is.
+    rows: pd.DataFrame
     # The page shows this many rows, and the workbook all of them.
-    page_rows: int = 45
+    page_rows: int = EVERY_ROW
     # Which rows matter most, when the page cannot have them all: the words for them, and a rank a row.
     priority: tuple[str, Any] | None = None
-    # The disclosed frame's column of that name, or True if every blank is a withheld value.
-    withheld: Any = False
+    # Which rows to emphasise.
+    shaded: Any = False
+    note: str = ""
+    columns: list[Column] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        """A column with nothing in it is left out."""
-        columns = [replace(column, withheld=self.withheld) for column in self.columns]
-        filled = [any(value not in (None, WITHHELD) for value, _ in column.cells()) for column in columns]
-        kept = [at for at in range(len(columns)) if at == 0 or filled[at]]
-        object.__setattr__(self, "columns", [columns[at] for at in kept])
-        object.__setattr__(self, "marked", [(row, kept.index(at)) for row, at in self.marked if at in kept])
+    def add(
+        self, label: str, values: Any, form: Any = "text", shaded: Any = False, on_page: bool = True
+    ) -> None:
+        """`values` may name a column of `rows`. `form` is one of FORMATS, one for each row, or "figure".
+
+        That is three figures and at most two decimals, so that both copies of a report adopt the same.
+        """
+        values = self.rows[values] if isinstance(values, str) else values
+        if isinstance(form, str) and form == "figure":
+            values = significant(values)
+            form = np.select([abs(values) >= 100, abs(values) >= 10], ["whole", "tenth"], "ratio")
+        withheld = np.broadcast_to(self.rows.get("withheld", True), len(values))
+        published = list(map(_published, values, withheld))
+        # A column with nothing in it is left out.
+        if not self.columns or any(value not in (None, WITHHELD) for value in published):
+            forms = np.broadcast_to(form, len(values)).tolist()
+            self.columns.append(Column(label, list(zip(published, forms)), shaded, on_page))
+
+    def add_each(self, form: Any, names: str | None = None) -> None:
+        """Each column of `rows`, under its own name. `names` is a heading for their index, to go first."""
+        if names is not None:
+            self.add(names, self.rows.index)
+        for name, values in self.rows.drop(columns="withheld", errors="ignore").items():
+            self.add(str(name), values, form)
 
     def __len__(self) -> int:
-        return len(self.columns[0].values)
+        return len(self.columns[0].cells) if self.columns else 0
 
     def headings(self) -> list[str]:
         """The page's, as Markdown."""
-        return [escape(" ".join(each.label.split())) for each in self.columns if each.only != "workbook"]
+        return [escape(" ".join(column.label.split())) for column in self.columns if column.on_page]
 
     def full_note(self) -> str:
-        withheld = any(value == WITHHELD for column in self.columns for value, _ in column.cells())
+        withheld = any(value == WITHHELD for column in self.columns for value, _ in column.cells)
         return sentences(self.note, withheld and "* Withheld: it rests on too few people.")
 
     def figures(self) -> dict[str, Any]:
@@ -103,7 +121,7 @@ class Table:
         found: dict[str, Any] = {}
         names = self.columns[0].shown()
         for column in self.columns[1:]:
-            for row, (name, (value, _)) in enumerate(zip(names, column.cells()), 1):
+            for row, (name, (value, _)) in enumerate(zip(names, column.cells), 1):
                 place = f"{name}, {column.label}"
                 found[f"{place} (row {row})" if place in found else place] = value
         return found
@@ -112,19 +130,22 @@ class Table:
         from great_tables import GT, html, loc, style
 
         which, rank = self.priority or ("the first", range(len(self)))
-        rows = sorted(sorted(range(len(self)), key=rank.__getitem__)[: self.page_rows])
-        columns = {f"column_{at}": each for at, each in enumerate(self.columns) if each.only != "workbook"}
-        body = pd.DataFrame({name: column.shown() for name, column in columns.items()})
+        rows = np.sort(np.argsort(np.asarray(rank), kind="stable")[: self.page_rows])
+        columns = {f"column_{at}": column for at, column in enumerate(self.columns) if column.on_page}
+        body = pd.DataFrame({name: column.shown() for name, column in columns.items()}).iloc[rows]
+        for name, column in columns.items():
+            if column.cells and column.cells[0][1] == "group":
+                body[name] = body[name].mask(body[name] == body[name].shift(), "")
         table = (
-            GT(body.iloc[rows].reset_index(drop=True), id=re.sub(r"\W+", "-", self.title.lower()))
+            GT(body.reset_index(drop=True), id=re.sub(r"\W+", "-", self.title.lower()))
             .fmt(escape)
             .cols_label({name: html(escape(column.label)) for name, column in columns.items()})
             .cols_align("left")
-            .cols_align("right", [name for name, column in columns.items() if column.format != "text"])
+            .cols_align("right", [name for name, column in columns.items() if not column.is_text])
         )
-        for row, column in self.marked:
-            if row in rows and (name := f"column_{column}") in columns:
-                table = table.tab_style(style.fill("#e3eef7"), loc.body(name, [rows.index(row)]))
+        for name, column in columns.items():
+            shaded = np.broadcast_to(np.asarray(self.shaded) | np.asarray(column.shaded), len(self))
+            table = table.tab_style(style.fill("#e3eef7"), loc.body(name, shaded[rows].nonzero()[0].tolist()))
         cut = f"This shows {len(rows)} of {len(self):,} rows: {which}. The workbook has them all."
         note = sentences(len(rows) < len(self) and cut, self.full_note())
         return table.tab_source_note(html(escape(note))) if note else table
@@ -135,16 +156,14 @@ def table_of(values: pd.DataFrame | pd.Series) -> Table:
     frame = pd.DataFrame(values)
     if any(frame.index.names) or frame.index.dtype.kind != "i":
         frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
-    withheld = frame.get("withheld", False)
-    columns = []
+    table = Table("Table", pd.DataFrame({"withheld": frame.get("withheld", False)}, frame.index))
     for name, column in frame.drop(columns="withheld", errors="ignore").items():
         label = opening(" ".join(map(str, name)) if isinstance(name, tuple) else str(name)).replace("_", " ")
         known = column.dropna()
         if column.dtype.kind not in "iuf":
-            words = [None if pd.isna(value) else in_words(value) for value in column]
-            columns.append(Column(label, words))
+            table.add(label, [None if pd.isna(value) else in_words(value) for value in column])
         elif (known % 1 != 0).any() and known.abs().median() < 100:
-            columns.append(Column(label, column, "rate"))
+            table.add(label, column, "rate")
         else:
-            columns.append(Column(label, column, "year" if known.between(1800, 2200).all() else "whole"))
-    return Table("Table", columns, page_rows=len(frame), withheld=withheld)
+            table.add(label, column, "year" if known.between(1800, 2200).all() else "whole")
+    return table

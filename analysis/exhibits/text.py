@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Literal
 
-Style = Literal["paragraph", "bullet", "alert", "heading", "note", "title", "command"]
+Style = Literal["paragraph", "bullet", "alert", "note", "title", "command"]
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -39,12 +39,16 @@ class Text:
         line = f"{f'**{escape(self.lead)}**' if self.lead else ''} {escape(self.body)}".strip()
         if self.style in ("alert", "note", "title"):
             return f"\n::: {{.report-{self.style}}}\n{line}\n:::\n\n"
-        return {"bullet": f"- {line}\n", "heading": f"\n### {line}\n\n"}.get(self.style, f"\n{line}\n\n")
+        return f"- {line}\n" if self.style == "bullet" else f"\n{line}\n\n"
 
     def html(self) -> str:
         """For a notebook."""
-        tag = {"bullet": "li", "heading": "h3", "command": "pre"}.get(self.style, "p")
+        tag = "li" if self.style == "bullet" else "p"
         return f"<{tag}><b>{escape(self.lead)}</b> {escape(self.body)}</{tag}>"
+
+
+# What a finding's function returns.
+Said = Text | None | Sequence[Text | None]
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,10 @@ class Finding(str):
     texts: list[Text]
 
     @classmethod
-    def of(cls, texts: Iterable[Text | None]) -> "Finding":
-        said = [text for text in texts if text]
-        finding = cls("\n".join(map(str, said)).replace("<NA>", WITHHELD))
-        finding.texts = said
+    def of(cls, said: Said) -> "Finding":
+        texts = [text for text in (said if isinstance(said, Sequence) else [said]) if text]
+        finding = cls("\n".join(map(str, texts)).replace("<NA>", WITHHELD))
+        finding.texts = texts
         return finding
 
     def markdown(self) -> str:

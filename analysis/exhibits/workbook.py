@@ -8,10 +8,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xlsxwriter
 from bs4 import BeautifulSoup, SoupStrainer, Tag
 
-from analysis.exhibits.table import FORMATS, NOT_APPLICABLE, Column, Table
+from analysis.exhibits.table import FORMATS, NOT_APPLICABLE, Table
 from analysis.exhibits.text import escape, sentences
 
 _HEADER_ROW = 2
@@ -60,12 +61,12 @@ def _words(element: Tag) -> str:
 def _read_table(shown: Tag, headings: list[str], title: str) -> Table:
     rows = [list(map(_words, row.select("th, td"))) for row in shown.select("tbody tr")]
     width = max(map(len, [headings, *rows]))
-    columns = []
+    table = Table(title, pd.DataFrame({"withheld": [False] * len(rows)}))
     # Where headings span rows, the last row of them is short at its start.
     for at, label in enumerate([""] * (width - len(headings)) + headings):
         cells = [_read_cell(row[at] if at < len(row) else "") for row in rows]
-        columns.append(Column(label, [value for value, _ in cells], [form for _, form in cells]))
-    return Table(title, columns)
+        table.add(label, [value for value, _ in cells], [form for _, form in cells])
+    return table
 
 
 def _read_cell(text: str) -> tuple[Any, str]:
@@ -117,17 +118,17 @@ def write_workbook(
 
 def _write_table(sheet: Any, table: Table, caption: str, style: Any) -> None:
     """Text goes through write_string, which never makes a formula or a link."""
-    columns, last = [column for column in table.columns if column.only != "page"], _HEADER_ROW + len(table)
+    last = _HEADER_ROW + len(table)
     sheet.freeze_panes(_HEADER_ROW + 1, 1)
-    sheet.autofilter(_HEADER_ROW, 0, last, len(columns) - 1)
+    sheet.autofilter(_HEADER_ROW, 0, last, len(table.columns) - 1)
     heading = style(bold=True, bottom=1, bg_color="#e3eef7", align="left", text_wrap=True)
-    for at, column in enumerate(columns):
+    for at, column in enumerate(table.columns):
         # A pivot table needs a heading for every column.
         sheet.write_string(_HEADER_ROW, at, column.label or "Item", heading)
         sheet.set_column(at, at, min(max([14, *map(len, column.shown())]) + 2, 80))
-        for row, (value, form) in enumerate(column.cells(), _HEADER_ROW + 1):
+        for row, (value, form) in enumerate(column.cells, _HEADER_ROW + 1):
             if value is not None:
                 write = sheet.write_string if isinstance(value, str) else sheet.write_number
-                side = "left" if form == "text" else "right"
+                side = "left" if FORMATS[form][1] == "@" else "right"
                 write(row, at, value, style(num_format=FORMATS[form][1], align=side))
     sheet.write_string(last + 2, 0, sentences(caption, table.full_note()), style(italic=True))

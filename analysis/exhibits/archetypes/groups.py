@@ -1,59 +1,138 @@
-"""What are the archetypes? Their figures, their heatmap and their radar chart."""
+"""Who is counted, and what the archetypes are: their figures, their heatmap and their radar chart."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import COST, MONTHS
-from analysis.exhibits.archetypes.shared import (
-    Shown,
-    amounts,
-    colours,
-    costliest,
-    figures,
-    grid,
-    grid_columns,
-    in_money,
-    legend_height,
-    money,
-    rare_services,
-    spending,
-    stacked_shares,
-    years,
-)
+from analysis.archetypes.groups import Membership
+from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, years
+from analysis.exhibits.common_sections import reconcile
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, INK, WITHHELD_GREY, footnote, look, wrapped
-from analysis.exhibits.table import Column, Table
-from analysis.exhibits.text import Text, listing, opening, percent, sentences, shown, some, spelled, when
+from analysis.exhibits.table import Table
+from analysis.exhibits.text import Said, Text, listing, opening, percent, shown, some, spelled, when
 from analysis.rating.study import ArchetypeResults
 
 section = Section()
-MOST_DRAWN = 10
-# In standard deviations.
-WELL_ABOVE = 0.4
+# Below this many members, one or two claimants can move a group's cost.
+SMALL_BOOK = 2000
+# The share of members or of cost that is worth a mention.
+MANY = 0.1
 # Mean ages closer than this many years are alike.
 ALIKE = 3
-RADAR_SPOKES, RADAR_RIM = 14, 4
-# The heatmap's colours stop at this many standard deviations.
-DEEPEST = 2.5
+# In standard deviations: use that is worth naming, the heatmap's deepest colour, and the radar's rim.
+WELL_ABOVE, DEEPEST, RADAR_RIM = 0.4, 2.5, 4
+RADAR_SPOKES = 14
 
 
-def profiled(view: Shown) -> str:
+@section.text("who-is-counted", of="membership")
+def who_is_counted(book: Membership, view: Shown) -> Said:
+    encounters = f"{view.count(book.encounters, 'encounter')} in {years(view)[0]}"
+    return Text(f"All {book.members:,} listed members are counted, with {encounters}.")
+
+
+@section.facts("book")
+def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    """A count or a share is blank where there is none to speak of."""
+    book, has_next_year = results.membership, results.horizon.has_next_year
+    gone = results.movement["members"][results.movement["movement"].isin(["Left", "Died"])].sum()
+    uncovered = results.clusters["uncovered_cost"].sum() / results.groups.capped_total
+    services = results.features.dropna(subset=["feature", "once_only"])
+
+    def if_many(share: float) -> str:
+        return when(shown(share) and share >= MANY, percent(share))
+
+    return {
+        "year": years(view)[0],
+        "next_year": years(view)[1],
+        "tested": bool(results.table_choice),
+        "back_tested": bool(results.history_check),
+        "is_small": book.members < SMALL_BOOK,
+        "followed": bool(results.next_year),
+        "is_real": results.structure.structure_found,
+        "has_age_or_sex": bool(results.demography),
+        "cover_from": book.cover_from,
+        "next_cover_assumed": book.next_cover_assumed and has_next_year,
+        "months_needed": f"{book.months_needed:g}",
+        "short_histories": view.count_if_any(book.short_histories, "member"),
+        "without_encounters": view.count_if_any(book.members_without_encounters, "member"),
+        "refunded": view.count_if_any(book.members_with_negative_total, "member"),
+        "uncovered_share": when(shown(uncovered), percent(uncovered)),
+        "many_uncovered": if_many(uncovered),
+        "many_short": if_many(book.short_histories / book.members),
+        "many_gone": when(has_next_year, if_many(gone / book.members)),
+        "never_twice": listing(services["feature"][services["once_only"].astype(bool)], "or"),
+    }
+
+
+@section.table("history", "Cover", of="history")
+def history(table: Table, view: Shown) -> None:
+    if view.results.membership.cover_from != "assumed":
+        rows, table.rows = view.results.clusters, grid(table.rows, "archetype", "history")
+        table.add_each("whole", "Archetype")
+        table.add("Member months", rows["member_months"], "whole")
+        table.add(view.in_money("Cost a member month"), rows["cost_per_member_month"], "figure")
+        if rows["uncovered_cost"].ne(0).any():
+            table.add(view.in_money("Cost with no cover"), rows["uncovered_cost"], "figure")
+
+
+@section.table("movement", "Joiners, leavers and deaths", of="movement")
+def movement(table: Table, view: Shown) -> None:
+    if view.results.membership.cover_from != "assumed":
+        table.rows = table.rows.query("members != 0")
+        table.add("", "movement")
+        table.add("Members", "members", "whole")
+        table.add(f"Member months, {years(view)[0]}", "member_months", "whole")
+        if view.results.horizon.has_next_year:
+            table.add(f"Member months, {years(view)[1]}", "next_member_months", "whole")
+
+
+def _rare_services(view: Shown) -> str:
+    number = view.results.features["feature"].isna().sum()
+    rare = f"{opening(spelled(number, 'service'))} with under {view.min_cell} users"
+    return when(number, f"{rare} {'is' if number == 1 else 'are'} not shown.")
+
+
+@section.table("features", "Features", of="features", page_rows=62)
+def features(table: Table, view: Shown) -> None:
+    table.rows, table.note = table.rows.dropna(subset="feature"), _rare_services(view)
+    table.add("Per member", "feature")
+    table.add("Mean", "mean", "figure")
+    table.add("Median", "median", "figure")
+    table.add(f"Percentile {view.results.groups.high_percentile}", "high", "figure")
+
+
+@section.table("reconciliation", "Reconciliation", of="reconciliation")
+def reconciliation(table: Table, view: Shown) -> None:
+    reconcile(table, view.in_money("Allowed amount"), "ratio" if view.min_cell <= 1 else "whole")
+
+
+def _spending(view: Shown) -> pd.DataFrame:
+    """The classes, with their shares of the whole book, of which some may be withheld."""
+    rows = view.results.clusters.set_index("archetype")
+    return rows.assign(
+        member_share=rows["members"] / view.results.membership.members,
+        cost_share=rows["capped_allowed"] / view.results.groups.capped_total,
+    )
+
+
+def _profiled(view: Shown) -> str:
     """The profile year, or as much of it as has data."""
     missing, _ = view.results.membership.missing_months
     return when(missing, f"{spelled(12 - len(missing), 'month')} of ") + years(view)[0]
 
 
 def concentration(view: Shown) -> Text:
-    results, book = view.results, view.results.membership
+    book, archetypes = view.results.membership, opening(spelled(view.results.selection.k, "archetype"))
     others = when(some(book.short_histories), " and a class for short histories")
-    lead = (
-        f"{opening(spelled(results.selection.k, 'archetype'))}{others} describe the {book.members:,} members."
-    )
-    top = spending(view).loc[costliest(view)]
+    lead = f"{archetypes}{others} describe the {book.members:,} members."
+    top = _spending(view).loc[costliest(view)]
     if not shown(top.cost_share):
         return Text(lead, "The costliest rests on too few members to report on.")
-    cost = f"{percent(top.cost_share)} of the cost in {profiled(view)}"
+    cost = f"{percent(top.cost_share)} of the cost in {_profiled(view)}"
     return Text(lead, f"{top.name} has {percent(top.member_share)} of the members and {cost}.")
 
 
@@ -67,102 +146,89 @@ def _use(z: pd.Series, min_cell: int) -> str:
     return f"No {every} is used more than average." if z.max() <= 0 else f"No {every} is far above average."
 
 
-@section.text("groups")
-def groups(results: ArchetypeResults, view: Shown) -> list[Text]:
-    z, means = (grid(results.profiles, "archetype", "feature", values) for values in ("z", "mean"))
+@section.text("groups", of="profiles")
+def groups(profiles: pd.DataFrame, view: Shown) -> Said:
+    z, means = (grid(profiles, "archetype", "feature", values) for values in ("z", "mean"))
     texts = [concentration(view)]
-    for name, row in spending(view).loc[z.index].iterrows():
+    for name, row in _spending(view).loc[z.index].iterrows():
         months = means.loc[name].iloc[MONTHS]
         facts = [
             opening(view.count(row.members, "member")),
-            pd.notna(row.mean_cost) and f"at {money(view, row.mean_cost)} a head",
+            pd.notna(row.capped_mean) and f"at {view.money(row.capped_mean)} a head",
             pd.notna(months) and f"active in {round(months, 1):g} of the 12 months",
         ]
         use = when(shown(row.members), _use(z.loc[name].iloc[:COST].astype(float), view.min_cell))
-        body = f"{', '.join(filter(None, facts))}. {use}"
-        texts.append(Text(f"{name}:", body, "bullet"))
+        texts.append(Text(f"{name}:", f"{', '.join(filter(None, facts))}. {use}", "bullet"))
     return texts
 
 
-@section.figure("shares")
-def shares(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
-    labels = {"member_share": "Members", "cost_share": f"Cost in {profiled(view)}"}
-    table = spending(view)[list(labels)].rename(columns=labels).T.dropna(how="all")
-    if table.empty or len(table.columns) > MOST_DRAWN:
-        return None
-    return stacked_shares(view, table, 1.25) + p9.theme(axis_title=p9.element_blank())
+@section.table("archetypes", "Archetypes")
+def archetypes(table: Table, view: Shown) -> None:
+    table.rows = _spending(view)
+    table.add(
+        "Archetype", table.rows.index, shaded=table.rows.index.isin(view.results.structure.sound_archetypes)
+    )
+    table.add("Members", "members", "whole")
+    table.add("Share of cost", "cost_share", "percent")
 
 
-@section.table("cost-share")
-def cost_share(results: ArchetypeResults, view: Shown) -> Table:
-    rows = spending(view)
-    columns = [
-        Column("Archetype", rows.index),
-        Column("Members", rows["members"], "whole"),
-        Column("Share of members", rows["member_share"], "percent"),
-        Column("Share of cost", rows["cost_share"], "percent"),
-        amounts(view, f"Mean cost, {profiled(view)}", rows["mean_cost"]),
-    ]
-    if results.next_year:
-        # A mean would count a member who left as a year at no cost.
-        later = results.clusters["next_cost_per_year"]
-        columns.append(amounts(view, f"A covered year, {years(view)[1]}", later))
-    return Table("Members and cost", columns, withheld=True)
+@section.table("cost-share", "Members and cost")
+def cost_share(table: Table, view: Shown) -> None:
+    table.rows = _spending(view)
+    table.add("Archetype", table.rows.index)
+    table.add("Members", "members", "whole")
+    table.add("Share of members", "member_share", "percent")
+    table.add("Share of cost", "cost_share", "percent")
+    table.add(view.in_money(f"Mean cost, {_profiled(view)}"), "capped_mean", "figure")
 
 
-@section.table("profiles")
-def profiles(results: ArchetypeResults, view: Shown) -> Table | None:
-    means = grid(results.profiles, "feature", "archetype", "mean")
-    if (means := means.dropna(axis=1, how="all")).empty:
-        return None
+@section.table("profiles", "Profiles", of="profiles", page_rows=62)
+def profiles(table: Table, view: Shown) -> None:
+    if (means := grid(table.rows, "feature", "archetype", "mean").dropna(axis=1, how="all")).empty:
+        return
     # The same figure as in the table of costs, which is rounded another way.
-    means.iloc[COST] = spending(view)["mean_cost"][means.columns]
-    names = means.rename({means.index[COST]: in_money(view, f"{means.index[COST]}, capped")}).index
-    columns = [Column("Mean per member", names), *(figures(name, means[name]) for name in means)]
-    return Table("Profiles", columns, rare_services(view), page_rows=62, withheld=True)
+    means.iloc[COST] = _spending(view)["capped_mean"][means.columns]
+    table.rows = means.rename({means.index[COST]: view.in_money(f"{means.index[COST]}, capped")})
+    table.add_each("figure", "Mean per member")
+    table.note = _rare_services(view)
 
 
-@section.text("age-and-sex")
-def ages(results: ArchetypeResults, view: Shown) -> list[Text]:
-    if not (answer := results.demography):
-        return []
-    ages = answer.mean_ages.head(view.results.selection.k).set_index("archetype")["mean_age"].dropna()
+@section.text("age-and-sex", of="mean_ages")
+def ages(rows: pd.DataFrame, view: Shown) -> Said:
+    ages = rows.head(view.results.selection.k).set_index("archetype")["mean_age"].dropna()
     if len(ages) < 2:
-        return []
+        return None
     if ages.max() - ages.min() < ALIKE:
-        return [Text(f"The archetypes are alike in age, with means within {ALIKE} years of each other.")]
+        return Text(f"The archetypes are alike in age, with means within {ALIKE} years of each other.")
     ends = f"{ages.min():.0f} in {ages.idxmin()} to {ages.max():.0f} in {ages.idxmax()}"
-    return [Text(f"Mean age runs from {ends}.")]
+    return Text(f"Mean age runs from {ends}.")
 
 
-@section.table("age-and-sex")
-def mix(results: ArchetypeResults, view: Shown) -> Table | None:
-    if not (answer := results.demography):
-        return None
-    rows = answer.mean_ages.dropna(subset="members").set_index("archetype")
-    ages, sexes = grid(answer.age_mix, "archetype", "age"), grid(answer.sex_mix, "archetype", "sex")
-    counts = pd.concat([ages, sexes], axis=1).reindex(rows.index)
+@section.table("age-and-sex", "Age and sex", of="mean_ages")
+def mix(table: Table, view: Shown) -> None:
+    rows = table.rows.dropna(subset="members").set_index("archetype")
+    mixes = grid(view.results.age_mix, "archetype", "age"), grid(view.results.sex_mix, "archetype", "sex")
+    counts = pd.concat(mixes, axis=1).reindex(rows.index)
     # A column with nobody in it, or mostly withheld, says nothing.
-    shares = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(rows["members"], axis=0)
-    if shares.empty and rows["mean_age"].isna().all():
-        return None
-    names, *parts = grid_columns("Archetype", shares, "whole percent")
-    columns = [names, Column("Mean age", rows["mean_age"], "whole"), *parts]
-    return Table("Age and sex", columns, withheld=True)
+    table.rows = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(rows["members"], axis=0)
+    if not table.rows.empty or rows["mean_age"].notna().any():
+        table.add("Archetype", rows.index)
+        table.add("Mean age", rows["mean_age"], "whole")
+        table.add_each("whole percent")
 
 
-def _centres(results: ArchetypeResults) -> pd.DataFrame:
+def _centres(profiles: pd.DataFrame) -> pd.DataFrame:
     """Features by archetypes, without those of either that have nothing to show."""
-    return grid(results.profiles, "feature", "archetype", "z").dropna(how="all").dropna(axis=1, how="all")
+    return grid(profiles, "feature", "archetype", "z").dropna(how="all").dropna(axis=1, how="all")
 
 
 def _long(centres: pd.DataFrame) -> pd.DataFrame:
     return centres.melt(value_name="z", ignore_index=False).reset_index()
 
 
-@section.figure("heatmap")
-def heatmap(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
-    if (centres := _centres(results)).empty:
+@section.figure("heatmap", of="profiles")
+def heatmap(profiles: pd.DataFrame, view: Shown) -> p9.ggplot | None:
+    if (centres := _centres(profiles)).empty:
         return None
     table, features, names = _long(centres), list(centres.index[::-1]), list(centres.columns)
     signed = table["z"].map("{:+z.1f}".format).replace({"+0.0": "0.0", "+nan": "*"})
@@ -170,26 +236,25 @@ def heatmap(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
     table["ink"] = np.where(table["z"].abs() > 0.58 * DEEPEST, "white", INK)
     table["depth"] = table["z"].clip(-DEEPEST, DEEPEST).fillna(0)
     crowded = len(names) > 6
-    plot = (
+    return (
         p9.ggplot(table, p9.aes("archetype", "feature"))
         + p9.geom_tile(p9.aes(fill="depth"), color="white", size=1)
         + p9.geom_text(p9.aes(label="label", color="ink"), size=8 if len(names) < 12 else 6)
         + p9.scale_color_identity()
         + p9.scale_fill_gradient2("#2166ac", "#f7f7f7", "#b2182b", limits=(-DEEPEST, DEEPEST), guide=None)
         + p9.scale_x_discrete(limits=names, labels=wrapped(names, 18 if crowded else 80 // len(names)))
-        + p9.scale_y_discrete(
-            limits=features, labels=[name if len(name) <= 40 else f"{name:.39}…" for name in features]
-        )
+        + p9.scale_y_discrete(limits=features, labels=wrapped(features, 40, lines=1))
         + p9.labs(x="", y="")
         + look(min(0.6 + 0.9 * crowded + 0.21 * len(features), 8.5), panel_grid_major=p9.element_blank())
         + p9.theme(axis_text_x=p9.element_text(rotation=90 * crowded))
+        + footnote(table["z"].hasnans and f"A star marks under {view.min_cell} users.")
     )
-    return plot + footnote(when(table["z"].hasnans, f"A star marks under {view.min_cell} users."))
 
 
-@section.figure("radar")
-def radar(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
-    if len(every := _centres(results)) < 3:
+@section.figure("radar", of="profiles")
+def radar(profiles: pd.DataFrame, view: Shown) -> p9.ggplot | None:
+    """plotnine has no polar coordinates, so each point is projected here."""
+    if len(every := _centres(profiles)) < 3:
         return None
     reach = every.max(axis=1) - every.min(axis=1)
     centres = every[reach.rank(ascending=False, method="first") <= RADAR_SPOKES].clip(upper=RADAR_RIM)
@@ -201,16 +266,14 @@ def radar(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
         radius, angle = (frame["z"] - low) / (high - low), angles[frame["feature"]].to_numpy()
         return frame.assign(x=radius * np.cos(angle), y=radius * np.sin(angle))
 
-    points, following = (
-        project(_long(each)) for each in (centres, centres.iloc[[*range(1, len(features)), 0]])
-    )
+    points, following = project(_long(centres)), project(_long(centres.loc[[*features[1:], features[0]]]))
     sides = points.assign(xend=following["x"], yend=following["y"]).dropna()
     levels = [z for z in np.arange(low + 1, high + 1) if z == high or z % np.ceil((high - low) / 5) == 0]
     rings = project(pd.DataFrame([(z, name) for z in levels for name in features], columns=["z", "feature"]))
     tips = rings[rings["z"] == high].assign(label=wrapped(features, 20))
     tips["side"] = np.select([tips["x"] > 0.1, tips["x"] < -0.1], ["left", "right"], "center")
     ticks, blank = rings[(rings["feature"] == features[0]) & (rings["z"] != 0)], p9.element_blank()
-    plot = (
+    return (
         p9.ggplot(points.dropna(), p9.aes("x", "y"))
         + p9.geom_polygon(p9.aes(group="z"), rings, fill=None, color=WITHHELD_GREY, size=0.3)
         + p9.geom_segment(p9.aes(xend=0, yend=0), tips, color=WITHHELD_GREY, size=0.3)
@@ -219,13 +282,12 @@ def radar(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
         + p9.geom_point(p9.aes(color="archetype"), size=1)
         + p9.geom_text(p9.aes("1.06 * x", "1.11 * y", label="label", ha="side"), tips, size=7.5, color=INK)
         + p9.geom_text(p9.aes(0.09, "y", label="z"), ticks, format_string="{:+.0f}", size=6, color=GREY)
-        + colours(view)
         + p9.coord_fixed(xlim=(-2.2, 2.2), ylim=(-1.15, 1.15))
-        + look(3.3 + legend_height(view), axis_text=blank, axis_title=blank, panel_grid_major=blank)
+        + by_archetype(view, 3.3)
+        + p9.theme(axis_text=blank, axis_title=blank, panel_grid_major=blank)
+        + footnote(
+            len(centres) < len(every) and f"These are the {RADAR_SPOKES} features that differ most.",
+            every.max(axis=None) > RADAR_RIM and f"A centre beyond +{RADAR_RIM} is drawn at the rim.",
+            points["z"].hasnans and f"A shape has a gap where it has under {view.min_cell} users.",
+        )
     )
-    note = sentences(
-        len(centres) < len(every) and f"These are the {RADAR_SPOKES} features that differ most.",
-        every.max(axis=None) > RADAR_RIM and f"A centre beyond +{RADAR_RIM} is drawn at the rim.",
-        points["z"].hasnans and f"A shape has a gap where it has under {view.min_cell} users.",
-    )
-    return plot + footnote(note)

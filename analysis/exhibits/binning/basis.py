@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
+from analysis.exhibits.binning.earlier import Column, Section, Table
 from analysis.exhibits.binning.words import (
     AXIS_LABELS,
     FACTOR_NAMES,
@@ -21,9 +22,7 @@ from analysis.exhibits.binning.words import (
     ratio_columns,
     region,
 )
-from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, look, plain_years
-from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import (
     Text,
     as_bullets,

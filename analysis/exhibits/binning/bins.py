@@ -10,11 +10,10 @@ from analysis.bins.choice import ARTICLE, EXPERT, FLAT, GRADUATED, NEAREST, THIN
 from analysis.bins.clusters import SAMPLE
 from analysis.bins.maps import CLAIMS_DRAWN
 from analysis.bins.tuning import SAMPLED_CLAIMS, SAMPLED_OTHERS
+from analysis.exhibits.binning.earlier import Column, Section, Table
 from analysis.exhibits.binning.profiles import counts_tried
 from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, bin_keys, factor_list, figures, region
-from analysis.exhibits.section import Section
 from analysis.exhibits.style import INK, RED, look, plain_numbers
-from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, counted, listing, opening, percent, rate, sentences, spelled, when
 from analysis.experience.study import BinningResults
 from analysis.statistics import FULL_CREDIBILITY

@@ -3,6 +3,7 @@
 from typing import Any
 
 from analysis.bins.totals import OLDEST_PLAUSIBLE, Checks, Totals
+from analysis.exhibits.binning.earlier import Column, Section, Table, reconciliation_table
 from analysis.exhibits.binning.words import (
     FACTOR_NAMES,
     BinningView,
@@ -13,10 +14,7 @@ from analysis.exhibits.binning.words import (
     plain,
     year_columns,
 )
-from analysis.exhibits.common_sections import reconciliation_table
 from analysis.exhibits.disclosure import OTHER
-from analysis.exhibits.section import Section
-from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, counted, listing, opening, percent, rate, shown, some, spelled, when
 from analysis.experience.study import BinningResults
 from analysis.experience.views import JUDGED

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from analysis.exhibits.binning.earlier import Column, Section, Table
 from analysis.exhibits.binning.words import FACTOR_NAMES, BinningView, factor_list, figures, months, plain
-from analysis.exhibits.section import Section
-from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import (
     MONTHS,
     Text,

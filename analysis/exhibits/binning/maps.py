@@ -10,8 +10,8 @@ from matplotlib.colors import to_hex, to_rgb
 from analysis.bins.choice import ARTICLE, EXPERT, NEAREST, TUNED, UNIT
 from analysis.bins.maps import Pictures
 from analysis.exhibits.binning.bins import method_names
+from analysis.exhibits.binning.earlier import Section
 from analysis.exhibits.binning.words import AXIS_LABELS, FACTOR_NAMES, BinningView
-from analysis.exhibits.section import Section
 from analysis.exhibits.style import (
     BLUE,
     GREY,

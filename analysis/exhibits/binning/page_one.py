@@ -3,9 +3,9 @@
 from typing import Any
 
 from analysis.exhibits.binning import basis, bins, experience, features, proposal
+from analysis.exhibits.binning.earlier import Section
 from analysis.exhibits.binning.words import BinningView, money, name_of
 from analysis.exhibits.common_sections import data_alerts
-from analysis.exhibits.section import Section
 from analysis.exhibits.text import Text, as_bullets, listing, percent, sentences, shown, when
 from analysis.experience.cells import ISSUE_YEAR
 from analysis.experience.review import RESCALE, RESHAPE, Advice

@@ -8,8 +8,8 @@ import plotnine as p9
 
 from analysis.bins.maps import Pictures
 from analysis.exhibits.binning import features
+from analysis.exhibits.binning.earlier import Section
 from analysis.exhibits.binning.words import AXIS_LABELS, BinningView
-from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, INK, ORANGE, RED, look, plain_numbers, plain_years
 from analysis.exhibits.text import opening, when
 

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
+from analysis.exhibits.binning.earlier import Column, Section, Table
 from analysis.exhibits.binning.words import AXIS_LABELS, BinningView, band, money, name_of, plain
 from analysis.exhibits.disclosure import OTHER
-from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, GREY, ORANGE, look, plain_numbers, plain_years
-from analysis.exhibits.table import Column, Table
 from analysis.exhibits.text import Text, listing, opening, percent, rate, sentences, shown, spelled, when
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE

@@ -10,8 +10,8 @@ from mizani.bounds import squish
 from mizani.breaks import breaks_extended
 from mizani.labels import label_percent
 
+from analysis.exhibits.binning.earlier import Column
 from analysis.exhibits.section import View
-from analysis.exhibits.table import Column
 from analysis.exhibits.text import MONTHS, listing, opening, span, when
 from analysis.experience.cells import ISSUE_YEAR
 from analysis.experience.study import BinningResults

@@ -1,4 +1,4 @@
-"""The archetypes a year later: what they cost, where members moved, the contest, and the care lists."""
+"""A year later: what the archetypes cost, where members moved, the contest, care lists and renewals."""
 
 import pandas as pd
 import plotnine as p9
@@ -6,24 +6,19 @@ import plotnine as p9
 from analysis.archetypes.grouping import SHORT_HISTORY
 from analysis.exhibits.archetypes.shared import (
     Shown,
-    amounts,
-    colours,
+    add_interval,
+    by_archetype,
     costliest,
-    figures,
     grid,
-    grid_columns,
-    interval_columns,
-    legend_height,
-    stacked_shares,
     times,
     years,
 )
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import GREY, footnote, look, plain_numbers
-from analysis.exhibits.table import Column, Table
+from analysis.exhibits.style import GREY, footnote, plain_numbers
+from analysis.exhibits.table import Table
 from analysis.exhibits.text import (
+    Said,
     Text,
-    counted,
     is_missing,
     listing,
     opening,
@@ -33,55 +28,45 @@ from analysis.exhibits.text import (
     spelled,
     when,
 )
-from analysis.rating.next_year import A_HEAD, BY_COVER, on_basis
-from analysis.rating.score import OWN_SCORE
-from analysis.rating.study import ArchetypeResults
-from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE
-from analysis.rating.uses import BY_ARCHETYPE, BY_COST, BY_SCORE
+from analysis.rating import uses
+from analysis.rating.next_year import A_HEAD, BY_COVER, NextYear, on_basis
+from analysis.rating.score import OWN_SCORE, Contest
+from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE, BackTests
 
 section = Section()
 PICKED_BY = {
-    BY_ARCHETYPE: "in the costliest archetypes",
-    BY_COST: "who cost most",
-    BY_SCORE: "with the highest scores",
+    uses.BY_ARCHETYPE: "in the costliest archetypes",
+    uses.BY_COST: "who cost most",
+    uses.BY_SCORE: "with the highest scores",
 }
 ADVICE = {ON_ARCHETYPES: "price on archetypes", ON_TIERS: "price on tiers", ONE_RATE: "charge one rate"}
-_YES_NO = {True: "Yes", False: "No"}
 # Past this ratio of the dearest to the cheapest, the picture of drift is on a log scale.
 WIDE = 30
 
 
 def outlook(view: Shown) -> Text | None:
-    (year, following, _), answer = years(view), view.results.next_year
-    if answer is None:
+    if not (answer := view.results.next_year):
         return None
-    top = answer.leading.set_index("archetype").loc[costliest(view)]
+    (year, following, _), top = years(view), answer.leading.set_index("archetype").loc[costliest(view)]
     if is_missing(top.relativity):
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
-    before = view.results.horizon.whole_years and shown(top.this_relativity)
-    return Text(
-        f"In {following}, {top.name} cost {times(top.relativity)} times the average"
-        f"{when(answer.basis == BY_COVER, ' a covered year')}.",
-        sentences(
-            f"The 95% interval is {times(top.lower)} to {times(top.upper)}.",
-            before and f"In {year} it was {times(top.this_relativity)} times.",
-        ),
-    )
+    basis = when(answer.basis == BY_COVER, " a covered year")
+    body = f"The 95% interval is {times(top.lower)} to {times(top.upper)}."
+    if view.results.horizon.whole_years and shown(top.this_relativity):
+        body += f" In {year} it was {times(top.this_relativity)} times."
+    return Text(f"In {following}, {top.name} cost {times(top.relativity)} times the average{basis}.", body)
 
 
-def _in_both_years(results: ArchetypeResults) -> pd.DataFrame:
-    if not results.next_year or not results.horizon.whole_years:
-        return pd.DataFrame()
-    rows = results.next_year.leading.dropna(subset=["this_relativity", "relativity"])
-    return rows[rows["archetype"] != SHORT_HISTORY]
+def _in_both_years(answer: NextYear, view: Shown) -> pd.DataFrame:
+    """The points that the picture draws and the words describe. Part of a year would not compare."""
+    rows = answer.leading.dropna(subset=["this_relativity", "relativity"])
+    return rows[(rows["archetype"] != SHORT_HISTORY) & view.results.horizon.whole_years]
 
 
-@section.text("next-year")
-def next_year(results: ArchetypeResults, view: Shown) -> list[Text]:
-    """Worked from the points that the picture draws, so that the two agree."""
-    found = [text] if (text := outlook(view)) else []
-    if len(both := _in_both_years(results)) < 2:
-        return found
+@section.text("next-year", of="next_year")
+def next_year(answer: NextYear, view: Shown) -> Said:
+    if len(both := _in_both_years(answer, view)) < 2:
+        return outlook(view)
     (year, following, _), before, after = years(view), both["this_relativity"], both["relativity"]
     ends = [before.idxmin(), before.idxmax()]
     stayed = both["archetype"][ends][((after - 1).abs() >= (before - 1).abs())[ends]]
@@ -90,189 +75,140 @@ def next_year(results: ArchetypeResults, view: Shown) -> list[Text]:
         f"Relativities ran from {times(before.min())} to {times(before.max())} in {year}, "
         f"and from {times(after.min())} to {times(after.max())} in {following}."
     )
-    return [*found, Text(f"{lead} toward the middle.", ranges)]
+    return [outlook(view), Text(f"{lead} toward the middle.", ranges)]
 
 
-@section.figure("drift")
-def drift(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
-    if (both := _in_both_years(results)).empty:
+@section.figure("drift", of="next_year")
+def drift(answer: NextYear, view: Shown) -> p9.ggplot | None:
+    if (both := _in_both_years(answer, view)).empty:
         return None
-    points = both.melt(["archetype"], ["this_relativity", "relativity"])
-    logged = (
-        len(both) > 4 and 0 < WIDE * points["value"].min() < points["value"].max() and both["lower"].min() > 0
-    )
+    columns = ["this_relativity", "relativity"]
+    points = both.melt(["archetype"], columns)
+    is_wide = len(both) > 4 and 0 < WIDE * points["value"].min() < points["value"].max()
+    logged = is_wide and both["lower"].min() > 0
     return (
         p9.ggplot(points, p9.aes("variable", "value", color="archetype", group="archetype"))
         + p9.geom_hline(yintercept=1, color=GREY, linetype="dashed")
         + p9.geom_line(size=1)
         + p9.geom_linerange(p9.aes(x=2, y="lower", ymin="lower", ymax="upper"), both, show_legend=False)
         + p9.geom_point(size=2.2)
-        + colours(view)
-        + p9.scale_x_discrete(
-            limits=["this_relativity", "relativity"], labels=years(view)[:2], expand=(0, 0.2)
-        )
+        + p9.scale_x_discrete(limits=columns, labels=years(view)[:2], expand=(0, 0.2))
         + (p9.scale_y_log10(labels=plain_numbers) if logged else p9.expand_limits(y=0))
         + p9.labs(x="", y=f"Cost over the book’s{when(logged, ' (log scale)')}")
-        + look(2.7 + legend_height(view))
-        + footnote(when(len(both) < results.selection.k, "An archetype with too few members is left out."))
+        + by_archetype(view, 2.7)
+        + footnote(len(both) < view.results.selection.k and "An archetype with too few members is left out.")
     )
 
 
-@section.table("relativities")
-def relativities(results: ArchetypeResults, view: Shown) -> Table | None:
-    if not (answer := results.next_year):
-        return None
-    (year, following, _), rows = years(view), answer.leading
-    columns = [
-        Column("Archetype", rows["archetype"]),
-        figures(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY)),
-        *interval_columns(rows, following, "relativity"),
-        Column("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent"),
-    ]
+@section.table("relativities", "Relativities")
+def relativities(table: Table, view: Shown) -> None:
+    if not (answer := view.results.next_year):
+        return
+    year, following, _ = years(view)
+    table.rows = rows = answer.leading
+    table.add("Archetype", "archetype")
+    table.add(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY), "figure")
+    add_interval(table, following, "relativity", shaded=True)
+    table.add("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent")
     if answer.basis == BY_COVER:
-        columns.append(figures(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"]))
-    return Table("Relativities", columns, marked=[(at, 2) for at in rows.index], withheld=rows["withheld"])
+        table.add(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "figure")
 
 
-@section.table("next-year")
-def cost(results: ArchetypeResults, view: Shown) -> Table | None:
-    if not results.next_year:
-        return None
-    (year, following, _), rows = years(view), results.clusters
-    costs = {
-        f"Capped mean, {year}": rows["capped_mean"],
-        f"Uncapped mean, {year}": rows["mean_allowed"],
-        f"Uncapped mean, {following}": rows["next_mean"],
-        f"Median, {following}": rows["next_median"],
-        f"A covered year, {following}": rows["next_cost_per_year"],
-    }
-    columns = [amounts(view, label, values) for label, values in costs.items()]
-    return Table("Next year’s cost", [Column("Archetype", rows["archetype"]), *columns], withheld=True)
+@section.table("next-year", "Next year’s cost", of="clusters")
+def cost(table: Table, view: Shown) -> None:
+    if view.results.next_year:
+        year, following, _ = years(view)
+        table.add("Archetype", "archetype")
+        table.add(view.in_money(f"Capped mean, {year}"), "capped_mean", "figure")
+        table.add(view.in_money(f"Uncapped mean, {year}"), "mean_allowed", "figure")
+        table.add(view.in_money(f"Uncapped mean, {following}"), "next_mean", "figure")
+        table.add(view.in_money(f"Median, {following}"), "next_median", "figure")
+        table.add(view.in_money(f"A covered year, {following}"), "next_cost_per_year", "figure")
 
 
-@section.text("moves")
-def moves(results: ArchetypeResults, view: Shown) -> list[Text]:
-    rows = results.transitions.query("archetype == next_archetype").dropna(subset="share")
+@section.text("moves", of="transitions")
+def moves(transitions: pd.DataFrame, view: Shown) -> Said:
+    rows = transitions.query("archetype == next_archetype").dropna(subset="share")
     if len(shares := rows[rows["archetype"] != SHORT_HISTORY].set_index("archetype")["share"]) < 2:
-        return []
-    stayed = [f"{percent(shares[name])} for {name}" for name in (shares.idxmin(), shares.idxmax())]
-    ends = " to ".join(dict.fromkeys(stayed))
-    verb = "is" if shares.nunique() == 1 else "runs from"
-    return [Text(f"The share who were in the same archetype a year later {verb} {ends}.")]
-
-
-@section.figure("transitions")
-def bars(results: ArchetypeResults, view: Shown) -> p9.ggplot | None:
-    (year, following, _), shares = (
-        years(view),
-        grid(results.transitions, "archetype", "next_archetype", "share"),
-    )
-    if (shares := shares[shares.sum(axis=1) > 0]).empty:
         return None
-    labels = p9.labs(x=f"In {year}", y=f"Share in each archetype in {following}")
-    return stacked_shares(view, shares, 1.0 + 0.3 * len(shares)) + labels
+    ends = [f"{percent(shares[name])} for {name}" for name in (shares.idxmin(), shares.idxmax())]
+    stayed = f"is {ends[0]}" if shares.nunique() == 1 else f"runs from {ends[0]} to {ends[1]}"
+    return Text(f"The share who were in the same archetype a year later {stayed}.")
 
 
-@section.table("transitions")
-def counts(results: ArchetypeResults, view: Shown) -> Table | None:
-    if not results.moves:
-        return None
-    members = grid(results.transitions, "archetype", "next_archetype")
-    stayed = [(at, at + 1) for at in range(len(members))]
-    return Table(
-        "Where members move", grid_columns(f"In {years(view)[0]}", members), marked=stayed, withheld=True
-    )
+@section.table("transitions", "Where members move", of="transitions")
+def counts(table: Table, view: Shown) -> None:
+    table.rows = members = grid(table.rows, "archetype", "next_archetype")
+    table.add(f"In {years(view)[0]}", members.index)
+    for name in members:
+        table.add(str(name), members[name], "whole", shaded=members.index == name)
 
 
-def prediction_verdict(view: Shown) -> Text | None:
+def whether_they_add(view: Shown) -> Text | None:
     if not (answer := view.results.contest):
         return None
     scores = answer.prediction.set_index("model")
     own, best = scores["r2"].iloc[0], scores.loc[answer.best_existing]
-    lead = "The archetypes add to the best forecast without them."
-    if not answer.adds_prediction:
-        lead = "The archetypes add nothing to the best forecast without them."
+    verb = "add" if answer.adds_prediction else "add nothing"
     return Text(
-        lead,
+        f"The archetypes {verb} to the best forecast without them.",
         f"Held-out R² is {own:z.3f} from archetypes, {best.r2:z.3f} from their best rival "
         f"({answer.best_existing.lower()}), and {best.r2_with_archetypes:z.3f} from both.",
     )
 
 
-@section.text("better-than-now")
-def better_than_now(results: ArchetypeResults, view: Shown) -> list[Text]:
-    if not (found := prediction_verdict(view)) or not (rating := results.table_choice):
-        return []
-    if (in_use := results.prediction.set_index("model")["r2"].get(OWN_SCORE)) is None:
-        return [found]
+@section.text("better-than-now", of="contest")
+def better_than_now(answer: Contest, view: Shown) -> Said:
+    rating, in_use = view.results.table_choice, answer.prediction.set_index("model")["r2"].get(OWN_SCORE)
+    if not rating or in_use is None:
+        return whether_they_add(view)
     lead = f"The table’s held-out R² is {rating.rating_r2:.3f}, and the risk score’s {in_use:z.3f}."
-    return [Text(lead), found]
+    return [Text(lead), whether_they_add(view)]
 
 
-@section.table("prediction")
-def prediction(results: ArchetypeResults, view: Shown) -> Table | None:
-    if not (answer := results.contest):
-        return None
-    rows = answer.prediction
-    labels = {
-        "r2": "R²",
-        "r2_with_archetypes": "With archetypes added",
-        "capped_r2": "R², up to the 99th percentile",
-    }
-    columns = [
-        Column("Predictor", rows["model"]),
-        *(Column(label, rows[name], "fine") for name, label in labels.items()),
-    ]
-    return Table("Prediction", columns, marked=[(list(rows["model"]).index(answer.best_existing), 3)])
+@section.table("prediction", "Prediction", of="prediction")
+def prediction(table: Table, view: Shown) -> None:
+    best = table.rows["model"] == view.results.summary["best_existing"]
+    table.add("Predictor", "model")
+    table.add("R²", "r2", "fine")
+    table.add("With archetypes added", "r2_with_archetypes", "fine")
+    table.add("R², up to the 99th percentile", "capped_r2", "fine", shaded=best)
 
 
-@section.text("back-tests")
-def held(results: ArchetypeResults, view: Shown) -> list[Text]:
-    if not (answer := results.history_check):
-        return []
+@section.text("back-tests", of="history_check")
+def held(answer: BackTests, view: Shown) -> Said:
     rows = answer.back_tests
     if answer.held_every_year:
-        return [Text(f"The verdicts held on the earlier profiles of {listing(rows['year'])}.")]
+        return Text(f"The verdicts held on the earlier profiles of {listing(rows['year'])}.")
     misses = [
         f"On {row.year} profiles, the advice would be to {ADVICE[row.price_on]}, and the archetypes "
         f"{'added' if row.adds_prediction else 'added nothing'} to the best forecast."
         for row in rows[~rows["held"]].itertuples()
     ]
-    return [
-        Text(
-            f"The verdicts did not hold in {spelled(len(misses))} of {spelled(len(rows), 'back-test')}.",
-            sentences(*misses),
-        )
-    ]
+    lead = f"The verdicts did not hold in {spelled(len(misses))} of {spelled(len(rows), 'back-test')}."
+    return Text(lead, sentences(*misses))
 
 
-@section.table("back-tests")
-def back_tests(results: ArchetypeResults, view: Shown) -> Table | None:
-    if (rows := results.back_tests).empty:
-        return None
-    columns = [
-        Column("Profiles from", rows["year"]),
-        Column("Best rival", rows["rival"]),
-        Column("Its R²", rows["rival_r2"], "fine"),
-        Column("Archetypes’ R²", rows["archetypes_r2"], "fine"),
-        Column("They add", rows["adds_prediction"].map(_YES_NO)),
-        Column("Price on", rows["price_on"].map(opening)),
-        Column("That table’s R²", rows["rating_r2"], "fine"),
-        Column("Held", rows["held"].map(_YES_NO)),
-    ]
-    return Table("Back-tests", columns)
+@section.table("back-tests", "Back-tests", of="back_tests")
+def back_tests(table: Table, view: Shown) -> None:
+    table.add("Profiles from", "year")
+    table.add("Best rival", "rival")
+    table.add("Its R²", "rival_r2", "fine")
+    table.add("Archetypes’ R²", "archetypes_r2", "fine")
+    table.add("They add", "adds_prediction")
+    table.add("Price on", table.rows["price_on"].map(opening))
+    table.add("That table’s R²", "rating_r2", "fine")
+    table.add("Held", "held")
 
 
 def target(view: Shown) -> Text | None:
-    answer, following = view.results.care_lists, years(view)[1]
-    if answer is None:
+    if not (answer := view.results.care_lists):
         return None
+    following = years(view)[1]
     if answer.best_list is None:
-        return Text(
-            "No care-management list stands out.",
-            f"No list cost more than average in {following}, beyond chance.",
-        )
-    members = counted(answer.care_capacity, "covered member")
+        body = f"No list cost more than average in {following}, beyond chance."
+        return Text("No care-management list stands out.", body)
+    members = view.count(answer.care_capacity, "covered member")
     cost = answer.lists.set_index("list")["relativity"][answer.best_list]
     return Text(
         f"Point care management at the {members} {PICKED_BY[answer.best_list]}.",
@@ -280,27 +216,62 @@ def target(view: Shown) -> Text | None:
     )
 
 
-@section.text("care-management")
-def care_management(results: ArchetypeResults, view: Shown) -> list[Text]:
-    if not (answer := results.care_lists) or not (found := target(view)):
-        return []
+@section.text("care-management", of="care_lists")
+def care_management(answer: uses.CareLists, view: Shown) -> Said:
     mix = answer.list_mix[answer.list_mix["list"] == answer.best_list].dropna(subset="share")
-    parts = [
-        f"{percent(row.share)} {row.archetype}"
-        for row in mix[mix["share"] > 0].nlargest(4, "share").itertuples()
-    ]
-    return [found, *[Text(f"That list was {listing(parts)}.")] * bool(parts)]
+    largest = mix[mix["share"] > 0].nlargest(4, "share")
+    parts = listing(f"{percent(row.share)} {row.archetype}" for row in largest.itertuples())
+    return [target(view), Text(f"That list was {parts}.") if parts else None]
 
 
-@section.table("care-lists")
-def lists(results: ArchetypeResults, view: Shown) -> Table | None:
-    if not (answer := results.care_lists) or (rows := answer.lists)["exposed"].isna().all():
+@section.table("care-lists", "Care-management lists", of="lists")
+def lists(table: Table, view: Shown) -> None:
+    if table.rows["exposed"].notna().any():
+        best = table.rows["list"] == view.results.summary["best_list"]
+        table.add("List", "list")
+        table.add("Members", "exposed", "whole")
+        add_interval(table, f"Cost in {years(view)[1]}", "relativity")
+        table.add("Up to the pooling level", "capped_relativity", "figure", shaded=best)
+
+
+@section.text("segments", of="large_segments")
+def renewals(rows: pd.DataFrame, view: Shown) -> Said:
+    if "renewal" not in rows:
         return None
-    columns = [
-        Column("List", rows["list"]),
-        Column("Members", rows["exposed"], "whole"),
-        *interval_columns(rows, f"Cost in {years(view)[1]}", "relativity"),
-        figures("Up to the pooling level", rows["capped_relativity"]),
-    ]
-    marked = [(row, 5) for row, name in enumerate(rows["list"]) if name == answer.best_list]
-    return Table("Care-management lists", columns, marked=marked, withheld=True)
+    found = []
+    for by, part in rows.dropna(subset=["renewal", "level"]).groupby("by", sort=False):
+        low, high = (part.loc[at] for at in (part["renewal"].idxmin(), part["renewal"].idxmax()))
+        ends = f"run from {low.renewal:.2f} ({low.level}) to {high.renewal:.2f} ({high.level})"
+        ends = ends if round(low.renewal, 2) < round(high.renewal, 2) else f"are all {low.renewal:.2f}"
+        credibility = percent(part["credibility"][part["members"].idxmax()])
+        weight = f"The largest one’s own cost has a credibility of {credibility}."
+        found.append(Text(f"By {str(by).replace('_', ' ')}, the renewal factors shown {ends}.", weight))
+    return found
+
+
+def _add_segments(table: Table) -> None:
+    table.rows = rows = table.rows.sort_values(["by", "members"], ascending=[True, False], kind="stable")
+    table.add("Split by", rows["by"].str.replace("_", " ").map(opening), "group")
+    table.add("Segment", "level")
+    table.add("Members", "members", "whole")
+    table.priority = "the largest of each kind", rows.groupby("by").cumcount()
+    if (rows["level"] == uses.SMALLER).any():
+        table.note = "The smaller ones stand together; the study’s results have each."
+
+
+@section.table("segments", "Segments", of="large_segments", page_rows=16)
+def segments(table: Table, view: Shown) -> None:
+    if view.results.table_choice:
+        _add_segments(table)
+        table.add("The table", "capped_predicted", "ratio")
+        add_interval(table, "Own cost", "capped_relativity", "capped_")
+        table.add("Credibility", "credibility", "whole percent")
+        table.add("Renewal", "renewal", "ratio")
+
+
+@section.table("segment-mix", "Segments by archetype", of="large_segments", page_rows=16)
+def mix(table: Table, view: Shown) -> None:
+    _add_segments(table)
+    for name, members in table.rows.filter(regex=f"^{uses.IN_ARCHETYPE}").items():
+        label = str(name).removeprefix(uses.IN_ARCHETYPE)
+        table.add(label, members / table.rows["members"], "whole percent")
