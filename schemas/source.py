@@ -74,6 +74,10 @@ class Source(Strict):
         """The names under which the file has one of our columns."""
         return self.columns.get(ours, [ours])
 
+    def format_of(self, ours: str) -> str | None:
+        """The date_format that is set for one of our columns."""
+        return self.date_format.get(ours) if isinstance(self.date_format, dict) else self.date_format
+
     @property
     def named_columns(self) -> set[str]:
         """Those of our columns that the settings mention."""

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.encounters import local
+from analysis.inputs.encounters import tally
 from analysis.inputs.encounters import year as years
-from analysis.inputs.encounters.lines import LineReader
 from analysis.inputs.files import formats
 from tests.claims import OTHER, adjusted_book, fates, read, rows, steady
 from tests.helpers import refusal
@@ -256,7 +255,7 @@ def test_a_full_scratch_disk_is_named(monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(local.Scratch, "add", full)
+    monkeypatch.setattr(tally.Scratch, "add", full)
     assert "TMPDIR" in refusal(read, rows(100))
 
 
@@ -272,7 +271,8 @@ def test_summing_a_repeated_amount_is_reported():
 
 
 def test_ids_with_the_same_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr("analysis.inputs.encounters.lines.hash_ids", lambda ids: np.zeros(len(ids), int))
+    real = tally.hash_ids
+    monkeypatch.setattr(tally, "hash_ids", lambda ids: real(ids) * (ids.name != "encounter_id"))
     lines = [10, {"encounter_id": "2", "allowed": 1}, 20, {"encounter_id": "2", "allowed": 2}]
     assert of_a(*lines, line_amounts="sum") == (33, 2)
     shared = [*lines, {"member_id": "B", "allowed": 7}]
@@ -286,8 +286,8 @@ def adjusted():
 
 @pytest.fixture
 def passes(monkeypatch):
-    made, read_once = [], local._read
-    monkeypatch.setattr(local, "_read", lambda *given: made.append(1) or read_once(*given))
+    made, read_once = [], tally._one_pass
+    monkeypatch.setattr(tally, "_one_pass", lambda *given, **how: made.append(1) or read_once(*given, **how))
     return made
 
 
@@ -305,8 +305,6 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
         "shuffled": lines.sample(frac=1, random_state=0),
     }[order]
     monkeypatch.setattr(formats, "BATCH_ROWS", batch)
-    monkeypatch.setattr(local, "BATCH_ROWS", 150 if order == "together" else batch)
-    monkeypatch.setattr(local, "_MOST_AT_FIRST", 50)
     monkeypatch.setattr(years, "LARGEST", 5)
     book = read(lines, members, line_amounts="sum")
     assert (len(passes), fates(book)["Read"]) == (expected, (len(lines), lines["allowed"].sum()))
@@ -378,13 +376,13 @@ def muddle(seed, size=600):
 @pytest.mark.parametrize("rule", [None, "sum", "once"])
 def test_a_muddle_reconciles_in_whatever_order_its_lines_reach_the_rules(rule, monkeypatch):
     monkeypatch.setattr("analysis.inputs.encounters.book._check_enough_is_left", lambda *_: None)
-    files, roll_up = [muddle(0), muddle(1)], LineReader.roll_up
+    files, roll_up = [muddle(0), muddle(1)], tally.Steps.roll_up
     first = read(files, line_amounts=rule, on_invalid="exclude")
 
-    def shuffled(self, lines, ledger):
-        return roll_up(self, lines.sample(frac=1, random_state=0).sort_values("key", kind="stable"), ledger)
+    def shuffled(self, lines, found):
+        return roll_up(self, lines.sample(frac=1, random_state=0).sort_values("key", kind="stable"), found)
 
-    monkeypatch.setattr(LineReader, "roll_up", shuffled)
+    monkeypatch.setattr(tally.Steps, "roll_up", shuffled)
     second = read(files, line_amounts=rule, on_invalid="exclude")
     assert fates(first) == fates(second)
     assert np.array_equal(first.this_year.monthly_cost, second.this_year.monthly_cost)

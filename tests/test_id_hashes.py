@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.inputs.values.text import hash_ids
+from analysis.inputs.values import hash_ids
 
 LISTS = {
     "one id": ["7"],

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
+from analysis.inputs.files import formats
 from analysis.inputs.files import saved as readers
 from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study
@@ -130,7 +131,7 @@ def test_a_two_digit_birth_year_is_not_guessed(tmp_path):
 
 
 def test_what_comes_after_many_plain_rows_is_still_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(formats, "BATCH_ROWS", 1000)
     rows = "".join(f"{n},A,01/02/2024,Lab,10\n" for n in range(60_000))
     book = book_of(tmp_path, (HEADER + rows + '#x,B,25/02/2024,"Café",10.75\n').encode("cp1252"))
     assert book.this_year.cost.tolist() == [600_000, 10.75]

@@ -82,9 +82,12 @@ def test_the_files_of_one_export_are_one_part_and_a_later_load_is_another(tmp_pa
     write(tmp_path / "t" / f"part-00000-{second}-c000.parquet", day=["2024-05-01"], kind=["x"])
     export, later = pickle.loads(pickle.dumps(parts_of(tmp_path, "t", SCHEMA)))
     rows = [
-        cells["_row"].to_pylist() for piece in export.file.split() for cells in piece.batches({0: "date"})
+        cells["_row"].to_pylist()
+        for file in export.files
+        for piece in file.split()
+        for cells in piece.batches({0: "date"})
     ]
-    assert (rows, later.file.rows) == ([[1], [2], [3], [4], [5], [6]], 1)
+    assert (rows, later.files[0].rows) == ([[1], [2], [3], [4], [5], [6]], 1)
     assert read(tmp_path, "day")[::2] == ["2024-02-01", "2024-03-01", "2024-03-13", "2024-05-01"]
     assert read(tmp_path, "kind") == list("001122x")
 

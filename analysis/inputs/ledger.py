@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.inputs.values.text import hash_ids
+from analysis.inputs.values import hash_ids
 
 # Money is summed in whole millionths, so that no total depends on row order or threads.
 UNITS = 1_000_000
@@ -35,7 +35,7 @@ def exact_sum(units: np.ndarray) -> int:
 def people_of(rows: pd.DataFrame) -> np.ndarray:
     """A number for each row's person. Where no column names people, each row is one."""
     ids = [rows[name] for name in PERSON_COLUMNS if name in rows]
-    return hash_ids(reduce(pd.Series.fillna, ids).fillna("")) if ids else rows["row"].to_numpy(np.int64)
+    return hash_ids(reduce(pd.Series.fillna, ids)) if ids else rows["row"].to_numpy(np.int64)
 
 
 @dataclass
@@ -50,7 +50,8 @@ class Ledger:
     seen: Counter[tuple[str, int]] = field(default_factory=Counter)
     problems: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     examples: list[pd.DataFrame] = field(default_factory=list)
-    flags: Counter[str] = field(default_factory=Counter)
+    # Units added by summing an amount that every line of its claim repeats.
+    summed_repeats: int = 0
     # By month: the claims whose lines differ in amount, and those of them that have every line twice.
     itemised: Counter[str] = field(default_factory=Counter)
     doubled: Counter[str] = field(default_factory=Counter)
@@ -88,8 +89,9 @@ class Ledger:
     def merge(self, other: "Ledger") -> None:
         for line, rows in other.rows.items():
             self.add(line, rows, other.quantity[line], *other.people[line])
-        for name in ("seen", "problems", "flags", "itemised", "doubled"):
+        for name in ("seen", "problems", "itemised", "doubled"):
             getattr(self, name).update(getattr(other, name))
+        self.summed_repeats += other.summed_repeats
         self.examples += other.examples
         self.excluded += other.excluded
 

@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import key
 from analysis.inputs.files.part import Part
-from analysis.inputs.rows import Rows
-from analysis.inputs.values.cells import parse
-from analysis.inputs.values.text import BLANK_WORDS, as_text, quoted
+from analysis.inputs.rows import Rows, parse
+from analysis.inputs.values import BLANK_WORDS, as_text, key, quoted
 
 # A column is asked about if it would bear on this share of the rows.
 MATERIAL_SHARE = 0.02
@@ -38,20 +36,20 @@ def ask_about_unread(parts: list[Part], doubts: dict[str, Doubt], most_batches: 
     """`most_batches` is of each file, where they may be too large to read twice."""
     found: dict[tuple[str, str], list[tuple[pd.Series, pd.DataFrame]]] = {}
     for part in parts:
-        plan, read = part.plan, part.plan.columns_read()
+        read = part.columns_read()
         suspects = [
             (ours, at)
             for ours in doubts
-            for at, name in enumerate(plan.header)
+            for at, name in enumerate(part.header)
             if at not in read and re.fullmatch(doubts[ours].headings, key(name))
-            if ours not in (*plan.positions, *plan.source.ignore) and not plan.source.table
+            if ours not in (*part.positions, *part.source.ignore) and not part.source.table
         ]
         batches = part.batches(read | {at: "label" for _, at in suspects}) if suspects else ()
-        for cells in map(plan.selected, islice(batches, most_batches)):
-            frame = parse(plan, cells)[0].assign(summed=plan.source.line_amounts == "sum")
+        for cells in map(part.selected, islice(batches, most_batches)):
+            frame = parse(part, cells)[0].assign(summed=part.source.line_amounts == "sum")
             for ours, at in suspects:
-                text = as_text(cells[str(at)]).to_pandas().replace(BLANK_WORDS.to_pylist(), np.nan)
-                found.setdefault((ours, plan.header[at].strip()), []).append((text, frame))
+                text = as_text(cells[str(at)]).to_pandas().replace(BLANK_WORDS, np.nan)
+                found.setdefault((ours, part.header[at].strip()), []).append((text, frame))
     for (ours, name), pieces in found.items():
         doubt, (text, frame) = doubts[ours], (pd.concat(each, ignore_index=True) for each in zip(*pieces))
         if doubt.affected(text.rename(key(name)), frame) > MATERIAL_SHARE * len(frame):
@@ -59,7 +57,7 @@ def ask_about_unread(parts: list[Part], doubts: dict[str, Doubt], most_batches: 
             if doubt.setting:
                 yes, no = f"{doubt.setting}: {{{quoted(name)}: ITS_CODE}}", f'where: {{{quoted(name)}: "*"}}'
             raise StudyError(
-                f"{parts[0].plan.schema.name}: the column {name} suggests that {doubt.meaning}. "
+                f"{parts[0].schema.name}: the column {name} suggests that {doubt.meaning}. "
                 f"If so, set {yes} beside the path. If not, set {no}."
             )
 
@@ -134,7 +132,7 @@ def policy_doubts(has_basis: bool) -> dict[str, Doubt]:
 
 def refuse_other_counts(rows: Rows) -> None:
     """A policy file's own `count` may number its rows or its claims, unless the study maps it."""
-    if "count" not in rows.frame or "count" in rows.plans[0].source.named_columns:
+    if "count" not in rows.frame or "count" in rows.parts[0].source.named_columns:
         return
     counts = rows.frame["count"]
     if _numbers_the_rows(counts) or (

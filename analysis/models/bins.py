@@ -164,8 +164,8 @@ def _as_written(parts: list[Part], valid: Rows) -> pd.DataFrame:
     """Every column of the valid rows."""
     frames = []
     for at, part in enumerate(parts):
-        named = [spot for spot, name in enumerate(part.plan.header) if name.strip()]
+        named = [spot for spot, name in enumerate(part.header) if name.strip()]
         cells = pa.concat_tables(part.batches(dict.fromkeys(named, "label"))).to_pandas().set_index(ROW)
         kept = cells.loc[valid.frame["row"][valid.frame["part"] == at], list(map(str, named))]
-        frames.append(kept.set_axis([part.plan.header[spot].strip() for spot in named], axis=1))
+        frames.append(kept.set_axis([part.header[spot].strip() for spot in named], axis=1))
     return pd.concat(frames, ignore_index=True)

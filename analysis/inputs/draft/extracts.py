@@ -10,13 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import TableFile, UnusableColumn, key, readable
-from analysis.inputs.files.paths import display_name, find_tables, partitions
+from analysis.inputs.files.formats import TableFile, UnusableColumn
+from analysis.inputs.files.paths import display_name, find_tables, readable
 from analysis.inputs.files.reader import open_tables
 from analysis.inputs.policies.experience import IN_FORCE
 from analysis.inputs.policies.layouts import read_band
-from analysis.inputs.values.dates import DAY_FIRST, EXCEL, find_date_format
-from analysis.inputs.values.text import BLANK_WORDS, as_text
+from analysis.inputs.values import BLANK_WORDS, DAY_FIRST, EXCEL, DateFormat, as_text, find_date_form, key
 from schemas.aliases import ALIASES, listed, words
 from schemas.fields import fold
 from schemas.member_tables import ENCOUNTERS, MEMBERS, TRUTH
@@ -203,7 +202,7 @@ def _as_dates(name: str, text: pd.Series) -> pd.Series | None:
     values = pa.array(text.astype(object), pa.string(), from_pandas=True)
     for given in (None, DAY_FIRST):
         with suppress(StudyError):
-            form = find_date_format(name, [values.drop_null()[:500]], given, None, is_birth=False)
+            form = DateFormat(name, find_date_form(name, [values.drop_null()[:500]], given), bool(given))
             days = form.parse(values).cast(pa.timestamp("s")).to_pandas()
             is_named = form.form != EXCEL or "date" in words(name)
             return days if is_named and days.count() > MOST * text.count() else None
@@ -226,25 +225,23 @@ def look_at(folder: Path, path: str) -> list[Extract]:
                 with file.open("rb") as stream:
                     if b"<XTbML" in stream.read(2000):
                         return [Extract(path, None, pd.DataFrame())]
-            tables = [one for one in open_tables(file, name, source, known).values() if one.rows != 0]
-            if tables:
-                return [
-                    Extract(path, one.title if tables[1:] else None, _sample(one).assign(**partitions(name)))
-                    for one in tables
-                ]
+            if tables := list(open_tables(file, name, source, "|".join(known)).values()):
+                return [Extract(path, one.title if tables[1:] else None, _sample(one)) for one in tables]
     raise StudyError(f"{path} has no rows.")
 
 
 def _sample(table: TableFile) -> pd.DataFrame:
-    columns = {at: "label" for at, name in enumerate(table.header) if name.strip()}
+    names = {at: " ".join(name.split()) for at, name in enumerate(table.header) if name.strip()}
+    kinds = {at: "label" for at in names if at not in table.partitions}
     while True:
         try:
-            cells = next(table.batches(columns), None)
+            cells = next(table.batches(kinds), None)
             break
         except UnusableColumn as error:
-            del columns[error.at]
-    names = {at: " ".join(table.header[at].split()) for at in columns}
+            del kinds[error.args[0]]
     sample = pa.table(
-        {names[at]: as_text(cells[str(at)][:SAMPLE_ROWS] if cells else pa.nulls(0)) for at in names}
-    ).to_pandas()
-    return sample.mask(sample.isin(BLANK_WORDS.to_pylist())).dropna(how="all").reset_index(drop=True)
+        {names[at]: as_text(cells[str(at)][:SAMPLE_ROWS] if cells else pa.nulls(0)) for at in kinds}
+    )
+    sample = sample.to_pandas()
+    sample = sample.mask(sample.isin(BLANK_WORDS)).dropna(how="all").reset_index(drop=True)
+    return sample.assign(**{names[at]: value for at, value in table.partitions.items()})

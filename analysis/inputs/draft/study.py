@@ -13,13 +13,11 @@ from pandera.pandas import DataFrameSchema
 
 from analysis.errors import Problems, StudyError
 from analysis.inputs.draft.extracts import CODE, SCHEMAS, Extract, look_at
-from analysis.inputs.files.formats import key
-from analysis.inputs.files.part import is_export_part
 from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
-from analysis.inputs.files.reader import open_parts
+from analysis.inputs.files.reader import export_of, open_parts
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import clean, no_quantity
-from analysis.inputs.values.text import quoted
+from analysis.inputs.rows import clean
+from analysis.inputs.values import key, quoted
 from schemas.aliases import HINTS, listed, words
 from schemas.fields import QUESTION
 from schemas.source import Source
@@ -112,8 +110,8 @@ class Entry:
         )
         try:
             for part in open_parts(folder, [source], schema):
-                for cells in part.cells():
-                    frame = clean(part.plan, cells, Ledger(), no_quantity)
+                for cells in part.batches():
+                    frame = clean(part, cells, Ledger())
                     for name in self.counts.keys() & set(frame):
                         self.counts[name].update(frame[name].value_counts(dropna=False).to_dict())
         except StudyError as error:
@@ -218,7 +216,7 @@ def _tables(given: Path) -> Iterator[Path]:
     for path in sorted(matches(Path(), str(given))) or [given]:
         inside = sorted(path.iterdir()) if path.is_dir() else []
         if not inside or any(
-            one.name in _WRITERS_MARKS or "=" in one.name or is_export_part(one) for one in inside
+            one.name in _WRITERS_MARKS or "=" in one.name or export_of(one) for one in inside
         ):
             yield path
         else:

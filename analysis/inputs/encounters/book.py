@@ -1,7 +1,7 @@
 """Everything that the archetype study reads, validated together."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -9,26 +9,17 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, SUMMED_REPEATS, LineReader, refuse_double_loads
-from analysis.inputs.encounters.local import tally_locally
-from analysis.inputs.encounters.members import Members, read_members, read_truth
+from analysis.inputs.encounters import year as years
+from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, refuse_double_loads
+from analysis.inputs.encounters.members import Cover, Members, read_members, read_truth
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.spark import SparkTable, tally_on_spark
-from analysis.inputs.encounters.year import (
-    PAYMENT_KEYS,
-    Placer,
-    Tally,
-    Year,
-    by_month,
-    close_year,
-    last_regular_day,
-    total_payments,
-    usual_rate,
-)
+from analysis.inputs.encounters.tally import PAYMENT_KEYS, Steps, Tally, tally_locally, total_payments
+from analysis.inputs.encounters.year import Year, last_regular_day
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
-from analysis.inputs.rows import Rows, usual_spellings, with_table_checks
+from analysis.inputs.rows import Rows, check_whole_table, usual_spellings
 from analysis.inputs.unread import CLAIM_DOUBTS, ask_about_unread
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
@@ -82,6 +73,9 @@ class Book:
 def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -> Book:
     """Scoring members needs no `history`, which is the earlier years."""
     problems, ledgers, year = Problems(), {}, Period.of(settings.year)
+    periods = [year, year.next]
+    for _ in range(MOST_EARLIER_YEARS if history else 0):
+        periods.insert(0, periods[0].previous)
     members = truth = None
     with problems:
         members = read_members(folder, settings.members, year, settings.by)
@@ -89,16 +83,10 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
     # A few members may have no claims for months on end, which says nothing of the extract.
     is_book = history or not members or len(members.table) > HANDFUL
     with problems:
-        on_spark = settings.engine == "spark"
-        sources = [each for each in settings.encounters if is_book or each.frame is None or len(each.frame)]
-        parts = open_parts(folder, sources, ENCOUNTERS, open_table=SparkTable if on_spark else None)
-        # The last file of each entry stands for the others.
-        ask_about_unread(
-            list({part.plan.entry: part for part in parts}.values()), CLAIM_DOUBTS, most_batches=1
-        )
-        parts = with_table_checks(list(map(_as_lines, parts)))
+        parts, on_spark = _open_encounters(folder, settings, is_book), settings.engine == "spark"
         if members:
-            tally = _tally(parts, members, settings, MOST_EARLIER_YEARS if history else 0)
+            engine = tally_on_spark if on_spark and parts else tally_locally
+            tally = engine(parts, Steps(parts, members, periods, settings))
             ledgers["encounters"] = tally.ledger
         elif not on_spark:
             ledgers["encounters"] = Rows(parts, keep=False).ledger
@@ -108,58 +96,15 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     assert members
     refuse_double_loads(tally.ledger)
-    return _close_book(tally, members, truth, ledgers, settings.paid_through, is_book)
-
-
-def _as_lines(part: Part) -> Part:
-    """Under line_amounts, a claim's total may stand on one line and leave the others blank."""
-    if not part.plan.source.line_amounts:
-        return part
-    schema = deepcopy(part.plan.schema)
-    schema.columns["allowed"].nullable = True
-    return replace(part, plan=replace(part.plan, schema=schema))
-
-
-def _tally(parts: list[Part], members: Members, settings: ArchetypeSettings, earlier: int) -> Tally:
-    years = [Period.of(settings.year), Period.of(settings.year).next]
-    for _ in range(earlier):
-        years.insert(0, years[0].previous)
-    reader = LineReader([part.plan for part in parts], settings.paid_through)
-    engine = tally_on_spark if settings.engine == "spark" and parts else tally_locally
-    return engine(parts, reader, Placer(members, years, reader, settings.categories))
-
-
-def _close_book(
-    tally: Tally,
-    members: Members,
-    truth: pd.Categorical | None,
-    ledgers: dict[str, Ledger],
-    paid_through: date | None,
-    is_book: bool,
-) -> Book:
-    this, following = (tally.years[period] for period in tally.periods[-2:])
-    categories = sorted(set(usual_spellings(tally.spellings, "service_category").values()), key=fold)
-    # A category whose every encounter was reversed is gone.
-    categories = [name for name in categories if fold(name) in this.daily | following.daily]
-    enrolled = members.this_cover.by_month.sum(axis=0)
-    rate = usual_rate(this.period, this.all_daily, enrolled) if is_book else None
-    this_year = close_year(this, members.this_cover, categories, rate)
-    next_year = close_year(following, members.next_cover, categories, rate)
-    earlier = [] if this_year.missing_months else _earlier_years(tally, members, categories, rate)
-    fates = {year.period: EARLIER_YEARS for year in earlier} | {
-        this.period: USED,
-        following.period: NEXT_YEAR,
-    }
-    for period, year in tally.years.items():
-        claimants = tally.people[year.monthly_use.any(axis=0)]
-        tally.ledger.add(fates.get(period, OUTSIDE), int(year.all_daily.sum()), year.units, claimants)
+    categories, (*earlier, this_year, next_year) = _close_years(tally, members, periods, is_book)
     if is_book:
         _check_enough_is_left(tally.ledger, this_year)
-    payments = _payments(tally, categories, min(period.start for period in fates))
+    payments = _payments(tally, categories, [*earlier, this_year][0].period.start)
+    paid_through = settings.paid_through
     if payments is not None and not paid_through:
         # Each row counts alike, so that one large misdated payment does not set the date.
         paid_through = last_regular_day(payments["paid_date"].value_counts(), _PAYMENT_SILENCE)
-    later = pd.Series(tally.later_daily, pd.date_range(following.period.end, periods=len(tally.later_daily)))
+    later = pd.Series(tally.later_daily, pd.date_range(year.next.end, periods=len(tally.later_daily)))
     daily = pd.concat([this_year.daily, next_year.daily, later])
     return Book(
         members=members,
@@ -169,24 +114,60 @@ def _close_book(
         earlier=earlier,
         payments=payments,
         paid_through=paid_through,
-        last_day=last_regular_day(daily, _SERVICE_SILENCE) if is_book else following.period.last_day,
+        last_day=last_regular_day(daily, _SERVICE_SILENCE) if is_book else year.next.last_day,
         truth=truth,
         ledgers=ledgers,
-        summed_repeats=tally.ledger.flags[SUMMED_REPEATS] / UNITS,
+        summed_repeats=tally.ledger.summed_repeats / UNITS,
     )
 
 
-def _earlier_years(tally: Tally, members: Members, categories: list[str], rate: float | None) -> list[Year]:
-    years: list[Year] = []
-    for period in reversed(tally.periods[:-2]):
-        if period not in tally.years or tally.years[period].overflowed:
+def _open_encounters(folder: Path, settings: ArchetypeSettings, is_book: bool) -> list[Part]:
+    sources = [each for each in settings.encounters if is_book or each.frame is None or len(each.frame)]
+    open_table = SparkTable if settings.engine == "spark" else None
+    parts = open_parts(folder, sources, ENCOUNTERS, open_table=open_table)
+    # The last file of each entry stands for the others.
+    ask_about_unread(list({part.entry: part for part in parts}.values()), CLAIM_DOUBTS, most_batches=1)
+    for part in (part for part in parts if part.source.line_amounts):
+        # A claim's total may stand on one line, and leave the others blank.
+        part.schema = deepcopy(part.schema)
+        part.schema.columns["allowed"].nullable = True
+    check_whole_table(parts)
+    return parts
+
+
+def _close_years(
+    tally: Tally, members: Members, periods: list[Period], is_book: bool
+) -> tuple[list[str], list[Year]]:
+    """The categories, and the years that are used, oldest first. The ledger is told of every year's rows."""
+    *earlier, this, following = periods
+    totals = {period: [each for each in tally.totals if each.period == period] for period in periods}
+    found = {period: {name for each in totals[period] for name in each.categories} for period in periods}
+    # Totals are large, so each year's are let go once it is closed.
+    added = [(each.period, int(each.daily.sum()), each.units, each.members) for each in tally.totals]
+    tally.totals.clear()
+    categories = sorted(set(usual_spellings(tally.spellings, "service_category").values()), key=fold)
+    # A category whose every encounter was reversed is gone.
+    categories = [name for name in categories if fold(name) in found[this] | found[following]]
+    enrolled = members.this_cover.by_month.sum(axis=0)
+    rate = years.usual_rate(this, years.daily_total(this, totals[this]), enrolled) if is_book else None
+
+    def close(period: Period, cover: Cover) -> Year:
+        return years.close_year(period, totals.pop(period), cover, categories, rate)
+
+    used = [close(this, members.this_cover), close(following, members.next_cover)]
+    fates = {this: USED, following: NEXT_YEAR}
+    for period in reversed(earlier):
+        if used[0].missing_months or not 0 < len(found[period]) <= years.MAX_CATEGORIES:
             break
-        year = close_year(tally.years[period], members.enrolment.during(period), categories, rate)
+        year = close(period, members.enrolment.during(period))
         # In a small book chance could explain any gap, so each month must also have encounters.
-        if not (year.covered.any(axis=0) & (by_month(period, year.daily.to_numpy()) > 0)).all():
+        if not (year.covered.any(axis=0) & (years.by_month(period, year.daily.to_numpy()) > 0)).all():
             break
-        years.insert(0, year)
-    return years
+        used.insert(0, year)
+        fates[period] = EARLIER_YEARS
+    for period, encounters, units, claimants in added:
+        tally.ledger.add(fates.get(period, OUTSIDE), encounters, units, members.listed[claimants])
+    return categories, used
 
 
 def _payments(tally: Tally, categories: list[str], start: date) -> pd.DataFrame | None:
@@ -198,10 +179,10 @@ def _payments(tally: Tally, categories: list[str], start: date) -> pd.DataFrame 
     usual = {fold(name): name for name in categories}
     names = {label: usual.get(fold(label), fold(label)) for label in paid["category"].cat.categories}
     paid = total_payments(paid.assign(category=paid["category"].map(names).astype("str")))
-    paid = paid.sort_values(PAYMENT_KEYS, ignore_index=True)
-    return (
-        paid[PAYMENT_KEYS].assign(allowed=paid["units"] / UNITS) if paid["paid_date"].notna().any() else None
+    paid = paid.sort_values(PAYMENT_KEYS, ignore_index=True).assign(
+        allowed=lambda rows: rows["units"] / UNITS
     )
+    return paid.drop(columns="units") if paid["paid_date"].notna().any() else None
 
 
 def _check_enough_is_left(ledger: Ledger, year: Year) -> None:

@@ -1,37 +1,19 @@
-"""From a file's cells to claim lines, and by the rules on copies, versions and reversals to encounters."""
+"""From claim lines to encounters, by the rules on copies, versions and reversals."""
 
 from collections import Counter
-from dataclasses import dataclass
-from datetime import date
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import flat
+from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import UNITS, Ledger, exact_sum
 from analysis.inputs.rows import reject_rows
-from analysis.inputs.values.cells import Plan, clean, money, with_columns
-from analysis.inputs.values.text import hash_ids
+from analysis.inputs.values import hash_ids
 from schemas.fields import fold
 
 FURTHER_LINES = "Further lines of a claim, whose amounts are in its total below"
 REPEATED_TOTALS = "Lines that only repeat their claim's total, which counts once"
-PAID_LATER = "Paid after paid_through"
-LABEL = pa.dictionary(pa.int32(), pa.large_string())
-# Money added by summing an amount that every line of its claim repeats.
-SUMMED_REPEATS = "summed repeats"
-# Systems write dates outside these for "not yet paid".
-_REAL_DATES = pd.Timestamp("1901-01-01"), pd.Timestamp("2199-12-31")
-_ROW_BITS = 40
-# A row for each encounter; and for each payment, which names its `encounter` by position, if any are dated.
-Encounters = tuple[pd.DataFrame, pd.DataFrame | None]
-# Of a month's claims whose lines differ in amount: the share, and the number, that may have every line twice.
-_DOUBLED_SHARE, _DOUBLED_CLAIMS = 0.25, 10
-
-
 REVERSED, REPLACED = "Reversed in full", "Replaced by a later version"
 _REMEDY = (
     "If these are lines of one claim, set line_amounts: sum (each line has its own amount) "
@@ -55,6 +37,11 @@ _NUMBER_TWICE = (
     "If the column means something else, set ignore: [line_number]."
 )
 _SAME_LINE = ["claim", "service_date", "kind", "size"]
+# Of a month's claims whose lines differ in amount: the share, and the number, that may have every line twice.
+_DOUBLED_SHARE, _DOUBLED_CLAIMS = 0.25, 10
+_ROW_BITS = 40
+# A row for each encounter; and for each payment, which names its `encounter` by position, if any are dated.
+Encounters = tuple[pd.DataFrame, pd.DataFrame | None]
 
 
 def changes(values: pd.Series) -> np.ndarray:
@@ -64,9 +51,7 @@ def changes(values: pd.Series) -> np.ndarray:
 
 
 def is_numbered(lines: pd.DataFrame) -> np.ndarray:
-    return (
-        np.isfinite(lines["line_number"].to_numpy()) if "line_number" in lines else np.zeros(len(lines), bool)
-    )
+    return np.isfinite(np.broadcast_to(lines.get("line_number", np.nan), len(lines)))
 
 
 def _any_in(group: np.ndarray, flags: np.ndarray) -> np.ndarray:
@@ -76,8 +61,8 @@ def _any_in(group: np.ndarray, flags: np.ndarray) -> np.ndarray:
 class Claims:
     """The lines of one key must stand together. Most claims need no rule, so each rule picks out its own."""
 
-    def __init__(self, lines: pd.DataFrame, plans: list[Plan], ledger: Ledger) -> None:
-        self.lines, self.plans, self.ledger = lines.reset_index(drop=True), plans, ledger
+    def __init__(self, lines: pd.DataFrame, parts: list[Part], ledger: Ledger) -> None:
+        self.lines, self.parts, self.ledger = lines.reset_index(drop=True), parts, ledger
         self.units, self.part = lines["units"].to_numpy(), lines["part"].to_numpy()
         self.follows = ~changes(lines["key"])
         self.run = np.cumsum(~self.follows) - 1
@@ -89,7 +74,7 @@ class Claims:
 
     def under(self, line_amounts: str | None) -> np.ndarray:
         """Which lines are read with this setting."""
-        return np.array([plan.source.line_amounts == line_amounts for plan in self.plans]).take(self.part)
+        return np.array([part.source.line_amounts == line_amounts for part in self.parts]).take(self.part)
 
     def varies(self, column: str) -> np.ndarray:
         """Flags the lines of each key that has two values in this column, even if it is several claims."""
@@ -107,38 +92,37 @@ class Claims:
         kinds = np.unique([fold(label) for label in labels], return_inverse=True)[1]
         return lines.assign(claim=self.claim[rows], kind=kinds[codes], size=np.abs(self.units[rows]))
 
-    def renumber(self, rows: pd.Index, claims: np.ndarray) -> None:
-        self.claim[rows] = self.count + claims
-        self.count += claims.max() + 1
-
     def undo(self, rows: pd.Index, fate: str) -> None:
         self.ledger.count(fate, self.lines.take(rows))
         self.standing[rows], self.undone[rows] = False, True
 
     def reject(self, lines: pd.DataFrame, column: str, reason: str) -> None:
         lines = lines.assign(allowed=(lines["units"] / UNITS).where(lines["units"] != 0))
-        reject_rows(self.ledger, self.plans, lines, column, reason)
+        reject_rows(self.ledger, self.parts, lines, column, reason)
         self.standing[lines.index] = False
 
 
-def settle(claims: Claims) -> None:
-    """Leaves standing the lines that make up each encounter. The order of the rules matters."""
+def as_encounters(lines: pd.DataFrame, parts: list[Part], ledger: Ledger) -> Encounters:
+    """Invalid, undone and merged lines go to the ledger. The order of the rules matters."""
+    if changes(lines["key"]).all() and not np.any(lines.get("blank", False)):
+        paid = "paid_date" in lines
+        return lines, lines[["paid_date", "units"]].assign(encounter=np.arange(len(lines))) if paid else None
+    claims = Claims(lines, parts, ledger)
     _tell_apart(claims)
     _reject_copies_from_other_files(claims)
-    if "version" in claims.lines:
+    if "version" in lines:
         _keep_highest_version(claims)
-    if "blank" in claims.lines:
+    if "blank" in lines:
         _reject_blank_claims(claims)
     if (claims.units < 0).any():
         _reject_uneven_reversals(claims)
         _cancel_reversals(claims)
-    _reject_unexplained_lines(claims)
-    if "line_number" in claims.lines:
-        _reject_repeated_numbers(claims)
+    _reject_second_bills(claims)
     _reject_differing_totals(claims)
+    return _merge(claims)
 
 
-def paired_off(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
+def _paired_off(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
     """Flags as many charges as reversals among rows that agree in `keys`, the earliest first."""
     group, negative = rows.groupby(keys, sort=False).ngroup().to_numpy(), rows["units"].to_numpy() < 0
     reversals = np.bincount(group[negative], minlength=len(rows))
@@ -146,32 +130,40 @@ def paired_off(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
     return rows.groupby(group * 2 + negative, sort=False).cumcount() < pairs[group]
 
 
-def _each(
-    lines: pd.DataFrame, values: pd.Series | np.ndarray, how: str, keys: str | list[str] = "claim"
-) -> pd.Series:
+def own_id_reversals(encounters: pd.DataFrame) -> pd.DataFrame:
+    """A negative encounter cancels one of the same member, day, category and amount. Returns both."""
+    units = encounters["units"].to_numpy()
+    if not (units < 0).any():
+        return encounters[:0]
+    # Few rows share a negative's member and amount, and only they need be sorted.
+    alike = pd.Series(encounters["member"].to_numpy(np.int64) << 40 ^ np.abs(units), encounters.index)
+    near = encounters[alike.isin(alike[units < 0])].sort_values(list(encounters))
+    return near[_paired_off(near.assign(size=near["units"].abs()), ["member", "day", "category", "size"])]
+
+
+def _each(lines: pd.DataFrame, values: pd.Series, how: str, keys: str | list[str] = "claim") -> pd.Series:
     """A total of the values for each line's claim, or other group."""
     return lines.assign(value=values).groupby(keys, sort=False)["value"].transform(how)
 
 
 def _tell_apart(claims: Claims) -> None:
     """Lines with one key may have two ids, two members, or come from sources that number independently."""
-    entries = np.array([plan.entry for plan in claims.plans])
+    entries = np.array([part.entry for part in claims.parts])
     other_entry = np.append(False, np.diff(entries[claims.part]) != 0) if entries.any() else False
     mixed = claims.varies("encounter_id") | claims.varies("member_id") | claims.follows & other_entry
     if not mixed.any():
         return
     lines = claims.having(mixed)
-    lines["entry"], lines["claim"] = (
-        entries[lines["part"]],
-        lines.groupby(["encounter_id", "member_id"]).ngroup(),
-    )
+    lines["entry"] = entries[lines["part"]]
+    lines["claim"] = lines.groupby(["encounter_id", "member_id"]).ngroup()
     separate = _each(lines, lines["kind"], "nunique") > 1
     if "version" in lines:
         # A restatement may come from a source of its own, and change the category.
         lowest, highest = _each(lines, lines["version"], "min"), _each(lines, lines["version"], "max")
         separate &= (lowest == highest) | np.isinf(lowest)
     claim = lines.groupby(["claim", lines["entry"].where(separate, -1)]).ngroup()
-    claims.renumber(lines.index, claim.to_numpy())
+    claims.claim[lines.index] = claims.count + claim
+    claims.count += claim.max() + 1
     shared = _each(lines, lines["member_id"], "nunique", ["encounter_id", "entry"]) > 1
     claims.reject(lines[shared], "encounter_id", "is used for more than one member")
 
@@ -181,7 +173,7 @@ def _reject_copies_from_other_files(claims: Claims) -> None:
     if not (several := claims.varies("part")).any():
         return
     lines = claims.having(several)
-    lines["load"] = np.array([plan.load for plan in claims.plans])[lines["part"]]
+    lines["load"] = np.array([part.load for part in claims.parts])[lines["part"]]
     same = [*_SAME_LINE, *lines.columns.intersection(["version"])]
     # Files that both number their lines can tell equal lines apart.
     if "line_number" in lines and is_numbered(lines).any():
@@ -236,17 +228,17 @@ def _cancel_reversals(claims: Claims) -> None:
     lines = claims.having((claims.units < 0) & claims.standing)
     lines = lines[lines["claim"].duplicated(keep=False)].sort_values(["service_date", "kind", "part", "row"])
     same = [*_SAME_LINE, *lines.columns.intersection(["line_number"])]
-    paired = paired_off(lines, same)
+    paired = _paired_off(lines, same)
     again = ~paired & (lines["units"] < 0) & _each(lines, paired, "any", same)
     again &= claims.under(None)[lines.index] | claims.under("sum")[lines.index] & is_numbered(lines)
     claims.reject(lines[again], "encounter_id", _COPY)
     lines, left = lines[~again], lines[~again & ~paired]
     if "line_number" in lines:
-        left = left[~paired_off(left, _SAME_LINE)]
+        left = left[~_paired_off(left, _SAME_LINE)]
     summed = pd.Series(~claims.under("once"))
     day_nets_off = _each(left, left["units"], "sum", ["claim", "service_date"]) == 0
     left = left[~(day_nets_off & summed[left.index])]
-    left = left[~paired_off(left, ["claim", "size"])]
+    left = left[~_paired_off(left, ["claim", "size"])]
     left = left[_each(left, left["units"].where(summed[left.index], left["size"]), "sum") != 0]
     claims.undo(lines.index.difference(left.index), REVERSED)
     # What is left of a reversal, or of the bill that it reversed, does not date the encounter.
@@ -254,32 +246,25 @@ def _cancel_reversals(claims: Claims) -> None:
     claims.lines.loc[billed.index, "service_date"] = billed
 
 
-def _reject_unexplained_lines(claims: Claims) -> None:
-    """Without line_amounts, an id may have one bill, with refunds against it."""
-    if not (several := claims.follows & claims.under(None)).any():
-        return
-    lines = claims.having(several)
-    lines = lines[claims.under(None)[lines.index]].sort_values(["part", "row"])
-    copies = lines.duplicated(["claim", "service_date", "kind", "units"])
-    claims.reject(lines[copies], "encounter_id", _COPY)
-    bills = np.bincount(claims.claim[claims.standing & (claims.units >= 0)], minlength=claims.count)
-    claims.reject(lines[~copies & (bills[lines["claim"]] > 1)], "encounter_id", LOOKS_LIKE_LINES)
+def _reject_second_bills(claims: Claims) -> None:
+    """An id without line_amounts, or a line number under sum, may have one bill and refunds against it."""
 
+    def reject(lines: pd.DataFrame, keys: list[str], least_bill: int, if_same: str, if_not: str) -> None:
+        lines = lines[lines.duplicated(keys, keep=False)].sort_values(["part", "row"])
+        copies = lines.duplicated([*keys, "service_date", "kind", "units"])
+        bills = _each(lines, ~copies & (lines["units"] >= least_bill), "sum", keys)
+        claims.reject(lines[copies], "encounter_id", if_same)
+        claims.reject(lines[~copies & (bills > 1)], "encounter_id", if_not)
 
-def _reject_repeated_numbers(claims: Claims) -> None:
-    """Once reversals have cancelled, a line number may have one bill, with refunds against it."""
-    # Lines nearly always come in order, and numbers that rise cannot repeat.
-    falls = claims.follows & ~(claims.lines["line_number"].diff() > 0).to_numpy()
-    # Only a sum would be changed by a repeat.
-    summed = claims.under("sum") & is_numbered(claims.lines)
-    lines = claims.having(_any_in(claims.run, falls) & summed)
-    lines = lines[summed[lines.index] & lines.duplicated(["claim", "line_number"], keep=False)]
-    lines = lines.sort_values(["part", "row"])
-    copies = lines.duplicated(["claim", "line_number", "service_date", "kind", "units"])
-    claims.reject(lines[copies], "encounter_id", _COPY_OF_LINE)
-    lines = lines[~copies]
-    bills = _each(lines, lines["units"] > 0, "sum", ["claim", "line_number"])
-    claims.reject(lines[bills > 1], "encounter_id", _NUMBER_TWICE)
+    unexplained = claims.under(None)
+    if (several := claims.follows & unexplained).any():
+        lines = claims.having(several)
+        reject(lines[unexplained[lines.index]], ["claim"], 0, _COPY, LOOKS_LIKE_LINES)
+    if (numbered := claims.under("sum") & is_numbered(claims.lines)).any():
+        # Lines nearly always come in order, and numbers that rise cannot repeat.
+        falls = claims.follows & ~(claims.lines["line_number"].diff() > 0).to_numpy()
+        lines = claims.having(_any_in(claims.run, falls) & numbered)
+        reject(lines[numbered[lines.index]], ["claim", "line_number"], 1, _COPY_OF_LINE, _NUMBER_TWICE)
 
 
 def _reject_differing_totals(claims: Claims) -> None:
@@ -293,64 +278,6 @@ def _reject_differing_totals(claims: Claims) -> None:
     both = (_each(lines, lines["sign"], "min") < 0) & (_each(lines, lines["sign"], "max") > 0)
     uneven = both & (_each(lines, lines["sign"], "sum") != 0)
     claims.reject(lines[_each(lines, differs | uneven, "any")], "allowed", _NOT_ONE_AMOUNT)
-
-
-@dataclass(frozen=True)
-class LineReader:
-    plans: list[Plan]
-    paid_through: date | None
-
-    @cached_property
-    def schema(self) -> pa.Schema:
-        """What a line carries. `key` is a hash of the id, which is quicker to sort by."""
-        fields = dict.fromkeys(["encounter_id", "member_id"], pa.large_string())
-        fields |= {"service_category": LABEL, "service_date": pa.timestamp("s"), "part": pa.int32()}
-        fields |= dict.fromkeys(["units", "row", "key"], pa.int64())
-        optional = {"version": pa.float64(), "line_number": pa.float64(), "paid_date": pa.timestamp("s")}
-        for name, kind in optional.items():
-            if any(name in plan.positions for plan in self.plans):
-                fields[name] = kind
-        if any(plan.source.line_amounts for plan in self.plans):
-            fields["blank"] = pa.bool_()
-        return pa.schema(fields)
-
-    def read(self, part: int, cells: pa.Table, ledger: Ledger) -> pd.DataFrame:
-        """The valid lines of one batch of a file."""
-        frame = clean(self.plans[part], cells, ledger, money)
-        frame = with_columns(
-            frame, part=np.full(len(frame), part, np.int32), key=hash_ids(frame["encounter_id"])
-        )
-        if "blank" in self.schema.names:
-            frame["blank"] = frame["allowed"].isna()
-        for name in {"version", "line_number"} & set(self.schema.names):
-            frame[name] = frame[name].fillna(-np.inf) if name in frame else -np.inf
-        if "paid_date" in self.schema.names:
-            paid = frame.get("paid_date", pd.Series(pd.NaT, frame.index, "datetime64[s]"))
-            frame["paid_date"] = paid = paid.where(paid.between(*_REAL_DATES))
-            if self.paid_through and (later := paid > pd.Timestamp(self.paid_through)).any():
-                ledger.count(PAID_LATER, frame[later])
-                frame = frame[~later]
-        return frame[self.schema.names]
-
-    def roll_up(self, lines: pd.DataFrame, ledger: Ledger) -> Encounters:
-        """The lines of one key must stand together. Invalid and merged rows go to the ledger."""
-        keys = lines["key"].to_numpy()
-        if (keys[1:] == keys[:-1]).any() or ("blank" in lines and lines["blank"].any()):
-            claims = Claims(lines, self.plans, ledger)
-            settle(claims)
-            return _merge(claims)
-        if "paid_date" not in lines:
-            return lines, None
-        return lines, lines[["paid_date", "units"]].assign(encounter=np.arange(len(lines)))
-
-
-def as_batch(rows: pd.DataFrame, schema: pa.Schema) -> pa.RecordBatch:
-    """Rows in the form in which they wait on disk, or travel between executors."""
-    return pa.record_batch([flat(pa.array(rows[field.name])).cast(field.type) for field in schema], schema)
-
-
-def as_frame(rows: pa.Table) -> pd.DataFrame:
-    return rows.to_pandas(split_blocks=True, use_threads=False)
 
 
 def _merge(claims: Claims) -> Encounters:
@@ -381,7 +308,7 @@ def _merge(claims: Claims) -> Encounters:
     people = hash_ids(members)
     for fate, chosen in ((REPEATED_TOTALS, repeated), (FURTHER_LINES, ~repeated & (sizes > 1))):
         ledger.add(fate, int((sizes - 1) @ chosen), exact_sum((total - net)[chosen]), people[chosen])
-    ledger.flags[SUMMED_REPEATS] += exact_sum((net - high) * (low == high))
+    ledger.summed_repeats += exact_sum((net - high) * (low == high))
     first_day = each(np.minimum, lines["service_date"].to_numpy().view(np.int64)).view("M8[s]")
     itemised = (low != high) & ~once[line] & ~is_numbered(lines)[line]
     # Equal amounts cancel in pairs under "exclusive or".
@@ -394,16 +321,9 @@ def _merge(claims: Claims) -> Encounters:
     largest = units == np.where(high > 0, high, low)[claim]
     # Messages point to the last line.
     place = each(np.maximum, lines["part"].to_numpy(int) << _ROW_BITS | lines["row"].to_numpy())
-    table = {
-        "member_id": members,
-        "service_date": first_day,
-        "service_category": pd.Categorical.from_codes(
-            each(np.maximum, labels.codes * largest), dtype=labels.dtype
-        ),
-        "units": net,
-        "part": place >> _ROW_BITS,
-        "row": place & 2**_ROW_BITS - 1,
-    }
+    category = pd.Categorical.from_codes(each(np.maximum, labels.codes * largest), dtype=labels.dtype)
+    table = {"member_id": members, "service_date": first_day, "service_category": category, "units": net}
+    table |= {"part": place >> _ROW_BITS, "row": place & 2**_ROW_BITS - 1}
     payments = None
     if "paid_date" in lines:
         paid = units * ~once
@@ -428,12 +348,8 @@ def _by_month(dates: np.ndarray) -> Counter[str]:
 
 def refuse_double_loads(ledger: Ledger) -> None:
     """One claim can have each of its lines twice, as a return trip does. Much of a month's claims cannot."""
-    months = [
-        month
-        for month, count in sorted(ledger.doubled.items())
-        if count > max(_DOUBLED_CLAIMS, _DOUBLED_SHARE * ledger.itemised[month])
-    ]
-    if months:
+    most = {month: max(_DOUBLED_CLAIMS, _DOUBLED_SHARE * count) for month, count in ledger.itemised.items()}
+    if months := [month for month in sorted(most) if ledger.doubled[month] > most[month]]:
         raise StudyError(
             f"encounters: {sum(ledger.doubled[month] for month in months):,} claims dated in "
             f"{' to '.join(sorted({months[0], months[-1]}))} have every line twice, so they look loaded "

@@ -12,9 +12,9 @@ from analysis.errors import StudyError
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import UNSELECTED, USED, Ledger
-from analysis.inputs.rows import Rows
+from analysis.inputs.rows import Rows, as_levels
 from analysis.inputs.unread import ask_about_unread, member_doubts
-from analysis.inputs.values.text import hash_ids
+from analysis.inputs.values import hash_ids
 from analysis.statistics import divide
 from schemas.member_tables import MEMBERS, TRUTH
 from schemas.source import Source
@@ -88,9 +88,7 @@ class Enrolment:
         months, year_of_month = np.zeros(len(self.deaths)), period.month_starts.year
         for year in year_of_month.unique():
             rows, stated = self.rows["year"] == year, np.zeros(len(months))
-            stated[self.member[rows]] = (
-                self.rows["months_covered"][rows] if "months_covered" in self.rows else 12
-            )
+            stated[self.member[rows]] = self.rows[rows].get("months_covered", 12)
             lived = self.alive(Period.of(int(year))).sum(axis=1)
             alive[:, year_of_month == year] &= stated[:, None] > 0
             inside = alive[:, year_of_month == year].sum(axis=1)
@@ -135,14 +133,12 @@ def read_members(folder: Path, sources: list[Source], year: Period, by: list[str
     ask_about_unread(parts, member_doubts(year.start.year))
     rows = Rows(parts)
     dating = [name for name in ("year", "enrolment_start", "enrolment_end") if name in rows.frame]
-    rows.sort("member_id", [*dating, *sorted(set(rows.plans[0].positions) - {"member_id", *dating})])
+    rows.sort("member_id", [*dating, *sorted(set(rows.parts[0].positions) - {"member_id", *dating})])
     if "enrolment_start" not in dating:
         again = " for one year" if dating else ". For a row a year or a span, add year or enrolment_start."
         rows.drop(rows.repeats(["member_id", *dating]), "member_id", f"is listed twice{again}")
-    frame = rows.frame
-    if frame.empty:
-        raise StudyError(*rows.ledger.messages() or [f"{rows.plans[0].name} has no valid rows."])
-    rows.ledger.count(USED, frame)
+    rows.stop_if_empty()
+    rows.ledger.count(USED, frame := rows.frame)
     member = np.cumsum(~rows.repeats(["member_id"])) - 1
     if "risk_score" in frame:
         frame = frame.assign(risk_score=_real_scores(frame["risk_score"]))
@@ -188,28 +184,16 @@ def _describe(
     table = frame[[name for name in ("member_id", "birth_date", "sex", "death_date") if name in frame]]
     changing = frame[[*by, *frame.columns.intersection(["risk_score"])]]
     if "enrolment_start" in frame or "year" in frame:
-        spans = "enrolment_start" in frame
-        known = (
-            frame["enrolment_start"] < pd.Timestamp(year.end) if spans else frame["year"] <= year.start.year
-        )
+        starts = frame.get("enrolment_start")
+        known = frame["year"] <= year.start.year if starts is None else starts < pd.Timestamp(year.end)
         table = table.groupby(member).last()
         # A later score would know the outcome, but a joiner's segment may be the first one stated.
         earliest = frame[by].groupby(member).first()
         changing = changing[known].groupby(member[known]).last().reindex(table.index).fillna(earliest)
     if "risk_score" in frame:
         table = table.assign(risk_score=changing["risk_score"])
-    return table, pd.DataFrame({name: _as_segments(name, changing[name]) for name in by}, table.index)
-
-
-def _as_segments(name: str, labels: pd.Series) -> pd.Series:
-    labels = labels.cat.set_categories([*labels.cat.categories.drop(NOT_STATED, errors="ignore"), NOT_STATED])
-    labels = labels.fillna(NOT_STATED).cat.remove_unused_categories()
-    if (count := len(labels.cat.categories)) > MAX_SEGMENTS:
-        raise StudyError(
-            f"study.yml, archetypes.by: {name} has {count:,} values; the limit is {MAX_SEGMENTS:,}. "
-            "Group them in the member file."
-        )
-    return labels
+    segments = {name: as_levels(changing[name], NOT_STATED, MAX_SEGMENTS, "archetypes") for name in by}
+    return table, pd.DataFrame(segments, table.index)
 
 
 def read_truth(
@@ -220,14 +204,11 @@ def read_truth(
     rows.sort("member_id", ["archetype"])
     rows.drop(rows.repeats(["member_id"]), "member_id", "is listed twice")
     if rows.frame["archetype"].nunique() > MAX_TRUE_GROUPS:
-        raise StudyError(
-            f"{rows.plans[0].name} has more than {MAX_TRUE_GROUPS} archetypes, which is the limit."
-        )
+        raise StudyError(f"{rows.name} has more than {MAX_TRUE_GROUPS} archetypes, which is the limit.")
     if members is None:
         return None, rows.ledger
     ids = members.table["member_id"]
     rows.frame = rows.frame[~np.isin(hash_ids(rows.frame["member_id"]), members.filtered_out)]
     rows.drop(~rows.frame["member_id"].isin(ids), "member_id", UNKNOWN_MEMBER)
-    if rows.frame.empty:
-        raise StudyError(*rows.ledger.messages() or [f"{rows.plans[0].name} names none of the members."])
+    rows.stop_if_empty()
     return rows.frame.set_index("member_id")["archetype"].reindex(ids).array, rows.ledger

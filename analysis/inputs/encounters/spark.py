@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,15 @@ import pandas as pd
 import pyarrow as pa
 
 from analysis.errors import StudyError
-from analysis.inputs.encounters.lines import LABEL, LineReader, as_batch, as_frame
-from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.year import Notes, Placer, Tally, add_up
-from analysis.inputs.files.formats import BATCH_ROWS, ROW, TableFile, coalesced, typed_batch
+from analysis.inputs.encounters.tally import LABEL, Steps, Tally, as_batch, as_frame
+from analysis.inputs.files.formats import BATCH_ROWS, Kinds, TableFile, coalesced, typed_batch
 from analysis.inputs.files.part import Part
-from analysis.inputs.ledger import Ledger
-from analysis.inputs.values.cells import is_typed
+from analysis.inputs.files.paths import extra
+from analysis.inputs.values import is_typed
 
 _SAMPLED_VALUES = 200_000
-# Takes tables, and yields tables for the next step and notes for the driver.
-Work = Callable[[Iterator[pa.Table]], Iterator[object]]
+# Takes a partition's tables, and yields the rows for the next step. What it finds goes in the tally.
+Work = Callable[[Iterator[pa.Table], Tally], Iterable[pd.DataFrame]]
 
 
 @contextmanager
@@ -49,34 +47,24 @@ def spark_errors(doing: str) -> Iterator[None]:
 
 
 def session() -> Any:
-    try:
-        from pyspark.sql import SparkSession
-    except ImportError:
-        raise StudyError(
-            'engine: spark needs the spark extra. From the checkout: pip install ".[spark]"'
-        ) from None
+    sessions = extra("pyspark.sql", "spark", "The engine is spark").SparkSession
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if active := SparkSession.getActiveSession():
+    if active := sessions.getActiveSession():
         return active
-    builder = SparkSession.builder.appName("riskreport").config("spark.sql.session.timeZone", "UTC")
+    builder = sessions.builder.appName("riskreport").config("spark.sql.session.timeZone", "UTC")
     builder = builder.config("spark.sql.execution.arrow.maxRecordsPerBatch", BATCH_ROWS)
     with spark_errors("start (it needs Java 17 or later)"):
         return builder.config("spark.log.level", "OFF").getOrCreate()
 
 
-def table_cells(batch: pa.Table, kinds: dict[int, str]) -> pa.Table:
+def _table_cells(table: pa.Table, kinds: Kinds) -> pa.Table:
     """Spark's times are instants, whatever zone its session shows them in. Its rows have no numbers."""
-    cells = {at: batch[str(at)] for at in kinds}
-    for at, values in cells.items():
-        if getattr(values.type, "tz", None):
-            cells[at] = values.cast(pa.timestamp(values.type.unit, "UTC"))
-    table = typed_batch(cells, kinds, 0)
-    return table.set_column(table.column_names.index(ROW), ROW, [np.zeros(len(table), int)])
+    cells = [table[str(at)] for at in kinds]
+    cells = [c.cast(pa.timestamp(c.type.unit, "UTC")) if getattr(c.type, "tz", None) else c for c in cells]
+    return typed_batch(pa.table(cells, list(map(str, kinds))), kinds, np.zeros(len(table), int))
 
 
 class SparkTable(TableFile):
-    typed_by_hand = False
-
     def __init__(self, name: str) -> None:
         self.name, spark = name, session()
         with spark_errors(f"open the table {name}"):
@@ -86,86 +74,56 @@ class SparkTable(TableFile):
             # Columns are renamed to their positions, so that no user's text reaches a query.
             self.frame = spark.table(name).toDF(*map(str, range(len(self.header))))
 
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+    def batches(self, kinds: Kinds) -> Iterator[pa.Table]:
         """Only to settle formats: each column's distinct values, with no id beside them."""
-        labels = [str(at) for at, kind in columns.items() if kind in ("label", "filter")]
+        labels = [str(at) for at, kind in kinds.items() if kind == "label"]
         with spark_errors(f"read the table {self.name}"):
-            samples = [self.frame.select(*map(str, columns)).limit(0).toArrow()]
-            for at, kind in columns.items():
-                if kind in ("date", "money", "number"):
-                    values = self.frame.select(str(at), *labels)
-                    # Numbers too can be dates in need of a format, such as 20240102.
-                    settled = is_typed(samples[0][str(at)], kind)
-                    samples.append(
-                        (values.limit(1) if settled else values.distinct().limit(_SAMPLED_VALUES)).toArrow()
-                    )
-        yield table_cells(pa.concat_tables(samples, promote_options="default"), columns)
+            samples = [self.frame.select(*map(str, kinds)).limit(0).toArrow()]
+            for at in (at for at, kind in kinds.items() if kind in ("date", "money", "number")):
+                values = self.frame.select(str(at), *labels)
+                # Numbers too can be dates in need of a format, such as 20240102.
+                is_settled = is_typed(samples[0][str(at)], kinds[at])
+                sample = values.limit(1) if is_settled else values.distinct().limit(_SAMPLED_VALUES)
+                samples.append(sample.toArrow())
+        yield _table_cells(pa.concat_tables(samples, promote_options="default"), kinds)
 
 
 def table_fingerprint(name: str) -> str:
     """Stands in for a file's hash, and does not depend on row order."""
     table = SparkTable(name)
     # Spark refuses to hash a map, but not its text.
-    cells = ", ".join(
-        f"{f'string(`{at}`)' if 'map<' in kind else f'`{at}`'}, isnull(`{at}`)"
-        for at, kind in table.frame.dtypes
-    )
+    cells = [f"string(`{at}`)" if "map<" in kind else f"`{at}`" for at, kind in table.frame.dtypes]
+    hashed = f"xxhash64({', '.join(f'{cell}, isnull({cell})' for cell in cells)})"
     with spark_errors(f"read the table {name}"):
-        rows, total = table.frame.selectExpr(
-            "count(*)", f"sum(cast(xxhash64({cells}) as decimal(38, 0)))"
-        ).first()
+        rows, total = table.frame.selectExpr("count(*)", f"sum(cast({hashed} as decimal(38, 0)))").first()
     return f"{rows}:{total}:{zlib.crc32(repr(table.header).encode())}"
 
 
 def _step(frame: Any, work: Work, schema: pa.Schema) -> Any:
-    """Runs `work` on each partition. A note, or an error, travels onward in a row of its own."""
+    """Runs `work` on each partition. Its tally, or its error, travels onward as a row with a `note`."""
     plain = {pa.large_string(): pa.string(), LABEL: pa.string(), pa.timestamp("s"): pa.int64()}
     shipped = pa.schema(
-        {field.name: plain.get(field.type, field.type) for field in schema} | {"note": pa.binary()}
+        {each.name: plain.get(each.type, each.type) for each in schema} | {"note": pa.binary()}
     )
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         notes: list[bytes] = []
 
-        def tables() -> Iterator[pa.Table]:
-            for table in coalesced(pa.table(batch) for batch in batches):
-                if "note" in table.column_names:
-                    notes.extend(table["note"].drop_null().to_pylist())
-                    table = table.filter(table["note"].is_null()).drop_columns("note")
-                if len(table):
-                    yield table
+        def without_notes(table: pa.Table) -> pa.Table:
+            if "note" not in table.column_names:
+                return table
+            notes.extend(table["note"].drop_null().to_pylist())
+            return table.filter(table["note"].is_null()).drop_columns("note")
 
         try:
-            for result in work(tables()):
-                if isinstance(result, pa.RecordBatch):
-                    yield result.append_column("note", pa.nulls(len(result))).cast(shipped)
-                else:
-                    notes.append(zlib.compress(pickle.dumps(result), 1))
+            for rows in work(coalesced(without_notes(pa.table(each)) for each in batches), tally := Tally()):
+                yield as_batch(rows, schema).append_column("note", pa.nulls(len(rows))).cast(shipped)
+            notes.append(zlib.compress(pickle.dumps(tally), 1))
         except StudyError as error:
             notes.append(zlib.compress(pickle.dumps(error)))
         yield pa.RecordBatch.from_pylist([{"note": note} for note in notes], shipped)
 
     return frame.mapInArrow(run, session().createDataFrame(shipped.empty_table()).schema)
-
-
-def _read(reader: LineReader, batches: Iterable[tuple[int, pa.Table]]) -> Iterator[object]:
-    ledger = Ledger()
-    for part, cells in batches:
-        yield as_batch(reader.read(part, cells, ledger), reader.schema)
-    yield ledger
-
-
-def _read_table(reader: LineReader, part: int, tables: Iterator[pa.Table]) -> Iterator[object]:
-    kinds = reader.plans[part].columns_read()
-    return _read(reader, ((part, table_cells(table, kinds)) for table in tables))
-
-
-def _read_files(
-    reader: LineReader, pieces: list[tuple[int, Part]], jobs: Iterator[pa.Table]
-) -> Iterator[object]:
-    """Spark's own readers differ from ours on time zones and ids, so it only shares out the pieces."""
-    mine = [pieces[job] for table in jobs for job in table["id"].to_pylist()]
-    return _read(reader, ((at, cells) for at, piece in mine for cells in piece.cells()))
 
 
 def whole_groups(tables: Iterable[pa.Table], column: str, schema: pa.Schema) -> Iterator[pd.DataFrame]:
@@ -181,46 +139,42 @@ def whole_groups(tables: Iterable[pa.Table], column: str, schema: pa.Schema) -> 
         yield as_frame(pa.concat_tables(held).cast(schema))
 
 
-def _roll_up(reader: LineReader, placer: Placer, tables: Iterator[pa.Table]) -> Iterator[object]:
-    for lines in whole_groups(tables, "key", reader.schema):
-        ledger = Ledger()
-        placed, notes = placer.place(*reader.roll_up(lines, ledger), ledger)
-        yield from (as_batch(placed, placer.schema), notes)
+def tally_on_spark(parts: list[Part], steps: Steps) -> Tally:
+    # Spark's own readers differ from ours on time zones and ids, so it only shares out the pieces of files.
+    pieces = [
+        (at, replace(part, files=[piece]))
+        for at, part in enumerate(parts)
+        if not part.source.table
+        for file in part.files
+        for piece in file.split()
+    ]
 
+    def read_pieces(jobs: Iterator[pa.Table], tally: Tally) -> Iterator[pd.DataFrame]:
+        for at, piece in (pieces[job] for table in jobs for job in table["id"].to_pylist()):
+            yield from (steps.read(at, cells, tally) for cells in piece.batches())
 
-def _add_up(years: list[Period], schema: pa.Schema, tables: Iterator[pa.Table]) -> Iterator[object]:
-    return (add_up(years, encounters) for encounters in whole_groups(tables, "member", schema))
+    def read_table(at: int, tables: Iterator[pa.Table], tally: Tally) -> Iterator[pd.DataFrame]:
+        return (steps.read(at, _table_cells(each, steps.parts[at].columns_read()), tally) for each in tables)
 
+    def roll_up(tables: Iterator[pa.Table], tally: Tally) -> Iterator[pd.DataFrame]:
+        return (steps.roll_up(lines, tally) for lines in whole_groups(tables, "key", steps.lines))
 
-def _lines(parts: list[Part], reader: LineReader) -> Any:
-    frames, pieces = [], []
-    for at, part in enumerate(parts):
-        if isinstance(part.file, SparkTable):
-            cells = part.file.frame.select(*map(str, part.plan.columns_read()))
-            frames.append(_step(cells, partial(_read_table, reader, at), reader.schema))
-        else:
-            pieces += [(at, replace(part, file=piece)) for piece in part.file.split()]
-    if pieces:
-        jobs = session().range(len(pieces))
-        frames.append(_step(jobs, partial(_read_files, reader, pieces), reader.schema))
-    return reduce(lambda first, second: first.union(second), frames)
+    def add_up(tables: Iterator[pa.Table], tally: Tally) -> list[pd.DataFrame]:
+        for encounters in whole_groups(tables, "member", steps.encounters):
+            steps.add_up(encounters, tally)
+        return []
 
-
-def tally_on_spark(parts: list[Part], reader: LineReader, placer: Placer) -> Tally:
-    tally = placer.new_tally()
+    book = Tally()
     with spark_errors("add up the encounters"):
-        lines = _lines(parts, reader).repartition("key").sortWithinPartitions("key")
-        encounters = _step(lines, partial(_roll_up, reader, placer), placer.schema)
-        encounters = encounters.repartition("member").sortWithinPartitions("member")
-        notes = _step(encounters, partial(_add_up, placer.years, placer.schema), pa.schema([]))
+        lines = _step(session().range(len(pieces)), read_pieces, steps.lines)
+        for at, part in enumerate(parts):
+            if isinstance(table := part.files[0], SparkTable):
+                cells = table.frame.select(*map(str, part.columns_read()))
+                lines = lines.union(_step(cells, partial(read_table, at), steps.lines))
+        encounters = _step(lines.repartition("key").sortWithinPartitions("key"), roll_up, steps.encounters)
+        notes = _step(encounters.repartition("member").sortWithinPartitions("member"), add_up, pa.schema([]))
         for row in notes.toLocalIterator(prefetchPartitions=True):
-            match pickle.loads(zlib.decompress(row.note)):
-                case StudyError() as error:
-                    raise error
-                case Ledger() as ledger:
-                    tally.ledger.merge(ledger)
-                case Notes() as noted:
-                    tally.note(noted)
-                case totals:
-                    tally.add(totals)
-    return tally
+            if isinstance(note := pickle.loads(zlib.decompress(row.note)), StudyError):
+                raise note
+            book.merge(note)
+    return book

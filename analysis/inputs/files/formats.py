@@ -1,8 +1,7 @@
 """A file as a header and batches of uninterpreted cells, and the formats that store their own types."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from datetime import date
 from functools import partial
@@ -18,107 +17,69 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from analysis.errors import StudyError
-from analysis.inputs.files.paths import extra, failure, find_encoding, open_delta
-from schemas.fields import fold
+from analysis.inputs.files.paths import extra, find_encoding, open_delta
+from analysis.inputs.values import flat
 
-BATCH_ROWS = 250_000
-# Validation costs nearly as much for a few rows as for this many.
-SMALL_BATCH = 100_000
-BLOCK_BYTES = 1 << 20
-# The header is looked for in this many opening rows.
-SEARCHED_ROWS = 60
+# Validation costs nearly as much for a few rows as for a batch. Parquet is quick to read, so has more.
+BATCH_ROWS, PARQUET_ROWS, BLOCK_BYTES = 250_000, 2**19, 1 << 20
 # Columns that every batch carries beside the cells.
 ROW, FAULT = "_row", "_fault"
-# Stands in a cell whose formula has no result yet.
-UNCALCULATED = "#UNCALCULATED!"
-TOO_LONG = f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or a quote that is not closed."
-_LISTED_EXTENSIONS = ("arrow.uuid", "arrow.json", "arrow.bool8", "arrow.r.vctrs")
+_WRAPPED_TYPES = ("arrow.uuid", "arrow.json", "arrow.bool8", "arrow.r.vctrs")
 # What pandas calls a column of Python objects that are all of one kind.
 _UNIFORM = {"string", "bytes", "date", "integer", "floating", "decimal", "boolean", "empty"}
-# Parquet is quick to read, so its batches are larger.
-PARQUET_ROWS = 2**19
+# The kind of each wanted column, by its position in the header.
+Kinds = dict[int, str]
 
 
 class UnusableColumn(Exception):
-    def __init__(self, at: int, reason: str) -> None:
-        super().__init__(reason)
-        self.at = at
+    """Its arguments are the column's position, and the reason."""
 
 
 class NoRows(StudyError):
     """Warehouses write empty parts, so in a folder this is no fault."""
 
 
-@contextmanager
-def readable(name: str, header: list[str] | None = None) -> Iterator[None]:
-    """Turns a library's complaint about a file into one of ours."""
-    try:
-        yield
-    except (StudyError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
-        raise
-    except UnusableColumn as error:
-        raise StudyError(f"{name}, column {header[error.at] if header else error.at}: {error}") from None
-    except OSError as error:
-        raise StudyError(f"{name} cannot be read: {failure(error)}") from None
-    except BaseException as error:  # A panic in a library written in Rust is no Exception.
-        problem = f"cannot be read: {str(error).rstrip('.'):.200}. Is it complete?"
-        if "straddl" in str(error):
-            problem = TOO_LONG
-        elif isinstance(error, UnicodeError) or "UTF8" in str(error):
-            problem = "is not in one encoding throughout, or not in the one set. Save it as UTF-8."
-        raise StudyError(f"{name} {problem}") from None
-
-
 class TableFile:
     """A file's header, and its cells by column position."""
 
     header: list[str]
-    delimiter = ""
-    typed_by_hand = True
+    # The cells that its folders give it, by position.
+    partitions: dict[int, str | None] = {}
+    typed_by_hand, delimiter = False, ""
     # The types and the number of rows, where the file states them.
     schema: pa.Schema | None = None
     rows: int | None = None
+    # Its rows are numbered on from those of the files before it in its export.
+    rows_before = 0
     # How its own program counts days, for dates that are saved as plain numbers.
     day_numbers = "excel"
-    # Which sheet of a workbook, or which file of a zip, this is.
-    title = ""
-    # Advice for when the wanted columns are not found.
-    remark = ""
+    # Which sheet of a workbook, or which file of a zip, this is; and advice if its columns are not found.
+    title, remark = "", ""
 
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        """`columns` gives each wanted position's kind: one of the schema's, or "filter"."""
+    def stored(self, kinds: Kinds) -> Iterator[pa.Table]:
+        """The wanted columns, in their order and their own types."""
         raise NotImplementedError
+
+    def batches(self, kinds: Kinds) -> Iterator[pa.Table]:
+        done = self.rows_before
+        for table in self.stored(kinds):
+            yield typed_batch(table, kinds, np.arange(done + 1, done + 1 + len(table)))
+            done += len(table)
 
     def split(self) -> list["TableFile"]:
         """Pieces that Spark's executors can read side by side."""
         return [self]
 
 
-def key(name: str) -> str:
-    """`Member ID`, `member_id` and `MemberId` are one name."""
-    return re.sub(r"[\W_]+", "", fold(name)).replace("enrollment", "enrolment")
-
-
-def best_row(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
-    """The row with most of the wanted names, and of those the widest; and its score.
-
-    `wanted` are patterns of names as `key` gives them.
-    """
-    is_wanted = re.compile("|".join(filter(None, wanted))).fullmatch
-    names = [[key(cell) for cell in row if cell.strip()] for row in rows]
-    scores = [(len(set(filter(is_wanted, row))), len(row)) for row in names]
-    return scores.index(max(scores)), max(scores)
-
-
 def make_batch(cells: dict[int, Any], rows: Any, faults: Any = None) -> pa.Table:
-    faults = pa.nulls(len(rows), pa.string()) if faults is None else faults
+    faults = pa.nulls(len(rows), pa.string()) if faults is None else pa.array(faults, pa.string())
     return pa.table({str(at): values for at, values in cells.items()} | {ROW: rows, FAULT: faults})
 
 
-def typed_batch(cells: dict[int, Any], kinds: dict[int, str], done: int) -> pa.Table:
-    """A batch of a format that stores types. Its rows count from 1, and `done` came before it."""
-    cells = {at: plain(flat(values), kinds[at], at) for at, values in cells.items()}
-    return make_batch(cells, np.arange(done + 1, done + 1 + max(map(len, cells.values()))))
+def typed_batch(table: pa.Table, kinds: Kinds, rows: np.ndarray) -> pa.Table:
+    return make_batch(
+        {at: _plain(flat(cells), kinds[at], at) for at, cells in zip(kinds, table.columns)}, rows
+    )
 
 
 def coalesced(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -127,7 +88,7 @@ def coalesced(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
     for batch in batches:
         held.append(batch)
         size += len(batch)
-        if size >= SMALL_BATCH:
+        if size >= BATCH_ROWS:
             yield pa.concat_tables(held)
             held, size = [], 0
     if size:
@@ -144,70 +105,46 @@ def cell_text(cell: Any, kind: str = "label") -> str:
     return cell.isoformat() if isinstance(cell, date) else str(cell)
 
 
-def flat(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
-
-
-def plain(values: pa.Array, kind: str, at: int) -> pa.Array:
+def _plain(values: pa.Array, kind: str, at: int) -> pa.Array:
     """Text, numbers, truth values or dates. Only labels stay dictionary-coded."""
     stored = values.type
     if types.is_dictionary(stored):
-        coded = pa.DictionaryArray.from_arrays(values.indices, plain(values.dictionary, kind, at), safe=False)
-        return coded if kind in ("label", "filter") else coded.dictionary_decode()
-    if getattr(stored, "extension_name", "") in _LISTED_EXTENSIONS:
-        return plain(values.storage, kind, at)
-    if types.is_string_view(stored) or types.is_null(stored):
-        return values.cast(pa.string())
+        coded = pa.DictionaryArray.from_arrays(
+            values.indices, _plain(values.dictionary, kind, at), safe=False
+        )
+        return coded if kind == "label" else coded.dictionary_decode()
+    if getattr(stored, "extension_name", "") in _WRAPPED_TYPES:
+        return _plain(values.storage, kind, at)
     if stored == pa.binary(16):
         coded = values.dictionary_encode()
         uuids = [str(UUID(bytes=value)) for value in coded.dictionary.to_pylist()]
         return pa.array(uuids, pa.string()).take(coded.indices)
-    if stored in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(stored):
-        return _as_text(values, at)
     if types.is_floating(stored):
-        return _as_double(values, kind, at)
+        doubles, exact_below = values.cast(pa.float64()), 2 ** {16: 11, 32: 24, 64: 53}[stored.bit_width]
+        if kind == "id" and (pc.max(pc.abs(doubles)).as_py() or 0) > exact_below:
+            raise UnusableColumn(
+                at, "as decimals, ids this long have lost their last digits. Save them as text."
+            )
+        # Through its shortest text, the single-precision 1234.56 does not become 1234.56006.
+        return values.cast(pa.string()).cast(pa.float64()) if types.is_float32(stored) else doubles
     if types.is_decimal(stored) and kind not in ("money", "number"):
         # 123.00 is the id 123, and Arrow writes a zero of many places as 0E-10.
         return pc.replace_substring_regex(values.cast(pa.string()), r"^(-?\d+)(\.0+|E-\d+)$", r"\1")
-    if types.is_duration(stored) or types.is_time(stored) or types.is_interval(stored):
-        raise UnusableColumn(at, f"it holds times ({stored}). Save it as a plain number, or as a date.")
-    if types.is_nested(stored) or isinstance(stored, pa.BaseExtensionType):
-        raise UnusableColumn(at, f"it holds {stored!s:.80}, not one plain value a row. Flatten it.")
-    return values
-
-
-def _as_text(values: pa.Array, at: int) -> pa.Array:
-    try:
-        return values.cast(pa.binary()).cast(pa.string())
-    except pa.ArrowInvalid:
-        raise UnusableColumn(at, "it holds raw bytes. Save it as text, in hex if it is a hash.") from None
-
-
-def _as_double(values: pa.Array, kind: str, at: int) -> pa.Array:
-    exact_below = 2 ** {16: 11, 32: 24, 64: 53}[values.type.bit_width]
-    doubles = values.cast(pa.float64())
-    if kind == "id" and (pc.max(pc.abs(doubles)).as_py() or 0) > exact_below:
-        raise UnusableColumn(at, "as decimals, ids this long have lost their last digits. Save them as text.")
-    # Through its shortest text, the single-precision 1234.56 does not become 1234.56006.
-    return values.cast(pa.string()).cast(pa.float64()) if types.is_float32(values.type) else doubles
+    if str(stored).startswith(("int", "uint", "decimal", "bool", "date", "timestamp", "large_string")):
+        return values
+    if not types.is_temporal(stored) and not isinstance(stored, pa.BaseExtensionType):
+        with suppress(pa.ArrowException):
+            return values.cast(pa.string())
+    raise UnusableColumn(at, f"it holds {stored!s:.80}. Save it as plain text, numbers or dates.")
 
 
 class ParquetFile(TableFile):
-    """Its rows are numbered on from `rows_before`."""
-
-    typed_by_hand = False
-    schema: pa.Schema
-    rows: int
-
     def __init__(self, path: Path) -> None:
-        self.path, self.rows_before = path, 0
+        self.path = path
         with pq.ParquetFile(path) as file:
             self.schema, self.rows = file.schema_arrow, file.metadata.num_rows
+            self.header = file.schema_arrow.names
             self.groups = {at: file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)}
-            self.int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
-        self.header = self.schema.names
 
     def split(self) -> list[TableFile]:
         pieces: dict[int, ParquetFile] = {}
@@ -220,70 +157,72 @@ class ParquetFile(TableFile):
             done += size
         return list(pieces.values())
 
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        names, done = {at: self.header[at] for at in columns}, self.rows_before
-        labels = [names[at] for at, kind in columns.items() if kind in ("label", "filter")]
-        # In nanoseconds, the INT96 date 9999-12-31 would overflow into 1816.
+    def stored(self, kinds: Kinds) -> Iterator[pa.Table]:
+        assert self.schema
+        names = [self.header[at] for at in kinds]
+        labels = [at for at in kinds if kinds[at] == "label" and not types.is_nested(self.schema.types[at])]
         with pq.ParquetFile(
             self.path,
-            read_dictionary=[name for name in labels if not pa.types.is_nested(self.schema.field(name).type)],
+            read_dictionary=[self.header[at] for at in labels],
             buffer_size=BLOCK_BYTES,
             pre_buffer=False,
+            # In nanoseconds, the INT96 date 9999-12-31 would overflow into 1816.
             coerce_int96_timestamp_unit="ms",
         ) as file:
-            batches = file.iter_batches(PARQUET_ROWS, list(self.groups), [*names.values()])
-            for batch in coalesced(map(pa.table, batches)):
-                yield typed_batch(
-                    {at: self._column(batch, name) for at, name in names.items()}, columns, done
-                )
-                done += len(batch)
-
-    def _column(self, batch: pa.Table, name: str) -> pa.ChunkedArray:
-        """INT96 holds an instant in UTC, though it does not say so."""
-        return batch[name].cast(pa.timestamp("ms", "UTC")) if name in self.int96 else batch[name]
+            # INT96 holds an instant in UTC, though it does not say so.
+            instants = {c.path: pa.timestamp("ms", "UTC") for c in file.schema if c.physical_type == "INT96"}
+            for batch in file.iter_batches(PARQUET_ROWS, list(self.groups), names):
+                yield pa.table({n: batch[n].cast(instants[n]) if n in instants else batch[n] for n in names})
 
 
-class InMemory(TableFile):
-    """A table whose columns are fetched whole, once each."""
+class DeltaTable(TableFile):
+    """The live rows of the latest version."""
 
-    typed_by_hand = False
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.header = [field.name for field in open_delta(folder).schema().fields]
 
-    def __init__(self, header: list[str]) -> None:
-        self.header = header
-        self.held: dict[int, pa.Array] = {}
-
-    def fetch(self, columns: dict[int, str]) -> dict[int, pa.Array]:
-        raise NotImplementedError
-
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        if lacking := {at: kind for at, kind in columns.items() if at not in self.held}:
-            self.held |= self.fetch(lacking)
-        for done in range(0, len(self.held[min(columns)]), BATCH_ROWS):
-            # Copied, since a slice keeps the text of the whole column, and each batch would search it all.
-            cells = {at: pa.concat_arrays([flat(self.held[at].slice(done, BATCH_ROWS))]) for at in columns}
-            yield typed_batch(cells, columns, done)
+    def stored(self, kinds: Kinds) -> Iterator[pa.Table]:
+        # On one thread the rows come in one order, and so keep their numbers.
+        one_thread = {"datafusion.execution.target_partitions": "1"}
+        names = [self.header[at] for at in kinds]
+        scan = open_delta(self.folder).scan(names, session_config=one_thread)
+        return coalesced(pa.table(batch).select(names) for batch in pa.RecordBatchReader.from_stream(scan))
 
 
-class Frame(InMemory):
+class Frame(TableFile):
+    """A pandas frame, or any table that Arrow takes. A named index counts as a column."""
+
     def __init__(self, frame: Any) -> None:
         if isinstance(frame, pd.DataFrame):
             named = [name for name in frame.index.names if name is not None and name not in frame.columns]
             self.frame = frame.reset_index(named) if named else frame
-            super().__init__([str(name) for name in self.frame.columns])
+            self.header = [str(name) for name in self.frame.columns]
         else:
             self.frame = pa.table(frame)
-            super().__init__(self.frame.column_names)
+            self.header = self.frame.column_names
+        self.held: dict[int, pa.Array] = {}
 
-    def fetch(self, columns: dict[int, str]) -> dict[int, pa.Array]:
+    def fetch(self, kinds: Kinds) -> dict[int, pa.Array]:
+        """Whole columns, which are then kept."""
         if isinstance(self.frame, pa.Table):
-            return {at: self.frame[at] for at in columns}
-        return {at: to_arrow(self.frame.iloc[:, at], kind) for at, kind in columns.items()}
+            return {at: self.frame[at] for at in kinds}
+        return {at: _to_arrow(self.frame.iloc[:, at], kind) for at, kind in kinds.items()}
+
+    def stored(self, kinds: Kinds) -> Iterator[pa.Table]:
+        if lacking := {at: kind for at, kind in kinds.items() if at not in self.held}:
+            self.held |= self.fetch(lacking)
+        table = pa.table({str(at): self.held[at] for at in kinds})
+        for done in range(0, len(table), BATCH_ROWS):
+            # Copied, since a slice keeps the text of the whole column, and each batch would search it all.
+            copies = [pa.concat_arrays(cells.chunks) for cells in table.slice(done, BATCH_ROWS).columns]
+            yield pa.table(copies, table.column_names)
 
 
-def to_arrow(values: pd.Series | pd.Index, kind: str) -> pa.Array:
+def _to_arrow(values: pd.Series | pd.Index, kind: str) -> pa.Array:
     """Values of one type keep it. A mixture is read as text, as the cells of a workbook are."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        codes, categories = values.array.codes, flat(to_arrow(values.array.categories, kind))
+        codes, categories = values.array.codes, flat(_to_arrow(values.array.categories, kind))
         return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), categories)
     found = pd.api.types.infer_dtype(values)
     if found in _UNIFORM or (values.dtype != object and found not in ("period", "interval")):
@@ -293,26 +232,7 @@ def to_arrow(values: pd.Series | pd.Index, kind: str) -> pa.Array:
     return pa.array(["" if blank else cell_text(cell, kind) for cell, blank in cells], pa.string())
 
 
-class DeltaTable(TableFile):
-    """The live rows of the latest version."""
-
-    typed_by_hand = False
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.header = [field.name for field in open_delta(folder).schema().fields]
-
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        # On one thread the rows come in one order, and so keep their numbers.
-        one_thread = {"datafusion.execution.target_partitions": "1"}
-        scan = open_delta(self.folder).scan([self.header[at] for at in columns], session_config=one_thread)
-        done = 0
-        for batch in coalesced(pa.table(batch) for batch in pa.RecordBatchReader.from_stream(scan)):
-            yield typed_batch({at: batch[self.header[at]] for at in columns}, columns, done)
-            done += len(batch)
-
-
-class SasFile(InMemory):
+class SasFile(Frame):
     """A data set or a transport file."""
 
     def __init__(self, path: Path, name: str, encoding: str | None, is_transport: bool) -> None:
@@ -325,13 +245,13 @@ class SasFile(InMemory):
         # comes as Latin-1, which keeps every byte, and is decoded here.
         self.name, self.encoding, self.as_bytes = name, encoding, bool(encoding or is_transport)
         self.read = partial(reader, path, encoding="ISO-8859-1" if self.as_bytes else None)
-        super().__init__(self.read(metadataonly=True)[1].column_names)
+        super().__init__(self.read(metadataonly=True)[0])
 
-    def fetch(self, columns: dict[int, str]) -> dict[int, pa.Array]:
-        table, _ = self.read(usecols=[self.header[at] for at in columns])
+    def fetch(self, kinds: Kinds) -> dict[int, pa.Array]:
+        table, _ = self.read(usecols=[self.header[at] for at in kinds])
         for name in table:
             if self.as_bytes and pd.api.types.infer_dtype(table[name]) == "string":
                 raw = table[name].str.encode("latin-1")
                 encoding = self.encoding or find_encoding(b" ".join(raw.dropna().unique()), self.name)
                 table[name] = raw.str.decode(encoding)
-        return {at: to_arrow(table[self.header[at]], kind) for at, kind in columns.items()}
+        return {at: _to_arrow(table[self.header[at]], kind) for at, kind in kinds.items()}

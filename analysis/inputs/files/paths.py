@@ -1,9 +1,9 @@
-"""Which files a path, a folder or a glob stands for, and the encoding of their text."""
+"""Which files a path, a folder or a glob stands for, and what to say when one cannot be read."""
 
 import glob
 import os
-import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,30 +14,69 @@ from bs4.dammit import UnicodeDammit
 from analysis.errors import StudyError
 from schemas.source import Source
 
-BACKSLASH_ADVICE = (
-    "Inside double quotes a backslash starts an escape code. Write a Windows path with forward slashes "
-    "(C:/data/claims.csv), or in single quotes."
-)
+BACKSLASH_ADVICE = "In double quotes a backslash is an escape code. Write a Windows path as C:/data/a.csv."
 DELTA_LOG = "_delta_log"
-# Folders of these formats also hold files that are no longer part of the table.
-_VERSIONED = {"metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
+# Folders with these marks also hold files that are no longer part of the table.
+_VERSIONED = {DELTA_LOG: "a Delta", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+
+
+def failure(error: OSError) -> str:
+    """What the system refused, in words."""
+    if isinstance(error, PermissionError):
+        return "permission is denied. Close any program that holds it open, or ask for access."
+    return f"{(os.strerror(error.errno) if error.errno else str(error)).rstrip('.'):.200}."
+
+
+@contextmanager
+def readable(name: str) -> Iterator[None]:
+    """Turns a library's complaint about a file into one of ours."""
+    try:
+        yield
+    except (StudyError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except OSError as error:
+        raise StudyError(f"{name} cannot be read: {failure(error)}") from None
+    except BaseException as error:  # A panic in a library written in Rust is no Exception.
+        problem = f"cannot be read: {str(error).rstrip('.'):.200}. Is it complete?"
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            problem = "is not in one encoding throughout, or not in the one set. Save it as UTF-8."
+        raise StudyError(f"{name} {problem}") from None
+
+
+def find_encoding(sample: bytes, name: str) -> str:
+    """What a byte order mark says; else UTF-8 if that is valid; else Windows-1252."""
+    # The library takes empty text for a failure.
+    found = UnicodeDammit(sample + b"  ", user_encodings=["utf-8", "windows-1252"])
+    encoding = found.original_encoding or "utf-8"
+    if found.contains_replacement_characters or not encoding.startswith(("utf", "windows-1252")):
+        raise StudyError(
+            f"{name} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or set encoding."
+        )
+    return encoding
+
+
+def extra(module: str, name: str, subject: str) -> Any:
+    """A library that is installed only on request."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise StudyError(f'{subject}, which needs the {name} extra. Run: pip install ".[{name}]"') from None
 
 
 def find_tables(folder: Path, source: Source) -> list[Path]:
     """The files to read, in name order and each once. A Delta table is its folder."""
     if source.path is None:
         return []
-    try:
+    with readable(source.path):
         found = matches(folder, source.path)
         tables = [table for path in found for table in (_tables_in(path) if path.is_dir() else [path])]
-    except OSError as error:
-        raise StudyError(f"{source.path} cannot be read: {failure(error)}") from None
-    if not tables and re.search(r"[\x00-\x1f\x85\xa0\u2028\u2029]", source.path):
-        raise StudyError(f"{source.path!r}: no such file. {BACKSLASH_ADVICE}")
     if not tables:
         problem = "the folder holds no data" if found else "no such file"
-        raise StudyError(f"{source.path}: {problem}. Paths are relative to the folder of study.yml.")
+        advice = "Paths are relative to the folder of study.yml."
+        raise StudyError(
+            f"{source.path}: {problem}. {advice if source.path.isprintable() else BACKSLASH_ADVICE}"
+        )
     if lost := [path for path in tables if not (path.is_file() or path.is_dir())]:
         raise StudyError(f"{display_name(folder, lost[0])} is not a file, or is a link to one that has gone.")
     by_target = {path.resolve(): path for path in sorted(tables, reverse=True)}
@@ -63,13 +102,6 @@ def partitions(name: str) -> dict[str, str | None]:
     return {unquote(key): None if value in _NULL_PARTITIONS else unquote(value) for key, value in pairs}
 
 
-def failure(error: OSError) -> str:
-    """What the system refused, in words."""
-    if isinstance(error, PermissionError):
-        return "permission is denied. Close any program that holds it open, or ask for access."
-    return f"{(os.strerror(error.errno) if error.errno else str(error)).rstrip('.'):.200}."
-
-
 def matches(folder: Path, written: str) -> list[Path]:
     """A name that exists is never treated as a pattern, so a folder may be called `Pricing [2024]`."""
     base, rest = folder, list(Path(os.path.expanduser(written.replace("\\", "/"))).parts)  # noqa: PTH111
@@ -77,9 +109,7 @@ def matches(folder: Path, written: str) -> list[Path]:
         base /= rest.pop(0)
     if not rest:
         return [base]
-    pattern = "/".join(rest)
-    if not re.search(r"[*?\[]", pattern) or "\0" in pattern:
-        return []
+    pattern = "/".join(rest).replace("\0", " ")
     for reading in (pattern.replace("[", "[[]"), pattern):
         names = map(Path, glob.glob(reading, root_dir=base, recursive=True))  # noqa: PTH207
         if found := [base / name for name in names if not _is_scaffolding(name, rest)]:
@@ -87,8 +117,7 @@ def matches(folder: Path, written: str) -> list[Path]:
     # Beside files, a folder counts only if it is itself a table: `data/*` leaves `data/archive` alone.
     if any(path.is_file() for path in found):
         found = [path for path in found if not path.is_dir() or path.suffix == ".parquet"]
-    for parent in {parent for path in found for parent in path.parents}:
-        _refuse_dead_files(parent)
+    _refuse_dead_files(*{parent for path in found for parent in path.parents})
     return found
 
 
@@ -103,62 +132,41 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
-def _refuse_dead_files(folder: Path) -> None:
-    if (folder / DELTA_LOG).is_dir():
-        raise StudyError(
-            f"{folder.name} is a Delta table, which keeps deleted rows in its files. "
-            "Give its own folder as the path, and pick rows with where."
-        )
-    for mark, kind in _VERSIONED.items():
-        if any(folder.glob(mark)):
+def _refuse_dead_files(*folders: Path) -> None:
+    for folder in folders:
+        if kinds := [kind for mark, kind in _VERSIONED.items() if any(folder.glob(mark))]:
             raise StudyError(
-                f"{folder.name} is {kind} table, which keeps deleted rows in its files. "
-                "Export it as Parquet, or read it as a table with engine: spark."
+                f"{folder.name} is {kinds[0]} table, which keeps deleted rows in its files. For Delta, give "
+                "the table's own folder. Export any other as Parquet, or read it with engine: spark."
             )
 
 
 def _tables_in(folder: Path) -> list[Path]:
     """Where there is Parquet, the notes and manifests beside it are not data."""
-    for parent in folder.parents:
-        _refuse_dead_files(parent)
+    _refuse_dead_files(*folder.parents)
     found = list(_walk(folder, set()))
-    return [path for path in found if path.is_dir() or _is_parquet(path)] or found
+    return [path for path in found if not path.is_file() or is_parquet(path)] or found
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in seen:
-        return
-    seen.add(folder.resolve())
     if (folder / DELTA_LOG).is_dir():
         yield folder
-        return
-    _refuse_dead_files(folder)
-    for path in sorted(path for path in folder.iterdir() if not is_hidden(path.name)):
-        yield from _walk(path, seen) if path.is_dir() else [path]
+    elif folder.resolve() not in seen:
+        seen.add(folder.resolve())
+        _refuse_dead_files(folder)
+        for path in sorted(path for path in folder.iterdir() if not is_hidden(path.name)):
+            yield from _walk(path, seen) if path.is_dir() else [path]
 
 
-def _is_parquet(path: Path) -> bool:
-    """Hive and Athena write their parts with no extension. A broken link may have led to one."""
-    if path.suffix.lower() == ".parquet" or not path.is_file():
-        return True
+def is_parquet(path: Path) -> bool:
+    """Hive and Athena write their parts with no extension."""
     with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def extra(module: str, name: str, subject: str) -> Any:
-    """A library that is installed only on request."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise StudyError(f"{subject}, which needs the {name} extra. Run: pip install {module}") from None
+        return file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
 
 
 def open_delta(folder: Path) -> Any:
-    deltalake = extra("deltalake", "delta", f"{folder.name} is a Delta table")
-    try:
-        return deltalake.DeltaTable(folder)
-    except Exception as error:
-        raise StudyError(f"{folder.name}: its Delta log cannot be read: {error!s:.200}") from None
+    with readable(f"{folder.name}: its Delta log"):
+        return extra("deltalake", "delta", f"{folder.name} is a Delta table").DeltaTable(folder)
 
 
 def _delta_files(folder: Path) -> list[Path]:
@@ -168,15 +176,3 @@ def _delta_files(folder: Path) -> list[Path]:
         raise StudyError(f"{folder.name}: the Delta table lacks its file {lost[0]}. Copy the whole folder.")
     log = [path for path in (folder / DELTA_LOG).rglob("*") if path.suffix in (".json", ".parquet")]
     return sorted([*live, *log, *folder.rglob("deletion_vector_*.bin")])
-
-
-def find_encoding(sample: bytes, name: str) -> str:
-    """What a byte order mark says; else UTF-8 if that is valid; else Windows-1252."""
-    # The library takes empty text for a failure.
-    found = UnicodeDammit(sample + b"  ", user_encodings=["utf-8", "windows-1252"])
-    encoding = found.original_encoding or "utf-8"
-    if found.contains_replacement_characters or not encoding.startswith(("utf", "windows-1252")):
-        raise StudyError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or set encoding."
-        )
-    return encoding

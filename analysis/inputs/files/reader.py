@@ -2,72 +2,40 @@
 
 import hashlib
 import re
-import zipfile
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError, gather
-from analysis.inputs.files.formats import (
-    DeltaTable,
-    Frame,
-    NoRows,
-    ParquetFile,
-    SasFile,
-    TableFile,
-    best_row,
-    key,
-    readable,
-)
-from analysis.inputs.files.part import Needs, Part, is_export_part, join_exports, match_columns, with_formats
-from analysis.inputs.files.paths import display_name, find_tables, partitions
-from analysis.inputs.files.saved import TextFile, open_sheets
-from analysis.inputs.values.cells import Plan
+from analysis.inputs.files.formats import DeltaTable, Frame, NoRows, ParquetFile, SasFile, TableFile
+from analysis.inputs.files.part import Needs, Part, match_columns, with_formats
+from analysis.inputs.files.paths import display_name, find_tables, partitions, readable
+from analysis.inputs.files.saved import TextFile, fit, open_zip
+from analysis.inputs.values import key
 from schemas.source import Source
 
-Matcher = Callable[[list[str], str], Plan]
-# A file is known by its first bytes, since extensions are often wrong.
-_PARQUET, _ZIP = rb"PAR1", rb"PK(\x03\x04|\x05\x06)"
-_SAS, _SAS_TRANSPORT = rb"\0{12}\xc2\xea\x81\x60", rb"HEADER RECORD\*{7}LIB"
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
-_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_UNPACK, _EXPORT = "Unpack it first.", "Save it as CSV, Parquet or .xlsx."
-_OTHER_FORMATS = {
-    _PARQUET: f"is a packed Parquet file. {_UNPACK}",
-    _ZIP: f"is a packed workbook or zip file. {_UNPACK}",
-    _SAS + b"|" + _SAS_TRANSPORT: f"is a packed SAS file. {_UNPACK}",
-    b"|".join(_COMPRESSIONS): f"is packed twice. {_UNPACK}",
-    rb"7z\xbc\xaf": f"is a 7-Zip archive. {_UNPACK}",
-    rb"Rar!\x1a": f"is a RAR archive. {_UNPACK}",
-    rb"\xfd7zXZ": f"is an xz archive. {_UNPACK}",
-    rb".{257}ustar[\0 ]": f"is a tar archive. {_UNPACK}",
-    rb"\xd0\xcf\x11\xe0": "is an old or password-protected workbook. Save it as a plain .xlsx.",
-    rb"version https://git-lfs": "is a Git LFS pointer, not the data. Run: git lfs pull",
-    rb"PARE[\0-\xff]{0,3}\0": f"is an encrypted Parquet file. {_EXPORT}",
-    rb"ARROW1|FEA1": f"is an Arrow (Feather) file. {_EXPORT}",
-    rb"ORC[^ -~]": f"is an ORC file. {_EXPORT}",
-    rb"Obj\x01": f"is an Avro file. {_EXPORT}",
-    rb"SQLite format": f"is a SQLite database. {_EXPORT}",
-    rb".{8}DUCK.{0,7}\0": f"is a DuckDB database. {_EXPORT}",
-    rb"\0\x01\0\0Standard": f"is an Access database. {_EXPORT}",
-    rb"RD[XAB]\d\n|X\n\0\0": f"is an R data file. {_EXPORT}",
-    rb"<stata_dta>|[\x72\x73][\x01\x02]\x01\0": f"is a Stata file. {_EXPORT}",
-    rb"\$FL[23]": f"is an SPSS file. {_EXPORT}",
-    rb"\*\*COMPRESSED\*\*": f"is a SAS CPORT file, which only SAS reads. {_EXPORT}",
-    rb"\x89HDF": f"is an HDF5 file. {_EXPORT}",
-    rb"\x80[\x02-\x05]": f"is a Python pickle. {_EXPORT}",
-    rb"%PDF": f"is a PDF. {_EXPORT}",
-    rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"': f"is JSON. {_EXPORT}",
-    rb"(\xef\xbb\xbf)?\s*<(\?xml|!DOCTYPE|!doctype|html|HTML|table)": f"is XML or a web page. {_EXPORT}",
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# How each writer names the files of an export. `job` is an id that no other export has.
+_WRITERS = {
+    "Spark, Databricks": rf"part-(?:[mr]-)?\d+-(?P<job>tid-\d+|{_UUID}|[0-9a-f]{{32}})",
+    "Snowflake": rf"data(?:_(?P<job>{_UUID}))?_\d{{1,3}}_\d_\d+\b",
+    "Arrow": r"(?P<job>[0-9a-f]{32})-\d+",
+    "Athena, Trino": r"(?P<job>\d{8}_\d{6}_\d{5}_[a-z0-9]{5})_",
+    "Redshift": r"(.*)\d{4}_part_\d+",
+    "BigQuery": r"(.*)0{6}\d{6}\b",
 }
-MAX_ZIPPED_FILES = 100
+# A person might name monthly extracts like these, so they count only for Parquet.
+_PARQUET_WRITERS = {
+    "Dask, DuckDB": r"part[-.]\d+|data(?:_(?:0|[1-9]\d{0,2}))+\b",
+    "Hive, Polars": r"0\d{3,}[_.](?:.*(copy_\d+))?",
+}
+Matcher = Callable[[TableFile, str], Part]
 
 
 def open_parts(
@@ -80,192 +48,154 @@ def open_parts(
 ) -> list[Part]:
     """`open_table` opens a table of Spark's catalogue."""
 
-    def open_entry(at: int) -> list[tuple[Path | None, Part]]:
+    def open_entry(at: int) -> list[Part]:
         source = sources[at]
         match = partial(match_columns, source=source, schema=schema, entry=first_entry + at, needs=needs)
         if source.path:
             wanted = [key(theirs) for ours in schema.columns for theirs in source.theirs(ours)]
             wanted += [(column.metadata or {}).get("also", "") for column in schema.columns.values()]
-            return list(_open_files(folder, source, wanted, match))
+            open_file = partial(_open_file, folder, source, "|".join(wanted), match)
+            if parts := list(filter(None, gather(open_file, find_tables(folder, source)))):
+                return parts
+            raise StudyError(f"{source.path} has no rows.")
         if source.table and not open_table:
             raise StudyError(f"study.yml, {schema.name}: give a path. Only Spark's encounters take a table.")
         # Entries that hold one frame give it one name, as they would a file.
         first = next(number for number, other in enumerate(sources, 1) if other.frame is source.frame)
         name = source.table or f"{schema.name} (data frame{f' {first}' if len(sources) > 1 else ''})"
         with readable(name):
-            table = open_table(name) if source.table and open_table else Frame(source.frame)
-        return [(None, Part(match(table.header, name), table))]
+            return [match(open_table(name) if source.table and open_table else Frame(source.frame), name)]
 
-    found = [pair for pairs in gather(open_entry, range(len(sources))) for pair in pairs]
-    return gather(with_formats, _with_siblings(join_exports(_each_row_once(_named_apart(found)))))
-
-
-def _open_files(folder: Path, source: Source, wanted: list[str], match: Matcher) -> list[tuple[Path, Part]]:
-    def open_file(path: Path) -> Part | None:
-        """None for one of the empty parts that a warehouse writes."""
-        name = display_name(folder, path)
-        # Spark's empty text parts have no bytes, or a header alone.
-        with suppress(NoRows) if path.name.startswith("part-") else nullcontext():
-            with readable(name):
-                tables = open_tables(path, name, source, wanted)
-            label = _table_that_fits(tables, name, wanted, match)
-            if tables[label].rows != 0:
-                return _with_partitions(tables[label], label, partitions(name), match)
-        return None
-
-    paths = find_tables(folder, source)
-    if found := [(path, part) for path, part in zip(paths, gather(open_file, paths)) if part]:
-        return found
-    raise StudyError(f"{source.path} has no rows.")
-
-
-def _with_partitions(file: TableFile, name: str, given: dict[str, str | None], match: Matcher) -> Part:
-    stored = set(map(key, file.header)) if given else set()
-    given = {column: value for column, value in given.items() if key(column) not in stored}
-    return Part(match([*file.header, *given], name), file, dict(enumerate(given.values(), len(file.header))))
-
-
-def _table_that_fits(tables: dict[str, TableFile], name: str, wanted: list[str], match: Matcher) -> str:
-    """Of a workbook's sheets or a zip's files, the only one with the columns that are needed."""
-    if len(tables) == 1 and not next(iter(tables.values())).remark:
-        return next(iter(tables))
-    scores = {label: best_row([table.header], wanted)[1] for label, table in tables.items()}
-    fitting, refusals = [], {}
-    for label, table in tables.items():
-        try:
-            match([*table.header, *partitions(name)], label)
-            fitting += [label] if scores[label][0] else []
-        except StudyError as error:
-            refusals[label] = str(error)
-    if len(fitting) > 1:
-        options = " or ".join(label.removeprefix(f"{name}, ") for label in fitting)
-        raise StudyError(
-            f"{name}: the table could be {options}. Set sheet to its name; to read several, list each."
-        )
-    best = fitting[0] if fitting else max(scores, key=scores.__getitem__)
-    if best in refusals:
-        raise StudyError(refusals[best].replace("\n", f"{tables[best].remark}\n", 1))
-    return best
-
-
-def _named_apart(found: list[tuple[Path | None, Part]]) -> list[tuple[Path | None, Part]]:
-    """Files outside the study go by their last name alone, which two may share."""
-    bearers: dict[str, dict[Path | None, int]] = {}
-    named = []
-    for path, part in found:
-        alike = bearers.setdefault(part.plan.name, {})
-        number = alike.setdefault(path and path.resolve(), len(alike) + 1)
-        name = part.plan.name if number == 1 else f"{part.plan.name} ({number})"
-        named.append((path, replace(part, plan=replace(part.plan, name=name))))
-    return named
-
-
-def _each_row_once(found: list[tuple[Path | None, Part]]) -> list[tuple[Path | None, Part]]:
-    """Two entries may name one file, frame or table. They take different cells, or else different rows."""
-    kept = []
-    read: dict[tuple, list[Plan]] = {}
-    by_size: dict[tuple, dict[Path, str]] = {}
-    for path, part in found:
-        plan = part.plan
-        cells = repr((plan.positions, plan.source.constants, part.partitions, part.file.title))
-        earlier = read.setdefault((path.resolve() if path else plan.name, cells), [])
-        if any(plan.reads_like(one) and one.filters in ([], plan.filters) for one in earlier):
-            continue
-        part = replace(part, plan=replace(plan, earlier=list(earlier)))
-        earlier.append(plan)
-        if path and _could_hide_a_copy(path, part):
-            alike = by_size.setdefault((path.stat().st_size, cells, repr(plan.filters)), {})
-            alike[path.resolve()] = plan.name
-        kept.append((path, part))
-    gather(_refuse_copies, (files for files in by_size.values() if len(files) > 1))
-    return kept
-
-
-def _with_siblings(parts: list[Part]) -> list[Part]:
-    """The first entry to read a file accounts for the rows that no entry selects."""
-    filters = defaultdict(list)
+    parts = _each_row_once([part for parts in gather(open_entry, range(len(sources))) for part in parts])
+    _refuse_copies(parts)
+    parts = _join_exports(parts)
+    # The first entry to read a file accounts for the rows that no entry selects.
+    first: dict[str, Part] = {}
     for part in parts:
-        filters[part.plan.name].append(part.plan.filters)
-    return [
-        replace(part, plan=replace(part.plan, every_filter=filters.pop(part.plan.name, []))) for part in parts
-    ]
+        first.setdefault(part.name, part).every_filter.append(part.filters)
+    return gather(with_formats, parts)
 
 
-def _could_hide_a_copy(path: Path, part: Part) -> bool:
-    """Copied rows are found one by one only by their ids, and only between parts."""
-    if is_export_part(path):
-        # A few rows can be alike by chance.
-        return part.file.rows > 10 if part.file.rows else path.stat().st_size > 1000
-    return path.is_file() and not part.plan.spots("id")
+def open_tables(path: Path, name: str, source: Source, wanted: str) -> dict[str, TableFile]:
+    """A file's tables that have rows, by their names in messages. A workbook or a zip has several."""
+    with readable(name):
+        tables = _by_first_bytes(path, name, source, wanted)
+    for table in tables.values():
+        stored = set(map(key, table.header))
+        given = {column: value for column, value in partitions(name).items() if key(column) not in stored}
+        table.partitions = dict(enumerate(given.values(), len(table.header)))
+        table.header = [*table.header, *given]
+    return {label: table for label, table in tables.items() if table.rows != 0}
 
 
-def _refuse_copies(files: dict[Path, str]) -> None:
-    seen: dict[bytes, str] = {}
-    for path, name in files.items():
-        with readable(name), path.open("rb") as file:
-            first = seen.setdefault(hashlib.file_digest(file, "sha256").digest(), name)
-        if first != name:
-            raise StudyError(f"{name} is a copy of {first}, so its rows would count twice. Remove one.")
-
-
-def open_tables(path: Path, name: str, source: Source, wanted: Collection[str]) -> dict[str, TableFile]:
-    """The tables that a file offers, by their names in messages. Only a workbook or a zip has several."""
+def _by_first_bytes(path: Path, name: str, source: Source, wanted: str) -> dict[str, TableFile]:
+    """Extensions are often wrong."""
     if path.is_dir():
         return {name: DeltaTable(path)}
     with path.open("rb") as file:
         start = file.read(32)
-    if re.match(_PARQUET, start):
+    # An export that was never finished may have no bytes.
+    if start.startswith(b"PAR1") or (not start and path.suffix.lower() == ".parquet"):
         return {name: ParquetFile(path)}
-    if not start and path.suffix.lower() == ".parquet":
-        raise StudyError(f"{name} has no bytes, so it was never finished. Export it again.")
-    if re.match(_SAS, start) or re.match(_SAS_TRANSPORT, start):
+    if re.match(rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB", start):
         return {name: SasFile(path, name, source.encoding, is_transport=start.startswith(b"HEADER"))}
-    if re.match(_ZIP, start):
-        return _open_zip(path, name, source, wanted)
+    if re.match(rb"PK(\x03\x04|\x05\x06)", start):
+        return open_zip(path, name, source, wanted)
     packing = next((kind for mark, kind in _COMPRESSIONS.items() if re.match(mark, start)), None)
-    return {name: _open_text(partial(pa.input_stream, path, packing), name, source, wanted)}
+    return {name: TextFile(partial(pa.input_stream, path, packing), name, source, wanted)}
 
 
-def _open_text(opener: Callable[[], Any], name: str, source: Source, wanted: Collection[str]) -> TextFile:
-    with opener() as stream:
-        start = stream.read(512)
-    for mark, what in _OTHER_FORMATS.items():
-        if re.match(mark, start, re.DOTALL):
-            raise StudyError(f"{name} {what}")
-    return TextFile(opener, name, source, wanted)
-
-
-def _open_zip(path: Path, name: str, source: Source, wanted: Collection[str]) -> dict[str, TableFile]:
-    with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-    names = [member.filename for member in members if not re.search(r"(^|/)(\.|__MACOSX)", member.filename)]
-    if _WORKBOOK_PARTS & set(names):
-        return open_sheets(path, name, source, wanted)
-    if "[Content_Types].xml" in names:
-        raise StudyError(f"{name} is an Office document, but not a workbook. {_EXPORT}")
-    if any(member.flag_bits & 1 for member in members):
-        raise StudyError(f"{name} is protected by a password. {_UNPACK}")
-    if any(member.compress_type == 9 for member in members):
-        raise StudyError(f"{name} is packed with Deflate64, as Windows packs large files. {_UNPACK}")
-    if not names:
-        raise NoRows(f"{name} is empty.")
-    if len(names) > MAX_ZIPPED_FILES:
-        raise StudyError(f"{name} holds more than {MAX_ZIPPED_FILES} files, which is the limit. {_UNPACK}")
-    if source.sheet and source.sheet not in names:
-        raise StudyError(f"{name} has no file '{source.sheet}'. It has: {', '.join(names):.600}.")
-    tables: dict[str, TableFile] = {}
-    for member in [source.sheet] if source.sheet else names:
-        label = f"{name}, file {member}" if len(names) > 1 else name
-        # A guide to the layout often travels with the data.
-        is_guide = len(names) > 1 and member.lower().endswith((".pdf", ".docx", ".json", ".xml", ".html"))
-        with suppress(StudyError) if is_guide else nullcontext():
-            tables[label] = _open_text(partial(_open_member, path, member), label, source, wanted)
-            tables[label].title = member
+def _open_file(folder: Path, source: Source, wanted: str, match: Matcher, path: Path) -> Part | None:
+    """Of the file's tables, the only one with the needed columns. None for a warehouse's empty part."""
+    name, tables, fitting = display_name(folder, path), {}, []
+    # Spark's empty text parts have no bytes, or a header alone.
+    with suppress(NoRows) if path.name.startswith("part-") else nullcontext():
+        tables = open_tables(path, name, source, wanted)
+    for label, table in tables.items():
+        with suppress(StudyError):
+            fitting.append(match(table, label))
+    if len(fitting) > 1:
+        options = " or ".join(part.name.removeprefix(f"{name}, ") for part in fitting)
+        raise StudyError(f"{name}: the table could be {options}. Set sheet to its name, or list each.")
     if not tables:
-        raise StudyError(f"{name} holds no CSV file. It has: {', '.join(names):.600}.")
-    return tables
+        return None
+    # If none fits, the nearest says what it lacks.
+    nearest = max(tables, key=lambda label: fit(tables[label].header, wanted))
+    part = fitting[0] if fitting else match(tables[nearest], nearest)
+    part.path = path
+    return part
 
 
-def _open_member(path: Path, member: str) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        return archive.open(member)
+def _cells_taken(part: Part) -> str:
+    return repr((part.positions, part.source.constants, part.files[0].partitions, part.files[0].title))
+
+
+def _each_row_once(parts: list[Part]) -> list[Part]:
+    """Two entries may name one file, frame or table. They take different cells, or else different rows."""
+    kept, apart = [], {"path", "where", "where_not"}
+    read: dict[tuple, list[Part]] = defaultdict(list)
+    bearers: dict[str, dict[object, int]] = defaultdict(dict)
+    for part in parts:
+        origin = part.path.resolve() if part.path else part.name
+        # Files outside the study go by their last name alone, which two may share.
+        if (number := bearers[part.name].setdefault(origin, len(bearers[part.name]) + 1)) > 1:
+            part.name += f" ({number})"
+        before, settings = read[origin, _cells_taken(part)], part.source.model_dump(exclude=apart)
+        part.earlier = [(each.filters, each.source.model_dump(exclude=apart) == settings) for each in before]
+        if not any(is_alike and filters in ([], part.filters) for filters, is_alike in part.earlier):
+            before.append(part)
+            kept.append(part)
+    return kept
+
+
+def _refuse_copies(parts: list[Part]) -> None:
+    """Copied rows are found one by one only by their ids, and not within an export. So bytes are compared."""
+    alike: dict[tuple, dict[Path, str]] = defaultdict(dict)
+    for part in parts:
+        if part.path and part.path.is_file():
+            size, rows = part.path.stat().st_size, part.files[0].rows
+            # A few rows can be alike by chance.
+            is_large = rows > 10 if rows else size > 1000
+            if is_large if export_of(part.path) else not part.spots("id"):
+                alike[size, _cells_taken(part), repr(part.filters)][part.path.resolve()] = part.name
+    for files in (files for files in alike.values() if len(files) > 1):
+        seen: dict[bytes, str] = {}
+        for path, name in files.items():
+            with readable(name), path.open("rb") as file:
+                first = seen.setdefault(hashlib.file_digest(file, "sha256").digest(), name)
+            if first != name:
+                raise StudyError(f"{name} is a copy of {first}, so its rows would count twice. Remove one.")
+
+
+def export_of(path: Path, is_parquet: bool = True) -> tuple | None:
+    """What the files of one export share, or None if this one is not numbered as such."""
+    for writer, pattern in (_WRITERS | _PARQUET_WRITERS if is_parquet else _WRITERS).items():
+        if match := re.match(pattern, path.name):
+            # Only a job's id shows that two partitions are not two loads.
+            job = match.groupdict().get("job")
+            root = next(folder for folder in path.parents if not (job and "=" in folder.name))
+            return writer, root, match.groups()
+    return None
+
+
+def _join_exports(parts: list[Part]) -> list[Part]:
+    """Where a writer cut its table is chance, so its files are one load. A later load stays apart.
+
+    Parquet files of one load and layout become one part, since they are often many and small.
+    """
+    loads: dict[object, int] = {}
+    joined: dict[object, Part] = {}
+    rows: Counter[Part] = Counter()
+    for at, part in enumerate(parts):
+        file = part.files[0]
+        export = part.path and export_of(part.path, is_parquet=bool(file.schema))
+        part.load = loads.setdefault((part.entry, export) if export else at, at)
+        layout = (part.load, *part.header, *file.schema.types, repr(part.earlier)) if file.schema else at
+        if (first := joined.setdefault(layout, part)) is not part:
+            first.files.append(file)
+        file.rows_before = rows[first]
+        rows[first] += file.rows or 0
+    for part in joined.values():
+        if more := len(part.files) - 1:
+            part.name += f" with {more:,} more part{'s' * (more > 1)}"
+    return list(joined.values())

@@ -1,12 +1,14 @@
-"""Tables as people save them: CSV and its relatives, and Excel workbooks."""
+"""Tables as people save them: CSV and its relatives, zip files and Excel workbooks."""
 
 import codecs
 import csv
 import io
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterator
-from itertools import count, islice, zip_longest
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,42 +20,48 @@ import pyarrow.csv
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import (
-    BATCH_ROWS,
-    BLOCK_BYTES,
-    ROW,
-    SEARCHED_ROWS,
-    TOO_LONG,
-    UNCALCULATED,
-    NoRows,
-    TableFile,
-    best_row,
-    cell_text,
-    make_batch,
-)
+from analysis.inputs.files.formats import BLOCK_BYTES, ROW, Kinds, NoRows, TableFile, cell_text, make_batch
 from analysis.inputs.files.paths import find_encoding
+from analysis.inputs.values import UNCALCULATED, key
 from schemas.source import Source
 
-MAX_RAGGED_ROWS = 10_000
-MAX_UNPACKED, MAX_CELLS = 1 << 30, 50_000_000
-_LONGEST_CELL = 10_000
+# The header is looked for in this many opening rows.
+SEARCHED_ROWS = 60
+MAX_RAGGED_ROWS, MAX_ZIPPED_FILES, MAX_UNPACKED, MAX_CELLS = 10_000, 100, 1 << 30, 50_000_000
+_TOO_LONG = (
+    f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or a quote that is not closed."
+)
 # A formula with no value after it, or with 0. One of type str may rightly give empty text.
 _FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)'
 _NO_VALUE, _ZERO = rb"(?:<v ?/>|<v></v>)?</c>", rb"(?:<v ?/>|<v>0?</v>)?</c>"
+# What is not text, by its first bytes.
+_OTHER_FORMATS = {
+    "a packed Parquet or SAS file": rb"PAR1|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
+    "packed twice": rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\x28\xb5\x2f\xfd",
+    "a 7-Zip, RAR, xz or tar archive": rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|.{257}ustar[\0 ]",
+    "an old or password-protected workbook": rb"\xd0\xcf\x11\xe0",
+    "a Git LFS pointer, not the data": rb"version https://git-lfs",
+    "Feather, ORC, Avro or encrypted Parquet": rb"ARROW1|FEA1|ORC[^ -~]|Obj\x01|PARE.{0,3}\0",
+    "a SQLite, DuckDB or Access database": rb"SQLite format|.{8}DUCK.{0,7}\0|\0\x01\0\0Standard",
+    "an R or SPSS file": rb"RD[XAB]\d\n|X\n\0\0|\$FL[23]",
+    "a Stata or SAS CPORT file": rb"<stata_dta>|[\x72\x73][\x01\x02]\x01\0|\*\*COMPRESSED\*\*",
+    "HDF5, or a Python pickle": rb"\x89HDF|\x80[\x02-\x05]",
+    "a PDF": rb"%PDF",
+    "JSON": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
+    "XML or a web page": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)",
+}
+_EXPORT = "Unpack it, or save it as CSV, Parquet or a plain .xlsx."
 
 
-def _unquoted(values: pa.Array) -> pa.Array:
-    """Arrow leaves the quotes on a value when a space comes before them."""
-    spaced = b' "' in values.buffers()[2].to_pybytes()
-    return pc.replace_substring_regex(values, r'^ +"(.*)" *$', r"\1") if spaced else values
+def fit(row: list[str], wanted: str) -> tuple[int, int]:
+    """How many names of a header match the pattern `wanted`, as `key` gives them; and how many it has."""
+    names = [key(cell) for cell in row if cell.strip()]
+    return len({name for name in names if name and re.fullmatch(wanted, name)}), len(names)
 
 
-def _records(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-
-
-def _header(rows: list[list[str]], at: int) -> tuple[int, list[str]]:
+def _find_header(rows: list[list[str]], wanted: str) -> tuple[int, list[str]]:
     """Its last row, and its names. A caption merged over several columns has their names in the next row."""
+    at = max(range(len(rows)), key=lambda at: fit(rows[at], wanted))
     pairs = list(zip_longest(rows[at], rows[at + 1] if rows[at + 1 :] else [], fillvalue=""))
     names_below = [lower for upper, lower in pairs if lower and not upper]
     both = [upper for upper, lower in pairs if upper and lower]
@@ -63,12 +71,21 @@ def _header(rows: list[list[str]], at: int) -> tuple[int, list[str]]:
     return at, rows[at]
 
 
+def _records(text: str, delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+
+
 class TextFile(TableFile):
-    def __init__(self, opener: Callable[[], Any], name: str, source: Source, wanted: Collection[str]) -> None:
+    typed_by_hand = True
+
+    def __init__(self, opener: Callable[[], Any], name: str, source: Source, wanted: str) -> None:
         self.open, self.name = opener, name
-        self.encoding = codecs.lookup(source.encoding or find_encoding(self._telling_bytes(), name)).name
         with self.open() as stream:
-            head = stream.read(2 * BLOCK_BYTES).decode(self.encoding, "ignore").removeprefix("\ufeff")
+            start = stream.read(2 * BLOCK_BYTES)
+        if others := [what for what, mark in _OTHER_FORMATS.items() if re.match(mark, start, re.DOTALL)]:
+            raise StudyError(f"{name} is {others[0]}. {_EXPORT}")
+        self.encoding = codecs.lookup(source.encoding or find_encoding(self._telling_bytes(), name)).name
+        head = start.decode(self.encoding, "ignore").removeprefix("\ufeff")
         if not head.strip():
             raise NoRows(f"{name} is empty.")
         if "\0" in head[:200].rstrip("\0").partition("\n")[0]:
@@ -76,51 +93,46 @@ class TextFile(TableFile):
         # Arrow enforces our limit on a row; Python's own is far lower.
         csv.field_size_limit(max(csv.field_size_limit(), 4 * BLOCK_BYTES))
         split = {mark: list(islice(_records(head, mark), SEARCHED_ROWS)) for mark in ",;\t|"}
-        found = {mark: best_row(rows, wanted) for mark, rows in split.items()}
-        self.delimiter = max(found, key=lambda mark: (found[mark][1], len(split[mark][found[mark][0]])))
-        rows = split[self.delimiter]
-        self.header_at, self.header = _header(rows, found[self.delimiter][0])
-        below = rows[self.header_at + 1 :]
-        if not any(below) and len(rows) < SEARCHED_ROWS and found[self.delimiter][1][0]:
+        self.delimiter = max(split, key=lambda mark: max((fit(row, wanted), len(row)) for row in split[mark]))
+        self.header_at, self.header = _find_header(rows := split[self.delimiter], wanted)
+        below, self.named = rows[self.header_at + 1 :], len(self.header)
+        if not any(below) and len(rows) < SEARCHED_ROWS and fit(self.header, wanted)[0]:
             raise NoRows(f"{name} has a header but no rows.")
-        self.named = len(self.header)
         self.too_long = f"has more than the header's {self.named} fields"
         # Some exports end every row, but not the header, with a separator.
         if sum(row[self.named :] == [""] for row in below) > len(below) / 2:
             self.header = [*self.header, ""]
+        self.width = len(self.header)
 
     def _telling_bytes(self) -> bytes:
         """The first stretch that is not plain ASCII, since only that tells the encodings apart."""
         with self.open() as stream:
             while block := stream.read(BLOCK_BYTES):
                 if len(block) == BLOCK_BYTES and b"\n" not in block and b"\r" not in block:
-                    raise StudyError(f"{self.name} {TOO_LONG}")
+                    raise StudyError(f"{self.name} {_TOO_LONG}")
                 if not block.isascii():
                     # Read to the end of the line, so that the sample does not end inside a character.
                     block += stream.read(BLOCK_BYTES).partition(b"\n")[0]
                     return bytes(block + b" " * (len(block) % 2))
         return b""
 
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+    def batches(self, kinds: Kinds) -> Iterator[pa.Table]:
         ragged: list[Any] = []
-        parts: list[pa.Table] = []
         next_row, placed = self.header_at + 2, 0
         for block in filter(len, self._blocks(ragged)):
             # Arrow numbers only the rows that it set aside; the others fill the gaps between them.
-            aside = np.array([row.number for row in ragged[placed:]], dtype=np.int64)
-            span = np.arange(next_row, next_row + len(block) + len(aside))
-            rows = np.setdiff1d(span, aside, assume_unique=True)[: len(block)]
-            passed = int((aside < rows[-1]).sum())
-            parts += [self._mend(row, columns) for row in ragged[placed : placed + passed]]
-            next_row, placed = rows[-1] + 1, placed + passed
+            aside = [row.number for row in ragged[placed:]]
+            rows = np.arange(next_row, next_row + len(block) + len(aside))
+            rows = rows[~np.isin(rows, aside)][: len(block)]
             self._check_quotes(block, rows)
-            cells = {at: _unquoted(block.column(at)) for at in columns}
-            parts.append(make_batch(cells, rows, self._overflow(block)))
-            if sum(map(len, parts)) >= BATCH_ROWS:
-                yield pa.concat_tables(parts).sort_by(ROW) if placed else pa.concat_tables(parts)
-                parts = []
-        if parts := parts + [self._mend(row, columns) for row in ragged[placed:]]:
-            yield pa.concat_tables(parts).sort_by(ROW)
+            faults = None
+            if self.width > self.named:
+                faults = pc.if_else(pc.equal(block.column(self.named), ""), None, self.too_long)
+            batch = make_batch({at: _unquoted(block.column(at)) for at in kinds}, rows, faults)
+            among = [self._mend(row, kinds) for row in ragged[placed:] if row.number < rows[-1]]
+            yield pa.concat_tables([batch, *among]).sort_by(ROW) if among else batch
+            next_row, placed = rows[-1] + 1, placed + len(among)
+        yield from (self._mend(row, kinds) for row in ragged[placed:])
 
     def _blocks(self, ragged: list[Any]) -> Iterator[pa.RecordBatch]:
         """The rows that have as many fields as the header. The others are added to `ragged`."""
@@ -129,7 +141,7 @@ class TextFile(TableFile):
             ragged.append(row)
             return "skip" if len(ragged) <= MAX_RAGGED_ROWS else "error"
 
-        names = [str(at) for at in range(len(self.header))]
+        names = [str(at) for at in range(self.width)]
         read = pyarrow.csv.ReadOptions(column_names=names, encoding=self.encoding, use_threads=False)
         read.skip_rows_after_names, read.block_size = self.header_at + 1, BLOCK_BYTES
         parse = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
@@ -144,22 +156,19 @@ class TextFile(TableFile):
                     f"{self.name}: more than {MAX_RAGGED_ROWS:,} rows do not have the header's "
                     f"{self.named} fields. Save it with quotes round values that hold the separator."
                 ) from None
+            if "straddl" in str(error):
+                raise StudyError(f"{self.name} {_TOO_LONG}") from None
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise
 
-    def _overflow(self, block: pa.RecordBatch) -> pa.Array | None:
-        if len(self.header) == self.named:
-            return None
-        return pc.if_else(pc.equal(block.column(self.named), ""), pa.scalar(None, pa.string()), self.too_long)
-
-    def _mend(self, row: Any, columns: Collection[int]) -> pa.Table:
+    def _mend(self, row: Any, kinds: Kinds) -> pa.Table:
         self._check_quotes(pa.record_batch({"text": [row.text]}), [row.number])
         cells = next(_records(row.text, self.delimiter), [])
         # A short row may be a cut-off file, and a long one a shifted row: neither is guessed at.
         fault = self.too_long if "".join(cells[self.named :]).strip() else None
         if len(cells) < self.named:
-            fault, cells = f"has fewer than the header's {self.named} fields", cells + [""] * self.named
-        return make_batch({at: [cells[at]] for at in columns}, [row.number], pa.array([fault], pa.string()))
+            fault = f"has fewer than the header's {self.named} fields"
+        return make_batch({at: cells[at : at + 1] or [""] for at in kinds}, [row.number], [fault])
 
     def _check_quotes(self, block: pa.RecordBatch, rows: Any) -> None:
         """A stray quote makes one value of the rows after it, and they would be lost unseen."""
@@ -175,100 +184,124 @@ class TextFile(TableFile):
                     )
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
+def _unquoted(values: pa.Array) -> pa.Array:
+    """Arrow leaves the quotes on a value when a space comes before them."""
+    spaced = b' "' in values.buffers()[2].to_pybytes()
+    return pc.replace_substring_regex(values, r'^ +"(.*)" *$', r"\1") if spaced else values
 
 
-def _has_flag(path: Path, flag: str) -> bool:
+def open_zip(path: Path, name: str, source: Source, wanted: str) -> dict[str, TableFile]:
+    """A workbook's sheets or an archive's files, by their names in messages."""
     with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return False
-        with archive.open("xl/workbook.xml") as settings:
-            return bool(re.search(f'{flag}="(1|true)"'.encode(), settings.read(16 * BLOCK_BYTES)))
+        names = [each for each in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX)|/$", each)]
+        if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(names):
+            return _open_sheets(path, archive, name, source, wanted)
+        if any(each.flag_bits & 1 or each.compress_type == 9 for each in archive.infolist()):
+            raise StudyError(f"{name} has a password, or is packed with Windows' Deflate64. {_EXPORT}")
+    if len(names) > MAX_ZIPPED_FILES:
+        raise StudyError(f"{name} holds more than {MAX_ZIPPED_FILES} files, which is the limit. {_EXPORT}")
+    tables: dict[str, TableFile] = {}
+    for member in names:
+        # A guide to the layout often travels with the data.
+        is_guide = member.lower().endswith((".pdf", ".docx", ".json", ".xml", ".html"))
+        if member == source.sheet or not (source.sheet or is_guide):
+            label = f"{name}, file {member}" if len(names) > 1 else name
+            tables[label] = TextFile(partial(_open_member, path, member), label, source, wanted)
+            tables[label].title = member
+    if not tables:
+        raise StudyError(f"{name} has no file {source.sheet or 'in CSV'}. It has: {', '.join(names):.600}.")
+    return tables
 
 
-def _scan(path: Path, name: str) -> dict[str, set[tuple[int, int]]]:
-    """Each sheet's formulas that have no saved value, which the reader would take for blanks.
-
-    The reader also makes room for every cell up to the last, so one stray far-off cell could exhaust memory.
-    """
-    unsaved: dict[str, set[tuple[int, int]]] = {}
-    # A script that asks Excel to calculate on opening has saved 0 for the time being.
-    formula = re.compile(_FORMULA + (_ZERO if _has_flag(path, "fullCalcOnLoad") else _NO_VALUE))
+def _open_member(path: Path, member: str) -> Any:
     with zipfile.ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
-            raise StudyError(f"{name} unpacks to more than 1 GiB, which is the limit. Save it as CSV.")
-        for part in (part for part in archive.namelist() if "sheets/" in part):
-            rows, columns, tail = 0, 26, b""
-            with archive.open(part) as sheet:
-                while block := sheet.read(BLOCK_BYTES):
-                    block, tail = tail + block, block[-_LONGEST_CELL:]
-                    rows = max([rows, *map(int, re.findall(rb'row r="(\d+)"', block))])
-                    far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block))
-                    columns = max([columns, *map(_column_number, far)])
-                    for letters, row in formula.findall(block) if b"<f" in block else ():
-                        unsaved.setdefault(Path(part).name, set()).add((int(row), _column_number(letters)))
-            if rows * columns > MAX_CELLS:
-                raise StudyError(
-                    f"{name} has a sheet that spans more than {MAX_CELLS:,} cells, which is the limit. "
-                    "Clear stray cells, or save it as CSV."
-                )
-        return {title: unsaved.get(part, set()) for title, part in _sheet_parts(archive)} if unsaved else {}
+        return archive.open(member)
 
 
-def _sheet_parts(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.get("Id"): Path(link.get("Target", "")).name for link in links}
-    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        yield sheet.get("name", ""), next(targets[v] for k, v in sheet.items() if k.endswith("}id"))
-
-
-def open_sheets(path: Path, name: str, source: Source, wanted: Collection[str]) -> dict[str, TableFile]:
+def _open_sheets(
+    path: Path, archive: zipfile.ZipFile, name: str, source: Source, wanted: str
+) -> dict[str, TableFile]:
     """The sheet that the study names, or else every visible sheet that has cells."""
-    unsaved, days = _scan(path, name), "excel-1904" if _has_flag(path, "date1904") else "excel"
+    if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
+        raise StudyError(f"{name} unpacks to more than 1 GiB, which is the limit. Save it as CSV.")
+    settings = archive.read("xl/workbook.xml") if "xl/workbook.xml" in archive.namelist() else b""
+    unsaved = _uncalculated(archive, name, settings)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if source.sheet and source.sheet not in book.sheet_names:
         raise StudyError(f"{name} has no sheet '{source.sheet}'. It has: {', '.join(book.sheet_names)}.")
     grids = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     hidden = [sheet.name for sheet in grids if sheet.visible != SheetVisibleEnum.Visible]
-    titles = [source.sheet] if source.sheet else [sheet.name for sheet in grids if sheet.name not in hidden]
-    sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     remark = f" To read the hidden sheet {' or '.join(hidden)}, set sheet." if hidden else ""
-    if not any(sheet.height for sheet in sheets.values()):
+    tables: dict[str, TableFile] = {}
+    for title in [source.sheet] if source.sheet else [each.name for each in grids if each.name not in hidden]:
+        if (cells := book.get_sheet_by_name(title, load_merged_cells=False)).height:
+            sheet = Sheet(cells, wanted, unsaved.get(title, set()))
+            sheet.title, sheet.remark = title, remark
+            sheet.day_numbers = "excel-1904" if re.search(rb'date1904="(1|true)"', settings) else "excel"
+            tables[f"{name}, sheet {title}" if len(grids) > 1 else name] = sheet
+    if not tables:
         raise NoRows(f"{name} is empty.{remark}")
-    return {
-        f"{name}, sheet {title}" if len(grids) > 1 else name: Sheet(
-            sheet, wanted, remark, unsaved.get(title, set()), days
-        )
-        for title, sheet in sheets.items()
-        if sheet.height
-    }
+    return tables
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
+
+
+def _uncalculated(archive: zipfile.ZipFile, name: str, settings: bytes) -> dict[str, set[tuple[int, int]]]:
+    """Each sheet's formulas that have no saved value, which the reader would take for blanks.
+
+    The reader also makes room for every cell up to the last, so one stray far-off cell could exhaust memory.
+    """
+    unsaved: dict[str, set[tuple[int, int]]] = defaultdict(set)
+    # A script that asks Excel to calculate on opening has saved 0 for the time being.
+    formula = re.compile(
+        _FORMULA + (_ZERO if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else _NO_VALUE)
+    )
+    for part in (part for part in archive.namelist() if "sheets/" in part):
+        rows, columns, tail = 0, 26, b""
+        with archive.open(part) as sheet:
+            while block := sheet.read(BLOCK_BYTES):
+                # Blocks overlap, so that no cell is cut in two.
+                block, tail = tail + block, block[-10_000:]
+                rows = max([rows, *map(int, re.findall(rb'row r="(\d+)"', block))])
+                far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block))
+                columns = max([columns, *map(_column_number, far)])
+                for letters, row in formula.findall(block) if b"<f" in block else ():
+                    unsaved[Path(part).name].add((int(row), _column_number(letters)))
+        if rows * columns > MAX_CELLS:
+            raise StudyError(f"{name} spans over {MAX_CELLS:,} cells, which is the limit. Clear stray cells.")
+    if not unsaved:
+        return {}
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    parts = {link.get("Id"): Path(link.get("Target", "")).name for link in links}
+    sheets = ElementTree.fromstring(settings).iterfind(".//{*}sheet")
+    return {s.attrib["name"]: unsaved[parts[v]] for s in sheets for k, v in s.items() if k.endswith("}id")}
 
 
 class Sheet(TableFile):
-    def __init__(
-        self, sheet: CalamineSheet, wanted: Collection[str], remark: str, unsaved: set, days: str
-    ) -> None:
-        self.unsaved, self.day_numbers = unsaved, days
-        self.sheet, self.title, self.remark = sheet, sheet.name, remark
+    typed_by_hand = True
+
+    def __init__(self, sheet: CalamineSheet, wanted: str, unsaved: set[tuple[int, int]]) -> None:
+        self.sheet, self.unsaved = sheet, unsaved
         head = [[_text(cell) for cell in row] for row in islice(self._rows(), SEARCHED_ROWS)]
-        self.header_at, self.header = _header(head, best_row(head, wanted)[0])
+        self.header_at, self.header = _find_header(head, wanted)
 
     def _rows(self) -> Iterator[list[Any]]:
         # By default an error such as #VALUE! would come as a blank.
-        rows = self.sheet.iter_rows(preserve_errors=True)
-        return map(self._marked, rows, count(1)) if self.unsaved else rows
+        rows: Iterator[list[Any]] = self.sheet.iter_rows(preserve_errors=True)
+        for row, cells in enumerate(rows, 1):
+            if self.unsaved:
+                numbered = enumerate(cells, (self.sheet.start or (0, 0))[1] + 1)
+                cells = [UNCALCULATED if (row, column) in self.unsaved else cell for column, cell in numbered]
+            yield cells
 
-    def _marked(self, cells: list[Any], row: int) -> list[Any]:
-        numbered = enumerate(cells, (self.sheet.start or (0, 0))[1] + 1)
-        return [UNCALCULATED if (row, column) in self.unsaved else cell for column, cell in numbered]
-
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
+    def batches(self, kinds: Kinds) -> Iterator[pa.Table]:
         done = self.header_at + 1
         rows = islice(self._rows(), done, None)
         while chunk := list(islice(rows, 50_000)):
-            cells = {at: pa.array([_text(row[at], kind) for row in chunk]) for at, kind in columns.items()}
+            cells = {at: pa.array([_text(row[at], kind) for row in chunk]) for at, kind in kinds.items()}
             yield make_batch(cells, np.arange(done + 1, done + 1 + len(chunk)))
             done += len(chunk)
 

@@ -91,7 +91,7 @@ def read_published(
     constants = pd.factorize(pd.Series([repr(sorted(source.constants.items())) for source, _ in found]))[0]
     cells = pd.concat([rows.frame.assign(_file=at) for at, rows in zip(constants, files)], ignore_index=True)
     if cells.empty:
-        raise StudyError(*ledger.messages() or [f"{files[0].plans[0].name} has no valid rows."])
+        raise StudyError(*ledger.messages() or [f"{files[0].name} has no valid rows."])
     labels = [name for name in dict.fromkeys(fixed) if name in cells]
     cells = cells.assign(**{name: merge_spellings(cells[name].astype("category")) for name in labels})
     measure = _refuse_mismatch(cells, files, labels)
@@ -102,8 +102,8 @@ def read_published(
         if schema.name == "basis":
             fault = _odd_shape(own, measure, heading) or _odd_bands(own, measure)
         if fault and not source.as_given:
-            raise StudyError(f"{rows.plans[0].name}: {fault} {_MEANT}")
-    doubtful = [rows.plans[0].name for rows in files if rows.frame["_doubtful"].any()]
+            raise StudyError(f"{rows.name}: {fault} {_MEANT}")
+    doubtful = [rows.name for rows in files if rows.frame["_doubtful"].any()]
     from_one = bool(cells["_from_one"].all())
     return Published(
         cells.drop(columns=["row", "units", "part", "_from_one", "_doubtful"]), measure, from_one, doubtful
@@ -112,7 +112,7 @@ def read_published(
 
 def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
     """Leaves durations counting from 0, rates for one life, and each cell once."""
-    frame, plan = rows.frame, rows.plans[0]
+    frame, part = rows.frame, rows.parts[0]
     by_year = "policy_year" in frame and "policy_year" not in fixed
     frame["_from_one"] = by_year or source.durations_from == 1
     if by_year:
@@ -126,7 +126,7 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
     frame["_doubtful"] = unsaid and frame["duration"].min() == 1
     if not set(frame) & set(FACTORS):
         raise StudyError(
-            f"{plan.name} needs a column for at least one of {', '.join(FACTORS)}. Map it under columns."
+            f"{part.name} needs a column for at least one of {', '.join(FACTORS)}. Map it under columns."
         )
     if {"issue_age", "age"} <= set(frame):
         # Select rows often repeat the attained age, and ultimate rows a last policy year.
@@ -159,7 +159,7 @@ def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
 
 def _refuse_mismatch(cells: pd.DataFrame, files: list[Rows], labels: list[str]) -> str:
     """Files must have the same columns, but for select rates in one and ultimate rates in another."""
-    names = " and ".join(dict.fromkeys(rows.plans[0].name for rows in files[:4]))
+    names = " and ".join(dict.fromkeys(rows.name for rows in files[:4]))
     measures, edges = ([name for name in names_ if name in cells] for names_ in (MEASURES, _EDGES))
     gaps = [name for name in (*measures, *labels, *edges) if cells[name].isna().any()]
     if edges == ["issue_age", "age", "duration"]:

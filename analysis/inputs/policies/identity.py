@@ -81,7 +81,7 @@ def _refuse_survivors_only(
 
 def number_policies(rows: Rows) -> None:
     """Adds `policy`, and drops the rows of one policy that cannot all be true."""
-    others = [name for name in rows.plans[0].positions if name != "policy_id"]
+    others = [name for name in rows.parts[0].positions if name != "policy_id"]
     rows.sort("policy_id", ["start", "stop", "units", *others])
     frame, again = rows.frame, rows.repeats(["policy_id"])
     frame["policy"] = np.cumsum(~again)
@@ -106,7 +106,7 @@ def number_policies(rows: Rows) -> None:
 
 def refuse_stacked_snapshots(rows: Rows) -> None:
     """For rows with no policy_id, which could be the same policies year after year."""
-    if any("policy_id" in plan.source.ignore for plan in rows.plans):
+    if any("policy_id" in part.source.ignore for part in rows.parts):
         return
     dates = rows.frame["snapshot_date"].nunique() if "snapshot_date" in rows.frame else 0
     several = dates > 1 and f"the rows have {dates:,} values of snapshot_date, and no policy_id"
@@ -121,11 +121,11 @@ def _is_many(repeats: float, rows: int) -> bool:
 
 def _files_overlap(rows: Rows, facts: pd.DataFrame) -> str | None:
     """Rows of one file are alike by chance too. Snapshots have a further match for each policy they share."""
-    if len(rows.plans) == 1:
+    if len(rows.parts) == 1:
         return None
     # An amount can change from one year to the next.
     looks = pd.util.hash_pandas_object(facts.drop(columns="amount", errors="ignore"), index=False)
-    files = [(rows.plans[at].name, kinds.value_counts()) for at, kinds in looks.groupby(rows.frame["part"])]
+    files = [(rows.parts[at].name, kinds.value_counts()) for at, kinds in looks.groupby(rows.frame["part"])]
     for (first, ours), (second, theirs) in pairwise(files):
         alike = [(n * (n - 1.0)).sum() / max(n.sum() * (n.sum() - 1.0), 1) for n in (ours, theirs)]
         by_chance = max(alike) * ours.sum() * theirs.sum()

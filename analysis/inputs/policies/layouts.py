@@ -17,15 +17,14 @@ import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import FAULT, ROW, TableFile, cell_text, key, make_batch
+from analysis.inputs.files.formats import FAULT, ROW, TableFile, cell_text, make_batch
 from analysis.inputs.files.part import Part, match_columns, with_formats
 from analysis.inputs.files.paths import display_name, find_files
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.policies.rate_table import regrid, rises_with_age
 from analysis.inputs.policies.xtbml import read_xtbml
 from analysis.inputs.rows import Rows
-from analysis.inputs.values.cells import Plan
-from analysis.inputs.values.text import BLANK_WORDS, as_text
+from analysis.inputs.values import BLANK_WORDS, as_text, key
 from schemas.basis import TableSource
 from schemas.fields import fold
 from schemas.policy_tables import TABLE_KEYS
@@ -137,8 +136,6 @@ def lower_edges(bands: dict[str, Band], lowest: float, place: str) -> dict[str, 
 class _Text(TableFile):
     """Cells in memory that keep the row numbers of their file."""
 
-    typed_by_hand = False
-
     def __init__(self, text: pd.DataFrame, delimiter: str) -> None:
         self.text, self.header, self.delimiter = text, list(text.columns.drop([ROW, FAULT])), delimiter
 
@@ -161,8 +158,7 @@ def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry
             update={"ignore": [each for each in source.ignore if each in schema.columns]}
         )
         for part in open_parts(folder, [ours], as_labels, first_entry=entry):
-            plan = replace(part.plan, name=name or part.plan.name)
-            yield _read_table(replace(part, plan=plan), source, schema)
+            yield _read_table(replace(part, name=name or part.name), source, schema)
 
     paths = find_files(folder, source)
     if not paths or any(path.suffix.lower() not in (".xml", ".xtbml") for path in paths):
@@ -177,7 +173,7 @@ def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry
 
 
 def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Rows:
-    name, (columns, headings) = part.plan.name, _sort_header(part.plan, source)
+    name, (columns, headings) = part.name, _sort_header(part, source)
     text, seen = _as_text(part, columns, headings)
     rates = [each for each in text if each in headings.values() or each.split(" ")[0] in MEASURES]
     text[rates] = _plain_rates(name, text[rates], source)
@@ -193,12 +189,11 @@ def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Row
     for ours in edges:
         written = {label: cell_text(float(edge), "number") for label, edge in edges[ours].items()}
         text[ours] = text[ours].map(written).fillna(text[ours])
-    file = _Text(text, part.file.delimiter)
+    file = _Text(text, part.files[0].delimiter)
     sums = {ours: [f"{ours} {at}" for at in spots] for ours, spots in columns.items() if len(spots) > 1}
     plain = source.model_copy(update={"columns": sums, "where": {}, "where_not": {}, "ignore": []})
-    plan = match_columns(file.header, name, plain, schema, part.plan.entry, None)
-    rows = Rows([with_formats(Part(plan, file))])
-    rows.ledger.seen[name, part.plan.entry] = seen
+    rows = Rows([with_formats(match_columns(file, name, plain, schema, part.entry))])
+    rows.ledger.seen[name, part.entry] = seen
     for year in (year for year in _YEARS if bands.get(year) and "issue_age" in rows.frame):
         last = max(edges[year], key=edges[year].__getitem__)
         first_year = 1 if year == "policy_year" else source.durations_from or 0
@@ -207,46 +202,46 @@ def _read_table(part: Part, source: TableSource, schema: DataFrameSchema) -> Row
     return rows
 
 
-def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]], dict[int, str]]:
+def _sort_header(part: Part, source: TableSource) -> tuple[dict[str, list[int]], dict[int, str]]:
     """The positions of our columns and, if the table is a grid, its other headings."""
-    mapped = {at for ours in source.columns for at in plan.positions.get(ours, [])}
+    mapped = {at for ours in source.columns for at in part.positions.get(ours, [])}
     says_which = set(MEASURES) & set(source.columns)
     columns = {
         ours: spots
-        for ours, spots in plan.positions.items()
+        for ours, spots in part.positions.items()
         # A column that is mapped to one of ours is not also taken under its own name.
         if spots[0] >= 0
         and (ours in source.columns or not (spots[0] in mapped or (says_which and ours in MEASURES)))
-        and (ours in source.columns or "[x]" not in plan.header[spots[0]] or ours not in MEASURES)
+        and (ours in source.columns or "[x]" not in part.header[spots[0]] or ours not in MEASURES)
     }
-    taken = {at for spots in columns.values() for at in spots} | {rule.at for rule in plan.filters}
+    taken = {at for spots in columns.values() for at in spots} | {rule.at for rule in part.filters}
     ignored = set(map(key, source.ignore))
     free = {
         at: name.strip()
-        for at, name in enumerate(plan.header)
+        for at, name in enumerate(part.header)
         if at not in taken and key(name) not in ignored
     }
     bands = [band for name in free.values() if (band := read_band(name))]
     measures = [
-        ours for ours in MEASURES if ours in plan.positions and (ours in columns or ours in source.constants)
+        ours for ours in MEASURES if ours in part.positions and (ours in columns or ours in source.constants)
     ]
     if len(measures) > 1 or not (measures or any(band.low >= 0 for band in bands)):
-        rates = "either q or rate" if "q" in plan.schema.columns else "rate"
+        rates = "either q or rate" if "q" in part.schema.columns else "rate"
         raise StudyError(
-            f"{plan.name} needs {rates}, by age, duration or calendar; or it may be a grid. {_HEADINGS} "
-            f"Its header is: {', '.join(plan.header)!s:.600}. Map any other names under "
+            f"{part.name} needs {rates}, by age, duration or calendar; or it may be a grid. {_HEADINGS} "
+            f"Its header is: {', '.join(part.header)!s:.600}. Map any other names under "
             f"columns. {_A_COLUMN_A_LEVEL}"
         )
     rivals = [name for name in free.values() if read_band(name) or _MORE_RATES.fullmatch(key(name))]
     if measures and not says_which and rivals:
         raise StudyError(
-            f"{plan.name} has the column {rivals[0]} beside {measures[0]}, which would be passed over. Give "
+            f"{part.name} has the column {rivals[0]} beside {measures[0]}, which would be passed over. Give "
             f"ultimate rates, or a table's second half, as further rows. {_A_COLUMN_A_LEVEL} If it is not "
             f"wanted, set ignore: [{rivals[0]}]."
         )
     if len(names := [name for name in free.values() if name]) > len(set(names)) and not measures:
         raise StudyError(
-            f"{plan.name} has a heading twice. Put each level's grid in a file or sheet of its own."
+            f"{part.name} has a heading twice. Put each level's grid in a file or sheet of its own."
         )
     headings = {at: name or f"column {at + 1}, with no name" for at, name in free.items()}
     return columns, {} if measures else headings
@@ -254,18 +249,18 @@ def _sort_header(plan: Plan, source: TableSource) -> tuple[dict[str, list[int]],
 
 def _as_text(part: Part, columns: dict[str, list[int]], headings: dict[int, str]) -> tuple[pd.DataFrame, int]:
     """The rows that the study selects, without the notes below them; and how many rows the file has."""
-    names, kinds = dict(headings), part.plan.columns_read() | dict.fromkeys(headings, "number")
+    names, kinds = dict(headings), part.columns_read() | dict.fromkeys(headings, "number")
     for ours, spots in columns.items():
         names |= {at: f"{ours} {at}" if len(spots) > 1 else ours for at in spots}
         kinds |= dict.fromkeys(spots, "number") if ours in (*MEASURES, *TABLE_KEYS) else {}
     every = pa.concat_tables(part.batches(kinds))
-    cells = part.plan.selected(every)
+    cells = part.selected(every)
     text = pd.DataFrame({names[at]: as_text(cells[str(at)]).to_pandas() for at in sorted(names)})
     notes = 0
     while notes < len(text) and _is_note(text.iloc[-1 - notes].dropna().tolist()):
         notes += 1
     if notes == len(text):
-        raise StudyError(f"{part.plan.name} has no rows of rates. Check where, if it is set.")
+        raise StudyError(f"{part.name} has no rows of rates. Check where, if it is set.")
     text[ROW], text[FAULT] = cells[ROW].to_numpy(), cells[FAULT].to_pandas()
     return text[: len(text) - notes], len(every) - notes
 
@@ -283,9 +278,7 @@ def _is_note(cells: list[str]) -> bool:
 
 def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.DataFrame:
     """A dash is no rate, 0,5 has a decimal comma, and 0.5% is divided by 100 only once."""
-    rates = rates.replace(r"(?i)^([-–—−.…*]+|n[./]?a\.?)$", np.nan, regex=True).mask(
-        rates.isin(BLANK_WORDS.to_pylist())
-    )
+    rates = rates.replace(r"(?i)^([-–—−.…*]+|n[./]?a\.?)$", np.nan, regex=True).mask(rates.isin(BLANK_WORDS))
     every = rates.stack().astype("str")
     if every.str.startswith("0,").any() and not source.decimal:
         rates = rates.replace(",", ".", regex=True)

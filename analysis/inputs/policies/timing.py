@@ -113,7 +113,7 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[boo
 
 def centre_issue_years(rows: Rows) -> None:
     """Beside full exit dates, a bare year of issue stands for the middle of the days that it could be."""
-    formats = [plan.source.date_format for plan in rows.plans]
+    formats = [part.source.date_format for part in rows.parts]
     bare = [
         isinstance(form, dict) and form.get("issue_date") == "%Y" != form.get("exit_date") for form in formats
     ]
@@ -140,7 +140,7 @@ def centre_birth_dates(rows: Rows) -> bool:
     # Years of birth are often stored as 1 January, which no real book's birthdays all are.
     births, issues = (year_and_day(as_days(frame[name]))[1] == 0 for name in ("birth_date", "issue_date"))
     unsaid = "%Y" if len(frame) >= 100 and births.mean() > 0.9 and issues.mean() < 0.5 else "%d"
-    days = [_days_to_middle(plan.source.date_format, unsaid) for plan in rows.plans]
+    days = [_days_to_middle(part.source.date_format, unsaid) for part in rows.parts]
     if any(days):
         shift = np.array(days, "timedelta64[D]")[frame["part"]] * (births | (max(days) <= 31))
         frame["birth_date"] = np.minimum(frame["birth_date"] + shift, frame["issue_date"])
@@ -175,7 +175,7 @@ def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
             why = f"is blank for a policy that has left ({status[undated].iloc[0]})"
             rows.drop(undated, "exit_date", f"{why}. It would be exposed to the end. Give the day it left.")
     frame = rows.frame
-    per_year = np.array([_PER_YEAR[plan.source.duration_unit] for plan in rows.plans])[frame["part"]]
+    per_year = np.array([_PER_YEAR[part.source.duration_unit] for part in rows.parts])[frame["part"]]
     issue = as_days(frame["issue_date"]) if "issue_date" in frame else np.empty(0, int)
     frame["start"], frame["opens"], frame["closes"] = 0.0, -np.inf, np.inf
     if "entry_duration" in frame:

@@ -1,0 +1,298 @@
+"""The three steps from files to totals, and the default engine, which streams them on this machine.
+
+Lines are read; each claim's lines are rolled up to an encounter; each member's encounters are added up.
+An engine only brings the right rows together between the steps.
+"""
+
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from analysis.errors import StudyError
+from analysis.inputs.encounters.lines import REVERSED, as_encounters, changes, own_id_reversals
+from analysis.inputs.encounters.members import FILTERED_OUT, UNKNOWN_MEMBER, Members
+from analysis.inputs.encounters.period import Period
+from analysis.inputs.encounters.year import MAX_CATEGORIES, Totals, add_up_year
+from analysis.inputs.files.formats import BLOCK_BYTES, coalesced
+from analysis.inputs.files.part import Part
+from analysis.inputs.ledger import OUTSIDE, Ledger, to_units
+from analysis.inputs.rows import all_batches, clean, reject_rows, with_columns
+from analysis.inputs.values import flat, hash_ids, matcher, refuse_lost_zeros
+from analysis.parallel import ordered_map
+from analysis.progress import advance
+from schemas.archetypes import ArchetypeSettings
+from schemas.fields import fold
+
+LABEL = pa.dictionary(pa.int32(), pa.large_string())
+PAYMENT_KEYS = ["category", "service_month", "paid_date"]
+PAID_LATER = "Paid after paid_through"
+# Systems write dates outside these for "not yet paid".
+_REAL_DATES = pd.Timestamp("1901-01-01"), pd.Timestamp("2199-12-31")
+# In an earlier year, a code that matches no category still adds to cost, under this label.
+_UNMAPPED = ""
+_UNMAPPED_CODE = 'matches none of the categories. Add it, or end them with Other: "*".'
+# The days after the next year in which encounters are still counted, to see where the data ends.
+_LATER_DAYS = 366
+_SCRATCH_FILES = 64
+
+
+@dataclass
+class Tally:
+    """What the steps have found, in one batch or in the whole book."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    # Encounters by category as it is spelt, in the profile year and the next.
+    spellings: Counter[str] = field(default_factory=Counter)
+    later_daily: np.ndarray = field(default_factory=lambda: np.zeros(_LATER_DAYS, np.int64))
+    # Units by PAYMENT_KEYS.
+    payments: list[pd.DataFrame] = field(default_factory=list)
+    totals: list[Totals] = field(default_factory=list)
+
+    def merge(self, other: "Tally") -> None:
+        self.ledger.merge(other.ledger)
+        self.spellings += other.spellings
+        self.later_daily += other.later_daily
+        self.totals += other.totals
+        self.payments += other.payments
+        if len(self.payments) > 16:
+            self.payments = [total_payments(pd.concat(self.payments))]
+        if len({fold(label) for label in self.spellings}) > MAX_CATEGORIES:
+            raise StudyError(
+                f"encounters: service_category has more than {MAX_CATEGORIES} values, such as "
+                f"{', '.join(sorted(self.spellings)[:4])}. Distances mean little over so many. Group the "
+                'codes with categories in study.yml, such as  categories: {Inpatient: ["11*"], Other: "*"}'
+            )
+
+
+def total_payments(payments: pd.DataFrame) -> pd.DataFrame:
+    return payments.groupby(PAYMENT_KEYS, dropna=False, sort=False, as_index=False)["units"].sum()
+
+
+class Steps:
+    """`years` run from the earliest to the one after the profile year. Threads and Spark tasks share one."""
+
+    def __init__(
+        self, parts: list[Part], members: Members, years: list[Period], settings: ArchetypeSettings
+    ) -> None:
+        self.parts = [replace(part, files=[]) for part in parts]
+        self.years, self.whole = years, Period(years[0].start, 12 * len(years))
+        self.paid_through, self.listed = settings.paid_through, len(members.table)
+        self.ids = pd.Index(np.append(members.listed, members.filtered_out))
+        if not self.ids.is_unique:
+            raise StudyError("members: by a rare chance, two ids have one hash. Add a prefix to the ids.")
+        # pandas builds an index's table at the first look, with no lock, so that is not left to a thread.
+        self.ids.get_indexer(members.listed[:1])
+        self.mappings = [
+            {}
+            if "service_category" in part.source.constants
+            else part.source.categories or settings.categories
+            for part in parts
+        ]
+        self.names: dict[tuple[int, str], str] = {}
+        optional = {"version": pa.float64(), "line_number": pa.float64(), "paid_date": pa.timestamp("s")}
+        fields = {name: kind for name, kind in optional.items() if any(name in p.positions for p in parts)}
+        if any(part.source.line_amounts for part in parts):
+            fields["blank"] = pa.bool_()
+        fields |= dict.fromkeys(["encounter_id", "member_id"], pa.large_string())
+        fields |= {"service_category": LABEL, "service_date": pa.timestamp("s"), "part": pa.int32()}
+        # `key` is a hash of the id, which is quicker to sort by.
+        self.lines = pa.schema(fields | dict.fromkeys(["units", "row", "key"], pa.int64()))
+        # `member` is a position in the list, and `day` counts from the start of the first year.
+        placed = {"member": pa.int32(), "day": pa.int16(), "category": LABEL, "units": pa.int64()}
+        self.encounters = pa.schema(placed | {name: fields[name] for name in fields.keys() & {"paid_date"}})
+
+    def read(self, part: int, cells: pa.Table, tally: Tally) -> pd.DataFrame:
+        """The valid lines of one batch of a file."""
+        lines = clean(self.parts[part], cells, tally.ledger, lambda frame: to_units(frame["allowed"]))
+        keys = hash_ids(lines["encounter_id"])
+        lines = with_columns(lines, part=np.full(len(lines), part, np.int32), key=keys)
+        if "blank" in self.lines.names:
+            lines["blank"] = lines["allowed"].isna()
+        for name in {"version", "line_number"} & set(self.lines.names):
+            lines[name] = lines[name].fillna(-np.inf) if name in lines else -np.inf
+        if "paid_date" in self.lines.names:
+            paid = lines.get("paid_date", pd.Series(pd.NaT, lines.index, "datetime64[s]"))
+            lines["paid_date"] = paid = paid.where(paid.between(*_REAL_DATES))
+            if self.paid_through and (later := paid > pd.Timestamp(self.paid_through)).any():
+                tally.ledger.count(PAID_LATER, lines[later])
+                lines = lines[~later]
+        return lines[self.lines.names]
+
+    def roll_up(self, lines: pd.DataFrame, tally: Tally) -> pd.DataFrame:
+        """The encounters that the study uses. The lines of one key must all be here, and stand together."""
+        ledger, start, days = tally.ledger, self.whole.start, len(self.whole.month_of_day)
+        table, payments = as_encounters(lines, self.parts, ledger)
+        seconds = table["service_date"].to_numpy("datetime64[s]").view(np.int64)
+        day = (seconds // 86_400).astype(np.int32) - (start - date(1970, 1, 1)).days
+        member, category = self.ids.get_indexer(hash_ids(table["member_id"])), self._categories(table)
+        listed, unmapped = (member >= 0) & (member < self.listed), np.asarray(category == _UNMAPPED)
+        studied = (day >= (self.years[-2].start - start).days) & (day < days)
+        kept = listed & (day >= 0) & (day < days) & ~(unmapped & studied)
+        times = np.bincount(category.codes[kept & studied]).tolist()
+        tally.spellings += Counter(dict(zip(category.categories, times)))
+        later = day[(day >= days) & (day < days + _LATER_DAYS)]
+        tally.later_daily += np.bincount(later - days, minlength=_LATER_DAYS)
+        if payments is not None:
+            payments = payments[kept[payments["encounter"]]]
+            own = payments["encounter"].to_numpy()
+            month = self.whole.month_starts[self.whole.month_of_day[day[own]]]
+            tally.payments.append(
+                total_payments(payments.assign(category=category[own], service_month=month))
+            )
+        placed = with_columns(table.filter(["units", "paid_date"]), member=member, day=day, category=category)
+        if kept.all():
+            return placed
+        ledger.count(OUTSIDE, table[~kept & ~studied])
+        ledger.count(FILTERED_OUT, table[studied & (member >= self.listed)])
+        reject_rows(ledger, self.parts, table[studied & (member < 0)], "member_id", UNKNOWN_MEMBER)
+        reject_rows(
+            ledger, self.parts, table[studied & unmapped & listed], "service_category", _UNMAPPED_CODE
+        )
+        return placed[kept]
+
+    def _categories(self, table: pd.DataFrame) -> pd.Categorical:
+        codes = table["service_category"].array
+        if not any(self.mappings):
+            return codes
+        which, pairs = pd.factorize(codes.codes.astype(int) * len(self.parts) + table["part"].to_numpy())
+        code, part = np.divmod(pairs, len(self.parts))
+        return pd.Categorical(list(map(self._category, part.tolist(), codes.categories[code]))).take(which)
+
+    def _category(self, part: int, code: str) -> str:
+        if (mapping := self.mappings[part]) and (part, code) not in self.names:
+            named = [each for name, codes in mapping.items() for each in (name, *codes)]
+            refuse_lost_zeros(f"{self.parts[part].name}, column service_category", [code], named)
+            fits = (name for name, codes in mapping.items() if matcher([name, *codes])(code))
+            self.names[part, code] = next(fits, _UNMAPPED)
+        return self.names.get((part, code), code)
+
+    def add_up(self, encounters: pd.DataFrame, tally: Tally) -> None:
+        """These must be all the encounters that their members have."""
+        labels = encounters["category"].array
+        folded = pd.Categorical([fold(label) for label in labels.categories]).take(labels.codes)
+        encounters = encounters.assign(category=folded)
+        if len(cancelled := own_id_reversals(encounters)):
+            tally.ledger.add(REVERSED, len(cancelled), 0, self.ids[cancelled["member"]].to_numpy())
+            encounters = encounters.drop(cancelled.index)
+        day = encounters["day"].to_numpy()
+        for period in self.years:
+            start, end = ((edge - self.whole.start).days for edge in (period.start, period.end))
+            if len(rows := np.flatnonzero((day >= start) & (day < end))):
+                tally.totals.append(add_up_year(period, encounters.take(rows).assign(day=day[rows] - start)))
+
+
+def as_batch(rows: pd.DataFrame, schema: pa.Schema) -> pa.RecordBatch:
+    """Rows in the form in which they wait on disk, or travel between executors."""
+    return pa.record_batch([flat(pa.array(rows[each.name])).cast(each.type) for each in schema], schema)
+
+
+def as_frame(rows: pa.Table) -> pd.DataFrame:
+    return rows.to_pandas(split_blocks=True, use_threads=False)
+
+
+class Scratch(ExitStack):
+    """Rows that wait in Arrow files. The files have no names, so none is left behind however the run ends."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        super().__init__()
+        self.schema, self.lock = schema, threading.Lock()
+        self.files: dict[int, tuple[IO[bytes], pa.RecordBatchStreamWriter]] = {}
+
+    def add(self, rows: pd.DataFrame, group: pd.Series) -> None:
+        """Rows of one `group` come back together."""
+        number = (group.to_numpy() & _SCRATCH_FILES - 1).astype(np.uint8)
+        batch, sizes = (
+            as_batch(rows, self.schema).take(np.argsort(number, kind="stable")),
+            np.bincount(number),
+        )
+        with self.lock:
+            for at in np.flatnonzero(sizes).tolist():
+                if at not in self.files:
+                    file = self.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))  # noqa: SIM115
+                    self.files[at] = file, pa.ipc.new_stream(file, self.schema)
+                self.files[at][1].write(batch.slice(sizes[:at].sum(), sizes[at]))
+
+    def tables(self) -> Iterator[pa.Table]:
+        """A file at a time. Each frees its disk space once it is read."""
+        for file, writer in self.files.values():
+            with file:
+                writer.close()
+                file.seek(0)
+                yield pa.ipc.open_stream(file.read()).read_all()
+
+
+class _Scattered(Exception):
+    """Some claim's lines do not stand together."""
+
+
+def _need_distinct(keys: pd.Series | pa.ChunkedArray) -> None:
+    if not np.diff(np.sort(keys)).all():
+        raise _Scattered
+
+
+def _one_pass(parts: list[Part], steps: Steps, in_order: bool) -> Tally:
+    """If the lines are `in_order`, claims are rolled up as they pass. Otherwise every line waits on disk."""
+
+    def roll_up(lines: pd.DataFrame, tally: Tally) -> Tally:
+        if in_order:
+            claims = lines[["key"]][changes(lines["key"])]
+            if not seen.files:
+                # A file in no order shows it at once.
+                _need_distinct(claims["key"])
+            seen.add(claims, claims["key"])
+        placed = steps.roll_up(lines, tally)
+        # Neighbours on the member list stay together, which makes their totals quick to store.
+        encounters.add(placed, placed["member"] // 256)
+        return tally
+
+    def read(job: tuple[int, pa.Table]) -> Tally:
+        lines = steps.read(*job, tally := Tally())
+        # The first and last claims may go on in other batches, so they wait in any case.
+        starts = np.flatnonzero(changes(lines["key"]))
+        if not in_order or len(starts) < 3:
+            waiting.add(lines, lines["key"])
+            return tally
+        ends = pd.concat([lines[: starts[1]], lines[starts[-1] :]])
+        waiting.add(ends, ends["key"])
+        return roll_up(lines[starts[1] : starts[-1]], tally)
+
+    def roll_up_waiting(lines: pa.Table) -> Tally:
+        return roll_up(as_frame(lines.take(np.argsort(lines["key"]))), Tally())
+
+    def add_up(rows: pa.Table) -> Tally:
+        steps.add_up(as_frame(rows), tally := Tally())
+        return tally
+
+    book, keys = Tally(), pa.schema({"key": pa.int64()})
+    with Scratch(steps.lines) as waiting, Scratch(steps.encounters) as encounters, Scratch(keys) as seen:
+        for tally in ordered_map(read, all_batches(parts)):
+            book.merge(tally)
+            advance(f"{book.ledger.seen.total():,} rows")
+        for tally in ordered_map(roll_up_waiting, coalesced(waiting.tables())):
+            book.merge(tally)
+        list(ordered_map(_need_distinct, (table["key"] for table in coalesced(seen.tables()))))
+        for tally in ordered_map(add_up, coalesced(encounters.tables())):
+            book.merge(tally)
+    return book
+
+
+def tally_locally(parts: list[Part], steps: Steps) -> Tally:
+    try:
+        with suppress(_Scattered):
+            return _one_pass(parts, steps, in_order=True)
+        return _one_pass(parts, steps, in_order=False)
+    except OSError as error:
+        # The inputs' own failures are StudyErrors by now.
+        raise StudyError(
+            f"encounters: scratch files could not be written ({error.strerror or error}). "
+            "Free some space, or set the environment variable TMPDIR to a folder that has more."
+        ) from None

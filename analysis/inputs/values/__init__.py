@@ -1,1 +1,0 @@
-"""From cells to dates, amounts, ids and labels."""
