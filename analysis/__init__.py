@@ -1,9 +1,5 @@
 """riskreport from Python: two models that fit on data frames, and a twin of each command.
 
->>> import analysis
->>> groups = analysis.Archetypes(year=2024, k=3).fit(encounters, members)  # doctest: +SKIP
->>> groups.results.clusters  # doctest: +SKIP
-
 __init__.pyi lists the names. Each is imported on first use, so that a command starts at once.
 """
 

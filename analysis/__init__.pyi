@@ -1,9 +1,9 @@
 from .audit.archive import archive as archive
 from .audit.verify import verify as verify
-from .commands.assign import assign_bins as assign_bins
-from .commands.assign import assign_members as assign_members
-from .commands.check import check as check
 from .commands.init import init as init
+from .commands.models import assign_bins as assign_bins
+from .commands.models import assign_members as assign_members
+from .commands.models import check as check
 from .errors import StudyError as StudyError
 from .exhibits.document import archetype_report as archetype_report
 from .exhibits.document import binning_report as binning_report

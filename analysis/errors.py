@@ -12,11 +12,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 UNTOUCHED = "The last complete outputs are untouched."
 _REMEDIES = {
-    "EACCES EPERM": "permission is denied. Close any program that holds it open, or ask for access",
-    "ENOSPC EDQUOT EFBIG": "there is no room for it. Free some disk space, and run again",
-    "EROFS": "its disk is read-only. Copy the study to a folder that you can write to",
-    "ENOTDIR EEXIST": "a file stands where a folder is needed. Move it, or choose another name",
-    "EISDIR": "a folder stands where a file is needed. Move it, or choose another name",
+    (errno.EACCES, errno.EPERM): "permission is denied. Close any program that uses it, or ask for access",
+    (errno.ENOSPC, errno.EDQUOT, errno.EFBIG): "there is no room for it. Free some disk space, and run again",
+    (errno.EROFS,): "its disk is read-only. Copy the study to a folder that you can write to",
+    (errno.ENOTDIR, errno.EEXIST): "a file stands where a folder is needed. Move it, or choose another name",
+    (errno.EISDIR,): "a folder stands where a file is needed. Move it, or choose another name",
 }
 
 
@@ -78,13 +78,10 @@ def explain(error: Exception) -> str:
     if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
         return f"There is not enough memory for this study. {UNTOUCHED}"
     if isinstance(error, OSError) and error.errno:
-        known = (
-            words for codes, words in _REMEDIES.items() if errno.errorcode.get(error.errno) in codes.split()
-        )
+        known = (words for codes, words in _REMEDIES.items() if error.errno in codes)
+        file = str(error.filename2 or error.filename or "A file")
         # A run's own stage is gone by now, so the folder that held it is named.
-        place = re.sub(
-            r"(?<=\.riskreport)[/\\]stage-.*", "", str(error.filename2 or error.filename or "A file")
-        )
+        place = re.sub(r"(?<=\.riskreport)[/\\]stage-.*", "", file)
         return f"{place} cannot be used: {next(known, os.strerror(error.errno).lower())}. {UNTOUCHED}"
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if "analysis" in frame.filename]
     where = f" in {Path(places[-1].filename).name}, line {places[-1].lineno}" if places else ""

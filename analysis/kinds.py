@@ -8,7 +8,7 @@ class Kind:
     title: str
     # The count in summary.json on which everything rests.
     counted: str
-    # Its method, and what follows from it. A change to their code makes its results stale.
+    # Its method, and what follows from it. A change to their code leaves the other report's results fresh.
     packages: tuple[str, ...]
     # Named, not imported, so that a command with nothing to do starts at once.
     model: str

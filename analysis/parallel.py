@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,22 +21,26 @@ def collect_garbage_rarely() -> None:
     gc.set_threshold(100_000, 20, 50)
 
 
-def ordered_map(
-    work: Callable[[Item], Result], items: Iterable[Item], start_thread: Callable[[], Any] | None = None
-) -> Iterator[Result]:
+@contextmanager
+def thread_pool(workers: int = WORKERS) -> Iterator[ThreadPoolExecutor]:
+    """After a failure or Ctrl-C, it starts nothing more."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads. It reads few items ahead, so a stream stays within memory."""
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(WORKERS, initializer=start_thread)
-    try:
+    with thread_pool() as pool:
         for item in items:
             pending.append(pool.submit(work, item))
             # The spare items keep the workers busy while the caller uses a result.
             if len(pending) > WORKERS + 2:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        yield from (each.result() for each in pending)
 
 
 @cache

@@ -351,6 +351,7 @@ def test_an_earlier_releases_study_has_no_differences_until_it_is_changed(stored
     archived = analysis.archive(study, to=tmp_path / "old.zip")
     with zipfile.ZipFile(archived) as packed:
         assert f"riskreport==0.{stored_format}.0" in packed.read("requirements.txt").decode()
+        assert "study/_results/binning/record.json" in packed.namelist()
     for verdict in (analysis.verify(study), analysis.verify(archived), analysis.verify(study, edition)):
         assert verdict.differences == [] and verdict.exit_status == 3
         assert [f"install riskreport==0.{stored_format}.0" in line for line in verdict.unchecked] == [True]

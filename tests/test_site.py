@@ -182,14 +182,19 @@ def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_p
 def test_ctrl_c_leaves_site_and_results_as_they_were(study, tmp_path):
     before = [hash_folder(study / name) for name in ("_site", "_results")]
     lapse(study, 20)
-    options = {"preexec_fn": as_on_a_terminal, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    options = {
+        "preexec_fn": as_on_a_terminal,
+        "process_group": 0,
+        "env": os.environ | {"TMPDIR": str(tmp_path)},
+    }
     with subprocess.Popen([COMMAND, "render", study], stdout=subprocess.PIPE, text=True, **options) as run:
         assert any(line.startswith("Rendering binning") for line in run.stdout)
-        run.send_signal(signal.SIGINT)
+        os.killpg(run.pid, signal.SIGINT)
     assert run.returncode == 130
     assert [hash_folder(study / name) for name in ("_site", "_results")] == before
 
 
+@pytest.mark.end_to_end
 def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
     def keep_policies(count):
         pd.read_csv(study / "policies.csv")[:count].to_csv(study / "policies.csv", index=False)

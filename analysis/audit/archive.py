@@ -65,13 +65,12 @@ def archive(folder: str | Path = ".", *, to: str | Path, edition: str | None = N
             raise StudyError(f"{to} exists, and is not an archive of edition {held}. Choose another name.")
         # The release that made the edition must be able to open it.
         index = {"format": outputs[SITE].manifest["format"], "edition": held, "paths": places}
+        texts = {_INDEX: json.dumps(index, indent=1)} | _instructions(outputs[SITE])
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=target.parent) as scratch:
             (unfinished := Path(scratch, target.name)).touch(0o600)
             with ZipFile(unfinished, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as packed:
-                for name, text in (
-                    {_INDEX: json.dumps(index, indent=1)} | _instructions(outputs[SITE])
-                ).items():
+                for name, text in texts.items():
                     packed.writestr(name, text)
                 for name, path in {_place(folder, path): path for path in _contents(now, outputs)}.items():
                     packed.write(path, name)
@@ -126,7 +125,11 @@ def _contents(now: Comparison, outputs: dict[str, Output]) -> list[Path]:
     folder = now.folder
     paths = [folder / "study.yml", *own_documents(folder).values(), *Front(folder, now.study).files.values()]
     paths += [path for source in _sources(now.study) for path in find_files(folder, source)]
-    paths += [folder / SIMULATED] * (folder / SIMULATED).is_file()
+    if (folder / SIMULATED).is_file():
+        paths.append(folder / SIMULATED)
+    # Earlier releases kept files there that no manifest lists.
+    if not outputs[SITE].is_from_this_release:
+        paths += files_in(folder / RESULTS).values()
     return paths + [output.home / name for output in outputs.values() for name in (*output.hashes, MANIFEST)]
 
 
@@ -211,15 +214,11 @@ def check_contents(now: Comparison, names: list[str], outputs: dict[str, Output]
     if not {RESULTS, SITE} <= set(outputs):
         differences.append(f"the archive lacks the manifest of {RESULTS} or of {SITE}")
         return
-    due, site = (
-        {Path(os.path.relpath(path, root)).as_posix() for path in _contents(now, outputs)},
-        outputs[SITE],
-    )
-    for name, copies in Counter(names).items():
-        # Release 0.2 archived whatever was in _results. A viewer may show either of two files with one name.
-        is_excused = name.startswith(f"{_STUDY}/{RESULTS}/") and not site.is_from_this_release
-        if copies > 1 or not (name in due or name in (_INDEX, _README, _REQUIREMENTS) or is_excused):
-            differences.append(f"{name} was added to the archive")
+    site, due = outputs[SITE], {_INDEX, _README, _REQUIREMENTS}
+    due |= {Path(os.path.relpath(path, root)).as_posix() for path in _contents(now, outputs)}
+    # A viewer may show either of two files with one name.
+    added = [name for name, copies in Counter(names).items() if copies > 1 or name not in due]
+    differences += [f"{name} was added to the archive" for name in added]
     if (stated := read_json(root / _INDEX)["edition"]) != site.edition:
         differences.append(f"{_INDEX} names edition {stated}")
     for name, text in _instructions(site).items():

@@ -64,10 +64,9 @@ def verify(
         verdict = audit.verdict
         try:
             own = outputs_of(folder) if packed or not manifest else {}
-            outputs = [
-                *own.values(),
-                *([_open_published(verdict, Path(manifest).resolve())] if manifest else []),
-            ]
+            outputs = list(own.values())
+            if manifest:
+                outputs.append(_open_published(verdict, Path(manifest).resolve()))
             verdict.edition = _edition_of(outputs, edition)
             if packed:
                 check_contents(audit, packed, own)
@@ -76,10 +75,9 @@ def verify(
         except (KeyError, TypeError, AttributeError) as error:
             raise StudyError(f"A manifest is damaged, or is not riskreport's ({error!r:.80}).") from error
         # The results name the edition that was last rendered from them.
-        if RESULTS in own and own[RESULTS].edition not in (None, SITE in own and own[SITE].edition):
-            verdict.differences.append(
-                f"{SITE} has no manifest of edition {own[RESULTS].edition}. Run riskreport render"
-            )
+        rendered, shown = (own[name].edition if name in own else None for name in (RESULTS, SITE))
+        if rendered and rendered != shown:
+            verdict.differences.append(f"{SITE} has no manifest of edition {rendered}. Run riskreport render")
         for output in outputs:
             audit.make_again(output)
     # The outputs share their inputs, so each would repeat what the others say.
@@ -143,13 +141,8 @@ class _Audit(Comparison):
         if not manifest["code"].items() <= self.identity["code"].items():
             self.verdict.notes.append("the code changed, though its version number did not")
         self.verdict.notes += _other_software(output)
-        job = Job(
-            str(self.folder),
-            str(self._results),
-            output.edition or "",
-            "restricted" in manifest,
-            manifest["versions"],
-        )
+        is_exact = "restricted" in manifest
+        job = Job(str(self.folder), str(self._results), output.edition or "", is_exact, manifest["versions"])
         reports = [StudyReport(name, self.folder, self.study, job) for name in self.study.reports]
         if output.is_edition:
             self._edition_again(output, reports, job)
@@ -180,10 +173,8 @@ class _Audit(Comparison):
         except StudyError as error:
             self.verdict.unchecked.append(f"{unchecked}. {str(error).rstrip('.')}")
             return
-        site, other_software = (
-            Path(tempfile.mkdtemp(dir=self.scratch)),
-            _other_software(output, quarto=quarto.version),
-        )
+        site = Path(tempfile.mkdtemp(dir=self.scratch))
+        other_software = _other_software(output, quarto=quarto.version)
         self.verdict.notes += other_software
         build(self.study, job, quarto, self.identity, site)
         self._compare(output, site, ["files", *IDENTITY], other_software)
@@ -211,10 +202,10 @@ def _other_software(output: Output, **more: str) -> list[str]:
 
 def _rows_read(manifest: Record) -> Record:
     """In the order of the files' hashes, which moving them does not change."""
-    inputs = {
-        name: sorted(items, key=lambda item: item["sha256"]) for name, items in manifest["inputs"].items()
+    return {
+        name: [{"rows": item.get("rows")} for item in sorted(items, key=lambda item: item["sha256"])]
+        for name, items in manifest["inputs"].items()
     }
-    return {name: [{"rows": item.get("rows")} for item in items] for name, items in inputs.items()}
 
 
 def compare_values(verdict: Verdict, place: str, recorded: Record, fresh: Record) -> None:
@@ -262,13 +253,13 @@ def compare_files(verdict: Verdict, name: str, stored: Path, fresh: Path, same_s
 
 def _values(*paths: Path) -> list[Record]:
     """Of two results: every value of JSON files, or the cells in which tables differ."""
-    readers = {
-        ".csv": lambda path: pd.read_csv(path, dtype=str, na_filter=False),
-        ".parquet": pd.read_parquet,
-    }
-    if (suffix := paths[0].suffix) not in readers:
+    suffix = paths[0].suffix
+    if suffix == ".csv":
+        tables = [pd.read_csv(path, dtype=str, na_filter=False) for path in paths]
+    elif suffix == ".parquet":
+        tables = [pd.read_parquet(path) for path in paths]
+    else:
         return [flatten(read_json(path), whole_lists=False) if suffix == ".json" else {} for path in paths]
-    tables = [readers[suffix](path) for path in paths]
     shapes = [{"rows": len(table), "columns": list(table)} for table in tables]
     if shapes[0] != shapes[1]:
         return shapes

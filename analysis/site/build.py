@@ -4,8 +4,6 @@ import glob
 import re
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +17,7 @@ from analysis.exhibits.parts import split_label
 from analysis.exhibits.sources import CONFIG, document_files, pictures_in
 from analysis.exhibits.workbook import Chapter, chapter_of, write_workbook
 from analysis.files import MANIFEST, files_in, hash_folder, write_json
-from analysis.parallel import WORKERS
+from analysis.parallel import WORKERS, thread_pool
 from analysis.progress import say, step
 from analysis.site.quarto import Quarto
 from analysis.site.templates import RESTRICTED, TITLES, WORKBOOK, add_frames, page_title, render_template
@@ -84,8 +82,9 @@ class Page:
         for each in others:
             quarto.render(self.root, self.place.with_suffix(".md"), [*options[each], "--no-clean"], {})
         # Quarto adds a search index of this page alone, and a redirect in place of an index.
-        for extra in ["search.json", *["index.html"] * (self.name != INDEX)]:
-            (self.site / extra).unlink(missing_ok=True)
+        (self.site / "search.json").unlink(missing_ok=True)
+        if self.name != INDEX:
+            (self.site / "index.html").unlink(missing_ok=True)
         return markdown
 
     def html(self) -> str:
@@ -119,12 +118,12 @@ def build(
     # Not in the study, whose path Quarto would take for a pattern if it held brackets.
     with (
         tempfile.TemporaryDirectory(prefix="riskreport-", ignore_cleanup_errors=True) as scratch,
-        ThreadPoolExecutor(max(WORKERS, 3)) as pool,
-        closing(quarto),
+        thread_pool(max(WORKERS, 3)) as pool,
     ):
-        pages, running = [Page(folder, name, Path(tempfile.mkdtemp(dir=scratch))) for name in names], []
+        pages = [Page(folder, name, Path(tempfile.mkdtemp(dir=scratch))) for name in names]
         own = [page for page in pages if page.is_own and page.name in reports]
         gather(lambda page: _require_parts(page, reports[page.name]), own)
+        running, web_pages = [], []
         for page in pages:
             # Our own reports do not show the overview, so they need not wait for it.
             if not job.overview and (page.is_own or page.name not in reports):
@@ -144,18 +143,12 @@ def build(
                     'Add a cell: report.show("commentary")'
                 )
             shutil.copytree(page.site, site, dirs_exist_ok=True)
+            # Any other HTML file is one of the study's own that the page links to.
+            web_pages += [f for f in files_in(page.site) if f.endswith(".html") and f not in page.support]
         chapters = _chapters(pages, tables)
-        # Any other HTML file is one of the study's own that a page links to.
-        web_pages = [
-            file
-            for page in pages
-            for file in files_in(page.site)
-            if file.endswith(".html") and file not in page.support
-        ]
     simulated = any(report.view.simulated for report in reports.values())
-    write_workbook(
-        site / WORKBOOK, study.title, job.edition, list(chapters.values()), simulated, RESTRICTED * job.exact
-    )
+    warning = RESTRICTED if job.exact else ""
+    write_workbook(site / WORKBOOK, study.title, job.edition, list(chapters.values()), simulated, warning)
     add_frames(site, web_pages, folder, study=study.title, edition=job.edition, exact=job.exact)
     write_json(site / MANIFEST, _manifest(job, identity, reports, chapters) | {"files": hash_folder(site)})
     return names

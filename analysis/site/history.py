@@ -101,9 +101,8 @@ def objection(state: StudyState, people: dict[str, Sketches], manifest: Record, 
         count, needed = ("Members", "records") if report == "archetypes" else ("Claims", "claimants")
         if latest and report in latest["editions"] and needed not in earlier.get(latest["edition"], {}):
             was, now = (each["figures"][report][HEADLINES].get(count) or 0 for each in (latest, manifest))
-            if abs(was - now) < least + COUNT_STEP and not has_same_data(
-                latest, report, state.records[report]
-            ):
+            is_close = abs(was - now) < least + COUNT_STEP
+            if is_close and not has_same_data(latest, report, state.records[report]):
                 return (
                     f"this study has no full record of who was in edition {latest['edition']}, and the "
                     f"counts in {TITLES[report]} do not show that {least} people or more have changed since."
@@ -117,6 +116,5 @@ def remember(folder: Path, record: Record, site: Path) -> None:
         # It quotes the filters, so it is as closed as the results are.
         with suppress(OSError):
             shutil.copymode(folder / RESULTS, folder / HISTORY)
-        write_json(
-            folder / HISTORY / f"{record['edition']}.json", record | {"sites": [*record["sites"], str(site)]}
-        )
+        sites = [*record["sites"], str(site)]
+        write_json(folder / HISTORY / f"{record['edition']}.json", record | {"sites": sites})

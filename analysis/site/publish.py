@@ -171,7 +171,9 @@ def describe_changes(before: Record | None, now: Record) -> list[str]:
         lines.append(_before_and_after(f"The {name.replace('_', ' ')}", was, new, "not given"))
     for name, _, _ in differing(before["documents"], now["documents"]):
         lines.append(f"The {'commentary' if name.endswith('.commentary') else 'wording or layout'} changed.")
-    return [*dict.fromkeys(lines)] + [_NEW_RELEASE] * (before["release"] != now["release"])
+    if before["release"] != now["release"]:
+        lines.append(_NEW_RELEASE)
+    return list(dict.fromkeys(lines))
 
 
 def _report(before: Record, now: Record, report: str) -> list[str]:
@@ -191,7 +193,8 @@ def _report(before: Record, now: Record, report: str) -> list[str]:
             # A year or a seed has no comma for its thousands.
             values = [str(value) if isinstance(value, int) else value for value in (old, fresh)]
             causes.append(_before_and_after(f"The setting “{name}”", values[0], values[1], "the default"))
-    causes += ["The data, or the part of it that is used, changed."] * data_changed
+    if data_changed:
+        causes.append("The data, or the part of it that is used, changed.")
     return [f"{title}. {line}" for line in moves + causes] or [f"{title}: unchanged."]
 
 

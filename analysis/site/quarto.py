@@ -5,11 +5,11 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -24,39 +24,28 @@ _REMEDY = "Install Quarto 1.9 or later from quarto.org, and put it on PATH or se
 _FIXED = {"SOURCE_DATE_EPOCH": "0", "TZ": "UTC", "PYTHONUTF8": "1", "NO_COLOR": "1"}
 
 
+@dataclass(frozen=True)
 class Quarto:
-    def __init__(self, program: str, version: str, environment: dict[str, str]) -> None:
-        self.program, self.version, self.environment = program, version, environment
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._stopped = False
+    program: str
+    version: str
+    environment: dict[str, str]
 
     def render(self, project: Path, document: Path, options: list[str], environment: dict[str, str]) -> None:
-        process = subprocess.Popen(
+        run = subprocess.run(
             [self.program, "render", document.as_posix(), *options],
             cwd=project,
             env=os.environ | self.environment | _FIXED | {"QUARTO_PYTHON": sys.executable} | environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
         )
-        self._processes.append(process)
-        if self._stopped:
-            self.close()
-        log = re.sub(r"\x1b\[[\d;]*m", "", process.communicate()[0].decode(errors="replace"))
-        if process.returncode:
+        if run.returncode:
+            log = re.sub(r"\x1b\[[\d;]*m", "", run.stdout.decode(errors="replace"))
             # Our own messages need no traceback round them.
             if ours := re.search(r"^(?:\S+: )*StudyError: (.*)", log, re.MULTILINE):
                 raise StudyError(f"{document}: {ours[1]}")
             lines = [line for line in log.splitlines() if line.strip() and not line.rstrip().endswith("Done")]
             raise StudyError(f"Quarto could not render {document}:\n" + "\n".join(lines[-40:]))
-
-    def close(self) -> None:
-        """Ends whatever is running, and whatever starts after this."""
-        self._stopped = True
-        for process in (each for each in self._processes if each.poll() is None):
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
 
 
 def _version(program: str) -> str | None:

@@ -79,11 +79,9 @@ def render(folder: str | Path = ".", *, exact: bool = False) -> list[str]:
         if exact or read_json_or_nothing(folder / RESULTS / EXACT / MANIFEST).get("edition") != edition:
             outdated.append(f"{RESULTS}/{EXACT}")
         if not exact:
-            drawn = {
-                "edition": edition,
-                PICTURES: {name: hash_folder(pictures / name) for name in study.reports},
-            }
-            write_json(stage / RESULTS / MANIFEST, read_json(results / MANIFEST) | drawn)
+            drawn = {name: hash_folder(pictures / name) for name in study.reports}
+            manifest = read_json(results / MANIFEST) | {"edition": edition, PICTURES: drawn}
+            write_json(stage / RESULTS / MANIFEST, manifest)
             old_pages = [*read_json_or_nothing(folder / SITE / MANIFEST).get("files", []), *_LEFT_BY_QUARTO]
             outdated += [f"{RESULTS}/{PICTURES}", *(f"{SITE}/{name}" for name in old_pages)]
         swap_in(stage, folder, outdated)

@@ -32,13 +32,21 @@ Record = dict[str, Any]
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = "riskreport beautifulsoup4 numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
 _LIBRARIES += " great-tables matplotlib mizani pillow plotnine xlsxwriter"
-_SHARED_CODE = "../schemas inputs store models files.py parallel.py results.py statistics.py"
+# No result depends on these.
+_PRESENTATION = ("exhibits", "site", "audit", "commands", "shipped", "cli.py")
 
 
 @cache
 def code_hash(*parts: str) -> str:
     paths = (path for part in parts for path in files_in(_PACKAGE / part).values() or [_PACKAGE / part])
     return hash_source(path for path in paths if path.suffix == ".py")
+
+
+def _code_behind(report: str) -> list[str]:
+    """All the code, but for the other report's methods and what only presents results."""
+    others = [package for name, kind in KINDS.items() if name != report for package in kind.packages]
+    parts = sorted(path.name for path in _PACKAGE.iterdir() if path.name not in (*others, *_PRESENTATION))
+    return ["../schemas", *parts]
 
 
 @cache
@@ -69,7 +77,7 @@ class StudyState:
             self.records[report] = {
                 "inputs": [{"input": role, "file": file, "sha256": known} for role, file, known, _ in files],
                 "settings": getattr(study, report).model_dump(mode="json") | {"min_cell": study.min_cell},
-                "code": code_hash(*_SHARED_CODE.split(), *KINDS[report].packages),
+                "code": code_hash(*_code_behind(report)),
             }
 
     def _look_at_inputs(self, report: str) -> list[tuple[str, str, str, object]]:
@@ -115,7 +123,8 @@ class StudyState:
             return ["there are no results yet"]
         files = [[(item["file"], item["sha256"]) for item in each["inputs"]] for each in (was, now)]
         reasons = [f"input {line}" for line in changed_files(*files)]
-        reasons += ["the code changed"] * (was["code"] != now["code"])
+        if was["code"] != now["code"]:
+            reasons.append("the code changed")
         reasons += changed_values("setting", was["settings"], now["settings"])
         reasons += changed_values("version of", was["versions"], versions())
         # The first matching category wins, so order can matter too.
@@ -136,7 +145,7 @@ class StudyState:
         if not self.outdated:
             return self.folder / RESULTS
         for report, reasons in self.stale.items():
-            say(f"Analysing {report}: {'; '.join(reasons[:5])}{'; and more' * (len(reasons) > 5)}.")
+            say(f"Analysing {report}: {'; '.join(reasons[:5])}{'; and more' if reasons[5:] else ''}.")
         self.write_results(stage / RESULTS, self.stale)
         return stage / RESULTS
 
@@ -166,10 +175,8 @@ def fit_and_save(model: Any, inputs: Any, record: Record, target: Path) -> Recor
     save(model.learn(inputs).results, target)
     rows = {file: count for ledger in inputs.ledgers.values() for file, count in ledger.file_rows().items()}
     hashes = {f"{target.name}/{name}": known for name, known in hash_folder(target).items()}
-    return record | {
-        "inputs": [item | {"rows": rows.get(item["file"])} for item in record["inputs"]],
-        "results": hashes,
-    }
+    counted = [item | {"rows": rows.get(item["file"])} for item in record["inputs"]]
+    return record | {"inputs": counted, "results": hashes}
 
 
 def changed_files(old: Iterable[tuple[str, str]], new: Iterable[tuple[str, str]]) -> list[str]:

@@ -1,15 +1,36 @@
-"""Scores new members and new points from the stored models."""
+"""The commands that write nothing to a study: `check` reads with its models, and `assign` scores."""
 
 from pathlib import Path
 from typing import Any
 
-from analysis.errors import StudyError
+from analysis.errors import Problems, StudyError
+from analysis.exhibits.front import Front
 from analysis.inputs.study import load_study
 from analysis.models.model import Assignment, Data
 from analysis.progress import step
 from analysis.store.refresh import model_of
 from analysis.store.tables import Stored
 from analysis.store.workspace import RESULTS
+
+
+def check(folder: str | Path = ".") -> list[str]:
+    """Validates the study in `folder`, and says what was read. A StudyError lists every problem.
+
+    >>> analysis.check()
+    ['members.csv: 400 rows', ...]
+    """
+    folder = Path(folder).resolve()
+    study = load_study(folder)
+    lines, problems = [], Problems()
+    with problems:
+        Front(folder, study)
+    for model in (model_of(folder, study, report) for report in study.reports):
+        with problems:
+            inputs = model.read()
+            files = [item for ledger in inputs.ledgers.values() for item in ledger.file_rows().items()]
+            lines += [f"{file}: {rows:,} rows" for file, rows in files] + model.cautions(inputs)
+    problems.stop()
+    return lines
 
 
 def _stored_model(folder: str | Path, report: str) -> Any:
