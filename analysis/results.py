@@ -4,6 +4,7 @@ Their tables are saved as CSV files that load back unchanged, and are safe to op
 """
 
 from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
@@ -35,11 +36,12 @@ class Answer:
 def _as_stored(value: Any) -> Any:
     """So that results are the same whether fitted or loaded."""
     if isinstance(value, pd.DataFrame):
-        labels = value.select_dtypes("category").columns
-        return value.astype(dict.fromkeys(labels, "str")).reset_index(drop=True)
+        labels = {name: "str" for name, kind in value.dtypes.items() if kind == "category"}
+        return (value.astype(labels) if labels else value).reset_index(drop=True)
     return plain(value, keep_nan=True)
 
 
+@cache
 def roles_of(answer: type[Answer]) -> dict[str, Role]:
     hints = get_type_hints(answer, include_extras=True)
     roles = {each.name: getattr(hints[each.name], "__metadata__", [None])[0] for each in fields(answer)}
@@ -71,7 +73,7 @@ class Results:
             summary |= {kind.stored_under: answer and figures} if kind.stored_under else figures
         return summary
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables of a question with no answer have no rows."""
         return {

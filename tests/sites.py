@@ -2,12 +2,13 @@
 
 import html
 import json
+import os
 import shutil
 import zipfile
-from functools import cache
 
 import pandas as pd
 import yaml
+from filelock import FileLock
 from pypdf import PdfReader
 
 import analysis
@@ -57,16 +58,23 @@ def short_study(folder, policies=1003, **settings):
     )
 
 
-@cache
-def _rendered(base):
-    folder = short_study(base / "Pricing [2024]")
-    assert analysis.render(folder) == ["binning", "index"]
+def rendered_once(tmp_path_factory, name, make_study, pages=("binning", "index")):
+    """The first of pytest's workers to ask renders it. No test may change it."""
+    base = tmp_path_factory.getbasetemp()
+    home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    folder = home / "Pricing [2024]"
+    with FileLock(home.with_suffix(".lock")):
+        if not (folder / "_site").exists():
+            assert analysis.render(make_study(folder)) == list(pages)
     return folder
 
 
+def _copy_of(folder, tmp_path_factory):
+    return shutil.copytree(folder, tmp_path_factory.mktemp("copy") / folder.name)
+
+
 def copy_of_rendered(tmp_path_factory):
-    rendered = _rendered(tmp_path_factory.getbasetemp())
-    return shutil.copytree(rendered, tmp_path_factory.mktemp("copy") / rendered.name)
+    return _copy_of(rendered_once(tmp_path_factory, "short", short_study), tmp_path_factory)
 
 
 def write_a_stub_page(page, job, quarto):
@@ -115,8 +123,7 @@ def copy_of_stubbed(tmp_path_factory, monkeypatch):
     """The short study with stubs for pages, which it goes on using."""
     skip_the_pages(monkeypatch)
     work_each_study_out_once(monkeypatch, tmp_path_factory.getbasetemp() / "results")
-    stubbed = _rendered(tmp_path_factory.getbasetemp() / "stubbed")
-    return shutil.copytree(stubbed, tmp_path_factory.mktemp("copy") / stubbed.name)
+    return _copy_of(rendered_once(tmp_path_factory, "stubbed", short_study), tmp_path_factory)
 
 
 def edit_settings(study, change):

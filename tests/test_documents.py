@@ -2,7 +2,6 @@
 
 import html
 import re
-import shutil
 
 import numpy as np
 import openpyxl
@@ -17,55 +16,15 @@ from analysis.exhibits.text import when
 from analysis.exhibits.workbook import chapter_of
 from analysis.files import files_in, hash_folder
 from analysis.simulate.policies import simulate_policies
-from tests.helpers import LAPSES, ROOT, refusal, write_study
+from tests.full_site import CHANNEL, full_site
+from tests.helpers import ROOT, refusal
 from tests.papers import paper_of
-from tests.sites import FRONT, manifest_of, text_of
-
-CHANNEL = "$a$ <b> @fig-x"
-MORE = """
-The first channel is `{python} report.results.by_levels["level"].min()`, of `{python} 12345.0`.
-[Never.]{.when is="`{python} report.facts('totals').claims_without_exposure`"}
-
-| Code | Load |
-|---|--:|
-| 007 | 12.5% |
-
-: Typed by hand. {#tbl-typed}
-
-```{python}
-report.show("tbl-shown", "Shown.", own=report.table("years").cols_label(column_0="Year"))
-```
-
-```{python}
-report.show("fig-shown", "Shown too.", own=report.plot("aids"), alt="What it shows.")
-```
-
-[Data](../policies.csv) for {{< meta title >}}.
-"""
-
-
-def manual_blocks():
-    page = (ROOT / "docs/documents.md").read_text("utf-8")
-    return re.findall(r"^````(\w+)\n(.*?)^````", page, re.DOTALL | re.MULTILINE)
+from tests.sites import FRONT, copy_of_rendered, manifest_of, text_of
 
 
 @pytest.fixture(scope="module")
 def edited(tmp_path_factory):
-    """The shipped paper after each edit that the manual shows, and a few more."""
-    policies = simulate_policies(1503, 3).replace({"Direct": CHANNEL})
-    settings = {"binning": LAPSES | {"bins": 4, "by": "channel"}}
-    folder = write_study(tmp_path_factory.mktemp("edited"), settings, {"policies.csv": policies})
-    analysis.init(folder, reports=True)
-    document = folder / "reports/binning.qmd"
-    text = re.sub(r"## Which binning is best.*?(?=\n## )", "", document.read_text("utf-8"), flags=re.DOTALL)
-    for language, block in manual_blocks():
-        for old, new in re.findall(r"^-(.*)\n\+(.*)", block * (language == "diff"), re.MULTILINE):
-            assert old in text
-            text = text.replace(old, new)
-        text += f"\n{block}" * (language == "markdown")
-    document.write_text(text + MORE, "utf-8")
-    analysis.render(folder)
-    return folder
+    return full_site(tmp_path_factory)
 
 
 def words_of(path):
@@ -109,8 +68,8 @@ def test_an_added_table_reaches_the_workbook_and_the_manifest(edited):
     assert all(sheet.title.startswith("Bx") for sheet in dropped)
 
 
-def test_a_broken_document_changes_nothing_and_says_where(edited, tmp_path):
-    study = shutil.copytree(edited, tmp_path / "study")
+def test_a_broken_document_changes_nothing_and_says_where(tmp_path_factory):
+    study = copy_of_rendered(tmp_path_factory)
     before = hash_folder(study / "_site")
     opening = "```{python}\nimport analysis\nreport = analysis.binning_report()\n```\n\n"
     (study / "reports/binning.qmd").write_text(FRONT + opening + "`{python} report.facts('totals').lowr`\n")
@@ -130,8 +89,8 @@ def test_each_part_that_a_released_document_shows_is_there_or_has_a_successor(na
         assert part in shown or report.layout.replaced[label] in headings, label
 
 
-def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(edited, tmp_path):
-    study = shutil.copytree(edited, tmp_path / "study")
+def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(tmp_path_factory):
+    study = copy_of_rendered(tmp_path_factory)
     cells = "".join(f'```{{python}}\nreport.show("{part}")\n```\n' for part in ("found", "samples", "audit"))
     (study / "reports/binning.qmd").write_text(cells)
     said = refusal(analysis.render, study)

@@ -10,8 +10,9 @@ import pytest
 
 import analysis
 from analysis.exhibits.document import StudyReport
+from analysis.models.model import Model
 from tests.helpers import small_study
-from tests.sites import skip_the_pages
+from tests.sites import skip_the_pages, work_each_study_out_once
 
 METHODS = {
     analysis.Archetypes: ["fit", "predict", "assign", "report"],
@@ -26,9 +27,21 @@ PUBLIC |= {
 
 @pytest.fixture(scope="module")
 def analysed(tmp_path_factory):
-    folder = small_study(tmp_path_factory.mktemp("examples"))
-    analysis.analyse(folder)
-    return folder
+    """Every example has this data, so those with the same settings share one fit."""
+    learn, fits = Model.learn, {}
+
+    def learn_once(model, inputs):
+        if (key := repr(model.settings)) not in fits:
+            fits[key] = learn(model, inputs).results
+        model._results = fits[key]
+        return model
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Model, "learn", learn_once)
+        work_each_study_out_once(patch, tmp_path_factory.getbasetemp() / "results")
+        folder = small_study(tmp_path_factory.mktemp("examples"))
+        analysis.analyse(folder)
+        yield folder
 
 
 @pytest.mark.parametrize("name", PUBLIC)

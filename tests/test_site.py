@@ -28,63 +28,17 @@ from analysis.exhibits.disclosure import COUNT_STEP
 from analysis.exhibits.overview import Job
 from analysis.exhibits.style import WIDTH, families, look, save_plot
 from analysis.files import files_in, hash_folder
-from analysis.simulate.health import simulate_health
-from analysis.simulate.policies import simulate_policies
 from analysis.site import quarto
 from analysis.site.build import Page
 from analysis.site.preview import WATCH_LIST, keep_fresh
-from tests.helpers import COMMAND, HEALTH, LAPSES, ROOT, as_on_a_terminal, refusal, write_study
+from tests.full_site import HOSTILE, LARGEST, TITLE, full_site
+from tests.helpers import COMMAND, ROOT, as_on_a_terminal, refusal
 from tests.sites import FRONT, PICTURE, copy_of_rendered, lapse, manifest_of, text_of
-
-HOSTILE = [
-    "<script>",
-    "$a$",
-    "@fig-x",
-    "#panic()",
-    "{{< env HOME >}}",
-    "\"q\" 'r' \\ `s`",
-    "=1+1",
-    "*b* // [c] $\\x$",
-]
-TITLE = " ".join(HOSTILE)
-FILE = "<script> $a$ @fig-x #panic() {{< env HOME >}} '=1+1.csv"
-NOTES = "Up from $5 to $8, says @ann <b>&amp;lt; {{< env HOME >}}\n- a **list**\n\n---\ntitle: x\n---\n"
-LARGEST = 7_654_321
-
-
-def hostile_study(folder):
-    encounters, members, _ = simulate_health(900, seed=8)
-    encounters["service_category"] = encounters["service_category"].cat.rename_categories(HOSTILE)
-    encounters.loc[0, "allowed"] = LARGEST
-    policies = simulate_policies(3000, 8).replace({"Adviser": "=1+1", "Direct": "<script>$a$"})
-    members_source = {"path": str(folder / FILE), "where_not": {"member_id": "M0009999"}}
-    archetypes = HEALTH | {
-        "members": members_source,
-        "k": 3,
-        "commentary": "notes.md",
-        "names": {"Healthy": '$a$ <b> @fig-x "', "Heavy-Use": "=1+1 #panic()"},
-    }
-    settings = {
-        "title": TITLE,
-        "preparer": TITLE,
-        "audience": TITLE,
-        "archetypes": archetypes,
-        "binning": LAPSES | {"by": "channel"},
-    }
-    files = {"encounters.parquet": encounters, FILE: members, "policies.csv": policies, "notes.md": NOTES}
-    # A page of the study's own, with pictures.
-    files["reports/notes.qmd"] = (
-        "---\ntitle: Notes\n---\n\n![One](../brand/one.svg)\n\n![Two](figures/two.svg)\n\n![Three](/3.svg)\n"
-    )
-    files |= dict.fromkeys(["brand/one.svg", "reports/figures/two.svg", "3.svg"], PICTURE)
-    return write_study(folder, settings | {"logo": "3.svg"}, files)
 
 
 @pytest.fixture(scope="module")
 def rendered(tmp_path_factory):
-    folder = hostile_study(tmp_path_factory.mktemp("rendered"))
-    assert analysis.render(folder) == ["archetypes", "binning", "index", "notes"]
-    return folder
+    return full_site(tmp_path_factory)
 
 
 @pytest.fixture
@@ -121,7 +75,7 @@ def test_the_workbook_has_numbers_as_numbers_and_no_formula(rendered):
     number = re.search(r'id="tbl-cost-share-caption[^>]*>\s*Table&nbsp;(\d+)', page)[1]
     sheet = book[f"A{number} Members and cost"]
     assert f"Table {number}." in sheet["A2"].value
-    assert sum(sheet[f"B{row}"].value for row in (4, 5, 6)) == pytest.approx(900, abs=10)
+    assert sum(sheet[f"B{row}"].value for row in (4, 5, 6)) == pytest.approx(600, abs=10)
     assert all(cell.value for sheet in book.worksheets[1:] for cell in sheet[3])
     titles = {sheet["A1"].value for sheet in book}
     assert all(
@@ -179,15 +133,11 @@ def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_p
     assert not exact.exists()
 
 
-def test_ctrl_c_leaves_site_and_results_as_they_were(study, tmp_path):
+def test_ctrl_c_leaves_site_and_results_as_they_were(study):
     before = [hash_folder(study / name) for name in ("_site", "_results")]
     lapse(study, 20)
-    options = {
-        "preexec_fn": as_on_a_terminal,
-        "process_group": 0,
-        "env": os.environ | {"TMPDIR": str(tmp_path)},
-    }
-    with subprocess.Popen([COMMAND, "render", study], stdout=subprocess.PIPE, text=True, **options) as run:
+    options = {"preexec_fn": as_on_a_terminal, "process_group": 0, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([COMMAND, "render", study], **options) as run:
         assert any(line.startswith("Rendering binning") for line in run.stdout)
         os.killpg(run.pid, signal.SIGINT)
     assert run.returncode == 130
@@ -342,7 +292,9 @@ def test_every_page_and_link_works_in_a_browser(published, browser, served, is_s
         assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth"), address
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)"), address
         for link in page.evaluate("[...document.links].map(link => link.href)"):
-            target = urldefrag(link).url
+            # The edited paper links to an input, which must not be there.
+            if (target := urldefrag(link).url).endswith("/policies.csv"):
+                continue
             assert target.startswith(root) and (site / target.removeprefix(root)).is_file(), (address, link)
             if target.endswith(".html") and target not in {*visited, *waiting}:
                 waiting.append(target)
