@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from analysis.errors import StudyError
-from analysis.inputs.files.paths import BACKSLASH_ADVICE, failure, find_encoding, find_files
+from analysis.inputs.files.paths import BACKSLASH_ADVICE, find_encoding, find_files, readable
 from schemas.fields import QUESTION, Section, did_you_mean
 from schemas.settings import Study
 
@@ -54,11 +54,8 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$")
 
 def read_text(path: Path) -> str:
     """A small file that a person typed."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise StudyError(f"{path.name} cannot be read: {failure(error)}") from None
+    with readable(path.name), path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise StudyError(f"{path.name} is larger than {MAX_BYTES:,} bytes, which is the limit.")
     text = data.decode(find_encoding(data, path.name)).removeprefix("\ufeff")
@@ -68,12 +65,8 @@ def read_text(path: Path) -> str:
 def open_questions(text: str) -> list[str]:
     """The settings of a drafted study.yml that still wait for an answer."""
     asked = re.compile(rf" *(\w+): +{re.escape(QUESTION)} *(#.*)?")
-    lines = enumerate(map(asked.fullmatch, text.splitlines()), 1)
-    return [
-        f"study.yml, line {at}: {found[1]} needs an answer in place of {QUESTION}"
-        for at, found in lines
-        if found
-    ]
+    lines = [(at, found[1]) for at, found in enumerate(map(asked.fullmatch, text.splitlines()), 1) if found]
+    return [f"study.yml, line {at}: {name} needs an answer in place of {QUESTION}" for at, name in lines]
 
 
 def load_study(folder: Path) -> Study:

@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from analysis.errors import StudyError
 from analysis.inputs.files.formats import TableFile, UnusableColumn
+from analysis.inputs.files.part import named_like
 from analysis.inputs.files.paths import display_name, find_tables, readable
 from analysis.inputs.files.reader import open_tables
 from analysis.inputs.policies.experience import IN_FORCE
-from analysis.inputs.policies.layouts import read_band
+from analysis.inputs.policies.layouts import XTBML, read_band
 from analysis.inputs.values import BLANK_WORDS, DAY_FIRST, EXCEL, DateFormat, as_text, find_date_form, key
 from schemas.aliases import ALIASES, listed, words
 from schemas.fields import fold
@@ -26,20 +27,13 @@ SCHEMAS = {str(one.name): one for one in (ENCOUNTERS, MEMBERS, TRUTH, POLICIES, 
 SAMPLE_ROWS = 20_000
 # The share of the rows that must bear a name out.
 MOST = 0.95
-# A name may say whose column it is, as CLM_FROM_DT and BENE_BIRTH_DT do.
-_OWNERS = {"member", "claim", "policy", "patient"}
 # Such names fit several of an extract's dates, so they count only if no other date is left over.
 _VAGUE = {"member", "policy", "start", "end", "effective", "termination", "date"}
 _NUMBER = r"\W{0,4}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,3}"
 # An id settles these facts, and these dates come in this order.
 _SETTLES = {"encounter_id": "member_id", "member_id": "birth_date", "policy_id": "issue_date"}
-_FOLLOWS = {
-    "exit_date": "issue_date",
-    "entry_date": "issue_date",
-    "enrolment_end": "enrolment_start",
-    "paid_date": "service_date",
-    "snapshot_date": "issue_date",
-}
+_FOLLOWS = dict.fromkeys(["exit_date", "entry_date", "snapshot_date"], "issue_date")
+_FOLLOWS |= {"enrolment_end": "enrolment_start", "paid_date": "service_date"}
 # These are never the same on so many rows.
 _VARIED, _ENOUGH = {"allowed", "birth_date", "service_date", "issue_age"}, 50
 _ENDED = re.compile(r"(?i)laps|surr|matur|expir|cancel|termin|dea[dt]|died|deceas|claim|recover")
@@ -74,13 +68,12 @@ class Extract:
             return list(self.dates if kind == "date" else self.numbers)
         most = SAMPLE_ROWS if kind == "id" else max(50, len(self.sample) // 20)
         return [
-            name for name in self.sample if name not in self.dates and self.sample[name].nunique() <= most
+            name for name, text in self.sample.items() if name not in self.dates and text.nunique() <= most
         ]
 
     def named(self, ours: str) -> list[str]:
         """The columns whose names say that they are ours. Our very own name has no rival."""
-        aliases = [words(alias) for alias in (ours, *listed(ALIASES, ours))]
-        alike = [n for n in self.sample if key(n) == key(ours) or {words(n), words(n) - _OWNERS} & {*aliases}]
+        alike = named_like(ours, list(self.sample))
         alike = [name for name in alike if self.sample[name].count()] or alike
         return [ours] if ours in alike else alike
 
@@ -92,9 +85,8 @@ class Extract:
 
         is_grid = has("age", "issue_age") and sum(bool(read_band(name)) for name in self.sample) > 1
         is_rates = has("q", "rate") and has("age", "duration", "issue_age", "policy_year", "calendar")
-        if self.sample.columns.empty or (
-            (is_rates or is_grid) and not has("status", "policy_id", "member_id")
-        ):
+        is_table = (is_rates or is_grid) and not has("status", "policy_id", "member_id")
+        if is_table or self.sample.columns.empty:
             return "basis"
         of_claims = has("encounter_id", "service_date", "service_category", "allowed")
         if has("member_id") and of_claims > has("birth_date", "sex", "enrolment_start") + has("status") / 2:
@@ -109,12 +101,9 @@ class Extract:
         named = {ours: names for ours in SCHEMAS[role].columns if (names := self.named(ours))}
         alone = {ours: names[0] for ours, names in named.items() if len(names) == 1}
         spare = set(self.dates) - set(alone.values())
-        sure = {
-            ours: name
-            for ours, name in alone.items()
-            if role == "basis" or not (spare and words(name) <= _VAGUE) and self._bears_out(role, ours, alone)
-        }
-        return {ours: sure.get(ours) for ours in named}
+        plain = [ours for ours, name in alone.items() if not (spare and words(name) <= _VAGUE)]
+        sure = alone if role == "basis" else [ours for ours in plain if self._bears_out(role, ours, alone)]
+        return {ours: alone[ours] if ours in sure else None for ours in named}
 
     def _bears_out(self, role: str, ours: str, theirs: dict[str, str]) -> bool:
         column, name = SCHEMAS[role].columns[ours], theirs[ours]
@@ -149,9 +138,8 @@ class Extract:
                 rivals = [other for other in spare if other in self.numbers and re.search(rival, other)]
                 sizes = self.numbers[name].abs()
                 is_exceeded = any((self.numbers[other].abs() > sizes + 1).mean() > 0.25 for other in rivals)
-                return bool((sizes > 1).mean() > 0.5) and not (
-                    is_exceeded and (ours == "allowed" or key(name) == ours)
-                )
+                is_bare = ours == "allowed" or key(name) == ours
+                return bool((sizes > 1).mean() > 0.5) and not (is_exceeded and is_bare)
             case "service_category":
                 # It is neither a class of member nor a kind of transaction.
                 is_vague = key(name) == "category" and repeats >= _ENOUGH
@@ -166,7 +154,7 @@ class Extract:
             case "enrolment_end":
                 # A date that only some members have may be when they really left.
                 return not any(
-                    0 < self.dates[other].count() < len(text) for other in spare if other in self.dates
+                    0 < self.dates[other].count() < len(text) for other in self.dates.keys() & spare
                 )
             case "exit_duration" | "count":
                 # No value tells the time in force from the term, or a row's policies from its life's.
@@ -212,20 +200,13 @@ def _as_dates(name: str, text: pd.Series) -> pd.Series | None:
 def look_at(folder: Path, path: str) -> list[Extract]:
     """An extract for each sheet of a workbook or file of a zip; else just one."""
     source = Source(path=path)
-    known = [
-        key(name)
-        for one in SCHEMAS.values()
-        for ours in one.columns
-        for name in (ours, *listed(ALIASES, ours))
-    ]
+    columns = {ours for schema in SCHEMAS.values() for ours in schema.columns}
+    known = "|".join(key(name) for ours in columns for name in (ours, *listed(ALIASES, ours)))
     for file in find_tables(folder, source):
-        name = display_name(folder, file)
-        with readable(name):
-            if file.suffix.lower() in (".xml", ".xtbml"):
-                with file.open("rb") as stream:
-                    if b"<XTbML" in stream.read(2000):
-                        return [Extract(path, None, pd.DataFrame())]
-            if tables := list(open_tables(file, name, source, "|".join(known)).values()):
+        with readable(name := display_name(folder, file)):
+            if file.suffix.lower() in XTBML and b"<XTbML" in pa.input_stream(file).read(2000):
+                return [Extract(path, None, pd.DataFrame())]
+            if tables := list(open_tables(file, name, source, known).values()):
                 return [Extract(path, one.title if tables[1:] else None, _sample(one)) for one in tables]
     raise StudyError(f"{path} has no rows.")
 
@@ -239,9 +220,7 @@ def _sample(table: TableFile) -> pd.DataFrame:
             break
         except UnusableColumn as error:
             del kinds[error.args[0]]
-    sample = pa.table(
-        {names[at]: as_text(cells[str(at)][:SAMPLE_ROWS] if cells else pa.nulls(0)) for at in kinds}
-    )
-    sample = sample.to_pandas()
+    cells = cells[:SAMPLE_ROWS] if cells else dict.fromkeys(map(str, kinds), pa.nulls(0))
+    sample = pa.table({names[at]: as_text(cells[str(at)]) for at in kinds}).to_pandas()
     sample = sample.mask(sample.isin(BLANK_WORDS)).dropna(how="all").reset_index(drop=True)
     return sample.assign(**{names[at]: value for at, value in table.partitions.items()})

@@ -3,7 +3,7 @@
 import os
 import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from analysis.inputs.draft.extracts import CODE, SCHEMAS, Extract, look_at
 from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
 from analysis.inputs.files.reader import export_of, open_parts
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.rows import clean
+from analysis.inputs.rows import all_batches, clean
 from analysis.inputs.values import key, quoted
 from schemas.aliases import HINTS, listed, words
 from schemas.fields import QUESTION
@@ -27,7 +27,7 @@ MANY_CATEGORIES = 20
 _WRITERS_MARKS = (DELTA_LOG, "_SUCCESS")
 # A message that names one of these settings becomes a question about it.
 _SETTLED_BY = ("two_digit_years_from", "time_zone", "date_format", "decimal")
-_COUNTED = ("status", "service_category", "service_date", "exit_date")
+_COUNTED = {"status", "service_category", "service_date", "exit_date"}
 _MEANINGS = {
     "encounter_id": "the encounter's id (a list of columns is joined)",
     "service_category": "the kind of service (with none, name it under constants instead)",
@@ -65,9 +65,9 @@ class Entry:
         self.extract, self.role, self.schema = extract, role, SCHEMAS[role]
         self.columns = extract.columns(role)
         self.columns |= {ours: None for ours in self._needed() if ours not in self.columns}
-        self.counts: dict[str, Counter] = {name: Counter() for name in _COUNTED}
+        self.counts: dict[str, Counter] = defaultdict(Counter)
         self.settings: list[str] = []
-        if role != "basis":
+        if role != "basis" and any(self.columns.values()):
             self._survey(folder)
 
     def _needed(self) -> list[str]:
@@ -101,27 +101,21 @@ class Entry:
 
     def _survey(self, folder: Path) -> None:
         """Reads every row of the known columns, as a run would."""
-        known = {ours: theirs for ours, theirs in self.columns.items() if theirs}
-        if not known:
-            return
+        known = {ours: [theirs] for ours, theirs in self.columns.items() if theirs}
         schema = DataFrameSchema({ours: self.schema.columns[ours] for ours in known}, name=self.role)
-        source = Source.model_validate(
-            {"path": self.extract.path, "sheet": self.extract.sheet, "columns": known}
-        )
+        source = Source(path=self.extract.path, sheet=self.extract.sheet, columns=known)
         try:
-            for part in open_parts(folder, [source], schema):
-                for cells in part.batches():
-                    frame = clean(part, cells, Ledger())
-                    for name in self.counts.keys() & set(frame):
-                        self.counts[name].update(frame[name].value_counts(dropna=False).to_dict())
+            parts = open_parts(folder, [source], schema)
+            for at, cells in all_batches(parts):
+                frame = clean(parts[at], cells, Ledger())
+                for name in _COUNTED & set(frame):
+                    self.counts[name].update(frame[name].value_counts(dropna=False).to_dict())
         except StudyError as error:
-            self.counts = {name: Counter() for name in _COUNTED}
-            asked = {
-                next((s for s in _SETTLED_BY if s in text), ""): text for text in reversed(error.problems)
-            }
+            self.counts.clear()
+            asked = {next((s for s in _SETTLED_BY if s in text), ""): text for text in error.problems[::-1]}
             for setting, text in asked.items():
                 self.settings += question(setting, text) if setting else comment(text.partition("\n")[0])
-        ids = known.get("encounter_id")
+        ids = self.columns.get("encounter_id")
         if ids and "version" not in known and self.extract.sample[ids].dropna().duplicated().any():
             self.settings += question(
                 "line_amounts",
@@ -215,9 +209,8 @@ def _tables(given: Path) -> Iterator[Path]:
     """A glob, or a folder that no warehouse wrote, may hold several inputs. Windows leaves globs to us."""
     for path in sorted(matches(Path(), str(given))) or [given]:
         inside = sorted(path.iterdir()) if path.is_dir() else []
-        if not inside or any(
-            one.name in _WRITERS_MARKS or "=" in one.name or export_of(one) for one in inside
-        ):
+        is_table = any(one.name in _WRITERS_MARKS or "=" in one.name or export_of(one) for one in inside)
+        if is_table or not inside:
             yield path
         else:
             yield from (table for one in inside if not is_hidden(one.name) for table in _tables(one))

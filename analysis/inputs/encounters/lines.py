@@ -36,6 +36,7 @@ _NUMBER_TWICE = (
     "has different lines with one line_number. If they are versions of the claim, map version. "
     "If the column means something else, set ignore: [line_number]."
 )
+_FACTS = ["service_date", "units", "version", "line_number", "part", "row"]
 _SAME_LINE = ["claim", "service_date", "kind", "size"]
 # Of a month's claims whose lines differ in amount: the share, and the number, that may have every line twice.
 _DOUBLED_SHARE, _DOUBLED_CLAIMS = 0.25, 10
@@ -85,21 +86,25 @@ class Claims:
         return _any_in(self.claim, flags)
 
     def having(self, flags: np.ndarray) -> pd.DataFrame:
-        """The standing lines of those claims. `kind` is the category, whatever its spelling."""
+        """Those claims' standing lines, without their text. `kind` is the category, however it is spelt."""
         rows = np.flatnonzero(self.any(flags) & self.standing)
-        lines = self.lines.take(rows)
-        codes, labels = pd.factorize(lines["service_category"])
-        kinds = np.unique([fold(label) for label in labels], return_inverse=True)[1]
-        return lines.assign(claim=self.claim[rows], kind=kinds[codes], size=np.abs(self.units[rows]))
+        labels = self.lines["service_category"].array
+        kinds = np.unique([fold(label) for label in labels.categories], return_inverse=True)[1]
+        facts = self.lines.columns.intersection(_FACTS)
+        lines = {name: self.lines[name].to_numpy()[rows] for name in facts}
+        lines |= {"claim": self.claim[rows], "kind": kinds[labels.codes[rows]], "size": abs(self.units[rows])}
+        return pd.DataFrame(lines, rows, copy=False)
 
     def undo(self, rows: pd.Index, fate: str) -> None:
         self.ledger.count(fate, self.lines.take(rows))
         self.standing[rows], self.undone[rows] = False, True
 
-    def reject(self, lines: pd.DataFrame, column: str, reason: str) -> None:
-        lines = lines.assign(allowed=(lines["units"] / UNITS).where(lines["units"] != 0))
-        reject_rows(self.ledger, self.parts, lines, column, reason)
-        self.standing[lines.index] = False
+    def reject(self, flags: pd.Series, column: str, reason: str) -> None:
+        if flags.any():
+            lines = self.lines.take(flags.index[flags])
+            lines["allowed"] = (lines["units"] / UNITS).where(lines["units"] != 0)
+            reject_rows(self.ledger, self.parts, lines, column, reason)
+            self.standing[lines.index] = False
 
 
 def as_encounters(lines: pd.DataFrame, parts: list[Part], ledger: Ledger) -> Encounters:
@@ -143,7 +148,7 @@ def own_id_reversals(encounters: pd.DataFrame) -> pd.DataFrame:
 
 def _each(lines: pd.DataFrame, values: pd.Series, how: str, keys: str | list[str] = "claim") -> pd.Series:
     """A total of the values for each line's claim, or other group."""
-    return lines.assign(value=values).groupby(keys, sort=False)["value"].transform(how)
+    return values.groupby([lines[key] for key in np.atleast_1d(keys)], sort=False).transform(how)
 
 
 def _tell_apart(claims: Claims) -> None:
@@ -153,7 +158,7 @@ def _tell_apart(claims: Claims) -> None:
     mixed = claims.varies("encounter_id") | claims.varies("member_id") | claims.follows & other_entry
     if not mixed.any():
         return
-    lines = claims.having(mixed)
+    lines = claims.having(mixed).join(claims.lines[["encounter_id", "member_id"]])
     lines["entry"] = entries[lines["part"]]
     lines["claim"] = lines.groupby(["encounter_id", "member_id"]).ngroup()
     separate = _each(lines, lines["kind"], "nunique") > 1
@@ -165,7 +170,7 @@ def _tell_apart(claims: Claims) -> None:
     claims.claim[lines.index] = claims.count + claim
     claims.count += claim.max() + 1
     shared = _each(lines, lines["member_id"], "nunique", ["encounter_id", "entry"]) > 1
-    claims.reject(lines[shared], "encounter_id", "is used for more than one member")
+    claims.reject(shared, "encounter_id", "is used for more than one member")
 
 
 def _reject_copies_from_other_files(claims: Claims) -> None:
@@ -176,8 +181,8 @@ def _reject_copies_from_other_files(claims: Claims) -> None:
     lines["load"] = np.array([part.load for part in claims.parts])[lines["part"]]
     same = [*_SAME_LINE, *lines.columns.intersection(["version"])]
     # Files that both number their lines can tell equal lines apart.
-    if "line_number" in lines and is_numbered(lines).any():
-        lines["number"] = lines["line_number"].where(_each(lines, is_numbered(lines), "all"))
+    if is_numbered(lines).any():
+        lines["number"] = lines["line_number"].where(_each(lines, np.isfinite(lines["line_number"]), "all"))
         same.append("number")
     lines["line"] = lines.groupby(same, dropna=False, sort=False).ngroup()
     lines = lines[lines["line"].duplicated(keep=False)].sort_values(["load", "part", "row", "units"])
@@ -189,7 +194,7 @@ def _reject_copies_from_other_files(claims: Claims) -> None:
     copies = np.where(negative, (in_earlier_files > 0) & unwanted, in_earlier_files > reversals)
     # A line with no amount has no reversal to tell by.
     copies &= (lines["units"] != 0) | ~claims.any(claims.units < 0)[lines.index]
-    claims.reject(lines[copies], "encounter_id", _COPY_OF_FILE)
+    claims.reject(pd.Series(copies, lines.index), "encounter_id", _COPY_OF_FILE)
 
 
 def _keep_highest_version(claims: Claims) -> None:
@@ -207,9 +212,8 @@ def _keep_highest_version(claims: Claims) -> None:
 
 def _reject_blank_claims(claims: Claims) -> None:
     """A blank beside an amount adds nothing, but a claim needs an amount somewhere."""
-    blank = claims.lines["blank"].to_numpy() & claims.standing
-    if blank.any():
-        claims.reject(claims.lines[blank & ~claims.any(claims.standing & ~blank)], "allowed", "is blank")
+    if (blank := claims.lines["blank"].to_numpy() & claims.standing).any():
+        claims.reject(pd.Series(blank & ~claims.any(claims.standing & ~blank)), "allowed", "is blank")
 
 
 def _reject_uneven_reversals(claims: Claims) -> None:
@@ -220,7 +224,7 @@ def _reject_uneven_reversals(claims: Claims) -> None:
     signs = np.sign(lines["units"])
     both = _each(lines, signs, "nunique", ["claim", "size"]) > 1
     uneven = both & (_each(lines, signs, "sum", ["claim", "size"]) != 0)
-    claims.reject(lines[_each(lines, uneven, "any")], "allowed", _NOT_ONE_AMOUNT)
+    claims.reject(_each(lines, uneven, "any"), "allowed", _NOT_ONE_AMOUNT)
 
 
 def _cancel_reversals(claims: Claims) -> None:
@@ -231,7 +235,7 @@ def _cancel_reversals(claims: Claims) -> None:
     paired = _paired_off(lines, same)
     again = ~paired & (lines["units"] < 0) & _each(lines, paired, "any", same)
     again &= claims.under(None)[lines.index] | claims.under("sum")[lines.index] & is_numbered(lines)
-    claims.reject(lines[again], "encounter_id", _COPY)
+    claims.reject(again, "encounter_id", _COPY)
     lines, left = lines[~again], lines[~again & ~paired]
     if "line_number" in lines:
         left = left[~_paired_off(left, _SAME_LINE)]
@@ -253,8 +257,8 @@ def _reject_second_bills(claims: Claims) -> None:
         lines = lines[lines.duplicated(keys, keep=False)].sort_values(["part", "row"])
         copies = lines.duplicated([*keys, "service_date", "kind", "units"])
         bills = _each(lines, ~copies & (lines["units"] >= least_bill), "sum", keys)
-        claims.reject(lines[copies], "encounter_id", if_same)
-        claims.reject(lines[~copies & (bills > 1)], "encounter_id", if_not)
+        claims.reject(copies, "encounter_id", if_same)
+        claims.reject(~copies & (bills > 1), "encounter_id", if_not)
 
     unexplained = claims.under(None)
     if (several := claims.follows & unexplained).any():
@@ -277,7 +281,7 @@ def _reject_differing_totals(claims: Claims) -> None:
     differs = _each(lines, lines["units"], "nunique", ["claim", "sign"]) > 1
     both = (_each(lines, lines["sign"], "min") < 0) & (_each(lines, lines["sign"], "max") > 0)
     uneven = both & (_each(lines, lines["sign"], "sum") != 0)
-    claims.reject(lines[_each(lines, differs | uneven, "any")], "allowed", _NOT_ONE_AMOUNT)
+    claims.reject(_each(lines, differs | uneven, "any"), "allowed", _NOT_ONE_AMOUNT)
 
 
 def _merge(claims: Claims) -> Encounters:

@@ -1,6 +1,5 @@
 """The current assumption table and its improvement, and whether they make sense."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.special import pdtr, pdtrc
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
-from analysis.inputs.policies.layouts import MEASURES, lower_edges, read_band, read_rates
+from analysis.inputs.policies.layouts import MEASURES, lower_edges, measure_of, read_band, read_rates
 from analysis.inputs.policies.rate_table import RateTable, regrid, rises_with_age
 from analysis.inputs.rows import Rows, merge_spellings
 from schemas.basis import Improvement, TableSource
@@ -19,7 +18,6 @@ from schemas.fields import fold
 from schemas.policy_tables import BASIS
 from schemas.tables import column
 
-_AGES = ("issue_age", "age")
 _EDGES = ("issue_age", *FACTORS)
 _LIMITS = {("basis", "q"): (0, 1), ("basis", "rate"): (0, 1000), ("improvement_scale", "rate"): (-0.5, 0.5)}
 # A basis stops the run if it is this many times out, and surely more than twice.
@@ -29,137 +27,94 @@ JOIN = (0.4, 1.25)
 # No yearly probability of death is this high before the age of 85.
 HIGHEST_Q = 0.25
 _POINTS = 20_000
+# Beside its keys and rate, a cell notes: its file and entry; its constants; how far its ages run ahead of
+# the age last birthday; whether it came by policy year; and whether its durations start at 1, unexplained.
+_NOTES = ["_file", "_entry", "_level", "_ahead", "_from_one", "_doubtful"]
+_RISING = "most of its rates are negative, which here means that mortality rises. Write a fall as positive."
 _MEANT = "If the table is meant as it stands, set as_given: true beside its path."
-
-
-@dataclass(frozen=True)
-class Published:
-    """A table as its files give it, before it meets the policies."""
-
-    # With `_ahead`, and `_file`: a number for each set of constants.
-    cells: pd.DataFrame
-    measure: str
-    counts_from_one: bool
-    # Files whose durations start at 1, with nothing to say what that means.
-    doubtful: list[str]
-
-    def table(self, numbers: pd.DataFrame, by: list[str]) -> RateTable:
-        """`numbers` has the policies' ages, and those of their fixed values that are banded."""
-        cells = self.cells.copy()
-        for key in (key for key in _AGES if key in cells):
-            # An age that the policies give in whole years is taken to be on the table's own terms.
-            ages = numbers["issue_age" if "issue_age" in cells else key]
-            if cells["_ahead"].any() and (ages != np.floor(ages)).any():
-                cells[key] = (cells[key] - cells["_ahead"]).clip(lower=0)
-        for key in (key for key in cells if key in numbers and key not in _EDGES):
-            bands = {label: band for label in cells[key].unique() if (band := read_band(label))}
-            if len(bands) == cells[key].nunique():
-                edges = lower_edges(bands, min(numbers[key].min(), 0), f"basis, {key}")
-                cells[key] = cells[key].map(edges).astype(float)
-            elif key not in by:
-                raise StudyError(f"basis: {key} must be each band's lower edge, such as 0, or a range.")
-        # Each level's file has bands of its own.
-        for key in (key for key in cells if cells[key].dtype.kind == "f" and key != self.measure):
-            finest = np.unique(cells[key].dropna())
-            files = [own for _, own in cells.groupby("_file")]
-            cells = pd.concat([regrid(own, key, finest) if own[key].notna().any() else own for own in files])
-        keys = [key for key in cells if key not in (self.measure, "_ahead", "_file")]
-        if cells.duplicated(keys).any():
-            raise StudyError(
-                "basis: two of its bands start at one edge. Give each as a range, such as 0-999."
-            )
-        order = sorted(keys, key=lambda key: _EDGES.index(key) if key in _EDGES else -1)
-        cells = cells.sort_values(order, ignore_index=True)[[*order, self.measure]]
-        return RateTable(cells, self.measure, self.counts_from_one)
 
 
 def read_published(
     folder: Path, sources: list[TableSource], schema: DataFrameSchema, by: list[str], ledger: Ledger
-) -> Published:
-    fixed = [*by, "amount", "issue_year"] if schema is BASIS else by
+) -> pd.DataFrame:
+    """A table's cells as its files give them, with _NOTES, before it meets the policies."""
+    fixed = list(dict.fromkeys([*by, "amount", "issue_year"] if schema is BASIS else by))
     schema = schema.add_columns({name: column("label", required=False) for name in fixed})
 
-    def read(entry: int) -> list[tuple[TableSource, Rows]]:
-        files = read_rates(folder, sources[entry], schema, entry)
-        for rows in files:
-            _tidy(rows, sources[entry], str(schema.name), fixed)
+    def read(entry: int) -> list[pd.DataFrame]:
+        source, frames = sources[entry], []
+        for rows in read_rates(folder, source, schema, entry):
+            _count_from_zero(rows.frame, source, fixed)
+            _drop_faulty(rows, source, fixed)
             ledger.merge(rows.ledger)
-        return [(sources[entry], rows) for rows in files]
+            level = repr(sorted(source.constants.items()))
+            frames.append(rows.frame.assign(_file=rows.name, _entry=entry, _level=level))
+        return frames
 
-    found = [pair for pairs in gather(read, range(len(sources))) for pair in pairs]
-    files = [rows for _, rows in found]
-    constants = pd.factorize(pd.Series([repr(sorted(source.constants.items())) for source, _ in found]))[0]
-    cells = pd.concat([rows.frame.assign(_file=at) for at, rows in zip(constants, files)], ignore_index=True)
+    cells = pd.concat([frame for frames in gather(read, range(len(sources))) for frame in frames])
     if cells.empty:
-        raise StudyError(*ledger.messages() or [f"{files[0].name} has no valid rows."])
-    labels = [name for name in dict.fromkeys(fixed) if name in cells]
-    cells = cells.assign(**{name: merge_spellings(cells[name].astype("category")) for name in labels})
-    measure = _refuse_mismatch(cells, files, labels)
-    for at, own in cells.groupby("_file") if not ledger.problems else ():
-        source, rows = next(pair for pair, its in zip(found, constants) if its == at)
-        heading = source.theirs(measure)[0].casefold()
-        fault = _wrong_sign(own[measure])
-        if schema.name == "basis":
-            fault = _odd_shape(own, measure, heading) or _odd_bands(own, measure)
+        raise StudyError(*ledger.messages() or [f"{schema.name} has no valid rows."])
+    cells = cells.drop(columns=["row", "units", "part"]).reset_index(drop=True)
+    labels = [name for name in fixed if name in cells]
+    cells = cells.assign(**{name: merge_spellings(cells[name]) for name in labels})
+    _refuse_mismatch(cells, labels)
+    for _, own in cells.groupby("_level", sort=False) if not ledger.problems else ():
+        source, measure = sources[own["_entry"].iloc[0]], measure_of(own)
+        if schema.name != "basis":
+            fault = _RISING if np.sign(own[measure]).sum() < 0 else None
+        else:
+            fault = _odd_shape(own, measure, source.theirs(measure)[0].casefold()) or _odd_bands(own, measure)
         if fault and not source.as_given:
-            raise StudyError(f"{rows.name}: {fault} {_MEANT}")
-    doubtful = [rows.name for rows in files if rows.frame["_doubtful"].any()]
-    from_one = bool(cells["_from_one"].all())
-    return Published(
-        cells.drop(columns=["row", "units", "part", "_from_one", "_doubtful"]), measure, from_one, doubtful
-    )
+            raise StudyError(f"{own['_file'].iloc[0]}: {fault} {_MEANT}")
+    return cells
 
 
-def _tidy(rows: Rows, source: TableSource, kind: str, fixed: list[str]) -> None:
-    """Leaves durations counting from 0, rates for one life, and each cell once."""
-    frame, part = rows.frame, rows.parts[0]
+def _count_from_zero(frame: pd.DataFrame, source: TableSource, fixed: list[str]) -> None:
     by_year = "policy_year" in frame and "policy_year" not in fixed
-    frame["_from_one"] = by_year or source.durations_from == 1
+    frame["_from_one"] = from_one = by_year or source.durations_from == 1
     if by_year:
-        years = frame.pop("policy_year")
-        frame["duration"] = (years - 1).round(9)
-    elif "duration" in frame and source.durations_from:
+        frame["duration"] = frame.pop("policy_year")
+    if "duration" in frame and from_one:
         frame["duration"] = (frame["duration"] - 1).round(9)
     elif "duration" not in frame and {"issue_age", "age"} <= set(frame):
         frame["duration"] = frame["age"] - frame["issue_age"]
     unsaid = "duration" in frame and not by_year and source.durations_from is None
     frame["_doubtful"] = unsaid and frame["duration"].min() == 1
+
+
+def _drop_faulty(rows: Rows, source: TableSource, fixed: list[str]) -> None:
+    """Leaves rates for one life, and each cell once."""
+    frame, kind, measure = rows.frame, rows.parts[0].schema.name, measure_of(rows.frame)
     if not set(frame) & set(FACTORS):
-        raise StudyError(
-            f"{part.name} needs a column for at least one of {', '.join(FACTORS)}. Map it under columns."
-        )
+        raise StudyError(f"{rows.name} needs one of the columns {', '.join(FACTORS)}. Map it under columns.")
     if {"issue_age", "age"} <= set(frame):
         # Select rows often repeat the attained age, and ultimate rows a last policy year.
         frame["age"] = frame["age"].where(frame["issue_age"].isna())
         frame["duration"] = frame["duration"].where(frame["issue_age"].notna())
-        rows.frame = frame = frame.drop(
-            columns=[key for key in _EDGES if key in frame and frame[key].isna().all()]
-        )
-    measure = next(name for name in MEASURES if name in frame)
-    low, high = _LIMITS[kind, measure]
+        rows.frame = frame.drop(columns=[key for key in _EDGES if key in frame and frame[key].isna().all()])
+    low, high = (limit * source.per for limit in _LIMITS[kind, measure])
     remedy = "If the rates are per cent or per mille, set per: 100 or per: 1000."
     remedy += " Give a factor of 0.98 as a rate of 0.02." if kind != "basis" else ""
-    outside = ~frame[measure].between(low * source.per, high * source.per)
-    rows.drop(outside, measure, f"is not between {low * source.per:,g} and {high * source.per:,g}. {remedy}")
+    rows.drop(~frame[measure].between(low, high), measure, f"is not between {low:,g} and {high:,g}. {remedy}")
     rows.frame[measure] /= source.per
-    edges = [key for key in _EDGES if key in frame]
+    edges = [key for key in _EDGES if key in rows.frame]
     for key in edges:
         blank = rows.frame[key].isna()
-        if {"age", "issue_age"} <= set(frame):
+        if {"age", "issue_age"} <= set(edges):
             # It may be a row of the table's other part.
             blank &= rows.frame["issue_age" if key == "age" else "age"].isna()
         rows.drop(blank, key, "is blank")
-    if "duration" in frame:
+    if "duration" in edges:
         rows.drop(rows.frame["duration"] < 0, "duration", "comes before the first policy year")
-    keys = [*edges, *(name for name in dict.fromkeys(fixed) if name in frame)]
+    keys = [*edges, *(name for name in fixed if name in frame)]
     rows.frame = rows.frame.sort_values([*keys, measure], ignore_index=True)
     twice = "is listed twice. If the table varies by another column, name it under by."
     rows.drop(rows.frame.duplicated(keys), keys[0], twice)
 
 
-def _refuse_mismatch(cells: pd.DataFrame, files: list[Rows], labels: list[str]) -> str:
+def _refuse_mismatch(cells: pd.DataFrame, labels: list[str]) -> None:
     """Files must have the same columns, but for select rates in one and ultimate rates in another."""
-    names = " and ".join(dict.fromkeys(rows.name for rows in files[:4]))
+    names = " and ".join(cells["_file"].unique()[:4])
     measures, edges = ([name for name in names_ if name in cells] for names_ in (MEASURES, _EDGES))
     gaps = [name for name in (*measures, *labels, *edges) if cells[name].isna().any()]
     if edges == ["issue_age", "age", "duration"]:
@@ -175,11 +130,40 @@ def _refuse_mismatch(cells: pd.DataFrame, files: list[Rows], labels: list[str]) 
             f"{names} give two rates for one cell. If each file is for one level of a factor, name the "
             "factor under by and give each file its level, as in constants: {sex: F}."
         )
-    return measures[0]
+
+
+def _as_rate_table(published: pd.DataFrame, numbers: pd.DataFrame, by: list[str]) -> RateTable:
+    """`numbers` has the policies' ages, and those of their fixed values that are banded."""
+    cells, measure = published.drop(columns=_NOTES), measure_of(published)
+    keys = [
+        *(key for key in cells if key not in (*_EDGES, measure)),
+        *(key for key in _EDGES if key in cells),
+    ]
+    for key in keys:
+        if key in ("issue_age", "age"):
+            # An age that the policies give in whole years is taken to be on the table's own terms.
+            if published["_ahead"].any() and (numbers["issue_age" if "issue_age" in keys else key] % 1).any():
+                cells[key] = (cells[key] - published["_ahead"]).clip(lower=0)
+        elif key in numbers:
+            bands = {label: band for label in cells[key].unique() if (band := read_band(label))}
+            if len(bands) == cells[key].nunique():
+                edges = lower_edges(bands, min(numbers[key].min(), 0), f"basis, {key}")
+                cells[key] = cells[key].map(edges).astype(float)
+            elif key not in by:
+                raise StudyError(f"basis: {key} must be each band's lower edge, such as 0, or a range.")
+    # Each level's file has bands of its own.
+    files = [own for _, own in cells.groupby(published["_level"])]
+    for key in cells[keys].select_dtypes(float):
+        finest = np.unique(cells[key].dropna())
+        files = [regrid(own, key, finest) if own[key].notna().any() else own for own in files]
+    cells = pd.concat(files).sort_values(keys, ignore_index=True)
+    if cells.duplicated(keys).any():
+        raise StudyError("basis: two of its bands start at one edge. Give each as a range, such as 0-999.")
+    return RateTable(cells[[*keys, measure]], measure, bool(published["_from_one"].all()))
 
 
 def meet_policies(
-    tables: dict[str, Published],
+    tables: dict[str, pd.DataFrame],
     spells: pd.DataFrame,
     groups: pd.DataFrame,
     numbers: pd.DataFrame,
@@ -189,14 +173,15 @@ def meet_policies(
     if "basis" not in tables:
         return None, None
     # A table that starts at 1 is taken at its word only if the experience starts there too.
-    if tables["basis"].doubtful and not 1 <= spells["start"].min() < 2:
+    doubtful = tables["basis"]["_file"][tables["basis"]["_doubtful"]]
+    if len(doubtful) and not 1 <= spells["start"].min() < 2:
         raise StudyError(
-            f"{tables['basis'].doubtful[0]}: its durations start at 1, but ours are completed years, from 0. "
+            f"{doubtful.iloc[0]}: its durations start at 1, but ours are completed years, from 0. "
             "If its 1 is the first policy year, name the column policy_year or set durations_from: 1 "
             "beside its path. If it really leaves out the first year, set durations_from: 0."
         )
     values = numbers.join(spells.filter(["age"]))
-    found = {name: table.table(values, list(settings.by)) for name, table in tables.items()}
+    found = {name: _as_rate_table(table, values, list(settings.by)) for name, table in tables.items()}
     for name, table in found.items():
         table.segment_of(groups, numbers, name)
     basis, improvement = found["basis"], None
@@ -206,14 +191,13 @@ def meet_policies(
         last = (spells["calendar"] + spells["stop"]).max() + 1
         scale = found.get("improvement_scale")
         improvement = _improvement_factors(settings.improvement, scale, int(first), int(last))
+    applied = [basis, improvement] if improvement else [basis]
     # Each level's file can be on a wrong scale of its own.
     for source in (source for source in settings.basis or [] if not source.as_given):
         own = np.ones(len(spells), bool)
         for by in source.constants.keys() & set(groups) - set(numbers):
             own &= (groups[by].cat.categories.map(fold) == fold(source.constants[by]))[groups[by].cat.codes]
-        if fault := _times_out(
-            [*filter(None, [basis, improvement])], spells.assign(own=own), groups, numbers
-        ):
+        if fault := _times_out(applied, spells.assign(own=own), groups, numbers):
             raise StudyError(f"{source.path or 'basis'}: {fault} {_MEANT}")
     return basis, improvement
 
@@ -230,9 +214,7 @@ def _improvement_factors(
     keys = [key for key in cells if key not in ("calendar", "rate")]
     wide = cells.assign(whole=0).pivot(index=["whole", *keys], columns="calendar", values="rate")
     if wide.isna().any(axis=None):
-        raise StudyError(
-            "improvement_scale: it needs a rate for every one of its ages in every one of its years."
-        )
+        raise StudyError("improvement_scale: it needs a rate for each of its ages in each of its years.")
     # The nearest year and the nearest age stand for those outside the scale.
     yearly = 1 - wide.to_numpy()[:, (np.searchsorted(wide.columns, years, "right") - 1).clip(0)]
     factors = yearly.cumprod(axis=1)
@@ -241,11 +223,6 @@ def _improvement_factors(
     if "age" in cells:
         cells["age"] = cells["age"].mask(cells["age"] == cells["age"].min(), -1.0)
     return RateTable(cells, "factor")
-
-
-def _wrong_sign(improvements: pd.Series) -> str | None:
-    fault = "most of its rates are negative, which here means that mortality rises. Write a fall as positive."
-    return fault if np.sign(improvements).sum() < 0 else None
 
 
 def _odd_shape(cells: pd.DataFrame, measure: str, heading: str) -> str | None:
@@ -304,10 +281,8 @@ def _times_out(
 
     def rates_at(rows: np.ndarray, durations: np.ndarray) -> np.ndarray:
         places = {f: spells[f].to_numpy()[rows] + durations for f in ("age", "calendar") if f in spells}
-        found = [
-            table.at(groups.iloc[rows], numbers.iloc[rows], places | {"duration": durations})
-            for table in tables
-        ]
+        where = groups.iloc[rows], numbers.iloc[rows], places | {"duration": durations}
+        found = [table.at(*where) for table in tables]
         multiple = spells["multiple"].to_numpy()[rows] if "multiple" in spells else 1
         return np.asarray(np.nan_to_num(np.prod(found, axis=0)) * multiple)
 

@@ -1,7 +1,7 @@
 """Policies as spells: the columns that are read, their levels, and the stretch that each row is observed."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +15,7 @@ from analysis.inputs.ledger import Ledger
 from analysis.inputs.policies import identity, timing
 from analysis.inputs.policies.basis import meet_policies, read_published
 from analysis.inputs.policies.rate_table import RateTable
-from analysis.inputs.policies.timing import as_days, calendar_time, day_number, year_and_day
-from analysis.inputs.rows import Rows
+from analysis.inputs.rows import Rows, as_levels
 from analysis.inputs.unread import ask_about_unread, policy_doubts, refuse_other_counts
 from schemas.binning import FACTORS, BinningSettings
 from schemas.fields import fold
@@ -48,6 +47,8 @@ class Experience:
     # and banded factors.
     groups: pd.DataFrame
     numbers: pd.DataFrame
+    # Each spell's day of issue, counted from 1970, or 0 where there are no dates.
+    issued: np.ndarray
     ledgers: dict[str, Ledger]
     # The rows with each status that is not a claim.
     other_statuses: dict[str, int]
@@ -62,17 +63,14 @@ class Experience:
     vanished: int = 0
     # How lives were told apart: by "life_id", as "matched" records, or as "policies" of their own.
     lives_from: str = "policies"
-    # Each spell's day of issue, counted from 1970, or 0 where there are no dates.
-    issued: np.ndarray = field(kw_only=True, repr=False)
     # Whether ages are known only to the year, which blurs any feature in age.
     whole_ages: bool = False
 
     def people(self) -> list[pd.DataFrame]:
         """A row a policy: what happened to it, then that and all else that the results rest on."""
         spells = self.spells
-        rows = spells[["start", "claim"]].assign(
-            issued=self.issued, exit=spells["stop"].mask(spells["in_force"])
-        )
+        exits = spells["stop"].mask(spells["in_force"])
+        rows = spells[["start", "claim"]].assign(issued=self.issued, exit=exits)
         rows["claim_amount"] = spells["claim"] * spells.get("amount", 0.0)
         last = ~spells["policy"].duplicated(keep="last")
         outcomes = rows[last].assign(start=rows["start"].groupby(spells["policy"]).transform("min"))
@@ -93,7 +91,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
                 ledgers[name] = Ledger()
                 tables[name] = read_published(folder, sources, schema, list(settings.by), ledgers[name])
     with problems:
-        keys = {*settings.factors, *settings.by, *(key for table in tables.values() for key in table.cells)}
+        keys = {*settings.factors, *settings.by, *(key for table in tables.values() for key in table)}
         parts = _open_policies(folder, settings, keys)
         rows = Rows(parts, partial(_claims, settings.claim))
         ledgers["policies"] = rows.ledger
@@ -125,6 +123,7 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         spells,
         groups,
         numbers,
+        issued,
         ledgers,
         others[others > 0].to_dict(),
         *meet_policies(tables, spells, groups, numbers, settings),
@@ -133,19 +132,15 @@ def read_experience(folder: Path, settings: BinningSettings) -> Experience:
         due_date_share=due_date_share,
         vanished=vanished,
         lives_from="life_id" if "life_id" in rows.frame else matched,
-        issued=issued,
         whole_ages=year_only if "birth_date" in rows.frame else whole,
     )
 
 
 def _claims(statuses: list[str], frame: pd.DataFrame) -> np.ndarray:
     """How many claims each row stands for."""
-    status, claims = frame["status"].array, {fold(name) for name in statuses}
-    by_code = np.array([*(fold(name) in claims for name in status.categories), False], np.int64)
-    is_claim = by_code[status.codes]
-    if "count" not in frame:
-        return is_claim
-    return np.asarray(is_claim * frame["count"].fillna(0).clip(0, MAX_POLICIES).to_numpy(np.int64))
+    names = [name for name in frame["status"].cat.categories if fold(name) in map(fold, statuses)]
+    count = frame["count"].fillna(0).clip(0, MAX_POLICIES) if "count" in frame else 1
+    return np.asarray(frame["status"].isin(names) * count, np.int64)
 
 
 def _check_statuses(wanted: list[str], status: pd.Series) -> None:
@@ -165,22 +160,22 @@ def _as_spells(frame: pd.DataFrame, settings: BinningSettings, exposed: bool) ->
     frame = _one_row_a_policy(frame) if "count" in frame else frame
     origins = pd.DataFrame(timing.origins(frame, settings, exposed), frame.index)
     spells = origins.filter(FACTORS).join(frame.filter(["start", "stop", "claim", "amount", "multiple"]))
-    groups = pd.DataFrame(
-        {by: _as_levels(by, frame[by], cuts) for by, cuts in settings.by.items()}, frame.index
-    )
-    numbers = origins.filter(["issue_age"]).join(frame.filter(["amount"]))
-    issued = as_days(frame["issue_date"]) if "issue_date" in frame else np.zeros(len(frame), int)
+    groups, numbers = frame[[]], origins.filter(["issue_age"]).join(frame.filter(["amount"]))
+    issued = timing.as_days(frame["issue_date"]) if "issue_date" in frame else np.zeros(len(frame), int)
     if "issue_date" in frame and "issue_year" not in settings.by:
-        numbers["issue_year"] = year_and_day(issued)[0].astype(float)
-    banded = {by: _banded_numbers(by, frame[by], cuts) for by, cuts in settings.by.items()}
-    numbers = numbers.assign(**{by: values for by, values in banded.items() if values is not None})
+        numbers["issue_year"] = timing.year_and_day(issued)[0].astype(float)
+    for by, edges in settings.by.items():
+        levels, values = frame[by], _as_numbers(frame[by])
+        if values is not None and (edges or values.nunique() > MOST_UNBANDED):
+            numbers[by], levels = values, _in_bands(values, edges)
+        levels = levels.astype("category").cat.rename_categories(str).rename(by)
+        advice = f", or for numbers give break points: by: {{{by}: [0, 1000, 5000]}}"
+        groups[by] = as_levels(levels, BLANK, MAX_LEVELS, "binning", advice)
     spells = spells.fillna({"multiple": 1.0}).assign(in_force=frame["in_force"], issued=issued)
     tables = [spells, groups, numbers, frame.drop(columns="policy_id", errors="ignore")]
     if "policy" not in frame:
-        content = pd.concat(
-            [spells.drop(columns="amount", errors="ignore"), groups, frame.filter(["life_id"])], axis=1
-        )
-        hashed = pd.util.hash_pandas_object(content, index=False).to_numpy()
+        content = [spells.drop(columns="amount", errors="ignore"), groups, frame.filter(["life_id"])]
+        hashed = pd.util.hash_pandas_object(pd.concat(content, axis=1), index=False).to_numpy()
         # Amounts only break ties, so that a change in one moves no other policy to another fold.
         order = np.lexsort([frame["amount"], hashed]) if "amount" in frame else np.argsort(hashed)
         tables = [table.iloc[order] for table in tables]
@@ -212,16 +207,18 @@ def _in_force(frame: pd.DataFrame, settings: BinningSettings) -> pd.Series:
     nearly = frame["exit"] > frame["closes"] - 0.1
     stays = (reached | (said & nearly if reached.any() else said)) & ~frame["claim"]
     if "snapshot_date" in frame:
-        last = min(frame["snapshot_date"].max(), pd.Timestamp(settings.end or "9999-12-31"))
-        stays &= frame["snapshot_date"] >= last
+        seen = timing.as_days(frame["snapshot_date"])
+        stays &= seen >= min(seen.max(), timing.study_days(settings)[1])
     return stays & ~frame["policy"].duplicated(keep="last") if "policy" in frame else stays
 
 
 def _left_out(settings: BinningSettings, spells: pd.DataFrame) -> list[tuple[float, float]] | None:
     if not settings.leave_out:
         return None if settings.leave_out is None else []
-    days = np.array([[day_number(first), day_number(last) + 1] for first, last in settings.leave_out])
-    periods = [(float(low), float(high)) for low, high in calendar_time(days)]
+    days = np.array(
+        [[timing.day_number(first), timing.day_number(last) + 1] for first, last in settings.leave_out]
+    )
+    periods = [(float(low), float(high)) for low, high in timing.calendar_time(days)]
     claimed = (spells["calendar"] + spells["stop"] - 1e-9)[spells["claim"]]
     if np.any([claimed.between(low, high) for low, high in periods], axis=0).all():
         raise StudyError("study.yml, binning.leave_out: it leaves out every claim.")
@@ -270,39 +267,24 @@ def _needs(settings: BinningSettings, keys: set[str], present: set[str]) -> tupl
     return required, (present - unused - {"birth_date", "issue_age"}) | required
 
 
-def _banded_numbers(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series | None:
-    """The numbers behind a factor, if its levels are bands."""
-    numbers = values if edges or values.dtype.kind == "f" else _as_numbers(values)
-    return numbers if numbers is not None and (edges or numbers.nunique() > MOST_UNBANDED) else None
+def _as_numbers(values: pd.Series) -> pd.Series | None:
+    """None if they are labels. A leading zero marks a code, not a quantity."""
+    if values.dtype.kind == "f":
+        return values
+    names = values.cat.categories
+    return (
+        values.astype(float) if len(names) and names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all() else None
+    )
+
+
+def _in_bands(numbers: pd.Series, edges: list[float] | None) -> pd.Series:
+    """At the given edges, or else in fifths."""
+    edges = edges or sorted({float(f"{edge:.2g}") for edge in numbers.quantile([0.2, 0.4, 0.6, 0.8])})
+    marks = [f"{edge:,.10g}" for edge in edges]
+    labels = [f"Under {marks[0]}", *map(" to under ".join, zip(marks, marks[1:])), f"{marks[-1]} and over"]
+    return pd.cut(numbers, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
 
 
 def lower_edge(label: str) -> float:
-    """Of a band that `_as_levels` named. The lowest band has none."""
+    """Of a band that `_in_bands` named. The lowest band has none."""
     return -np.inf if label.startswith("Under ") else float(label.split()[0].replace(",", ""))
-
-
-def _as_levels(name: str, values: pd.Series, edges: list[float] | None) -> pd.Series:
-    """Numbers are banded: at the given edges, or else in fifths."""
-    if (numbers := _banded_numbers(name, values, edges)) is not None:
-        edges = edges or sorted({float(f"{edge:.2g}") for edge in numbers.quantile([0.2, 0.4, 0.6, 0.8])})
-        marks = [f"{edge:,.10g}" for edge in edges]
-        between = map(" to under ".join, zip(marks, marks[1:]))
-        labels = [f"Under {marks[0]}", *between, f"{marks[-1]} and over"]
-        values = pd.cut(numbers, [-np.inf, *edges, np.inf], right=False, labels=labels, ordered=False)
-    values = values.astype("category").cat.rename_categories(str)
-    values = values.cat.set_categories([*values.cat.categories.drop(BLANK, errors="ignore"), BLANK])
-    values = values.fillna(BLANK).cat.remove_unused_categories()
-    if (count := len(values.cat.categories)) > MAX_LEVELS:
-        raise StudyError(
-            f"study.yml, binning.by: {name} has {count:,} values; the limit is {MAX_LEVELS}. "
-            f"Group them, or for numbers give break points: by: {{{name}: [0, 1000, 5000]}}"
-        )
-    return values
-
-
-def _as_numbers(labels: pd.Series) -> pd.Series | None:
-    names = labels.cat.categories
-    # A leading zero marks a code, not a quantity.
-    if not len(names) or not names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all():
-        return None
-    return pd.Series(np.append(names.astype(float), np.nan)[labels.cat.codes], labels.index)

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.inputs.policies.timing import LAST_DAY, as_days, year_and_day
+from analysis.inputs.policies.timing import as_days, study_days, year_and_day
 from analysis.inputs.rows import Rows
 from analysis.inputs.unread import MATERIAL_SHARE
 from schemas.binning import BinningSettings
@@ -22,11 +21,8 @@ UNSEEN_EXITS = 10
 # Records are joined only if strangers would make up less than this share of the pairs that match.
 FALSE_MATCHES = 0.1
 MOST_ON_A_LIFE = 99
-_ASK_FOR_ID = (
-    "If these are snapshots, each policy would be counted once for each. Map the policy number to policy_id "
-    "under columns, and each snapshot's date to snapshot_date. If every row is a policy of its own, set "
-    "ignore: [policy_id]."
-)
+# Two records match if all three agree: some facts, and a whole age and a year at one of their dates.
+Likeness = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def refuse_unpadded_ids(frame: pd.DataFrame) -> None:
@@ -51,24 +47,18 @@ def keep_latest_snapshots(rows: Rows, settings: BinningSettings) -> int:
     rows.frame = latest = frame[stands].reset_index(drop=True)
     if "exit_date" not in frame:
         return 0
-    _refuse_survivors_only(latest, frame["snapshot_date"].min(), settings)
-    last = min(frame["snapshot_date"].max(), pd.Timestamp(settings.end or "9999-12-31"))
-    seen = latest["snapshot_date"]
-    in_period = (seen < last) & (seen >= pd.Timestamp(settings.start or "1600-01-01"))
-    return int(latest["policy_id"][in_period & ~(latest["exit_date"] <= seen)].nunique())
+    (start, end), seen = study_days(settings), as_days(latest["snapshot_date"])
+    _refuse_survivors_only(latest, as_days(frame["snapshot_date"]).min(), start)
+    vanished = (start <= seen) & (seen < min(seen.max(), end)) & (as_days(latest["exit_date"]) > seen)
+    return int(latest["policy_id"][vanished].nunique())
 
 
-def _refuse_survivors_only(
-    frame: pd.DataFrame, first_snapshot: pd.Timestamp, settings: BinningSettings
-) -> None:
+def _refuse_survivors_only(frame: pd.DataFrame, first_snapshot: int, start: int) -> None:
     """Policies that left before the first snapshot are not in it, so the time before it has no claims."""
-    entry = as_days(
-        frame["entry_date"].fillna(frame["issue_date"]) if "entry_date" in frame else frame["issue_date"]
-    )
-    entry = np.maximum(entry, as_days(pd.Series([pd.Timestamp(settings.start or "1600-01-01")])))
+    entry = np.maximum(as_days(frame.filter(["issue_date", "entry_date"]).max(axis=1)), start)
     leaves, seen = as_days(frame["exit_date"]), as_days(frame["snapshot_date"])
     exits = leaves[leaves <= seen]
-    known = min(exits.min(initial=LAST_DAY), as_days(pd.Series([first_snapshot]))[0] + 1)
+    known = exits.min(initial=first_snapshot + 1)
     before = np.maximum(known - entry, 0).sum()
     after = np.maximum(np.minimum(leaves, seen) - np.maximum(entry, known), 0).sum()
     if len(exits) * before > UNSEEN_EXITS * max(after, 1):
@@ -112,7 +102,11 @@ def refuse_stacked_snapshots(rows: Rows) -> None:
     several = dates > 1 and f"the rows have {dates:,} values of snapshot_date, and no policy_id"
     facts = rows.frame.filter(["issue_date", "birth_date", "issue_age", "start", "amount"])
     if sign := several or _files_overlap(rows, facts) or _rows_recur(facts):
-        raise StudyError(f"policies: {sign}. {_ASK_FOR_ID}")
+        raise StudyError(
+            f"policies: {sign}. If these are snapshots, each policy would be counted once for each. Map the "
+            "policy number to policy_id under columns, and each snapshot's date to snapshot_date. If every "
+            "row is a policy of its own, set ignore: [policy_id]."
+        )
 
 
 def _is_many(repeats: float, rows: int) -> bool:
@@ -139,22 +133,11 @@ def _rows_recur(facts: pd.DataFrame) -> str | None:
     """Against the same columns shuffled, which is how often different policies look alike."""
     if "issue_date" not in facts:
         return None
-    random = np.random.default_rng(0)
-    shuffled = pd.DataFrame(
-        {name: values.to_numpy()[random.permutation(len(facts))] for name, values in facts.items()}
-    )
+    shuffled = facts.apply(np.random.default_rng(0).permutation)
     repeats = facts.duplicated().sum()
     if _is_many(repeats - shuffled.duplicated().sum(), len(facts)):
         return f"{repeats:,} rows have the same issue date, age and amount as an earlier row"
     return None
-
-
-class Likeness(NamedTuple):
-    """Two records match if all three agree. Age and year are whole, and taken at one of the dates."""
-
-    facts: np.ndarray
-    age: np.ndarray
-    year: np.ndarray
 
 
 def number_lives(policies: pd.DataFrame, groups: pd.DataFrame) -> np.ndarray:
@@ -185,21 +168,17 @@ def _is_telling(likeness: Likeness) -> bool:
     """
     facts, age, year = likeness
     pairs = _pairs(_key(facts, age, year))
-    varied = [
-        (held, agree)
-        for free, held in ((age, year), (year, age))
-        if pairs and (agree := np.sum((np.bincount(free - free.min()) / len(free)) ** 2)) < 0.9
-    ]
-    by_chance = ((_pairs(_key(facts, held)) - pairs + 1) * agree / (1 - agree) for held, agree in varied)
-    return bool(varied) and all(strangers < FALSE_MATCHES * pairs for strangers in by_chance)
+    strangers = []
+    for free, held in ((age, year), (year, age)):
+        if pairs and (agree := np.sum((np.bincount(free - free.min()) / len(free)) ** 2)) < 0.9:
+            strangers.append((_pairs(_key(facts, held)) - pairs + 1) * agree / (1 - agree))
+    return bool(strangers) and max(strangers) < FALSE_MATCHES * pairs
 
 
 def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likeness]:
     """The same birth and exit; then the same issue and labels too; then the same amount too."""
     none = np.zeros(len(policies), int)
-    issued, issue_day = (
-        year_and_day(as_days(policies["issue_date"])) if "issue_date" in policies else [none] * 2
-    )
+    issued, issue_day = year_and_day(as_days(policies["issue_date"]) if "issue_date" in policies else none)
     if "birth_date" in policies:
         born, birthday = year_and_day(as_days(policies["birth_date"]))
     else:
@@ -210,14 +189,14 @@ def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likene
     elif "exit_date" in policies:
         left, exit_day = year_and_day(as_days(policies["exit_date"]))
         sex = [codes for name, codes in labels.items() if re.search("(?i)sex|gender", str(name))]
-        yield Likeness(_key(birthday, exit_day, *sex), left - born, left)
+        yield _key(birthday, exit_day, *sex), left - born, left
         lasted = _key(exit_day, left - issued)
     else:
         lasted = policies["exit_duration"]
     facts = _key(birthday, issue_day, lasted, *labels.values())
-    yield Likeness(facts, issued - born, issued)
+    yield facts, issued - born, issued
     if "amount" in policies:
-        yield Likeness(_key(facts, policies["amount"]), issued - born, issued)
+        yield _key(facts, policies["amount"]), issued - born, issued
 
 
 def _key(*columns: np.ndarray | pd.Series) -> np.ndarray:

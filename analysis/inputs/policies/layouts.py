@@ -17,7 +17,7 @@ import pyarrow as pa
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import StudyError
-from analysis.inputs.files.formats import FAULT, ROW, TableFile, cell_text, make_batch
+from analysis.inputs.files.formats import FAULT, ROW, Kinds, TableFile, cell_text, make_batch
 from analysis.inputs.files.part import Part, match_columns, with_formats
 from analysis.inputs.files.paths import display_name, find_files
 from analysis.inputs.files.reader import open_parts
@@ -57,7 +57,7 @@ _NOTATIONS = {
     r"(?<=\d)[, ](?=\d{3}(?!\d))": "",
     r"up to": "upto",
 }
-MEASURES = ("q", "rate")
+MEASURES, XTBML = ("q", "rate"), (".xml", ".xtbml")
 _YEARS = ("policy_year", "duration")
 _NUMBER = r"[-+]?[\d.,' ]+([eE][-+]?\d+)?"
 _HEADINGS = "A grid has yearly rates, under years (not months) written like 3, Year 3, 6-10, 11+ or Ultimate."
@@ -139,31 +139,31 @@ class _Text(TableFile):
     def __init__(self, text: pd.DataFrame, delimiter: str) -> None:
         self.text, self.header, self.delimiter = text, list(text.columns.drop([ROW, FAULT])), delimiter
 
-    def batches(self, columns: dict[int, str]) -> Iterator[pa.Table]:
-        cells = {at: pa.array(self.text[self.header[at]].astype(object), pa.string()) for at in columns}
-        yield make_batch(
-            cells, self.text[ROW].to_numpy(), pa.array(self.text[FAULT].astype(object), pa.string())
-        )
+    def batches(self, kinds: Kinds) -> Iterator[pa.Table]:
+        cells = {at: pa.array(self.text[self.header[at]].astype(object), pa.string()) for at in kinds}
+        yield make_batch(cells, self.text[ROW].to_numpy(), self.text[FAULT].astype(object))
+
+
+def measure_of(cells: pd.DataFrame) -> str:
+    return next(name for name in MEASURES if name in cells)
 
 
 def read_rates(folder: Path, source: TableSource, schema: DataFrameSchema, entry: int) -> list[Rows]:
     """Each file's keys and its one measure, with `_ahead` for its definition of age."""
     also = {ours: each.metadata["also"] for ours, each in schema.columns.items()}
-    labels = {ours: column("label", required=False, also=also[ours]) for ours in also}
-    as_labels = DataFrameSchema(labels, name=schema.name)
+    # The keys are first read as labels, since they may be bands.
+    labels = {ours: column("label", required=False, also=pattern) for ours, pattern in also.items()}
+    # Here `ignore` may also name the table's own headings.
+    ignore = [each for each in source.ignore if each in schema.columns]
 
-    def read(source: TableSource, name: str = "") -> Iterator[Rows]:
-        # Here `ignore` may also name the table's own headings.
-        ours = source.model_copy(
-            update={"ignore": [each for each in source.ignore if each in schema.columns]}
-        )
-        for part in open_parts(folder, [ours], as_labels, first_entry=entry):
-            yield _read_table(replace(part, name=name or part.name), source, schema)
+    def read(source: TableSource, name: str = "") -> list[Rows]:
+        ours = [source.model_copy(update={"ignore": ignore})]
+        parts = open_parts(folder, ours, DataFrameSchema(labels, name=schema.name), first_entry=entry)
+        return [_read_table(replace(part, name=name or part.name), source, schema) for part in parts]
 
-    paths = find_files(folder, source)
-    if not paths or any(path.suffix.lower() not in (".xml", ".xtbml") for path in paths):
-        return list(read(source))
-    found: list[Rows] = []
+    paths, found = find_files(folder, source), []
+    if not paths or any(path.suffix.lower() not in XTBML for path in paths):
+        return read(source)
     for path in paths:
         name = display_name(folder, path)
         frame, birthday = read_xtbml(path, name, source.sheet, is_scale="q" not in schema.columns)
@@ -215,16 +215,10 @@ def _sort_header(part: Part, source: TableSource) -> tuple[dict[str, list[int]],
         and (ours in source.columns or "[x]" not in part.header[spots[0]] or ours not in MEASURES)
     }
     taken = {at for spots in columns.values() for at in spots} | {rule.at for rule in part.filters}
-    ignored = set(map(key, source.ignore))
-    free = {
-        at: name.strip()
-        for at, name in enumerate(part.header)
-        if at not in taken and key(name) not in ignored
-    }
+    free = {at: name.strip() for at, name in enumerate(part.header) if at not in taken}
+    free = {at: name for at, name in free.items() if key(name) not in map(key, source.ignore)}
     bands = [band for name in free.values() if (band := read_band(name))]
-    measures = [
-        ours for ours in MEASURES if ours in part.positions and (ours in columns or ours in source.constants)
-    ]
+    measures = [ours for ours in MEASURES if ours in (*columns, *source.constants)]
     if len(measures) > 1 or not (measures or any(band.low >= 0 for band in bands)):
         rates = "either q or rate" if "q" in part.schema.columns else "rate"
         raise StudyError(
@@ -240,9 +234,7 @@ def _sort_header(part: Part, source: TableSource) -> tuple[dict[str, list[int]],
             f"wanted, set ignore: [{rivals[0]}]."
         )
     if len(names := [name for name in free.values() if name]) > len(set(names)) and not measures:
-        raise StudyError(
-            f"{part.name} has a heading twice. Put each level's grid in a file or sheet of its own."
-        )
+        raise StudyError(f"{part.name} has a heading twice. Give each level's grid its own file or sheet.")
     headings = {at: name or f"column {at + 1}, with no name" for at, name in free.items()}
     return columns, {} if measures else headings
 
@@ -271,25 +263,20 @@ def _is_note(cells: list[str]) -> bool:
         return True
     figure = rf"{_NUMBER}[%‰]?|[1-9]\d\d?( \w+){{1,3}}"
     is_sentence = re.compile(r"(?i)ult\w*( \S+){2}").match
-    return not any(
-        re.fullmatch(figure, cell) or (read_band(cell) and not is_sentence(cell)) for cell in cells
-    )
+    return not any(re.fullmatch(figure, each) or read_band(each) and not is_sentence(each) for each in cells)
 
 
 def _plain_rates(name: str, rates: pd.DataFrame, source: TableSource) -> pd.DataFrame:
     """A dash is no rate, 0,5 has a decimal comma, and 0.5% is divided by 100 only once."""
-    rates = rates.replace(r"(?i)^([-–—−.…*]+|n[./]?a\.?)$", np.nan, regex=True).mask(rates.isin(BLANK_WORDS))
+    rates = rates.mask(rates.isin(BLANK_WORDS)).replace(r"(?i)^([-–—−.…*]+|n[./]?a\.?)$", np.nan, regex=True)
     every = rates.stack().astype("str")
     if every.str.startswith("0,").any() and not source.decimal:
         rates = rates.replace(",", ".", regex=True)
-    for sign, per in (("%", 100), ("‰", 1000)):
-        if source.per not in (1, per) and every.str.contains(sign).any():
-            raise StudyError(
-                f"{name}: its rates have a {sign} sign, so are not per {source.per:,g}. Remove per."
-            )
-        rates = rates.replace(
-            rf"\s*{sign}", "" if source.per == per else {100: "%", 1000: "e-3"}[per], regex=True
-        )
+    for sign, per, as_number in (("%", 100, "%"), ("‰", 1000, "e-3")):
+        if every.str.contains(sign).any():
+            if source.per not in (1, per):
+                raise StudyError(f"{name}: rates with a {sign} sign are not per {source.per:,g}. Remove per.")
+            rates = rates.replace(rf"\s*{sign}", "" if source.per == per else as_number, regex=True)
     return rates
 
 
@@ -374,7 +361,7 @@ def _edges(name: str, ours: str, bands: dict[str, Band], source: TableSource) ->
 
 def _with_ultimate(cells: pd.DataFrame, year: str, band: Band, edge: float, first_year: int) -> pd.DataFrame:
     """The last years of a select table go by attained age, if they are ultimate or look like mortality."""
-    measure, is_last = next(name for name in MEASURES if name in cells), cells[year] == edge
+    measure, is_last = measure_of(cells), cells[year] == edge
     last, select = cells[is_last], cells[~is_last & cells["issue_age"].notna()]
     by_age = band.is_ultimate or "age" in cells or rises_with_age(last["issue_age"], last[measure])
     if not by_age or select.empty:

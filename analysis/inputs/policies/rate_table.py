@@ -183,9 +183,7 @@ def _select_then_ultimate(cells: pd.DataFrame) -> pd.DataFrame:
     oldest = edges[-1] + (np.diff(edges)[-1] if len(edges) > 1 else 1)
     select = regrid(select, "issue_age", ages[ages < oldest])
     select = regrid(select, "duration", durations[durations < _select_period(select)])
-    grid = pd.MultiIndex.from_product([ages, durations], names=["issue_age", "duration"]).to_frame(
-        index=False
-    )
+    grid = pd.DataFrame({"issue_age": ages}).merge(pd.DataFrame({"duration": durations}), "cross")
     grid["age"], ultimate_ages = grid["issue_age"] + np.floor(grid["duration"]), np.unique(ultimate["age"])
     grid = grid[grid["age"] >= ultimate_ages[0]]
     grid["age"] = ultimate_ages[np.searchsorted(ultimate_ages, grid["age"], "right") - 1]

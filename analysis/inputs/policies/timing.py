@@ -1,7 +1,6 @@
 """Dates as policy years; and when each row is observed, with its age and calendar time."""
 
 import re
-from collections.abc import Callable
 from datetime import date
 
 import numpy as np
@@ -11,6 +10,7 @@ from analysis.errors import StudyError
 from analysis.inputs.ledger import OUTSIDE, USED
 from analysis.inputs.rows import Rows
 from analysis.inputs.unread import MATERIAL_SHARE
+from analysis.inputs.values import days_in_period
 from schemas.binning import BinningSettings
 
 _FIRST_MONTH = np.datetime64("1590-01")
@@ -39,36 +39,29 @@ def day_number(day: date) -> int:
     return min(max((day - date(1970, 1, 1)).days, FIRST_DAY), LAST_DAY)
 
 
+def study_days(settings: BinningSettings) -> tuple[int, int]:
+    """Its first and its last."""
+    return day_number(settings.start or date.min), day_number(settings.end or date.max)
+
+
 def _month(day: np.ndarray) -> np.ndarray:
     return np.asarray(_MONTH_OF_DAY[day - _MONTH_STARTS[0]])
 
 
-def _once_a_day(work: Callable[[np.ndarray], np.ndarray], days: np.ndarray) -> np.ndarray:
-    """A large book has far fewer days than policies."""
-    first, last = (days.min(), days.max()) if days.size else (0, 0)
-    return work(np.arange(first, last + 1))[days - first] if last - first < days.size else work(days)
-
-
 def year_and_day(day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The calendar year, and a number for the date within it that is the same in every year."""
-    year = _once_a_day(lambda days: 1590 + _month(days) // 12, day)
-    return year, _once_a_day(lambda days: _month(days) % 12 * 31 + days - _MONTH_STARTS[_month(days)], day)
+    year, month_of_year = np.divmod(month := _month(day), 12)
+    return 1590 + year, month_of_year * 31 + day - _MONTH_STARTS[month]
 
 
 def years_between(origin: np.ndarray, day: np.ndarray) -> np.ndarray:
     """Both as days since 1970. The anniversary of 29 February falls on the 28th."""
-    if np.size(day) > 1 and day.min() == day.max():
-        return _once_a_day(lambda origins: years_between(origins, day.min()), origin)
     month = _month(origin)
     into_month = origin - _MONTH_STARTS[month]
-
-    def anniversary(years: np.ndarray) -> np.ndarray:
-        return _day_in(month + 12 * years, into_month)
-
     years = (_month(day) - month) // 12
-    years -= anniversary(years) > day
-    latest = anniversary(years)
-    return np.asarray(years + (day - latest) / (anniversary(years + 1) - latest))
+    years -= _day_in(month + 12 * years, into_month) > day
+    latest, following = (_day_in(month + 12 * each, into_month) for each in (years, years + 1))
+    return np.asarray(years + (day - latest) / (following - latest))
 
 
 def _day_in(month: np.ndarray, into_month: np.ndarray) -> np.ndarray:
@@ -83,7 +76,7 @@ def is_due_date(issue: np.ndarray, day: np.ndarray, months: int) -> np.ndarray:
 
 
 def calendar_time(day: np.ndarray) -> np.ndarray:
-    return _once_a_day(lambda days: 1600 + years_between(np.full_like(days, FIRST_DAY), days), day)
+    return 1600 + years_between(np.array(FIRST_DAY), day)
 
 
 def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[bool, float | None]:
@@ -111,18 +104,17 @@ def choose_exit_day(frame: pd.DataFrame, settings: BinningSettings) -> tuple[boo
     return settings.exit_day == "auto", None
 
 
+def _days_meant(rows: Rows, column: str) -> np.ndarray:
+    """For each file, the time that one of these dates stands for: a day, a month or a year."""
+    return np.array([days_in_period(part.source.format_of(column) or "%d") for part in rows.parts])
+
+
 def centre_issue_years(rows: Rows) -> None:
     """Beside full exit dates, a bare year of issue stands for the middle of the days that it could be."""
-    formats = [part.source.date_format for part in rows.parts]
-    bare = [
-        isinstance(form, dict) and form.get("issue_date") == "%Y" != form.get("exit_date") for form in formats
-    ]
-    if any(bare) and "exit_date" in rows.frame:
-        frame = rows.frame
-        latest = np.min(
-            [as_days(frame[name]) for name in ("exit_date", "entry_date") if name in frame], axis=0
-        )
-        days = np.minimum(latest - as_days(frame["issue_date"]), 365) // 2 * np.array(bare)[frame["part"]]
+    frame, bare = rows.frame, (_days_meant(rows, "issue_date") > 31) & (_days_meant(rows, "exit_date") <= 31)
+    if bare.any() and "exit_date" in frame:
+        latest = as_days(frame.filter(["exit_date", "entry_date"]).min(axis=1))
+        days = np.minimum(latest - as_days(frame["issue_date"]), 365) // 2 * bare[frame["part"]]
         frame["issue_date"] += days.astype("timedelta64[D]")
 
 
@@ -131,31 +123,20 @@ def centre_birth_dates(rows: Rows) -> bool:
     if "birth_date" not in rows.frame or rows.frame.empty:
         return False
     # Systems write the first day that they know for a blank. A few such ages would swamp the expected claims.
-    unknown = rows.frame["birth_date"].between("1899-12-30", "1900-01-01") & (
-        rows.frame["issue_date"] > "1990"
-    )
-    if unknown.mean() > 0.001:
+    is_first = rows.frame["birth_date"].between("1899-12-30", "1900-01-01")
+    if (unknown := is_first & (rows.frame["issue_date"] > "1990")).mean() > 0.001:
         rows.drop(unknown, "birth_date", "is a stand-in for a blank")
-    frame = rows.frame
+    frame, days = rows.frame, _days_meant(rows, "birth_date")
     # Years of birth are often stored as 1 January, which no real book's birthdays all are.
     births, issues = (year_and_day(as_days(frame[name]))[1] == 0 for name in ("birth_date", "issue_date"))
-    unsaid = "%Y" if len(frame) >= 100 and births.mean() > 0.9 and issues.mean() < 0.5 else "%d"
-    days = [_days_to_middle(part.source.date_format, unsaid) for part in rows.parts]
-    if any(days):
-        shift = np.array(days, "timedelta64[D]")[frame["part"]] * (births | (max(days) <= 31))
-        frame["birth_date"] = np.minimum(frame["birth_date"] + shift, frame["issue_date"])
-    return max(days) > 31
-
-
-def _days_to_middle(setting: str | dict[str, str] | None, unsaid: str) -> int:
-    """A format that is set for births stands. One for all dates counts only if it has no day."""
-    if isinstance(setting, dict):
-        form = setting.get("birth_date", unsaid)
-    else:
-        form = setting if setting and "%d" not in setting else unsaid
-    if "%" not in form or re.search("%[djcx]", form):
-        return 0
-    return 15 if re.search("%[mbB]", form) else 182
+    if len(frame) >= 100 and births.mean() > 0.9 and issues.mean() < 0.5:
+        settings = [part.source.date_format for part in rows.parts]
+        is_stated = [isinstance(each, dict) and "birth_date" in each for each in settings]
+        days = np.where((days > 1) | is_stated, days, 365)
+    if days.max() > 1:
+        shift = days[frame["part"]] // 2 * (births | (days.max() <= 31))
+        frame["birth_date"] = np.minimum(frame["birth_date"] + shift.astype("m8[D]"), frame["issue_date"])
+    return bool(days.max() > 31)
 
 
 def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
@@ -189,7 +170,7 @@ def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
     else:
         frame["exit"] = frame["stop"] = frame["exit_duration"] / per_year
     if settings.start:
-        frame["opens"] = years_between(issue, np.full_like(issue, day_number(settings.start)))
+        frame["opens"] = years_between(issue, np.array(day_number(settings.start)))
     if settings.end or (dated and "snapshot_date" in frame):
         frame["closes"] = years_between(issue, _closing_day(frame, settings))
     last = "exit_date" if dated else "exit_duration"
@@ -201,7 +182,7 @@ def add_durations(rows: Rows, settings: BinningSettings, exposed: bool) -> None:
 
 def _closing_day(frame: pd.DataFrame, settings: BinningSettings) -> np.ndarray:
     """The first day of which nothing is known. A snapshot says nothing of the time after it."""
-    last = np.full(len(frame), day_number(settings.end) if settings.end else LAST_DAY)
+    last = np.full(len(frame), study_days(settings)[1])
     if {"snapshot_date", "exit_date"} <= set(frame):
         last = np.clip(as_days(frame["snapshot_date"]), FIRST_DAY, last)
     return last + 1
@@ -219,9 +200,7 @@ def within_study(rows: Rows) -> pd.DataFrame:
         raise StudyError("policies: no valid row has exposure in the study period. Check start and end.")
     if not frame["claim"].any():
         dates = "start, end and snapshot_date" if "snapshot_date" in frame else "start and end"
-        raise StudyError(
-            f"policies: no claim falls in the study period, so there is nothing to bin. Check claim, {dates}."
-        )
+        raise StudyError(f"policies: no claim falls in the study period. Check claim, {dates}.")
     return frame
 
 

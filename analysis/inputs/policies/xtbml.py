@@ -24,27 +24,20 @@ def read_xtbml(path: Path, name: str, sheet: str | None, is_scale: bool) -> tupl
         raise StudyError(f"{name} is larger than {MAX_BYTES:,} bytes, which is the limit for XTbML.")
     try:
         root = ElementTree.parse(path).getroot()
-        tables = [
-            (each.findtext("MetaData/TableDescription", ""), _rows(each, name)) for each in root.iter("Table")
-        ]
+        found = root.iter("Table")
+        tables = [(each.findtext("MetaData/TableDescription", ""), _rows(each, name)) for each in found]
     except (ElementTree.ParseError, ValueError, KeyError) as error:
         raise StudyError(f"{name} cannot be read as XTbML: {error!s:.200}.") from None
     if not tables:
         raise StudyError(f"{name} is XML, but holds no XTbML table.")
-    kind, title, about = (
-        root.findtext(f"ContentClassification/{tag}", "").strip()
-        for tag in ("ContentType", "TableName", "TableDescription")
-    )
-    if not is_scale and (found := _NOT_RATES.search(f"{kind} {title}")):
-        raise StudyError(
-            f"{name} ({title:.100}) is a table of the kind '{found[0]}', which cannot be a basis."
-        )
+    tags = ("ContentType", "TableName", "TableDescription")
+    kind, title, about = (root.findtext(f"ContentClassification/{tag}", "").strip() for tag in tags)
+    if not is_scale and (said := _NOT_RATES.search(f"{kind} {title}")):
+        raise StudyError(f"{name} ({title:.100}) is of the kind '{said[0]}', which cannot be a basis.")
     chosen = _choose(tables, name, sheet)
     words = " ".join([title, about, *(description for description, _ in chosen)])
-    if found := _NOT_YEARLY.search(words):
-        raise StudyError(
-            f"{name} ({title:.100}) says '{found[0]}': its rates are for five years or a month, not a year."
-        )
+    if said := _NOT_YEARLY.search(words):
+        raise StudyError(f"{name} ({title:.100}) says '{said[0]}': its rates are for five years or a month.")
     rows = _join([rows for _, rows in chosen]).rename(columns={"value": "rate" if is_scale else "q"})
     return rows, next((birthday for birthday, mark in _BIRTHDAYS.items() if re.search(mark, words)), "last")
 
@@ -65,10 +58,8 @@ def _rows(table: ElementTree.Element, name: str) -> pd.DataFrame:
     keys = [_AXES[axis.lower()] for axis in axes]
     if np.isnan(outer).all() and len(keys) == 2:
         # A second axis of one value is not repeated among the rates.
-        outer, inner = (
-            inner,
-            np.full(len(inner), float(table.findall("MetaData/AxisDef/MinScaleValue")[1].text or "")),
-        )
+        only = float(table.findall("MetaData/AxisDef/MinScaleValue")[1].text or "")
+        outer, inner = inner, np.full(len(inner), only)
     power = 10 ** float(table.findtext("MetaData/ScalingFactor") or 0)
     rows = pd.DataFrame(dict(zip(keys[::-1], (inner, outer))) | {"value": values / power})
     return rows.assign(attained="q[x-t]+t" in table.findtext("MetaData/TableDescription", ""))
@@ -77,10 +68,8 @@ def _rows(table: ElementTree.Element, name: str) -> pd.DataFrame:
 def _choose(tables: list[Described], name: str, sheet: str | None) -> list[Described]:
     """Several tables are parts of one, unless they give two rates for one cell."""
     chosen = [table for at, table in enumerate(tables, 1) if sheet in (None, str(at), table[0])]
-    if (
-        chosen
-        and not pd.concat(rows for _, rows in chosen).drop(columns=["value", "attained"]).duplicated().any()
-    ):
+    cells = [rows.drop(columns=["value", "attained"]) for _, rows in chosen]
+    if cells and not pd.concat(cells).duplicated().any():
         return chosen
     listed = " ".join(f"{at}: {title:.150}" for at, (title, _) in enumerate(tables[:12], 1))
     raise StudyError(f"{name} holds {len(tables)} tables. Set sheet to the number of one. {listed}")
