@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from analysis.parallel import single_threaded
+from analysis.parallel import collect_garbage_rarely, single_threaded
 
+collect_garbage_rarely()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

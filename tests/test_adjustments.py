@@ -246,6 +246,11 @@ def test_a_line_that_a_later_extract_shows_as_paid_is_still_a_copy():
     assert "The copy is in another file" in refusal(read, extracts, line_amounts="sum")
 
 
+def test_a_bill_without_line_amounts_is_not_added_to_another_source_s_lines():
+    sources = [{"frame": rows(10, 20), "line_amounts": "sum"}, {"frame": rows(40)}]
+    assert "several rows that differ in 1 row" in refusal(read, sources)
+
+
 def test_a_frame_listed_twice_is_read_once():
     frame = rows(100, 20)
     assert fates(read([frame, frame], line_amounts="sum"))["Read"] == (2, 120)

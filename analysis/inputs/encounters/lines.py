@@ -122,7 +122,8 @@ def as_encounters(lines: pd.DataFrame, parts: list[Part], ledger: Ledger) -> Enc
     if (claims.units < 0).any():
         _reject_uneven_reversals(claims)
         _cancel_reversals(claims)
-    _reject_second_bills(claims)
+    _reject_unexplained_lines(claims)
+    _reject_repeated_numbers(claims)
     _reject_differing_totals(claims)
     return _merge(claims)
 
@@ -250,25 +251,29 @@ def _cancel_reversals(claims: Claims) -> None:
     claims.lines.loc[billed.index, "service_date"] = billed
 
 
-def _reject_second_bills(claims: Claims) -> None:
-    """An id without line_amounts, or a line number under sum, may have one bill and refunds against it."""
-
-    def reject(lines: pd.DataFrame, keys: list[str], least_bill: int, if_same: str, if_not: str) -> None:
-        lines = lines[lines.duplicated(keys, keep=False)].sort_values(["part", "row"])
-        copies = lines.duplicated([*keys, "service_date", "kind", "units"])
-        bills = _each(lines, ~copies & (lines["units"] >= least_bill), "sum", keys)
-        claims.reject(copies, "encounter_id", if_same)
-        claims.reject(~copies & (bills > 1), "encounter_id", if_not)
-
+def _reject_unexplained_lines(claims: Claims) -> None:
+    """Without line_amounts, an id may have one bill, with refunds against it."""
     unexplained = claims.under(None)
     if (several := claims.follows & unexplained).any():
-        lines = claims.having(several)
-        reject(lines[unexplained[lines.index]], ["claim"], 0, _COPY, LOOKS_LIKE_LINES)
-    if (numbered := claims.under("sum") & is_numbered(claims.lines)).any():
+        lines = claims.having(several).sort_values(["part", "row"])
+        lines["alone"] = alone = unexplained[lines.index]
+        copies = lines.duplicated(["claim", "alone", "service_date", "kind", "units"]) & alone
+        bills = _each(lines, ~copies & (lines["units"] >= 0), "sum")
+        claims.reject(copies, "encounter_id", _COPY)
+        claims.reject(~copies & alone & (bills > 1), "encounter_id", LOOKS_LIKE_LINES)
+
+
+def _reject_repeated_numbers(claims: Claims) -> None:
+    """So may a line number, once reversals have cancelled. Only a sum would be changed by a repeat."""
+    if (summed := claims.under("sum") & is_numbered(claims.lines)).any():
         # Lines nearly always come in order, and numbers that rise cannot repeat.
         falls = claims.follows & ~(claims.lines["line_number"].diff() > 0).to_numpy()
-        lines = claims.having(_any_in(claims.run, falls) & numbered)
-        reject(lines[numbered[lines.index]], ["claim", "line_number"], 1, _COPY_OF_LINE, _NUMBER_TWICE)
+        lines, keys = claims.having(_any_in(claims.run, falls) & summed), ["claim", "line_number"]
+        lines = lines[summed[lines.index] & lines.duplicated(keys, keep=False)].sort_values(["part", "row"])
+        copies = lines.duplicated([*keys, "service_date", "kind", "units"])
+        bills = _each(lines, ~copies & (lines["units"] > 0), "sum", keys)
+        claims.reject(copies, "encounter_id", _COPY_OF_LINE)
+        claims.reject(~copies & (bills > 1), "encounter_id", _NUMBER_TWICE)
 
 
 def _reject_differing_totals(claims: Claims) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -40,7 +40,7 @@ Matcher = Callable[[TableFile, str], Part]
 
 def open_parts(
     folder: Path,
-    sources: list[Source],
+    sources: Sequence[Source],
     schema: DataFrameSchema,
     needs: Needs | None = None,
     first_entry: int = 0,

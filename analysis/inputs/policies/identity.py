@@ -172,7 +172,7 @@ def _is_telling(likeness: Likeness) -> bool:
     for free, held in ((age, year), (year, age)):
         if pairs and (agree := np.sum((np.bincount(free - free.min()) / len(free)) ** 2)) < 0.9:
             strangers.append((_pairs(_key(facts, held)) - pairs + 1) * agree / (1 - agree))
-    return bool(strangers) and max(strangers) < FALSE_MATCHES * pairs
+    return bool(strangers and max(strangers) < FALSE_MATCHES * pairs)
 
 
 def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likeness]:
