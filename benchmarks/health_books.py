@@ -1,4 +1,4 @@
-"""Simulated health books whose truth is known, and a short cut to their next-year results."""
+"""Simulated health books whose truth is known, and a short cut to their run-out and breaks."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.capping import cap_book
-from analysis.archetypes.fitting import Fitted, group_members
+from analysis.archetypes.preparation import cap_book
 from analysis.inputs.encounters.book import Book, read_book
-from analysis.parallel import single_threaded
 from analysis.rating.breaks import RunOut, Settled, describe_run_out, settle
-from analysis.rating.study import ForecastResults, look_ahead
 from analysis.simulate.health import simulate_encounters, with_ids
 from schemas.archetypes import ArchetypeSettings
 
@@ -79,27 +76,8 @@ def read(encounters: pd.DataFrame, members: pd.DataFrame, **given: Any) -> tuple
 
 def settled_of(encounters: pd.DataFrame, members: pd.DataFrame, **given: Any) -> Settled:
     book, settings = read(encounters, members, **given)
-    return settle(cap_book(book).book, settings)
+    return settle(cap_book(book), settings)
 
 
 def run_out_of(encounters: pd.DataFrame, members: pd.DataFrame, **given: Any) -> RunOut:
-    book, settings = read(encounters, members, **given)
-    capped = cap_book(book)
-    return describe_run_out(settle(capped.book, settings), capped.book, capped.tail_loads)
-
-
-def grouped(encounters: pd.DataFrame, members: pd.DataFrame, **given: Any) -> Fitted:
-    book, settings = read(encounters, members, **given)
-    with single_threaded():
-        return group_members(cap_book(book).book, settings, 11)
-
-
-def forecast_of(
-    encounters: pd.DataFrame, members: pd.DataFrame, sound: Iterable[int] = (), **given: Any
-) -> ForecastResults:
-    """Skips the tests of the groups: the `sound` archetypes are taken to be real and stable."""
-    book, settings = read(encounters, members, **given)
-    capped = cap_book(book)
-    with single_threaded():
-        grouping = group_members(capped.book, settings, 11).grouping
-        return look_ahead(grouping, capped, settle(capped.book, settings), list(sound))
+    return describe_run_out(settled_of(encounters, members, **given))

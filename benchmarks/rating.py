@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.capping import cap_book
+from analysis.archetypes.preparation import cap_book
 from analysis.rating.next_year import Outcome, relativities
 from benchmarks.health_books import paid_by, read, run_out_of, smooth_book
 

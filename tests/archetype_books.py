@@ -1,11 +1,20 @@
 """Small health books, and models fitted to them in memory."""
 
+from contextlib import contextmanager
 from functools import cache
+from unittest import mock
 
 import pandas as pd
 
 import analysis
+from analysis.archetypes import grouping, structure
+from analysis.archetypes.fitting import group_members
+from analysis.parallel import single_threaded
+from analysis.rating.breaks import settle
+from analysis.rating.next_year import FollowUp
+from analysis.rating.study import ArchetypeResults, look_ahead
 from analysis.simulate.health import simulate_health
+from benchmarks.health_books import read
 from tests.papers import paper_of
 
 
@@ -15,6 +24,33 @@ def grouped_book(size=1500, seed=11):
     return simulate_health(size, seed)[:2]
 
 
+@contextmanager
+def few_repeats():
+    """Starts, resamples and simulated books are most of a small fit's time, and few tests are about them."""
+    with (
+        mock.patch.object(grouping, "MOST_STARTS", 3),
+        mock.patch.multiple(structure, RESAMPLES=3, MOST_BOOKS=2),
+    ):
+        yield
+
+
+def grouped(encounters, members, **settings):
+    with single_threaded():
+        return group_members(*read(encounters, members, **settings), 11)
+
+
+@few_repeats()
+def forecast_of(encounters, members, sound=(), **settings):
+    """Only the next year's answers. The `sound` archetypes are taken to be real and stable."""
+    found = grouped(encounters, members, **settings)
+    with single_threaded():
+        answers = look_ahead(
+            FollowUp(found.grouping, settle(found.capped, found.grouping.settings)), list(sound)
+        )
+    return ArchetypeResults(**dict.fromkeys(ArchetypeResults.questions()) | answers)
+
+
+@few_repeats()
 def fitted(encounters, members, truth=None, **settings):
     return analysis.Archetypes(**{"year": 2024, "k": 3} | settings).fit(encounters, members, truth)
 

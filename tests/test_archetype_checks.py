@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.archetypes.checks import compare_preparations, judge_rules, write_rules
-from analysis.archetypes.clustering import share_moved
+from analysis.archetypes.checks import compare_preparations, count_movers, judge_rules, write_rules
 from analysis.archetypes.structure import (
     check_structure,
     correlated_services,
@@ -15,12 +14,12 @@ from analysis.archetypes.structure import (
     stability,
 )
 from analysis.simulate.health import simulate_encounters, with_ids
-from benchmarks.health_books import grouped
 from benchmarks.no_groups import FLAWS, PRICES, RISKS, VISITS, smooth_book, with_flaw
 from benchmarks.plans import simulate_plan
-from tests.archetype_books import grouped_book, usual_model
+from tests.archetype_books import few_repeats, grouped, grouped_book, usual_model
 
 
+@few_repeats()
 def grouping_of(encounters, members, k):
     return grouped(encounters, members, k=k).grouping
 
@@ -108,7 +107,7 @@ def test_stability_is_the_jaccard_overlap(three_blobs):
 
 
 def test_movers_are_counted_once_the_groups_are_paired():
-    assert share_moved(np.array([0, 0, 0, 1, 1]), np.array([1, 1, 0, 0, 0]), 2) == pytest.approx(0.2)
+    assert count_movers(np.array([0, 0, 0, 1, 1]), np.array([1, 1, 0, 0, 0]), 2) == 1
 
 
 def test_raw_values_do_not_count_as_a_reasonable_choice():

@@ -13,13 +13,12 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import StandardScaler
 
 import analysis
-from analysis.archetypes import clustering
-from analysis.archetypes.fitting import apply_overrides, name_groups
-from analysis.archetypes.grouping import standardise
+from analysis.archetypes import fitting, grouping
+from analysis.archetypes.fitting import apply_overrides, name_groups, silhouettes
 from analysis.inputs.encounters.book import NEXT_YEAR
 from analysis.inputs.ledger import READ, USED
 from analysis.statistics import elbow
-from tests.archetype_books import fitted, grouped_book, usual_model
+from tests.archetype_books import few_repeats, fitted, grouped_book, usual_model
 from tests.helpers import HEADER, HEALTH, ROOT, archetypes_of, book_of, refusal, write_study
 from tests.papers import paper_of
 
@@ -46,9 +45,10 @@ def book():
     return grouped_book()
 
 
-@pytest.mark.parametrize("sample", [clustering.SAMPLE, 600], ids=["whole", "sampled starts"])
+@pytest.mark.parametrize("sample", [grouping.STARTS, 600], ids=["whole", "sampled starts"])
 def test_profiles_and_labels_match_the_plain_recipe(book, sample, monkeypatch):
-    monkeypatch.setattr(clustering, "SAMPLE", sample)
+    for module in (fitting, grouping):
+        monkeypatch.setattr(module, "STARTS", sample)
     results, table = fitted(*book).results, plain_profiles(*book)
     points, labels = plain_points(table), results.labels["archetype"].to_numpy()
     model = KMeans(3, n_init=10, random_state=0).fit(points)
@@ -96,15 +96,11 @@ def test_the_principal_components_hold_the_variance_that_they_claim(book):
     assert results.component_density["members"].sum() == len(points)
 
 
-def test_our_own_steps_match_scikit_learns():
-    points = np.random.default_rng(0).gamma(2, 1, (700, 4))
-    assert standardise(points.copy())[0] == pytest.approx(StandardScaler().fit_transform(points))
-    ours, theirs = clustering.polish(points, points[:4], 300), KMeans(4, init=points[:4], tol=0).fit(points)
-    assert ours.centres == pytest.approx(theirs.cluster_centers_)
-    assert ours.inertia == pytest.approx(theirs.inertia_)
-    labelings = [ours.labels, np.append(np.zeros(699, int), 1)]
+def test_the_silhouettes_match_scikit_learns():
+    points = np.random.default_rng(0).gamma(2, 1, (1700, 4))
+    labelings = [points.argmax(axis=1), np.append(np.zeros(1699, int), 1)]
     wanted = [silhouette_score(points, labels) for labels in labelings]
-    assert clustering.silhouettes(points, labelings) == pytest.approx(wanted, abs=1e-5)
+    assert silhouettes(points, labelings) == pytest.approx(wanted, abs=1e-5)
 
 
 def test_the_currencys_unit_changes_no_label_and_no_verdict(book):
@@ -206,6 +202,7 @@ def test_names_follow_the_profiles():
     assert names == ["Healthy", "Chronic-Maintenance", "Heavy-Use", "High Emergency"]
 
 
+@few_repeats()
 def test_names_can_be_overridden_and_check_finds_a_stale_override(tmp_path, book):
     assert fitted(*book, names={"healthy": "Low use"}).results.clusters["archetype"][0] == "Low use"
     files = {"encounters.parquet": book[0], "members.csv": book[1]}
@@ -253,6 +250,7 @@ def test_part_of_a_year_is_said_first_and_makes_the_advice_provisional(book, kep
     assert report.results.pricing["persists"].isna().all()
 
 
+@few_repeats()
 def test_the_stored_model_returns_own_labels_and_reports_what_is_new(tmp_path, book):
     results = archetypes_of(tmp_path, *book, k=3).results
     same = analysis.assign_members(tmp_path, encounters=book[0], members=tmp_path / "members.csv", year=2024)
@@ -277,9 +275,9 @@ def test_the_stability_index_of_the_shares_by_hand(book):
 
 def test_new_frames_are_read_as_the_fitted_ones_were(book):
     theirs = book[0].rename(columns={"allowed": "paid"})
-    model = analysis.Archetypes(year=2024, k=3, encounters={"columns": {"allowed": "paid"}}).fit(
-        theirs, book[1]
-    )
+    model = analysis.Archetypes(year=2024, k=3, encounters={"columns": {"allowed": "paid"}})
+    with few_repeats():
+        model.fit(theirs, book[1])
     wanted = usual_model().predict(year=2025)
     assert model.predict(theirs.copy(), book[1], 2025).equals(wanted)
     assert model.predict(book[0], year=2025).equals(wanted)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-import analysis
-from benchmarks.health_books import forecast_of, run_out_of, settled_of
+from benchmarks.health_books import run_out_of, settled_of
 from benchmarks.plans import BREAKS, SERVICES, repriced, rows_of, simulate_plan
+from tests.archetype_books import fitted, forecast_of
 from tests.papers import paper_of
 
 NAMED = {
@@ -26,7 +26,7 @@ def plan():
 
 @pytest.fixture(scope="module")
 def model(plan):
-    return plan.fit(k=3)
+    return fitted(plan.encounters, plan.members, by=["employer"])
 
 
 def found(encounters, plan, **settings):
@@ -65,12 +65,12 @@ def test_season_inflation_a_small_service_and_one_members_death_are_not_breaks(p
 def test_a_slow_start_to_the_data_is_made_up_and_does_not_inflate_the_trend(plan):
     slow = plan.encounters[~rows_of(plan, None, "2024-01-01", "2024-02-29", 0.6)]
     whole, settled = (settled_of(claims, plan.members) for claims in (plan.encounters, slow))
-    assert not settled.unsettled and [each.name for each in settled.accepted] == ["All services"]
+    assert not settled.unsettled and [each.name for each in settled.breaks] == ["All services"]
     assert settled.table.growth()[0] == pytest.approx(whole.table.growth()[0], abs=0.03)
 
 
 def test_page_one_names_the_break_and_nothing_is_priced(plan):
-    model = analysis.Archetypes(year=2024, k=3).fit(BREAKS["a feed stops"](plan), plan.members)
+    model = fitted(BREAKS["a feed stops"](plan), plan.members)
     paper = paper_of(model.report())
     assert model.results.summary["price_on"] is None and model.results.run_out.incomplete_months == 0
     assert "Prescriptions has no encounters in July 2025 to December 2025" in model.report().finding("alerts")
@@ -105,5 +105,5 @@ def test_a_break_in_the_year_that_is_scored_stops_the_prices_too(plan, model, fi
 def test_a_season_that_the_study_saw_is_no_break_in_the_year_that_is_scored(plan):
     claims = plan.encounters
     summer = claims["service_date"].dt.month.between(5, 8) & (claims["service_category"] == "Prescriptions")
-    model = analysis.Archetypes(year=2024, k=3).fit(claims[~summer], plan.members)
+    model = fitted(claims[~summer], plan.members)
     assert model.predict(year=2025)["price"].notna().all()

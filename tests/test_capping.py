@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.archetypes.capping import PEOPLE_CAPPED, _tail_loads, cap_year
+from analysis.archetypes.preparation import PEOPLE_CAPPED, cap_year, tail_loads
 from benchmarks.health_books import read
 from benchmarks.plans import simulate_plan
 from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words
@@ -42,7 +42,7 @@ def test_the_largest_claim_is_capped_though_its_member_is_not_among_the_costlies
         return cap_year(read(claims, members)[0].this_year)
 
     (year, caps), (other, other_caps) = capped(900_000.0), capped(4_500_000.0)
-    assert caps == other_caps and (year.cost == caps.member).sum() == PEOPLE_CAPPED + 1
+    assert caps == other_caps and (year.cost == caps["member"]).sum() == PEOPLE_CAPPED + 1
     for name in ("cost", "service_cost", "monthly_cost", "monthly_service_cost"):
         assert (getattr(year, name) == getattr(other, name)).all()
         assert getattr(year, name).sum() == pytest.approx(year.cost.sum())
@@ -55,7 +55,7 @@ def test_the_tail_puts_back_about_what_the_cap_takes(draw):
         cost = draw(random)
         capped = cost.clip(max=np.sort(cost)[-PEOPLE_CAPPED - 1])
         taken += (cost - capped).sum()
-        put_back += capped @ (_tail_loads(capped, capped < cost) - 1)
+        put_back += capped @ (tail_loads(capped, capped < cost) - 1)
     assert put_back == pytest.approx(taken, rel=0.3)
 
 

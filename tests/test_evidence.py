@@ -12,13 +12,13 @@ from analysis.rating.score import (
     REGRESSION,
     Regression,
     Trial,
-    archetypes_add,
-    best_rival,
+    explained,
+    judge_contest,
     line_within,
 )
-from benchmarks.health_books import forecast_of, grouped, smooth_book, with_cover
+from benchmarks.health_books import smooth_book, with_cover
 from benchmarks.rating import SKEWED, interval_coverage
-from tests.archetype_books import usual_model
+from tests.archetype_books import few_repeats, forecast_of, grouped, usual_model
 
 
 def a_head(cost):
@@ -26,10 +26,11 @@ def a_head(cost):
 
 
 @pytest.fixture(scope="module")
+@few_repeats()
 def trial():
     encounters, members = smooth_book(1200)
     grouping = grouped(encounters, members.rename(columns={"true_risk": "risk_score"})).grouping
-    later = Outcome.of(grouping.book.next_year, A_HEAD, np.ones(1200))
+    later = a_head(grouping.book.next_year.cost)
     return Trial.of(grouping, grouping.labels, grouping.book.this_year, later)
 
 
@@ -65,7 +66,7 @@ def test_no_forecast_learns_from_the_fold_that_it_is_judged_on(trial):
         np.where(held, 50 * trial.outcome.cost[::-1], trial.outcome.cost), trial.outcome.years
     )
     other = replace(trial, outcome=scrambled)
-    fits = [(name, line_within(trial.bands(name))) for name in (ARCHETYPES, *trial.rivals)]
+    fits = [(name, line_within(trial.bands.get(name, 0 * trial.labels))) for name in trial.scores]
     fits += [(REGRESSION, line_within(trial.labels))]
     for name, fit in fits:
         before, after = trial.held_out(name, fit), other.held_out(name, fit)
@@ -73,13 +74,13 @@ def test_no_forecast_learns_from_the_fold_that_it_is_judged_on(trial):
         assert after[~held].sum() > 2 * before[~held].sum(), name
 
 
-def test_r2_by_hand(trial):
+def test_r2_by_hand():
     """At 200 a year for all, the squared errors a year are 10,000, 2 x 10,000 and 0."""
-    small = replace(trial, outcome=Outcome(np.array([100.0, 200, 200]), np.array([1, 0.5, 1])))
-    assert small.explained(np.array([100, 150, 200])).sum() == pytest.approx(1 - 5_000 / 30_000)
+    small = Outcome(np.array([100.0, 200, 200]), np.array([1, 0.5, 1]))
+    assert explained(small, np.array([100, 150, 200])).sum() == pytest.approx(1 - 5_000 / 30_000)
 
 
-def scores(**changed):
+def contest(**changed):
     rows = {
         "model": [ARCHETYPES, "Bands", REGRESSION],
         "r2": [0.1, 0.2, 0.15],
@@ -88,19 +89,19 @@ def scores(**changed):
         "gain": [np.nan, 0.05, 0.02],
         "gain_error": [np.nan, 0.01, 0.005],
     }
-    return pd.DataFrame(rows | changed)
+    return judge_contest(pd.DataFrame(rows | changed))
 
 
 def test_archetypes_add_only_if_they_improve_on_every_rival_beyond_chance():
-    assert archetypes_add(scores())
-    assert not archetypes_add(scores(gain_error=[np.nan, 0.01, 0.015]))
-    assert not archetypes_add(scores(gain=[np.nan, 0.05, 0.004], gain_error=[np.nan, 0.01, 0.0001]))
-    assert best_rival(scores())["model"] == REGRESSION
+    assert contest().adds_prediction
+    assert not contest(gain_error=[np.nan, 0.01, 0.015]).adds_prediction
+    assert not contest(gain=[np.nan, 0.05, 0.004], gain_error=[np.nan, 0.01, 0.0001]).adds_prediction
+    assert contest().best_existing == REGRESSION
 
 
 def test_with_no_groups_the_regression_wins_and_archetypes_add_nothing():
     results = forecast_of(*with_cover(*smooth_book(seed=1), part_year=0.1, joiners=0.05))
-    r2 = on_basis(results.prediction).set_index("model")["r2"]
+    r2 = results.prediction.set_index("model")["r2"]
     assert (results.contest.best_existing, results.contest.adds_prediction) == (REGRESSION, False)
     assert r2[REGRESSION] > 1.2 * r2[ARCHETYPES] > 0
 
@@ -159,7 +160,7 @@ def test_no_service_lowers_a_score_though_age_may():
     weights = [
         term.weight for term in Regression(terms, a_head(1000 - 400 * used - 300 * older)).score().terms
     ]
-    assert weights == pytest.approx([-300, 0], abs=5)
+    assert weights == pytest.approx([0, -300], abs=5)
 
 
 def test_the_words_on_drift_follow_the_figures():

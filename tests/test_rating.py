@@ -9,13 +9,12 @@ import pytest
 
 import analysis
 from analysis.rating.next_year import Outcome
-from analysis.rating.scoring import StoredRating
 from analysis.rating.table import FULL_PRECISION, blend, cut_rows
 from analysis.rating.uses import BY_ARCHETYPE, BY_COST, BY_SCORE, renewals
 from analysis.simulate.health import simulate_health
-from benchmarks.health_books import forecast_of, paid_by, smooth_book, with_cover
+from benchmarks.health_books import paid_by, smooth_book, with_cover
 from benchmarks.plans import ridge_prices, simulate_plan
-from tests.archetype_books import grouped_book, usual_model
+from tests.archetype_books import fitted, forecast_of, grouped_book, usual_model
 from tests.papers import paper_of
 
 
@@ -31,7 +30,7 @@ def book():
 
 @pytest.fixture(scope="module")
 def model(book):
-    return analysis.Archetypes(year=2024, k=3, by=["employer"], trend=0.1, care_capacity=90).fit(*book)
+    return fitted(*book, by=["employer"], trend=0.1, care_capacity=90)
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +107,7 @@ def test_the_exhibit_of_services_by_hand(model, book, rated):
 def test_inflation_does_not_leak_into_relativities(model, book):
     encounters, members = book
     dearer = encounters["allowed"] * np.where(encounters["service_date"] >= "2025", 1.25, 1)
-    inflated = analysis.Archetypes(year=2024, k=3).fit(encounters.assign(allowed=dearer), members)
+    inflated = fitted(encounters.assign(allowed=dearer), members)
     usual, other = model.predict(year=2025), inflated.predict(year=2025)
     assert other["archetype"].equals(usual["archetype"])
     assert other["relativity"].mean() == pytest.approx(usual["relativity"].mean(), rel=0.005)
@@ -136,9 +135,7 @@ def test_the_printed_score_gives_the_tier(model, book, rated):
 
 def test_the_stored_model_is_plain_numbers_and_holds_no_encounter(model, book):
     stored = model.results.model["price"]
-    assert StoredRating.from_dict(json.loads(json.dumps(stored, allow_nan=False))) == StoredRating.from_dict(
-        stored
-    )
+    assert json.loads(json.dumps(stored, allow_nan=False)) == stored
     assert len(pickle.dumps(model)) < len(pickle.dumps(book[0])) / 10
 
 
@@ -146,7 +143,7 @@ def test_the_stored_model_is_plain_numbers_and_holds_no_encounter(model, book):
 def test_one_member_scores_as_they_do_within_the_book(year):
     encounters, members = with_cover(*smooth_book(800, seed=3), part_year=0.2)
     encounters = paid_by(encounters, "2025-12-31")
-    model = analysis.Archetypes(year=2024, k=3).fit(encounters, members)
+    model = fitted(encounters, members)
     everyone = model.predict(year=year).set_index("member_id")
     claims = encounters[encounters["service_date"].dt.year == year].groupby("member_id")["allowed"].sum()
     short, idle = everyone["months_covered"].idxmin(), everyone.index.difference(claims.index)[0]
@@ -245,7 +242,7 @@ def test_the_fairness_exhibit_finds_what_the_table_misses():
     "book", [smooth_book(1500, lasting=0), simulate_health(35, seed=1)[:2]], ids=["luck", "tiny"]
 )
 def test_a_table_that_does_not_beat_one_rate_is_never_recommended(book):
-    model = analysis.Archetypes(year=2024, k=2).fit(*book)
+    model = fitted(*book, k=2)
     assert model.predict()["relativity"].tolist() == pytest.approx([1] * len(book[1]))
     assert model.results.summary["rating_r2"] == 0 and "Charge one rate for all" in paper_of(model.report())
 
@@ -309,7 +306,7 @@ def test_each_earlier_pair_of_years_is_a_back_test():
     # A score that was worked out after 2023, and so knows its cost.
     known = encounters[encounters["service_date"].dt.year == 2023].groupby("member_id")["allowed"].sum()
     members["risk_score"] = members["member_id"].map(known)
-    model = analysis.Archetypes(year=2024, k=3).fit(pd.concat([stranger, encounters]), members)
+    model = fitted(pd.concat([stranger, encounters]), members)
     tests = model.results.back_tests[["year", "price_on", "held"]].to_numpy().tolist()
     assert tests == [["2022", "one rate", False], ["2023", "tiers", True]]
     paper = paper_of(model.report())

@@ -4,17 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import analysis
 from analysis.rating.services import share_paid
-from benchmarks.health_books import (
-    forecast_of,
-    paid_by,
-    read,
-    run_out_of,
-    settled_of,
-    smooth_book,
-    with_cover,
-)
+from benchmarks.health_books import paid_by, read, run_out_of, settled_of, smooth_book, with_cover
+from tests.archetype_books import fitted, forecast_of
 
 # The largest amounts are capped, and an allowance for the tail stands in for what is taken off.
 TAIL = 0.015
@@ -56,14 +48,14 @@ def test_unpaid_cost_goes_to_the_users_of_slowly_paid_services(book):
     later = encounters[encounters["service_date"].dt.year == 2025]
     admitted = members["member_id"].isin(later.query("service_category == 'Inpatient'")["member_id"])
     truth = later["allowed"][later["member_id"].isin(members["member_id"][~admitted])].sum()
-    cost = settled_of(paid_by(encounters, "2025-12-31"), members).book.next_year.cost
+    cost = settled_of(paid_by(encounters, "2025-12-31"), members).years[1].cost
     assert cost[~admitted].sum() == pytest.approx(truth, rel=0.025)
 
 
 def test_a_leaver_gets_none_of_the_unpaid_cost(book):
     encounters, members = with_cover(*book, leavers=0.3)
     raw = read(paid := paid_by(encounters, "2025-12-31"), members)[0]
-    added = settled_of(paid, members).book.next_year.cost / np.maximum(raw.next_year.cost, 1) - 1
+    added = settled_of(paid, members).years[1].cost / np.maximum(raw.next_year.cost, 1) - 1
     claimed, early = raw.next_year.cost > 1, members["enrolment_end"] < "2025-04-01"
     assert added[claimed & early].mean() < 0.005 < 0.05 < added[claimed & ~early].mean()
 
@@ -162,7 +154,7 @@ def test_run_out_does_not_move_members_to_lighter_archetypes(book):
 def test_page_one_says_which_was_done(dated, words):
     encounters, members = smooth_book(1000, seed=2)
     encounters = paid_by(encounters, "2025-12-31")
-    model = analysis.Archetypes(year=2024, k=3)
-    report = model.fit(encounters if dated else encounters.drop(columns="paid_date"), members).report()
+    model = fitted(encounters if dated else encounters.drop(columns="paid_date"), members)
+    report = model.report()
     assert f"to December 2025 are not all in, so those months are {words}" in report.finding("alerts")
     assert model.results.clusters["next_mean"].notna().all() == dated

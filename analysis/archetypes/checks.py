@@ -1,40 +1,38 @@
 """Three checks on the archetypes: other preparations, an underwriter's rules, and the answer key."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from analysis.archetypes.clustering import count_pairs, crosstab, search, share_moved
-from analysis.archetypes.eligibility import SAMPLE, sample_rows
 from analysis.archetypes.grouping import (
     ARCHETYPE,
     COST,
     Grouping,
     by_archetype,
-    in_steps,
-    log_standardised,
+    crosstab,
+    logged,
     nearest,
-    standardise,
+    search,
 )
-from analysis.parallel import fit_each
 from analysis.results import Answer
 from analysis.statistics import divide, significant, stream
 from schemas.roles import BOOK, Count, Estimate, Label, Public, Table, ratio
 
 RAW, STANDARDISED, CHOSEN, KEY = "Raw values", "Standardised", "Logged and standardised", "Answer key"
 SCALINGS = [RAW, STANDARDISED, CHOSEN]
-COMPARED = 100_000
 # The share of members who must move for a choice to matter.
 MANY_MOVED = 0.1
-RULED = 50_000
-HELD_OUT = 0.3
+# Rules are written on at most so many members, and tried on this share of them.
+RULED, HELD_OUT = 50_000, 0.3
 # An archetype's rules must find this share of its held-out members, and be right as often.
 USABLE = 0.8
 # Fewer held-out members than this could pass by luck.
@@ -62,51 +60,46 @@ class Sensitivity(Answer):
     agreement: Annotated[pd.DataFrame, Table("How far the scalings agree", AGREEMENT, of=BOOK)]
 
 
-def _components(table: np.ndarray) -> np.ndarray:
+def _preparations(grouping: Grouping) -> Iterator[tuple[str, np.ndarray]]:
+    """One at a time, since each is as large as the book."""
+    table, step = grouping.sample()[0], grouping.model.cost_unit
+    yield RAW, table / np.append(np.ones(table.shape[1] + COST), [step, 1])
+    yield STANDARDISED, StandardScaler().fit_transform(table)
     pca = PCA(svd_solver="covariance_eigh")
-    points = pca.fit_transform(log_standardised(table))
-    return np.asarray(points[:, : max(2, np.searchsorted(pca.explained_variance_ratio_.cumsum(), 0.8) + 1)])
+    points = pca.fit_transform(grouping.model.scale(table))
+    kept = max(2, np.searchsorted(pca.explained_variance_ratio_.cumsum(), 0.8) + 1)
+    yield "Principal components (80% of variance)", points[:, :kept]
+    yield "Without the cost feature", np.delete(grouping.model.scale(table), COST, axis=1)
+    yield (
+        "Cost in steps ten times as large",
+        StandardScaler(copy=False).fit_transform(logged(table, 10 * step)),
+    )
 
 
-_PREPARATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    RAW: lambda table: table,
-    STANDARDISED: lambda table: standardise(table)[0],
-    "Principal components (80% of variance)": _components,
-    "Without the cost feature": lambda table: log_standardised(np.delete(table, COST, axis=1)),
-    "Cost in steps ten times as large": lambda table: log_standardised(in_steps(table, 10)),
-}
+def count_movers(first: np.ndarray, second: np.ndarray, k: int) -> int:
+    """The members in another group, once the groups are paired as well as they can be."""
+    table = crosstab(first, second, k, k)
+    return int(len(first) - table[linear_sum_assignment(-table)].sum())
 
 
 def compare_preparations(grouping: Grouping) -> Sensitivity:
-    (table, chosen), k, seed = grouping.sample(), grouping.k, grouping.seed
-    rows = sample_rows(len(table), COMPARED, seed)
-    fitted = sample_rows(len(rows), SAMPLE, seed)
-
-    def regroup(name: str) -> np.ndarray:
-        # The scalings' sizes are published as counts, so those two label every member.
-        points = _PREPARATIONS[name](
-            in_steps(table if name in SCALINGS else table[rows], grouping.model.cost_unit)
-        )
-        return nearest(points, search(points[rows[fitted] if name in SCALINGS else fitted], k, seed).centres)
-
-    labels = dict(zip(_PREPARATIONS, fit_each(regroup, _PREPARATIONS))) | {CHOSEN: chosen}
-    sampled = {name: groups[rows] if name in SCALINGS else groups for name, groups in labels.items()}
-    moved = pd.Series({name: share_moved(sampled[CHOSEN], sampled[name], k) for name in _PREPARATIONS})
-    choices = pd.DataFrame({"choice": moved.index, "members": len(table), "share_moved": moved})
-    choices["moved"] = np.rint(moved * len(table)).astype(int)
-    sizes = [
-        (name, rank, size)
-        for name in SCALINGS
-        for rank, size in enumerate(np.sort(np.bincount(labels[name], minlength=k))[::-1], 1)
-    ]
-    pairs = [(a, b, adjusted_rand_score(sampled[a], sampled[b])) for a, b in combinations(SCALINGS, 2)]
+    chosen, k, seed = grouping.labels[grouping.clustered], grouping.k, grouping.settings.seed
+    labels = {name: nearest(points, search(points, k, seed)) for name, points in _preparations(grouping)}
+    moved = pd.Series({name: count_movers(chosen, other, k) for name, other in labels.items()})
+    shares, labels[CHOSEN] = moved / len(chosen), chosen
+    choices = pd.DataFrame(
+        {"choice": moved.index, "members": len(chosen), "share_moved": shares, "moved": moved}
+    )
+    sizes = {name: np.sort(np.bincount(labels[name], minlength=k))[::-1] for name in SCALINGS}
+    ranked = [(name, rank, size) for name in SCALINGS for rank, size in enumerate(sizes[name], 1)]
+    pairs = [(a, b, adjusted_rand_score(labels[a], labels[b])) for a, b in combinations(SCALINGS, 2)]
     if grouping.book.truth is not None:
         truth = grouping.book.truth.codes[grouping.clustered]
         if (known := truth >= 0).any():
             pairs += [(a, KEY, adjusted_rand_score(truth[known], labels[a][known])) for a in SCALINGS]
-    worst = moved.drop(RAW).idxmax()
-    tables = pd.DataFrame(sizes, columns=list(SIZES)), pd.DataFrame(pairs, columns=list(AGREEMENT))
-    return Sensitivity(moved[worst] >= MANY_MOVED, worst, choices, *tables)
+    worst = shares.drop(RAW).idxmax()
+    tables = pd.DataFrame(ranked, columns=list(SIZES)), pd.DataFrame(pairs, columns=list(AGREEMENT))
+    return Sensitivity(shares[worst] >= MANY_MOVED, worst, choices, *tables)
 
 
 RULES = by_archetype("The archetypes as rules", rule=Public("Conditions that must all hold", of="members"))
@@ -114,9 +107,7 @@ RULE_FIT = by_archetype(
     "How well the rules find each archetype",
     tested=Count("Those held out", of="members"),
     rule_agreement=Estimate("The share of its held-out members that its rules find", step=0.01, of="tested"),
-    rule_precision=Estimate(
-        "The share of those whom its rules find who belong to it", step=0.01, of="tested"
-    ),
+    rule_precision=Estimate("The share of those whom they find who belong to it", step=0.01, of="tested"),
     passes=Public("Both are high enough, on enough members", of="members"),
 )
 Bounds = dict[int, tuple[float, float]]
@@ -155,7 +146,7 @@ def _phrase(name: str, low: float, high: float, is_cost: bool) -> str:
 
 
 def judge_rules(actual: np.ndarray, ruled: np.ndarray, k: int) -> dict[str, np.ndarray]:
-    pairs = crosstab(actual, ruled, (k, k))
+    pairs = crosstab(actual, ruled, k, k)
     found, right = divide(pairs.diagonal(), pairs.sum(axis=1)), divide(pairs.diagonal(), pairs.sum(axis=0))
     passes = (np.minimum(found, right).round(2) >= USABLE) & (pairs.sum(axis=1) >= LEAST_TESTED)
     return {"tested": pairs.sum(axis=1), "rule_agreement": found, "rule_precision": right, "passes": passes}
@@ -163,13 +154,13 @@ def judge_rules(actual: np.ndarray, ruled: np.ndarray, k: int) -> dict[str, np.n
 
 def write_rules(grouping: Grouping) -> PlainRules:
     (table, labels), features, k = grouping.sample(RULED), grouping.features, grouping.k
-    held = stream(grouping.seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
+    held = stream(grouping.settings.seed, "rules").permutation(len(table)) < HELD_OUT * len(table)
     model = DecisionTreeClassifier(
         max_depth=4 if k <= 5 else k,
         max_leaf_nodes=2 * k + 2,
         # So no rule rests on a few members, or names a service that only a few used.
         min_samples_leaf=max(grouping.min_cell, 1),
-        random_state=grouping.seed,
+        random_state=grouping.settings.seed,
     ).fit(table[~held], labels[~held])
     # Agreement is measured after rounding, on the rules as they are printed.
     cost = len(features) + COST
@@ -196,13 +187,13 @@ class AnswerKey(Answer):
 
 
 def compare_with_key(grouping: Grouping) -> AnswerKey | None:
-    if (key := grouping.book.truth) is None:
+    key = grouping.book.truth
+    if key is None or not (known := (key.codes >= 0) & grouping.clustered).any():
         return None
-    if not (known := (key.codes >= 0) & grouping.clustered).any():
-        return None
-    truth, labels = key.codes[known], grouping.labels[known]
-    table = count_pairs(truth=(truth, list(key.categories)), archetype=(labels, grouping.model.archetypes))
+    table = grouping.count_by("truth", key)[list(CONFUSION)]
+    table = table[table["archetype"].isin(grouping.model.archetypes)].sort_values("truth", kind="stable")
     table = table[table.groupby("truth")["members"].transform("any")]
     # Ordered so that the agreement falls on the diagonal.
     commonest = table.groupby("truth")["members"].transform(pd.Series.argmax)
-    return AnswerKey(adjusted_rand_score(truth, labels), table.iloc[commonest.argsort(kind="stable")])
+    ari = adjusted_rand_score(key.codes[known], grouping.labels[known])
+    return AnswerKey(ari, table.iloc[commonest.argsort(kind="stable")])

@@ -1,71 +1,55 @@
-"""Profiles, their scaling, the model that gives each its archetype, and the members so grouped."""
+"""k-means on books of any size, the model that gives a profile its archetype, and the members so grouped."""
 
-from dataclasses import dataclass, fields
+import warnings
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from analysis.archetypes.eligibility import sample_rows
+from analysis.archetypes.preparation import STARTS, profiles, sample_rows
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.year import Year
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 from schemas.roles import Count, Public, Role, Table
 
+# The last two columns of a profile.
 COST, MONTHS = -2, -1
 SHORT_HISTORY = "Short history"
 # The log of one plus a cost depends on its unit, so cost is counted in steps of the book's own.
 STEPS_IN_MEDIAN = 2000
+# Small books get more k-means starts: they are cheap, and their optima are less clear.
+FEWEST_STARTS, MOST_STARTS = 10, 100
+ARCHETYPE = Public("The archetype")
 
-
-def profiles(counts: np.ndarray, cost: np.ndarray, months: np.ndarray) -> np.ndarray:
-    """A row a member: a count per category, then cost, then active months. A net refund counts as no cost."""
-    table = np.empty((len(cost), len(counts) + 2))
-    table[:, :COST], table[:, COST], table[:, MONTHS] = counts.T, np.maximum(cost, 0), months
-    return table
-
-
-def feature_names(categories: list[str]) -> list[str]:
-    fixed = ["Total allowed", "Active months"]
-    shown = [name[0].upper() + name[1:] if name.islower() else name for name in categories]
-    return [f"{name} (visits)" if name in fixed else name for name in shown] + fixed
-
-
-def cost_step(table: np.ndarray) -> float:
-    """A fixed fraction of the median claimant's cost."""
-    cost = table[:, COST]
-    return float(np.median(cost[cost > 0])) / STEPS_IN_MEDIAN
-
-
-def in_steps(table: np.ndarray, step: float) -> np.ndarray:
-    """A copy that is the same in any currency."""
-    return np.asarray(table / np.append(np.ones(table.shape[1] - 2), [step, 1]))
+# A resample of a tiny book, or a book with no groups, can leave a centre with nobody. The tests allow for it.
+warnings.filterwarnings("ignore", "Number of distinct clusters|One of the clusters is empty")
 
 
 def logged(table: np.ndarray, step: float) -> np.ndarray:
-    values = in_steps(table, step)
+    """Profiles on the log scale, with cost counted in this `step`."""
+    values = table.copy()
+    values[:, COST] /= step
     return np.log1p(values, out=values)
 
 
-def standardise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In place, to spare a copy of a large book. Also returns the means and standard deviations."""
-    mean = values.mean(axis=0)
-    values -= mean
-    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
-    spread[spread < 1e-9] = 1
-    values /= spread
-    return values, mean, spread
-
-
-def log_standardised(table: np.ndarray) -> np.ndarray:
-    return standardise(np.log1p(table))[0]
+def search(points: np.ndarray, k: int, seed: int, starts: int | None = None) -> np.ndarray:
+    """The best centres of several starts. On a large book, they are made on a sample."""
+    sample = points[sample_rows(len(points), STARTS, seed)]
+    starts = starts or int(np.clip(50_000 // len(sample), FEWEST_STARTS, MOST_STARTS))
+    return np.asarray(KMeans(k, n_init=starts, random_state=seed).fit(sample).cluster_centers_)
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.asarray(pairwise_distances_argmin(points, centres), np.int8)
+
+
+def crosstab(first: np.ndarray, second: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return np.bincount(first.astype(int) * columns + second, minlength=rows * columns).reshape(rows, columns)
 
 
 @dataclass(frozen=True)
@@ -94,18 +78,11 @@ class MemberModel:
         scaled /= self.spread
         return scaled
 
-    def assign(self, table: np.ndarray, months_covered: np.ndarray) -> np.ndarray:
+    def assign(self, year: Year, categories: list[str]) -> np.ndarray:
         """Each member's place in `archetypes`, or one past the last for a short history."""
-        labels = nearest(self.scale(table), np.array(self.centres))
-        labels[months_covered < self.min_months] = len(self.archetypes)
+        labels = nearest(self.scale(self.profiles(year, categories)), np.array(self.centres))
+        labels[year.months_covered < self.min_months] = len(self.archetypes)
         return labels
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{each.name: stored[each.name] for each in fields(cls)})
-
-
-ARCHETYPE = Public("The archetype")
 
 
 def by_archetype(meaning: str, **columns: Role) -> Table:
@@ -140,43 +117,34 @@ class Grouping:
         return self.model.archetypes if self.clustered.all() else [*self.model.archetypes, SHORT_HISTORY]
 
     @property
+    def named(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.labels, self.names)
+
+    @property
     def features(self) -> list[str]:
-        return feature_names(self.model.categories)
+        fixed = ["Total allowed", "Active months"]
+        shown = [name[0].upper() + name[1:] if name.islower() else name for name in self.model.categories]
+        return [f"{name} (visits)" if name in fixed else name for name in shown] + fixed
 
-    @cached_property
-    def rare(self) -> np.ndarray:
-        """For each feature, whether it is a service with too few users to be named."""
-        users = [np.count_nonzero(counts[self.clustered]) for counts in self.profiles.T[:COST]]
-        return np.append(np.less(users, self.min_cell), [False, False])
-
-    @property
-    def seed(self) -> int:
-        return self.settings.seed
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.bincount(self.labels, minlength=len(self.names))
-
-    def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum of the members' values for each of `names`."""
+    def total(self, values: np.ndarray | None = None) -> np.ndarray:
+        """For each of `names`, the sum of its members' values. By default, the members are counted."""
         return np.bincount(self.labels, values, len(self.names))
 
     def table(self, **columns: Any) -> pd.DataFrame:
-        return pd.DataFrame({"archetype": self.names, "members": self.sizes, **columns})
+        return pd.DataFrame({"archetype": self.names, "members": self.total(), **columns})
 
     def archetype_table(self, **columns: Any) -> pd.DataFrame:
         """`table`, without the short histories."""
         return self.table().head(self.k).assign(**columns)
 
+    def count_by(self, name: str, values: pd.Categorical) -> pd.DataFrame:
+        """The members with each archetype and each of the `values`. A blank is not counted."""
+        pairs = pd.DataFrame({"archetype": self.named, name: values})
+        return pairs.groupby(list(pairs), observed=False).size().reset_index(name="members")
+
     def sample(self, limit: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The profiles and labels of the clustered members, or of at most `limit` of them."""
         rows = np.flatnonzero(self.clustered)
-        rows = rows[sample_rows(len(rows), limit or len(rows), self.seed)]
+        rows = rows[sample_rows(len(rows), limit or len(rows), self.settings.seed)]
         everyone = len(rows) == len(self.labels)
         return (self.profiles, self.labels) if everyone else (self.profiles[rows], self.labels[rows])
-
-    def profiles_in(self, year: Year) -> np.ndarray:
-        return self.model.profiles(year, self.book.categories)
-
-    def labels_in(self, year: Year) -> np.ndarray:
-        return self.model.assign(self.profiles_in(year), year.months_covered)

@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from analysis.archetypes.capping import Capped
-from analysis.archetypes.clustering import count_pairs, crosstab
-from analysis.archetypes.eligibility import sample_rows
 from analysis.archetypes.grouping import ARCHETYPE, COST, Grouping, by_archetype
-from analysis.archetypes.structure import OVERLAP, Structure
+from analysis.archetypes.preparation import Capped, sample_rows
+from analysis.archetypes.structure import OVERLAP
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.ledger import READ, UNITS, USED
@@ -83,8 +81,7 @@ LABELS = {"member_id": Private("The member"), "archetype": Private("Their archet
 @dataclass(frozen=True)
 class Groups(Answer):
     high_percentile: Annotated[int, Public("The percentile that stands in for a maximum")]
-    claim_cap: Annotated[float, Uncapped("The most that counts of one claim in the profile year")]
-    profile_cap: Annotated[float, Uncapped("The most that counts of one member's cost in it")]
+    profile_cap: Annotated[float, Uncapped("The most that counts of a member's cost in the profile year")]
     capped_total: Annotated[float, Money("The book's cost in it, so capped")]
     clusters: Annotated[pd.DataFrame, CLUSTERS]
     features: Annotated[pd.DataFrame, Table("The features of a member's profile", FEATURES)]
@@ -97,56 +94,42 @@ def _use(table: np.ndarray, features: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"feature": features, **use, "users": np.count_nonzero(table, axis=0)})
 
 
-def high_quantile(values: np.ndarray, min_cell: int) -> tuple[int, np.ndarray]:
-    """The 99th percentile of each column, or a lower one where too few members lie above that."""
-    percentile = int(np.clip(100 * (1 - (min_cell + 1) / len(values)), 50, 99))
-    columns = values.reshape(len(values), -1).T
-    return percentile, np.array([np.percentile(column, percentile) for column in columns])
+def high_percentile(members: int, min_cell: int) -> int:
+    """The 99th, or a lower one where too few members lie above that."""
+    return int(np.clip(100 * (1 - (min_cell + 1) / members), 50, 99))
 
 
-def _clusters(grouping: Grouping, true_cost: np.ndarray) -> pd.DataFrame:
-    year, total = grouping.book.this_year, grouping.total(true_cost)
-    table = grouping.table(
-        member_share=grouping.sizes / len(year.cost),
-        total_allowed=total,
-        mean_allowed=total / grouping.sizes,
-        cost_share=total / total.sum(),
-        largest=pd.Series(true_cost).groupby(grouping.labels).max(),
+def describe_groups(grouping: Grouping, capped: Capped, columns: pd.DataFrame) -> Groups:
+    """The `columns` of the table of archetypes come from other questions."""
+    table, labels, year = grouping.profiles, grouping.labels, grouping.book.this_year
+    percentile = high_percentile(len(table), grouping.min_cell)
+    features = _use(table, grouping.features)
+    features[["median", "high"]] = [np.percentile(column, [50, percentile]) for column in table.T]
+    features["book_users"] = [*features["users"][:COST], len(table), len(table)]
+    repeats_due = features["users"] * features["mean"] / 2
+    features["once_only"] = (features["maximum"] == 1) & (repeats_due >= REPEATS_DUE)
+    profiles = []
+    for at, centre in enumerate(grouping.model.centres):
+        use = _use(own := table[labels == at], grouping.features)
+        use = use.assign(archetype=grouping.names[at], members=len(own), z=centre)
+        profiles.append(use.join(features["book_users"]))
+    true_cost = pd.Series(capped.as_read.this_year.cost).groupby(labels)
+    clusters = grouping.table(
+        member_share=grouping.total() / len(labels),
+        total_allowed=true_cost.sum(),
+        mean_allowed=true_cost.mean(),
+        cost_share=true_cost.sum() / true_cost.sum().sum(),
+        largest=true_cost.max(),
         capped_allowed=grouping.total(year.cost),
-        median=pd.Series(year.cost).groupby(grouping.labels).median(),
+        median=pd.Series(year.cost).groupby(labels).median(),
         covered_members=grouping.total(year.months_covered > 0).astype(int),
         member_months=grouping.total(year.months_covered),
         uncovered_members=grouping.total(year.uncovered_cost != 0).astype(int),
         uncovered_cost=grouping.total(year.uncovered_cost),
     )
-    return CLUSTERS.worked(table)
-
-
-def describe_groups(
-    grouping: Grouping, capped: Capped, earned: list[str], structure: Structure, later: pd.DataFrame
-) -> Groups:
-    """`later` has the columns of the table of archetypes that are about the next year."""
-    table, labels, ids = grouping.profiles, grouping.labels, grouping.book.members.table["member_id"]
-    percentile, high = high_quantile(table, grouping.min_cell)
-    features = _use(table, grouping.features).assign(median=list(map(np.median, table.T)), high=high)
-    features["book_users"] = [*features["users"][:COST], len(table), len(table)]
-    repeats_due = features["users"] * features["mean"] / 2
-    features["once_only"] = (features["maximum"] == 1) & (repeats_due >= REPEATS_DUE)
-    profiles = pd.concat(
-        _use(table[labels == at], grouping.features).assign(
-            archetype=grouping.names[at],
-            members=grouping.sizes[at],
-            z=centre,
-            book_users=features["book_users"],
-        )
-        for at, centre in enumerate(grouping.model.centres)
-    )
-    clusters = _clusters(grouping, capped.as_read.this_year.cost).join(later)
-    clusters["profile_name"] = earned + grouping.names[grouping.k :]
-    clusters["stability"] = structure.overlaps["stability"]
-    named = pd.DataFrame({"member_id": ids, "archetype": pd.Categorical.from_codes(labels, grouping.names)})
-    caps, total = capped.caps[grouping.book.this_year.period], clusters["capped_allowed"].sum()
-    return Groups(percentile, caps.claim, caps.member, total, clusters, features, profiles, named)
+    clusters, total = CLUSTERS.worked(clusters).join(columns), clusters["capped_allowed"].sum()
+    named = grouping.book.members.table[["member_id"]].assign(archetype=grouping.named)
+    return Groups(percentile, capped.caps["member"], total, clusters, features, pd.concat(profiles), named)
 
 
 MEAN_AGES = by_archetype(
@@ -180,21 +163,22 @@ def sex_name(code: str, settings: ArchetypeSettings) -> str:
     return names.get(fold(code), f"Sex code {code}" if code.isdigit() else code.capitalize())
 
 
+def age_bands(ages: np.ndarray) -> pd.Categorical:
+    return pd.cut(ages.clip(min=0), [*AGE_BANDS.values(), np.inf], right=False, labels=list(AGE_BANDS))
+
+
 def describe_people(grouping: Grouping) -> Demography | None:
-    people, labels = grouping.book.members.table, grouping.labels
+    people = grouping.book.members.table
     ages = ages_on(people, grouping.book.this_year.period.start).clip(min=0)
     codes = pd.Categorical(people["sex"] if "sex" in people else [None] * len(people))
     sexes = pd.Categorical(codes.map(lambda code: sex_name(code, grouping.settings), na_action="ignore"))
-    sexes = sexes.remove_unused_categories()
-    has_age, has_sex = np.isfinite(ages), (sexes.codes >= 0) & (len(sexes.categories) <= MOST_SEXES)
-    if not (has_age | has_sex).any():
+    stated = sexes.remove_unused_categories().categories
+    sexes = sexes.set_categories(stated if len(stated) <= MOST_SEXES else [])
+    if np.isnan(ages).all() and sexes.isna().all():
         return None
-    aged = grouping.total(has_age).astype(int)
+    aged = grouping.total(np.isfinite(ages)).astype(int)
     mean_ages = grouping.table(with_age=aged, mean_age=divide(grouping.total(np.nan_to_num(ages)), aged))
-    bands = np.searchsorted(list(AGE_BANDS.values()), ages[has_age], "right") - 1
-    by_age = count_pairs(archetype=(labels[has_age], grouping.names), age=(bands, list(AGE_BANDS)))
-    stated = sexes.codes[has_sex], list(sexes.categories) if has_sex.any() else []
-    return Demography(mean_ages, by_age, count_pairs(archetype=(labels[has_sex], grouping.names), sex=stated))
+    return Demography(mean_ages, grouping.count_by("age", age_bands(ages)), grouping.count_by("sex", sexes))
 
 
 PLACE = {axis: Estimate(f"The {axis} component", step=0.01) for axis in ("first", "second")}
@@ -220,15 +204,11 @@ def project(grouping: Grouping) -> Projection:
     pca = PCA(2, svd_solver="covariance_eigh")
     place = pca.fit_transform(grouping.model.scale(table))
     width = np.maximum(4 * place.std(axis=0), 1e-3) / np.clip(np.sqrt(len(place) / 20), 4, 24)
-    corner = np.floor(place / width).astype(int)
-    low = corner.min(axis=0)
-    shape = corner.max(axis=0) - low + 1
-    counts = crosstab(np.ravel_multi_index((corner - low).T, shape), labels, (shape.prod(), grouping.k))
-    filled = np.flatnonzero(counts.any(axis=1))
-    middles = (np.column_stack(np.unravel_index(filled, shape)) + low + 0.5) * width
-    tiles = pd.DataFrame(middles, columns=list(PLACE)).assign(width=width[0], height=width[1])
-    tiles["members"], tiles["archetype"] = counts[filled].sum(axis=1), names[counts[filled].argmax(axis=1)]
-    rows = sample_rows(len(place), DRAWN, grouping.seed)
+    middles = pd.DataFrame((np.floor(place / width) + 0.5) * width, columns=list(PLACE))
+    counts = middles.assign(label=labels).groupby([*PLACE, "label"]).size().unstack(fill_value=0)
+    tiles = counts[[]].assign(width=width[0], height=width[1], members=counts.sum(axis=1))
+    tiles = tiles.assign(archetype=names[counts.idxmax(axis=1)]).rename_axis(columns=None).reset_index()
+    rows = sample_rows(len(place), DRAWN, grouping.settings.seed)
     drawn = pd.DataFrame(place[rows], columns=list(PLACE)).assign(archetype=names[labels[rows]])
     first, second = pca.transform(np.array(grouping.model.centres)).T
     centres = grouping.archetype_table(first=first, second=second)
@@ -245,7 +225,6 @@ MOVEMENT = {
     "total_allowed": Private("Cost in the profile year"),
     "next_total_allowed": Private("And in the next"),
 }
-RECONCILIATION = reconciliation_of(Uncapped("Allowed amount"))
 
 
 @dataclass(frozen=True)
@@ -273,7 +252,7 @@ class Membership(Answer):
 class Reading(Answer):
     summed_repeats: Annotated[float, Private("What was added up from amounts repeated on every line")]
     may_be_overstated: Annotated[bool, Public("That is much of the amount read")]
-    reconciliation: Annotated[pd.DataFrame, RECONCILIATION]
+    reconciliation: Annotated[pd.DataFrame, reconciliation_of(Uncapped("Allowed amount"))]
     excluded: Excluded
 
 
@@ -324,7 +303,7 @@ def count_members(grouping: Grouping, book: Book) -> Membership:
         cover_from=book.members.cover_from,
         next_cover_assumed=book.members.next_cover_assumed,
         missing_months=[this.missing_months, following.missing_months],
-        history=count_pairs(archetype=(grouping.labels, grouping.names), history=(history, HISTORIES)),
+        history=grouping.count_by("history", pd.Categorical.from_codes(history, HISTORIES)),
         movement=movement,
     )
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
-from analysis.archetypes.capping import Capped, cap_book
-from analysis.archetypes.eligibility import refuse_too_few
+from analysis.archetypes.preparation import refuse_too_few
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book, read_book
 from analysis.inputs.encounters.members import member_schema
@@ -45,7 +44,7 @@ class Archetypes(Model["ArchetypeResults"]):
     """
 
     kind, needs = "archetypes", ("encounters", "members")
-    _grouped: "tuple[Fitted, Capped] | None" = None
+    _grouped: "Fitted | None" = None
 
     def fit(self, encounters: Data, members: Data, truth: Data | None = None) -> Self:
         """Finds the archetypes, the rating table and the price.
@@ -73,13 +72,12 @@ class Archetypes(Model["ArchetypeResults"]):
         self._grouped = self._group(book) if self.settings.names else None
         return book
 
-    def _group(self, book: Book) -> "tuple[Fitted, Capped]":
+    def _group(self, book: Book) -> "Fitted":
         from analysis.archetypes.fitting import group_members
 
         step("Clustering members")
         with single_threaded():
-            capped = cap_book(book)
-            return group_members(capped.book, self.settings, self.study.min_cell), capped
+            return group_members(book, self.settings, self.study.min_cell)
 
     def cautions(self, inputs: Book) -> list[str]:
         repeats = (
@@ -92,7 +90,9 @@ class Archetypes(Model["ArchetypeResults"]):
         from analysis.rating.study import study_archetypes
 
         grouped, self._grouped = self._grouped, None
-        return study_archetypes(*grouped if grouped and grouped[1].as_read is inputs else self._group(inputs))
+        return study_archetypes(
+            grouped if grouped and grouped.capped.as_read is inputs else self._group(inputs)
+        )
 
     def predict(
         self, encounters: Data | None = None, members: Data | None = None, year: int | str | None = None

@@ -7,24 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
+from analysis.archetypes.preparation import Capped
 from analysis.archetypes.structure import MATERIAL
 from analysis.inputs.encounters.book import Book
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.year import Year
-from analysis.rating.services import (
-    ALL,
-    MATURE,
-    NEXT,
-    STEEP,
-    THIS,
-    Scales,
-    Shortfall,
-    UseAndCost,
-    complete,
-    cut,
-    find_shortfall,
-    share_of_month,
-)
+from analysis.rating import services
+from analysis.rating.services import ALL, MATURE, NEXT, STEEP, THIS, Shortfall, UseAndCost, share_of_month
 from analysis.results import Answer
 from analysis.statistics import divide
 from schemas.archetypes import ArchetypeSettings
@@ -40,8 +29,8 @@ SEASONAL = 2.0
 MOST_INFLATION = 1.4
 # A break goes further than that by so many standard errors.
 STANDARD_ERRORS = 3.5
-# The weight on a member's own use in the profile year, in what is expected of them.
-OWN_USE = 0.8
+# What is expected of a member is their own use, with so many months of the average member's.
+AVERAGE_MONTHS = 3
 # Nothing is judged of a segment, or of a service with no amounts, on fewer members than this.
 FEWEST_JUDGED = 25
 # Every run of months, but for those that begin the data: each of them is the rest of another.
@@ -53,6 +42,8 @@ _RUNS = np.array(
 @dataclass(frozen=True)
 class Break:
     name: str
+    # The `by` column, if it is a segment's.
+    by: str | None
     measure: str
     # Which of the 24 months it covers, and their level over the other months'.
     months: np.ndarray
@@ -61,15 +52,15 @@ class Break:
     effect: float
     # It runs to the end of the data without fading further, as run-out would.
     lasts: bool
-    # The `by` column, if it is a segment's.
-    by: str | None = None
+    accepted: bool = False
 
 
 @dataclass(frozen=True)
-class _Series:
+class Series:
     """One measure of one service or segment, by month: encounters over cover, or cost over encounters."""
 
     name: str
+    by: str | None
     measure: str
     amount: np.ndarray
     base: np.ndarray
@@ -77,18 +68,15 @@ class _Series:
     dispersion: float
     worth: float
 
-    @property
-    def rates(self) -> np.ndarray:
-        return np.nan_to_num(divide(self.amount, self.base))
+    def over(self, usual: np.ndarray) -> "Series":
+        return replace(self, base=self.base * usual)
+
+    def level(self, months: np.ndarray) -> np.ndarray:
+        return divide(months @ self.amount, months @ self.base)
 
     def ratio(self, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(
-                (inside @ self.amount)
-                / (inside @ self.base)
-                / (outside @ self.amount)
-                * (outside @ self.base)
-            )
+            return np.asarray(self.level(inside) / self.level(outside))
 
     def errors(self, inside: np.ndarray, outside: np.ndarray, ordinary: float) -> np.ndarray:
         """How many standard errors one set of months lies above another, beyond an ordinary change."""
@@ -98,168 +86,152 @@ class _Series:
         deviance = 2 * (rel_entr(within, expected) + rel_entr(without, within + without - expected))
         return np.nan_to_num(np.sign(ratio - 1) * np.sqrt(divide(deviance.clip(0), self.dispersion)))
 
-    def find(self, ordinary: float, rest: "_Series | None" = None) -> Break | None:
+    def find(self, ordinary: float, rest: np.ndarray | None = None) -> Break | None:
         """The run of months that differs most from the others, and from the same months of the other year.
 
-        A segment must also differ from the `rest` of the book.
+        A segment must also differ from the monthly levels of the `rest` of the book.
         """
         present = self.base > 0
         inside, outside = _RUNS & present, ~_RUNS & present
         paired = inside & np.roll(outside, 12, axis=1)
         by_season = self.errors(paired, np.roll(paired, 12, axis=1), ordinary)
-        tests = [
-            self.errors(inside, outside, ordinary),
-            np.where(paired.any(axis=1), by_season, self.errors(inside, outside, SEASONAL)),
-        ]
-        if rest:
-            tests.append(replace(self, base=self.base * rest.rates).errors(inside, outside, ordinary))
-        levels = [divide(months @ self.amount, months @ self.base) for months in (inside, outside)]
-        effect = abs(levels[0] - levels[1]) * np.minimum(inside @ self.base, outside @ self.base) * self.worth
+        by_season = np.where(paired.any(axis=1), by_season, self.errors(inside, outside, SEASONAL))
+        tests = [self.errors(inside, outside, ordinary), by_season]
+        if rest is not None:
+            tests.append(self.over(rest).errors(inside, outside, ordinary))
+        shorter = np.minimum(inside @ self.base, outside @ self.base)
+        effect = abs(self.level(inside) - self.level(outside)) * shorter * self.worth
         found = (np.min(tests * np.sign(tests[0]), axis=0) > STANDARD_ERRORS) & (effect >= MATERIAL)
         if not found.any():
             return None
         best = np.argmax(abs(self.errors(inside, outside, 1)) * found)
-        last = np.flatnonzero(present)[-2:]
-        lasts = inside[best, last[-1]] and self.rates[last].mean() * ORDINARY_PART >= levels[0][best]
-        ratio = self.ratio(inside[best], outside[best])
-        return Break(self.name, self.measure, inside[best], float(ratio), effect[best], bool(lasts))
+        months, last = inside[best], np.flatnonzero(present)[-2:]
+        lasts = months[last[-1]] and (
+            self.amount[last] / self.base[last]
+        ).mean() * ORDINARY_PART >= self.level(months)
+        ratio = float(self.ratio(months, outside[best]))
+        return Break(self.name, self.by, self.measure, months, ratio, effect[best], bool(lasts))
+
+    def moved_by(self, part: "Series", months: np.ndarray) -> np.ndarray:
+        """The factor by which a break in a part of this series moves it, by month."""
+        excess = part.amount - part.base * part.level(~months)
+        return np.where(months, divide(self.amount, self.amount - excess, 1), 1)
 
 
-def _dispersions(counts: list[np.ndarray], costs: list[np.ndarray]) -> tuple[float, float]:
-    """Of use and of cost, from the members' two years, since one member's encounters come together."""
-    change, cost = counts[1].astype(float) - counts[0], sum(each.sum() for each in costs)
-    encounters = sum(each.sum() for each in counts)
-    residuals = [
-        paid - used * np.nan_to_num(divide(paid.sum(), used.sum())) for used, paid in zip(counts, costs)
-    ]
-    of_cost = divide(sum(each @ each for each in residuals), cost)
-    # Even a fixed fee changes now and then.
-    return np.fmax(divide(change @ change, encounters), 1), np.fmax(of_cost, divide(cost, 20 * encounters))
+def _search(whole: Series, segments: list[Series], parts: list[Series], usual: np.ndarray) -> list[Break]:
+    """Segments are judged first, then the whole book, then each service, allowing for what has been found."""
+    breaks = []
+    for segment in segments:
+        rest = divide(whole.amount - segment.amount, (whole.base - segment.base) * usual, 0)
+        if found := segment.over(usual).find(ORDINARY_PART, rest):
+            breaks.append(found)
+            usual = usual * whole.moved_by(segment.over(usual), found.months)
+    whole = (whole if whole.measure == USE else _price_index(parts)).over(usual)
+    if found := whole.find(ORDINARY):
+        # It is the whole book's, and not one large service's, if most services show at least half of it.
+        ratios = np.array([each.over(usual).ratio(found.months, ~found.months) for each in parts])
+        moved = (ratios[~np.isnan(ratios)] - 1) / (found.ratio - 1) > 0.5
+        if len(moved) > 2 and moved.mean() > 0.5:
+            breaks.append(found)
+            usual = usual * whole.moved_by(whole, found.months)
+    return breaks + [found for each in parts if (found := each.over(usual).find(ORDINARY_PART))]
 
 
-def _weighted_cover(book: Book) -> list[np.ndarray]:
-    """For each month, every member's cover times their use in the profile year, against the average's.
-
-    So it is no break when the heaviest users leave. A joiner counts as average.
-    """
-    year = book.this_year
-    use = year.counts.sum(axis=0) * (year.months_covered > 0)
-    weights = np.nan_to_num(
-        divide(use, year.months_covered * divide(use.sum(), year.months_covered.sum())), nan=1
-    )
-    # A member who used nothing in one year is still expected to use something in the next.
-    weights = (OWN_USE * weights + 1 - OWN_USE).astype(np.float32)
-    shares = [weights * share_of_month(each).astype(np.float32) for each in (year, book.next_year)]
-    return [
-        each.covered[:, month] * share
-        for each, share in zip((year, book.next_year), shares)
-        for month in range(12)
-    ]
-
-
-def _by_segment(book: Book, levels: pd.Series, cover: list[np.ndarray]) -> dict[str, np.ndarray]:
-    """Use, cost and cover by month, for each segment that is large enough to move the price."""
-    codes, names = levels.cat.codes.to_numpy(np.intp), levels.cat.categories
-    if not len(large := np.flatnonzero(np.bincount(codes) >= max(FEWEST_JUDGED, MATERIAL * len(codes) / 2))):
-        return {}
-    years = book.this_year, book.next_year
-    use, cost = (
-        [*years[0].monthly_use.T, *years[1].monthly_use.T],
-        [*years[0].monthly_cost.T, *years[1].monthly_cost.T],
-    )
-    totals = np.array([[np.bincount(codes, month) for month in months] for months in (use, cost, cover)])
-    return {str(names[at]): totals[:, :, at] for at in large}
-
-
-def _inflation(table: UseAndCost, dispersions: list[tuple[float, float]]) -> float:
-    """The services' median rise, by precision, between first quarters: a later jump leaves those alone."""
-    rises = divide(table.unit_costs(slice(12, 15)), table.unit_costs(slice(3)))
-    precision = divide(table.cost.sum(axis=1), [of_cost for _, of_cost in dispersions])
-    if not (known := (rises > 0) & (precision > 0)).any():
-        return 1
-    middle = np.quantile(rises[known], 0.5, weights=precision[known], method="inverted_cdf")
-    return float(np.clip(middle, 1, MOST_INFLATION))
-
-
-def _price_index(services: list[_Series]) -> _Series:
+def _price_index(parts: list[Series]) -> Series:
     """All services' unit costs together, weighted by precision, so that admissions do not drown them."""
     amount, base, worth = np.zeros(24), np.zeros(24), 0.0
-    for each in (each for each in services if each.amount.sum() > 0 and each.dispersion > 0):
+    for each in (each for each in parts if each.amount.sum() > 0 and each.dispersion > 0):
         amount += each.amount / each.dispersion
         base += each.base * each.amount.sum() / each.base.sum() / each.dispersion
         worth += each.worth * each.amount.sum()
-    return _Series(ALL, UNIT_COST, amount, base, 1, float(divide(worth, amount.sum())))
+    return Series(ALL, None, UNIT_COST, amount, base, 1, float(divide(worth, amount.sum())))
+
+
+def _dispersions(counts: np.ndarray, costs: np.ndarray) -> tuple[float, float]:
+    """Of use and of cost. Both are year by member, since one member's encounters come together."""
+    of_use = divide(np.sum(np.diff(counts, axis=0) ** 2.0), counts.sum())
+    residuals = costs - counts * divide(costs.sum(axis=1), counts.sum(axis=1), 0)[:, None]
+    # Even a fixed fee changes now and then.
+    least = divide(costs.sum(), 20 * counts.sum())
+    return np.fmax(of_use, 1), np.fmax(divide(np.sum(residuals**2), costs.sum()), least)
+
+
+def _by_month(book: Book, segments: np.ndarray) -> np.ndarray:
+    """Use, cost and cover, by segment and month.
+
+    Cover is weighted by the use to expect of the member, so it is no break when the heaviest users leave.
+    """
+    months, totals = book.this_year.months_covered, []
+    use = book.this_year.counts.sum(axis=0) * (months > 0)
+    expected = (divide(use * months.sum(), use.sum(), 0) + AVERAGE_MONTHS) / (months + AVERAGE_MONTHS)
+    for year in (book.this_year, book.next_year):
+        weights = expected * share_of_month(year)
+        for used, cost, covered in zip(year.monthly_use.T, year.monthly_cost.T, year.covered.T):
+            totals.append([np.bincount(segments, each) for each in (used, cost, covered * weights)])
+    return np.transpose(totals)
 
 
 def find_breaks(book: Book, table: UseAndCost, known: np.ndarray) -> list[Break]:
-    """`known` is the share of each service's claims that is in, by month. Zero leaves the month unjudged.
-
-    Segments are judged first, then the whole book, then each service, allowing for what has been found.
-    """
+    """`known` is the share of each service's claims that is in, by month. Zero leaves the month unjudged."""
     years, judged = (book.this_year, book.next_year), known.any(axis=0) * (table.exposure > 0)
-    dispersions = [
-        _dispersions([year.counts[at] for year in years], [year.service_cost[at] for year in years])
-        for at in range(len(table.services))
-    ]
-    prices, days = np.repeat([1, _inflation(table, dispersions)], 12), table.months.days_in_month.to_numpy()
-    yearly_cost = divide(table.cost.sum(axis=0) @ judged, judged.sum() / 12)
-    allowed_for = {USE: np.ones(24), UNIT_COST: prices}
+    worth, days = (
+        float(divide(judged.sum() / 12, table.cost.sum(axis=0) @ judged)),
+        table.months.days_in_month,
+    )
 
-    def series(name: str, totals: np.ndarray, dispersions: tuple[float, float]) -> list[_Series]:
+    def measures(name: str, by: str | None, totals: np.ndarray, dispersions: tuple) -> list[Series]:
         use, cost, members = totals.clip(0) * judged
-        worth, unit_cost = float(divide(1, yearly_cost)), float(divide(cost.sum(), use.sum()))
+        unit_cost = float(divide(cost.sum(), use.sum()))
         return [
-            _Series(name, USE, use, members * days * allowed_for[USE], dispersions[0], unit_cost * worth),
-            _Series(name, UNIT_COST, cost * (use > 0), use * allowed_for[UNIT_COST], dispersions[1], worth),
+            Series(name, by, USE, use, members * days.to_numpy(), dispersions[0], unit_cost * worth),
+            Series(name, by, UNIT_COST, cost * (use > 0), use, dispersions[1], worth),
         ]
 
-    def allow_for(found: Break, part: _Series, whole: _Series) -> None:
-        excess = part.amount - part.base * divide(part.amount @ ~found.months, part.base @ ~found.months)
-        ratio = np.nan_to_num(divide(whole.amount, whole.amount - excess), nan=1)
-        allowed_for[found.measure] = allowed_for[found.measure] * np.where(found.months, ratio, 1)
-
-    cover = _weighted_cover(book)
-    exposure = np.array([month.sum(dtype=float) for month in cover])
-    share_known = np.nan_to_num(divide(table.use.sum(axis=1) @ known, table.use.sum()))
-    everyone = np.array([table.use.sum(axis=0), table.cost.sum(axis=0), exposure])
-    is_in = np.array([np.ones(24), np.ones(24), share_known])
-    usual = _dispersions([year.counts.sum(axis=0) for year in years], [year.cost for year in years])
-    breaks = []
+    cover, parts = _by_month(book, np.zeros(len(years[0].cost), int))[0, 2], []
+    for at, name in enumerate(table.services):
+        own = (
+            np.array([year.counts[at] for year in years]),
+            np.array([year.service_cost[at] for year in years]),
+        )
+        parts.append(
+            measures(
+                name, None, np.array([table.use[at], table.cost[at], cover * known[at]]), _dispersions(*own)
+            )
+        )
+    is_in = np.array([np.ones(24), np.ones(24), divide(table.use.sum(axis=1) @ known, table.use.sum(), 0)])
+    usual = _dispersions(
+        np.array([year.counts.sum(axis=0) for year in years]), np.array([year.cost for year in years])
+    )
+    whole = measures(ALL, None, is_in * [table.use.sum(axis=0), table.cost.sum(axis=0), cover], usual)
+    segments = []
     for by, levels in book.members.segments.items():
-        for name, totals in _by_segment(book, levels, cover).items():
-            views = (series(name, each * is_in, usual) for each in (totals, everyone - totals, everyone))
-            for part, rest, whole in zip(*views):
-                if found := part.find(ORDINARY_PART, rest):
-                    breaks.append(replace(found, by=str(by)))
-                    allow_for(found, part, whole)
-
-    def by_service() -> list[list[_Series]]:
-        totals = np.stack([table.use, table.cost, exposure * known], axis=1)
-        return [series(*each) for each in zip(table.services, totals, dispersions)]
-
-    for whole, *parts in zip(series(ALL, everyone * is_in, usual), *by_service()):
-        index = whole if whole.measure == USE else _price_index(parts)
-        if (found := index.find(ORDINARY)) and _is_general(found, parts):
-            breaks.append(found)
-            allow_for(found, index, index)
-    breaks += [found for both in by_service() for each in both if (found := each.find(ORDINARY_PART))]
+        codes = levels.cat.codes.to_numpy(int)
+        # Only a segment that is large enough to move the price.
+        if len(large := np.flatnonzero(np.bincount(codes) >= max(FEWEST_JUDGED, MATERIAL * len(codes) / 2))):
+            for name, totals in zip(levels.cat.categories[large], _by_month(book, codes)[large]):
+                segments.append(measures(str(name), str(by), totals * is_in, usual))
+    breaks = []
+    for at, level in enumerate([np.ones(24), _inflation(table, [each[1].dispersion for each in parts])]):
+        breaks += _search(whole[at], [each[at] for each in segments], [each[at] for each in parts], level)
     users = np.logical_or(*(year.counts for year in years)).sum(axis=1)
     unpriced = np.flatnonzero((users >= FEWEST_JUDGED) & (abs(table.cost).sum(axis=1) < 1e-6))
-    return breaks + [Break(table.services[at], NO_AMOUNTS, judged, 0, np.nan, False) for at in unpriced]
+    return breaks + [Break(table.services[at], None, NO_AMOUNTS, judged, 0, np.nan, False) for at in unpriced]
 
 
-def _is_general(found: Break, services: list[_Series]) -> bool:
-    """Most services show at least half of it, so it is not one large service's."""
-    ratios = np.array([each.ratio(found.months, ~found.months) for each in services])
-    moved = (ratios[~np.isnan(ratios)] - 1) / (found.ratio - 1) > 0.5
-    return bool(len(moved) > 2 and moved.mean() > 0.5)
+def _inflation(table: UseAndCost, dispersions: list[float]) -> np.ndarray:
+    """The services' median rise, by precision, between first quarters: a later jump leaves those alone."""
+    rises = divide(table.unit_costs(slice(12, 15)), table.unit_costs(slice(3)))
+    precision, middle = divide(table.cost.sum(axis=1), dispersions), 1.0
+    if (known := (rises > 0) & (precision > 0)).any():
+        middle = np.quantile(rises[known], 0.5, weights=precision[known], method="inverted_cdf")
+    return np.repeat([1, np.clip(middle, 1, MOST_INFLATION)], 12)
 
 
-def restate(table: UseAndCost, known: np.ndarray, accepted: list[Break]) -> UseAndCost:
-    """The table as if each service had always stood as it does now. A segment's break is for its renewal."""
+def restate(table: UseAndCost, known: np.ndarray, breaks: list[Break]) -> UseAndCost:
+    """The table as if each accepted service had always stood as it does now. A segment has its renewal."""
     use, cost = table.use.copy(), table.cost.copy()
     last = np.flatnonzero(known.any(axis=0) * table.exposure)[-1]
-    for found in (each for each in accepted if each.by is None and each.measure != NO_AMOUNTS):
+    for found in (each for each in breaks if each.accepted and not each.by and each.measure != NO_AMOUNTS):
         now = found.months == found.months[last]
         rows = [at for at, name in enumerate(table.services) if found.name in (name, ALL)]
         base = (table.member_days * known if found.measure == USE else use)[rows]
@@ -269,139 +241,126 @@ def restate(table: UseAndCost, known: np.ndarray, accepted: list[Break]) -> UseA
     return replace(table, use=use, cost=cost)
 
 
-MONTHS = Table(
-    "The months whose claims are not all in",
-    {"month": Public("Its first day"), "known": Estimate("The share of its cost that is in the data")},
-    of=BOOK,
-)
-BREAKS = Table(
-    "Each start, stop or jump that is beyond chance and season, and large enough to move the price",
-    {
-        "service": Public("The service, All services, or a segment"),
-        "by": Public("The segment's column"),
-        "measure": Public("use, unit cost, or no amounts"),
-        "first_month": Public("The first day of its first month"),
-        "last_month": Public("And of its last"),
-        "ratio": Estimate(
-            "The level in those months over that in the others; blank if theirs is nil", step=0.01
-        ),
-        "effect": Estimate("The share of a year's cost that is at stake", step=0.01),
-        "accepted": Public("It is priced as it now stands: accept_breaks names it, or it is a slow start"),
-    },
-    of=BOOK,
-)
+@dataclass(frozen=True)
+class Settled:
+    capped: Capped
+    # The profile year and the next, for measuring cost: incomplete months are completed, or left out.
+    years: list[Year]
+    table: UseAndCost
+    # For profiles and scores, which need whole years: what multiplies each service's use, and its cost.
+    scales: dict[Period, np.ndarray]
+    shortfall: Shortfall
+    breaks: list[Break]
+
+    @property
+    def unsettled(self) -> list[Break]:
+        """While there is one of these, there is no price."""
+        return [each for each in self.breaks if not each.accepted]
+
+    def whole(self, year: Year) -> Year:
+        return services.scaled(year, *self.scales[year.period])
+
+
+def settle(capped: Capped, settings: ArchetypeSettings, season: np.ndarray | float = 1) -> Settled:
+    """`season` is each service's usual level by month, for a book that has no other year to show it."""
+    book, as_read, lasting = capped.book, UseAndCost.of(capped.book), []
+    shortfall = services.find_shortfall(book, as_read, settings.paid_through)
+    if shortfall.incomplete.any() and not shortfall.completed:
+        # A feed that stops can pass for run-out. But run-out deepens to the last month, and a break is level.
+        steps = find_breaks(book, as_read, season * np.ones_like(as_read.use))
+        lasting = [each for each in steps if each.lasts and each.months.sum() > STEEP]
+        broken = {each.name for each in lasting}
+        sound = ~np.isin(as_read.services, list(broken)) & broken.issubset(as_read.services)
+        shortfall = services.find_shortfall(book, as_read, settings.paid_through, sound)
+    # Only the months that say enough to show a break.
+    known = shortfall.known * (shortfall.share >= MATURE if shortfall.completed else ~shortfall.incomplete)
+    found = {
+        (each.name, each.by, each.measure): each
+        for each in find_breaks(book, as_read, season * known) + lasting
+    }
+    breaks = [replace(each, accepted=_is_accepted(each, as_read, settings)) for each in found.values()]
+
+    table = restate(as_read, known, breaks)
+    unpaid, years, scales = shortfall.unpaid(table), [], {}
+    kept = (table.exposure > 0) & (shortfall.completed | ~shortfall.incomplete)
+    for year, span in ((book.this_year, THIS), (book.next_year, NEXT)):
+        now, was = (np.sum([each.use[:, span], each.cost[:, span]], axis=2) for each in (table, as_read))
+        restated = divide(now, was, 1)
+        scales[year.period] = restated * shortfall.scales(table, span)
+        years.append(_measured(year, restated, kept[span], shortfall.known[:, span], unpaid[:, span]))
+    to_come = divide(unpaid, table.unit_costs(slice(None))[:, None], 0)
+    table = replace(table, use=table.use + to_come, cost=table.cost + unpaid, exposure=table.exposure * kept)
+    return Settled(capped, years, table, scales, shortfall, breaks)
+
+
+def _is_accepted(found: Break, table: UseAndCost, settings: ArchetypeSettings) -> bool:
+    """Use that builds up in the first months of the data mirrors run-out, and is made up as that is."""
+    from_the_start = table.exposure[NEXT].any() and found.months[STEEP] and found.months[STEEP:].sum() > 12
+    slow_start = from_the_start and found.measure == USE and found.ratio > 1 and found.lasts
+    return bool(slow_start or fold(found.name) in map(fold, settings.accept_breaks))
+
+
+def _measured(
+    year: Year, restated: np.ndarray, kept: np.ndarray, known: np.ndarray, unpaid: np.ndarray
+) -> Year:
+    """The `kept` months' cost and cover.
+
+    Each service's unpaid cost goes to those covered in the months concerned, by their use of it.
+    """
+    moved, covered = divide(services.scaled(year, *restated).cost, year.cost, 1), year.covered & kept
+    cost = moved * (year.cost if kept.all() else year.monthly_cost @ kept)
+    for counts, seen, to_come in zip(year.counts, known, unpaid):
+        if to_come.any():
+            weight = divide(counts * (covered @ to_come), covered @ seen, 0) / to_come.sum()
+            cost += to_come.sum() * divide(weight, weight.sum(), 0)
+    uncovered = moved * year.monthly_cost.sum(axis=1, where=~year.covered & kept)
+    months = share_of_month(year) * covered.sum(axis=1)
+    return replace(year, cost=cost, uncovered_cost=uncovered, months_covered=months, covered=covered)
+
+
+MONTHS = {"month": Public("Its first day"), "known": Estimate("The share of its cost that is in the data")}
+BREAKS = {
+    "service": Public("The service, All services, or a segment"),
+    "by": Public("The segment's column"),
+    "measure": Public("use, unit cost, or no amounts"),
+    "first_month": Public("The first day of its first month"),
+    "last_month": Public("And of its last"),
+    "ratio": Estimate("The level in those months over that in the others; blank if theirs is nil", step=0.01),
+    "effect": Estimate("The share of a year's cost that is at stake", step=0.01),
+    "accepted": Public("It is priced as it now stands: accept_breaks names it, or it is a slow start"),
+}
 
 
 @dataclass(frozen=True)
 class RunOut(Answer):
     incomplete_months: Annotated[int, Public("Months at the end of the data whose claims are not all in")]
     completed: Annotated[bool, Public("They are completed by chain ladder, and not left out")]
-    cost_per_member_month: Annotated[
-        float, Estimate("In the profile year, allowing for run-out and the tail")
-    ]
+    cost_per_member_month: Annotated[float, Estimate("In the profile year, with run-out and the tail")]
     next_cost_per_member_month: Annotated[float, Estimate("The same in the next year")]
     run_out_effect: Annotated[float, Estimate("How much run-out raises the last year's cost a member month")]
     broken: Annotated[bool, Public("There is a break that is not accepted, so there is no price")]
-    incomplete: Annotated[pd.DataFrame, MONTHS]
-    breaks: Annotated[pd.DataFrame, BREAKS]
+    incomplete: Annotated[pd.DataFrame, Table("The months whose claims are not all in", MONTHS, of=BOOK)]
+    breaks: Annotated[pd.DataFrame, Table("Each start, stop or jump that moves the price", BREAKS, of=BOOK)]
 
 
-@dataclass(frozen=True)
-class Settled:
-    # For measuring cost: incomplete months are completed, or cut from both cost and cover.
-    book: Book
-    table: UseAndCost
-    # For profiles and scores, which need whole years.
-    scales: dict[Period, Scales]
-    shortfall: Shortfall
-    accepted: list[Break]
-    # While there is one of these, there is no price.
-    unsettled: list[Break]
-
-    def whole(self, year: Year) -> Year:
-        return self.scales[year.period].apply(year)
-
-
-def _judged(shortfall: Shortfall) -> np.ndarray:
-    """The shares known, in the months that say enough to show a break."""
-    return np.asarray(
-        shortfall.known * (shortfall.share >= MATURE if shortfall.completed else ~shortfall.incomplete)
-    )
-
-
-def _shortfall_and_breaks(
-    book: Book, table: UseAndCost, settings: ArchetypeSettings, season: np.ndarray | float
-) -> tuple[Shortfall, list[Break]]:
-    """A feed that stops can pass for run-out. But run-out deepens to the last month, and a break is level."""
-    shortfall, lasting = find_shortfall(book, table, settings.paid_through), []
-    if shortfall.incomplete.any() and not shortfall.completed:
-        steps = find_breaks(book, table, season * np.ones_like(table.use))
-        lasting = [each for each in steps if each.lasts and each.months.sum() > STEEP]
-    if lasting:
-        broken = {each.name for each in lasting}
-        sound = ~np.isin(table.services, list(broken)) & broken.issubset(table.services)
-        shortfall = find_shortfall(book, table, settings.paid_through, sound)
-    found = find_breaks(book, table, season * _judged(shortfall)) + lasting
-    return shortfall, list({(each.name, each.by, each.measure): each for each in found}.values())
-
-
-def _is_slow_start(found: Break, table: UseAndCost) -> bool:
-    """Use that builds up in the first months of the data mirrors run-out, and is made up as that is."""
-    later = table.exposure[NEXT].any() and found.months[STEEP:].sum() > 12
-    return bool(later and found.measure == USE and found.ratio > 1 and found.months[STEEP] and found.lasts)
-
-
-def _restated(year: Year, scales: Scales) -> Year:
-    if (scaled := scales.apply(year)) is year:
-        return year
-    moved = np.nan_to_num(divide(scaled.cost, year.cost), nan=1)
-    return replace(
-        scaled, monthly_cost=year.monthly_cost * moved[:, None], uncovered_cost=year.uncovered_cost * moved
-    )
-
-
-def settle(book: Book, settings: ArchetypeSettings, season: np.ndarray | float = 1) -> Settled:
-    """`season` is each service's usual level by month, for a book that has no other year to show it."""
-    as_read = UseAndCost.of(book)
-    shortfall, breaks = _shortfall_and_breaks(book, as_read, settings, season)
-    agreed = set(map(fold, settings.accept_breaks))
-    accepted: list[Break] = []
-    unsettled: list[Break] = []
-    for each in breaks:
-        is_settled = fold(each.name) in agreed or _is_slow_start(each, as_read)
-        (accepted if is_settled else unsettled).append(each)
-    table = restate(as_read, _judged(shortfall), accepted)
-    unpaid, years, scales = shortfall.unpaid(table), [], {}
-    kept = (table.exposure > 0) & (shortfall.completed | ~shortfall.incomplete)
-    for year, months in ((book.this_year, THIS), (book.next_year, NEXT)):
-        use, cost = (
-            np.nan_to_num(divide(now[:, months].sum(axis=1), was[:, months].sum(axis=1)), nan=1)
-            for now, was in ((table.use, as_read.use), (table.cost, as_read.cost))
-        )
-        made_up = shortfall.scales(table.exposure, months)
-        scales[year.period] = Scales(use * made_up, cost * made_up)
-        measured = cut(_restated(year, Scales(use, cost)), kept[months])
-        years.append(complete(measured, shortfall.known[:, months], unpaid[:, months]))
-    to_come = np.nan_to_num(divide(unpaid, table.unit_costs(slice(None))[:, None]))
-    table = replace(table, use=table.use + to_come, cost=table.cost + unpaid, exposure=table.exposure * kept)
-    return Settled(
-        replace(book, this_year=years[0], next_year=years[1]), table, scales, shortfall, accepted, unsettled
-    )
-
-
-def describe_run_out(settled: Settled, unsettled: Book, tail_loads: dict[Period, np.ndarray]) -> RunOut:
+def describe_run_out(settled: Settled) -> RunOut:
     def a_member_month(year: Year) -> float:
-        return float(divide(year.cost @ tail_loads[year.period], year.months_covered.sum()))
+        return float(divide(year.cost @ settled.capped.tail_loads[year.period], year.months_covered.sum()))
 
-    this, following, shortfall = settled.book.this_year, settled.book.next_year, settled.shortfall
-    last, before = (
-        (following, unsettled.next_year) if following.months_covered.any() else (this, unsettled.this_year)
-    )
+    (this, following), book, shortfall = settled.years, settled.capped.book, settled.shortfall
+    last, before = (following, book.next_year) if following.months_covered.any() else (this, book.this_year)
     months = settled.table.months.astype(str)
     breaks = [
-        (each.name, each.by, each.measure, *months[each.months][[0, -1]], each.ratio, each.effect, agreed)
-        for agreed, found in ((False, settled.unsettled), (True, settled.accepted))
-        for each in found
+        (
+            each.name,
+            each.by,
+            each.measure,
+            *months[each.months][[0, -1]],
+            each.ratio,
+            each.effect,
+            each.accepted,
+        )
+        for each in settled.breaks
     ]
     return RunOut(
         incomplete_months=int(shortfall.incomplete.sum()),
@@ -411,5 +370,5 @@ def describe_run_out(settled: Settled, unsettled: Book, tail_loads: dict[Period,
         run_out_effect=float(divide(a_member_month(last), a_member_month(before))) - 1,
         broken=bool(settled.unsettled),
         incomplete=pd.DataFrame({"month": months, "known": shortfall.share})[shortfall.incomplete],
-        breaks=pd.DataFrame(breaks, columns=list(BREAKS.columns)).replace(np.inf, np.nan),
+        breaks=pd.DataFrame(breaks, columns=list(BREAKS)).replace(np.inf, np.nan),
     )

@@ -1,46 +1,44 @@
 """The archetypes a year later: their cost over the book's, what persisted, and where members moved."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from analysis.archetypes.capping import Capped
-from analysis.archetypes.clustering import crosstab
 from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
-from analysis.archetypes.groups import high_quantile
+from analysis.archetypes.groups import high_percentile
 from analysis.inputs.encounters.year import Year
 from analysis.rating.breaks import Settled
+from analysis.rating.services import scaled
 from analysis.results import Answer
 from analysis.statistics import divide, significant
 from schemas.roles import Count, Estimate, Money, Public, Role, Table, ratio
 
 # The bases: every listed member counts alike, or cost under cover is set against the cover.
 A_HEAD, BY_COVER = "member", "covered"
-# The chance left beyond each end of an interval.
-TAIL = 0.025
 ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
 # With less than a quarter of the next year, there is nothing to test against.
 FEWEST_MONTHS = 3
 # A share of a smaller excess than this would be noise.
 LEAST_EXCESS = 0.15
 GONE = "No cover"
+RELATIVITIES: dict[str, Role] = {
+    "exposed": Count("Members with any exposure in the next year"),
+    "cost": Money("Their cost in it", of="exposed"),
+    **{name: Estimate(meaning, of="exposed") for name, meaning in ENDS.items()},
+    **{f"capped_{name}": Estimate(f"{ENDS[name]}, up to the pooling level", of="exposed") for name in ENDS},
+}
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """Each member's cost in a year, and their exposure."""
+
     cost: np.ndarray
     years: np.ndarray
-
-    @classmethod
-    def of(cls, year: Year, basis: str, tail_loads: np.ndarray) -> Self:
-        """`year` is capped, and the loads put back what the shape of the tail expects above the caps."""
-        if basis == BY_COVER:
-            cost = np.where(year.months_covered > 0, year.covered_cost, 0)
-            return cls(cost * tail_loads, year.months_covered / 12)
-        return cls(year.cost * tail_loads, np.full(len(year.cost), year.months_covered.max() / 12))
 
     @property
     def rate(self) -> float:
@@ -56,44 +54,23 @@ class Outcome:
     def capped(self, cap: float) -> "Outcome":
         return Outcome(np.minimum(self.cost, cap), self.years)
 
-
-RELATIVITIES: dict[str, Role] = (
-    {
-        "exposed": Count("Members with any exposure in the next year"),
-        "cost": Money("Their cost in it", of="exposed"),
-    }
-    | {name: Estimate(meaning, of="exposed") for name, meaning in ENDS.items()}
-    | {
-        f"capped_{name}": Estimate(f"{meaning}, up to the pooling level", of="exposed")
-        for name, meaning in ENDS.items()
-    }
-)
+    def usual_cap(self, min_cell: int) -> tuple[float, int]:
+        """A high percentile of the exposed members' cost, to two figures, and which percentile it is."""
+        cost = self.cost[self.years > 0]
+        high = np.percentile(cost, percentile := high_percentile(len(cost), min_cell))
+        return float(significant(high if high > 0 else cost.mean(), 2)), percentile
 
 
-def usual_cap(outcome: Outcome, min_cell: int) -> tuple[float, int]:
-    """A high percentile of the exposed members' cost, to two figures, and which percentile it is."""
-    cost = outcome.cost[outcome.years > 0]
-    percentile, (high,) = high_quantile(cost, min_cell)
-    return float(significant(high if high > 0 else cost.mean(), 2)), percentile
-
-
-def _margins(cost: np.ndarray, variance: np.ndarray, missed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far below and above a total its gamma interval reaches, on logs. The top adds a missed claim."""
+def margins(cost: np.ndarray, variance: np.ndarray, missed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far a total's 95% gamma interval reaches below and above, on logs. The top adds a missed claim."""
 
     def quantile(mean: np.ndarray, variance: np.ndarray, share: float) -> np.ndarray:
         shape = mean**2 / np.maximum(variance, 1e-12 * mean**2)
         return np.asarray(mean * gammaincinv(shape, share) / shape)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        low, high = quantile(cost, variance, TAIL), quantile(cost + missed, variance + missed**2, 1 - TAIL)
+        low, high = quantile(cost, variance, 0.025), quantile(cost + missed, variance + missed**2, 0.975)
         return np.log(cost / low), np.log(high / cost)
-
-
-def _usual_largest(multiples: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """The largest of so many members, as a rule: the mean of the top one in so many."""
-    top = np.clip(len(multiples) // np.maximum(members, 1), 1, None)
-    highest = np.sort(np.partition(multiples, -top.max())[-top.max() :])[::-1]
-    return np.asarray(np.cumsum(highest)[top - 1] / top)
 
 
 def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float = np.inf) -> pd.DataFrame:
@@ -105,59 +82,33 @@ def relativities(outcome: Outcome, labels: np.ndarray, groups: int, cap: float =
     outcome, labels = outcome.capped(cap), labels.astype(np.intp, copy=False)
     exposed, largest = np.bincount(labels[outcome.years > 0], minlength=groups), np.zeros(groups)
     np.maximum.at(largest, labels, np.abs(outcome.cost))
-    table = pd.DataFrame({"exposed": exposed, "cost": np.bincount(labels, outcome.cost, groups)})
-    # A group with no cost is given next to none, so that it has a log, and could miss an average claimant.
-    claims = outcome.cost[outcome.cost > 0]
-    cost, claim = np.maximum(table["cost"].to_numpy(), 1e-9 * claims.sum()), divide(claims.sum(), len(claims))
-    years = np.bincount(labels, outcome.years, groups)
-    rates = divide(table["cost"], years)
+    total, years = np.bincount(labels, outcome.cost, groups), np.bincount(labels, outcome.years, groups)
+    rates, claims = divide(total, years), outcome.cost[outcome.cost > 0]
     variance = np.bincount(labels, (outcome.cost - np.nan_to_num(rates)[labels] * outcome.years) ** 2, groups)
-    multiples = (outcome.cost * np.nan_to_num(divide(1, rates))[labels])[outcome.years > 0]
-    missed = np.minimum(rates * _usual_largest(multiples, exposed) + largest, min(cap, 2 * largest.max()))
-    missed = np.where(table["cost"] > 0, missed, claim) * (exposed > 0)
-    below, above = _margins(cost, variance, missed)
+    # The largest of so many members is, as a rule, the mean of the book's top one in so many.
+    multiples = np.sort((outcome.cost * divide(1, rates, 0)[labels])[outcome.years > 0])[::-1]
+    top = len(multiples) // np.maximum(exposed, 1)
+    missed = np.minimum(rates * multiples.cumsum()[top - 1] / top + largest, min(cap, 2 * largest.max()))
+    # A group with no cost is given next to none, so that it has a log, and could miss an average claimant.
+    missed = np.where(total > 0, missed, divide(claims.sum(), len(claims))) * (exposed > 0)
+    cost = np.maximum(total, 1e-9 * claims.sum())
+    below, above = margins(cost, variance, missed)
     # The rest of the book could have missed the largest of the other groups' claims.
-    second, first = map(float, np.sort(np.append(missed, 0))[-2:])
+    second, first = np.sort(np.append(missed, 0))[-2:].tolist()
     others = np.where(missed == first, second, first)
-    rest_below, rest_above = _margins(cost.sum() - cost, variance.sum() - variance, others)
-
-    share, relativity = divide(years, years.sum()), divide(rates, outcome.rate)
-    cost_share = cost / (cost.sum() or 1)
-
-    def moved(margin: np.ndarray) -> np.ndarray:
-        """The relativity if the group's cost moved against the rest's by this much."""
+    rest_below, rest_above = margins(cost.sum() - cost, variance.sum() - variance, others)
+    share, cost_share = divide(years, years.sum()), cost / (cost.sum() or 1)
+    table = pd.DataFrame({"exposed": exposed, "cost": total, "relativity": divide(rates, outcome.rate)})
+    for end, margin in {"lower": -np.hypot(below, rest_above), "upper": np.hypot(above, rest_below)}.items():
+        # The relativity if the group's cost moved against the rest's by this much.
         scale = np.exp(np.where(share < 1 - 1e-9, margin, 0).clip(-50, 50))
-        return divide(cost_share * scale / (1 + cost_share * (scale - 1)), share)
-
-    lower, upper = moved(-np.hypot(below, rest_above)), moved(np.hypot(above, rest_below))
-    return table.assign(relativity=relativity, lower=lower, upper=upper)
-
-
-def rate_interval(outcome: Outcome) -> tuple[float, float]:
-    """Of the whole book's cost a year."""
-    variance = np.sum((outcome.cost - outcome.rate * outcome.years) ** 2)
-    below, above = _margins(outcome.cost.sum(), variance, outcome.cost.max())
-    return outcome.rate * float(np.exp(-below)), outcome.rate * float(np.exp(above))
+        table[end] = divide(cost_share * scale / (1 + cost_share * (scale - 1)), share)
+    return table
 
 
 def with_capped(outcome: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:
     capped = relativities(outcome, labels, groups, cap)[list(ENDS)]
     return relativities(outcome, labels, groups).join(capped.add_prefix("capped_"))
-
-
-KEYS = {"basis": Public("member (a head) or covered (a covered year)"), "archetype": Public("The archetype")}
-PRICING = Table(
-    "Each archetype's relativities",
-    KEYS
-    | RELATIVITIES
-    | {
-        "this_exposed": Count("Members with any exposure in the profile year"),
-        "this_relativity": Estimate("The relativity in it", of="this_exposed"),
-        "capped_this_relativity": Estimate("The same, up to the pooling level", of="this_exposed"),
-        "persists": Estimate("The share of its excess that was still there a year later"),
-    },
-    within="basis",
-)
 
 
 @dataclass(frozen=True)
@@ -168,35 +119,64 @@ class Horizon(Answer):
     next_months: Annotated[int, Public("The months of the next year whose cost is used")]
 
 
+class FollowUp:
+    """The grouped members, followed into the next year. `later` is their cost in it, as it is priced."""
+
+    def __init__(self, grouping: Grouping, settled: Settled) -> None:
+        self.grouping, self.settled, book = grouping, settled, grouping.book
+        # Where cover is known it leads, so that a leaver is never a year at no cost.
+        self.basis = A_HEAD if book.members.cover_from == "assumed" else BY_COVER
+        self.later = self.outcome(following := settled.years[1])
+        # What turns each member's capped cost in that year back into the true amount.
+        self.true_loads = divide(settled.capped.as_read.next_year.cost, book.next_year.cost, 1)
+
+        months, shortfall = int(following.covered.any(axis=0).sum()), settled.shortfall
+        claimed = following.cost.sum() > 0 and np.count_nonzero(following.cost) >= grouping.min_cell
+        enough = bool(claimed and months >= FEWEST_MONTHS)
+        # Slow payment can leave the very last month all but empty.
+        gaps = set(book.next_year.missing_months) - ({12} if shortfall.incomplete.any() else set())
+        unpaid = 0 if shortfall.completed else shortfall.incomplete.sum()
+        whole = not gaps and not book.this_year.missing_months and months + unpaid >= 11
+        self.horizon = Horizon(enough, months > 0, enough and whole, months * enough)
+
+    def outcome(self, year: Year, basis: str | None = None, loads: np.ndarray | int | None = None) -> Outcome:
+        """`year` is capped. By default, the loads put back what the tail expects above the caps."""
+        loads = self.settled.capped.tail_loads[year.period] if loads is None else loads
+        if (basis or self.basis) == BY_COVER:
+            return Outcome(year.covered_cost * (year.months_covered > 0) * loads, year.months_covered / 12)
+        return Outcome(year.cost * loads, np.full(len(year.cost), year.months_covered.max() / 12))
+
+    @cached_property
+    def cap(self) -> float:
+        """The pooling level."""
+        return self.grouping.settings.large_claim_cap or self.later.usual_cap(self.grouping.min_cell)[0]
+
+
+PRICING = {
+    "basis": Public("member (a head) or covered (a covered year)"),
+    "archetype": Public("The archetype"),
+    **RELATIVITIES,
+    "this_exposed": Count("Members with any exposure in the profile year"),
+    "this_relativity": Estimate("The relativity in it", of="this_exposed"),
+    "capped_this_relativity": Estimate("The same, up to the pooling level", of="this_exposed"),
+    "persists": Estimate("The share of its excess that was still there a year later"),
+}
+
+
 @dataclass(frozen=True)
 class NextYear(Answer):
     basis: Annotated[str, Public("The basis that the findings use")]
     cap: Annotated[float, Public("The pooling level: a member's yearly cost above it is spread over all")]
     cap_percentile: Annotated[int | None, Public("The percentile that gave the cap, if the study set none")]
-    pricing: Annotated[pd.DataFrame, PRICING]
+    pricing: Annotated[pd.DataFrame, Table("Each archetype's relativities", PRICING, within="basis")]
 
     @property
     def leading(self) -> pd.DataFrame:
-        return on_basis(self.pricing)
+        return on_basis(self.pricing, self.basis)
 
 
-def on_basis(table: pd.DataFrame, basis: str | None = None) -> pd.DataFrame:
-    """By default, the rows that the findings use."""
-    basis = basis or (BY_COVER if BY_COVER in set(table["basis"]) else A_HEAD)
+def on_basis(table: pd.DataFrame, basis: str) -> pd.DataFrame:
     return table[table["basis"] == basis].reset_index(drop=True)
-
-
-def check_horizon(grouping: Grouping, settled: Settled) -> Horizon:
-    book, following = grouping.book, settled.book.next_year
-    months = int(following.covered.any(axis=0).sum())
-    claimed = following.cost.sum() > 0 and np.count_nonzero(following.cost) >= grouping.min_cell
-    enough = bool(claimed and months >= FEWEST_MONTHS)
-    incomplete = int(settled.shortfall.incomplete.sum())
-    # Slow payment can leave the very last month all but empty.
-    gaps = set(book.next_year.missing_months) - ({12} if incomplete else set())
-    unpaid = 0 if settled.shortfall.completed else incomplete
-    whole = not gaps and not book.this_year.missing_months and months + unpaid >= 11
-    return Horizon(enough, months > 0, enough and whole, months * enough)
 
 
 def pricing_table(this: Outcome, later: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:
@@ -209,69 +189,59 @@ def pricing_table(this: Outcome, later: Outcome, labels: np.ndarray, groups: int
     return table.assign(persists=((table["relativity"] - 1) / excess).where(excess.abs() >= LEAST_EXCESS))
 
 
-def check_next_year(grouping: Grouping, settled: Settled, capped: Capped, horizon: Horizon) -> NextYear:
-    """Where cover is known it leads, so that a leaver is never a year at no cost."""
-    book, names = settled.book, grouping.names
-    years = [(year, capped.tail_loads[year.period]) for year in (book.this_year, book.next_year)]
-    bases = [A_HEAD] if book.members.cover_from == "assumed" else [A_HEAD, BY_COVER]
-    usual, percentile = usual_cap(Outcome.of(book.next_year, bases[-1], years[1][1]), grouping.min_cell)
-    cap = grouping.settings.large_claim_cap or usual
-    tables = []
-    for basis in bases:
-        this, later = (Outcome.of(year, basis, loads) for year, loads in years)
-        table = pricing_table(this, later, grouping.labels, len(names), cap)
-        tables.append(table.assign(archetype=names, basis=basis))
-    pricing = pd.concat(tables, ignore_index=True)
-    # Part of a year against a whole one is no measure of what persists.
-    pricing["persists"] = pricing["persists"].where(
-        (pricing["archetype"] != SHORT_HISTORY) & horizon.whole_years
-    )
-    return NextYear(bases[-1], cap, None if grouping.settings.large_claim_cap else percentile, pricing)
+def check_next_year(follow: FollowUp) -> NextYear:
+    grouping, tables = follow.grouping, []
+    for basis in dict.fromkeys([A_HEAD, follow.basis]):
+        this, later = (follow.outcome(year, basis) for year in follow.settled.years)
+        table = pricing_table(this, later, grouping.labels, len(grouping.names), follow.cap)
+        # Part of a year against a whole one is no measure of what persists.
+        table["persists"] = table["persists"].where((table.index < grouping.k) & follow.horizon.whole_years)
+        tables.append(table.assign(archetype=grouping.names, basis=basis))
+    percentile = None if grouping.settings.large_claim_cap else follow.later.usual_cap(grouping.min_cell)[1]
+    return NextYear(follow.basis, follow.cap, percentile, pd.concat(tables))
 
 
-def next_columns(grouping: Grouping, settled: Settled, capped: Capped, horizon: Horizon) -> pd.DataFrame:
+def next_columns(follow: FollowUp) -> pd.DataFrame:
     """Those of the table of archetypes."""
-    year, true_cost = settled.book.next_year, capped.as_read.next_year.cost
-    total = grouping.total(year.cost * np.nan_to_num(divide(true_cost, capped.book.next_year.cost), nan=1))
-    priced = Outcome.of(year, BY_COVER, capped.tail_loads[year.period])
+    grouping, year, horizon = follow.grouping, follow.settled.years[1], follow.horizon
+    total, priced = grouping.total(year.cost * follow.true_loads), follow.outcome(year, BY_COVER)
     # Part of a year must never be read as a year.
     whole = horizon.next_months == year.period.months
     columns = {
         "covered_members": grouping.total(year.months_covered > 0).astype(int),
         "member_months": grouping.total(year.months_covered),
         "total_allowed": total,
-        "mean": total / grouping.sizes if whole else np.nan,
-        "mean_so_far": total / grouping.sizes if horizon.has_next_year and not whole else np.nan,
+        "mean": total / grouping.total() if whole else np.nan,
+        "mean_so_far": total / grouping.total() if horizon.has_next_year and not whole else np.nan,
         "median": pd.Series(year.cost).groupby(grouping.labels).median() if whole else np.nan,
         "cost_per_year": priced.rates(grouping.labels, len(total)) if horizon.has_next_year else np.nan,
     }
     return pd.DataFrame(columns).add_prefix("next_")
 
 
-TRANSITIONS = Table(
-    "Members by their archetype in each year",
-    {
-        "archetype": Public("In the profile year"),
-        "next_archetype": Public("In the next, by the same model"),
-        "started": Count("Members of the archetype in the profile year"),
-        "members": Count("Those who made this move", out_of="started"),
-        "share": ratio("Their share", "members", "started"),
-    },
-)
+TRANSITIONS = {
+    "archetype": Public("In the profile year"),
+    "next_archetype": Public("In the next, by the same model"),
+    "started": Count("Members of the archetype in the profile year"),
+    "members": Count("Those who made this move", out_of="started"),
+    "share": ratio("Their share", "members", "started"),
+}
 
 
 @dataclass(frozen=True)
 class Moves(Answer):
-    transitions: Annotated[pd.DataFrame, TRANSITIONS]
+    transitions: Annotated[pd.DataFrame, Table("Members by their archetype in each year", TRANSITIONS)]
 
 
-def follow_members(grouping: Grouping, following: Year) -> Moves:
-    """`following` is the next year, made whole and at the profile year's prices."""
-    names = grouping.names
-    targets = [*grouping.model.archetypes, SHORT_HISTORY, GONE]
-    later = np.where(following.months_covered > 0, grouping.labels_in(following), targets.index(GONE))
-    counts = crosstab(grouping.labels, later, (len(names), len(targets)))
-    index = pd.MultiIndex.from_product([names, targets], names=["archetype", "next_archetype"])
-    table = pd.DataFrame({"members": counts.ravel(), "started": grouping.sizes.repeat(len(targets))}, index)
-    reached = counts.any(axis=0) | np.isin(targets, names)
-    return Moves(TRANSITIONS.worked(table[np.tile(reached, len(names))].reset_index()))
+def follow_members(follow: FollowUp) -> Moves:
+    """The next year is made whole, and put at the profile year's prices."""
+    grouping, (in_cost, in_use) = follow.grouping, follow.settled.table.growth()
+    year = scaled(follow.settled.whole(grouping.book.next_year), 1, in_use / in_cost)
+    labels = np.where(
+        year.months_covered > 0, grouping.model.assign(year, grouping.book.categories), grouping.k + 1
+    )
+    later = pd.Categorical.from_codes(labels, [*grouping.model.archetypes, SHORT_HISTORY, GONE])
+    table = grouping.count_by("next_archetype", later)
+    table = table[table["next_archetype"].isin([*grouping.names, *later.unique()])]
+    table["started"] = table.groupby("archetype")["members"].transform("sum")
+    return Moves(table.assign(share=table["members"] / table["started"]))

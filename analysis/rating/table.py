@@ -1,6 +1,6 @@
 """The rating table's rows, whether they are fair, and whether they would have held in earlier years."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated
 
@@ -9,20 +9,10 @@ import pandas as pd
 from scipy.optimize import isotonic_regression
 from sklearn.tree import DecisionTreeRegressor
 
-from analysis.archetypes.capping import Capped
-from analysis.archetypes.grouping import Grouping
-from analysis.archetypes.groups import AGE_BANDS, ages_on
-from analysis.rating.next_year import Outcome, relativities
-from analysis.rating.score import (
-    ARCHETYPES,
-    RISK_SCORE,
-    USE,
-    Contest,
-    Trial,
-    archetypes_add,
-    best_rival,
-    compare,
-)
+from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
+from analysis.archetypes.groups import age_bands, ages_on
+from analysis.rating.next_year import FollowUp, Outcome, relativities
+from analysis.rating.score import ARCHETYPES, USE, Contest, Trial, explained, hold_contest, standard_error
 from analysis.results import Answer
 from analysis.statistics import credibility, divide, significant
 from schemas.roles import BOOK, Count, Estimate, Public, Table
@@ -68,7 +58,7 @@ class Rows:
 
     def names(self, archetypes: list[str]) -> list[str]:
         tiers = [f"Tier {number}" for number in range(1, len(self.edges) + 2)] if self.edges else [STANDARD]
-        return [archetypes[at] for at in self.archetypes] + tiers
+        return [*(archetypes[at] for at in self.archetypes), *tiers, SHORT_HISTORY]
 
     def rates(self, labels: np.ndarray, scores: np.ndarray, outcome: Outcome) -> np.ndarray:
         """Each row's yearly cost. The tiers' rates never fall."""
@@ -86,12 +76,10 @@ class Rows:
 def blend(groups: np.ndarray, count: int, scores: np.ndarray, outcome: Outcome) -> np.ndarray:
     """Each group's own yearly cost, blended by credibility with what its members' scores expect."""
     scored = Outcome(scores * outcome.years, outcome.years)
-    expected = np.nan_to_num(
-        scored.rates(groups, count) * divide(outcome.rate, scored.rate), nan=outcome.rate
-    )
+    expected = outcome.rate * np.nan_to_num(divide(scored.rates(groups, count), scored.rate), nan=1)
     variance = np.bincount(groups, (outcome.cost - expected[groups] * outcome.years) ** 2, count)
-    precision = divide((expected * np.bincount(groups, outcome.years, count)) ** 2, variance)
-    weight = credibility(np.nan_to_num(precision), FULL_PRECISION)
+    precision = divide((expected * np.bincount(groups, outcome.years, count)) ** 2, variance, 0)
+    weight = credibility(precision, FULL_PRECISION)
     return np.asarray(expected + weight * np.nan_to_num(outcome.rates(groups, count).clip(0) - expected))
 
 
@@ -129,14 +117,9 @@ class Choice:
     def kind(self, k: int) -> str:
         return ON_ARCHETYPES if len(self.own) == k else ON_TIERS if self.own or self.tiered else ONE_RATE
 
-    def rows(self, labels: np.ndarray, scores: np.ndarray, outcome: Outcome, min_cell: int) -> Rows:
-        return cut_rows(self.own, labels, scores, outcome, min_cell) if self.tiered else Rows(self.own, [])
 
-
-def _as_good_as_the_score(trial: Trial, archetype: int, min_cell: int) -> bool:
+def _as_good_as_the_score(trial: Trial, archetype: int) -> bool:
     members = trial.labels == archetype
-    if members.sum() < max(min_cell, SMALLEST):
-        return False
     actual = trial.outcome.at(members)
     by_mean, by_score = (
         (actual.cost - trial.held_out_scores(each)[members] * actual.years) ** 2 / actual.years
@@ -144,117 +127,98 @@ def _as_good_as_the_score(trial: Trial, archetype: int, min_cell: int) -> bool:
     )
     # The loss is taken at a standard error above its mean, so that luck does not hide a mixed archetype.
     loss = by_mean - by_score
-    return bool(loss.sum() + loss.std() * len(loss) ** 0.5 <= (ALIKE * actual.rate) ** 2 * actual.years.sum())
+    return bool(loss.sum() + standard_error(loss) <= (ALIKE * actual.rate) ** 2 * actual.years.sum())
 
 
-def choose(trial: Trial, contest: pd.DataFrame, sound: list[int], min_cell: int) -> Choice:
+def choose(trial: Trial, contest: Contest, sound: list[int], min_cell: int) -> Choice:
     """Only a `sound` archetype can be a row. A table that does no better than one rate gives way to it."""
-    predicts, r2s = (contest.set_index("model")[name] for name in ("predicts", "capped_r2"))
-    all_sound = len(sound) > trial.labels.max() and np.bincount(trial.labels).min() >= max(min_cell, SMALLEST)
-    if not predicts[ARCHETYPES]:
-        own = []
-    elif all_sound and r2s[ARCHETYPES] >= ABOUT_AS_GOOD * r2s[trial.fullest]:
-        own = sound
-    else:
-        own = [at for at in sound if _as_good_as_the_score(trial, at, min_cell)]
-    shape = Choice(own, bool(predicts[trial.fullest]), np.empty(0), 0)
+    predicts, r2s = (contest.prediction.set_index("model")[name] for name in ("predicts", "capped_r2"))
+    own = [
+        at for at in sound if predicts[ARCHETYPES] and (trial.labels == at).sum() >= max(min_cell, SMALLEST)
+    ]
+    if len(own) <= trial.labels.max() or r2s[ARCHETYPES] < ABOUT_AS_GOOD * r2s[trial.fullest]:
+        own = [at for at in own if _as_good_as_the_score(trial, at)]
+    tiered = bool(predicts[trial.fullest])
 
     def fit(scores: np.ndarray, outcome: Outcome, learners: np.ndarray) -> np.ndarray:
         seen = trial.labels[learners], scores[learners], outcome.at(learners)
-        rows = shape.rows(*seen, min_cell)
+        rows = cut_rows(own, *seen, min_cell) if tiered else Rows(own, [])
         return np.asarray(rows.rates(*seen)[rows.place(trial.labels, scores)])
 
     held_out = trial.held_out(trial.fullest, fit)
-    if (r2 := float(trial.explained(held_out).sum())) > 0 and (shape.own or shape.tiered):
-        return Choice(shape.own, shape.tiered, held_out, r2)
+    if (r2 := float(explained(trial.outcome, held_out).sum())) > 0 and (own or tiered):
+        return Choice(own, tiered, held_out, r2)
     return Choice([], False, trial.outcome.rate * trial.outcome.years, 0.0)
 
 
-FAIRNESS = Table(
-    "Held-out members' actual cost over what the table predicted",
-    {
-        "by": Public("Row, Age, Archetype or Service used"),
-        "group": Public("The members in question"),
-        "exposed": Count("Those with any exposure in the next year"),
-        "ratio": Estimate("Actual over predicted", of="exposed"),
-        "lower": Estimate("Its 95% low", of="exposed"),
-        "upper": Estimate("Its 95% high", of="exposed"),
-        "mispriced": Public("It is out by a tenth, beyond chance", of="exposed"),
-    },
-    within="by",
-)
-BACK_TESTS = Table(
-    "The contest, run again on each earlier pair of years",
-    {
-        "year": Public("The year of the profiles; cost is the next year's"),
-        "archetypes_r2": Estimate("The archetypes' held-out R²"),
-        "rival": Public("Their best rival"),
-        "rival_r2": Estimate("Its R²"),
-        "rating_r2": Estimate("The R² of the table that would have been recommended"),
-        "adds_prediction": Public("Archetypes improved on every rival"),
-        "price_on": Public("archetypes, tiers, or one rate"),
-        "held": Public("It agrees on whether they add, and on whether any table beats one rate"),
-    },
-    of=BOOK,
-)
+FAIRNESS = {
+    "by": Public("Row, Age, Archetype or Service used"),
+    "group": Public("The members in question"),
+    "exposed": Count("Those with any exposure in the next year"),
+    "ratio": Estimate("Actual over predicted", of="exposed"),
+    "lower": Estimate("Its 95% low", of="exposed"),
+    "upper": Estimate("Its 95% high", of="exposed"),
+    "mispriced": Public("It is out by a tenth, beyond chance", of="exposed"),
+}
+BACK_TESTS = {
+    "year": Public("The year of the profiles; cost is the next year's"),
+    "archetypes_r2": Estimate("The archetypes' held-out R²"),
+    "rival": Public("Their best rival"),
+    "rival_r2": Estimate("Its R²"),
+    "rating_r2": Estimate("The R² of the table that would have been recommended"),
+    "adds_prediction": Public("Archetypes improved on every rival"),
+    "price_on": Public("archetypes, tiers, or one rate"),
+    "held": Public("It agrees on whether they add, and on whether any table beats one rate"),
+}
 
 
 @dataclass(frozen=True)
 class Fairness(Answer):
-    fairness: Annotated[pd.DataFrame, FAIRNESS]
+    fairness: Annotated[pd.DataFrame, Table("Held-out members' cost over their price", FAIRNESS, within="by")]
 
 
 @dataclass(frozen=True)
 class BackTests(Answer):
     held_every_year: Annotated[bool, Public("The verdicts held in every back-test")]
-    back_tests: Annotated[pd.DataFrame, BACK_TESTS]
+    back_tests: Annotated[
+        pd.DataFrame, Table("The contest on each earlier pair of years", BACK_TESTS, of=BOOK)
+    ]
 
 
 def check_fairness(grouping: Grouping, trial: Trial, choice: Choice, table: Rows) -> Fairness:
     # With predicted cost for exposure, a relativity is actual over predicted.
     outcome = Outcome(trial.outcome.cost, choice.held_out / trial.outcome.rate)
-    ages = ages_on(grouping.book.members.table.iloc[trial.rows], grouping.book.this_year.period.end)
-    bands = np.where(np.isnan(ages), len(AGE_BANDS), np.digitize(ages, list(AGE_BANDS.values())[1:]))
-    splits: list[tuple[str, np.ndarray, list[str | None]]] = [
-        (
-            "Row",
-            table.place(trial.labels, trial.held_out_scores(trial.fullest)),
-            [*table.names(grouping.names)],
-        ),
-        ("Age", bands, [*AGE_BANDS, None]),
-        ("Archetype", trial.labels, [*grouping.model.archetypes]),
-    ]
-    for kind, service in trial.terms:
-        if kind == USE:
-            splits.append(("Service used", trial.terms[kind, service].to_numpy() > 0, [None, service]))
-    rows = pd.concat(
-        relativities(outcome, groups, len(names)).assign(by=by, group=names) for by, groups, names in splits
+    ages = age_bands(
+        ages_on(grouping.book.members.table.iloc[trial.rows], grouping.book.this_year.period.end)
     )
-    rows = rows[rows["group"].notna() & (rows["exposed"] > 0)].rename(columns={"relativity": "ratio"})
+    splits: list[tuple[str, np.ndarray, list]] = [
+        ("Row", table.place(trial.labels, trial.held_out_scores(trial.fullest)), table.names(grouping.names)),
+        ("Age", ages.codes + 1, [None, *ages.categories]),
+        ("Archetype", trial.labels, grouping.model.archetypes),
+    ]
+    for service, use in trial.terms.get(USE, {}).items():
+        splits.append(("Service used", use.to_numpy() > 0, [None, service]))
+    parts = [relativities(outcome, at, len(names)).assign(by=by, group=names) for by, at, names in splits]
+    rows = (
+        pd.concat(parts).dropna(subset="group").query("exposed > 0").rename(columns={"relativity": "ratio"})
+    )
     rows["mispriced"] = ((rows["lower"] > 1) | (rows["upper"] < 1)) & ((rows["ratio"] - 1).abs() > UNFAIR)
-    return Fairness(rows[list(FAIRNESS.columns)])
+    return Fairness(rows[list(FAIRNESS)])
 
 
-def back_test(
-    grouping: Grouping, capped: Capped, basis: str, sound: list[int], contest: Contest, choice: Choice
-) -> BackTests | None:
+def back_test(follow: FollowUp, sound: list[int], contest: Contest, choice: Choice) -> BackTests | None:
     """Members get their archetypes from the study's model. The rivals are fitted afresh."""
-    book, k, rows = grouping.book, grouping.k, []
+    grouping, book, rows = follow.grouping, follow.grouping.book, []
     for year, following in pairwise([*book.earlier, book.this_year]):
-        later = Outcome.of(following, basis, capped.tail_loads[following.period])
-        if not (trial := Trial.of(grouping, grouping.labels_in(year), year, later)):
-            continue
-        # Today's risk score has seen the years that it would be predicting.
-        trial = replace(trial, terms=trial.terms.loc[:, [kind != RISK_SCORE for kind, _ in trial.terms]])
-        scores = compare(trial)
-        best, then, adds = (
-            best_rival(scores),
-            choose(trial, scores, sound, grouping.min_cell),
-            archetypes_add(scores),
-        )
-        held = adds == contest.adds_prediction and (then.kind(k) == ONE_RATE) == (choice.kind(k) == ONE_RATE)
-        rows.append(
-            (year.period.label, scores["r2"][0], best["model"], best["r2"], then.r2, adds, then.kind(k), held)
-        )
-    table = pd.DataFrame(rows, columns=list(BACK_TESTS.columns))
-    return BackTests(table["held"].all(), table) if rows else None
+        labels = grouping.model.assign(year, book.categories)
+        if trial := Trial.of(grouping, labels, year, follow.outcome(following)):
+            then = hold_contest(trial, follow.basis)
+            table, r2 = (
+                choose(trial, then, sound, grouping.min_cell),
+                then.prediction.set_index("model")["r2"],
+            )
+            best, adds, kind = then.best_existing, then.adds_prediction, table.kind(grouping.k)
+            held = adds == contest.adds_prediction and (table.r2 > 0) == (choice.r2 > 0)
+            rows.append((year.period.label, r2[ARCHETYPES], best, r2[best], table.r2, adds, kind, held))
+    tests = pd.DataFrame(rows, columns=list(BACK_TESTS))
+    return BackTests(tests["held"].all(), tests) if rows else None

@@ -6,11 +6,9 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.clustering import crosstab
-from analysis.archetypes.grouping import Grouping
+from analysis.archetypes.grouping import crosstab
 from analysis.archetypes.groups import sex_name
-from analysis.inputs.encounters.year import Year
-from analysis.rating.next_year import RELATIVITIES, Outcome, with_capped
+from analysis.rating.next_year import RELATIVITIES, FollowUp, Outcome, with_capped
 from analysis.rating.price import Rated, still_covered
 from analysis.rating.score import Trial
 from analysis.rating.scoring import StoredRating
@@ -19,88 +17,70 @@ from analysis.statistics import divide
 from schemas.roles import Count, Estimate, Label, Private, Public, Table, ratio
 
 BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetypes", "Highest prior cost", "Highest score"
-_LIST = {"list": Public("How the list was picked")}
 # The share of the members that a programme reaches, unless the study says otherwise.
 USUAL_CAPACITY = 0.02
 # Begins the name of the column that counts a segment's members in an archetype.
 IN_ARCHETYPE = "in "
 # Smaller segments are set against the rating table only together: their own intervals are not to be trusted.
 SMALLEST_SEGMENT, SMALLER = 60, "Smaller ones"
-LISTS = Table(
-    "Lists of one size, and their cost a year later",
-    _LIST | RELATIVITIES,
-)
-MIX = Table(
-    "Each list's members by archetype",
-    _LIST
-    | {
-        "archetype": Public("The archetype"),
-        "listed": Count("Members on the list"),
-        "members": Count("Those in the archetype", out_of="listed"),
-        "share": ratio("Their share", "members", "listed"),
-    },
-)
-
-
-TO_CALL = Table("The list itself, in order", {"member_id": Private("The member")}, shown="never")
+LISTS = {"list": Public("How the list was picked"), **RELATIVITIES}
+MIX = {
+    "list": LISTS["list"],
+    "archetype": Public("The archetype"),
+    "listed": Count("Members on the list"),
+    "members": Count("Those in the archetype", out_of="listed"),
+    "share": ratio("Their share", "members", "listed"),
+}
+TO_CALL = {"member_id": Private("The member")}
 
 
 @dataclass(frozen=True)
 class CareLists(Answer):
     care_capacity: Annotated[int, Public("The length of a list")]
     best_list: Annotated[str | None, Public("The list that cost most a year later; null if none stood out")]
-    lists: Annotated[pd.DataFrame, LISTS]
-    list_mix: Annotated[pd.DataFrame, MIX]
-    care_list: Annotated[pd.DataFrame, TO_CALL]
+    lists: Annotated[pd.DataFrame, Table("Lists of one size, and their cost a year later", LISTS)]
+    list_mix: Annotated[pd.DataFrame, Table("Each list's members by archetype", MIX)]
+    care_list: Annotated[pd.DataFrame, Table("The list itself, in order", TO_CALL, shown="never")]
 
 
-def _pick(
-    name: str, labels: np.ndarray, cost: np.ndarray, scores: np.ndarray, open_to: np.ndarray, length: int
-) -> np.ndarray:
-    """Of the members that it is `open_to`. Archetypes run by cost, and so do their members."""
-    rank = {BY_ARCHETYPE: labels * 2 * abs(cost).max() + cost, BY_COST: cost, BY_SCORE: scores}[name]
-    return pd.Series(rank)[open_to].nlargest(length).index.to_numpy()
+def _ranks(labels: np.ndarray, cost: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+    """A column for each way to pick a list. Archetypes run by cost, and so do their members."""
+    return pd.DataFrame({BY_ARCHETYPE: labels * 2 * abs(cost).max() + cost, BY_COST: cost, BY_SCORE: scores})
 
 
 def compare_lists(
-    grouping: Grouping,
-    trial: Trial,
-    rated: Rated,
-    later: Outcome,
-    cap: float,
-    sound: list[int],
-    stored: StoredRating,
-    latest: Year,
+    follow: FollowUp, trial: Trial, rated: Rated, sound: list[int], stored: StoredRating
 ) -> CareLists:
-    """Each way is tried on the clustered members who stayed. The best then picks from the `latest` year."""
-    book, labels, names = grouping.book, grouping.labels, grouping.names[: grouping.k]
-    stayed = grouping.clustered & (later.years > 0)
-    capacity = grouping.settings.care_capacity or max(
-        round(USUAL_CAPACITY * len(labels)), grouping.min_cell, 1
-    )
+    """Each way is tried on the clustered members who stayed. The best then picks from the latest year."""
+    grouping, later, book = follow.grouping, follow.later, follow.grouping.book
+    labels, usual = grouping.labels, round(USUAL_CAPACITY * len(grouping.labels))
+    capacity = grouping.settings.care_capacity or max(usual, grouping.min_cell, 1)
     # A member's own next year must play no part in their score.
     scores = rated.scores.copy()
     scores[trial.rows] = trial.held_out_scores(trial.fullest)
     rows, mixes = [], []
-    for name in (BY_ARCHETYPE, BY_COST, BY_SCORE):
-        members = _pick(name, labels, book.this_year.cost, scores, stayed, capacity)
+    for name, ranks in _ranks(labels, book.this_year.cost, scores)[
+        grouping.clustered & (later.years > 0)
+    ].items():
+        members = ranks.nlargest(capacity).index
         on_list, mix = (
             np.bincount(members, minlength=len(labels)),
-            np.bincount(labels[members], minlength=len(names)),
+            np.bincount(labels[members], minlength=grouping.k),
         )
         allowed = name != BY_ARCHETYPE or set(labels[members]) <= set(sound)
-        rows.append(with_capped(later, on_list, 2, cap)[1:].assign(list=name, allowed=allowed))
-        mixes.append(pd.DataFrame({"list": name, "archetype": names, "listed": len(members), "members": mix}))
-    table = pd.concat(rows, ignore_index=True)
-    cost = table["capped_relativity"].where((table["capped_lower"] > 1) & table.pop("allowed"))
-    best = table["list"][cost.idxmax()] if cost.notna().any() else None
-
-    to_call = np.empty(0, int)
-    if best:
+        rows.append(with_capped(later, on_list, 2, follow.cap)[1:].assign(list=name, allowed=allowed))
+        mixes += [
+            (name, archetype, len(members), n, n / len(members)) for archetype, n in zip(grouping.names, mix)
+        ]
+    table, best, to_call = pd.concat(rows, ignore_index=True), None, []
+    if (stands_out := table.pop("allowed") & (table["capped_lower"] > 1)).any():
+        best = table["list"][table["capped_relativity"][stands_out].idxmax()]
+        latest = follow.settled.whole(book.next_year if follow.horizon.whole_years else book.this_year)
         now, scores = stored.place(book, latest, grouping.model)
-        to_call = _pick(best, now, latest.cost, scores, (now < grouping.k) & still_covered(latest), capacity)
+        ranks = _ranks(now, latest.cost, scores)[best]
+        to_call = ranks[(now < grouping.k) & still_covered(latest)].nlargest(capacity).index
     ids = book.members.table[["member_id"]].iloc[to_call]
-    return CareLists(capacity, best, table, MIX.worked(pd.concat(mixes, ignore_index=True)), ids)
+    return CareLists(capacity, best, table, pd.DataFrame(mixes, columns=list(MIX)), ids)
 
 
 SEGMENTS = Table(
@@ -114,8 +94,8 @@ SEGMENTS = Table(
         "differs": Public("That lies outside the interval of their capped cost", of="exposed"),
         "credibility": Estimate("The weight on their own cost", of="exposed", step=0.01),
         "renewal": Estimate("What multiplies the table's prices for them", of="exposed", step=0.01),
-    }
-    | RELATIVITIES,
+        **RELATIVITIES,
+    },
     of="members",
     within="by",
     others=Count("Members in this archetype", out_of="members"),
@@ -124,17 +104,8 @@ SEGMENTS = Table(
 
 @dataclass(frozen=True)
 class Segments(Answer):
-    segments: Annotated[
-        pd.DataFrame, replace(SEGMENTS, meaning="Each level of each `by` column", shown="never")
-    ]
+    segments: Annotated[pd.DataFrame, replace(SEGMENTS, meaning="The same, for each level", shown="never")]
     large_segments: Annotated[pd.DataFrame, SEGMENTS]
-
-
-@dataclass(frozen=True)
-class Priced:
-    rated: Rated
-    later: Outcome
-    cap: float
 
 
 def renewals(levels: np.ndarray, count: int, actual: np.ndarray, expected: np.ndarray) -> pd.DataFrame:
@@ -143,7 +114,7 @@ def renewals(levels: np.ndarray, count: int, actual: np.ndarray, expected: np.nd
     The spread between segments is the mean of what their results allow, which a few segments cannot make nil.
     """
     volume = np.bincount(levels, expected, count)
-    ratio, seen = np.nan_to_num(divide(np.bincount(levels, actual, count), volume), nan=1), volume > 0
+    ratio, seen = divide(np.bincount(levels, actual, count), volume, 1), volume > 0
     error = divide(np.sum((actual - expected) ** 2) / expected.sum(), volume)[seen] + 1e-12
     spreads = np.linspace(0.005, 0.5, 100)
     variance = spreads[:, None] ** 2 + error
@@ -157,41 +128,39 @@ def renewals(levels: np.ndarray, count: int, actual: np.ndarray, expected: np.nd
     return pd.DataFrame({"credibility": credibility, "renewal": usual + credibility * (ratio - usual)})
 
 
-def _costs(levels: np.ndarray, count: int, priced: Priced) -> pd.DataFrame:
-    rated, later, capped = priced.rated, priced.later, priced.later.capped(priced.cap)
-    table = with_capped(later, levels, count, priced.cap)
-    for name, charged in (("predicted", rated.relativities), ("capped_predicted", rated.capped_relativities)):
-        table[name] = Outcome(charged * later.years, later.years).rates(levels, count)
-    inside = table["capped_predicted"].between(table["capped_lower"] - 1e-9, table["capped_upper"] + 1e-9)
-    expected = rated.capped_relativities * later.years * capped.rate
-    return table.assign(differs=~inside & (table["exposed"] > 0)).join(
-        renewals(levels, count, capped.cost, expected)
-    )
+def _describe(follow: FollowUp, values: pd.Series, rated: Rated | None) -> pd.DataFrame:
+    grouping, later, levels = follow.grouping, follow.later, values.cat.codes.to_numpy(int)
+    table = pd.DataFrame({"by": values.name, "level": values.cat.categories.astype(str)})
+    mix = crosstab(levels, grouping.labels, len(table), len(grouping.names))
+    table["members"], table[[IN_ARCHETYPE + name for name in grouping.names]] = mix.sum(axis=1), mix
+    if rated:
+        table, capped = (
+            table.join(with_capped(later, levels, len(table), follow.cap)),
+            later.capped(follow.cap),
+        )
+        for prefix, charged in rated.relativities.items():
+            table[f"{prefix}predicted"] = Outcome(charged * later.years, later.years).rates(
+                levels, len(table)
+            )
+        inside = table["capped_predicted"].between(table["capped_lower"] - 1e-9, table["capped_upper"] + 1e-9)
+        table["differs"] = ~inside & (table["exposed"] > 0)
+        expected = rated.relativities["capped_"] * later.years * capped.rate
+        table = table.join(renewals(levels, len(table), capped.cost, expected))
+    return table[table["members"] > 0]
 
 
-def _describe(grouping: Grouping, values: pd.Series, priced: Priced | None) -> pd.DataFrame:
-    levels, names = values.cat.codes.to_numpy(int), values.cat.categories.astype(str)
-    mix = crosstab(levels, grouping.labels, (len(names), len(grouping.names)))
-    table = pd.DataFrame({"by": values.name, "level": names, "members": mix.sum(axis=1)})
-    table[[IN_ARCHETYPE + name for name in grouping.names]] = mix
-    return (table.join(_costs(levels, len(names), priced)) if priced else table).query("members > 0")
-
-
-def describe_segments(grouping: Grouping, priced: Priced | None) -> Segments | None:
+def describe_segments(follow: FollowUp, rated: Rated | None) -> Segments | None:
     """Without a rating table, there is only the mix."""
     every, large = [], []
-    for by, values in grouping.book.members.segments.items():
-        every.append(table := _describe(grouping, values, priced))
-        if len(small := table["level"][table["members"] < SMALLEST_SEGMENT]) > 1:
-            levels = values.cat.rename_categories(str)
-            levels = levels.cat.set_categories(levels.cat.categories.union([SMALLER], sort=False))
-            together = _describe(grouping, levels.mask(levels.isin(small), SMALLER), priced).query(
-                "level == @SMALLER"
-            )
+    for by, values in follow.grouping.book.members.segments.items():
+        every.append(table := _describe(follow, values, rated))
+        if (small := table["members"] < SMALLEST_SEGMENT).sum() > 1:
+            joined = values.astype(str).mask(values.cat.codes.isin(table.index[small]), SMALLER)
+            together = _describe(follow, joined.astype("category"), rated)
             # Each of them has its own renewal.
             together = together.drop(columns=["credibility", "renewal"], errors="ignore")
-            table = pd.concat([table[~table["level"].isin(small)], together])
+            table = pd.concat([table[~small], together[together["level"] == SMALLER]])
         if by == "sex":
-            table = table.assign(level=[sex_name(code, grouping.settings) for code in table["level"]])
+            table = table.assign(level=[sex_name(code, follow.grouping.settings) for code in table["level"]])
         large.append(table)
     return Segments(pd.concat(every), pd.concat(large)) if every else None

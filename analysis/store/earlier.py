@@ -1,12 +1,13 @@
 """Opens what earlier releases stored: format 1 is release 0.1.0, and format 2 is 0.2.0.
 
 Nothing on disk is rewritten. Each function gives what it read the shape that this release expects.
-Format 2's rating formula has no shape of today's, so rating/scoring.py still scores it.
 """
 
+from functools import partial
 from typing import Any
 
 from analysis.files import hash_value
+from schemas.fields import fold
 
 # What an edition of each format shows that today's do not.
 GIVEN_AWAY = {
@@ -29,11 +30,57 @@ def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> di
     if report == "archetypes" and stored_format == 1:
         # It counted cost in units of the currency, and gave every member an archetype.
         return {"cost_unit": 1.0, "min_months": 0.0} | model
+    if report == "archetypes" and "rating" in model:
+        return model | {"earlier_rating": partial(format_2_rating, model["rating"])}
     if report == "binning" and stored_format == 2:
         model["graduation"]["vintages"] = None
         for term in model["graduation"]["terms"]:
             term["penalty"] = term.pop("price")
     return model
+
+
+def format_2_rating(stored: dict[str, Any], book: Any, settings: Any, labels: Any) -> tuple[Any, list[str]]:
+    """Each member's tier, relativity and score, and notes. Its tiers were cut on a Poisson regression."""
+    # Most commands need none of these, and they are slow to load.
+    import numpy as np
+    import pandas as pd
+
+    from analysis.rating import scoring, services
+    from analysis.statistics import divide
+
+    year, people, units = book.this_year, book.members.table, stored["scales"]
+    table = services.UseAndCost.of(book)
+    made_up = services.find_shortfall(book, table, settings.paid_through).scales(table, services.THIS)
+    if (made_up != 1).any():
+        spend = table.cost[:, services.THIS].sum(axis=1)
+        year = services.scaled(year, made_up, divide(spend @ made_up, spend.sum(), 1))
+    months, unit = np.maximum(year.months_covered, 1), units["cost_unit"]
+    values = {
+        f"ln(1 + {name} encounters)": np.log1p(n * (12 / months))
+        for name, n in zip(book.categories, year.counts)
+    }
+    values[f"ln(1 + cost / {unit:,.12g})"] = np.log1p(year.cost.clip(0) * 12 / months / unit)
+    values["Share of months with an encounter"] = np.minimum(year.active_months / months, 1)
+    if "birth_date" in people:
+        ages = (pd.Timestamp(year.period.end) - people["birth_date"]).dt.days // 365.25
+        decades = (ages.clip(0, 100) - 40) / 10
+        values |= {"Decades of age over 40": decades, "Decades of age over 40, squared": decades**2}
+    if "sex" in people:
+        values |= {f"Sex is {sex}": 1.0 * (people["sex"] == sex) for sex in people["sex"].dropna().unique()}
+    if "risk_score" in people:
+        values[f"Risk score / {units['score_unit']:g}"] = people["risk_score"] / units["score_unit"]
+        values["ln(risk score)"] = np.log(people["risk_score"].clip(units["least_score"] or 1))
+    columns, terms = {fold(name): each for name, each in values.items()}, stored["formula"]["terms"]
+    total = np.full(len(labels), float(stored["formula"]["constant"]))
+    for term in terms:
+        total += term["coefficient"] * np.nan_to_num(columns.get(fold(term["name"]), 0), nan=term["usual"])
+    scores, edges, rows = np.where(labels < stored["k"], np.exp(total), np.nan), stored["edges"], labels
+    if edges is not None:
+        rows = np.where(labels < stored["k"], np.searchsorted(edges, scores, "right"), len(edges) + 1)
+    rated = pd.DataFrame({"tier": stored["tiers"], "relativity": stored["relativities"]}).iloc[rows]
+    rated = rated.reset_index(drop=True).assign(score=scores)
+    lacking = scoring.blank_if_lacking(rated, {term["kind"] for term in terms}, book, edges)
+    return rated, [scoring.SCALED_UP] * (year is not book.this_year) + lacking
 
 
 def upgraded_history(record: dict[str, Any]) -> dict[str, Any]:

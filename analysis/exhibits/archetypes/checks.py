@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 import plotnine as p9
 
-from analysis.archetypes import capping, checks, clustering, fitting, grouping, structure
+from analysis.archetypes import checks, fitting, grouping, preparation, structure
 from analysis.archetypes.groups import Projection
 from analysis.exhibits.archetypes.shared import Shown, by_archetype, grid
 from analysis.exhibits.section import Section, constants_of
@@ -24,9 +24,9 @@ UNUSABLE_ROWS = 6
 
 @section.facts("method")
 def method(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
-    modules = capping, grouping, checks, fitting, structure, breaks, score, services, rating_table
+    modules = preparation, grouping, checks, fitting, structure, breaks, score, services, rating_table
     sampled = results.membership.members > structure.RESAMPLED
-    return constants_of(*modules) | {"sampled": sampled, "starts": f"{clustering.SAMPLE:,}"}
+    return constants_of(*modules) | {"sampled": sampled}
 
 
 @section.text("are-they-real", of="structure")
