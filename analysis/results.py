@@ -4,7 +4,7 @@ Their tables are saved as CSV files that load back unchanged, and are safe to op
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
@@ -41,7 +41,6 @@ def _as_stored(value: Any) -> Any:
     return plain(value, keep_nan=True)
 
 
-@cache
 def roles_of(answer: type[Answer]) -> dict[str, Role]:
     hints = get_type_hints(answer, include_extras=True)
     roles = {each.name: getattr(hints[each.name], "__metadata__", [None])[0] for each in fields(answer)}
