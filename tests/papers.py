@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import analysis
-from analysis.exhibits.display import BLANK, as_markdown
+from analysis.exhibits.document import BLANK, as_markdown
 from analysis.exhibits.style import as_svg
 from analysis.exhibits.text import WITHHELD, Markdown
 from tests.helpers import ROOT

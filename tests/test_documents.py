@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import analysis
-from analysis.exhibits.display import BLANK, as_markdown
+from analysis.exhibits.document import BLANK, as_markdown
 from analysis.exhibits.parts import Facts, Report, split_label
 from analysis.exhibits.table import table_of
 from analysis.exhibits.text import when

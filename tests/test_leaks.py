@@ -8,7 +8,7 @@ import analysis
 from analysis.exhibits.table import WITHHELD
 from analysis.inputs.encounters.members import FILTERED_OUT
 from analysis.simulate.policies import simulate_policies
-from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words
+from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words, usual_model
 
 
 def numbers(report):
@@ -46,9 +46,9 @@ def with_claims(size, claims):
 
 
 def test_two_editions_do_not_give_the_one_claim_between_them():
-    encounters, members = grouped_book(5000)
+    encounters, members = grouped_book()
     claim = extra_encounters(members["member_id"][:1], "Inpatient", 8123.45)
-    before, after = (fitted(book, members) for book in (encounters, pd.concat([encounters, claim])))
+    before, after = usual_model(), fitted(pd.concat([encounters, claim]), members)
     totals = [model.results.summary["total_allowed"] for model in (before, after)]
     assert totals[1] - totals[0] == pytest.approx(8123.45)
     was, now = (
@@ -84,9 +84,9 @@ def test_the_few_who_did_not_claim_cannot_be_counted():
     policies["status"] = np.where(policies.index < 997, "Lapsed", "In force")
     model = lapses(policies)
     assert model.results.years[["claims", "initial_exposure"]].to_numpy()[1].tolist() == [197, 200]
-    shown = model.report().view.results.years
+    shown = (report := model.report()).view.results.years
     assert shown[["claims", "q"]].iloc[1].isna().all() and shown["claims"][0] == 800
-    assert not shows(model.report(), 197 / 200)
+    assert not shows(report, 197 / 200)
 
 
 @pytest.mark.parametrize("size", [300, 3000])
@@ -97,14 +97,14 @@ def test_no_picture_draws_the_rate_of_a_few_claims(size):
     assert len(thin) > 20 and not np.isin(thin["rate"].round(9), numbers(model.report()).round(9)).any()
 
 
-@pytest.mark.parametrize("size", [300, 3000])
+@pytest.mark.parametrize("size", [300, 1500])
 def test_a_service_that_one_member_used_is_neither_named_nor_drawn(size):
     encounters, members = grouped_book(size)
     rare = extra_encounters(members["member_id"][:1], "Leprosy clinic", 250.0)
     model = fitted(pd.concat([encounters, rare]), members)
     assert "Leprosy clinic" in model.results.model["categories"]
-    assert "leprosy" not in published_words(model.report()).lower()
-    profiles = model.report().view.results.profiles
+    assert "leprosy" not in published_words(report := model.report()).lower()
+    profiles = report.view.results.profiles
     assert profiles["z"][model.results.profiles["users"].between(1, 10)].isna().all()
 
 
@@ -114,7 +114,7 @@ def test_a_status_or_level_that_one_policy_has_is_not_printed_nor_is_a_filter():
     policies.loc[1, "holder"] = "Filtered Name"
     model = lapses(policies, by=["channel"], policies={"where_not": {"holder": "Filtered Name"}})
     assert "Palace" in set(model.results.by_levels["level"]) and model.results.summary["policies"] == 1999
-    everything = published_words(model.report()) + repr(model.report().view)
+    everything = published_words(report := model.report()) + repr(report.view)
     assert "Adviser" in everything
     assert not [word for word in ("Convicted", "Palace", "Filtered Name") if word in everything]
 
@@ -132,16 +132,17 @@ def test_the_reconciliation_does_not_price_a_member_who_was_filtered_out():
 
 
 def test_a_median_is_no_members_cost():
-    encounters, members = grouped_book(301)
+    encounters, members = grouped_book(301, 4)
     model = fitted(encounters, members)
     cost = encounters[encounters["service_date"].dt.year == 2024].groupby("member_id")["allowed"].sum()
     assert np.isclose(cost, model.results.features.set_index("feature")["median"]["Total allowed"]).any()
-    assert not np.isin(cost[cost % 1 > 0].round(2), numbers(model.report()).round(2)).any()
+    assert not np.isin(cost[cost % 1 > 0].round(2), numbers(report := model.report()).round(2)).any()
+    assert not set(report.view.results.clusters["median"].round(2)) & set(cost.round(2))
 
 
 def test_a_claimant_who_is_half_of_a_groups_cost_cannot_be_sized():
-    encounters, members = grouped_book(1500)
-    usual = fitted(encounters, members).results
+    encounters, members = grouped_book()
+    usual = usual_model().results
     member = usual.labels.query("archetype == 'Healthy'")["member_id"][:1]
     rest = usual.clusters["next_total_allowed"][0]
 
@@ -150,9 +151,9 @@ def test_a_claimant_who_is_half_of_a_groups_cost_cannot_be_sized():
         shown = fitted(pd.concat([encounters, claim]), members).report().view.results
         return shown.clusters, shown.pricing
 
-    for first, second in zip(rows(rest), rows(1.6 * rest)):
+    for first, second in zip(smaller := rows(rest), rows(1.6 * rest)):
         pd.testing.assert_frame_equal(first, second)
-    assert rows(rest)[1]["capped_relativity"].notna().all()
+    assert smaller[1]["capped_relativity"].notna().all()
 
 
 def test_twenty_factors_leave_no_table_mostly_withheld():

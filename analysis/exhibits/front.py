@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from analysis.errors import Problems, StudyError
 from analysis.exhibits.sources import FIGURES, PICTURE_TYPES
-from analysis.exhibits.text import Text, day_in_words, escape, sentences
+from analysis.exhibits.text import Text, day_in_words, escape
 from analysis.files import hash_file
 from analysis.inputs.study import read_text
 from schemas.settings import Study
@@ -21,6 +21,11 @@ Period = tuple[str | None, str | None]
 COMMENTARY_MARK = "<!-- riskreport commentary -->"
 MAX_COMMENTARY_BYTES = 100_000
 _PICTURES = f"reports/{FIGURES}/own"
+_LOGO = (
+    '```{{=html}}\n<img class="report-logo" src="{address}" alt="Logo">\n```\n\n'
+    "```{{=typst}}\n#place(top + right, dy: -0.35cm, box(width: 4.5cm, height: 1.1cm, align(right, "
+    'image("{address}", height: 100%, fit: "contain", alt: "Logo"))))\n```\n\n'
+)
 _FORMS = {"paragraph": "{}\n\n", "heading": "**{}**\n\n", "strong": "**{}**", "em": "*{}*"}
 _FORMS |= {"softbreak": " ", "hardbreak": "\\\n", "th": "{}|", "td": "{}|", "tr": "|{}\n", "table": "{}\n"}
 
@@ -54,27 +59,6 @@ def as_plain_markdown(text: str, place_picture: Callable[[str], str]) -> str:
         return _FORMS.get(node.type, "{}").format(inner)
 
     return write(SyntaxTreeNode(MarkdownIt("commonmark", {"html": False}).enable("table").parse(text)))
-
-
-def masthead(study: Study, period: Period, edition: str) -> list[Text]:
-    first, last = period
-    dated = study.date or last
-    line = [
-        dated and day_in_words(dated),
-        study.audience and f"For {study.audience}",
-        first and last and f"Data from {day_in_words(first)} to {day_in_words(last)}",
-        edition and f"Edition {edition}",
-    ]
-    facts = {
-        "Purpose": study.purpose,
-        "Prepared by": study.preparer,
-        "Reviewed by": study.reviewer,
-        "Data reliance": study.data_reliance,
-    }
-    stated = sentences(*(f"{label}: {value.rstrip('.')}." for label, value in facts.items() if value))
-    rounding = "Counts are rounded to 5, and money and exposure to three significant figures."
-    notes = [" · ".join(filter(None, line)), sentences(stated, study.min_cell > 1 and rounding)]
-    return [Text(body=study.title, style="title"), *(Text(body=note, style="note") for note in notes if note)]
 
 
 class Front:
@@ -124,9 +108,26 @@ class Front:
             shutil.copyfile(path, project / name)
 
     def masthead(self, period: Period, edition: str) -> str:
-        logo = self._logo and (
-            f'```{{=html}}\n<img class="report-logo" src="{self._logo}" alt="Logo">\n```\n\n'
-            f"```{{=typst}}\n#place(top + right, dy: -0.35cm, box(width: 4.5cm, height: 1.1cm, align(right, "
-            f'image("{self._logo}", height: 100%, fit: "contain", alt: "Logo"))))\n```\n\n'
-        )
-        return logo + "".join(text.markdown() for text in masthead(self.study, period, edition))
+        study, (first, last) = self.study, period
+        line = [
+            (dated := study.date or last) and day_in_words(dated),
+            study.audience and f"For {study.audience}",
+            first and last and f"Data from {day_in_words(first)} to {day_in_words(last)}",
+            f"Edition {edition}",
+        ]
+        facts = {
+            "Purpose": study.purpose,
+            "Prepared by": study.preparer,
+            "Reviewed by": study.reviewer,
+            "Data reliance": study.data_reliance,
+        }
+        stated = [f"{label}: {value.rstrip('.')}." for label, value in facts.items() if value]
+        if study.min_cell > 1:
+            stated.append("Counts are rounded to 5, and money and exposure to three significant figures.")
+        notes = [
+            Text(body=note, style="note")
+            for note in (" · ".join(filter(None, line)), " ".join(stated))
+            if note
+        ]
+        logo = self._logo and _LOGO.format(address=self._logo)
+        return logo + "".join(text.markdown() for text in [Text(body=study.title, style="title"), *notes])

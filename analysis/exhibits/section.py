@@ -150,5 +150,5 @@ def constants_of(*modules: ModuleType) -> dict[str, str]:
     for module in modules:
         for name, value in vars(module).items():
             if name.isupper() and isinstance(value, int | float):
-                found |= {name.lower(): f"{value:,g}", f"{name.lower()}_percent": f"{100 * value:g}%"}
+                found |= {name.lower(): f"{value:,.10g}", f"{name.lower()}_percent": f"{100 * value:g}%"}
     return found

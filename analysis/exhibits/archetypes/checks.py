@@ -56,22 +56,24 @@ def reliability(table: Table, view: Shown) -> None:
     table.add("Stable", "is_stable")
 
 
-def _farthest_over_nearest(contrast: pd.DataFrame, points: str, features: int) -> float:
-    return float(contrast.set_index(["points", "features"])["contrast"][points, features] + 1)
-
-
-@section.text("distances", of="contrast")
-def distances(contrast: pd.DataFrame, view: Shown) -> Said:
-    tell_apart = _farthest_over_nearest(contrast, "book", len(view.results.features)) >= 2
-    return Text(f"Distances {'still' if tell_apart else 'barely'} tell members apart.")
-
-
-@section.facts("distances", of="contrast")
-def distance_facts(contrast: pd.DataFrame, view: Shown) -> dict[str, Any]:
-    width = len(view.results.features)
-    cases = {"in_the_book": ("book", width), "at_random": ("random", width), "with_100": ("random", 100)}
-    ratios = {name: f"{_farthest_over_nearest(contrast, *case):,.1f}" for name, case in cases.items()}
-    return ratios | {"features": width}
+@section.facts("checks")
+def check_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
+    chosen, scores = results.selection, results.k_selection.set_index("k")["silhouette"]
+    # The farthest neighbour's distance over the nearest's.
+    times, width = results.contrast.set_index(["points", "features"])["contrast"] + 1, len(results.features)
+    return {
+        "features": width,
+        "tell_apart": bool(times["book", width] >= 2),
+        "in_the_book": f"{times['book', width]:,.1f}",
+        "at_random": f"{times['random', width]:,.1f}",
+        "with_100": f"{times['random', 100]:,.1f}",
+        "agreement_with_key": results.answer_key and f"{results.answer_key.ari:.2f}",
+        "measures_agree": chosen.silhouette_k == chosen.elbow_k,
+        "silhouette_groups": spelled(chosen.silhouette_k, "archetype"),
+        "peak": f"{scores[chosen.silhouette_k]:.3f}",
+        "at_the_elbow": f"{scores[chosen.elbow_k]:.3f}",
+        "moved_by_raw_values": _movers(checks.RAW, view),
+    }
 
 
 @section.figure("components", of="projection")
@@ -99,11 +101,6 @@ def components(answer: Projection, view: Shown) -> p9.ggplot | None:
     )
 
 
-@section.text("answer-key", of="answer_key")
-def answer_key(key: checks.AnswerKey, view: Shown) -> Said:
-    return Text(f"Agreement with the answer key is {key.ari:.2f}.")
-
-
 @section.table("confusion", "Against the answer key", of="confusion")
 def confusion(table: Table, view: Shown) -> None:
     table.rows = counts = grid(table.rows, "truth", "archetype")
@@ -124,17 +121,6 @@ def how_many(chosen: fitting.Selection, view: Shown) -> Said:
     if chosen.k == chosen.elbow_k:
         return Text(f"The elbow gives {k}, and going finer finds no further real group that matters.")
     return Text(f"The elbow is at {elbow}, but going on to {k} finds {groups}.")
-
-
-@section.facts("silhouette", of="selection")
-def silhouette(chosen: fitting.Selection, view: Shown) -> dict[str, Any]:
-    scores = chosen.k_selection.set_index("k")["silhouette"]
-    return {
-        "agrees": chosen.silhouette_k == chosen.elbow_k,
-        "groups": spelled(chosen.silhouette_k, "archetype"),
-        "peak": f"{scores[chosen.silhouette_k]:.3f}",
-        "at_the_elbow": f"{scores[chosen.elbow_k]:.3f}",
-    }
 
 
 @section.figure("elbow", of="selection")
@@ -179,11 +165,6 @@ def whether_choices_matter(answer: checks.Sensitivity, view: Shown) -> Said:
     if answer.choices_matter:
         return Text("The choices matter.", f"One reasonable change of method {change}")
     return Text("The choices matter little.", f"The most telling reasonable change of method {change}")
-
-
-@section.facts("choices")
-def raw_values(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
-    return {"moved_by_raw_values": _movers(checks.RAW, view)}
 
 
 @section.table("choices", "Other choices", of="choices")

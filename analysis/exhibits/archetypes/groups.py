@@ -7,7 +7,6 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import COST, MONTHS
-from analysis.archetypes.groups import Membership
 from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, years
 from analysis.exhibits.common_sections import reconcile
 from analysis.exhibits.section import Section
@@ -28,12 +27,6 @@ WELL_ABOVE, DEEPEST, RADAR_RIM = 0.4, 2.5, 4
 RADAR_SPOKES = 14
 
 
-@section.text("who-is-counted", of="membership")
-def who_is_counted(book: Membership, view: Shown) -> Said:
-    encounters = f"{view.count(book.encounters, 'encounter')} in {years(view)[0]}"
-    return Text(f"All {book.members:,} listed members are counted, with {encounters}.")
-
-
 @section.facts("book")
 def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     """A count or a share is blank where there is none to speak of."""
@@ -48,13 +41,15 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     return {
         "year": years(view)[0],
         "next_year": years(view)[1],
-        "tested": bool(results.table_choice),
+        "members": view.count(book.members, "listed member"),
+        "encounters": view.count(book.encounters, "encounter"),
         "back_tested": bool(results.history_check),
-        "is_small": book.members < SMALL_BOOK,
         "followed": bool(results.next_year),
         "is_real": results.structure.structure_found,
         "has_age_or_sex": bool(results.demography),
         "cover_from": book.cover_from,
+        "tested": bool(results.table_choice),
+        "is_small": book.members < SMALL_BOOK,
         "next_cover_assumed": book.next_cover_assumed and has_next_year,
         "months_needed": f"{book.months_needed:g}",
         "short_histories": view.count_if_any(book.short_histories, "member"),

@@ -85,5 +85,7 @@ LAYOUT = Layout(
     | dict.fromkeys(["method", "samples", "forecast-method"], "Appendix: method")
     | dict.fromkeys(["formula", "tbl-predictive-ratios"], "What should we price on?")
     | {"limits": "What are the limits?", "next-month": "Can an underwriter apply it?"}
-    | {"fig-shares": "What are the archetypes?", "fig-transitions": "What happened next year?"},
+    | {"fig-shares": "What are the archetypes?", "fig-transitions": "What happened next year?"}
+    | {"who-is-counted": "Appendix: who is counted?", "distances": "Appendix: further checks"}
+    | {"answer-key": "Are the archetypes real?"},
 )
