@@ -42,9 +42,7 @@ def test_a_factor_that_does_not_matter_fades_out(article):
 def test_a_yearly_basis_fits_its_own_cells_and_misses_the_spike(article):
     results = article.results
     assert not results.basis_cells["misfit"].any()
-    assert results.basis_bins["expected"].to_numpy() == pytest.approx(
-        0.15 * results.bins["exposure"].to_numpy()
-    )
+    assert results.ratio_bins.query("view == 'duration'")["ratio"].max() > 1.5
     assert "no longer fits" in article.finding("basis")
 
 
@@ -138,14 +136,10 @@ def test_a_bin_s_probability_is_that_of_a_year_at_its_rate(article):
     assert (1 - bins["probability"]).tolist() == pytest.approx(np.exp(-bins["rate"]).tolist())
 
 
-def test_cluster_bins_meet_the_force_of_a_q_but_have_no_say_on_it():
+def test_a_spike_within_the_year_has_no_say_on_its_q():
     book, table = simulate_policies(seed=50), pd.DataFrame({"duration": [4], "q": [0.14]})
     results = analysis.ClusterBins(claim="Lapsed", bins=20).fit(book, table).results
-    assert results.basis_bins["expected"].tolist() == pytest.approx(
-        (-np.log(0.86) * results.bins["exposure"]).tolist()
-    )
-    assert results.basis_bins["ratio"].max() > 1.8
-    assert not results.basis_bins["misfit"].any()
+    assert results.bins["rate"].max() > 1.8 * 0.15
     assert results.summary["advice"] == "keep"
     assert results.features["in_basis"].all()
 

@@ -143,6 +143,17 @@ def test_selection_that_outlasts_the_table_s_makes_the_select_period_longer():
     assert table["issue_age"].isna().sum() == 2 * len(grids[0]["frame"])
 
 
+def test_a_select_table_that_has_only_drifted_is_rescaled_to_the_latest_year():
+    grids = [{"frame": lives.select_grid(sex), "constants": {"sex": sex}, "per": 1000} for sex in "FM"]
+    book = lives.simulate_lives(40_000, 1, lambda year: np.exp(0.06 * (year["calendar"] - 2021).clip(-3)))
+    model = analysis.ClusterBins(**DEATHS).fit(book, grids)
+    advice = model.results.advice
+    assert (advice.advice, advice.scale) == ("rescale", pytest.approx(np.exp(0.06 * 3.5), rel=0.08))
+    assert (
+        model.report().finding("advice").startswith(f"Rescale the basis by {advice.scale:.2f}, to the latest")
+    )
+
+
 def test_one_mistyped_rate_is_mended_and_its_neighbours_are_left():
     true = pd.MultiIndex.from_product(
         [["Adviser", "Direct"], range(22, 73, 5), [4, 5, 6]], names=["channel", "age", "duration"]

@@ -198,6 +198,16 @@ def test_a_fall_that_could_be_a_delay_is_not_adopted(delay):
     assert found.adopted.advice.advice == "keep"
 
 
+def test_a_decline_before_a_doubtful_fall_is_not_adopted_either():
+    office, random = Office(2, 30_000, {"drift": -0.06}), np.random.default_rng(0)
+    lives = office.lives
+    lost = lives["claimed"] & (lives["left"] > 2023.8) & (random.random(len(lives)) < 0.45)
+    vars(office)["lives"] = lives.assign(left=lives["left"].mask(lost, 2099))
+    found = review(office)
+    assert found.review.screening.doubts_a_fall and "calendar" in found.review.found.terms[0].parts
+    assert found.adopted.drivers == [] and found.adopted.advice.scale >= 1
+
+
 def test_claims_that_outlast_the_exposure_are_set_apart():
     policies = Office(3, 8000).policies
     stay = policies["status"] == "In force"

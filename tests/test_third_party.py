@@ -172,11 +172,18 @@ def test_fr_disability_shows_its_three_year_spike(report_of):
     assert top["duration_from"] < 1095 / 365.25 < top["duration_to"] < top["duration_from"] + 0.1
 
 
-def test_fr_disability_is_not_adopted_while_its_fall_is_in_doubt(report_of):
+def test_fr_disability_s_proposal_does_not_take_its_doubtful_fall(report_of):
     report = report_of("fr_disability")
-    assert report.results.periods.fall_in_doubt and report.results.proposal.at_recent_level
-    assert "do not adopt the proposal until you know" in report.finding("advice")
-    assert report.finding("advice").splitlines()[1].startswith("If the fall is real, adopt")
+    results = report.results
+    assert results.periods.fall_in_doubt and report.finding("advice").startswith("Find out why")
+    assert not {"calendar", "issue_year"} & set(results.proposal.keys)
+    by_duration = results.proposed_bands.query("view == 'duration'")
+    assert by_duration["proposed_expected"].sum() == pytest.approx(by_duration["claims"].sum(), rel=0.1)
+
+
+def test_us_lapse_s_high_early_years_are_no_one_off(report_of):
+    one_offs = report_of("us_lapse").results.unusual_periods.query("reason == 'one-off'")
+    assert (one_offs["from"] // 1).tolist() == [2009]
 
 
 def test_annuity_census_withholds_only_its_small_rows(report_of):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.experience.cells import ISSUE_YEAR, Cells, Direction
-from analysis.experience.model import Fit, Term
+from analysis.experience.model import Term
 from analysis.experience.review import Review
 from analysis.experience.screening import OLD_AGE
 from analysis.experience.shapes import CELL
@@ -20,10 +20,6 @@ from schemas.fields import fold
 MOST_ROWS, MOST_RATES = 40, 1_000_000
 # A band is split if that takes this share of the materiality off the typical error of the factors.
 WORTH_SPLITTING = 1 / 7
-# Where an edge is free to choose, one at a multiple of five years is preferred by this much.
-_ROUND = 1.25
-# Nothing is priced on past years, so an edge between them counts for only this much.
-_PAST = 0.2
 EARLIEST_YEAR = 1900
 # A pair of bands has experience if it has this share of the claims.
 _SEEN = 1e-5
@@ -32,6 +28,13 @@ _SEEN = 1e-5
 def as_printed(factors: np.ndarray) -> np.ndarray:
     """Two decimals, or two figures for a very small factor."""
     return np.where(factors < 0.1, significant(factors, 2), factors.round(2))
+
+
+def _preference(direction: Direction, band: int) -> float:
+    """Nothing is priced on past years, so an edge between them counts for little. A round one reads well."""
+    if direction.name == "calendar":
+        return 0.2
+    return 1.25 if direction.edges[band] % 5 == 0 and direction.key != "amount" else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +95,14 @@ class Block:
 
     @cached_property
     def splits(self) -> list[tuple[float, float, "Block"]]:
-        """The best further edge in each direction: its gain for each new row, its gain, and the result."""
+        """Each further edge that could be added: its gain for each new row, its gain, and the result."""
         found = []
         for axis, direction in enumerate(self.directions):
-            options = []
             for band in np.setdiff1d(self.allowed[axis], self.starts[axis]):
-                starts = [
-                    np.union1d(each, [band]) if at == axis else each for at, each in enumerate(self.starts)
-                ]
+                starts = list(self.starts)
+                starts[axis] = np.union1d(starts[axis], [band])
                 finer = replace(self, starts=tuple(starts))
-                is_round = direction.edges[band] % 5 == 0 and direction.key != "amount"
-                options.append(((finer._explained - self._explained) * (_ROUND if is_round else 1), finer))
-            if options:
-                gain, finer = max(options, key=lambda option: option[0])
-                gain *= _PAST if direction.name == "calendar" else 1
+                gain = (finer._explained - self._explained) * _preference(direction, band)
                 found.append((gain / max(finer.rows - self.rows, 1), gain, finer))
         return found
 
@@ -133,30 +130,27 @@ class Block:
         return rows
 
 
-def make_blocks(review: Review, fit: Fit, credibility: np.ndarray, latest_only: bool) -> list[Block]:
+def make_blocks(review: Review, terms: list[Term], held: dict[str, np.ndarray]) -> list[Block]:
     """A block for each set of directions that has terms, with no edges yet but those of sharp terms.
 
-    With `latest_only`, what goes by calendar time is taken as it stands in the latest year.
+    No factor goes by a direction in `held`. Its terms are averaged, with these weights for its bands.
     """
-    cells, level = review.cells, Term("", {})
-    fitted = review.model.expected * fit.of_cells()
+    fit, credibility = review.weighed(terms)
     grouped: dict[tuple[str, ...], list[tuple[Term, float, float]]] = {}
-    for term, effect, weight in zip([level, *fit.terms], fit.coefficients, credibility):
-        if latest_only and "calendar" in term.parts:
-            effect *= term.parts["calendar"][cells.bands["calendar"].max()]
-            term = replace(
-                term, parts={name: part for name, part in term.parts.items() if name != "calendar"}
-            )
-        grouped.setdefault(tuple(name for name in cells.directions if name in term.parts), []).append(
-            (term, effect, weight)
-        )
+    for term, effect, weight in zip([Term("", {}), *terms], fit.coefficients, credibility):
+        names = tuple(name for name in review.cells.directions if name in term.parts and name not in held)
+        for name in term.parts.keys() & held.keys():
+            effect *= np.average(term.parts[name], weights=held[name])
+        kept = replace(term, parts={name: term.parts[name] for name in names})
+        grouped.setdefault(names, []).append((kept, effect, weight))
+    fitted = review.model.expected * fit.of_cells()
     return [_block(review, names, terms, fitted) for names, terms in grouped.items()]
 
 
 def _block(
     review: Review, names: tuple[str, ...], terms: list[tuple[Term, float, float]], fitted: np.ndarray
 ) -> Block:
-    cells, starts = review.cells, []
+    cells, starts, allowed = review.cells, [], []
     directions = tuple(cells.directions[name] for name in names)
     shape = list(map(len, directions))
     grid = dict(zip(names, np.indices(shape)))
@@ -169,25 +163,17 @@ def _block(
     for each in directions:
         parts = [term.parts[each.name] for term, _, _ in terms]
         jumps = [np.flatnonzero(np.diff(part)) + 1 for part in parts if np.isin(part, (0, 1)).all()]
+        free = np.empty(0, int) if each.labels else review.shapes[each.name].edges
         if each.name == "calendar":
-            # The latest year is the one that is priced on.
+            # It is printed in whole years, and the latest is the one that is priced on.
+            free = free[each.edges[free] % 1 == 0]
             jumps.append(np.searchsorted(each.edges, np.floor(each.edges[[cells.bands[each.name].max()]])))
         starts.append(np.arange(len(each)) if each.labels else np.unique(np.concatenate([[0], *jumps])))
-    return Block(
-        directions,
-        effect,
-        weight / np.exp(effect) + 1e-15,
-        tuple(starts),
-        tuple(np.empty(0, int) if each.labels else _free_edges(review, each) for each in directions),
-        round(min(weight for _, _, weight in terms), 2),
-        all(term.kind != CELL for term, _, _ in terms),
-    )
-
-
-def _free_edges(review: Review, direction: Direction) -> np.ndarray:
-    """Calendar time is printed in whole years."""
-    edges = review.shapes[direction.name].edges
-    return edges[direction.edges[edges] % 1 == 0] if direction.name == "calendar" else edges
+        allowed.append(free)
+    credibility = round(min(weight for _, _, weight in terms), 2)
+    is_smooth = all(term.kind != CELL for term, _, _ in terms)
+    expected = weight / np.exp(effect) + 1e-15
+    return Block(directions, effect, expected, tuple(starts), tuple(allowed), credibility, is_smooth)
 
 
 def centred(blocks: list[Block]) -> list[Block]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from scipy.sparse import csc_array
 from scipy.special import chdtri, logsumexp
 
 from analysis.bins.columns import deviance
@@ -91,9 +91,6 @@ class Fit:
         """The fitted ratio in each cell."""
         return np.asarray(self.ratio[self.table.row_of_cell])
 
-    def effect(self, term: Term) -> float:
-        return float(self.coefficients[1 + self.terms.index(term)])
-
     def without(self, term: Term) -> list[Term]:
         return [each for each in self.terms if each is not term]
 
@@ -106,13 +103,12 @@ class Model:
     """It counts lives, so its tests allow for lives with several policies. `scatter` allows for more."""
 
     def __init__(self, cells: Cells, fewest_claims: float, scatter: float = 1) -> None:
-        self.cells, self.fewest_claims = cells, fewest_claims / scatter
+        self.fewest_claims = fewest_claims / scatter
         self.claims = cells.sums["lives"].to_numpy() / scatter
         self.expected = cells.sums["expected_lives"].to_numpy() / scatter + 1e-12
         self.bands = cells.bands | {"": np.zeros(len(self.claims), np.int16)}
         self.sizes = {name: len(each) for name, each in cells.directions.items()} | {"": 1}
         self._collapsed: dict[tuple[str, ...], Collapsed] = {}
-        self._claim_sums: dict[tuple[str, str], np.ndarray] = {}
 
     def collapsed(self, names: set[str]) -> Collapsed:
         key = tuple(sorted(names))
@@ -136,28 +132,23 @@ class Model:
         for _ in range(60):
             fitted = table.expected * np.exp(design @ coefficients)
             information = design.T * fitted @ design + np.diag(precision)
-            change = np.linalg.solve(
-                information, design.T @ (table.claims - fitted) - precision * coefficients
-            )
+            score = design.T @ (table.claims - fitted) - precision * coefficients
+            change = np.linalg.solve(information, score)
             largest = np.abs(design @ change).max()
             coefficients += change / max(largest, 1)
             if largest < 1e-4:
                 break
         return Fit(terms, coefficients, np.linalg.inv(information), table, design)
 
-    def saved_by(self, fit: Fit, term: Term) -> float:
-        return max(fit.deviance_saved - self.fit(fit.without(term)).deviance_saved, 0)
-
     def search(self, offers: Offers, given: Sequence[Term] = ()) -> Fit:
         """Adds terms to those `given` while one pays. Then each must beat no term, and its best rival."""
-        fit = self._grown(self.fit([*given]), offers)
+        fit = first = self._grown(self.fit([*given]), offers)
         if len(fit.terms) < len(given) + 2:
             return fit
-        first = fit
         for term in first.terms[len(given) :]:
             without = self.fit(fit.without(term))
-            replaced = self._best_addition(without, offers) if without.merit < fit.merit else without
-            fit = max(fit, without, replaced, key=lambda each: each.merit - 1e-3 * (each is not fit))
+            rival = self._best_addition(without, offers) if without.merit < fit.merit else without
+            fit = rival if rival.merit > fit.merit + 1e-3 else fit
         return fit if fit is first else self._grown(fit, offers)
 
     def _grown(self, fit: Fit, offers: Offers) -> Fit:
@@ -168,16 +159,12 @@ class Model:
     def _best_addition(self, fit: Fit, offers: Offers) -> Fit:
         """`fit` with the term that beats its penalty by most, or `fit` itself if none does."""
         families, singles = offers(fit)
+        best = self._best_among(fit, [each for each in families if not each.partner], singles)
         # One direction alone is the plainer explanation, so two together are tried only when none will do.
-        plain = self._best_among(fit, [each for each in families if not each.partner], singles)
-        return (
-            plain
-            if plain is not fit
-            else self._best_among(fit, [each for each in families if each.partner], [])
-        )
+        return self._best_among(fit, [each for each in families if each.partner], []) if best is fit else best
 
     def _best_among(self, fit: Fit, families: list[Family], singles: list[Term]) -> Fit:
-        sums = self._pair_sums(fit, sorted({(family.direction, family.partner) for family in families}))
+        sums = self._pair_sums(fit, {(family.direction, family.partner) for family in families})
         hopes = [self._best_of(family, fit, sums[family.direction, family.partner]) for family in families]
         tried = [self.fit([*fit.terms, term]) for term in singles]
         # The margin is only an estimate, so a term that falls a little short is still tried.
@@ -190,8 +177,7 @@ class Model:
         """By score tests, net of what the terms of `fit` could mimic. With its margin over its penalty."""
 
         def weighed(power: int, values: np.ndarray) -> np.ndarray:
-            by_partner = np.einsum("abk,pb->apk", values, family.partners**power)
-            return np.tensordot(family.shapes**power, by_partner, 1)
+            return np.tensordot(family.shapes**power, family.partners**power @ values, 1)
 
         plain, squared = weighed(1, sums), weighed(2, sums[..., :2])
         score, shared = plain[..., 0] - plain[..., 1], plain[..., 1:]
@@ -214,45 +200,20 @@ class Model:
         parts.pop("", None)
         return gain.max() - penalty, family, Term(family.kind, parts, penalty)
 
-    def _pair_sums(self, fit: Fit, pairs: list[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
+    def _pair_sums(self, fit: Fit, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
         """By the bands of two directions: the claims, then the fitted claims times each column of `fit`."""
-        if not pairs:
-            return {}
-        distinct = sorted({(min(pair), max(pair)) for pair in pairs})
-        if new := [pair for pair in distinct if pair not in self._claim_sums]:
-            claimed = np.flatnonzero(self.claims)
-            found = self._add_up(new, claimed, self.claims, self.bands[""].astype(np.int64), np.ones((1, 1)))
-            self._claim_sums |= dict(zip(new, found))
-        columns = fit.design * fit.ratio[:, None]
-        found = self._add_up(
-            distinct, np.arange(len(self.claims)), self.expected, fit.table.row_of_cell, columns
-        )
-        sums = {
-            pair: np.concatenate([self._claim_sums[pair], each], axis=2)
-            for pair, each in zip(distinct, found)
-        }
-        return {(b, a): each.swapaxes(0, 1) for (a, b), each in sums.items()} | sums
-
-    @cached_property
-    def _band_matrix(self) -> np.ndarray:
-        return np.column_stack(list(self.bands.values())).astype(np.int32)
-
-    def _add_up(
-        self,
-        pairs: list[tuple[str, str]],
-        cells: np.ndarray,
-        weight: np.ndarray,
-        row: np.ndarray,
-        columns: np.ndarray,
-    ) -> list[np.ndarray]:
-        names, shapes = list(self.bands), [(self.sizes[a], self.sizes[b]) for a, b in pairs]
-        starts = np.cumsum([0, *(a * b for a, b in shapes)])
-        layout = [(names.index(a), names.index(b), self.sizes[b], at) for (a, b), at in zip(pairs, starts)]
-        sums = np.zeros((starts[-1], columns.shape[1]))
-        _sum_by_pair(
-            self._band_matrix, np.array(layout, np.int64).reshape(-1, 4), cells, weight, row, columns, sums
-        )
-        return [each.reshape(*shape, -1) for each, shape in zip(np.split(sums, starts[1:-1]), shapes)]
+        values = np.column_stack([fit.ratio, fit.design * fit.ratio[:, None]])[fit.table.row_of_cell]
+        values *= self.expected[:, None]
+        values[:, 0] = self.claims
+        ones, each_cell, sums = np.ones(len(values)), np.arange(len(values) + 1, dtype=np.int32), {}
+        for first, second in {(max(pair), min(pair)) for pair in pairs}:
+            shape = self.sizes[first], self.sizes[second]
+            place = self.bands[first].astype(np.int32) * shape[1] + self.bands[second]
+            # A sparse matrix with a 1 in each cell's column adds up all the values in one pass.
+            adder = csc_array((ones, place, each_cell), (shape[0] * shape[1], len(values)))
+            sums[first, second] = (adder @ values).reshape(*shape, -1)
+            sums[second, first] = sums[first, second].swapaxes(0, 1)
+        return sums
 
 
 def shared_out(false_alarm: float, shares: dict[str, float], families: list[Family]) -> list[Family]:
@@ -260,20 +221,3 @@ def shared_out(false_alarm: float, shares: dict[str, float], families: list[Fami
     offered = [each for each in families if each.shapes.size and each.partners.size]
     rates = {group: false_alarm * shares[group] / n for group, n in Counter(f.group for f in offered).items()}
     return [each._replace(penalty=chdtri(1, rates[each.group])) for each in offered]
-
-
-@njit(cache=True, nogil=True)
-def _sum_by_pair(
-    bands: np.ndarray, layout: np.ndarray, cells: np.ndarray, weight: np.ndarray, row: np.ndarray,
-    columns: np.ndarray, sums: np.ndarray,
-) -> None:  # fmt: skip
-    """In one pass. A row of `layout` has two directions, the second's size, and where their sums start."""
-    values = np.empty(columns.shape[1])
-    for cell in cells:
-        for column in range(len(values)):
-            values[column] = weight[cell] * columns[row[cell], column]
-        for pair in range(len(layout)):
-            first, second = bands[cell, layout[pair, 0]], bands[cell, layout[pair, 1]]
-            at = layout[pair, 3] + first * layout[pair, 2] + second
-            for column in range(len(values)):
-                sums[at, column] += values[column]

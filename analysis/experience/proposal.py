@@ -23,12 +23,12 @@ from analysis.experience.adjustments import (
 from analysis.experience.cells import ISSUE_YEAR, Cells
 from analysis.experience.graduation.graduate import Graduation
 from analysis.experience.model import Term
-from analysis.experience.review import KEEP, NEW, RESHAPE, Advice, Review
+from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE, Advice, Review
 from analysis.experience.screening import OLD_AGE
 from analysis.experience.walk import Walk
 from analysis.inputs.policies.rate_table import RateTable, rate_year
 from analysis.results import Answer
-from analysis.statistics import significant
+from analysis.statistics import divide, significant
 from schemas.binning import FACTORS
 from schemas.roles import Amount, Count, Money, Public, Role, Table
 
@@ -114,10 +114,13 @@ class Adopted:
 
 def adopt(review: Review, has_false_zeros: bool) -> Adopted:
     basis, is_new, terms = review.basis, review.scope.experience.basis is None, review.found.terms
+    held = _held_dates(review)
     # A select table cannot also go by date, and a new table has no need of the past.
-    latest_only = "calendar" not in basis.keys and (is_new or basis.has_ultimate)
+    at_latest = "calendar" not in (*basis.keys, *held) and (is_new or basis.has_ultimate)
+    if at_latest := at_latest and any("calendar" in term.parts for term in terms):
+        held["calendar"] = np.arange(len(review.shapes["calendar"].weight)) == review.latest("calendar")
     while True:
-        blocks = make_blocks(review, *review.weighed(terms), latest_only)
+        blocks = make_blocks(review, terms, held)
         blocks = centred(blocks) if is_new else blocks
         folded = [block for block in blocks if is_new and set(block.names) <= set(basis.keys)]
         blocks = [block for block in blocks if block not in folded]
@@ -125,33 +128,49 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
             break
         terms = terms[:-1]
     # In the base table they need no broad bands.
-    folded = [
-        replace(block, starts=tuple(np.arange(len(each)) for each in block.directions)) for block in folded
-    ]
+    folded = [replace(block, starts=tuple(map(np.arange, block.effect.shape))) for block in folded]
     base = _with_folded(review, folded) if is_new else basis
     if review.screening.is_mortality:
         blocks = never_falling(blocks, base)
     blocks = banded(blocks, base, review.scope.settings.materiality)
-    advice = None if is_new else review.level()
-    if advice and not terms:
+    if is_new:
+        return Adopted(terms, blocks, folded, base, None, at_latest)
+
+    advice, is_shaped = review.level(), any(block.rows for block in blocks[1:])
+    if not is_shaped and not at_latest:
+        terms = []
         blocks = [replace(blocks[0], effect=np.log(advice.scale), credibility=advice.credibility)]
-    if advice and (terms or has_false_zeros):
-        advice = replace(advice, advice=RESHAPE, scale=float(blocks[0].factors))
-    drifted = latest_only and any("calendar" in term.parts for term in terms)
-    return Adopted(terms, blocks, folded, base, advice, drifted)
+    scale = float(blocks[0].factors)
+    action = RESHAPE if is_shaped or has_false_zeros else KEEP if scale == 1 else RESCALE
+    return Adopted(terms, blocks, folded, base, replace(advice, advice=action, scale=scale), at_latest)
+
+
+def _held_dates(review: Review) -> dict[str, np.ndarray]:
+    """While a fall may be only a delay, so may any decline toward the latest dates or the newest policies.
+
+    Such a direction is held at its mean, by these weights.
+    """
+    if not review.screening.doubts_a_fall:
+        return {}
+    fit, held = review.found, {}
+    for name in (name for name in ("calendar", ISSUE_YEAR) if name in review.shapes):
+        weight, effect = review.shapes[name].weight, np.zeros(len(review.shapes[name].weight))
+        for term, size in zip(fit.terms, fit.coefficients[1:]):
+            effect += size * term.parts[name] if [*term.parts] == [name] else 0
+        if effect[review.latest(name)] <= np.average(effect, weights=weight):
+            held[name] = weight
+    return held
 
 
 def _with_folded(review: Review, folded: list[Block]) -> RateTable:
-    basis, (factor,) = review.basis, review.basis.keys
-    edges, direction = basis.cells[factor].to_numpy(), review.cells.directions[factor]
-    band, exposed = review.cells.bands[factor], review.cells.sums["expected"].to_numpy()
-    effect = np.exp(sum(block.effect for block in folded)) * np.ones(len(direction))
-    row = (np.searchsorted(edges, direction.edges + 1e-6) - 1).clip(0)[band]
-    # The mean over each row's experience, or else the value where it starts.
-    totals = np.bincount(row, exposed * effect[band], len(edges)) + 1e-9 * effect[direction.band_of(edges)]
-    times = totals / (np.bincount(row, exposed, len(edges)) + 1e-9)
-    rates = scaled(basis, times).cells[basis.measure]
-    if factor == "age" and review.screening.is_mortality:
+    """Each row of the base table takes the mean factor of its experience, or else its neighbour's."""
+    basis, cells, (key,) = review.basis, review.cells, review.basis.keys
+    edges, expected = basis.cells[key].to_numpy(), cells.sums["expected"].to_numpy()
+    row = np.searchsorted(edges[1:], cells.lower_edges(key) + 1e-6)
+    proposed = np.bincount(row, expected * factor_of_each(cells, folded), len(edges))
+    times = pd.Series(divide(proposed, np.bincount(row, expected, len(edges)))).ffill().bfill()
+    rates = scaled(basis, times.to_numpy()).cells[basis.measure]
+    if key == "age" and review.screening.is_mortality:
         rates = rates.mask(edges >= OLD_AGE, rates[edges >= OLD_AGE].cummax())
     return replace(basis, cells=basis.cells.assign(**{basis.measure: significant(rates, 3)}))
 

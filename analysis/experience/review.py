@@ -27,8 +27,8 @@ TYPICAL_MISS = 0.1
 VARIES, INTERACTION = "varies", "interaction"
 # How the false-alarm rate is shared out. Plain explanations have most, so they enter most easily.
 SHARES = {TREND: 0.45, STEP: 0.2, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, VARIES: 0.15, INTERACTION: 0.05}
-# Once the shape is known to be wrong, a step and the level are tested at these multiples of that rate.
-_STEP_ONCE_WRONG, _LEVEL_ONCE_WRONG = 0.1, 4
+# Once the shape is known to be wrong, these have so much of that rate each, and need not share it.
+_ONCE_WRONG = {TREND: 1, STEP: 0.1}
 # Only so many `by` factors may interact with each other direction, which bounds the work.
 _MOST_INTERACTING = 4
 _LONGEST_SPIKE = 8
@@ -89,6 +89,10 @@ class Review:
             if len(each) > 1 and (each.key != "amount" or bool(each.labels) == labelled)
         }
 
+    def latest(self, name: str) -> int:
+        """The last band that has experience."""
+        return int(self.cells.bands[name].max())
+
     @cached_property
     def _one_way(self) -> dict[str, dict[str, np.ndarray]]:
         """By direction and kind."""
@@ -99,18 +103,13 @@ class Review:
                 found[name] = {LEVEL: shapes.levels()}
             elif name == "calendar":
                 # What passes, and what is too recent to trust, was for the screening to find.
-                settled = shapes.edges[
-                    edges[shapes.edges] <= edges[self.cells.bands[name].max()] - PASSING_YEARS
-                ]
-                steps = np.union1d(
-                    settled, np.flatnonzero(np.isin(edges, np.round(self.screening.changes, 9)))
-                )
+                settled = shapes.edges[edges[shapes.edges] <= edges[self.latest(name)] - PASSING_YEARS]
+                changed = np.flatnonzero(np.isin(edges, np.round(self.screening.changes, 9)))
+                steps = np.union1d(settled, changed)
                 found[name] = {TREND: shapes.trends(), STEP: shapes.steps(steps), BEND: shapes.bends(settled)}
             else:
-                smooth_from = int(np.searchsorted(edges, OLD_AGE)) if self.screening.is_mortality else None
-                spikes = shapes.spikes(
-                    min(_LONGEST_SPIKE, len(edges) // 3), smooth_from if name == "age" else None
-                )
+                is_old = (edges >= OLD_AGE) & (name == "age" and self.screening.is_mortality)
+                spikes = shapes.spikes(min(_LONGEST_SPIKE, len(edges) // 3), int(np.count_nonzero(~is_old)))
                 bends = np.vstack([shapes.bends(), shapes.bells()])
                 found[name] = {TREND: shapes.trends(), STEP: shapes.steps(), BEND: bends, SPIKE: spikes}
         return found
@@ -144,14 +143,11 @@ class Review:
         return list(map(self._eased, families)) if is_wrong else families, self._worst_cell(fit)
 
     def _eased(self, family: Family) -> Family:
-        """Once the shape is known to be wrong, a plain explanation need not share the false-alarm rate.
-
-        It must still move the typical rate by the materiality.
-        """
-        if family.group not in (TREND, STEP):
+        """A term that enters so easily must still move the typical rate by the materiality."""
+        if family.group not in _ONCE_WRONG:
             return family
         settings = self.scope.settings
-        alone = chdtri(1, settings.false_alarm * (1 if family.group == TREND else _STEP_ONCE_WRONG))
+        alone = chdtri(1, settings.false_alarm * _ONCE_WRONG[family.group])
         material = settings.materiality**2 * self.model.claims.sum()
         return family._replace(penalty=min(family.penalty, max(alone, material)))
 
@@ -217,39 +213,34 @@ class Review:
     def weighed(self, terms: list[Term]) -> tuple[Fit, np.ndarray]:
         """With each coefficient drawn toward zero by its credibility; and those credibilities.
 
-        A term with estimate d and standard error s counts d² / (d² + s²) of itself. The level, unless it is
-        within chance, does the same with TYPICAL_MISS for d.
+        An estimate d with standard error s counts 1 − s² / d² of itself, or nothing if it is under s.
         """
         fit = self.model.fit(terms)
-        variances, spreads = np.diag(fit.covariance), np.abs(fit.coefficients) + 1e-6
-        spreads[0] = TYPICAL_MISS if self.scope.experience.basis else 1e3
-        credibility = spreads**2 / (spreads**2 + variances)
-        if self.scope.experience.basis and not self._level_differs(fit):
-            spreads[0] = 1e-6
-        return self.model.fit(terms, spreads), credibility
-
-    def _level_differs(self, fit: Fit) -> bool:
-        held = self.model.fit(fit.terms, np.array([1e-6, *[1e3] * len(fit.terms)]))
-        false_alarm = self.scope.settings.false_alarm * (_LEVEL_ONCE_WRONG if fit.terms else 1)
-        return bool(fit.deviance_saved - held.deviance_saved > chdtri(1, false_alarm))
+        variances = np.diag(fit.covariance)
+        spreads = np.sqrt((fit.coefficients**2 - variances).clip(1e-12))
+        if not self.scope.experience.basis:
+            # There is no level to be drawn toward.
+            spreads[0] = 1e3
+        return self.model.fit(terms, spreads), spreads**2 / (spreads**2 + variances)
 
     def level(self) -> Advice:
         """The advice if the shape fits."""
-        claims, expected = self.model.claims.sum(), self.model.expected.sum()
+        settings, claims, expected = self.scope.settings, self.model.claims.sum(), self.model.expected.sum()
         volume = max(claims, expected)
         credibility = volume / (volume + TYPICAL_MISS**-2)
         blended = max(round(1 + credibility * (claims / expected - 1), 2), 0.01)
-        differs = volume >= self.model.fewest_claims and self._level_differs(self.model.fit([]))
-        changes = differs and abs(blended - 1) > self.scope.settings.materiality + 1e-9
+        p_value = chdtrc(1, max(deviance(claims, expected), 0))
+        differs = bool(volume >= self.model.fewest_claims and p_value < settings.false_alarm)
+        changes = differs and abs(blended - 1) > settings.materiality + 1e-9
         advice, scale = (RESCALE, blended) if changes else (KEEP, 1.0)
         return Advice(advice, scale, round(credibility, 2), blended, differs)
 
     def drivers(self, terms: list[Term]) -> Drivers:
         fit, credibility, ranking = self.model.fit(terms), self.weighed(terms)[1][1:].round(2), []
-        rows = [
-            (term.kind, " and ".join(term.parts), self.model.saved_by(fit, term), term.penalty, weight)
-            for term, weight in zip(terms, credibility)
-        ]
+        rows = []
+        for term, weight in zip(terms, credibility):
+            saved = max(fit.deviance_saved - self.model.fit(fit.without(term)).deviance_saved, 0)
+            rows.append((term.kind, " and ".join(term.parts), saved, term.penalty, weight))
         for name in self.scope.experience.groups:
             others = self.model.fit([term for term in terms if name not in term.parts])
             fitted, band = self.model.expected * others.of_cells(), self.cells.bands[name]

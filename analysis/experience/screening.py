@@ -85,6 +85,12 @@ class Screening:
     # The dates at which the level changed for good.
     changes: list[float]
 
+    @property
+    def doubts_a_fall(self) -> bool:
+        """A study that lists its own periods has settled the doubt."""
+        periods = self.periods
+        return bool(periods and periods.fall_in_doubt and periods.unusual_periods["left_out"].all())
+
     def set_aside(self, faulty_only: bool = False) -> dict[str, Stretches]:
         """By factor. A one-off is not faulty: it did happen."""
         found = {"age": [(self.survivors.doubtful_age, np.inf)]} if self.survivors else {}
@@ -125,7 +131,7 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
     terms = _search(walk, cells, is_mortality)
     periods, changes = None, list[float]()
     if months is not None:
-        passing, changes = _read_periods(terms, months, -np.log1p(-scope.settings.materiality))
+        passing, changes = _read_periods(terms, months, cells.along("calendar"), scope.settings.materiality)
         periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
     return Screening(periods, _survivors(walk, every, terms), is_mortality, changes)
 
@@ -209,7 +215,7 @@ def _search(walk: Walk, cells: Cells, is_mortality: bool) -> list[tuple[Term, fl
     # A steady fall and a long delay can each pass for the other, so each has a search of its own.
     rivals = search(offered, shapes), search(offered + slow, shapes.keys() - {"calendar"})
     fit = max(rivals, key=lambda each: each.merit)
-    return [(term, fit.effect(term)) for term in fit.terms]
+    return list(zip(fit.terms, fit.coefficients[1:]))
 
 
 def _scatter(cells: Cells) -> float:
@@ -248,15 +254,17 @@ def _never_reported(cells: Cells, age: Shapes) -> np.ndarray:
 
 
 def _read_periods(
-    terms: list[tuple[Term, float]], months: np.ndarray, enough: float
+    terms: list[tuple[Term, float]], months: np.ndarray, sums: pd.DataFrame, materiality: float
 ) -> tuple[list[tuple[float, float, str]], list[float]]:
     """The periods that are to be set aside, and the dates of lasting steps."""
-    found, changes, reasons = [], [], np.full(len(months) - 1, "", object)
+    changes, reasons, enough = [], np.full(len(months) - 1, "", object), -np.log1p(-materiality)
     for term, effect in sorted(terms, key=lambda each: each[0].kind != ONE_OFF):
         shape = term.parts.get("calendar", np.zeros(len(reasons)))
-        recent = shape[-1] > 0 and months[np.argmax(shape > 0)] >= months[-1] - PASSING_YEARS
+        # A bend starts gently, so its first quarter may come earlier.
+        recent = shape[-1] > 0 and months[np.argmax(shape > 0.25)] >= months[-1] - PASSING_YEARS
         if term.kind == ONE_OFF and abs(effect) > np.log(NOTABLE):
-            reasons[shape > 0] = ONE_OFF
+            if _stands_out(sums, np.flatnonzero(shape), effect):
+                reasons[shape > 0] = ONE_OFF
         elif term.kind == LATE:
             reasons[(-effect * shape > enough) & (np.arange(len(shape)) >= len(shape) // 4)] = LATE
         elif term.kind in (STEP, BEND) and recent and effect < -enough:
@@ -266,8 +274,15 @@ def _read_periods(
     if np.mean(reasons == ONE_OFF) > MOST_PASSING:
         reasons[reasons == ONE_OFF] = ""
     turns = np.flatnonzero(np.r_[True, reasons[1:] != reasons[:-1], True])
-    found = [(months[a], months[b], reasons[a]) for a, b in zip(turns, turns[1:]) if reasons[a]]
-    return found, changes
+    return [(months[a], months[b], reasons[a]) for a, b in zip(turns, turns[1:]) if reasons[a]], changes
+
+
+def _stands_out(sums: pd.DataFrame, months: np.ndarray, effect: float) -> bool:
+    """A one-off differs the same way from what came before and after. Otherwise it is part of a slope."""
+    inside, length = sums.iloc[months].sum(), max(len(months), 12)
+    before, after = sums[: months[0]].tail(length).sum(), sums[months[-1] + 1 :].head(length).sum()
+    level = inside["claims"] / max(inside["expected"], 1e-9)
+    return all(effect * (level * side["expected"] - side["claims"]) >= 0 for side in (before, after))
 
 
 def _periods(

@@ -85,10 +85,10 @@ class Shapes:
         away = (self.places - self.places[self.edges, None]) / widths.clip(1e-9)
         return scaled(np.exp(-(away**2)).reshape(-1, len(self.places)))
 
-    def spikes(self, longest: int, end: int | None = None) -> np.ndarray:
+    def spikes(self, longest: int, end: int) -> np.ndarray:
         """Every run of up to `longest` bands that is over by band `end`."""
         bands = np.arange(len(self.weight))
-        first, after = np.triu_indices((len(bands) if end is None else max(end, 0)) + 1, 1)
+        first, after = np.triu_indices(max(end, 0) + 1, 1)
         short = after - first <= longest
         return scaled((bands >= first[short, None]) & (bands < after[short, None]))
 

@@ -96,7 +96,7 @@ def bin_experience(scope: Scope) -> BinningResults:
         stationary=by_level(scope, clustering.tuned),
         periods=views.review.screening.periods,
         survivors=views.review.screening.survivors,
-        basis=views.basis_fit(clustering) if scope.experience.basis else None,
+        basis=views.basis_fit() if scope.experience.basis else None,
         advice=views.adopted.advice,
         drivers=views.review.drivers(views.adopted.terms),
         proposal=proposal,

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from analysis.bins.choice import Clustering
 from analysis.bins.clusters import ClaimClusterer
 from analysis.bins.columns import (
     ACTUAL_TO_EXPECTED,
@@ -99,14 +98,6 @@ BASIS_CELLS = Table(
     _KEYS | {"q": Private("The basis’s probability"), "rate": Private("The basis’s rate")} | _EXPOSED | _FIT,
     others=Public("A label that the basis varies by", of="spells"),
 )
-BASIS_BINS = Table(
-    "Actual against expected by cluster bin, with nothing set aside", {"bin": Public("The bin")} | _FIT
-)
-BASIS_BANDS = Table(
-    "Actual against expected in every band of the cells",
-    {"factor": _VIEW["view"], "level": Private("Its label"), **BAND, **_FIT},
-    shown="never",
-)
 _COMPARED: dict[str, Role] = {
     **_VIEW,
     **CLAIMS,
@@ -156,9 +147,6 @@ class BasisFit(Answer):
     judged_ratio: Annotated[float, Private("Actual over expected, without what is set aside")]
     judged_amount_ratio: Annotated[float | None, Private("The same by amount")]
     shape_fits: Annotated[bool, Public("Whether one level serves the whole book")]
-    departure: Annotated[
-        float, Estimate("How far the factors typically are from their mean", of=BOOK, step=0.01)
-    ]
     driven_by: Annotated[list[str], Public("What the proposed factors go by, the clearest first")]
     missed_in: Annotated[list[str], Public("Those, then the views that echo them")]
     is_vague: Annotated[bool, Public("Whether the claims are too few to confirm a basis")]
@@ -169,8 +157,6 @@ class BasisFit(Answer):
     actual_expected: Annotated[pd.DataFrame, ACTUAL_EXPECTED]
     ratio_bins: Annotated[pd.DataFrame, RATIO_BINS]
     basis_cells: Annotated[pd.DataFrame, BASIS_CELLS]
-    basis_bins: Annotated[pd.DataFrame, BASIS_BINS]
-    basis_bands: Annotated[pd.DataFrame, BASIS_BANDS]
 
     def whole(self, view: str) -> pd.Series:
         """The row for the whole book: ALL of its experience, or what is JUDGED."""
@@ -220,9 +206,7 @@ class Views:
             )
         else:
             starts = np.arange(len(each)) if starts is None else np.union1d([0], starts).astype(int)
-            rows = pd.DataFrame(np.add.reduceat(sums.to_numpy(), starts), columns=sums.columns).drop(
-                columns="spells"
-            )
+            rows = sums.drop(columns="spells").groupby(np.searchsorted(starts, sums.index, "right") - 1).sum()
             low, high = self._ends(each, sums["expected"].to_numpy())
             edges = [low, *each.edges[starts[1:]], high]
             rows["from"], rows["to"] = edges[:-1], edges[1:]
@@ -273,13 +257,10 @@ class Views:
         """Where the shape misses, marks the rows that are off the level, materially and beyond chance."""
         settings, rows = self.walk.scope.settings, rows.assign(variance_ratio=self.walk.scope.variance_ratio)
         levelled = rows["expected"] * rows["claims"].sum() / max(rows["expected"].sum(), 1e-12)
-        p_value = chdtrc(
-            1, deviance(rows["claims"].to_numpy(), levelled.to_numpy()).clip(0) / dispersion(rows)
-        )
+        gap = deviance(rows["claims"].to_numpy(), levelled.to_numpy()).clip(0) / dispersion(rows)
         far = (rows["claims"] - levelled).abs() > settings.materiality * levelled
-        return rows.assign(
-            misfit=far & (p_value * len(rows) < settings.false_alarm) & bool(self.adopted.terms)
-        )
+        beyond_chance = chdtrc(1, gap) * len(rows) < settings.false_alarm
+        return rows.assign(misfit=far & beyond_chance & bool(self.adopted.terms))
 
     def actual_expected(self) -> pd.DataFrame:
         scope, directions, tables = self.walk.scope, self.every.directions, []
@@ -299,48 +280,26 @@ class Views:
         # By amount, the interval is that of a count of claims of one typical size.
         size = divide(table["amount_variance"], table["expected_amount"]) * scope.amount_variance_ratio
         table["amount_ratio"] = divide(table["claim_amount"], table["expected_amount"])
-        table["amount_lower"], table["amount_upper"] = poisson_interval(
-            table["claim_amount"] / size, table["expected_amount"] / size
-        )
-        return table.assign(level=[_in_words(row) for _, row in table.iterrows()])[
-            list(ACTUAL_EXPECTED.columns)
-        ]
+        interval = poisson_interval(table["claim_amount"] / size, table["expected_amount"] / size)
+        table["amount_lower"], table["amount_upper"] = interval
+        table["level"] = table.apply(_in_words, axis=1)
+        return table[list(ACTUAL_EXPECTED.columns)]
 
     def _by_basis_cell(self) -> pd.DataFrame:
         basis = self.review.basis
         cells = basis.cells.join(self.walk.by_row(basis).filter(BASIS_CELLS.columns))
         for factor in (factor for factor in FACTORS if factor in cells):
             edges = np.unique(cells[factor].dropna())
-            cells[f"{factor}_to"] = np.append(edges[1:], [np.inf, np.nan])[
-                np.searchsorted(edges, cells[factor])
-            ]
-        cells = cells[(cells["spells"] > 0) & cells[basis.measure].notna()]
-        return BASIS_CELLS.worked(self._marked(cells)).filter(
-            dict.fromkeys([*basis.keys, *BASIS_CELLS.columns])
-        )
+            tops = np.append(edges[1:], [np.inf, np.nan])
+            cells[f"{factor}_to"] = tops[np.searchsorted(edges, cells[factor])]
+        cells = self._marked(cells[(cells["spells"] > 0) & cells[basis.measure].notna()])
+        return BASIS_CELLS.worked(cells).filter(dict.fromkeys([*basis.keys, *BASIS_CELLS.columns]))
 
-    def _by_bin(self, clustering: Clustering) -> pd.DataFrame:
-        """Each bin's exposure, at the mean force of the basis over the search's sample of it."""
-        bins = clustering.tuned
-        pieces, force = self.walk.forces(self.review.basis, clustering.sample, clustering.sampled_rows)
-        weights = pieces.weight[:, None] * np.column_stack([np.nan_to_num(force), np.ones(len(force))])
-        expected, exposure = map(bins.total, bins.cells.sites.exposure(pieces, weights).T)
-        rows = pd.DataFrame(
-            {"claims": bins.claims, "expected": np.nan_to_num(divide(expected, exposure)) * bins.exposure}
-        )
-        rows["claimants"] = np.bincount(
-            bins.of_site[bins.cells.site_of_claim], bins.cells.spells.claimant_share
-        )
-        return BASIS_BINS.worked(self._marked(rows.assign(bin=rows.index + 1))).filter(BASIS_BINS.columns)
-
-    def basis_fit(self, clustering: Clustering) -> BasisFit:
+    def basis_fit(self) -> BasisFit:
         views, names, outside = self.actual_expected(), list(self.every.directions), ~self.every.covered
         every, judged, terms = views.iloc[0], views.iloc[1], self.adopted.terms
         drivers = self.adopted.drivers + ["calendar"] * self.adopted.at_recent_level
-        factors = np.log(factor_of_each(self.review.cells, self.adopted.blocks))
-        expected = self.review.model.expected
         exposure, has_amounts = self.every.sums["exposure"].to_numpy(), every["expected_amount"] > 0
-        bands = pd.concat(self._marked(self._rows(name)) for name in names).rename(columns={"view": "factor"})
         binned = pd.concat(self._rows(name, self._clustered(name)) for name in names)
         return BasisFit(
             measure=self.review.basis.measure,
@@ -349,10 +308,9 @@ class Views:
             judged_ratio=judged["ratio"],
             judged_amount_ratio=judged["amount_ratio"] if has_amounts else None,
             shape_fits=not terms,
-            departure=float(np.sqrt(np.cov(factors, aweights=expected, ddof=0))),
             driven_by=drivers,
             missed_in=list(dict.fromkeys([*drivers, *views["view"][views["misfit"]]])),
-            is_vague=max(self.review.model.claims.sum(), expected.sum()) < VAGUE_CLAIMS,
+            is_vague=max(self.review.model.claims.sum(), self.review.model.expected.sum()) < VAGUE_CLAIMS,
             has_gaps=bool(outside.any()),
             claims_outside=int(self.every.sums["claims"].to_numpy()[outside].sum()),
             exposure_outside=exposure[outside].sum(),
@@ -360,8 +318,6 @@ class Views:
             actual_expected=views,
             ratio_bins=RATIO_BINS.worked(binned).reindex(columns=list(RATIO_BINS.columns)),
             basis_cells=self._by_basis_cell(),
-            basis_bins=self._by_bin(clustering),
-            basis_bands=BASIS_BANDS.worked(bands).reindex(columns=list(BASIS_BANDS.columns)),
         )
 
     def compared(self, keys: list[str]) -> Compared:

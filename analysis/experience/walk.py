@@ -132,15 +132,6 @@ class Walk:
         row = basis.rows[(walked.segment, *walked.bands.values())]
         return walked.sums.groupby(row).sum().reindex(range(len(basis.cells)), fill_value=0)
 
-    def forces(self, basis: RateTable, spells: Spells, rows: np.ndarray) -> tuple[Spells, np.ndarray]:
-        """Some of the book's `rows`, cut at the basis's edges, and its force on each piece."""
-        experience, (pieces, source) = self.scope.experience, spells.split(basis.cuts)
-        rate = np.asarray(experience.spells.get("multiple", np.ones(len(experience.spells))))[rows[source]]
-        for table in (basis, experience.improvement or _NO_IMPROVEMENT):
-            bands = (np.searchsorted(edges, pieces.middles[factor]) for factor, edges in table.cuts.items())
-            rate = rate * table.rates[(self.segment_in(table)[rows[source]], *bands)]
-        return pieces, -np.log1p(-np.minimum(rate, 0.999999)) if basis.year else rate
-
     def year_ahead(self, basis: RateTable) -> np.ndarray:
         """Each policy's chance of a claim in its next year. NaN unless it is in force, and has a rate."""
         now, in_force = self.scope.spells, self.scope.experience.spells["in_force"].to_numpy()

@@ -12,5 +12,6 @@ LAYOUT = Layout(
     private_pictures=["claims", "cells", "rate-maps"],
     replaced=common_sections.REPLACED
     | dict.fromkeys(["samples", "features-method", "periods-method", "basis-method"], "Appendix: method")
-    | {"limits": "What are the limits of this study?", "tbl-views": "Does the basis still fit?"},
+    | {"limits": "What are the limits of this study?"}
+    | dict.fromkeys(["tbl-views", "tbl-basis-bins"], "Does the basis still fit?"),
 )

@@ -14,13 +14,11 @@ from analysis.exhibits.binning.words import (
     BinningView,
     band,
     band_keys,
-    bin_keys,
     months,
     name_of,
     plain,
     ratio_axis,
     ratio_columns,
-    region,
 )
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, look, plain_years
 from analysis.exhibits.text import (
@@ -56,6 +54,8 @@ def verdict(fit: BasisFit, view: BinningView) -> Text:
     lead = (
         "The shape of the basis still fits." if fit.shape_fits else "The shape of the basis no longer fits."
     )
+    if fit.driven_by == ["calendar"]:
+        lead = "Claims have drifted against the basis."
     if fit.shape_fits and (fit.is_vague or len(view.results.base_rates)):
         lead = "Where it has rates, the claims show no fault in the shape of the basis."
     if not shown(judged["ratio"]):
@@ -240,15 +240,6 @@ def basis_cells(fit: BasisFit, view: BinningView) -> Table | None:
     ]
     columns = [Column(opening(name), words, only="workbook") for name, words in keys.items()]
     return _by_place("Basis, by its own cells", cells, places, columns)
-
-
-@section.table("basis-bins")
-def basis_bins(fit: BasisFit, view: BinningView) -> Table | None:
-    # A bin can be narrower than the year that a q speaks of, or than the time between due dates.
-    if fit.measure == "q" or view.results.checks.due_date_share:
-        return None
-    places = [region(view, row) for _, row in view.results.bins.iterrows()]
-    return _by_place("Basis, by cluster bins", fit.basis_bins, places, bin_keys(view))
 
 
 @always.text("stationary")

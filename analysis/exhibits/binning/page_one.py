@@ -7,8 +7,7 @@ from analysis.exhibits.binning.earlier import Section
 from analysis.exhibits.binning.words import BinningView, money, name_of
 from analysis.exhibits.common_sections import data_alerts
 from analysis.exhibits.text import Text, as_bullets, listing, percent, sentences, shown, when
-from analysis.experience.cells import ISSUE_YEAR
-from analysis.experience.review import RESCALE, RESHAPE, Advice
+from analysis.experience.review import KEEP, RESCALE, RESHAPE, Advice
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, JUDGED, BasisFit
 
@@ -58,6 +57,8 @@ def _on_the_basis(results: BinningResults, view: BinningView) -> Text:
     if advice.advice == RESHAPE:
         lead = f"Reshape the basis by {drivers}." if drivers else "Replace the basis’s rates of zero."
         return Text(lead, sentences(proposal.movement(adopted), impact))
+    if advice.advice == RESCALE and adopted.at_recent_level:
+        return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", impact)
     if advice.advice == RESCALE:
         return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", impact)
     return Text("Keep the basis as it is.", _why_keep(advice, fit, view))
@@ -69,16 +70,12 @@ def _actions(results: BinningResults, view: BinningView) -> list[Text]:
     if not (results.periods and results.periods.fall_in_doubt):
         return [change, *points]
     lead, doubt = "Find out why claims have fallen.", "A long delay in reporting would look the same."
-    by_date = results.proposal.at_recent_level or {"calendar", ISSUE_YEAR} & set(results.proposal.drivers)
-    if view.settings.leave_out is not None:
-        why = "The study’s own list of periods keeps it in"
-    elif by_date:
-        why = "Those months are set aside, but a delay could also explain the trend before them"
-    else:
-        return [change, Text(lead, f"{doubt} The proposal does not take the fall."), *points]
-    wait = Text(lead, f"{doubt} {why}, so do not adopt the proposal until you know.")
+    if view.settings.leave_out is None:
+        ask = Text(lead, f"{doubt} The proposal takes neither the fall nor any decline before it.")
+        return [change, ask, *points] if results.proposal.action == KEEP else [ask, change, *points]
+    why = "The study’s own list of periods keeps it in, so do not adopt the proposal until you know."
     then = Text(f"If the fall is real, {change.lead[0].lower()}{change.lead[1:]}", change.body)
-    return [wait, then, *points]
+    return [Text(lead, f"{doubt} {why}"), then, *points]
 
 
 def _on_the_data(results: BinningResults, view: BinningView) -> list[Text]:
