@@ -209,6 +209,6 @@ def read_truth(
         return None, rows.ledger
     ids = members.table["member_id"]
     rows.frame = rows.frame[~np.isin(hash_ids(rows.frame["member_id"]), members.filtered_out)]
-    rows.drop(~rows.frame["member_id"].isin(ids), "member_id", UNKNOWN_MEMBER)
+    rows.drop(pd.Index(ids).get_indexer(rows.frame["member_id"]) < 0, "member_id", UNKNOWN_MEMBER)
     rows.stop_if_empty()
     return rows.frame.set_index("member_id")["archetype"].reindex(ids).array, rows.ledger

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from analysis.errors import StudyError
 from analysis.inputs.policies.timing import as_days, study_days, year_and_day
@@ -29,7 +31,10 @@ def refuse_unpadded_ids(frame: pd.DataFrame) -> None:
     """One extract may have passed through a spreadsheet, and its policies would then count twice."""
     ids = frame.get("policy_id", pd.Series(dtype="str"))
     padded = ids.str.startswith("0")
-    twins = ids[padded][ids[padded].str.lstrip("0").isin(ids[~padded])] if padded.any() else ids[:0]
+    if not padded.any():
+        return
+    # pandas's own `isin` takes four seconds for each million ids.
+    twins = ids[padded][np.array(pc.is_in(pa.array(ids[padded].str.lstrip("0")), pa.array(ids[~padded])))]
     if len(twins) > MATERIAL_SHARE * len(ids):
         raise StudyError(
             f'policies: {len(twins):,} values of policy_id, such as "{twins.iloc[0]}", are also there '
