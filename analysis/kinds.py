@@ -31,6 +31,6 @@ KINDS = {
         ("bins", "experience"),
         "analysis.models.bins:ClusterBins",
         "analysis.experience.study:BinningResults",
-        "analysis.exhibits.binning:LAYOUT",
+        "analysis.exhibits.binning.layout:LAYOUT",
     ),
 }

@@ -142,3 +142,21 @@ def test_the_limits_follow_the_data(untidy):
     assert "no amounts" in paper_of(bare)
     assert "No month looks incomplete" in paper_of(untidy)
     assert "no amounts" not in paper_of(untidy)
+
+
+def test_durations_keep_their_own_labels_beside_a_panel_of_sizes():
+    book = simulate_policies(5000, 1, lambda a, d, c: np.where(d > 5.5, 0.3, 0.1), ceiling=0.3)
+    is_large = book["amount"] > book["amount"].median()
+    book.loc[is_large & (book.index % 3 > 0), "status"] = "In force"
+    plot = report_of(book, FLAT, bins=4, weights="equal").plot("ratio-bins")
+    label = plot.scales.get_scales("x").labels
+    middles = plot.data.groupby("panel", observed=True)["x"].median()
+    assert label([4.5, 5.0]) == ["4.5", "5"] and 4 < middles["Duration (years)"] < 7
+    assert 10_000 <= int(label([middles["Size"]])[0].replace("k", "000")) <= 50_000
+
+
+def test_an_exact_report_withholds_nothing():
+    paper = paper_of(report_of(simulate_policies(400, 4), factors="duration", bins=4, min_cell=0))
+    assert {"claims", "cells", "rate-maps"} <= set(paper.plots)
+    assert not any(plot.labels.caption for plot in paper.plots.values())
+    assert not any(table.full_note().endswith("too few people.") for table in paper.tables.values())

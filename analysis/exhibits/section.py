@@ -57,7 +57,7 @@ class View(Generic[Disclosed]):
     def count_if_any(self, number: float, noun: str) -> str:
         return self.count(number, noun) if some(number) else ""
 
-    def money(self, amount: float, figures: int = 3) -> str:
+    def money(self, amount: Any, figures: int = 3) -> str:
         """To three figures, so that the exact copy adopts what the published one does."""
         sign, amount = self.study.currency or "", significant(amount, figures).item()
         size, word = (1e9, " billion") if amount >= 1e9 else (1e6, " million") if amount >= 1e6 else (1, "")

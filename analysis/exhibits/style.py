@@ -69,9 +69,9 @@ def look(height: float, **more: Any) -> p9.theme:
     return theme + p9.theme(**more)
 
 
-def footnote(*notes: object) -> p9.labs | None:
+def footnote(*notes: object) -> p9.labs:
     """What a reader must know of this data's picture, set below it. The caption is the document's."""
-    return p9.labs(caption=textwrap.fill(text, 125)) if (text := sentences(*notes)) else None
+    return p9.labs(caption=textwrap.fill(text, 125)) if (text := sentences(*notes)) else p9.labs()
 
 
 def wrapped(labels: Iterable[Any], width: int, lines: int = 3) -> list[str]:
@@ -84,6 +84,12 @@ def plain_numbers(values: Iterable[Any]) -> list[str]:
 
 def plain_years(values: Iterable[Any]) -> list[str]:
     return [f"{value:g}" for value in values]
+
+
+def rate_axis(name: str, logarithmic: bool) -> p9.scale_y_continuous:
+    if logarithmic:
+        return p9.scale_y_log10(labels=plain_numbers, name=f"{name} (log scale)")
+    return p9.scale_y_continuous(labels=plain_numbers, name=name, limits=lambda ends: (0, ends[1]))
 
 
 def save_plot(plot: p9.ggplot, target: Path | BytesIO) -> None:

@@ -169,15 +169,3 @@ def in_words(value: Any) -> str:
     # Four figures go without a comma, since they may be a year.
     number = rate(value) if value % 1 else f"{value:{',' if abs(value) >= 10_000 else ''}.0f}"
     return number.replace("-", "\N{MINUS SIGN}")
-
-
-def span(low: float, high: float, factor: str) -> str:
-    """A range, to as many places as its width needs."""
-    if factor == "calendar" and high - low > 0.07 and (low % 1 or high % 1):
-        first, last = round(low * 12), max(round(high * 12) - 1, round(low * 12))
-        return " to ".join(f"{MONTHS[month % 12][:3]} {month // 12}" for month in sorted({first, last}))
-    places = 3 if high - low < 0.03 else 1 if factor == "age" and high - low > 0.3 else 2
-    ends = [f"{end + 0.0:.{places}f}" for end in (low, high)]
-    if all(float(end).is_integer() for end in ends):
-        ends = [end.split(".")[0] for end in ends]
-    return ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1]}"

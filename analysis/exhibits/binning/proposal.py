@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from analysis.exhibits.binning.earlier import Column, Section, Table
-from analysis.exhibits.binning.words import AXIS_LABELS, BinningView, band, money, name_of, plain
+from analysis.exhibits.binning import shared
+from analysis.exhibits.binning.shared import Shown, add_keys, band, name_of, title_of
 from analysis.exhibits.disclosure import OTHER
-from analysis.exhibits.style import BLUE, GREY, ORANGE, look, plain_numbers, plain_years
-from analysis.exhibits.text import Text, listing, opening, percent, rate, sentences, shown, spelled, when
+from analysis.exhibits.section import Section
+from analysis.exhibits.style import BLUE, GREY, ORANGE, look, plain_years, rate_axis
+from analysis.exhibits.table import EVERY_ROW, Table
+from analysis.exhibits.text import Said, Text, opening, percent, rate, sentences, shown, spelled, when
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE
-from analysis.statistics import poisson_interval
+from analysis.statistics import divide, poisson_interval
 
-section = Section("proposal")
+section = Section()
 # Rates that span this multiple are drawn on a log scale.
 WIDE = 15
 # The workbook holds a proposed basis of up to so many rows. A base table is printed in columns of so many.
@@ -29,19 +31,19 @@ _LEADS = {
 }
 
 
-def where(row: dict[Any, Any], view: BinningView, named: bool = True) -> str:
+def where(row: dict[Any, Any], view: Shown, named: bool = True) -> str:
     """The policies that a row of the factors is for."""
     parts = []
     for column, value in row.items():
         key, _, end = column.rpartition("_")
         if end in ("level", "from") and not pd.isna(value):
-            words = plain(value) if end == "level" else band(value, row[f"{key}_to"], key, view)
+            words = shared.plain(value) if end == "level" else band(view, key, value, row[f"{key}_to"])
             parts.append(when(named, f"{name_of('size' if key == 'amount' else key)} ") + words)
     return ", ".join(parts) or "all policies"
 
 
-def _signed(share: float) -> str:
-    return "under 1%" if abs(share) < 0.005 else f"{share:+.0%}".replace("-", "\N{MINUS SIGN}")
+def _signed(factor: float, slight: str = "under 1%") -> str:
+    return slight if abs(factor - 1) < 0.005 else f"{factor - 1:+.0%}".replace("-", "\N{MINUS SIGN}")
 
 
 def _claims(number: float) -> str:
@@ -49,51 +51,52 @@ def _claims(number: float) -> str:
 
 
 def movement(proposal: Proposal) -> str:
-    low, high = _signed(proposal.lowest_factor - 1), _signed(proposal.highest_factor - 1)
-    low, high = (end.replace("under 1%", "nothing") for end in (low, high))
+    low, high = _signed(proposal.lowest_factor, "nothing"), _signed(proposal.highest_factor, "nothing")
     return when(proposal.drivers, f"The rates move by between {low} and {high}.")
 
 
-def impact(proposal: Proposal, view: BinningView) -> str:
+def impact(proposal: Proposal, view: Shown) -> str:
     year: dict[Any, Any] = next(iter(proposal.proposed_impact.to_dict("records")), {})
     if not shown(claims := year.get("proposed_claims", 0)):
         return ""
     whom, amount = f"the {year['policies']:,.0f} policies in force", year.get("proposed_amount")
     if proposal.action in (KEEP, NEW) or not shown(before := year["current_claims"]):
-        by_amount = f", or {money(amount, view)} by amount" if shown(amount) else ""
+        by_amount = f", or {view.money(amount)} by amount" if shown(amount) else ""
         return f"It expects {_claims(claims)} claims in a year on {whom}{by_amount}."
     words = f"A year’s expected claims on {whom} go from {_claims(before)} to {_claims(claims)}"
-    by_amount = f", and {_signed(amount / year['current_amount'] - 1)} by amount" if shown(amount) else ""
-    return f"{words} ({_signed(claims / before - 1)}{by_amount})."
+    by_amount = f", and {_signed(amount / year['current_amount'])} by amount" if shown(amount) else ""
+    return f"{words} ({_signed(claims / before)}{by_amount})."
 
 
-def by_driver(proposal: Proposal, view: BinningView) -> list[Text]:
+def by_driver(proposal: Proposal, view: Shown) -> list[Text]:
     """A point for each set of factors, the one that ranges most widely first."""
     points = []
     for driver, table in proposal.adjustments.query("driver != 'all'").groupby("driver", sort=False):
-        rows, names = (
-            table.sort_values("factor", kind="stable").to_dict("records"),
-            str(driver).split(" and "),
-        )
+        rows = table.sort_values("factor", kind="stable").to_dict("records")
         low, high = (f"{row['factor']:.2f} for {where(row, view)}" for row in (rows[0], rows[-1]))
+        lead = f"{title_of(str(driver))} {'act together' if ' and ' in str(driver) else 'matters'}."
         body = f"The factor is {low}." if len(rows) == 1 else f"The factors run from {low} to {high}."
-        lead = f"{opening(listing(map(name_of, names)))} {'matters' if len(names) == 1 else 'act together'}."
         points.append((max(rows[-1]["factor"], 1) / min(rows[0]["factor"], 1), Text(lead, body)))
     return [text for _, text in sorted(points, key=lambda point: -point[0])]
 
 
-def own_rates(proposal: Proposal, view: BinningView) -> Text | None:
+def _base_bands(table: pd.DataFrame, view: Shown) -> list[str]:
+    key = table.columns[0]
+    edges = [table[key].iloc[0] if key == "duration" else -np.inf, *table[key][1:], np.inf]
+    return [band(view, key, low, high) for low, high in zip(edges, edges[1:])]
+
+
+def own_rates(proposal: Proposal, view: Shown) -> Text | None:
     """What is proposed other than by factors."""
     table, bands = proposal.base_rates, view.results.proposed_bands
     if proposal.action != NEW:
         lead = f"The basis has {spelled(len(table), 'rate')} of zero where there are claims."
         return Text(lead, "They cannot be true, and take the book’s own experience.") if len(table) else None
-    key, rates = table.columns[0], table[proposal.measure]
-    places = _base_bands(table)
+    key, rates, places = table.columns[0], table[proposal.measure], _base_bands(table, view)
     low, high = (
         f"{rate(rates[at])} at {name_of(key)} {places[at]}" for at in (rates.idxmin(), rates.idxmax())
     )
-    lead = f"The base table runs from {low} to {high}." if rates.max() > 1.1 * rates.min() else ""
+    lead = when(rates.max() > 1.1 * rates.min(), f"The base table runs from {low} to {high}.")
     own = bands[bands["view"] == key].dropna(subset="actual")
     if not proposal.at_recent_level or own.empty:
         return Text(lead) if lead else None
@@ -101,185 +104,121 @@ def own_rates(proposal: Proposal, view: BinningView) -> Text | None:
     share = percent(own["proposed_expected"].sum() / own["claims"].sum())
     body = (
         f"The rate has drifted, so the proposal is at the latest year’s level, {share} of the study’s. "
-        f"At {name_of(key)} {band(most['from'], most['to'], key)} it is {rate(most['proposed'])}, "
+        f"At {name_of(key)} {band(view, key, most['from'], most['to'])} it is {rate(most['proposed'])}, "
         f"against a crude {rate(most['actual'])}."
     )
     return Text(lead, body)
 
 
-def _base_bands(table: pd.DataFrame) -> list[str]:
-    key = table.columns[0]
-    edges = [table[key].iloc[0] if key == "duration" else -np.inf, *table[key][1:], np.inf]
-    return [band(low, high, key) for low, high in zip(edges, edges[1:])]
-
-
-@section.text("proposal")
-def finding(proposal: Proposal, view: BinningView) -> list[Text]:
+@section.text("proposal", of="proposal")
+def finding(proposal: Proposal, view: Shown) -> Said:
     moves = when(proposal.action == RESHAPE, movement(proposal))
-    return [Text(_LEADS[proposal.action], sentences(moves, impact(proposal, view)))]
+    return Text(_LEADS[proposal.action], sentences(moves, impact(proposal, view)))
 
 
-@section.facts("proposal")
-def proposal_facts(proposal: Proposal, view: BinningView) -> dict[str, Any]:
-    improvement = view.settings.improvement
+@section.facts("proposal", of="proposal")
+def proposal_facts(proposal: Proposal, view: Shown) -> dict[str, Any]:
     return {
         "action": proposal.action,
         "has_factors": len(proposal.adjustments) > 0,
         "at_recent_level": proposal.at_recent_level,
-        "base_year": improvement and improvement.base_year,
+        "base_year": view.settings.improvement and view.settings.improvement.base_year,
         "is_select": "issue_age" in proposal.keys and "age" in proposal.drivers,
         "rates": f"{len(proposal.proposed_basis):,}",
         "in_workbook": len(proposal.proposed_basis) <= MOST_IN_WORKBOOK,
     }
 
 
-@section.table("adjustments")
-def adjustments(proposal: Proposal, view: BinningView) -> Table | None:
-    if (table := proposal.adjustments).empty:
-        return None
-    drivers = [opening(listing(map(name_of, each.split(" and ")))) for each in table["driver"]]
-    rows = [where(row, view, " and " in row["driver"]) for row in table.to_dict("records")]
-    first = ~table["driver"].duplicated()
-    columns = [
-        Column("By", np.where(first, drivers, "").tolist(), only="page"),
-        Column("By", drivers, only="workbook"),
-        Column("For", list(map(opening, rows))),
-        Column(
-            "Factor", table["factor"], ["ratio" if each >= 0.1 else "as read" for each in table["factor"]]
-        ),
-        Column("Credibility", table["credibility"], "whole percent"),
-        *_as_they_are(table.drop(columns=["driver", "factor", "credibility"]), "workbook"),
-    ]
-    return Table("Factors to adopt", columns, page_rows=len(table))
+@section.table("adjustments", "Factors to adopt", of="adjustments", page_rows=EVERY_ROW)
+def adjustments(table: Table, view: Shown) -> None:
+    rows = table.rows
+    table.add("By", rows["driver"].map(title_of), "group")
+    table.add("For", [opening(where(row, view, " and " in row["driver"])) for row in rows.to_dict("records")])
+    table.add("Factor", "factor", np.where(rows["factor"] >= 0.1, "ratio", "as read"))
+    table.add("Credibility", "credibility", "whole percent")
+    add_keys(table, rows.drop(columns=["driver", "factor", "credibility"]))
 
 
-def _as_they_are(table: pd.DataFrame, only: Any = None) -> list[Column]:
-    return [
-        Column(
-            opening(str(name).replace("_", " ")),
-            values,
-            "as read" if values.dtype.kind == "f" else "text",
-            only,
-        )
-        for name, values in table.drop(columns="withheld").items()
-    ]
-
-
-@section.table("base-rates")
-def base_rates(proposal: Proposal, view: BinningView) -> Table | None:
-    table = proposal.base_rates
+@section.table("base-rates", "Base table", of="base_rates", page_rows=EVERY_ROW)
+def base_rates(table: Table, view: Shown) -> None:
+    rows, proposal = table.rows, view.results.proposal
     if proposal.action != NEW:
-        return Table("Rates in place of zero", _as_they_are(table)) if len(table) else None
-    places, rates, columns = _base_bands(table), list(table[proposal.measure]), list[Column]()
-    length = -(-len(table) // min(-(-len(table) // ROWS_A_COLUMN), 3))
-    for at in range(0, len(table), length):
-        blanks = [""] * max(at + length - len(table), 0)
-        columns += [
-            Column(opening(name_of(table.columns[0])), [*map(opening, places[at : at + length]), *blanks]),
-            Column(_MEASURES[proposal.measure], [*rates[at : at + length], *blanks], "as read"),
-        ]
-    return Table("Base table", columns, page_rows=length)
+        table.title, table.page_rows = "Rates in place of zero", 45
+        add_keys(table, rows, on_page=True)
+        return
+    # Up to three pairs of columns, side by side.
+    length = int(np.ceil(len(rows) / min(np.ceil(len(rows) / ROWS_A_COLUMN), 3)))
+    table.rows, blanks = rows[:length], [""] * length
+    places, rates = [*map(opening, _base_bands(rows, view)), *blanks], [*rows[proposal.measure], *blanks]
+    for at in range(0, len(rows), length):
+        table.add(title_of(rows.columns[0]), places[at : at + length])
+        table.add(_MEASURES[proposal.measure], rates[at : at + length], "as read")
 
 
-@section.table("proposed-basis")
-def proposed_basis(proposal: Proposal, view: BinningView) -> Table | None:
+@section.table("proposed-basis", "The proposed basis, whole", of="proposed_basis")
+def proposed_basis(table: Table, view: Shown) -> None:
     """For the workbook. Levels too rare to name have no factor, so one set of rows serves them all."""
-    if len(table := proposal.proposed_basis) > MOST_IN_WORKBOOK:
-        return None
-    for key in (key for key in proposal.splits if table.get(key, pd.Series(0.0)).dtype.kind != "f"):
-        named = [
-            *view.results.by_levels.query("by == @key")["level"],
-            *proposal.adjustments.get(f"{key}_level", []),
-        ]
-        table = table.assign(**{key: table[key].where(table[key].isin(named), OTHER)}).drop_duplicates()
-    return Table("The proposed basis, whole", _as_they_are(table))
+    if len(rows := table.rows) > MOST_IN_WORKBOOK:
+        return
+    levels, factors = view.results.by_levels, view.results.adjustments
+    for key in rows.filter(view.results.proposal.splits).select_dtypes(exclude="floating"):
+        named = [*levels["level"][levels["by"] == key], *factors.get(f"{key}_level", [])]
+        rows = rows.assign(**{str(key): rows[key].where(rows[key].isin(named), OTHER)}).drop_duplicates()
+    table.rows = rows
+    add_keys(table, rows, on_page=True)
 
 
-@section.table("proposal")
-def compared(proposal: Proposal, view: BinningView) -> Table | None:
-    if proposal.action == KEEP or (rows := view.results.proposed_bands).empty:
-        return None
-    places = [
-        plain(row["level"]) if pd.isna(row["from"]) else band(row["from"], row["to"], row["view"], view)
-        for row in rows.to_dict("records")
-    ]
-    views = rows["view"].map(name_of).map(opening)
-    columns = [
-        Column("By", views.mask(views.duplicated(), ""), only="page"),
-        Column("By", views, only="workbook"),
-        Column("For", list(map(opening, places))),
-        *(Column(opening(end), rows[end], "fine", only="workbook") for end in ("from", "to")),
-        Column("Claims", rows["claims"], "whole"),
-        *(
-            Column(opening(name), rows[name], "rate")
-            for name in ("actual", "current", "proposed")
-            if name in rows
-        ),
-        *([Column("Change", rows["change"], "whole percent")] if proposal.action == RESHAPE else []),
-    ]
-    note = f"{_MEASURES[proposal.measure]}."
-    return Table("Crude against proposed", columns, note, page_rows=45, withheld=rows["withheld"])
+@section.table("proposal", "Crude against proposed", of="proposed_bands")
+def compared(table: Table, view: Shown) -> None:
+    if (proposal := view.results.proposal).action == KEEP:
+        return
+    table.add("By", table.rows["view"].map(title_of), "group")
+    table.add("For", shared.levels(view, table.rows, "level"))
+    add_keys(table, table.rows[["from", "to"]])
+    table.add("Claims", "claims", "whole")
+    for name, values in table.rows.filter(["actual", "current", "proposed"]).items():
+        table.add(opening(str(name)), values, "rate")
+    if proposal.action == RESHAPE:
+        table.add("Change", "change", "whole percent")
+    table.note = f"{_MEASURES[proposal.measure]}."
 
 
-@section.table("impact")
-def a_year_of_claims(proposal: Proposal, view: BinningView) -> Table | None:
-    year = proposal.proposed_impact
-    if proposal.action in (KEEP, NEW) or not (year.get("current_claims", pd.Series()) > 0).any():
-        return None
-    names = {
-        key: name
-        for key, name in (("claims", "By count"), ("amount", "By amount"))
-        if f"current_{key}" in year
-    }
-    current, proposed = (
-        year[[f"{side}_{key}" for key in names]].iloc[0].to_numpy() for side in ("current", "proposed")
-    )
-    formats = ["tenth" if value < 20 else "whole" for value in current]
-    columns = [
-        Column("Expected claims", list(names.values())),
-        Column("Current", current, formats),
-        Column("Proposed", proposed, formats),
-        Column("Change", proposed / np.where(current > 0, current, np.nan) - 1, "whole percent"),
-    ]
-    return Table("A year’s expected claims", columns, withheld=True)
+@section.table("impact", "A year’s expected claims", of="proposed_impact")
+def a_year_of_claims(table: Table, view: Shown) -> None:
+    year = table.rows.iloc[0]
+    if view.results.proposal.action in (RESCALE, RESHAPE) and year["current_claims"] > 0:
+        current, proposed = (year.filter(like=side).astype(float) for side in ("current_", "proposed_"))
+        forms, table.rows = np.where(current < 20, "tenth", "whole"), current.to_frame()
+        table.add("Expected claims", ["By count", "By amount"][: len(current)])
+        table.add("Current", current, forms)
+        table.add("Proposed", proposed, forms)
+        table.add("Change", divide(proposed, current) - 1, "whole percent")
 
 
-@section.figure("proposal")
-def picture(proposal: Proposal, view: BinningView) -> p9.ggplot | None:
-    rows, ranges = view.results.proposed_curves, view.results.standouts.graduated_ranges
-    rows = rows[rows["view"].isin(ranges) & (rows["proposed"] > 0)]
-    for end, side in (("from", 0), ("to", 1)):
-        limits = rows["view"].map(lambda factor, side=side: ranges[factor][side]).astype(float)
-        rows = rows.assign(**{end: (np.maximum, np.minimum)[side](rows[end].astype(float), limits)})
+@section.figure("proposal", of="proposed_curves")
+def picture(rows: pd.DataFrame, view: Shown) -> p9.ggplot | None:
+    proposal, ranges = view.results.proposal, view.results.standouts.graduated_ranges
+    rows = shared.in_panels(rows[rows["proposed"] > 0], "view", ranges)
+    first, last = (rows["view"].map({name: ends[at] for name, ends in ranges.items()}) for at in (0, 1))
+    rows = rows.assign(**{end: rows[end].astype(float).clip(first, last) for end in ("from", "to")})
     rows = rows[rows["from"] < rows["to"]]
     if proposal.action == KEEP or (rows := rows[rows.duplicated("view", keep=False)]).empty:
         return None
-    rows = rows.assign(
-        panel=pd.Categorical(rows["view"], rows["view"].unique()).rename_categories(AXIS_LABELS)
-    )
-    ratio = view.results.totals.variance_ratio
-    rows["low"], rows["high"] = poisson_interval(rows["claims"] / ratio, rows["exposure"] / ratio)
-    colours = {"current": ORANGE, "proposed": BLUE} if "current" in rows else {"proposed": BLUE}
-    lines = rows.melt(["panel", "from", "to"], list(colours), "basis", "rate").query("rate > 0")
-    lines = pd.concat([lines.assign(x=lines["from"]), lines.assign(x=lines["to"])]).sort_index(kind="stable")
-    is_wide = lines["rate"].max() > WIDE * lines["rate"].min()
-    actual = rows.assign(x=(rows["from"] + rows["to"]) / 2).query("actual > 0")
-    scale = p9.scale_y_continuous(labels=plain_numbers, limits=lambda ends: (0, ends[1]))
+    rows = rows.rename(columns={"current": "Current basis", "proposed": "Proposed basis"})
+    colours = {
+        name: each for name, each in [("Current basis", GREY), ("Proposed basis", ORANGE)] if name in rows
+    }
+    lines = shared.as_steps(rows.melt(["panel", "from", "to"], list(colours), "basis").query("value > 0"))
+    plot, lives = p9.ggplot(lines, p9.aes("x", "value")), view.results.totals.variance_ratio
+    if len(crude := rows.assign(x=(rows["from"] + rows["to"]) / 2, value=rows["actual"]).query("value > 0")):
+        crude["low"], crude["high"] = poisson_interval(crude["claims"] / lives, crude["exposure"] / lives)
+        plot += p9.geom_pointrange(p9.aes(ymin="low", ymax="high"), crude, color=BLUE, size=0.3, fatten=2)
     return (
-        p9.ggplot(lines, p9.aes("x"))
-        + (
-            p9.geom_linerange(p9.aes(ymin="low", ymax="high"), actual, color=GREY, size=0.3)
-            if len(actual)
-            else None
-        )
-        + (p9.geom_point(p9.aes(y="actual"), actual, color=GREY, size=0.8) if len(actual) else None)
-        + p9.geom_path(p9.aes(y="rate", color="basis"), size=0.7)
-        + p9.scale_color_manual(
-            values=colours, labels=lambda sides: [f"{opening(str(s))} basis" for s in sides], name=" "
-        )
-        + p9.scale_x_continuous(labels=plain_years)
-        + (p9.scale_y_log10(labels=plain_numbers) if is_wide else scale)
-        + p9.labs(x="", y=_MEASURES[proposal.measure] + when(is_wide, " (log scale)"))
+        plot
+        + p9.geom_path(p9.aes(color="basis"), size=0.7)
+        + p9.scale_color_manual(values=colours, name=" ")
+        + p9.scale_x_continuous(labels=plain_years, name="")
+        + rate_axis(_MEASURES[proposal.measure], lines["value"].max() > WIDE * lines["value"].min())
         + p9.facet_wrap("panel", scales="free", nrow=1)
         + look(2.6, legend_position="top", legend_box_spacing=0.015)
     )

@@ -1,0 +1,174 @@
+"""The binning report's page one, and the list of its sections."""
+
+from typing import Any
+
+import pandas as pd
+
+from analysis.exhibits import common_sections
+from analysis.exhibits.binning import basis, bins, proposal, rates
+from analysis.exhibits.binning.shared import Shown, name_of
+from analysis.exhibits.section import Layout, Section
+from analysis.exhibits.text import Said, Text, as_bullets, listing, percent, sentences, shown, some, when
+from analysis.experience.review import KEEP, RESCALE, RESHAPE
+from analysis.experience.study import BinningResults
+from analysis.experience.views import ALL, JUDGED
+
+section = Section()
+# A basis that lacks this share of the exposure needs extending.
+MUCH_OUTSIDE = 0.05
+MOST_DRIVERS = 4
+
+
+@section.text("alerts")
+def alerts(results: BinningResults, view: Shown) -> Said:
+    return common_sections.data_alerts(view)
+
+
+def _on_the_basis(results: BinningResults, view: Shown) -> Text:
+    fit, advice, adopted = results.basis, results.advice, results.proposal
+    impact = proposal.impact(adopted, view)
+    if not fit or not advice:
+        base = results.base_rates.columns[0]
+        drivers = listing(name_of(name) for name in adopted.drivers if name != base)
+        lead = (
+            f"Adopt the graduated table by {name_of(base)}{when(drivers, f', with factors for {drivers}')}."
+        )
+        return Text(lead, impact)
+    if advice.advice == RESHAPE:
+        drivers = listing(map(name_of, adopted.drivers))
+        lead = f"Reshape the basis by {drivers}." if drivers else "Replace the basis’s rates of zero."
+        return Text(lead, sentences(proposal.movement(adopted), impact))
+    if advice.advice == RESCALE and adopted.at_recent_level:
+        return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", impact)
+    if advice.advice == RESCALE:
+        return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", impact)
+    why = "Claims differ from expected by no more than chance."
+    if advice.beyond_chance:
+        why = (
+            f"Weighed by its credibility, the level is within {view.settings.materiality:.0%} of the basis’s."
+        )
+    elif fit.is_vague:
+        why = "There are too few claims to show it wrong, or to confirm it."
+    return Text("Keep the basis as it is.", why)
+
+
+def _with_any_doubt(change: Text, results: BinningResults, view: Shown) -> list[Text]:
+    """A fall in doubt comes first where the proposal rests on it."""
+    if not (results.periods and results.periods.fall_in_doubt):
+        return [change]
+    lead, doubt = "Find out why claims have fallen.", "A long delay in reporting would look the same."
+    if view.settings.leave_out is None:
+        ask = Text(lead, f"{doubt} The proposal takes neither the fall nor any decline before it.")
+        return [change, ask] if results.proposal.action == KEEP else [ask, change]
+    why = "The study’s own list of periods keeps it in, so do not adopt the proposal until you know."
+    then = Text(f"If the fall is real, {change.lead[0].lower()}{change.lead[1:]}", change.body)
+    return [Text(lead, f"{doubt} {why}"), then]
+
+
+def _actions(results: BinningResults, view: Shown) -> list[Text]:
+    points = _with_any_doubt(_on_the_basis(results, view), results, view)
+    if results.survivors:
+        points.append(
+            Text(f"Check that those aged {results.survivors.doubtful_age:g} and over are still alive.")
+        )
+    if results.basis and results.basis.share_outside >= MUCH_OUTSIDE and results.base_rates.empty:
+        points.append(Text("Extend the basis.", str(rates.outside(view)).replace("The basis", "It", 1)))
+    return as_bullets(points)
+
+
+def _new_features(results: BinningResults) -> pd.DataFrame:
+    """Not those that the basis has, nor an event in the past, which is among the periods."""
+    rows = results.features
+    return rows[~rows["in_basis"].astype(bool) & (rows["factor"] != "calendar")]
+
+
+@section.text("advice")
+def advice(results: BinningResults, view: Shown) -> Said:
+    new = _new_features(results)
+    causes = listing(f"the {name}" for name in rates.short_names(new[~new["recurs"].astype(bool)][:2], view))
+    return [
+        *_actions(results, view),
+        Text(f"Find the cause of {causes}.", style="bullet") if causes else None,
+    ]
+
+
+@section.text("found")
+def found(results: BinningResults, view: Shown) -> Said:
+    points = [
+        basis.verdict(view) or rates.overall(view),
+        proposal.own_rates(results.proposal, view),
+        *(rates.described(view, row) for row in _new_features(results)[:2].itertuples()),
+        *proposal.by_driver(results.proposal, view)[:MOST_DRIVERS],
+        *basis.set_aside(view),
+    ]
+    return as_bullets(points)
+
+
+def _sureness(results: BinningResults, view: Shown) -> Text | None:
+    fit, advice = results.basis, results.advice
+    if not fit or not advice:
+        return bins.winner(results.comparison, view)
+    if not shown((judged := fit.whole(JUDGED))["ratio"]):
+        return None
+    lead = (
+        f"The level is known to within {percent((judged['upper'] - judged['lower']) / 2 / judged['ratio'])}."
+    )
+    if not fit.shape_fits:
+        return Text(lead, "Each factor is beyond chance, and is weighed by its credibility.")
+    blend = f"Blended with the basis by that weight, it is {advice.blended_ratio:.0%}."
+    return Text(lead, f"Its credibility is {advice.credibility:.0%}. {blend}")
+
+
+@section.text("certainty")
+def certainty(results: BinningResults, view: Shown) -> Said:
+    totals, checks, points = results.totals, results.checks, [_sureness(results, view)]
+    if totals.variance_ratio > 1:
+        body = f"Every test and interval allows for the variance ratio of {totals.variance_ratio:g}."
+        points.append(Text("Some lives hold several policies.", body))
+    if totals.cap:
+        body = "No figure here, and nothing proposed, depends on how much more the largest hold."
+        points.append(Text(f"Each life’s amount is capped at {view.money(totals.cap)}.", body))
+    if results.basis and results.basis.share_outside < MUCH_OUTSIDE:
+        points.append(rates.outside(view))
+    if shown(checks.due_date_share):
+        body = f"About {percent(checks.due_date_share or 0)} of claims fall on an anniversary or a due date"
+        lead = "A claim on a due date counts in the period just ended."
+        points.append(Text(lead, f"{body}, so the day of exit is not exposed."))
+    if some(checks.vanished):
+        body = f"Exposure ends there, with no claim, for {view.count(checks.vanished, 'record')}."
+        points.append(Text("Some policies are in force in one snapshot and missing from the next.", body))
+    if checks.whole_ages and "age" in set(results.features["factor"]):
+        points.append(Text("Ages at issue are in whole years.", "A feature in age may be up to a year out."))
+    return as_bullets(points)
+
+
+@section.text("in-brief")
+def in_brief(results: BinningResults, view: Shown) -> Said:
+    return [*alerts(view), *_actions(results, view), *found(view)]
+
+
+def headlines(view: Shown) -> dict[str, Any]:
+    results, totals, rows = view.results, view.results.totals, view.results.adjustments
+    found: dict[str, Any] = {"Advice": results.proposal.action.replace("new", "adopt a new table")}
+    found["Drivers"] = listing(map(name_of, results.proposal.drivers)) or "none"
+    if results.periods:
+        found["A fall in doubt"] = "yes" if results.periods.fall_in_doubt else "no"
+    found["Features"] = "; ".join(rates.short_names(results.features, view)) or "none"
+    found |= {f"Factor for {proposal.where(row, view)}": row["factor"] for row in rows.to_dict("records")}
+    if results.basis:
+        found["Actual over expected"] = results.basis.whole(ALL)["ratio"]
+    counts = {"Claims": totals.claims, "Years of exposure": totals.exposure, "Claim rate": totals.rate}
+    return found | counts | {"Bins": results.count.bins}
+
+
+LAYOUT = Layout(
+    sections=[section, *(each.section for each in (proposal, basis, rates, bins, common_sections))],
+    page_one=["alerts", "advice", "found", "fig-ratio-bins", "fig-profile", "certainty"],
+    headlines=headlines,
+    private_pictures=["claims", "cells", "rate-maps"],
+    replaced=common_sections.REPLACED
+    | dict.fromkeys(["samples", "features-method", "periods-method", "basis-method"], "Appendix: method")
+    | dict.fromkeys(["tbl-views", "tbl-basis-bins"], "Does the basis still fit?")
+    | {"limits": "What are the limits of this study?"}
+    | {"construction": "How are the bins built?", "bin-count": "How many bins?"},
+)

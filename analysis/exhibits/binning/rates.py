@@ -1,0 +1,270 @@
+"""What is the experience? Its totals and their limits, and the features, trends and steps of its rate."""
+
+from typing import Any
+
+import pandas as pd
+
+from analysis.bins.totals import OLDEST_PLAUSIBLE, Totals
+from analysis.exhibits.binning import shared
+from analysis.exhibits.binning.shared import (
+    FACTOR_NAMES,
+    Shown,
+    add_keys,
+    add_rates,
+    band,
+    factor_list,
+    plain,
+)
+from analysis.exhibits.common_sections import reconcile
+from analysis.exhibits.disclosure import OTHER
+from analysis.exhibits.section import Section
+from analysis.exhibits.table import Table
+from analysis.exhibits.text import MONTHS, Said, Text, listing, opening, percent, rate, shown, spelled, when
+from analysis.experience.features import Standouts
+from analysis.experience.graduation.describe import HOLDS
+from analysis.experience.study import BinningResults
+from analysis.experience.views import JUDGED
+
+section = Section()
+KINDS = {"high": "spike", "low": "dip"}
+MOST_STATUSES, MOST_STEPS = 12, 4
+
+
+@section.text("experience", of="totals")
+def overall(totals: Totals, view: Shown) -> Said:
+    body = (
+        f"That is {view.count(totals.claims, 'claim')} on {view.count(totals.exposure, 'year')} of exposure."
+    )
+    return Text(f"The overall rate is {rate(totals.rate)} a year.", body)
+
+
+@section.facts("totals", of="totals")
+def total_facts(totals: Totals, view: Shown) -> dict[str, Any]:
+    others = list(view.results.other_statuses["status"].dropna())
+    names = [name for name in others if name != OTHER] + ["rarer ones"] * (OTHER in others)
+    return {
+        "policies": f"{totals.policies:,}",
+        "interval": f"{rate(totals.lower)} to {rate(totals.upper)}",
+        "q": when(shown(totals.q) and totals.q <= 1, rate(totals.q)),
+        "amount_rate": totals.amount_rate if shown(totals.amount_rate) else None,
+        "cap": view.money(totals.cap) if totals.cap else None,
+        "uncapped": view.money(totals.uncapped_amount, 6) if shown(totals.uncapped_amount) else None,
+        "claim_statuses": listing(view.settings.claim, "or"),
+        "other_statuses": when(len(names) <= MOST_STATUSES, listing(names)),
+        "claims_without_exposure": view.count_if_any(view.results.checks.claims_without_exposure, "claim"),
+    }
+
+
+def outside(view: Shown) -> Text | None:
+    if not (fit := view.results.basis) or not fit.has_gaps:
+        return None
+    share = percent(fit.share_outside) if fit.share_outside else "under 0.1%"
+    body = f"That part, with {view.count_if_any(fit.claims_outside, 'claim') or 'no claims'}, is not judged."
+    return Text(f"The basis has no rate for {share} of the exposure.", body)
+
+
+def _wider_by_amount(results: BinningResults) -> str:
+    """How many times as wide as the interval by count, where that is worth saying."""
+    if results.totals.amount_rate is None or not results.basis:
+        return ""
+    judged = results.basis.whole(JUDGED)
+    wider = (judged["amount_upper"] - judged["amount_lower"]) / (judged["upper"] - judged["lower"])
+    return when(shown(wider) and wider >= 1.5, f"{wider:.1f}")
+
+
+@section.facts("limits")
+def limits(results: BinningResults, view: Shown) -> dict[str, Any]:
+    totals, checks, ranges = results.totals, results.checks, results.pictures.ranges
+    credible = int((results.bins["credibility"] >= 1).sum())
+    return {
+        "margin": percent((totals.upper - totals.lower) / 2 / totals.rate),
+        "credible_bins": f"{spelled(credible)} {'bins reach' if credible > 1 else 'bin reaches'}",
+        "reach": [f"{FACTOR_NAMES[factor]} {band(view, factor, *ends)}" for factor, ends in ranges.items()],
+        "outside_the_basis": outside(view),
+        "lives_from": checks.lives_from,
+        "variance_ratio": when(totals.variance_ratio > 1, f"{totals.variance_ratio:g}"),
+        "has_dates": bool(results.periods),
+        "no_unusual_period": results.unusual_periods.empty,
+        "has_amounts": totals.amount_rate is not None,
+        "wider_by_amount": _wider_by_amount(results),
+        "traits": listing(map(shared.name_of, view.settings.by)),
+        "oldest_plausible": OLDEST_PLAUSIBLE,
+        "implausible_ages": view.count_if_any(checks.implausible_ages, "record"),
+        "whole_ages": checks.whole_ages,
+    }
+
+
+def _add_years(table: Table, view: Shown) -> None:
+    rows, factor = table.rows, view.results.totals.rate_year
+    bands = [opening(band(view, factor, low, high)) for low, high in zip(rows["from"], rows["to"])]
+    table.add(opening(FACTOR_NAMES[factor]), bands)
+    add_keys(table, rows[["from", "to"]])
+    add_rates(table, "claims", "exposure", "rate", "initial_exposure", "q")
+    if (rows["q"] > 1).any():
+        table.note = "Where claims outnumber initial exposure, there is no probability."
+
+
+def _add_levels(table: Table) -> None:
+    table.add("Factor", table.rows["by"].map(shared.title_of), "group")
+    table.add("Level", table.rows["level"].map(plain).map(opening))
+
+
+@section.table("years", "Experience by year", of="years", page_rows=30)
+def years(table: Table, view: Shown) -> None:
+    _add_years(table, view)
+    add_rates(table, "amount_rate")
+
+
+@section.table("by-levels", "Other factors, by level", of="by_levels", page_rows=16)
+def by_levels(table: Table, view: Shown) -> None:
+    _add_levels(table)
+    add_rates(table, "claims", "rate", "q", "amount_rate")
+    table.add("Relativity", "relativity", "ratio")
+    table.add("Low", "lower", "ratio")
+    table.add("High", "upper", "ratio")
+
+
+@section.table("by-years", "Other factors, by year", of="by_years", page_rows=32)
+def by_years(table: Table, view: Shown) -> None:
+    _add_levels(table)
+    _add_years(table, view)
+
+
+@section.table("reconciliation", "Reconciliation", of="reconciliation")
+def reconciliation(table: Table, view: Shown) -> None:
+    reconcile(table, "Claims", "whole")
+
+
+def _part_of_year(row: Any) -> str:
+    start, end = row.recurs_from, row.recurs_to
+    length = (end - start) % 1
+    first, last = (int(12 * at) % 12 for at in (start + min(length, 0.08) / 2, end - min(length, 0.08) / 2))
+    if row.factor == "calendar":
+        return f"{MONTHS[first]}{when(first != last, f' to {MONTHS[last]}')} of each year"
+    if length < 0.1 and (min(start, 1 - start, end, 1 - end) < 0.02 or start > end):
+        return "each policy anniversary"
+    months = f"month {first + 1}" if first == last else f"months {first + 1} to {last + 1}"
+    return f"{months} of each policy year"
+
+
+def _span(view: Shown, factor: str, low: float, high: float) -> str:
+    """To as many places as its width needs. Dates need no name."""
+    if factor == "calendar":
+        return shared.months(low, high)
+    places = 3 if high - low < 0.03 else 1 if factor == "age" and high - low > 0.3 else 2
+    return f"{factor} {band(view, factor, round(low, places), round(high, places))}"
+
+
+def _place(view: Shown, row: Any) -> str:
+    """A feature in words: where it is along its own factor, and what else it is confined to."""
+    ranges, parts = view.results.standouts.graduated_ranges, []
+    for factor in sorted(ranges, key=lambda factor: factor != row.factor):
+        low, high = getattr(row, f"{factor}_from"), getattr(row, f"{factor}_to")
+        if factor == row.factor and row.recurs:
+            parts.append(_part_of_year(row))
+        elif factor == row.factor or low > ranges[factor][0] + 1e-6 or high < ranges[factor][1] - 1e-6:
+            parts.append(_span(view, factor, low, high))
+    # A segment's name is withheld with its claims.
+    segment = row.segment if isinstance(row.segment, str) else "in one segment"
+    return listing(parts) + when(row.in_segment, f" ({plain(segment)})")
+
+
+def _kind(row: Any) -> str:
+    return when(row.recurs, "recurring ") + KINDS[row.direction]
+
+
+def short_names(rows: pd.DataFrame, view: Shown) -> list[str]:
+    return [f"{KINDS[row.direction]} at {_place(view, row)}" for row in rows.itertuples()]
+
+
+def described(view: Shown, row: Any) -> Text:
+    here, around = rate(row.rate), rate(row.surrounding_rate)
+    if pd.isna([row.claims, row.rate, row.surrounding_rate]).any():
+        body = f"It holds fewer than {view.min_cell} claims, so its figures are withheld."
+    elif row.recurs and row.surrounding_rate < row.rate / 200:
+        body = f"Almost no claims fall at any other time of year, and {row.claims:,.0f} fall then."
+    elif row.recurs:
+        body = f"The rate is {here} then, and {around} in the rest of the year."
+    else:
+        excess = f"{abs(row.excess_claims):,.0f} {'more' if row.direction == 'high' else 'fewer'} claims"
+        body = f"The rate is {here} where its surroundings imply {around}: {excess}."
+        if shown(row.unit_rate) and row.unit_claims != row.claims:
+            body += f" Whole years show {rate(row.unit_rate)} there."
+    return Text(f"A {_kind(row)} at {_place(view, row)}.", body, "bullet")
+
+
+def _change(ratio: float) -> str:
+    return f"{ratio:.{0 if ratio > 9.5 else 1}f}-fold" if ratio >= 2 else f"by {percent(abs(ratio - 1))}"
+
+
+def _at(factor: str, place: float) -> str:
+    places = 2 if factor == "duration" else 0
+    return shared.months(place, place) if factor == "calendar" else f"{factor} {round(place, places):g}"
+
+
+def _trend(row: Any) -> str:
+    ends = f"from {_at(row['factor'], row['from'])} to {_at(row['factor'], row['to'])}"
+    if row["shape"] == "varies":
+        return f"it rises and falls, {_change(row['highest'] / row['lowest'])}, {ends}"
+    reversed_by_mix = {row["shape"], row["crude_shape"]} == {"rises", "falls"}
+    words = f"it {row['shape']} {_change(row['rate_to'] / row['rate_from'])} {ends}"
+    return words + when(reversed_by_mix, f", though the crude rate {row['crude_shape']}")
+
+
+def _trends(found: Standouts) -> Text:
+    sloping = found.trends[found.trends["shape"] != "level"].dropna(subset="rate_from")
+    steps = [
+        f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)} at {_at(str(row.factor), row.at)}"
+        + when(isinstance(row.segment, str) and row.segment, f" ({plain(row.segment)})")
+        for row in found.steps.dropna(subset="ratio").sort_values("chance")[:MOST_STEPS].itertuples()
+    ]
+    stepping = when(steps, f"It steps {listing(steps)}.")
+    if sloping.empty:
+        return Text(f"The rate shows no trend with {factor_list(found.trends['factor'], 'or')}.", stepping)
+    trends = "; ".join(map(_trend, sloping.to_dict("records")))
+    lead = f"The rate changes with {factor_list(sloping['factor'])}."
+    return Text(lead, f"Other things being equal, and features aside, {trends}. {stepping}")
+
+
+@section.text("features", of="standouts")
+def finding(found: Standouts, view: Shown) -> Said:
+    held = len(found.features)
+    lead = f"{opening(spelled(held, 'feature'))} stand{when(held == 1, 's')} out."
+    named = [described(view, row) for row in found.features[:3].itertuples()]
+    # With a basis, its review says what the rate goes by.
+    return [
+        Text(lead if held else "No spike or dip holds up."),
+        *named,
+        None if view.results.basis else _trends(found),
+    ]
+
+
+@section.facts("features", of="standouts")
+def feature_facts(found: Standouts, view: Shown) -> dict[str, Any]:
+    held, failed = len(found.features), len(found.candidates) - len(found.features)
+    return {"held": held, "failed": when(failed, spelled(failed)), "heaped": factor_list(found.heaped)}
+
+
+def _add_features(table: Table, view: Shown) -> None:
+    table.add("Where", [opening(_place(view, row)) for row in table.rows.itertuples()])
+    table.add("Kind", [opening(_kind(row)) for row in table.rows.itertuples()])
+
+
+@section.table("features", "Features", of="features")
+def features(table: Table, view: Shown) -> None:
+    _add_features(table, view)
+    add_rates(table, "claims", "rate", "lower", "upper")
+    table.add("Around it", "surrounding_rate", "rate")
+    table.add("Excess claims", "excess_claims", "signed")
+    table.add("Whole years show", "unit_rate", "rate")
+    if view.results.basis:
+        table.add("In the basis", table.rows["in_basis"].astype(bool))
+    ends = [f"{factor}_{end}" for factor in view.results.standouts.graduated_ranges for end in ("from", "to")]
+    add_keys(table, table.rows.filter(["factor", *ends, "segment"]))
+
+
+@section.table("candidates", "Candidates set aside", of="candidates", page_rows=15)
+def candidates(table: Table, view: Shown) -> None:
+    table.rows = table.rows[table.rows["verdict"] != HOLDS]
+    _add_features(table, view)
+    table.add("Why it is not listed", "verdict")
