@@ -72,97 +72,86 @@ def disclose_table(exact: pd.DataFrame, table: Table, min_cell: int) -> pd.DataF
     # Blank on the site, and not marked as withheld: a table leaves out a column with nothing in it.
     exact = exact.assign(**{name: np.nan for name in names if isinstance(roles[name], Uncapped)})
     exact = pool(exact[list(roles)], roles, table, min_cell)
-    shown = _Rules(exact, roles, table, min_cell).apply()[names]
-    return shown.assign(withheld=(shown.isna() & exact[names].notna()).any(axis=1))
+    shown = pd.DataFrame(_withhold_and_round(exact, roles, table, min_cell), exact.index)[names]
+    return shown.assign(withheld=(shown.isna().to_numpy() & exact[names].notna().to_numpy()).any(axis=1))
 
 
-class _Rules:
-    """Builds the shown table a role at a time. What is worked out sees only what is shown already."""
+def _withhold_and_round(exact: pd.DataFrame, roles: Roles, table: Table, min_cell: int) -> dict[str, Any]:
+    """Builds the shown columns a role at a time. What is worked out sees only what is shown already."""
+    shown: dict[str, Any] = {}
+    counts = [name for name, role in roles.items() if isinstance(role, Count)]
+    people = np.fmax.reduce(exact[counts].to_numpy(float), axis=1, initial=np.nan)
 
-    def __init__(self, exact: pd.DataFrame, roles: dict[str, Role], table: Table, min_cell: int) -> None:
-        self.exact, self.roles, self.table, self.min_cell = exact, roles, table, min_cell
-        self.shown = exact[[]].copy()
-        self.counts = self._named(Count)
+    def lacks(names: list[str]) -> np.ndarray:
+        """The rows in which any of those columns has been withheld."""
+        lost = [pd.isna(shown[name]) & pd.notna(exact[name].to_numpy()) for name in names if name in roles]
+        return np.any([np.zeros(len(exact), bool), *lost], axis=0)
 
-    def _named(self, kind: Any) -> list[str]:
-        return [name for name, role in self.roles.items() if isinstance(role, kind)]
+    def rests_on(role: Role) -> list[str]:
+        stated = table if role.of is None else role
+        return counts if stated.of is None else stated.rests_on
 
-    def apply(self) -> pd.DataFrame:
-        for name in self.counts:
-            self.shown[name] = self._count(name)
-        for name in self._named(Amount):
-            self.shown[name] = self._amount(name).mask(self._lacks(self._rests_on(name)))
-        for name, role in self.roles.items():
-            if name not in self.shown and not isinstance(role, Private | Worked | Estimate):
-                self.shown[name] = self.exact[name].mask(self._lacks(role.rests_on))
-        for name, role in self.roles.items():
-            if isinstance(role, Worked):
-                values = pd.Series(role.formula(self.shown), self.exact.index)
-                self.shown[name] = values.where(self.exact[name].notna())
-            elif isinstance(role, Estimate):
-                self.shown[name] = self._estimate(name, role).mask(self._lacks(self._rests_on(name)))
-        for name in self._named(Worked):
-            if self.shown[name].dtype.kind == "f":
-                self.shown[name] = significant(self.shown[name])
-        return self.shown
+    for name, role in roles.items():
+        if isinstance(role, Count):
+            # That none of three policies claimed is a fact about each of them. Single figures are unrelated.
+            hidden = lacks(role.rests_on) | (is_small(people, min_cell) & (table.meaning != SINGLE_FIGURES))
+            shown[name] = np.where(hidden, np.nan, _count(exact, name, role, min_cell))
+    for name, role in roles.items():
+        if isinstance(role, Amount):
+            rounded = _amount(exact[name].to_numpy(float), role, np.maximum(people, min_cell))
+            shown[name] = np.where(lacks(rests_on(role)), np.nan, rounded)
+    for name, role in roles.items():
+        if name not in shown and not isinstance(role, Private | Worked | Estimate):
+            shown[name] = exact[name].mask(lacks(role.rests_on))
+    for name, role in roles.items():
+        if isinstance(role, Worked):
+            worked = role.formula(pd.DataFrame(shown, exact.index))
+            shown[name] = pd.Series(worked, exact.index).where(exact[name].notna())
+        elif isinstance(role, Estimate):
+            values, grounds = exact[name].to_numpy(float), rests_on(role)
+            if role.follows:
+                moved = (shown[role.follows] / exact[role.follows].astype(float)).to_numpy()
+                values, grounds = values * np.where(np.isfinite(moved), moved, 1), [*grounds, role.follows]
+            values = _coarsened(values, role.step, [shown[each] for each in grounds if each in counts])
+            shown[name] = np.where(lacks(grounds), np.nan, values)
+    worked = [
+        name for name, role in roles.items() if isinstance(role, Worked) and shown[name].dtype.kind == "f"
+    ]
+    return shown | {name: significant(shown[name]) for name in worked}
 
-    def _rests_on(self, name: str) -> list[str]:
-        role = self.roles[name]
-        stated = self.table if role.of is None else role
-        names = self.counts if stated.of is None else stated.rests_on
-        if isinstance(role, Estimate) and role.follows:
-            names = [*names, role.follows]
-        return [other for other in names if other in self.roles]
 
-    def _lacks(self, names: list[str]) -> pd.Series:
-        names = [name for name in names if name in self.roles]
-        return (self.shown[names].isna() & self.exact[names].notna()).any(axis=1)
+def _count(exact: pd.DataFrame, name: str, role: Count, min_cell: int) -> np.ndarray:
+    values = exact[name].to_numpy(float)
+    hidden = is_small(values, min_cell)
+    if role.out_of in exact:
+        remainder = exact[role.out_of].to_numpy(float) - values
+        hidden |= (values > 0) & (remainder > -1) & (remainder < min_cell)
+    # Rounding never takes a count that may be shown below those that may not.
+    return np.where(hidden, np.nan, np.maximum(to_step(values, COUNT_STEP), np.minimum(values, min_cell)))
 
-    def _count(self, name: str) -> pd.Series:
-        role, values = self.roles[name], self.exact[name].astype(float)
-        hidden = is_small(values, self.min_cell)
-        # That none of three policies claimed is a fact about each of them. Single figures are unrelated.
-        if self.table.meaning != SINGLE_FIGURES:
-            hidden |= is_small(self._people(), self.min_cell)
-        if isinstance(role, Count) and role.out_of in self.exact:
-            remainder = self.exact[role.out_of] - values
-            hidden |= (values > 0) & remainder.between(-1, self.min_cell, inclusive="neither")
-        # Rounding never takes a count that may be shown below those that may not.
-        rounded = to_step(values, COUNT_STEP).clip(lower=values.clip(upper=self.min_cell))
-        return rounded.mask(hidden | self._lacks(role.rests_on))
 
-    def _people(self) -> pd.Series:
-        return self.exact[self.counts].astype(float).max(axis=1)
+def _amount(values: np.ndarray, role: Amount, people: np.ndarray) -> np.ndarray:
+    if isinstance(role, Exposure):
+        # Where most people are exposed all year, exposure is a count of them.
+        is_count = values >= role.person * people / 2
+        values = np.where(is_count, to_step(values, COUNT_STEP * role.person), values)
+    return significant(values)
 
-    def _amount(self, name: str) -> pd.Series:
-        role, values = self.roles[name], self.exact[name].astype(float)
-        if isinstance(role, Exposure):
-            # Where most people are exposed all year, exposure is a count of them.
-            is_count = values >= role.person * self._people().clip(lower=self.min_cell) / 2
-            values = values.mask(is_count, to_step(values, COUNT_STEP * role.person))
-        return pd.Series(significant(values), values.index)
 
-    def _estimate(self, name: str, role: Estimate) -> pd.Series:
-        values = self.exact[name].astype(float)
-        if role.follows:
-            moved = self.shown[role.follows] / self.exact[role.follows].astype(float)
-            values = values * moved.where(np.isfinite(moved), 1)
-        counts = self.shown[[other for other in self._rests_on(name) if other in self.counts]]
-        # No finer than the change that a few people more or fewer would make.
-        change = values.abs() * COUNT_STEP / counts.where(counts > 0).min(axis=1)
-        if role.step:
-            return to_step(values, role.step)
-        return pd.Series(significant(to_step(values, _round_step(change)).fillna(values)), values.index)
+def _coarsened(values: np.ndarray, step: float, counts: list[np.ndarray]) -> np.ndarray:
+    """To its own step, or else no finer than the change that a few people more or fewer would make."""
+    if step:
+        return to_step(values, step)
+    fewest = np.fmin.reduce([np.where(each > 0, each, np.nan) for each in counts], initial=np.nan)
+    change = np.abs(values) * COUNT_STEP / fewest
+    # The largest of 1, 2 or 5 times a power of ten that is no more than that.
+    power = 10 ** np.floor(np.log10(np.where(change > 0, change, np.nan)))
+    stepped = to_step(values, power * np.select([change >= 5 * power, change >= 2 * power], [5, 2], 1))
+    return significant(np.where(np.isnan(stepped), values, stepped))
 
 
 def to_step(values: Any, step: Any) -> Any:
     return np.floor(values / step + 0.5) * step
-
-
-def _round_step(most: pd.Series) -> pd.Series:
-    """The largest of 1, 2 or 5 times a power of ten that is no more than `most`."""
-    power = 10 ** np.floor(np.log10(most.where(most > 0)))
-    return power * np.select([most >= 5 * power, most >= 2 * power], [5, 2], 1)
 
 
 def is_small(counts: Any, min_cell: int) -> Any:
