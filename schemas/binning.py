@@ -25,6 +25,8 @@ def _rising(edges: list[float]) -> list[float]:
 def _as_groupings(value: Any) -> Any:
     if isinstance(value, dict):
         return value
+    if any(isinstance(item, list) for item in as_list(value)):
+        raise ValueError("list the factors singly, such as [smoker, {fund: [10000, 50000]}]")
     pairs = [item if isinstance(item, dict) else {item: None} for item in as_list(value)]
     return {name: edges for pair in pairs for name, edges in pair.items()}
 

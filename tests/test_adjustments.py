@@ -354,6 +354,14 @@ def test_each_claim_is_counted_once_however_its_ids_run(monkeypatch, passes, ids
     assert (year.counts.sum(), year.cost[0], len(passes)) == (len(set(ids)), lines["allowed"].sum(), expected)
 
 
+def test_a_service_s_month_adds_up_over_batches_of_members_and_past_64_bits(monkeypatch):
+    monkeypatch.setattr(formats, "BATCH_ROWS", 70)
+    members = pd.DataFrame({"member_id": [f"M{n:03}" for n in range(512)]})
+    lines = rows(*({"encounter_id": m, "member_id": m, "allowed": 2e10} for m in members["member_id"]))
+    year = read(lines, members).this_year
+    assert (year.monthly_counts[0, 0], year.monthly_service_cost[0, 0]) == (512, 512 * 2e10)
+
+
 @pytest.mark.parametrize("claims", [0, 1, 60])
 def test_a_handful_of_members_are_scored_on_the_claims_that_they_have(claims):
     year = read(steady()[:claims], history=False).this_year

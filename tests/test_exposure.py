@@ -249,6 +249,8 @@ def test_a_policy_that_vanishes_is_exposed_to_its_last_snapshot_and_one_reinstat
     experience = experience_of(tmp_path, rows, end="2023-12-31")
     found = experience.spells[["stop", "claim", "in_force"]].to_numpy().tolist()
     assert (found, experience.vanished) == ([[2, False, True], [1, False, False], [1, True, False]], 1)
+    rows += "\nearly,2020-12-31,2020-01-01,2020-03-01,Lapsed"
+    assert experience_of(tmp_path, rows, end="2020-12-31").vanished == 0
 
 
 def test_snapshots_say_nothing_of_the_time_before_them(tmp_path):

@@ -137,6 +137,10 @@ def test_earlier_years_are_kept_while_they_are_whole():
     assert read(rows(10, {"encounter_id": "2", "service_date": "2023-11-01", "allowed": 1})).earlier == []
 
 
+def test_no_earlier_year_is_used_across_a_gap_in_the_profile_year():
+    assert read(pd.concat([steady("2023-01-01", "2024-02-29"), steady("2024-05-01")])).earlier == []
+
+
 def test_codes_of_earlier_years_never_stop_the_run():
     claims = steady("2022-01-01")
     codes = {2022: claims["encounter_id"], 2023: "Retired"}

@@ -361,6 +361,7 @@ def find_policies(folder):
         ("binning: {policies: {path: p.csv, on_invlid: stop}, claim: a}", "Did you mean 'on_invalid'?"),
         ("binning: {policies: p.csv, claim: a, end: 03/04/2024}", "year-month-day"),
         ("binning: {policies: p.csv, claim: a, bins: many}", "or auto"),
+        ("binning: {policies: p.csv, claim: a, by: [[a, b]]}", "list the factors singly"),
         ("title: a\ntitle: b", "set twice"),
         ("title: a", "add an archetypes section"),
         ("binning:\n\tclaim: a", "line 2"),
@@ -374,7 +375,7 @@ def find_policies(folder):
         (r'binning: {policies: "data\new.csv", claim: a}', "backslash"),
         ("binning: {policies: {path: p.csv, time_zone: Paris}, claim: a}", "Europe/Paris"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_mistake_in_the_settings_is_named(tmp_path, text, words):
     assert words in refusal(find_policies, write_study(tmp_path, {}, {"study.yml": text}))

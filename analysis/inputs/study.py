@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,6 @@ from schemas.fields import QUESTION, Section, did_you_mean
 from schemas.settings import Study
 
 MAX_BYTES = 1_000_000
-MAX_DEPTH = 20
 MAX_VALUES = 200_000
 Settings = TypeVar("Settings", bound=Section)
 
@@ -25,24 +25,18 @@ class _TextLoader(yaml.SafeLoader):
     """Keeps scalars as typed: YAML would turn the status `No` into false and the code `011` into 9."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
-    depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise StudyError(f"study.yml is nested more than {MAX_DEPTH} levels deep, which is the limit.")
         node: Any = super().compose_node(parent, index)
-        self.depth -= 1
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+        pairs, seen = node.value if isinstance(node, yaml.MappingNode) else [], set()
+        for key in (key for key, _ in pairs if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
                 line = key.start_mark.line + 1
                 raise StudyError(f"study.yml, line {line}: '{key.value}' is set twice. Keep one.")
-            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+            seen.add(key.value)
         # An alias counts at its full size each time, which stops a small file from expanding without end.
-        children = [] if isinstance(node, yaml.ScalarNode) else node.value
-        flat = [part for child in children for part in (child if isinstance(child, tuple) else [child])]
-        node.size = 1 + sum(getattr(part, "size", MAX_VALUES) for part in flat)
+        children = node.value if isinstance(node, yaml.SequenceNode) else chain(*pairs)
+        node.size = 1 + sum(getattr(child, "size", MAX_VALUES) for child in children)
         if node.size > MAX_VALUES:
             raise StudyError(f"study.yml expands to more than {MAX_VALUES:,} values, which is the limit.")
         return node
@@ -77,6 +71,8 @@ def load_study(folder: Path) -> Study:
         raise StudyError(*questions)
     try:
         given = yaml.load(text, _TextLoader)
+    except RecursionError:
+        raise StudyError("study.yml is nested too deeply to be read.") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = str(getattr(error, "problem", None) or error)
