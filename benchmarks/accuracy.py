@@ -72,7 +72,7 @@ def deviance_saved(name: str, seed: int) -> dict[str, float]:
         np.arange(-3, 4) / 7 / REAL[name]["duration"],
     )
     across = [held.middles.assign(duration=held.middles["duration"] + offset) for offset in offsets]
-    rates["ours"] = np.mean([model.rate(points) for points in across], axis=0)
+    rates["ours"] = np.mean([model.predict(points)["graduated"] for points in across], axis=0)
     flat = seen.claims.sum() / seen.exposure.sum()
     return {
         who: float(2 * (held.claims * np.log(rate / flat) - (rate - flat) * held.exposure).sum())

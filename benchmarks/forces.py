@@ -9,6 +9,7 @@ from analysis.bins.spells import Spells
 from analysis.experience.graduation.book import Book
 from analysis.experience.graduation.graduate import Graduation
 from analysis.simulate.policies import Force, spike_and_dip
+from schemas.binning import FALSE_ALARM
 
 FACTORS = ("age", "duration", "calendar")
 
@@ -64,7 +65,7 @@ def graduated(
 ) -> Graduation:
     groups = pd.DataFrame(index=range(len(spells))) if groups is None else groups
     ranges = {factor: spells.bulk(factor, 11) for factor in factors}
-    return Graduation.of(Book(spells, groups, ranges, np.ones(len(spells))))
+    return Graduation(Book(spells, groups, ranges, np.ones(len(spells)), seed=0, min_cell=11), FALSE_ALARM)
 
 
 def typical_error(true: np.ndarray, fitted: np.ndarray) -> float:

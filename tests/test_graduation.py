@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from analysis.bins import tuning
-from analysis.errors import StudyError
 from analysis.experience.graduation.graduate import held_out
 from analysis.experience.graduation.rate_model import RateModel
 from benchmarks.forces import ARTICLE, FEATURES, RATES, Shape, graduated, joined, typical_error
@@ -21,6 +20,10 @@ LAPSES = Shape(
 
 def level(rate, policies=5000):
     return Shape(lambda a, d, c: rate + 0 * a, rate, policies)
+
+
+def rates(model, points):
+    return model.predict(pd.DataFrame(points))["graduated"].to_numpy()
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +79,7 @@ def test_the_stored_model_is_plain_numbers_and_gives_the_same_rates():
         {"A": ARTICLE.simulate(0), "B": FEATURES["A step at duration 5.5"].simulate(1)}, "plan"
     )
     model = graduated(spells, groups=groups).model
-    points = ARTICLE.moments(spells, 500)[0].assign(plan=["A", "b"] * 250)
+    points = ARTICLE.moments(spells, 500)[0].assign(plan=["A", "B"] * 250)
     stored = RateModel.from_json(json.loads(json.dumps(model.to_json(), allow_nan=False)))
     assert len(model.terms) >= 3
     pd.testing.assert_frame_equal(stored.predict(points), model.predict(points))
@@ -84,25 +87,23 @@ def test_the_stored_model_is_plain_numbers_and_gives_the_same_rates():
 
 def test_a_by_factor_has_its_own_rates_and_is_averaged_where_it_is_not_given(smokers):
     points = pd.DataFrame({"age": 45.0, "duration": 4.1, "smoker": ["No", "Yes"]})
-    no, yes = smokers.model.rate(points)
+    no, yes = rates(smokers.model, points)
     assert (no, yes) == pytest.approx((0.1, 0.2), rel=0.08)
-    assert smokers.model.rate(points.drop(columns="smoker")) == pytest.approx(
+    assert rates(smokers.model, points.drop(columns="smoker")) == pytest.approx(
         0.75 * no + 0.25 * yes, rel=0.01
     )
-    with pytest.raises(StudyError, match="no smoker of 'Maybe'"):
-        smokers.model.rate(points.assign(smoker="Maybe"))
+    mixed = rates(smokers.model, points.assign(smoker=["Maybe", "Yes"]))
+    assert mixed == pytest.approx([0.75 * no + 0.25 * yes, yes], rel=0.01)
 
 
 def test_among_many_by_factors_one_with_many_levels_gets_relativities_and_noise_gets_none():
-    rates = np.linspace(0.08, 0.24, 16)
-    spells, groups = joined(
-        {f"R{n}": level(rate, 2000).simulate(n) for n, rate in enumerate(rates)}, "region"
-    )
+    true = np.linspace(0.08, 0.24, 16)
+    spells, groups = joined({f"R{n}": level(rate, 2000).simulate(n) for n, rate in enumerate(true)}, "region")
     random = np.random.default_rng(99)
     noise = {f"noise{n}": pd.Categorical(random.choice(list("abcde"), len(spells))) for n in range(19)}
     model = graduated(spells, groups=groups.assign(**noise)).model
     points = pd.DataFrame({"age": 45.0, "duration": 5.0, "region": [f"R{n}" for n in range(16)]})
-    assert model.rate(points) == pytest.approx(rates, rel=0.13)
+    assert rates(model, points) == pytest.approx(true, rel=0.13)
     assert [name for name, each in model.by.items() if set(each.relativities) != {1}] == ["region"]
 
 
@@ -116,7 +117,7 @@ def test_a_rate_that_goes_by_month_of_issue_is_followed():
     spells = shape.simulate(0)
     points, true = shape.moments(spells, 5000)
     model = RateModel.from_json(json.loads(json.dumps(graduated(spells).model.to_json())))
-    assert typical_error(true, model.rate(points)) < typical_error(true, 0 * true + true.mean()) / 3
+    assert typical_error(true, rates(model, points)) < typical_error(true, 0 * true + true.mean()) / 3
     assert graduated(RATES["Shock lapse"].simulate(1)).model.vintages is None
 
 
@@ -167,7 +168,7 @@ def test_claims_on_anniversaries_alone_give_each_year_its_rate():
     shocked = Shape(lambda a, d, c: np.where((d > 2) & (d <= 3), 0.9, 0.1), 0.9, 20_000, durations=(0, 5))
     spells = replace(shocked, issue_years=(2010, 2013)).simulate(0)
     graduation = graduated(replace(spells, stop=np.ceil(spells.stop)), ("duration",))
-    by_year = graduation.model.rate({"duration": np.arange(5) + 0.5})
+    by_year = rates(graduation.model, {"duration": np.arange(5) + 0.5})
     assert by_year == pytest.approx([0.095, 0.095, 0.593, 0.095, 0.095], rel=0.06)
     assert graduation.candidates[["factor", "duration_from"]].to_numpy().tolist() == [["duration", 2]]
 

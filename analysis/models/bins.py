@@ -121,30 +121,21 @@ class ClusterBins(Model[BinningResults]):
             if factor in rows.frame
             and (count := (~rows.frame[factor].between(low - TOLERANCE, high + TOLERANCE)).sum())
         ]
-        if lacking := [factor for factor in model["factors"] if factor not in (*rows.frame, "calendar")]:
-            notes += [f"The graduated rate is left out, since the points have no {lacking[0]}."] * bool(
-                graduation
-            )
+        lacking = [factor for factor in model["factors"] if factor not in (*rows.frame, "calendar")]
+        if graduation and lacking:
+            notes.append(f"The graduated rate is left out, since the points have no {lacking[0]}.")
         elif graduation:
-            added = added.join(_graduated(graduation, rows.frame.reset_index(drop=True), notes))
+            levels = {n: _as_level(rows.frame[n], graduation.by[n].levels) for n in by if n in rows.frame}
+            notes += [
+                f"{count:,} points have a {name} that the study did not, and are graduated at its average."
+                for name, labels in levels.items()
+                if (count := labels.isna().sum())
+            ]
+            added = added.join(graduation.predict(rows.frame.assign(**levels).reset_index(drop=True)))
         table = points if isinstance(points, pd.DataFrame) else _as_written(parts, rows)
         if taken := " and ".join(name for name in added if name in table):
             raise StudyError(f"The points already have a column {taken}. Rename it, so that it is not lost.")
         return Assignment(table.assign(**added.set_axis(table.index)), notes)
-
-
-def _graduated(model: RateModel, points: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """A point whose level of a `by` factor the study never saw gets the book's average over that factor."""
-    by = [name for name in model.by if name in points]
-    points = points.assign(**{name: _as_level(points[name], model.by[name].levels) for name in by})
-    unknown = points[by].isna()
-    notes += [
-        f"{count:,} points have a {name} that the study did not, and are graduated at its average."
-        for name, count in unknown.sum().items()
-        if count
-    ]
-    alike = points.groupby(unknown.to_numpy() @ 2 ** np.arange(len(by)))
-    return pd.concat([model.predict(rows.dropna(axis=1)) for _, rows in alike]).sort_index()
 
 
 def _as_level(values: pd.Series, levels: list[str]) -> pd.Series:

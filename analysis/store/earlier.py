@@ -3,6 +3,7 @@
 Nothing on disk is rewritten. Each function gives what it read the shape that this release expects.
 """
 
+import math
 from functools import partial
 from typing import Any
 
@@ -33,9 +34,10 @@ def upgraded_model(report: str, model: dict[str, Any], stored_format: int) -> di
     if report == "archetypes" and "rating" in model:
         return model | {"earlier_rating": partial(format_2_rating, model["rating"])}
     if report == "binning" and stored_format == 2:
-        model["graduation"]["vintages"] = None
         for term in model["graduation"]["terms"]:
-            term["penalty"] = term.pop("price")
+            rivals = term["rivals"] or [(1.0, term["shape"])]
+            term["rivals"] = [(chance, _by_half_height(*shape)) for chance, shape in rivals]
+            term["shape"], term["penalty"] = _by_half_height(*term["shape"]), term["price"]
     return model
 
 
@@ -81,6 +83,13 @@ def format_2_rating(stored: dict[str, Any], book: Any, settings: Any, labels: An
     rated = rated.reset_index(drop=True).assign(score=scores)
     lacking = scoring.blank_if_lacking(rated, {term["kind"] for term in terms}, book, edges)
     return rated, [scoring.SCALED_UP] * (year is not book.this_year) + lacking
+
+
+def _by_half_height(kind: str, first: float, second: float, ratio: float) -> tuple[str, float, float, float]:
+    """Format 2 gave a bell by its centre and width, and a decay by its start and its time to wear off."""
+    if kind == "bell":
+        return kind, first - second * math.log(2) ** 0.5, first + second * math.log(2) ** 0.5, ratio
+    return kind, first, first + second * math.log(2) if kind == "decay" else second, ratio
 
 
 def upgraded_history(record: dict[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from analysis.exhibits.section import Section
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import MONTHS, Said, Text, listing, opening, percent, rate, shown, spelled, when
 from analysis.experience.features import Standouts
-from analysis.experience.graduation.describe import HOLDS
+from analysis.experience.graduation.graduate import HOLDS
 from analysis.experience.study import BinningResults
 from analysis.experience.views import JUDGED
 

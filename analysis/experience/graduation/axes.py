@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import median_filter
 
-from analysis.bins.heaps import DAY, grain, yearly_excess
+from analysis.bins.heaps import DAY, WEEK, grain, yearly_excess
 from analysis.bins.spells import TOLERANCE
 
 MOST_CELLS = 300
 _CELLS_A_YEAR = (96, 48, 24, 12, 4, 2, 1)
-# Contracts change at round ages and durations. The chance that an edge is at a multiple of each.
+# Contracts change at round ages and durations. The prior chance that a jump is at a multiple of each.
 _ROUND_EDGES = {1: 0.45, 1 / 2: 0.1, 1 / 4: 0.1, 1 / 12: 0.1}
+# A feature spans at most this share of its factor.
+WIDEST = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class Axis:
     factor: str
     # The outer two are the limits of the bulk of the data. The outer cells take in what lies beyond.
     edges: np.ndarray
-    # NarrowCells are counted this much later than their edges say, so that no heap of claims is cut in two.
+    # Cells are counted this much later than their edges say, so that no heap of claims is cut in two.
     shift: float = 0.0
     # If claims can happen only on due dates more than a month apart: the years from one to the next.
     due_every: float = 0.0
@@ -36,22 +38,12 @@ class Axis:
     def middle(self) -> np.ndarray:
         return np.asarray(self.edges[1:] + self.edges[:-1]) / 2
 
-    @cached_property
-    def widths(self) -> np.ndarray:
-        return np.diff(self.edges)
-
-    @cached_property
-    def open_edges(self) -> np.ndarray:
-        return np.concatenate([[-np.inf], self.edges[1:-1], [np.inf]])
-
-    def cell(self, at: float) -> int:
-        return int(np.searchsorted(self.edges[1:-1], at))
+    def cuts(self, bands: np.ndarray) -> np.ndarray:
+        """The break points to count by, given each cell's band."""
+        return np.asarray(self.edges[1:-1][np.diff(bands) != 0] + self.shift)
 
     def nearest_edge(self, at: float) -> int:
-        return int(np.abs(self.edges - np.clip(at, self.edges[0], self.edges[-1])).argmin())
-
-    def penalty_of(self, low: float, high: float) -> float:
-        return float(self.box_penalty[self.nearest_edge(low), self.nearest_edge(high)])
+        return int(np.abs(self.edges - at).argmin())
 
     def multiples(self, unit: float) -> np.ndarray:
         """Which edges are at a multiple of `unit`, to within a few days."""
@@ -60,45 +52,47 @@ class Axis:
         return np.isin(np.arange(len(self.edges)), nearest[np.abs(self.edges[nearest] - marks) < 6 * DAY])
 
     @cached_property
-    def edge_chance(self) -> np.ndarray:
-        """The chance, before seeing any claims, that a jump in the rate is at each edge."""
-        chance = 0.25 * np.gradient(self.edges) / self.span
-        for unit, share in _ROUND_EDGES.items():
-            at = self.multiples(unit)
-            chance += share * at / max(at.sum(), 1)
-        return np.asarray(chance / chance.sum())
-
-    @cached_property
     def box_penalty(self) -> np.ndarray:
-        """Minus the log chance of a box between each pair of edges. One that reaches an end is a step."""
-        length = self.edges - self.edges[:, None]
-        ends = np.where(length > 0, self.edge_chance / (np.abs(length) + self.span / 50), 0)
-        chance = self.edge_chance[:, None] * ends / np.maximum(ends.sum(axis=1, keepdims=True), 1e-300)
-        chance[0, :] = chance[:, -1] = self.edge_chance
-        chance[0, 0] = chance[0, -1] = chance[-1, -1] = 0
-        return np.asarray(-np.log(np.maximum(chance, 1e-300)))
+        """Minus the log of the prior chance of a box between two edges. One that reaches an end is a step."""
+        jump = (1 - sum(_ROUND_EDGES.values())) * np.gradient(self.edges) / self.span
+        for unit, share in _ROUND_EDGES.items():
+            jump += share * self.multiples(unit) / max(self.multiples(unit).sum(), 1)
+        jump /= jump.sum()
+        # Short boxes are likelier than long ones.
+        ends = np.triu(jump / (np.abs(self.edges - self.edges[:, None]) + self.span / 50), 1)
+        chance = jump[:, None] * ends / (ends.sum(axis=1, keepdims=True) + 1e-300)
+        chance[0, 1:-1], chance[1:-1, -1], chance[0, -1] = jump[1:-1], jump[1:-1], 0
+        return np.asarray(-np.log(chance + 1e-300))
 
 
 def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], daily: bool) -> Axis:
     """`places` are the claims. `daily` says that they are dated, and so lie a whole number of days apart."""
-    low, high = limits
     most = np.clip(len(places) / 3, 12, MOST_CELLS)
-    width = 1 / next((n for n in _CELLS_A_YEAR if n * (high - low) <= most), 1)
+    width = 1 / next((n for n in _CELLS_A_YEAR if n * (limits[1] - limits[0]) <= most), 1)
     if not (heaps := grain(places)):
-        edges = _within(np.arange(np.floor(low), high, width), limits, width / 4)
+        edges = _lattice(limits, width)
         return Axis(factor, _split(edges, places, np.ones(len(edges) - 1, bool), daily))
-    step, anchor = heaps
-    offset = (anchor + step / 2) % step - step / 2
+    step, cut = heaps
     several = next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
-    axis = _on_lattice(factor, places, limits, step * several, offset)
+    offset = (cut + step / 2) % step - step / 2
+    # Claims that heap on the anniversary itself end a year. Those on the day after are left in the next.
+    into_year = (places + 0.5) % 1 - 0.5 - 1e-6
+    shift = offset if 0 <= offset < WEEK and np.sign(into_year[np.abs(into_year) <= offset]).sum() <= 0 else 0
+    axis = Axis(factor, _lattice(limits, step * several, offset - shift), shift)
     if step > 0.1:
         return replace(axis, due_every=step * (several == 1))
     if step != 1 / 12 or ((offset - places) % step < step / 5).mean() > 0.5:
         return axis
     # Most claims are off the heaps, so a month that towers over its neighbours can be looked into.
-    claims = np.histogram(places - axis.shift, axis.edges)[0]
+    claims = np.histogram(places - shift, axis.edges)[0]
     towering = claims > 3 * median_filter(claims, 7, mode="mirror")
-    return Axis(factor, _split(axis.edges, places - axis.shift, towering, daily), axis.shift)
+    return replace(axis, edges=_split(axis.edges, places - shift, towering, daily))
+
+
+def _lattice(limits: tuple[float, float], step: float, offset: float = 0) -> np.ndarray:
+    low, high = limits
+    cuts = np.arange(np.floor(low / step), high / step + 1) * step + offset
+    return np.array([low, *cuts[(cuts > low + step / 4) & (cuts < high - step / 4)].round(10), high])
 
 
 def _split(edges: np.ndarray, places: np.ndarray, allowed: np.ndarray, daily: bool) -> np.ndarray:
@@ -107,25 +101,8 @@ def _split(edges: np.ndarray, places: np.ndarray, allowed: np.ndarray, daily: bo
     for _ in range(4):
         busy = np.histogram(places, edges + TOLERANCE)[0] > max(40, len(places) / 100)
         busy &= allowed & (np.diff(edges) > 5 * DAY)
-        edges, allowed = (
-            np.union1d(edges, (edges[:-1] + np.diff(edges) / 2)[busy]),
-            np.repeat(allowed, busy + 1),
-        )
-    return _within(np.unique(np.round(edges / DAY)) * DAY, (edges[0], edges[-1]), DAY) if daily else edges
-
-
-def _within(cuts: np.ndarray, limits: tuple[float, float], margin: float) -> np.ndarray:
-    low, high = limits
-    return np.array([low, *cuts[(cuts > low + margin) & (cuts < high - margin)].round(10), high])
-
-
-def _on_lattice(
-    factor: str, places: np.ndarray, limits: tuple[float, float], step: float, offset: float
-) -> Axis:
-    cuts = np.arange(np.floor(limits[0] / step), limits[1] / step + 1) * step
-    # Claims that heap on the anniversary itself end a year. Those on the day after are left in the next.
-    into_year = (places + 0.5) % 1 - 0.5
-    after = ((into_year > 1e-6) & (into_year <= offset)).sum()
-    if 0 <= offset < 7 * DAY and after <= ((into_year <= 1e-6) & (into_year > -offset - 1e-6)).sum():
-        return Axis(factor, _within(cuts, limits, step / 4), offset)
-    return Axis(factor, _within(cuts + offset, limits, step / 4))
+        edges = np.union1d(edges, (edges[:-1] + np.diff(edges) / 2)[busy])
+        allowed = np.repeat(allowed, busy + 1)
+    if daily:
+        edges[1:-1] = (np.round(edges[1:-1] / DAY) * DAY).round(10)
+    return np.unique(edges)

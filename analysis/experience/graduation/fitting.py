@@ -1,204 +1,255 @@
-"""Penalised Poisson regression, and the choice of how smooth each block should be."""
+"""Penalised Poisson regression on narrow cells, and the choice of how smooth each block should be.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+Every column of the model is a function of the row times a function of the cell. So the sums that a
+regression needs come from small matrix products, and no design matrix is ever built.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import softmax
 
-from analysis.experience.graduation.design import Design, NarrowCells, Part
-from analysis.experience.graduation.terms import Block
+from analysis.experience.graduation.axes import Axis
+from analysis.experience.graduation.rate_model import (
+    EARLY,
+    FIRST_WAVE,
+    SLOPE,
+    WAVES,
+    Block,
+    Classes,
+    Curves,
+    Extent,
+    columns,
+    within,
+)
 
-# The variance of the overall level, before seeing the claims.
-LEVEL_VARIANCE = 1e4
-_VARIANCES = 2.0 ** np.arange(-16, 10)
-# Past this, a bend would be as supple as a ripple, without paying its penalty.
-_MOST_BEND = 8
-# A step that takes the log rate past this has overshot.
-_WILDEST = 200
+OVERALL = Block("level", {}, [1.0])
+# The variances of the overall level and of the log of a term's ratio, before seeing the claims.
+LEVEL_VARIANCE, TERM_VARIANCE = 1e4, 2.0
+# Those that a block may take. Past the limits, it could hide a spike without paying a ripple's penalty.
+_VARIANCES, _MOST_VARIANCE = 2.0 ** np.arange(-16, 10), {"slope": 16, "bend": 4}
+# An interaction uses only the slope and the slowest waves. The faster, the smaller it is expected to be.
+_BROAD = {SLOPE: 1.0, FIRST_WAVE: 0.6, FIRST_WAVE + 1: 0.2, FIRST_WAVE + 2: 0.1, FIRST_WAVE + 3: 0.05}
+# For each block in the model, its variance.
 Variances = dict[Block, float]
-# The blocks that may enter or leave, and the evidence that each must add.
+# For each block that may enter or leave, the evidence that it must add.
 Penalties = dict[Block, float]
+
+
+def make_blocks(functions: dict[str, Curves | Classes]) -> list[Block]:
+    blocks, broad = [], {}
+    for name, each in functions.items():
+        if isinstance(each, Classes):
+            broad[name] = dict.fromkeys(range(1, len(each.means)), 1.0)
+            kinds = {"classes": broad[name]}
+        else:
+            broad[name] = _BROAD
+            kinds = {
+                # No steep trend is quite straight, so a little bend comes with the slope.
+                "slope": {SLOPE: 1.0, FIRST_WAVE: 0.06, FIRST_WAVE + 1: 0.015},
+                "bend": {EARLY: 3.0} | {FIRST_WAVE + n: (n + 1) ** -3.0 for n in range(5)},
+                "ripple": {FIRST_WAVE + n: (n + 1) ** -2.0 for n in range(1, WAVES)},
+            }
+        blocks += [Block(kind, {name: list(sizes)}, list(sizes.values())) for kind, sizes in kinds.items()]
+    for first, second in combinations(broad, 2):
+        pairs = [(i, j) for i in broad[first] for j in broad[second]]
+        chosen = {first: [i for i, _ in pairs], second: [j for _, j in pairs]}
+        blocks.append(Block("interaction", chosen, [broad[first][i] * broad[second][j] for i, j in pairs]))
+    return blocks
+
+
+class Design(NamedTuple):
+    by_row: np.ndarray
+    by_cell: np.ndarray
+    # Columns with the same number have the same function of the cell. -1 marks those alike in every row.
+    twins: np.ndarray
+
+    def log_rate(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.asarray((self.by_row * coefficients) @ self.by_cell.T)
+
+    def loads(self, values: np.ndarray) -> np.ndarray:
+        """Each column times `values`, summed over the rows: cells by columns."""
+        return np.asarray(values.T @ self.by_row * self.by_cell)
+
+    def information(self, expected: np.ndarray) -> np.ndarray:
+        """X'WX."""
+        plain, mixed = np.flatnonzero(self.twins < 0), np.flatnonzero(self.twins >= 0)
+        result = np.empty((len(self.twins),) * 2)
+        result[plain] = self.by_cell[:, plain].T @ self.loads(expected)
+        result[:, plain] = result[plain].T
+        _, first, twin = np.unique(self.twins[mixed], return_index=True, return_inverse=True)
+        distinct, by_row = self.by_cell[:, mixed[first]], self.by_row[:, mixed]
+        for number in range(len(first)):
+            sums, own = expected @ (distinct * distinct[:, [number]]), twin == number
+            result[mixed[own, None], mixed] = by_row[:, own].T @ (sums[:, twin] * by_row)
+        return result
+
+
+@dataclass(frozen=True)
+class NarrowCells:
+    """Claims and exposure in narrow cells along one factor, with a row for each band of the others."""
+
+    axis: Axis
+    # Each factor's places, and its functions there.
+    places: dict[str, np.ndarray]
+    functions: dict[str, np.ndarray]
+    # How each row's exposure is spread over the places of each other factor.
+    shares: dict[str, np.ndarray]
+    # By row and cell; and the two again for each part of the lives.
+    claims: np.ndarray
+    exposure: np.ndarray
+    by_part: np.ndarray
+    _designs: dict[Any, Design] = field(default_factory=dict)
+    _twins: dict[bytes, int] = field(default_factory=dict)
+
+    def of(self, parts: Sequence[int]) -> Self:
+        claims, exposure = self.by_part[:, parts].sum(axis=1)
+        return replace(self, claims=claims, exposure=exposure)
+
+    def rows_in(self, scope: Extent) -> np.ndarray:
+        inside = [self.shares[n] @ within(self.places[n], *scope[n]) for n in self.shares if n in scope]
+        return np.asarray(np.prod([np.ones(len(self.claims)), *inside], axis=0))
+
+    def design(self, parts: Sequence[Any]) -> Design:
+        for part in (part for part in parts if part not in self._designs):
+            by_factor = {n: columns([part], n, at, self.functions[n]) for n, at in self.places.items()}
+            by_cell = by_factor[self.axis.factor]
+            by_row = np.ones((len(self.claims), by_cell.shape[1]))
+            for name, share in self.shares.items():
+                by_row *= share @ by_factor[name]
+            twins = [self._twins.setdefault(column.tobytes(), len(self._twins)) for column in by_cell.T]
+            is_plain = np.abs(by_row - 1).max(axis=0) < 1e-9
+            self._designs[part] = Design(by_row, by_cell, np.where(is_plain, -1, twins))
+        return Design(*(np.concatenate(each, axis=-1) for each in zip(*map(self._designs.get, parts))))
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     cells: NarrowCells
-    # The blocks that are in the model.
     variances: Variances
+    # Anything with a `height` and an `along`: sharp terms, or the findings that are read from them.
     terms: list[Any]
-    coefficients: dict[Part, np.ndarray]
+    coefficients: dict[Any, np.ndarray]
     design: Design
     expected: np.ndarray
     # The lower Cholesky factor of the coefficients' precision.
     root: np.ndarray
-    # The log likelihood, less the penalties.
+    # The penalised log likelihood; and the log of the marginal likelihood, by Laplace's method.
     likelihood: float
-    # The log of the marginal likelihood by Laplace's method.
     evidence: float
 
-    def height(self, term: Part) -> float:
-        return float(self.coefficients[term][0])
+    @property
+    def own_terms(self) -> list[Any]:
+        return [term for term in self.terms if term.factor == self.cells.axis.factor]
 
-    def effect(self, parts: Sequence[Part]) -> np.ndarray:
-        """What some parts add to the log rate, by row and cell."""
-        if not parts:
-            return np.zeros(self.expected.shape)
-        return self.cells.design(parts).log_rate(np.concatenate([self.coefficients[each] for each in parts]))
+    def effect(self, parts: Sequence[Any]) -> np.ndarray:
+        """What some blocks or terms add to the log rate, by row and cell."""
+        effects = [self.cells.design([part]).log_rate(self.coefficients[part]) for part in parts]
+        return np.asarray(sum(effects, np.zeros(self.expected.shape)))
 
     def whitened(self, loads: np.ndarray) -> np.ndarray:
         """A new column's squared length here is how much of it the model could already mimic."""
-        return np.asarray(solve_triangular(self.root, loads.T, lower=True, check_finite=False).T)
-
-    @cached_property
-    def covariance(self) -> np.ndarray:
-        return np.asarray(cho_solve((self.root, True), np.eye(len(self.root)), check_finite=False))
+        return np.asarray(solve_triangular(self.root, loads.T, lower=True).T)
 
     def with_terms(self, terms: Sequence[Any]) -> "Fit":
         return regress(self.cells, self.variances, terms, self.coefficients)
 
 
 def _precision(variances: Variances, terms: Sequence[Any]) -> np.ndarray:
-    priors = [variance * block.sizes**2 for block, variance in variances.items()]
-    return np.asarray(1 / np.concatenate([*priors, [term.variance for term in terms]]))
+    priors = [variance * np.square(block.sizes) for block, variance in variances.items()]
+    return np.asarray(1 / np.concatenate([*priors, [getattr(t, "variance", TERM_VARIANCE) for t in terms]]))
+
+
+def _guesses(blocks: Sequence[Block], terms: Sequence[Any], known: dict[Any, np.ndarray]) -> list[np.ndarray]:
+    guesses = [known.get(block, np.zeros(len(block.sizes))) for block in blocks]
+    return guesses + [known.get(term, np.array([term.height])) for term in terms]
 
 
 def regress(
-    cells: NarrowCells, variances: Variances, terms: Sequence[Any], start: dict[Part, np.ndarray]
+    cells: NarrowCells, variances: Variances, terms: Sequence[Any], start: dict[Any, np.ndarray]
 ) -> Fit:
     """By Newton's method, from the coefficients in `start` where it has them."""
-    parts = [*variances, *terms]
+    parts, guesses = [*variances, *terms], _guesses(list(variances), terms, start)
     design, precision = cells.design(parts), _precision(variances, terms)
-    guesses = [start.get(block, np.zeros(len(block.sizes))) for block in variances]
-    guesses += [start.get(term, np.array([term.height])) for term in terms]
     coefficients, actual = np.concatenate(guesses), design.loads(cells.claims).sum(axis=0)
-
-    def assess(trial: np.ndarray) -> tuple[np.ndarray, float]:
-        """Expected claims and the penalised log likelihood, with the level set to match the claims."""
-        log_rate = design.log_rate(trial)
-        if np.abs(log_rate).max() > _WILDEST:
-            return cells.exposure, -np.inf
+    exposed, to_gain = cells.exposure > 0, np.inf
+    log_rate = design.log_rate(coefficients) * exposed
+    for steps_left in reversed(range(100)):
         expected = cells.exposure * np.exp(log_rate)
+        # The overall level comes first, and is set to match the claims.
         level = max(actual[0], 0.5) / max(expected.sum(), 1e-300)
-        trial[0] += np.log(level)
+        coefficients[0] += np.log(level)
         expected *= level
-        return expected, float(actual @ trial - expected.sum() - precision @ trial**2 / 2)
-
-    expected, likelihood = assess(coefficients)
-    # A start that is worse than one flat rate can be too far off to recover from.
-    if likelihood < actual[0] * (np.log(max(actual[0], 0.5) / max(cells.exposure.sum(), 1e-300)) - 1) - 1:
-        coefficients = np.zeros(len(coefficients))
-        expected, likelihood = assess(coefficients)
-    for _ in range(50):
-        root = cholesky(design.information(expected) + np.diag(precision), lower=True, check_finite=False)
+        if to_gain < 0.5 or not steps_left:
+            break
+        root = np.linalg.cholesky(design.information(expected) + np.diag(precision))
         slope = actual - design.loads(expected).sum(axis=0) - precision * coefficients
-        change = cho_solve((root, True), slope, check_finite=False)
-        to_gain = change @ slope / 2
-        if to_gain < 1e-3:
-            break
-        for shortening in 0.5 ** np.arange(12):
-            trial = coefficients + shortening * change
-            if (tried := assess(trial))[1] > likelihood:
-                coefficients, (expected, likelihood) = trial, tried
-                break
-        else:
-            break
-        if to_gain < 0.5:
-            break
-    flexibility = np.log(np.diag(root)).sum() - np.log(precision).sum() / 2
-    evidence = likelihood - flexibility
-    split = np.split(coefficients, np.cumsum([len(guess) for guess in guesses])[:-1])
-    by_part = dict(zip(parts, split))
-    return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, float(evidence))
+        change = cho_solve((root, True), slope)
+        # A step that raises no log rate by more than 1.5 cannot overshoot.
+        coefficients += change * 1.5 / max((design.log_rate(change) * exposed).max(), 1.5)
+        log_rate, to_gain = design.log_rate(coefficients) * exposed, change @ slope / 2
+    likelihood = actual @ coefficients - expected.sum() - precision @ coefficients**2 / 2
+    evidence = likelihood - np.log(np.diag(root)).sum() + np.log(precision).sum() / 2
+    by_part = dict(zip(parts, np.split(coefficients, np.cumsum([len(guess) for guess in guesses]))))
+    return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, evidence)
 
 
-def _surcharge(block: Block, variance: float | np.ndarray) -> np.ndarray:
-    """A strong bend is rarer than a gentle one, and could hide a spike. So each doubling past 1 pays 1."""
-    penalty = np.where(variance > _MOST_BEND, np.inf, np.log2(np.maximum(variance, 1)))
-    return np.where(block.kind == "bend", penalty, 0)
+def net_evidence(fit: Fit, penalties: Penalties) -> float:
+    return float(fit.evidence - sum(penalties.get(block, 0) for block in fit.variances))
 
 
-def _gains(block: Block, information: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each variance, the evidence that the block adds, and the degrees of freedom that it spends."""
+def _variance(block: Block, information: np.ndarray, score: np.ndarray, free: Penalties, mean: bool) -> float:
+    """The likeliest for a block, or with `mean` the one that spends the mean degrees of freedom. 0 is out."""
     values, vectors = np.linalg.eigh(information * np.outer(block.sizes, block.sizes))
     spread = _VARIANCES[:, None] * values.clip(0)
     squares = (vectors.T @ (score * block.sizes)) ** 2
     gain = (_VARIANCES[:, None] * squares / (1 + spread) - np.log1p(spread)).sum(axis=1) / 2
-    return gain - _surcharge(block, _VARIANCES), (spread / (1 + spread)).sum(axis=1)
+    gain -= np.where(_MOST_VARIANCE.get(block.kind, np.inf) < _VARIANCES, np.inf, free[block])
+    if not mean:
+        return float(_VARIANCES[gain.argmax()]) if gain.max() > 0 else 0.0
+    freedom = (spread / (1 + spread)).sum(axis=1)
+    wanted = softmax(np.append(np.where(freedom > 0.3, gain, -np.inf), 0))[:-1] @ freedom
+    return float(_VARIANCES[np.abs(freedom - wanted).argmin()]) if wanted > 0.1 else 0.0
 
 
-def _likeliest(gain: np.ndarray, freedom: np.ndarray) -> float:
-    return float(_VARIANCES[gain.argmax()]) if gain.max() > 0 else 0.0
-
-
-def _average(gain: np.ndarray, freedom: np.ndarray) -> float:
-    """The variance that spends the mean degrees of freedom, over each variance and over leaving it out."""
-    support = np.append(np.where(freedom > 0.3, gain, -np.inf), 0)
-    mean = softmax(support)[:-1] @ freedom
-    return float(_VARIANCES[np.abs(freedom - mean).argmin()]) if mean > 0.1 else 0.0
-
-
-def _chosen_variances(
-    fit: Fit, free: Penalties, choose: Callable[[np.ndarray, np.ndarray], float]
-) -> Variances:
-    """Each free block in turn takes a variance, on the normal approximation at `fit`."""
-    blocks = [*(block for block in fit.variances if block not in free), *free]
-    design = fit.cells.design([*blocks, *fit.terms])
+def _chosen_variances(fit: Fit, free: Penalties, mean: bool) -> Variances:
+    """Each free block in turn takes a variance given the others, on the normal approximation at `fit`."""
+    variances = dict.fromkeys([*fit.variances, *free], 0.0) | fit.variances
+    now = _guesses(list(variances), fit.terms, fit.coefficients)
+    design = fit.cells.design([*variances, *fit.terms])
     information = design.information(fit.expected)
-    now = [fit.coefficients.get(block, np.zeros(len(block.sizes))) for block in blocks]
-    coefficients = np.concatenate([*now, [fit.height(term) for term in fit.terms]])
-    score = design.loads(fit.cells.claims - fit.expected).sum(axis=0) + information @ coefficients
-    *columns, term_columns = np.split(np.arange(len(score)), np.cumsum([len(each) for each in now]))
-    own = dict(zip(blocks, columns))
-    variances = {block: fit.variances.get(block, 0.0) for block in blocks}
-    unchanged = 0
-    for block in [*free] * 3:
+    score = design.loads(fit.cells.claims - fit.expected).sum(axis=0) + information @ np.concatenate(now)
+    ends = np.cumsum([len(each) for each in now])
+    columns_of = dict(zip([*variances, *fit.terms], np.split(np.arange(len(score)), ends)))
+    for block in free:
         others = {other: value for other, value in variances.items() if value and other is not block}
-        rest = np.concatenate([*map(own.__getitem__, others), term_columns])
+        own, rest = columns_of[block], np.concatenate([columns_of[part] for part in [*others, *fit.terms]])
         held = information[rest[:, None], rest] + np.diag(_precision(others, fit.terms))
-        both = np.column_stack([information[rest[:, None], own[block]], score[rest]])
-        shared = solve_triangular(cholesky(held, True, check_finite=False), both, 0, True, check_finite=False)
-        taken = shared[:, :-1].T @ shared
-        net = information[own[block][:, None], own[block]] - taken[:, :-1]
-        gain, freedom = _gains(block, net, score[own[block]] - taken[:, -1])
-        best = choose(gain - free[block], freedom)
-        unchanged = unchanged + 1 if best == variances[block] else 1
-        variances[block] = best
-        if unchanged >= len(free):
-            break
+        shared = information[rest[:, None], own]
+        mimic = np.linalg.solve(held, shared).T
+        net = information[own[:, None], own] - mimic @ shared
+        variances[block] = _variance(block, net, score[own] - mimic @ score[rest], free, mean)
     return {block: value for block, value in variances.items() if value}
 
 
-def net_evidence(fit: Fit, penalties: Penalties) -> float:
-    return fit.evidence - sum(
-        penalties.get(block, 0) + float(_surcharge(block, variance))
-        for block, variance in fit.variances.items()
-    )
-
-
 def smoothed(fit: Fit, free: Penalties) -> Fit:
-    """The same terms, with the variances of the `free` blocks chosen afresh."""
-    for _ in range(4):
-        variances = _chosen_variances(fit, free, _likeliest)
-        if variances == fit.variances:
-            break
+    """The same terms, with the likeliest variances of the `free` blocks."""
+    gain = np.inf
+    while gain > 10 and (variances := _chosen_variances(fit, free, mean=False)) != fit.variances:
         refit = regress(fit.cells, variances, fit.terms, fit.coefficients)
         gain = net_evidence(refit, free) - net_evidence(fit, free)
         fit = refit if gain > 0 else fit
-        if gain < 10:
-            break
     return fit
 
 
 def widened(fit: Fit, free: Penalties) -> Fit:
     """The same rate, with a covariance that also allows for blocks which were left out but may be real."""
-    doubted = _chosen_variances(fit, free, _average)
-    variances = {b: max(fit.variances.get(b, 0), doubted.get(b, 0)) for b in fit.variances | doubted}
-    coefficients = {block: fit.coefficients.get(block, np.zeros(len(block.sizes))) for block in variances}
-    coefficients_and_terms = coefficients | fit.coefficients
-    design = fit.cells.design([*variances, *fit.terms])
-    root = cholesky(design.information(fit.expected) + np.diag(_precision(variances, fit.terms)), lower=True)
-    return replace(fit, variances=variances, coefficients=coefficients_and_terms, design=design, root=root)
+    doubted = _chosen_variances(fit, free, mean=True)
+    variances = doubted | {block: max(value, doubted.get(block, 0)) for block, value in fit.variances.items()}
+    wide = regress(fit.cells, variances, fit.terms, fit.coefficients)
+    same = {part: fit.coefficients.get(part, 0 * values) for part, values in wide.coefficients.items()}
+    return replace(wide, coefficients=same, expected=fit.expected)

@@ -1,28 +1,165 @@
-"""The graduated rate as plain numbers, and its value at any point."""
+"""The graduated rate as plain numbers, and its value at any point.
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self, TypeAlias
+The log rate is a sum of columns, each times its coefficient. The smooth columns come in blocks, which enter
+or leave together. Each sharp term is one more column, and multiplies the rate over a short stretch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from analysis.errors import StudyError
-from analysis.experience.graduation.terms import (
-    Block,
-    ByFactor,
-    Classes,
-    Curves,
-    Functions,
-    Shape,
-    SharpTerm,
-    Vintages,
-)
-from schemas.fields import fold
+from analysis.bins.spells import TOLERANCE
 
-Points: TypeAlias = pd.DataFrame | Mapping[str, Any]
-# JSON has no infinity.
-_FAR = 1e9
+WAVES = 24
+# Where `Curves.at` puts each function. The waves follow, from the slowest.
+LEVEL, SLOPE, EARLY, FIRST_WAVE = range(4)
+BOX, BELL, DECAY, COMB = "box", "bell", "decay", "comb"
+# A term may be confined to (low, high] of other factors. A `by` factor's class c is (c - 0.5, c + 0.5].
+Extent = dict[str, tuple[float, float]]
+_POINTS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A line plus sine waves, which is what a smoothing spline is made of."""
+
+    low: float
+    high: float
+    # Rates move fastest soon after issue, so duration's waves run on a square-root scale.
+    root: bool
+    # Each function's mean over the claims. Taking it off keeps interactions apart from main effects.
+    means: list[float]
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        along = pace = (places - self.low) / (self.high - self.low)
+        if self.root:
+            first, last, here = (np.sqrt(np.maximum(v, 0) + 1 / 12) for v in (self.low, self.high, places))
+            pace = (here - first) / (last - first)
+        waves = np.sin(np.pi * pace[:, None] * np.arange(1, WAVES + 1))
+        return np.asarray(np.column_stack([np.ones(len(places)), along, pace - along, waves]) - self.means)
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A `by` factor that makes segments. Its places are the numbers of its classes."""
+
+    means: list[float]
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        member = places[:, None] == np.arange(len(self.means) - 1)
+        return np.asarray(np.column_stack([np.ones(len(places)), member]) - self.means)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """For each level of a factor: its class among the segments, its relativity, and that log's variance."""
+
+    levels: list[str]
+    classes: list[int]
+    relativities: list[float]
+    variances: list[float]
+
+    def at(self, labels: np.ndarray | pd.Series) -> np.ndarray:
+        """The same three for each label. One that is no level is average."""
+        average = np.var(np.log(self.relativities))
+        known = np.array([[*self.classes, 0], [*self.relativities, 1], [*self.variances, average]])
+        return known[:, pd.Index(self.levels).get_indexer(pd.Index(labels).astype(str))]
+
+
+def month_of(issued: np.ndarray) -> np.ndarray:
+    """Months differ in length, and many policies start on the 1st, so each starts three days early."""
+    return np.floor(issued * 12 + 0.1).astype(int)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Each column is a product of one function of each factor named. They share one variance."""
+
+    kind: str
+    # For each factor, the function that each column takes.
+    functions: dict[str, list[int]]
+    # How large each column's coefficient is expected to be, against the others.
+    sizes: list[float]
+
+
+def within(places: np.ndarray, low: Any = -np.inf, high: Any = np.inf) -> np.ndarray:
+    return np.asarray((places > low + TOLERANCE) & (places <= high + TOLERANCE), float)
+
+
+def outline(kind: str, low: Any, high: Any, at: np.ndarray) -> np.ndarray:
+    """From 0, where a term does nothing, to 1 at its peak. It is above a half from `low` to `high`.
+
+    A box that reaches an end of the data is a step. A comb is a box that comes round every year.
+    """
+    if kind == BOX:
+        return within(at, low, high)
+    if kind == COMB:
+        return np.asarray((at - low - TOLERANCE) % 1 < high - low, float)
+    along = (at - low) / (high - low)
+    if kind == BELL:
+        return np.asarray(np.exp2(-np.minimum((2 * along - 1) ** 2, 80)))
+    return np.asarray((at > low + TOLERANCE) * np.exp2(-along.clip(0, 80)))
+
+
+class Shape(NamedTuple):
+    kind: str
+    low: float
+    high: float
+    # What it multiplies the rate by at its peak.
+    ratio: float
+
+    @property
+    def jumps(self) -> list[float]:
+        return {BOX: [self.low, self.high], DECAY: [self.low]}.get(self.kind, [])
+
+    def outline(self, at: np.ndarray) -> np.ndarray:
+        return outline(self.kind, self.low, self.high, at)
+
+    def multiplier(self, at: np.ndarray) -> np.ndarray:
+        return np.asarray(1 + (self.ratio - 1) * self.outline(at))
+
+
+@dataclass(frozen=True, eq=False)
+class SharpTerm:
+    factor: str
+    scope: Extent
+    # The likeliest shape; and those that fit about as well, with their probabilities, which are averaged.
+    shape: Shape
+    rivals: list[tuple[float, Shape]]
+    # The log likelihood that it must gain to pay for having been picked from so many shapes.
+    penalty: float
+
+    @property
+    def height(self) -> float:
+        """The first guess at its coefficient."""
+        return float(np.log(self.shape.ratio))
+
+    def along(self, factor: str, at: np.ndarray) -> np.ndarray:
+        if factor != self.factor:
+            return within(at, *self.scope.get(factor, ()))
+        return np.asarray(np.log(self._moment(at, 1)) / self.height)
+
+    def doubt(self, at: np.ndarray) -> np.ndarray:
+        """The variance of the log rate that comes from not knowing its exact place and shape."""
+        return np.asarray(np.log(self._moment(at, 2) / self._moment(at, 1) ** 2).clip(0))
+
+    def _moment(self, at: np.ndarray, power: int) -> np.ndarray:
+        return np.asarray(sum(chance * shape.multiplier(at) ** power for chance, shape in self.rivals))
+
+
+def columns(parts: Sequence[Any], factor: str, at: np.ndarray, functions: np.ndarray) -> np.ndarray:
+    """What blocks and terms take from one factor, given its functions there. Factors multiply."""
+    found = []
+    for part in parts:
+        if isinstance(part, Block):
+            found.append(functions[:, part.functions.get(factor, [LEVEL] * len(part.sizes))])
+        else:
+            found.append(part.along(factor, at))
+    return np.column_stack(found)
 
 
 @dataclass(frozen=True)
@@ -37,123 +174,71 @@ class Mix:
 
 @dataclass(frozen=True)
 class RateModel:
-    """The log rate is the sum of the blocks' and the terms' columns, each times its coefficient."""
-
-    functions: Functions
-    by: dict[str, ByFactor]
+    functions: dict[str, Curves | Classes]
+    by: dict[str, Levels]
     blocks: list[Block]
     terms: list[SharpTerm]
-    coefficients: np.ndarray
-    covariance: np.ndarray
+    coefficients: list[float]
+    covariance: list[list[float]]
     mix: Mix
-    vintages: Vintages | None
+    # By month of issue, if they differ.
+    vintages: Levels | None = None
 
-    def rate(self, points: Points) -> np.ndarray:
-        return self._evaluate(points, with_variance=False)[0]
-
-    def predict(self, points: Points) -> pd.DataFrame:
-        """With a 95% interval. A date or `by` factor that the points lack is averaged over the book."""
-        rate, variance = self._evaluate(points, with_variance=True)
+    def predict(self, points: pd.DataFrame) -> pd.DataFrame:
+        """With a 95% interval. A date or a level that a point lacks is averaged over the book."""
+        known = {
+            name: points[name].isin(by.levels).to_numpy() for name, by in self.by.items() if name in points
+        }
+        rate, variance = np.empty((2, len(points)))
+        for rows in points.groupby(
+            [np.arange(len(points)) // _POINTS_AT_ONCE, *known.values()]
+        ).indices.values():
+            unknown = [name for name in known if not known[name][rows[0]]]
+            rate[rows], variance[rows] = self._rate_and_variance(points.iloc[rows].drop(columns=unknown))
         margin = np.exp(1.96 * np.sqrt(variance))
-        columns = {"graduated": rate, "graduated_lower": rate / margin, "graduated_upper": rate * margin}
-        return pd.DataFrame(columns, index=points.index if isinstance(points, pd.DataFrame) else None)
+        found = {"graduated": rate, "graduated_lower": rate / margin, "graduated_upper": rate * margin}
+        return pd.DataFrame(found, points.index)
 
-    def _level_numbers(self, name: str, labels: Any) -> np.ndarray:
-        codes, distinct = pd.factorize(pd.Series(labels, dtype=object).fillna("(blank)"))
-        levels = self.by[name].levels
-        known = {fold(level): n for n, level in enumerate(levels)} | {
-            level: n for n, level in enumerate(levels)
+    def _rate_and_variance(self, points: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        # Beyond the data, the rate stays at its last value.
+        places = {
+            name: points[name].to_numpy(float).clip(curves.low + 10 * TOLERANCE, curves.high)
+            for name, curves in self.functions.items()
+            if name in points and isinstance(curves, Curves)
         }
-        numbers = [known.get(str(label), known.get(fold(str(label)), -1)) for label in distinct]
-        if -1 in numbers:
-            raise StudyError(
-                f"The study has no {name} of '{distinct[numbers.index(-1)]}'. "
-                f"Its levels are: {', '.join(levels[:30])}."
+        levels = {name: each.at(points[name]) for name, each in self.by.items() if name in points}
+        places |= {name: classes for name, (classes, _, _) in levels.items() if name in self.functions}
+        if self.vintages and "calendar" in points and "duration" in points:
+            levels["vintage"] = self.vintages.at(
+                month_of((points["calendar"] - points["duration"]).to_numpy())
             )
-        return np.array(numbers, int)[codes]
 
-    def _evaluate(self, points: Points, with_variance: bool) -> tuple[np.ndarray, np.ndarray]:
-        factors = [name for name, each in self.functions.items() if isinstance(each, Curves)]
-        needed = [name for name in factors if name not in self.mix.places or name in points]
-        places = {name: np.asarray(points[name], float) for name in needed}
-        relativity, variance = np.ones(len(places[factors[0]])), np.zeros(len(places[factors[0]]))
-        for name in (name for name in self.by if name in points):
-            factor, level = self.by[name], self._level_numbers(name, points[name])
-            relativity *= np.array(factor.relativities)[level]
-            variance += np.array(factor.variances)[level]
-            if name in self.functions:
-                places[name] = np.array(factor.classes, float)[level]
-        if self.vintages and {"calendar", "duration"} <= {*points}:
-            own, doubt = self.vintages.at(np.asarray(points["calendar"], float) - points["duration"])
-            relativity, variance = relativity * own, variance + doubt
-        rate = np.empty(len(relativity))
-        for rows in (slice(at, at + 20_000) for at in range(0, len(rate), 20_000)):
-            rate[rows], more = self._averaged({name: at[rows] for name, at in places.items()}, with_variance)
-            variance[rows] += more
-        return rate * relativity, variance
-
-    def _columns(self, places: dict[str, np.ndarray], size: int) -> np.ndarray:
-        """The part of each column that depends on these factors."""
-        values = {name: self.functions[name].at(at) for name, at in places.items()}
-        columns = [np.ones((size, len(block.sizes))) for block in self.blocks]
-        for block, column in zip(self.blocks, columns):
-            for name in (name for name in block.functions if name in places):
-                column *= values[name][:, block.functions[name]]
-        for term in self.terms:
-            columns.append(np.prod([np.ones(size), *(term.along(*each) for each in places.items())], axis=0))
-        return np.column_stack(columns)
-
-    def _averaged(self, places: dict[str, np.ndarray], with_variance: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The rate, averaged over whatever `places` lacks, and the variance of its log."""
-        held = {
-            n: np.clip(places[n], c.low + 1e-8, c.high)
-            for n, c in self.functions.items()
-            if n in places and isinstance(c, Curves)
-        }
-        places, lead = places | held, next(iter(held.values()))
-        own = self._columns(places, len(lead))
         lacking = {name: np.array(at) for name, at in self.mix.places.items() if name not in places}
-        shares = np.ones((len(lead), 1))
+        shares, lead = np.ones((len(points), 1)), next(iter(places.values()))
         if lacking:
             shares = np.column_stack([np.interp(lead, self.mix.at, each) for each in self.mix.shares])
-        others = self._columns(lacking, shares.shape[1])
+        own, others = self._columns(places), self._columns(lacking)
         parts = shares * np.exp((own * self.coefficients) @ others.T)
         rate = parts.sum(axis=1)
-        if not with_variance:
-            return rate, np.zeros(len(rate))
+
         slopes = own * (parts / rate[:, None] @ others)
-        variance = ((slopes @ self.covariance) * slopes).sum(axis=1).clip(0)
+        variance = (slopes @ self.covariance * slopes).sum(axis=1).clip(0)
         for term in (term for term in self.terms if term.factor in places):
             inside = [term.along(name, places[name]) for name in term.scope if name in places]
             variance += np.prod([term.doubt(places[term.factor]), *inside], axis=0)
+        for _, relativity, doubt in levels.values():
+            rate, variance = rate * relativity, variance + doubt
         return rate, variance
 
-    def to_json(self) -> dict[str, Any]:
-        def plain(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: plain(item) for key, item in value.items()}
-            if isinstance(value, list | tuple | np.ndarray):
-                return [plain(item) for item in value]
-            return float(min(max(value, -_FAR), _FAR)) if isinstance(value, float) else value
+    def _columns(self, places: dict[str, np.ndarray]) -> np.ndarray:
+        product = np.ones((1, len(self.coefficients)))
+        for name, at in places.items():
+            product = product * columns([*self.blocks, *self.terms], name, at, self.functions[name].at(at))
+        return product
 
-        return dict(plain(asdict(self)))
+    def to_json(self) -> dict[str, Any]:
+        return dict(TypeAdapter(RateModel).dump_python(self, mode="json"))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        def term(given: dict[str, Any]) -> SharpTerm:
-            rivals = tuple((chance, Shape(*shape)) for chance, shape in given["rivals"])
-            return replace(SharpTerm(**given), shape=Shape(*given["shape"]), rivals=rivals)
-
-        return cls(
-            {
-                n: Curves(**each) if "low" in each else Classes(**each)
-                for n, each in stored["functions"].items()
-            },
-            {name: ByFactor(**each) for name, each in stored["by"].items()},
-            [Block(**each | {"sizes": np.array(each["sizes"])}) for each in stored["blocks"]],
-            [term(each) for each in stored["terms"]],
-            np.array(stored["coefficients"]),
-            np.array(stored["covariance"]),
-            Mix(**stored["mix"]),
-            stored["vintages"] and Vintages(**stored["vintages"]),
-        )
+        return TypeAdapter(cls).validate_python(stored)

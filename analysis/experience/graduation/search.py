@@ -1,56 +1,246 @@
-"""Chooses the sharp terms. A term stays only if it raises the evidence by more than its penalty."""
+"""Chooses the sharp terms. A term stays only if it raises the evidence by more than its penalty.
 
-from dataclasses import dataclass, replace
+A scan finds where one more term would help most. It is then placed exactly, with the rest held still.
+"""
+
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
+from scipy.special import logsumexp
 
+from analysis.bins.columns import deviance
+from analysis.experience.graduation.axes import WIDEST, Axis
 from analysis.experience.graduation.book import Book
-from analysis.experience.graduation.design import NarrowCells
-from analysis.experience.graduation.fitting import LEVEL_VARIANCE, Fit, net_evidence, regress, smoothed
-from analysis.experience.graduation.placing import (
-    KIND_PENALTY,
-    Scanner,
-    place,
-    place_band,
-    scope_penalty,
-    stretch,
+from analysis.experience.graduation.fitting import (
+    LEVEL_VARIANCE,
+    OVERALL,
+    TERM_VARIANCE,
+    Fit,
+    NarrowCells,
+    Penalties,
+    net_evidence,
+    regress,
+    smoothed,
 )
-from analysis.experience.graduation.terms import BELL, BOX, COMB, DECAY, Block, Shape, SharpTerm
+from analysis.experience.graduation.rate_model import (
+    BELL,
+    BOX,
+    COMB,
+    DECAY,
+    Extent,
+    Shape,
+    SharpTerm,
+    outline,
+)
 
-# Minus the log chance, before seeing the claims, that there is one more term of any kind.
+# Minus the log of the prior chance that there is one more term of any kind.
 ENTRY = 2.0
 # The same for each kind of smooth block. Ripples are dear in the search, where they could hide a spike.
-PENALTIES = {"line": 4.0, "slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 8.0, "interaction": 4.0}
+PENALTIES = {"slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 8.0, "interaction": 4.0}
 FINAL_PENALTIES = PENALTIES | {"ripple": 3.0}
+# Calendar time often runs with duration. Unless it is a factor of the study it pays this much more, so that
+# a trend which either could explain goes to duration.
+UNASKED = 2.0
 # Along one factor. Half as many enter while the trend is held stiff.
 MOST_TERMS = 10
-# One search looks for a further term this many times at most, which bounds its work on any book.
-MOST_SCANS = 40
 # The other factors' bands and the segments make about this many rows.
 SEARCH_ROWS, FINAL_ROWS = 200, 700
-_ROUNDS = 2
-# A trend this far from a straight line, in the log rate, may be winding round a spike.
-_WINDING = 0.08
-# A trend that moves the log rate by less than this may be no more than a tilt towards a spike.
-_GENTLE = 1.2
-_SUPPLE = ("ripple", "interaction")
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a stretch of the search may use. It can go astray, so it starts in several ways."""
-
-    # Kinds of block that this factor may not have.
-    barred: tuple[str, ...] = ()
-    steps: bool = True
-    only_boxes: bool = False
-
-
 # A supple trend would swallow a spike before the search saw it. So can a bend, with the help of a step.
-# And a decay can stand in for a flight of steps.
-FREE, STIFF = Rules(), Rules(_SUPPLE)
-STRAIGHT, SQUARE = Rules((*_SUPPLE, "bend", "slope"), steps=False), Rules(_SUPPLE, only_boxes=True)
-FLAT = Rules((*STRAIGHT.barred, "line"), steps=False)
+# So the search starts twice, each time without these.
+_SUPPLE = ("ripple", "interaction")
+STARTS = [_SUPPLE, (*_SUPPLE, "bend", "step")]
+# Minus the log of the prior chance of each kind of term.
+KIND_PENALTY = {BOX: 1.2, BELL: 1.4, DECAY: 2.0, COMB: 2.3}
+RIVALS = 24
+_LEAST_RATIO = 0.025
+
+
+def scope_penalty(book: Book, scope: Extent) -> float:
+    """Minus the log of the prior chance that a term is confined in just this way."""
+    penalty = 0.0
+    for name, limits in scope.items():
+        if axis := book.axes.get(name):
+            penalty += 1.5 + axis.box_penalty[*map(axis.nearest_edge, limits)]
+        else:
+            penalty += 0.5 + np.log(sum(len(book.by[each].levels) for each in book.classes))
+    return penalty
+
+
+def _gain(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The log likelihood gained by giving these claims a rate of their own."""
+    return deviance(actual.clip(0) + 0.25, expected.clip(0) + 0.25) / 2
+
+
+def _combs(axis: Axis) -> np.ndarray:
+    """Stretches of up to half a year, with the same edges in every year: starts, ends and penalties."""
+    # The year with the fewest cells has only edges that every year has.
+    starts = np.ceil(axis.edges[0]) + np.arange(2)
+    phases = min((axis.edges[(axis.edges > at) & (axis.edges <= at + 1)] - at for at in starts), key=len)
+    if axis.factor == "age" or axis.span < 3 or len(phases) < 4:
+        return np.empty((3, 0))
+    phases = np.union1d(phases[:: len(phases) // 24 + 1], phases[[0, -2, -1]])
+    low, high = np.meshgrid(phases - 1, phases - 1)
+    high += high <= low
+    # Most such patterns begin or end at the turn of the year.
+    penalty = np.log(len(phases)) * np.where((np.abs(low) < 0.02) | (np.abs(high) < 0.02), 1, 2)
+    return np.array([low, high, penalty])[:, high - low < 0.51]
+
+
+def _neighbours(axis: Axis, shape: Shape) -> dict[str, np.ndarray]:
+    """For each kind, the starts, ends and penalties of those that cover about the same stretch as `shape`."""
+    if shape.kind == COMB:
+        return {COMB: _combs(axis)}
+
+    gap = (shape.high - shape.low) / 14
+    smooth = [at + gap * np.arange(-5, 6) for at in (shape.low, shape.high)]
+
+    def jumps(tried: np.ndarray) -> np.ndarray:
+        """The edges at those places, the few that are closest to the middle one, and the whole years."""
+        edges = [axis.nearest_edge(at) for at in tried]
+        whole = np.flatnonzero(axis.multiples(1) & (np.abs(axis.edges - tried[5]) < 3 * gap))
+        return np.unique([*edges, *(edges[5] + np.arange(-4, 5)).clip(0, len(axis)), *whole])
+
+    def by_width(low: np.ndarray, high: np.ndarray, widest: float) -> np.ndarray:
+        """Widths are all as likely, on a log scale, from about two cells to the widest feature."""
+        cell = np.interp((low + high) / 2, axis.middle, np.diff(axis.edges))
+        allowed = (high - low > 1.5 * cell) & (high - low < widest * axis.span)
+        return np.where(allowed, np.log(3.5 * np.maximum(high - low, gap) / gap), np.inf)
+
+    first, last = jumps(smooth[0])[:, None], jumps(smooth[1])
+    # What wears off mostly starts at the very beginning, as selection does.
+    start = np.log(2) + axis.box_penalty[first, -1] * (first > 0)
+    options = {
+        BOX: (axis.edges[first], axis.edges[last], axis.box_penalty[first, last]),
+        BELL: (
+            smooth[0][:, None],
+            smooth[1],
+            np.log(axis.span / gap) + by_width(smooth[0][:, None], smooth[1], WIDEST),
+        ),
+        DECAY: (axis.edges[first], smooth[1], start + by_width(axis.edges[first], smooth[1], WIDEST / 2)),
+    }
+    return {kind: np.array(np.broadcast_arrays(*each))[:, each[2] < 100] for kind, each in options.items()}
+
+
+def _best_ratios(outlines: np.ndarray, claims: np.ndarray, expected: np.ndarray) -> list[np.ndarray]:
+    """Each outline's best ratio, and the log likelihood that it gains."""
+    wanted, used = outlines @ expected, (claims > 0) & (outlines.max(axis=0) > 1e-4)
+    outlines, claims = outlines[:, used], claims[used]
+    # Half a claim, both seen and expected at the peak, keeps the ratio off zero and infinity.
+    ratio = np.maximum((outlines @ claims + 0.5) / (wanted + 0.5), _LEAST_RATIO)
+    for _ in range(3):
+        share = outlines / (1 + (ratio[:, None] - 1) * outlines)
+        seen, bend = share @ claims + 0.5 / ratio, share**2 @ claims + 0.5 / ratio**2
+        # Newton's method on 1 / seen, which is nearly a straight line in the ratio.
+        ratio = np.maximum(ratio + seen / bend * (seen / (wanted + 0.5) - 1), ratio / 5).clip(_LEAST_RATIO)
+    return [ratio, np.log1p((ratio[:, None] - 1) * outlines) @ claims - (ratio - 1) * wanted]
+
+
+def place(cells: NarrowCells, expected: np.ndarray, scope: Extent, shape: Shape) -> SharpTerm:
+    """The term near `shape`, given the claims that are expected without it."""
+    axis, rows, options = cells.axis, cells.rows_in(scope), _neighbours(cells.axis, shape)
+    outlines = np.vstack(
+        [outline(kind, each[0, :, None], each[1, :, None], axis.middle) for kind, each in options.items()]
+    )
+    ratio, gain = _best_ratios(outlines, rows @ cells.claims, rows @ expected)
+    low, high, penalty = np.hstack(list(options.values()))
+    kinds, kind = list(options), np.repeat(range(len(options)), [each.shape[1] for each in options.values()])
+    penalty += np.array([KIND_PENALTY[each] for each in kinds])[kind]
+    # A spike stays a spike.
+    support = np.where((ratio - 1) * (shape.ratio - 1) > 0, gain, -1e3) - penalty
+    total = logsumexp(support)
+    chance = np.exp(support - total)
+
+    def numbered(n: int) -> Shape:
+        height = float(ratio[n]) if abs(ratio[n] - 1) > 1e-3 else 1.001
+        return Shape(kinds[kind[n]], float(low[n]), float(high[n]), height)
+
+    best = int(np.where(kind == np.bincount(kind, chance).argmax(), support, -np.inf).argmax())
+    drawn = np.searchsorted(chance.cumsum(), (np.arange(RIVALS) + 0.5) / RIVALS)
+    rivals = [(float(times / RIVALS), numbered(n)) for n, times in zip(*np.unique(drawn, return_counts=True))]
+    return SharpTerm(axis.factor, scope, numbered(best), rivals, float(max(gain[best] - total, 0)))
+
+
+def confine(book: Book, cells: NarrowCells, expected: np.ndarray, term: SharpTerm) -> SharpTerm:
+    """Another factor's term, confined to the likeliest stretch of this one. `expected` is without it."""
+    axis, rows = cells.axis, cells.design([term]).by_row[:, 0]
+    running = (np.append(0, (rows @ values).cumsum()) for values in (cells.claims, expected))
+    actual, wanted = (values - values[:, None] for values in running)
+    support = np.where((actual - wanted) * term.height > 0, _gain(actual, wanted), 0) - axis.box_penalty
+    # A patch belongs to the factor in which it is narrower.
+    own_share = (term.shape.high - term.shape.low) / book.axes[term.factor].span
+    support[axis.edges - axis.edges[:, None] < min(own_share, 1 / 4) * axis.span] = -np.inf
+    low, high = axis.edges[list(np.unravel_index(support.argmax(), support.shape))].tolist()
+    return replace(term, scope=term.scope | {axis.factor: (low, high)})
+
+
+class Scanner:
+    """Tries boxes, steps and combs all along a factor, in the whole book and in each segment."""
+
+    def __init__(self, book: Book, cells: NarrowCells) -> None:
+        self.cells, axis = cells, cells.axis
+        classes = [{name: (n - 0.5, n + 0.5)} for name in book.classes for n in book.places[name].tolist()]
+        self.scopes = [{}, *classes, *(a | b for a, b in combinations(classes, 2) if a.keys() != b.keys())]
+        self.rows = np.array([cells.rows_in(scope) for scope in self.scopes])
+        self.scope_penalties = np.array([scope_penalty(book, scope) for scope in self.scopes])
+
+        first, last = np.triu_indices(len(axis.edges), 1)
+        # Long boxes come in strides, for `place` to adjust. Steps and whole years are all tried.
+        stride, whole = 2 ** np.log2(np.maximum((last - first) / 4, 1)).astype(int), axis.multiples(1)
+        strided = (first % stride == 0) & (last % stride == 0) | whole[first] & whole[last]
+        is_step = (first == 0) ^ (last == len(axis))
+        kept = (is_step | strided) & (axis.edges[last] - axis.edges[first] <= axis.span / 2)
+        self.first, self.last, combs = first[kept], last[kept], _combs(axis)
+        self.is_step = np.append(is_step[kept], np.zeros(combs.shape[1], bool))
+        self.teeth = outline(COMB, combs[0, :, None], combs[1, :, None], axis.middle)
+        boxes = axis.edges[self.first], axis.edges[self.last], axis.box_penalty[self.first, self.last]
+        self.low, self.high, self.penalties = np.hstack([boxes, combs])
+
+    def _sums(self, by_cell: np.ndarray) -> np.ndarray:
+        """Over each box, then each comb. `by_cell` has a row a cell."""
+        running = np.vstack([0 * by_cell[0], by_cell.cumsum(axis=0)])
+        return np.vstack([running[self.last] - running[self.first], self.teeth @ by_cell])
+
+    def proposals(self, fit: Fit, steps: bool, least_gain: float) -> list[SharpTerm]:
+        """The best box and the best step, in the whole book and in the most promising segment."""
+        actual, wanted = (self._sums((self.rows @ v).T).clip(0) for v in (self.cells.claims, fit.expected))
+        if not len(actual):
+            return []
+        rough = _gain(actual, wanted)
+        promise = (rough - self.penalties[:, None]).max(axis=0) - self.scope_penalties
+        found = []
+        for part in sorted({0, int(promise.argmax())}):
+            seen, expected = actual[:, part], wanted[:, part]
+            # Refitting would give back whatever the model can already mimic of the new column.
+            mimicked = self._sums(fit.whitened(fit.design.loads(fit.expected * self.rows[part][:, None])))
+            free = (expected - (mimicked**2).sum(axis=1)).clip(0)
+            penalty = np.log1p(TERM_VARIANCE * free) / 2 + self.penalties + self.scope_penalties[part]
+            gain = rough[:, part] * (expected + 0.5) / (free + 1 / TERM_VARIANCE) - penalty
+            # That guess goes astray beside a huge spike, so the box that fits worst now is also tried.
+            tried = [np.where(self.is_step, -np.inf, each) for each in (gain, rough[:, part] - penalty)]
+            if steps:
+                tried.append(np.where(self.is_step, gain, -np.inf))
+            for best in sorted({int(each.argmax()) for each in tried}):
+                if gain[best] > least_gain:
+                    kind = BOX if best < len(self.first) else COMB
+                    shape = Shape(
+                        kind, self.low[best], self.high[best], 2 if seen[best] > expected[best] else 0.5
+                    )
+                    found.append(place(self.cells, fit.expected, self.scopes[part], shape))
+        return found
+
+    def best_segment(self, scope: Extent, shape: Shape, expected: np.ndarray) -> Extent:
+        """The likeliest scope for a shape, with its stretches of the other factors as they are."""
+        band = {name: ends for name, ends in scope.items() if all(name not in s for s in self.scopes)}
+        rows, under = self.rows * self.cells.rows_in(band), shape.outline(self.cells.axis.middle)
+        actual, wanted = (rows @ (values @ under) for values in (self.cells.claims, expected))
+        support = np.where((actual - wanted) * (shape.ratio - 1) > 0, _gain(actual, wanted), 0)
+        return band | self.scopes[int((support - self.scope_penalties).argmax())]
+
+
+def block_penalties(book: Book, by_kind: dict[str, float]) -> Penalties:
+    unasked = book.axes.keys() - book.asked
+    return {b: by_kind[b.kind] + UNASKED * bool(unasked & b.functions.keys()) for b in book.blocks}
 
 
 class Search:
@@ -59,178 +249,100 @@ class Search:
     def __init__(self, book: Book, cells: NarrowCells, discount: float = 0) -> None:
         """`discount` lowers the penalty for adding a term, and raises it for curves that mimic one."""
         self.book, self.cells, self.entry = book, cells, ENTRY - discount
-        self.scans_left = MOST_SCANS
         self.factor, self.scanner = cells.axis.factor, Scanner(book, cells)
         dearer = {"slope": discount, "bend": 2 * discount, "ripple": 2 * discount}
-        self.penalties = book.penalties(
-            {kind: penalty + dearer.get(kind, 0) for kind, penalty in PENALTIES.items()}
-        )
+        self.penalties = block_penalties(book, {k: p + dearer.get(k, 0) for k, p in PENALTIES.items()})
 
     def penalised_evidence(self, fit: Fit) -> float:
         terms = sum(self.entry + term.penalty + scope_penalty(self.book, term.scope) for term in fit.terms)
         return net_evidence(fit, self.penalties) - terms
 
-    def run(self, earlier: Fit | None, terms: list[SharpTerm], afresh: bool = True) -> Fit:
-        """From `terms`, and the smooth part of an earlier fit if there is one."""
-        variances = earlier.variances if earlier else {self.book.blocks[0]: LEVEL_VARIANCE}
-        start = regress(self.cells, variances, terms, earlier.coefficients if earlier else {})
-        best = self._smoothed(self._all_adjusted(start))
-        if not afresh:
-            return self._grown(self._pruned(best))
-        best = max(self._started(start, STIFF), best, key=self.penalised_evidence)
-        if len(self._own(best)) > 2 or self._winds(best):
-            best = max(best, self._started(start, STRAIGHT), key=self.penalised_evidence)
-        if self._tilts(best):
-            best = max(best, self._started(start, FLAT), key=self.penalised_evidence)
-        kinds = [term.shape.kind for term in self._own(best)]
-        if DECAY in kinds or (BELL in kinds and len(kinds) > 2):
-            best = max(best, self._started(start, SQUARE), key=self.penalised_evidence)
-        is_supple = any(self._is_barred(block, STIFF) for block in best.variances)
-        return self._grown(best) if kinds or is_supple else best
+    def _best(self, *fits: Fit) -> Fit:
+        return max(fits, key=self.penalised_evidence)
 
-    def _started(self, start: Fit, rules: Rules) -> Fit:
-        kept = {block: v for block, v in start.variances.items() if not self._is_barred(block, rules)}
-        # Two steps along another factor, each confined to part of this one, may be one spike along this one.
-        terms = [t for t in start.terms if not (self.factor in t.scope and np.isinf(t.shape.jumps).any())]
-        stiff = self._smoothed(regress(self.cells, kept, terms, start.coefficients), rules)
-        return self._pruned(self._smoothed(self._grown(stiff, rules)), rules.only_boxes)
+    def run(self, start: Fit) -> Fit:
+        """Afresh, from a fit with no terms along this factor."""
+        fits = [smoothed(start, self.penalties)]
+        for barred in STARTS:
+            held = [b for b in self.penalties if b.kind in barred and self.factor in b.functions]
+            # Nor may another factor take up a supple block, to echo this one.
+            free = {b: p for b, p in self.penalties.items() if b not in held and b.kind not in _SUPPLE}
+            kept = {block: variance for block, variance in start.variances.items() if block not in held}
+            stiff = smoothed(regress(self.cells, kept, start.terms, {}), free)
+            grown = self._grown(stiff, free, MOST_TERMS // 2, steps="step" not in barred)
+            if grown.own_terms:
+                fits.append(self._pruned(smoothed(grown, self.penalties)))
+        return self._grown(self._best(*fits), self.penalties, MOST_TERMS)
 
-    def _grown(self, fit: Fit, rules: Rules = FREE) -> Fit:
+    def revisit(self, start: Fit) -> Fit:
+        fit = smoothed(self._all_placed(self.confined(start)), self.penalties)
+        return self._grown(self._pruned(fit), self.penalties, MOST_TERMS)
+
+    def _grown(self, fit: Fit, free: Penalties, most: int, steps: bool = True) -> Fit:
         """Terms enter one at a time: a trend fitted through a spike bends, and makes false dips."""
-        most = MOST_TERMS // 2 if rules.barred else MOST_TERMS
-        while len(self._own(fit)) < most and (larger := self._one_more(fit, rules)):
-            larger = self._smoothed(larger, rules)
-            if self.penalised_evidence(larger) <= self.penalised_evidence(fit):
-                break
+        while len(fit.own_terms) < most and (larger := self._one_more(fit, free, steps)) is not fit:
             fit = larger
-        return self._all_adjusted(fit, rules)
+        return self._all_placed(fit)
 
-    def _pruned(self, fit: Fit, only_boxes: bool = False) -> Fit:
+    def _pruned(self, fit: Fit) -> Fit:
         """Each term, the latest first, must beat a model without it, and the best that could replace it."""
-        for position in reversed(range(len(fit.terms))):
-            if fit.terms[position].factor == self.factor:
-                without = self._smoothed(fit.with_terms(fit.terms[:position] + fit.terms[position + 1 :]))
-                needed = self.penalised_evidence(without) < self.penalised_evidence(fit)
-                other = self._one_more(without, Rules(only_boxes=only_boxes)) if needed else None
-                fit = max(fit, without, other or fit, key=self.penalised_evidence)
-        return fit
-
-    def _one_more(self, fit: Fit, rules: Rules) -> Fit | None:
-        if not self.scans_left:
-            return None
-        self.scans_left -= 1
-        # A box is only a rough guess at a bell, so one that falls a little short is still tried.
-        hopeful = [term for gain, term in self.scanner.proposals(fit, rules.steps) if gain > self.entry - 4]
-        if not hopeful:
-            return None
-        tried = (fit.with_terms([*fit.terms, self._placed(term, fit.expected, rules)]) for term in hopeful)
-        best = max(tried, key=self.penalised_evidence)
-        return self._adjusted(best, best.terms[-1], rules)
-
-    def _all_adjusted(self, fit: Fit, rules: Rules = FREE) -> Fit:
-        for term in fit.terms[::-1]:
-            if self.factor in (term.factor, *term.scope):
-                fit = self._adjusted(fit, term, rules)
-        return fit
-
-    def _adjusted(self, fit: Fit, term: SharpTerm, rules: Rules) -> Fit:
-        """With one term placed again, and confined to another part of the book if that is better."""
-        expected, claims = fit.expected * np.exp(-fit.effect([term])), self.cells.claims
-
-        def swap(new: SharpTerm) -> Fit:
-            return fit.with_terms([new if each is term else each for each in fit.terms])
-
-        if term.factor != self.factor:
-            rows = self.cells.design([term]).by_row[:, 0]
-            band = place_band(self.cells.axis, rows @ claims, rows @ expected, term.shape.ratio)
-            return max(
-                fit, swap(replace(term, scope=term.scope | {self.factor: band})), key=self.penalised_evidence
+        for term in fit.own_terms[::-1]:
+            without = smoothed(fit.with_terms([t for t in fit.terms if t is not term]), self.penalties)
+            fit = (
+                without
+                if self._best(fit, without) is without
+                else self._best(fit, self._one_more(without, self.penalties))
             )
-        placed = self._placed(term, expected, rules)
-        under = placed.shape.outline(self.cells.axis.middle)
-        scope = self.scanner.best_scope(placed, claims @ under, expected @ under)
-        if scope == term.scope:
-            return swap(placed)
-        moved = self._placed(replace(placed, scope=scope), expected, rules)
-        return max(swap(placed), swap(moved), key=self.penalised_evidence)
+        return fit
 
-    def _placed(self, term: SharpTerm, expected: np.ndarray, rules: Rules) -> SharpTerm:
-        """`expected` is without the term."""
-        rows = self.cells.rows_in(term.scope)
-        placed = place(
-            self.cells.axis, term.shape, rows @ self.cells.claims, rows @ expected, rules.only_boxes
-        )
-        return replace(term, **placed._asdict())
+    def _one_more(self, fit: Fit, free: Penalties, steps: bool = True) -> Fit:
+        """With a further term, if any is worth its penalty."""
+        # A box is only a rough guess at a bell, so one that falls a little short is still tried.
+        hopeful = self.scanner.proposals(fit, steps, self.entry - 3)
+        tried = [smoothed(fit.with_terms([*fit.terms, term]), free) for term in hopeful]
+        return self._best(fit, *(self._placed(each, each.terms[-1]) for each in tried))
 
-    def _smoothed(self, fit: Fit, rules: Rules = FREE) -> Fit:
-        """While some blocks are barred, no other factor may take up a supple one, to echo this factor."""
-        fixed = _SUPPLE if rules.barred else ()
-        free = [
-            block for block in self.penalties if block.kind not in fixed and not self._is_barred(block, rules)
-        ]
-        return smoothed(fit, {block: self.penalties[block] for block in free})
+    def _all_placed(self, fit: Fit) -> Fit:
+        for term in fit.own_terms[::-1]:
+            fit = self._placed(fit, term)
+        return fit
 
-    def _is_barred(self, block: Block, rules: Rules) -> bool:
-        return block.kind in rules.barred and self.factor in block.functions
+    def _placed(self, fit: Fit, term: SharpTerm) -> Fit:
+        """With one term placed again, and moved to another segment if that is better."""
+        expected = fit.expected * np.exp(-fit.effect([term]))
+        shape = term.shape._replace(ratio=np.exp(fit.coefficients[term][0]))
+        moved = self.scanner.best_segment(term.scope, shape, expected)
+        scopes = [term.scope] if moved == term.scope else [term.scope, moved]
+        return self._best(*(_swapped(fit, term, place(self.cells, expected, s, shape)) for s in scopes))
 
-    def _own(self, fit: Fit) -> list[SharpTerm]:
-        return [term for term in fit.terms if term.factor == self.factor]
-
-    def _trend(self, fit: Fit) -> np.ndarray:
-        return fit.effect([block for block in fit.variances if [*block.functions] == [self.factor]])[0]
-
-    def _tilts(self, fit: Fit) -> bool:
-        """Whether a gentle trend or a step could be standing in for a spike near one end."""
-        has_step = any(np.isinf(term.shape.jumps).any() for term in self._own(fit))
-        change = np.ptp(self._trend(fit))
-        return bool(change < _GENTLE and (change > 0 or has_step))
-
-    def _winds(self, fit: Fit) -> bool:
-        """Whether the trend along this factor departs from a straight line by enough to hide a spike."""
-        trend, weights = self._trend(fit), fit.expected.sum(axis=0) + 1e-9
-        line = np.vander(self.cells.axis.middle - self.cells.axis.edges[0], 2)
-        slopes = np.linalg.lstsq(line * np.sqrt(weights)[:, None], trend * np.sqrt(weights))[0]
-        return bool(np.average((trend - line @ slopes) ** 2, weights=weights) > _WINDING**2)
+    def confined(self, fit: Fit) -> Fit:
+        """With each term of the other factors confined to a stretch of this one, where that is better."""
+        for term in [term for term in fit.terms if term.factor != self.factor]:
+            narrow = confine(self.book, self.cells, fit.expected * np.exp(-fit.effect([term])), term)
+            wide = replace(term, scope={name: at for name, at in term.scope.items() if name != self.factor})
+            fit = self._best(_swapped(fit, term, wide), _swapped(fit, term, narrow))
+        return fit
 
 
-def _turned(book: Book, term: SharpTerm) -> SharpTerm:
-    """A patch belongs to the factor in which it is narrower, whichever it was found along."""
-
-    def share(factor: str, limits: tuple[float, float]) -> float:
-        return min((limits[1] - limits[0]) / book.axes[factor].span, 1)
-
-    own = stretch(term.shape)
-    for factor, band in term.scope.items():
-        if factor in book.axes and term.shape.kind != COMB and share(factor, band) < share(term.factor, own):
-            scope = {name: limits for name, limits in term.scope.items() if name != factor}
-            penalty = KIND_PENALTY[BOX] + book.axes[factor].penalty_of(*band)
-            return SharpTerm(factor, Shape(BOX, *band, term.shape.ratio), scope | {term.factor: own}, penalty)
-    return term
+def _swapped(fit: Fit, old: SharpTerm, new: SharpTerm) -> Fit:
+    return fit.with_terms([new if term is old else term for term in fit.terms])
 
 
 def search(book: Book) -> tuple[Fit, dict[str, NarrowCells]]:
-    """Each factor in turn, and again if the terms along the others have changed since."""
-    fit: Fit | None = None
+    """The final fit, and the search's cells along each factor.
+
+    Each factor is searched in turn, and again if there are terms along the others.
+    """
+    variances, terms, coefficients = {OVERALL: LEVEL_VARIANCE}, list[SharpTerm](), {OVERALL: np.zeros(1)}
     cells: dict[str, NarrowCells] = {}
-    seen: dict[str, list] = {}
-    for factor in [*book.axes] * _ROUNDS:
-        terms = fit.terms if fit else []
-        state = [(t.factor, t.shape.kind, sorted(t.scope)) for t in terms if t.factor != factor]
-        state += [
-            t.scope[other] for t in terms for other in book.axes if other in t.scope and other != factor
-        ]
-        if seen.get(factor) != state:
-            cells[factor] = book.cells(factor, terms, SEARCH_ROWS)
-            fit = Search(book, cells[factor]).run(fit, terms, afresh=factor not in seen)
-            turned = [_turned(book, term) for term in fit.terms]
-            fit, seen[factor] = fit if turned == fit.terms else fit.with_terms(turned), state
-    assert fit
-    return fit, cells
-
-
-def finish(book: Book, found: Fit) -> Fit:
-    """The final model: each term averaged over its rivals."""
-    terms = [replace(term, averaged=True) for term in found.terms]
-    start = found.coefficients | {new: found.coefficients[old] for old, new in zip(found.terms, terms)}
-    fit = regress(book.cells(next(iter(book.axes)), terms, FINAL_ROWS), found.variances, terms, start)
-    return smoothed(fit, book.penalties(FINAL_PENALTIES))
+    for factor in [*book.axes] * 2:
+        again = factor in cells
+        if again and all(term.factor == factor and not term.scope for term in terms):
+            continue
+        cells[factor] = book.cells(factor, terms, SEARCH_ROWS, book.half)
+        along, start = Search(book, cells[factor]), regress(cells[factor], variances, terms, coefficients)
+        fit = along.revisit(start) if again else along.confined(along.run(start))
+        variances, terms, coefficients = fit.variances, fit.terms, fit.coefficients
+    finest = book.cells(next(iter(book.axes)), terms, FINAL_ROWS, 0 * book.half)
+    fit = regress(finest, variances, terms, coefficients)
+    return smoothed(fit, block_penalties(book, FINAL_PENALTIES)), cells
