@@ -64,6 +64,8 @@ def software(table: Table, view: View[Any]) -> None:
     if not view.record:
         return
     settings = view.settings.model_dump(mode="json", exclude={*view.study.sources(view.name), "categories"})
+    if isinstance(by := settings.get("by"), dict) and not any(by.values()):
+        settings["by"] = list(by)
     stated = {
         name: "auto" if value is None else value
         for name, value in (settings | {"min_cell": view.min_cell}).items()

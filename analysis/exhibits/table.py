@@ -44,7 +44,9 @@ class Column:
 
     @property
     def is_text(self) -> bool:
-        return all(form in ("text", "group") for _, form in self.cells)
+        """A column of yes and no is set like the figures beside it."""
+        is_flag = {value for value, _ in self.cells} <= {"Yes", "No", WITHHELD, None}
+        return not is_flag and all(form in ("text", "group") for _, form in self.cells)
 
     def shown(self) -> list[str]:
         rates = [value for value, form in self.cells if form == "rate" and isinstance(value, float) and value]

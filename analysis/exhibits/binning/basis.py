@@ -223,14 +223,6 @@ def stationary(ranking: pd.DataFrame, view: Shown) -> Said:
     return Text(f"The proposal adjusts for {useful}.", rest) if useful else Text(rest)
 
 
-@section.table("by-ranking", "Other factors, ranked", of="by_ranking")
-def by_ranking(table: Table, view: Shown) -> None:
-    table.add("Factor", table.rows["by"].map(title_of))
-    table.add("Levels", "levels", "whole")
-    table.add("Deviance saved", "deviance_saved", "tenth")
-    table.add("Adjusted for", "matters")
-
-
 @section.table("terms", "Terms of the model", of="terms")
 def terms(table: Table, view: Shown) -> None:
     table.add("By", table.rows["driver"].map(title_of))

@@ -169,6 +169,7 @@ LAYOUT = Layout(
     replaced=common_sections.REPLACED
     | dict.fromkeys(["samples", "features-method", "periods-method", "basis-method"], "Appendix: method")
     | dict.fromkeys(["tbl-views", "tbl-basis-bins"], "Does the basis still fit?")
-    | {"limits": "What are the limits of this study?"}
+    | {"limits": "What are the limits of this study?", "tbl-impact": "What should the basis be?"}
+    | {"tbl-by-ranking": "Do other factors matter?"}
     | {"construction": "How are the bins built?", "bin-count": "How many bins?"},
 )

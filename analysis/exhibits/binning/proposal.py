@@ -15,7 +15,7 @@ from analysis.exhibits.table import EVERY_ROW, Table
 from analysis.exhibits.text import Said, Text, opening, percent, rate, sentences, shown, spelled, when
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE
-from analysis.statistics import divide, poisson_interval
+from analysis.statistics import poisson_interval
 
 section = Section()
 # Rates that span this multiple are drawn on a log scale.
@@ -64,8 +64,12 @@ def impact(proposal: Proposal, view: Shown) -> str:
         by_amount = f", or {view.money(amount)} by amount" if shown(amount) else ""
         return f"It expects {_claims(claims)} claims in a year on {whom}{by_amount}."
     words = f"A year’s expected claims on {whom} go from {_claims(before)} to {_claims(claims)}"
-    by_amount = f", and {_signed(amount / year['current_amount'])} by amount" if shown(amount) else ""
-    return f"{words} ({_signed(claims / before)}{by_amount})."
+    words += f" ({_signed(claims / before)})"
+    if shown(amount) and shown(was := year["current_amount"]):
+        words += (
+            f", and their amount from {view.money(was)} to {view.money(amount)} ({_signed(amount / was)})"
+        )
+    return f"{words}."
 
 
 def by_driver(proposal: Proposal, view: Shown) -> list[Text]:
@@ -181,18 +185,6 @@ def compared(table: Table, view: Shown) -> None:
     if proposal.action == RESHAPE:
         table.add("Change", "change", "whole percent")
     table.note = f"{_MEASURES[proposal.measure]}."
-
-
-@section.table("impact", "A year’s expected claims", of="proposed_impact")
-def a_year_of_claims(table: Table, view: Shown) -> None:
-    year = table.rows.iloc[0]
-    if view.results.proposal.action in (RESCALE, RESHAPE) and year["current_claims"] > 0:
-        current, proposed = (year.filter(like=side).astype(float) for side in ("current_", "proposed_"))
-        forms, table.rows = np.where(current < 20, "tenth", "whole"), current.to_frame()
-        table.add("Expected claims", ["By count", "By amount"][: len(current)])
-        table.add("Current", current, forms)
-        table.add("Proposed", proposed, forms)
-        table.add("Change", divide(proposed, current) - 1, "whole percent")
 
 
 @section.figure("proposal", of="proposed_curves")
