@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import counted, is_missing, rate, some
+from analysis.exhibits.text import WITHHELD, counted, is_missing, some
 from analysis.results import Answer, Results, roles_of
 from analysis.statistics import significant
 from schemas.settings import Study
@@ -59,9 +59,11 @@ class View(Generic[Disclosed]):
 
     def money(self, amount: Any, figures: int = 3) -> str:
         """To three figures, so that the exact copy adopts what the published one does."""
+        if is_missing(amount):
+            return WITHHELD
         sign, amount = self.study.currency or "", significant(amount, figures).item()
         size, word = (1e9, " billion") if amount >= 1e9 else (1e6, " million") if amount >= 1e6 else (1, "")
-        number = rate(amount) if amount % 1 else f"{amount / size:,.10g}{word}"
+        number = f"{amount:.2f}" if amount % 1 and amount < 10 else f"{amount / size:,.10g}{word}"
         return f"{sign}{' ' * sign[-1:].isalpha()}{number}"
 
     def in_money(self, label: str) -> str:

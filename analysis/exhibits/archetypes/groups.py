@@ -164,7 +164,7 @@ def archetypes(table: Table, view: Shown) -> None:
         "Archetype", table.rows.index, shaded=table.rows.index.isin(view.results.structure.sound_archetypes)
     )
     table.add("Members", "members", "whole")
-    table.add("Cost", "cost_share", "percent")
+    table.add("Of cost", "cost_share", "percent")
 
 
 @section.table("cost-share", "Members and cost")

@@ -18,7 +18,18 @@ from analysis.exhibits.binning.shared import AXIS_LABELS, FACTOR_NAMES, Shown, f
 from analysis.exhibits.section import Section, constants_of
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, RED, footnote, look, plain_numbers, plain_years
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import Said, Text, listing, opening, percent, rate, sentences, spelled, when
+from analysis.exhibits.text import (
+    MONTHS,
+    Said,
+    Text,
+    listing,
+    opening,
+    percent,
+    rate,
+    sentences,
+    spelled,
+    when,
+)
 from analysis.experience.study import BinningResults
 
 section = Section()
@@ -55,9 +66,9 @@ def finding(bins: pd.DataFrame, view: Shown) -> Said:
 def bins(table: Table, view: Shown) -> None:
     rows, place = table.rows, table.rows["rate"].rank(method="first")
     table.add("Bin", "bin", "whole")
-    table.add(
-        "Where", [opening(region(view, row)).replace(" to ", "\N{EN DASH}") for _, row in rows.iterrows()]
-    )
+    # Short, since three factors make a long name.
+    places = pd.Series([region(view, row) for _, row in rows.iterrows()]).str.replace(" to ", "\N{EN DASH}")
+    table.add("Where", places.replace({month: month[:3] for month in MONTHS}, regex=True).map(opening))
     shared.add_rates(table, "claims", "exposure", "rate", "lower", "upper", "credibility", "amount_rate")
     shared.add_keys(table, rows.filter(like="_rounded"))
     table.priority = "the highest and lowest rates", np.minimum(place, place.max() + 1 - place)

@@ -46,6 +46,11 @@ def _signed(factor: float, slight: str = "under 1%") -> str:
     return slight if abs(factor - 1) < 0.005 else f"{factor - 1:+.0%}".replace("-", "\N{MINUS SIGN}")
 
 
+def _factor(factor: float) -> str:
+    """As the table prints it."""
+    return f"{factor:.2f}" if factor >= 0.1 else f"{factor:g}"
+
+
 def _claims(number: float) -> str:
     return f"{number:,.0f}" if number >= 20 else f"{number:.1f}"
 
@@ -77,7 +82,7 @@ def by_driver(proposal: Proposal, view: Shown) -> list[Text]:
     points = []
     for driver, table in proposal.adjustments.query("driver != 'all'").groupby("driver", sort=False):
         rows = table.sort_values("factor", kind="stable").to_dict("records")
-        low, high = (f"{row['factor']:.2f} for {where(row, view)}" for row in (rows[0], rows[-1]))
+        low, high = (f"{_factor(row['factor'])} ({where(row, view)})" for row in (rows[0], rows[-1]))
         lead = f"{title_of(str(driver))} {'act together' if ' and ' in str(driver) else 'matters'}."
         body = f"The factor is {low}." if len(rows) == 1 else f"The factors run from {low} to {high}."
         points.append((max(rows[-1]["factor"], 1) / min(rows[0]["factor"], 1), Text(lead, body)))
@@ -98,7 +103,7 @@ def own_rates(proposal: Proposal, view: Shown) -> Text | None:
         return Text(lead, "They cannot be true, and take the book’s own experience.") if len(table) else None
     key, rates, places = table.columns[0], table[proposal.measure], _base_bands(table, view)
     low, high = (
-        f"{rate(rates[at])} at {name_of(key)} {places[at]}" for at in (rates.idxmin(), rates.idxmax())
+        f"{rate(rates[at])} ({name_of(key)} {places[at]})" for at in (rates.idxmin(), rates.idxmax())
     )
     lead = when(rates.max() > 1.1 * rates.min(), f"The base table runs from {low} to {high}.")
     own = bands[bands["view"] == key].dropna(subset="actual")
@@ -124,6 +129,7 @@ def finding(proposal: Proposal, view: Shown) -> Said:
 def proposal_facts(proposal: Proposal, view: Shown) -> dict[str, Any]:
     return {
         "action": proposal.action,
+        "has_impact": bool(impact(proposal, view)),
         "has_factors": len(proposal.adjustments) > 0,
         "at_recent_level": proposal.at_recent_level,
         "base_year": view.settings.improvement and view.settings.improvement.base_year,

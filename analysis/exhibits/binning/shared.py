@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.exhibits.section import View
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import MONTHS, listing, opening
+from analysis.exhibits.text import MONTHS, listing, opening, when
 from analysis.experience.cells import ISSUE_YEAR
 from analysis.experience.study import BinningResults
 
@@ -95,7 +95,8 @@ def region(view: Shown, row: pd.Series) -> str:
         low, high = row[f"{factor}_from_rounded"], row[f"{factor}_to_rounded"]
         first, last = view.results.pictures.ranges[factor]
         if low > first or high < last:
-            narrower.append(f"{FACTOR_NAMES[factor]} {band(view, factor, low, high)}")
+            # Dates need no name.
+            narrower.append(when(factor != "calendar", f"{factor} ") + band(view, factor, low, high))
     return ", ".join(narrower) or "the whole book"
 
 
