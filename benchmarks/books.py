@@ -10,6 +10,7 @@ import yaml
 
 import analysis
 from analysis.simulate.health import simulate_encounters, simulate_health, with_ids
+from analysis.simulate.lives import END, select_grid, simulate_lives, steeper_than_table
 from analysis.simulate.policies import simulate_policies
 
 ROOT = Path(os.environ.get("RISKREPORT_BENCH_DATA") or Path(__file__).resolve().parents[1] / "data" / "bench")
@@ -117,7 +118,7 @@ def health(size: int, form: str = "parquet", shape: str = "plain") -> Path:
 
 
 def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
-    """`shape` is plain, three-factors, tied, many-groups, basis or select-basis."""
+    """`shape` is plain, three-factors, tied, many-groups or basis."""
 
     def tables() -> dict[str, pd.DataFrame]:
         book = simulate_policies(size, seed=SEED)
@@ -135,8 +136,7 @@ def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
                     for n in range(5)
                 }
             )
-        select = {"issue_age": range(18, 66), "policy_year": range(1, 26)}
-        keys = select if shape == "select-basis" else {"age": range(18, 75), "duration": range(4, 7)}
+        keys = {"age": range(18, 75), "duration": range(4, 7)}
         basis = pd.MultiIndex.from_product(keys.values(), names=keys).to_frame().assign(q=0.14)
         return {f"policies.{form}": book, "basis.csv": basis}
 
@@ -144,18 +144,87 @@ def policies(size: int, form: str = "parquet", shape: str = "plain") -> Path:
         "three-factors": {"factors": ["age", "duration", "calendar"]},
         "many-groups": {"by": [f"group{n}" for n in range(5)]},
         "basis": {"basis": "basis.csv"},
-        "select-basis": {"basis": "basis.csv"},
     }
     section = {"policies": f"policies.{form}", "claim": "Lapsed"} | extra.get(shape, {})
     return _study(f"policies-{size}-{form}-{shape}", {"binning": section}, tables)
 
 
+def _office(size: int, shape: str) -> pd.DataFrame:
+    """Lives that hold several policies, some of them rated. The table is wrong by age, size and issue."""
+
+    def rating(amount: pd.Series) -> np.ndarray:
+        return np.where(amount % 20_000 == 0, 2.0, 1.0)
+
+    def times(year: pd.DataFrame) -> pd.Series:
+        new_terms = np.where(year["calendar"] - year["duration"] > 2016.5, 1.3, 1)
+        return steeper_than_table(year) * new_terms * (year["amount"] / 2e5) ** -0.1 * rating(year["amount"])
+
+    random = np.random.default_rng(SEED)
+    held = random.geometric(0.6, size)
+    held = held[held.cumsum() <= size]
+    lives = simulate_lives(len(held), SEED, times).rename(columns={"policy_id": "life_id"})
+    days_old = (lives.pop("issue_age") + random.random(len(lives))) * 365.25
+    lives["birth_date"] = lives["issue_date"] - pd.to_timedelta(days_old.round(), "D")
+    lives["multiple"], lives["plan"] = rating(lives["amount"]), random.choice(list("ABCDEFGH"), len(lives))
+    if shape == "counts":
+        return lives.drop(columns="life_id").assign(count=held)
+    book = lives.take(np.repeat(lives.index, held)).reset_index(drop=True).reset_index(names="policy_id")
+    return book if shape == "life-ids" else book.drop(columns=["life_id", "multiple"])
+
+
+def office(size: int, shape: str) -> Path:
+    """`size` policies. `shape` is life-ids or counts, against a select table; or bare, with neither."""
+    section = {"policies": "policies.parquet", "claim": "Death", "start": "2018-01-01", "end": END}
+    section["by"] = ["sex", "plan"]
+    if shape != "bare":
+        section["basis"] = [{"path": f"{sex}.csv", "constants": {"sex": sex}, "per": 1000} for sex in "FM"]
+    return _study(
+        f"office-{size}-{shape}",
+        {"binning": section},
+        lambda: {"policies.parquet": _office(size, shape)} | {f"{sex}.csv": select_grid(sex) for sex in "FM"},
+    )
+
+
+def plan(size: int, shape: str) -> Path:
+    """`size` members, with an employer for each 500. `shape` is sound, or numbered lines with a break."""
+
+    def tables() -> dict[str, pd.DataFrame]:
+        # Here, so that a timed fit does not pay for its imports.
+        from benchmarks.plans import BREAKS, simulate_plan
+
+        book = simulate_plan(size, SEED, employers=max(size // 500, 2))
+        claims = book.encounters
+        if shape == "lines":
+            claims = _as_lines(BREAKS["amounts turn to cents"](book))
+            claims["line_number"] = 1 + claims["encounter_id"].duplicated()
+        return {
+            "encounters.parquet": claims,
+            "members.parquet": book.members.drop(columns=["age", "true_cost"]),
+        }
+
+    section = {
+        "year": 2024,
+        "encounters": "encounters.parquet",
+        "members": "members.parquet",
+        "by": "employer",
+    }
+    if shape == "lines":
+        section["encounters"] = {"path": "encounters.parquet", "line_amounts": "sum"}
+        section["accept_breaks"] = ["Tests"]
+    return _study(f"plan-{size}-{shape}", {"archetypes": section}, tables)
+
+
+def frames_of(folder: str) -> dict[str, pd.DataFrame]:
+    """Those of an office or a plan, by the name of the input."""
+    return {path.stem: pd.read_parquet(path) for path in Path(folder).glob("*.parquet")}
+
+
 def fit_on_frames(folder: str) -> None:
-    """What `analyse` does for one of these Parquet studies, from Python."""
-    ((kind, settings),) = yaml.safe_load(Path(folder, "study.yml").read_text()).items()
-    frames = {}
-    for name in set(settings) & {"encounters", "members", "policies", "basis"}:
-        source = settings.pop(name)
-        path = Path(folder, source if isinstance(source, str) else source["path"])
-        frames[name] = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    """What `analyse` does for an office or a plan, from Python."""
+    os.chdir(folder)
+    ((kind, settings),) = yaml.safe_load(Path("study.yml").read_text()).items()
+    frames = frames_of(folder)
+    for name in frames:
+        if isinstance(source := settings.pop(name), dict):
+            settings[name] = {key: value for key, value in source.items() if key != "path"}
     (analysis.Archetypes if kind == "archetypes" else analysis.ClusterBins)(**settings).fit(**frames)

@@ -9,13 +9,12 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
-import yaml
-
-from benchmarks.jobs import COMMAND, baseline, from_nothing, python, run
+from benchmarks.jobs import COMMAND, Run, baseline, from_nothing, python, run
 
 MILLION = 1_000_000
 # Short jobs are run this many times, taking turns with their baseline, and the quickest run counts.
@@ -100,7 +99,7 @@ def binning(folder: Path) -> None:
 @section()
 def commands() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, out = Path(scratch, "study"), Path(scratch, "out.csv")
+        folder = Path(scratch, "study")
         print(
             f"  --help {run(COMMAND, '--help').seconds:.2f} s; "
             f"init --example {run(COMMAND, 'init', folder, '--example').seconds:.1f} s"
@@ -114,69 +113,96 @@ def commands() -> None:
         study = folder / "study.yml"
         study.write_text(study.read_text().replace("title: ", "title: Revised ", 1))
         print(f"  render both reports after a change of title: {run(COMMAND, 'render', folder)}")
-        points = Path(scratch, "points.csv")
-        points.write_text("age,duration\n40,5.3\n40,5.7\n")
-        twins = {
-            "render, nothing changed": (["render"], "render(DIR)"),
-            "check": (["check"], "check(DIR)"),
-            "verify": (["verify"], "verify(DIR)"),
-            "publish": (
-                ["publish", "--to", Path(scratch, "site")],
-                f"publish(DIR, to={scratch + '/twin'!r})",
-            ),
-            "assign members": (
-                ["assign", "members", "--year", 2025, "--out", out],
-                "assign_members(DIR, year=2025)",
-            ),
-            "assign bins": (
-                ["assign", "bins", "--points", points, "--out", out],
-                f"assign_bins(DIR, points={str(points)!r})",
-            ),
-        }
-        for name, (arguments, call) in twins.items():
-            twin = python(f"DIR = {str(folder)!r}; analysis.{call}")
-            # An edition that the study has published before goes out without a look at its people.
-            shutil.rmtree(folder / ".riskreport/published", ignore_errors=True)
-            print(
-                f"  {name}: command {run(COMMAND, *arguments, folder).seconds:.1f} s; "
-                f"Python {twin.seconds:.1f} s"
-            )
-        settings = yaml.safe_load(study.read_text())
-        del settings["binning"]
-        for title in ("One report", "One report, revised"):
-            study.write_text(yaml.safe_dump(settings | {"title": title}))
-            rendered = run(COMMAND, "render", folder)
-        print(f"  render the archetype report alone after a change of title: {rendered}")
+        print(f"  render with nothing changed: {run(COMMAND, 'render', folder)}")
+        print(f"  check: {run(COMMAND, 'check', folder)}")
 
 
-@section(*((kind, size) for kind in ("health", "policies") for size in (100_000, MILLION)))
-def growth(*folders: Path) -> None:
-    for folder in folders:
-        analysed, rendered = from_nothing("analyse", folder), run(COMMAND, "render", folder)
-        megabytes = sum(path.stat().st_size for path in (folder / "_site").rglob("*")) / 1e6
-        print(
-            f"  {folder.name}: analyse {analysed}; then render {rendered.seconds:.1f} s, "
-            f"site {megabytes:.1f} MB"
-        )
+POLICIES, MEMBERS = (20_000, 500_000, 5 * MILLION), (10_000, 100_000, MILLION)
+# What each kind of book puts to work. Every kind is analysed, and the first of each report goes further.
+FEATURES = {
+    ("office", "life-ids"): ("Review: life_id, multiple, select table", POLICIES),
+    ("office", "bare"): ("Proposal: lives recognised, no table", POLICIES[:2]),
+    ("office", "counts"): ("Review: count", (20_000, 200_000)),
+    ("plan", "sound"): ("Price: an employer for each 500", MEMBERS),
+    ("plan", "lines"): ("Price: line_number, accept_breaks", MEMBERS[:2]),
+}
+OWN_PAGE = """---
+title: Our table
+---
+
+```{python}
+#| label: tbl-ours
+#| tbl-cap: Our table.
+import analysis
+
+analysis.%s_report().results.reconciliation
+```
+"""
 
 
-@section(
-    *(
-        ("health", size, "parquet", shape)
-        for size in (8000, 200_000)
-        for shape in ("plain", "many-segments", "five-years", "paid-dates")
-    ),
-    *(("policies", size, "parquet", "select-basis") for size in (5000, 200_000)),
-)
+def _timed(folder: Path, arguments: list[object], call: str | None, *undo: str) -> list[Run]:
+    """The command, and then the `call` that is its twin. What `undo` names is removed before each."""
+    jobs, runs = [[COMMAND, *arguments, folder]], []
+    if call:
+        jobs.append([sys.executable, "-c", f"import analysis; DIR = {str(folder)!r}; {call}"])
+    for job in jobs:
+        for name in undo:
+            shutil.rmtree(folder / name, ignore_errors=True)
+        runs.append(run(*job))
+    return runs
+
+
+def _model_jobs(folder: Path) -> Iterator[tuple[str, list[Run]]]:
+    kind, _, shape = folder.name.split("-", 2)
+    books = "from benchmarks import books; "
+    shutil.rmtree(folder / "_results", ignore_errors=True)
+    yield FEATURES[kind, shape][0], _timed(folder, ["analyse"], books + "books.fit_on_frames(DIR)")
+    if shape == "sound":
+        arguments = ["assign", "members", "--year", 2025, "--out", folder / "rated.csv"]
+        call = "analysis.assign_members(DIR, year=2025, **books.frames_of(DIR))"
+        yield "Assign prices", _timed(folder, arguments, books + call)
+
+
+def _edition_jobs(folder: Path, in_full: bool) -> Iterator[tuple[str, list[Run]]]:
+    """Of a study that has been analysed. These commands only call their twins, which are timed `in_full`."""
+    report, noun = ("binning", "review") if folder.name.startswith("office") else ("archetype", "price")
+    (folder / "reports").mkdir(exist_ok=True)
+    (folder / "reports/ours.qmd").write_text(OWN_PAGE % report)
+    call = "analysis.render(DIR)" if in_full else None
+    yield f"Render the {noun} and an added table", _timed(folder, ["render"], call, "_site")
+    call = "analysis.publish(DIR, to=DIR + '/intranet')" if in_full else None
+    arguments = ["publish", "--to", folder / "intranet"]
+    yield f"Publish the {noun}", _timed(folder, arguments, call, "intranet", ".riskreport")
+    if in_full:
+        yield f"Verify the {noun}", _timed(folder, ["verify"], None)
+
+
+@section(*((kind, size, shape) for (kind, shape), (_, sizes) in FEATURES.items() for size in sizes))
 def features(*folders: Path) -> None:
-    """Through the command, and through a model fitted on frames that it has first to load."""
+    """Through the command, and through Python on frames that it has first to load.
+
+    Growth is the command's peak memory for each policy or member, over the same at the last size.
+    Above 1, memory grows faster than the book.
+    """
+    print("| Job | Policies or members | Command | Peak | Python | Peak | Growth |\n|---|" + "--:|" * 6)
+    each_needs: dict[str, float] = {}
     for folder in folders:
-        fit = python(f"from benchmarks.books import fit_on_frames; fit_on_frames({str(folder)!r})")
-        print(f"  {folder.name}: analyse {from_nothing('analyse', folder)}; fit on frames {fit}")
+        kind, size, shape = folder.name.split("-", 2)
+        alike = [each for each in folders if each.name.startswith(kind) and each.name.endswith(shape)]
+        jobs = [_model_jobs(folder)]
+        # The pages are of aggregates, so the smallest and the largest books will do.
+        if len(alike) == 3 and folder != alike[1]:
+            jobs.append(_edition_jobs(folder, in_full=folder == folders[0]))
+        for name, runs in chain(*jobs):
+            last, each_needs[name] = each_needs.get(name), runs[0].gigabytes / int(size)
+            cells = [f"{each.seconds:.1f} s | {each.gigabytes:.2f} GB" for each in runs] + ["|"]
+            growth = f"{each_needs[name] / last:.2f}" if last else ""
+            print(f"| {name} | {int(size):,} | {cells[0]} | {cells[1]} | {growth} |")
 
 
 @section(
     *(("health", 100_000, "parquet", shape) for shape in ("30-categories", "long-ids", "lines")),
+    *(("health", 100_000, "parquet", shape) for shape in ("many-segments", "five-years", "paid-dates")),
     *(("health", 8000, form) for form in ("xlsx", "csv")),
     ("health", MILLION, "csv"),
     *(("policies", MILLION, "parquet", shape) for shape in ("three-factors", "tied", "many-groups", "basis")),
