@@ -263,7 +263,7 @@ def test_with_other_software_a_tables_values_decide(suffix, tmp_path):
         return verdict
 
     assert compared(0.25) == Verdict()
-    assert compared(0.25 + 1e-12).passed
+    assert compared(0.25 + 1e-12).passed and not compared(0.25 + 1e-7).passed
     assert compared(0.3).differences == ["cells, rate in row 3: recorded 0.3, recomputed 0.25 (-0.05)"]
 
 

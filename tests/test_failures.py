@@ -16,9 +16,10 @@ import analysis
 from analysis import cli
 from analysis.caches import find_a_home
 from analysis.files import hash_folder
+from analysis.site.build import Page
 from analysis.store.workspace import open_workspace, swap_in
 from tests.helpers import ROOT, refusal
-from tests.sites import copy_of_stubbed, edit_manifest, edit_settings, lapse
+from tests.sites import copy_of_stubbed, edit_manifest, edit_settings, lapse, write_a_stub_page
 
 OUTPUTS = ("_results", "_site")
 
@@ -135,6 +136,16 @@ def test_a_swap_that_dies_at_any_move_ends_in_all_the_old_files_or_all_the_new(
         left = [path for path in folder.glob("_*/**/*") if not (path.is_dir() and any(path.iterdir()))]
         endings.append({path.relative_to(folder).as_posix(): path.read_text() for path in left})
     assert endings == [old] * 5 + [new] * 3
+
+
+def test_commentary_that_is_edited_during_a_render_stops_it(study, monkeypatch):
+    def render_and_edit(*arguments):
+        (study / "notes.md").write_text("Second thoughts.")
+        return write_a_stub_page(*arguments)
+
+    before = outputs(study)
+    monkeypatch.setattr(Page, "render", render_and_edit)
+    assert "changed during the run" in refusal(analysis.render, study) and outputs(study) == before
 
 
 def test_a_manifest_cannot_have_a_file_outside_the_site_removed(study):

@@ -24,9 +24,12 @@ from tests.sites import (
     SECRET,
     copy_of_rendered,
     copy_of_stubbed,
+    edit_manifest,
     edit_settings,
+    edit_text,
     lapse,
     manifest_of,
+    rehash,
     short_study,
     skip_the_pages,
     text_of,
@@ -233,6 +236,16 @@ def test_stray_files_neither_block_an_edition_nor_go_into_it(study, tmp_path):
     assert {path.relative_to(edition).as_posix() for path in edition.rglob("*") if path.is_file()} == set(
         rendered
     )
+
+
+def test_a_published_edition_is_never_replaced_by_one_that_other_software_made(study, tmp_path):
+    edition = analysis.publish(study, to=tmp_path)
+    before = hash_folder(edition)
+    edit_text(study / "_site/reports/binning.svg", "60", "61")
+    rehash(study / "_site", "reports/binning.svg")
+    assert analysis.publish(study, to=tmp_path) == edition and hash_folder(edition) == before
+    edit_manifest(study / "_site", lambda manifest: manifest["figures"]["binning"].update(loads={}))
+    assert "published already" in refusal(analysis.publish, study, to=tmp_path)
 
 
 def test_a_stale_site_is_refused(study, tmp_path):

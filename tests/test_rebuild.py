@@ -21,7 +21,7 @@ from analysis.site import render as watch
 from analysis.store import refresh
 from analysis.store.refresh import StudyState
 from tests.helpers import COMMAND, refusal, riskreport, small_study
-from tests.sites import edit_settings, edit_text, work_each_study_out_once
+from tests.sites import edit_manifest, edit_settings, edit_text, work_each_study_out_once
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,18 @@ def test_a_setting_a_version_code_or_an_edited_result_makes_it_stale(study, monk
     assert stale() == ["binning"]
     (study / "_results/archetypes/labels.csv").write_text("edited")
     assert stale() == ["archetypes", "binning"]
+
+
+def test_categories_in_another_order_are_stale_since_the_first_match_wins(study):
+    def state_with(*names):
+        categories = {name: "Lab" if name == "Lab" else "*" for name in names}
+        edit_settings(study, lambda settings: settings["archetypes"].update(categories=categories))
+        return StudyState(study, load_study(study))
+
+    settings = state_with("Lab", "Other").records["archetypes"]["settings"]
+    edit_manifest(study / "_results", lambda manifest: manifest["settings"].update(archetypes=settings))
+    assert not state_with("Lab", "Other").stale
+    assert state_with("Other", "Lab").stale == {"archetypes": ["the settings were rearranged"]}
 
 
 def test_a_removed_section_takes_its_results_with_it(study):
