@@ -7,7 +7,7 @@ from .commands.models import check as check
 from .errors import StudyError as StudyError
 from .exhibits.document import archetype_report as archetype_report
 from .exhibits.document import binning_report as binning_report
-from .exhibits.overview import overview as overview
+from .exhibits.document import overview as overview
 from .models.archetypes import Archetypes as Archetypes
 from .models.bins import ClusterBins as ClusterBins
 from .site.publish import publish as publish

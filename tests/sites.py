@@ -13,7 +13,7 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.exhibits.document import StudyReport
-from analysis.exhibits.front import COMMENTARY_MARK
+from analysis.exhibits.sources import COMMENTARY_MARK
 from analysis.files import hash_file, hash_value
 from analysis.simulate.policies import simulate_policies
 from analysis.site.build import Page

@@ -7,11 +7,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 import analysis
 from analysis.exhibits.document import BLANK, as_markdown
 from analysis.exhibits.parts import Facts, Report, split_label
-from analysis.exhibits.table import table_of
+from analysis.exhibits.table import Table, table_of
 from analysis.exhibits.text import when
 from analysis.exhibits.workbook import chapter_of
 from analysis.files import files_in, hash_folder
@@ -125,6 +126,18 @@ def test_a_frame_is_shown_with_its_index_and_its_withheld_cells():
         "Year": ["2023", "2024"],
         "Mean cost": ["12,346", "*"],
     }
+
+
+def test_a_long_table_shows_the_rows_that_matter_with_their_group_and_shading():
+    rows = pd.DataFrame({"by": list("aabb"), "cost": [1, 1234.5, 56.78, None], "withheld": [False] * 4})
+    table = Table("Costs", rows, page_rows=3, priority=("the last", [3, 2, 1, 0]), shaded=rows["cost"] > 100)
+    table.add("By", "by", "group")
+    table.add("Cost", "cost", "figure")
+    table.add("Key", "by", on_page=False)
+    cells = BeautifulSoup(table.gt().as_raw_html(), "html.parser").select("tbody td")
+    assert [cell.get_text() for cell in cells] == ["a", "1,230", "b", "56.8", "", "–"]
+    assert ["background" in cell.get("style", "") for cell in cells] == [True] * 2 + [False] * 4
+    assert table.figures()["a, Cost (row 2)"] == 1230 and table.figures()["b, Key"] == "b"
 
 
 def test_a_table_of_the_authors_under_one_of_our_names_does_not_pass_for_ours():

@@ -228,7 +228,7 @@ def test_experience_outside_the_basis_and_the_exit_day_are_on_page_one():
     assert f"no rate for {exposure[:2].sum() / exposure.sum():.0%} of the exposure" in report.finding(
         "advice"
     )
-    assert "A claim on a due date counts in the period just ended" in report.finding("certainty")
+    assert "A claim on a due date counts in the period just ended" in paper_of(report)
     # An expert's band never cuts the year of a q.
     assert report.results.actual_expected.query("kind == 'expert'")["to"].tolist()[:2] == [5, 10]
 

@@ -25,7 +25,7 @@ from pypdf import PdfReader
 
 import analysis
 from analysis.exhibits.disclosure import COUNT_STEP
-from analysis.exhibits.overview import Job
+from analysis.exhibits.edition import Job
 from analysis.exhibits.style import WIDTH, families, look, save_plot
 from analysis.files import files_in, hash_folder
 from analysis.site import quarto

@@ -18,8 +18,7 @@ from packaging.utils import canonicalize_name
 
 from analysis.audit.manifests import Comparison, Output, outputs_of
 from analysis.errors import StudyError
-from analysis.exhibits.front import Front
-from analysis.exhibits.sources import own_documents
+from analysis.exhibits.sources import Front, own_documents
 from analysis.files import MANIFEST, SCRATCH, files_in, read_json
 from analysis.inputs.files.paths import find_files
 from analysis.inputs.study import load_study

@@ -18,8 +18,7 @@ from analysis.audit.archive import check_contents, is_archive, unpack
 from analysis.audit.manifests import Comparison, Output, Verdict, outputs_of
 from analysis.errors import StudyError
 from analysis.exhibits.document import StudyReport
-from analysis.exhibits.edition import IDENTITY
-from analysis.exhibits.overview import Job
+from analysis.exhibits.edition import IDENTITY, Job
 from analysis.exhibits.sources import PICTURE_TYPES, own_documents
 from analysis.files import MANIFEST, files_in, flatten, hash_file, read_json, read_json_or_nothing
 from analysis.inputs.study import load_study

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis.errors import Problems, StudyError
-from analysis.exhibits.front import Front
+from analysis.exhibits.sources import Front
 from analysis.inputs.study import load_study
 from analysis.models.model import Assignment, Data
 from analysis.progress import step

@@ -41,10 +41,14 @@ def edition(results: Results, view: View[Any]) -> dict[str, Any]:
     }
 
 
-def reconcile(table: Table, quantity: str, form: str) -> None:
+@section.table("reconciliation", "Reconciliation", of="reconciliation")
+def reconciliation(table: Table, view: View[Any]) -> None:
     table.add("", table.rows["line"].str.replace("_", " "))
     table.add("Rows", "rows", "whole")
-    table.add(quantity, "quantity", form)
+    if view.name == "binning":
+        table.add("Claims", "quantity", "whole")
+    else:
+        table.add(view.in_money("Allowed amount"), "quantity", "ratio" if view.min_cell <= 1 else "whole")
     table.shaded = table.rows.index == table.rows.index[-1]
 
 

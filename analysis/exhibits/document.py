@@ -12,19 +12,21 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import StudyError
-from analysis.exhibits.edition import edition_id, fingerprint, identity, public_inputs, simulated_inputs
-from analysis.exhibits.front import Front, Period
-from analysis.exhibits.overview import Job, current_job, link_bar
+from analysis.exhibits import edition
+from analysis.exhibits.edition import Job, current_job
 from analysis.exhibits.parts import Facts, Report, split_label
+from analysis.exhibits.sources import Front, Period
 from analysis.exhibits.table import table_of
 from analysis.exhibits.text import Finding, Markdown, escape, in_words
 from analysis.inputs.study import load_study
+from analysis.kinds import KINDS
 from analysis.results import Results
 from analysis.store.refresh import analyse, read_record, versions
 from analysis.store.tables import load_results
 from analysis.store.workspace import RESULTS
 from schemas.settings import Study
 
+INDEX = "index"
 # Given no text at all, Quarto would print the inline code itself. The theme's filter removes this.
 BLANK = "[]{}"
 _VALUES = (str, int, float, list, tuple, date, np.generic, type(None), type(pd.NA))
@@ -117,7 +119,7 @@ class StudyReport(Report):
         if self.job:
             return self.job.edition
         records = {name: read_record(self._stored, name) for name in self.study.reports}
-        return edition_id(identity(self.folder, self.study, records))
+        return edition.edition_id(edition.identity(self.folder, self.study, records))
 
     @property
     def period(self) -> Period:
@@ -134,18 +136,18 @@ class StudyReport(Report):
     def _provenance(self) -> tuple[dict[str, Any], list[bool]]:
         record = {
             "edition": self.edition,
-            "inputs": public_inputs(self.record, self.exact),
-            "fingerprint": fingerprint(self.record),
+            "inputs": edition.public_inputs(self.record, self.exact),
+            "fingerprint": edition.fingerprint(self.record),
             "versions": self.job.versions if self.job else versions(),
         }
-        return record, simulated_inputs(self.folder, self.record)
+        return record, edition.simulated_inputs(self.folder, self.record)
 
     def links(self) -> Markdown:
         """The links between the pages, for plain Quarto. `riskreport render` gives each page a fuller bar.
 
         >>> bar = analysis.binning_report().links()
         """
-        return Markdown("" if self.job else link_bar(self.study.reports, {"PDF": f"{self.name}.pdf"}))
+        return Markdown("" if self.job else _link_bar(self.study.reports, {"PDF": f"{self.name}.pdf"}))
 
     def show(self, label: str, caption: str = "", own: Any = None, alt: str = "") -> Markdown | Captioned:
         """A part for a cell to end with. `label` is masthead, commentary, a finding, fig-NAME or tbl-NAME.
@@ -165,7 +167,7 @@ class StudyReport(Report):
         return Markdown("") if exhibit is None else Captioned(label, caption, exhibit, alt)
 
 
-def open_study(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
+def _open_study(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
     if folder is None and (job := current_job()):
         return Path(job.folder), load_study(Path(job.folder)), job
     # A document runs in its own folder, below the study's.
@@ -176,7 +178,7 @@ def open_study(folder: str | Path | None) -> tuple[Path, Study, Job | None]:
 
 
 def _report(name: str, folder: str | Path | None) -> StudyReport:
-    folder, study, job = open_study(folder)
+    folder, study, job = _open_study(folder)
     if name not in study.reports:
         raise StudyError(f"study.yml has no {name} section.")
     report = StudyReport(name, folder, study, job)
@@ -205,3 +207,35 @@ def binning_report(folder: str | Path | None = None) -> StudyReport:
     4
     """
     return _report("binning", folder)
+
+
+def _link_bar(reports: list[str], more: dict[str, str]) -> str:
+    links = {"Overview": "index.html"} | {KINDS[name].title: f"{name}.html" for name in reports} | more
+    bar = " ".join(f"[{text}]({address})" for text, address in links.items())
+    return f'\n::: {{.content-visible when-format="html"}}\n[{bar}]{{.report-links}}\n:::\n\n'
+
+
+def overview_of(reports: list[StudyReport], below: str) -> str:
+    """`below` leads from the front page's folder to the reports'."""
+    days = sorted(day for report in reports for day in report.period if day)
+    period = (days[0], days[-1]) if days else (None, None)
+    parts = [reports[0].front.masthead(period, reports[0].edition)]
+    for report in reports:
+        parts += [f"## {KINDS[report.name].title}", report.finding("in-brief").markdown()]
+        parts.append(f"[Read the report]({below}{report.name}.html) · [PDF]({below}{report.name}.pdf)")
+    return "\n\n".join(parts)
+
+
+def overview(folder: str | Path | None = None) -> Markdown:
+    """Each report's main findings and links, for a document to show.
+
+    `folder` is the study's. By default it is the study that is being rendered, or the nearest.
+
+    >>> "Read the report" in analysis.overview().text
+    True
+    """
+    if folder is None and (job := current_job()):
+        return Markdown(job.overview)
+    folder, study, _ = _open_study(folder)
+    reports = [StudyReport(name, folder, study) for name in study.reports]
+    return Markdown(_link_bar(study.reports, {}) + overview_of(reports, ""))

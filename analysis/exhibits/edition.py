@@ -1,15 +1,18 @@
 """What an edition is made from, in a form that is fit to publish, and the id that follows from it."""
 
+import json
+import os
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from analysis.exhibits.front import Front
-from analysis.exhibits.sources import SHIPPED, document_files, own_documents
+from analysis.exhibits.sources import SHIPPED, Front, document_files, own_documents
 from analysis.files import hash_source, hash_value
 from analysis.kinds import KINDS
+from analysis.parallel import collect_garbage_rarely
 from analysis.simulate.example import simulated_hashes
 from analysis.store.earlier import FINGERPRINTED
 from analysis.store.refresh import code_hash, versions
@@ -21,6 +24,7 @@ HEADLINES, VERDICTS, WITHHELD = "Headlines", "Verdicts", "(withheld)"
 IDENTITY = ("release", "fingerprints", "settings", "presentation", "documents", "code")
 # These settings quote the data, so they can name a person or a rare condition.
 QUOTING = ("where", "where_not", "negate", "constants", "categories", "sheet")
+_VARIABLE = "RISKREPORT_JOB"
 
 
 def is_sources(setting: Any) -> bool:
@@ -115,3 +119,30 @@ def simulated_inputs(folder: Path, record: Record) -> list[bool]:
     """For each file that describes people, whether it is the example's."""
     known = simulated_hashes(folder)
     return [item["sha256"] in known for item in record["inputs"] if item["input"] != "basis"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `riskreport render` tells the documents, which run outside the study."""
+
+    folder: str
+    results: str
+    edition: str
+    # Nothing is rounded or withheld.
+    exact: bool
+    # The software to name. It is the recorded software when an edition is being verified.
+    versions: dict[str, str]
+    # The front page's Markdown, so that its kernel need not load both reports again.
+    overview: str = ""
+
+    def as_environment(self, path: Path) -> dict[str, str]:
+        path.write_text(json.dumps(asdict(self)), "utf-8")
+        return {_VARIABLE: str(path)}
+
+
+def current_job() -> Job | None:
+    """None unless this is a kernel that `render` started."""
+    if _VARIABLE not in os.environ:
+        return None
+    collect_garbage_rarely()
+    return Job(**json.loads(Path(os.environ[_VARIABLE]).read_text("utf-8")))

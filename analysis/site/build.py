@@ -10,11 +10,10 @@ from pathlib import Path
 import yaml
 
 from analysis.errors import StudyError, gather
-from analysis.exhibits.document import StudyReport
-from analysis.exhibits.front import COMMENTARY_MARK, Front
-from analysis.exhibits.overview import INDEX, Job, overview_of
+from analysis.exhibits.document import INDEX, StudyReport, overview_of
+from analysis.exhibits.edition import Job
 from analysis.exhibits.parts import split_label
-from analysis.exhibits.sources import CONFIG, document_files, pictures_in
+from analysis.exhibits.sources import COMMENTARY_MARK, CONFIG, Front, document_files, pictures_in
 from analysis.exhibits.workbook import Chapter, chapter_of, write_workbook
 from analysis.files import MANIFEST, files_in, hash_folder, write_json
 from analysis.parallel import WORKERS, thread_pool

@@ -7,10 +7,8 @@ from pathlib import Path
 from threading import Event
 
 from analysis.errors import StudyError, explain
-from analysis.exhibits.edition import edition_id, identity
-from analysis.exhibits.front import Front
-from analysis.exhibits.overview import Job
-from analysis.exhibits.sources import document_files
+from analysis.exhibits.edition import Job, edition_id, identity
+from analysis.exhibits.sources import Front, document_files
 from analysis.files import MANIFEST, altered, hash_folder, read_json, read_json_or_nothing, write_json
 from analysis.inputs.study import load_study, source_files
 from analysis.kinds import KINDS

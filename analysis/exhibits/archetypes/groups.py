@@ -8,7 +8,6 @@ import plotnine as p9
 
 from analysis.archetypes.grouping import COST, MONTHS
 from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, years
-from analysis.exhibits.common_sections import reconcile
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, INK, WITHHELD_GREY, footnote, look, wrapped
 from analysis.exhibits.table import Table
@@ -20,8 +19,6 @@ section = Section()
 SMALL_BOOK = 2000
 # The share of members or of cost that is worth a mention.
 MANY = 0.1
-# Mean ages closer than this many years are alike.
-ALIKE = 3
 # In standard deviations: use that is worth naming, the heatmap's deepest colour, and the radar's rim.
 WELL_ABOVE, DEEPEST, RADAR_RIM = 0.4, 2.5, 4
 RADAR_SPOKES = 14
@@ -98,11 +95,6 @@ def features(table: Table, view: Shown) -> None:
     table.add("Mean", "mean", "figure")
     table.add("Median", "median", "figure")
     table.add(f"Percentile {view.results.groups.high_percentile}", "high", "figure")
-
-
-@section.table("reconciliation", "Reconciliation", of="reconciliation")
-def reconciliation(table: Table, view: Shown) -> None:
-    reconcile(table, view.in_money("Allowed amount"), "ratio" if view.min_cell <= 1 else "whole")
 
 
 def _spending(view: Shown) -> pd.DataFrame:
@@ -186,17 +178,6 @@ def profiles(table: Table, view: Shown) -> None:
     table.rows = means.rename({means.index[COST]: view.in_money(f"{means.index[COST]}, capped")})
     table.add_each("figure", "Mean per member")
     table.note = _rare_services(view)
-
-
-@section.text("age-and-sex", of="mean_ages")
-def ages(rows: pd.DataFrame, view: Shown) -> Said:
-    ages = rows.head(view.results.selection.k).set_index("archetype")["mean_age"].dropna()
-    if len(ages) < 2:
-        return None
-    if ages.max() - ages.min() < ALIKE:
-        return Text(f"The archetypes are alike in age, with means within {ALIKE} years of each other.")
-    ends = f"{ages.min():.0f} in {ages.idxmin()} to {ages.max():.0f} in {ages.idxmax()}"
-    return Text(f"Mean age runs from {ends}.")
 
 
 @section.table("age-and-sex", "Age and sex", of="mean_ages")

@@ -87,5 +87,6 @@ LAYOUT = Layout(
     | {"limits": "What are the limits?", "next-month": "Can an underwriter apply it?"}
     | {"fig-shares": "What are the archetypes?", "fig-transitions": "What happened next year?"}
     | {"who-is-counted": "Appendix: who is counted?", "distances": "Appendix: further checks"}
-    | {"answer-key": "Are the archetypes real?"},
+    | {"answer-key": "Are the archetypes real?", "age-and-sex": "What are the archetypes?"}
+    | {"tbl-segment-mix": "How should each segment renew?"},
 )

@@ -26,8 +26,6 @@ section = Section()
 MOST_PANELS, MOST_LEVELS = 6, 10
 # One scale labels every panel. So sizes are drawn at this plus their logarithm, beyond any age or year.
 SIZES_FROM = 10_000
-_REASONS = {LATE: "reported late", FALL: "a fall in doubt", UNEXPOSED: "almost no exposure"}
-_REASONS |= {ONE_OFF: "one-off", BY_THE_STUDY: "left out by the study"}
 
 
 @section.text("basis", of="basis")
@@ -53,7 +51,17 @@ def verdict(fit: BasisFit, view: Shown) -> Said:
 @section.facts("basis", of="basis")
 def basis_facts(fit: BasisFit, view: Shown) -> dict[str, Any]:
     echoes = [name_of(name) for name in fit.missed_in if name not in (*fit.driven_by, "calendar")]
-    return {"is_q": fit.measure == "q", "echoes": listing(echoes)}
+    judged = fit.whole(JUDGED)
+    wider = (judged["amount_upper"] - judged["amount_lower"]) / (judged["upper"] - judged["lower"])
+    return {
+        "is_q": fit.measure == "q",
+        "echoes": listing(echoes),
+        "wider_by_amount": when(shown(wider) and wider >= 1.5, f"{wider:.1f}"),
+        "share_outside": when(
+            fit.has_gaps, percent(fit.share_outside) if fit.share_outside else "under 0.1%"
+        ),
+        "claims_outside": view.count_if_any(fit.claims_outside, "claim") or "no claims",
+    }
 
 
 @section.facts("review")
@@ -279,16 +287,3 @@ def through_time(found: Periods, view: Shown) -> p9.ggplot | None:
         + p9.scale_x_continuous(labels=plain_years, name="Calendar time")
         + look(1.9)
     )
-
-
-@section.table("periods", "Unusual periods", of="unusual_periods")
-def periods(table: Table, view: Shown) -> None:
-    rows = table.rows.copy()
-    names = [f"{months(row['from'], row['to'])} ({_REASONS[row['reason']]})" for _, row in rows.iterrows()]
-    rows.loc[rows["reason"] == UNEXPOSED, ["ratio", "lower", "upper"]] = np.nan
-    if (fit := view.results.basis) and rows["left_out"].any():
-        rows = pd.DataFrame([fit.whole(ALL), *(row for _, row in rows.iterrows()), fit.whole(JUDGED)])
-        names = ["The whole study", *names, "What is judged"]
-    table.rows = rows
-    table.add("Period", names)
-    _add_ratios(table)

@@ -8,7 +8,7 @@ from analysis.exhibits import common_sections
 from analysis.exhibits.binning import basis, bins, proposal, rates
 from analysis.exhibits.binning.shared import Shown, name_of
 from analysis.exhibits.section import Layout, Section
-from analysis.exhibits.text import Said, Text, as_bullets, listing, percent, sentences, shown, some, when
+from analysis.exhibits.text import Said, Text, as_bullets, listing, percent, sentences, shown, when
 from analysis.experience.review import KEEP, RESCALE, RESHAPE
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, JUDGED
@@ -71,8 +71,10 @@ def _actions(results: BinningResults, view: Shown) -> list[Text]:
         points.append(
             Text(f"Check that those aged {results.survivors.doubtful_age:g} and over are still alive.")
         )
-    if results.basis and results.basis.share_outside >= MUCH_OUTSIDE and results.base_rates.empty:
-        points.append(Text("Extend the basis.", str(rates.outside(view)).replace("The basis", "It", 1)))
+    if (fit := results.basis) and fit.share_outside >= MUCH_OUTSIDE and results.base_rates.empty:
+        points.append(
+            Text("Extend the basis.", f"It has no rate for {percent(fit.share_outside)} of the exposure.")
+        )
     return as_bullets(points)
 
 
@@ -104,42 +106,19 @@ def found(results: BinningResults, view: Shown) -> Said:
     return as_bullets(points)
 
 
-def _sureness(results: BinningResults, view: Shown) -> Text | None:
+@section.text("certainty")
+def certainty(results: BinningResults, view: Shown) -> Said:
     fit, advice = results.basis, results.advice
     if not fit or not advice:
         return bins.winner(results.comparison, view)
     if not shown((judged := fit.whole(JUDGED))["ratio"]):
         return None
-    lead = (
-        f"The level is known to within {percent((judged['upper'] - judged['lower']) / 2 / judged['ratio'])}."
-    )
-    if not fit.shape_fits:
-        return Text(lead, "Each factor is beyond chance, and is weighed by its credibility.")
-    blend = f"Blended with the basis by that weight, it is {advice.blended_ratio:.0%}."
-    return Text(lead, f"Its credibility is {advice.credibility:.0%}. {blend}")
-
-
-@section.text("certainty")
-def certainty(results: BinningResults, view: Shown) -> Said:
-    totals, checks, points = results.totals, results.checks, [_sureness(results, view)]
-    if totals.variance_ratio > 1:
-        body = f"Every test and interval allows for the variance ratio of {totals.variance_ratio:g}."
-        points.append(Text("Some lives hold several policies.", body))
-    if totals.cap:
-        body = "No figure here, and nothing proposed, depends on how much more the largest hold."
-        points.append(Text(f"Each life’s amount is capped at {view.money(totals.cap)}.", body))
-    if results.basis and results.basis.share_outside < MUCH_OUTSIDE:
-        points.append(rates.outside(view))
-    if shown(checks.due_date_share):
-        body = f"About {percent(checks.due_date_share or 0)} of claims fall on an anniversary or a due date"
-        lead = "A claim on a due date counts in the period just ended."
-        points.append(Text(lead, f"{body}, so the day of exit is not exposed."))
-    if some(checks.vanished):
-        body = f"Exposure ends there, with no claim, for {view.count(checks.vanished, 'record')}."
-        points.append(Text("Some policies are in force in one snapshot and missing from the next.", body))
-    if checks.whole_ages and "age" in set(results.features["factor"]):
-        points.append(Text("Ages at issue are in whole years.", "A feature in age may be up to a year out."))
-    return as_bullets(points)
+    margin = percent((judged["upper"] - judged["lower"]) / 2 / judged["ratio"])
+    body = "Each factor is beyond chance, and is weighed by its credibility."
+    if fit.shape_fits:
+        body = f"Its credibility is {advice.credibility:.0%}. "
+        body += f"Blended with the basis by that weight, it is {advice.blended_ratio:.0%}."
+    return Text(f"The level is known to within {margin}.", body)
 
 
 @section.text("in-brief")
@@ -170,6 +149,7 @@ LAYOUT = Layout(
     | dict.fromkeys(["samples", "features-method", "periods-method", "basis-method"], "Appendix: method")
     | dict.fromkeys(["tbl-views", "tbl-basis-bins"], "Does the basis still fit?")
     | {"limits": "What are the limits of this study?", "tbl-impact": "What should the basis be?"}
-    | {"tbl-by-ranking": "Do other factors matter?"}
+    | {"tbl-by-ranking": "Do other factors matter?", "tbl-periods": "What is set aside?"}
+    | {"tbl-candidates": "What stands out in the rate?"}
     | {"construction": "How are the bins built?", "bin-count": "How many bins?"},
 )

@@ -15,15 +15,12 @@ from analysis.exhibits.binning.shared import (
     factor_list,
     plain,
 )
-from analysis.exhibits.common_sections import reconcile
 from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import MONTHS, Said, Text, listing, opening, percent, rate, shown, spelled, when
 from analysis.experience.features import Standouts
-from analysis.experience.graduation.graduate import HOLDS
 from analysis.experience.study import BinningResults
-from analysis.experience.views import JUDGED
 
 section = Section()
 KINDS = {"high": "spike", "low": "dip"}
@@ -55,23 +52,6 @@ def total_facts(totals: Totals, view: Shown) -> dict[str, Any]:
     }
 
 
-def outside(view: Shown) -> Text | None:
-    if not (fit := view.results.basis) or not fit.has_gaps:
-        return None
-    share = percent(fit.share_outside) if fit.share_outside else "under 0.1%"
-    body = f"That part, with {view.count_if_any(fit.claims_outside, 'claim') or 'no claims'}, is not judged."
-    return Text(f"The basis has no rate for {share} of the exposure.", body)
-
-
-def _wider_by_amount(results: BinningResults) -> str:
-    """How many times as wide as the interval by count, where that is worth saying."""
-    if results.totals.amount_rate is None or not results.basis:
-        return ""
-    judged = results.basis.whole(JUDGED)
-    wider = (judged["amount_upper"] - judged["amount_lower"]) / (judged["upper"] - judged["lower"])
-    return when(shown(wider) and wider >= 1.5, f"{wider:.1f}")
-
-
 @section.facts("limits")
 def limits(results: BinningResults, view: Shown) -> dict[str, Any]:
     totals, checks, ranges = results.totals, results.checks, results.pictures.ranges
@@ -80,17 +60,18 @@ def limits(results: BinningResults, view: Shown) -> dict[str, Any]:
         "margin": percent((totals.upper - totals.lower) / 2 / totals.rate),
         "credible_bins": f"{spelled(credible)} {'bins reach' if credible > 1 else 'bin reaches'}",
         "reach": [f"{FACTOR_NAMES[factor]} {band(view, factor, *ends)}" for factor, ends in ranges.items()],
-        "outside_the_basis": outside(view),
         "lives_from": checks.lives_from,
         "variance_ratio": when(totals.variance_ratio > 1, f"{totals.variance_ratio:g}"),
         "has_dates": bool(results.periods),
         "no_unusual_period": results.unusual_periods.empty,
         "has_amounts": totals.amount_rate is not None,
-        "wider_by_amount": _wider_by_amount(results),
         "traits": listing(map(shared.name_of, view.settings.by)),
         "oldest_plausible": OLDEST_PLAUSIBLE,
         "implausible_ages": view.count_if_any(checks.implausible_ages, "record"),
         "whole_ages": checks.whole_ages,
+        "feature_in_age": "age" in set(results.features["factor"]),
+        "on_due_dates": percent(checks.due_date_share or 0) if shown(checks.due_date_share) else "",
+        "vanished": view.count_if_any(checks.vanished, "record"),
     }
 
 
@@ -128,11 +109,6 @@ def by_levels(table: Table, view: Shown) -> None:
 def by_years(table: Table, view: Shown) -> None:
     _add_levels(table)
     _add_years(table, view)
-
-
-@section.table("reconciliation", "Reconciliation", of="reconciliation")
-def reconciliation(table: Table, view: Shown) -> None:
-    reconcile(table, "Claims", "whole")
 
 
 def _part_of_year(row: Any) -> str:
@@ -245,14 +221,10 @@ def feature_facts(found: Standouts, view: Shown) -> dict[str, Any]:
     return {"held": held, "failed": when(failed, spelled(failed)), "heaped": factor_list(found.heaped)}
 
 
-def _add_features(table: Table, view: Shown) -> None:
-    table.add("Where", [opening(_place(view, row)) for row in table.rows.itertuples()])
-    table.add("Kind", [opening(_kind(row)) for row in table.rows.itertuples()])
-
-
 @section.table("features", "Features", of="features")
 def features(table: Table, view: Shown) -> None:
-    _add_features(table, view)
+    table.add("Where", [opening(_place(view, row)) for row in table.rows.itertuples()])
+    table.add("Kind", [opening(_kind(row)) for row in table.rows.itertuples()])
     add_rates(table, "claims", "rate", "lower", "upper")
     table.add("Around it", "surrounding_rate", "rate")
     table.add("Excess claims", "excess_claims", "signed")
@@ -261,10 +233,3 @@ def features(table: Table, view: Shown) -> None:
         table.add("In the basis", table.rows["in_basis"].astype(bool))
     ends = [f"{factor}_{end}" for factor in view.results.standouts.graduated_ranges for end in ("from", "to")]
     add_keys(table, table.rows.filter(["factor", *ends, "segment"]))
-
-
-@section.table("candidates", "Candidates set aside", of="candidates", page_rows=15)
-def candidates(table: Table, view: Shown) -> None:
-    table.rows = table.rows[table.rows["verdict"] != HOLDS]
-    _add_features(table, view)
-    table.add("Why it is not listed", "verdict")

@@ -249,29 +249,20 @@ def renewals(rows: pd.DataFrame, view: Shown) -> Said:
     return found
 
 
-def _add_segments(table: Table) -> None:
+@section.table("segments", "Segments", of="large_segments", page_rows=16)
+def segments(table: Table, view: Shown) -> None:
     table.rows = rows = table.rows.sort_values(["by", "members"], ascending=[True, False], kind="stable")
     table.add("Split by", rows["by"].str.replace("_", " ").map(opening), "group")
     table.add("Segment", "level")
     table.add("Members", "members", "whole")
-    table.priority = "the largest of each kind", rows.groupby("by").cumcount()
-    if (rows["level"] == uses.SMALLER).any():
-        table.note = "The smaller ones stand together; the study’s results have each."
-
-
-@section.table("segments", "Segments", of="large_segments", page_rows=16)
-def segments(table: Table, view: Shown) -> None:
     if view.results.table_choice:
-        _add_segments(table)
         table.add("The table", "capped_predicted", "ratio")
         add_interval(table, "Own cost", "capped_relativity", "capped_")
         table.add("Credibility", "credibility", "whole percent")
         table.add("Renewal", "renewal", "ratio")
-
-
-@section.table("segment-mix", "Segments by archetype", of="large_segments", page_rows=16)
-def mix(table: Table, view: Shown) -> None:
-    _add_segments(table)
-    for name, members in table.rows.filter(regex=f"^{uses.IN_ARCHETYPE}").items():
-        label = str(name).removeprefix(uses.IN_ARCHETYPE)
-        table.add(label, members / table.rows["members"], "whole percent")
+    for name, members in rows.filter(regex=f"^{uses.IN_ARCHETYPE}").items():
+        label = f"Share in {str(name).removeprefix(uses.IN_ARCHETYPE)}"
+        table.add(label, members / rows["members"], "whole percent", on_page=False)
+    table.priority = "the largest of each kind", rows.groupby("by").cumcount()
+    if (rows["level"] == uses.SMALLER).any():
+        table.note = "The smaller ones stand together; the study’s results have each."
