@@ -89,3 +89,9 @@ def test_an_archetypes_mean_cost_has_one_value_in_the_report(small):
     means = cells(small, "cost-share").set_index("Archetype")["Mean cost, 2024 (€)"]
     profiles = cells(small, "profiles").iloc[-2, 1:]
     assert len(profiles) > 1 and profiles.tolist() == means[profiles.index].tolist()
+
+
+def test_the_steps_of_the_price_add_up_to_page_ones_figure(usual):
+    capped, tail, base, trend, projected = (value for value, _ in usual.make("tbl", "price").columns[1].cells)
+    assert (capped + tail, base + trend) == pytest.approx((base, projected), rel=0.01)
+    assert f"Expect claims of {projected:,g} a member month" in usual.finding("advice")

@@ -6,6 +6,7 @@ import pytest
 
 import analysis
 from analysis.bins.columns import blurred
+from analysis.exhibits.binning.shared import band
 from analysis.simulate.policies import simulate_policies
 from tests.papers import paper_of
 
@@ -160,3 +161,27 @@ def test_an_exact_report_withholds_nothing():
     assert {"claims", "cells", "rate-maps"} <= set(paper.plots)
     assert not any(plot.labels.caption for plot in paper.plots.values())
     assert not any(table.full_note().endswith("too few people.") for table in paper.tables.values())
+
+
+@pytest.mark.parametrize(
+    ("direction", "low", "high", "words"),
+    [
+        ("age", -np.inf, 30, "under 30"),
+        ("duration", 5.25, np.inf, "5.25 and over"),
+        ("calendar", 2020, 2023, "2020 to 2022"),
+        ("calendar", 2020.25, 2020.5, "April 2020 to June 2020"),
+        ("issue_year", -np.inf, 2019, "before 2019"),
+        ("size", 0, 12_550, "under 12,550"),
+        ("size", 500_000, 2.5e6, "500,000 to 2.5 million"),
+    ],
+)
+def test_a_band_is_named_by_what_it_holds(untidy, direction, low, high, words):
+    assert band(untidy.view, direction, low, high) == words
+
+
+def test_a_years_claims_go_from_the_current_basis_to_the_proposed():
+    report = report_of(simulate_policies(900, 4), FLAT.assign(rate=0.08), bins=2, weights="equal")
+    year = report.view.results.proposed_impact.iloc[0]
+    assert year["proposed_claims"] > 1.5 * year["current_claims"]
+    current, proposed = year[["current_amount", "proposed_amount"]] / 1e6
+    assert f"amount from {current:g} million to {proposed:g} million (+" in report.finding("advice")

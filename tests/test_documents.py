@@ -73,9 +73,11 @@ def test_a_broken_document_changes_nothing_and_says_where(tmp_path_factory):
     study = copy_of_rendered(tmp_path_factory)
     before = hash_folder(study / "_site")
     opening = "```{python}\nimport analysis\nreport = analysis.binning_report()\n```\n\n"
-    (study / "reports/binning.qmd").write_text(FRONT + opening + "`{python} report.facts('totals').lowr`\n")
+    (study / "reports/binning.qmd").write_text(
+        FRONT + opening + "`{python} report.facts('totals').intervl`\n"
+    )
     said = refusal(analysis.render, study)
-    assert said.startswith("reports/binning.qmd: ") and "'lower'" in said and "Traceback" not in said
+    assert said.startswith("reports/binning.qmd: ") and "'interval'" in said and "Traceback" not in said
     assert hash_folder(study / "_site") == before
 
 
@@ -116,6 +118,11 @@ def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(tmp_path_fa
 )
 def test_an_inline_value_is_formatted_by_default(value, words):
     assert html.unescape(as_markdown(value)) == words
+
+
+def test_an_inline_label_holds_no_markup():
+    written = as_markdown("$a$ <b> @fig-x `c` [d](e)")
+    assert html.unescape(written) == "$a$ <b> @fig-x `c` [d](e)" and not set(written) & set("$<>@`[]()")
 
 
 def test_a_frame_is_shown_with_its_index_and_its_withheld_cells():
