@@ -1,6 +1,7 @@
 """A break in the extract is named and gets no price, and a sound extract is left alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.health_books import run_out_of, settled_of
@@ -60,6 +61,15 @@ def test_season_inflation_a_small_service_and_one_members_death_are_not_breaks(p
         claims[~(nursed & rows_of(plan, None, "2024-09-01"))],
     ]
     assert [found(each, plan) for each in extracts] == [set()] * 4
+
+
+def test_a_feed_that_stops_is_not_hidden_by_run_out(plan):
+    claims = BREAKS["a feed stops"](plan)
+    paid = claims["service_date"] + pd.to_timedelta(np.random.default_rng(0).gamma(2, 15, len(claims)), "D")
+    settled = settled_of(claims[paid < "2026"], plan.members)
+    assert [each.name for each in settled.unsettled] == ["Prescriptions"]
+    assert settled.table.months[settled.unsettled[0].months][0] == pd.Timestamp("2025-07-01")
+    assert settled.shortfall.incomplete.any()
 
 
 def test_a_slow_start_to_the_data_is_made_up_and_does_not_inflate_the_trend(plan):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,16 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from analysis.archetypes.grouping import (
-    ARCHETYPE,
-    COST,
-    Grouping,
-    by_archetype,
-    crosstab,
-    logged,
-    nearest,
-    search,
-)
+from analysis.archetypes.grouping import COST, Grouping, by_archetype, crosstab, logged, nearest, search
 from analysis.results import Answer
 from analysis.statistics import divide, significant, stream
 from schemas.roles import BOOK, Count, Estimate, Label, Public, Table, ratio
@@ -70,10 +61,8 @@ def _preparations(grouping: Grouping) -> Iterator[tuple[str, np.ndarray]]:
     kept = max(2, np.searchsorted(pca.explained_variance_ratio_.cumsum(), 0.8) + 1)
     yield "Principal components (80% of variance)", points[:, :kept]
     yield "Without the cost feature", np.delete(grouping.model.scale(table), COST, axis=1)
-    yield (
-        "Cost in steps ten times as large",
-        StandardScaler(copy=False).fit_transform(logged(table, 10 * step)),
-    )
+    coarse = logged(table, 10 * step)
+    yield "Cost in steps ten times as large", StandardScaler(copy=False).fit_transform(coarse)
 
 
 def count_movers(first: np.ndarray, second: np.ndarray, k: int) -> int:
@@ -87,9 +76,7 @@ def compare_preparations(grouping: Grouping) -> Sensitivity:
     labels = {name: nearest(points, search(points, k, seed)) for name, points in _preparations(grouping)}
     moved = pd.Series({name: count_movers(chosen, other, k) for name, other in labels.items()})
     shares, labels[CHOSEN] = moved / len(chosen), chosen
-    choices = pd.DataFrame(
-        {"choice": moved.index, "members": len(chosen), "share_moved": shares, "moved": moved}
-    )
+    choices = pd.DataFrame(zip(moved.index, repeat(len(chosen)), moved, shares), columns=list(CHOICES))
     sizes = {name: np.sort(np.bincount(labels[name], minlength=k))[::-1] for name in SCALINGS}
     ranked = [(name, rank, size) for name in SCALINGS for rank, size in enumerate(sizes[name], 1)]
     pairs = [(a, b, adjusted_rand_score(labels[a], labels[b])) for a, b in combinations(SCALINGS, 2)]
@@ -177,7 +164,7 @@ def write_rules(grouping: Grouping) -> PlainRules:
     return PlainRules(fit["passes"].all(), (ruled == labels[held]).mean(), rules, fit)
 
 
-CONFUSION = {"truth": Label("The answer key's group"), "archetype": ARCHETYPE, "members": Count("Members")}
+CONFUSION = {"truth": Label("The key's group"), "archetype": Public("Found"), "members": Count("Members")}
 
 
 @dataclass(frozen=True)

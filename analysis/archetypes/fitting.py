@@ -1,6 +1,6 @@
 """The lesson's recipe: profile each member, log, standardise, choose k, cluster, and name the groups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -9,17 +9,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min, pairwise_distances_chunked
 from sklearn.preprocessing import StandardScaler
 
-from analysis.archetypes.grouping import (
-    COST,
-    MONTHS,
-    SHORT_HISTORY,
-    STEPS_IN_MEDIAN,
-    Grouping,
-    MemberModel,
-    logged,
-    nearest,
-    search,
-)
+from analysis.archetypes import grouping
+from analysis.archetypes.grouping import COST, MONTHS, Grouping, MemberModel, logged, nearest, search
 from analysis.archetypes.preparation import STARTS, Capped, cap_book, months_needed, profiles, sample_rows
 from analysis.archetypes.structure import MATERIAL, Evidence, place_members, smooth_books
 from analysis.errors import StudyError
@@ -31,8 +22,9 @@ from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 from schemas.roles import BOOK, Estimate, Public, Table
 
-# The elbow is sought up to the lesson's last k. If those have further groups, they are followed up further.
-LESSONS, FINEST = 10, 16
+# The elbow is sought up to the lesson's last k. If those have further groups, they are followed up to the
+# finest, until so many steps in a row find no more.
+LESSONS, FINEST, PATIENCE = 10, 16, 3
 # A further group must stand well apart, with at most this share of borderline members. And it must have a
 # service of its own, or cost so many times more or less than the elbow's groups say that its members do.
 APART, COST_RATIO = 0.1, 2
@@ -41,7 +33,7 @@ HALLMARK = 4
 SILHOUETTE_SAMPLE = 10_000
 # Stands in a name for a service that few members used.
 RARE = "Rare Service"
-RESERVED = (SHORT_HISTORY, "No cover", "Withheld")
+RESERVED = (grouping.SHORT_HISTORY, "No cover", "Withheld")
 TAKEN = (*RESERVED, "Healthy", "Heavy-Use", "Chronic-Maintenance")
 CURVES = {
     "k": Public("The number of groups"),
@@ -81,7 +73,7 @@ def group_members(book: Book, settings: ArchetypeSettings, min_cell: int) -> Fit
     used = np.flatnonzero(users)
     table = profiles(year.counts[used], year.cost, year.active_months)
     own = table if clustered.all() else table[clustered]
-    step = float(np.median(own[own[:, COST] > 0, COST])) / STEPS_IN_MEDIAN
+    step = float(np.median(own[own[:, COST] > 0, COST])) / grouping.STEPS_IN_MEDIAN
     scaler = StandardScaler(copy=False)
     points = scaler.fit_transform(logged(own, step))
 
@@ -90,67 +82,62 @@ def group_members(book: Book, settings: ArchetypeSettings, min_cell: int) -> Fit
     simulated = smooth_books(own[rows, :COST], cost, year.monthly_counts.sum(axis=0), settings.seed)
     smooth = [[scaler.transform(logged(each, step)) for each in books] for books in simulated]
     evidence = Evidence(points[rows], own[rows, COST], smooth, min_cell)
-    selection, centres = choose_k(points, evidence, settings)
+    selection, centres = choose_k(points, evidence, settings.k, settings.seed)
 
-    found = pd.DataFrame({"cost": year.cost[clustered], "months": own[:, MONTHS]})
-    means = (
-        found.groupby(nearest(points, centres))
-        .agg(["mean", "size"])
-        .sort_values(("cost", "mean"), kind="stable")
-    )
-    centres = centres[means.index]
+    found = nearest(points, centres)
+    sizes = np.bincount(found)
+    order = np.argsort(np.bincount(found, year.cost[clustered]) / sizes, kind="stable")
+    labels, categories = np.full(len(table), len(centres), np.int8), np.take(book.categories, used).tolist()
+    labels[clustered] = np.argsort(order)[found]
+    services = np.where(users[used] < min_cell, RARE, grouping.feature_names(categories)[:COST]).tolist()
+    earned = name_groups(centres[order], (np.bincount(found, own[:, MONTHS]) / sizes)[order], services)
     model = MemberModel(
         year=year.period.setting,
-        categories=[book.categories[at] for at in used],
-        archetypes=list(map(str, means.index)),
+        categories=categories,
+        archetypes=apply_overrides(earned, settings.names),
         mean=scaler.mean_.tolist(),
         spread=scaler.scale_.tolist(),
-        centres=centres.tolist(),
-        shares=(means["cost", "size"] / len(own)).tolist(),
+        centres=centres[order].tolist(),
+        shares=(sizes[order] / len(own)).tolist(),
         cost_unit=step,
         min_months=needed,
     )
-    labels = np.full(len(table), len(centres), np.int8)
-    labels[clustered] = nearest(points, centres)
-    unnamed = Grouping(capped.book, settings, min_cell, model, table, labels)
-    services = np.where(users[used] < min_cell, RARE, unnamed.features[:COST]).tolist()
-    earned = name_groups(centres, means["months", "mean"].to_numpy(), services)
-    model = replace(model, archetypes=apply_overrides(earned, settings.names))
-    return Fitted(capped, replace(unnamed, model=model), selection, earned, evidence.judge(centres))
+    grouped = Grouping(capped.book, settings, min_cell, model, table, labels)
+    return Fitted(capped, grouped, selection, earned, evidence.judge(centres[order]))
 
 
 def choose_k(
-    points: np.ndarray, evidence: Evidence, settings: ArchetypeSettings
+    points: np.ndarray, evidence: Evidence, given: int | None, seed: int
 ) -> tuple[Selection, np.ndarray]:
-    """The choice, and its centres. It is the elbow, unless a finer k has further groups."""
-    seed = settings.seed
-    distinct = len(np.unique(points[sample_rows(len(points), STARTS, seed)], axis=0))
-
-    def fit(ks: list[int]) -> dict[int, np.ndarray]:
-        return dict(zip(ks, fit_each(lambda k: search(points, k, seed), ks)))
+    """The choice, and its centres. Unless `given`, it is the elbow, or a finer k with further groups."""
 
     def inertia(centres: np.ndarray) -> float:
         return float(np.sum(pairwise_distances_argmin_min(points, centres)[1] ** 2))
 
+    distinct = len(np.unique(points[sample_rows(len(points), STARTS, seed)], axis=0))
     usual, total = range(2, min(LESSONS + 1, distinct)), inertia(np.zeros_like(points[:1]))
-    fits = fit(sorted({*usual, settings.k or 2}))
-    inertias = dict(zip(fits, fit_each(inertia, fits.values())))
-    bend = elbow([1, *usual], [total, *(inertias[k] for k in usual)])
-    further = {k: _further_groups(evidence, fits[k], fits[bend]) if k > bend else 0 for k in fits}
-    if any(further.values()) and not settings.k:
-        for k, centres in fit([*range(LESSONS + 1, min(FINEST + 1, distinct))]).items():
-            fits[k], inertias[k] = centres, inertia(centres)
-            further[k] = _further_groups(evidence, centres, fits[bend])
-    # At the first k that has a group, a resample often loses it, so the next is better if it keeps it.
-    best = max(further, key=lambda k: (further[k], further.get(k - 1, 0)))
-    k = settings.k or (best if further[best] else bend)
+    ks = sorted({*usual, given or 2})
+    fits = dict(zip(ks, fit_each(lambda k: search(points, k, seed), ks)))
+    inertias = dict(zip(ks, fit_each(inertia, fits.values())))
+    finest = bend = elbow([1, *usual], [total, *(inertias[k] for k in usual)])
+    further = {k: _further_groups(evidence, fits[k], fits[bend]) if k > bend else 0 for k in ks}
+    for k in range(bend + 1, min(FINEST + 1, distinct)) if any(further.values()) and not given else ():
+        if k > max(finest, LESSONS - 1) + PATIENCE:
+            break
+        if k not in fits:
+            fits[k] = search(points, k, seed)
+            inertias[k], further[k] = inertia(fits[k]), _further_groups(evidence, fits[k], fits[bend])
+        # At the first k that has a group, a resample often loses it, so the next is better if it keeps it.
+        if further[k] and (further[k], further[k - 1]) > (further[finest], further.get(finest - 1, 0)):
+            finest = k
+    k = given or finest
     if len(points) > STARTS:
         fits[k] = _refine(points, fits[k], seed)
         inertias[k] = inertia(fits[k])
     sample = points[sample_rows(len(points), SILHOUETTE_SAMPLE, seed)]
     scores = silhouettes(sample, [nearest(sample, centres) for centres in fits.values()])
     table = pd.DataFrame(zip(fits, inertias.values(), scores, further.values()), columns=list(CURVES))
-    return Selection(k, settings.k is not None, bend, table["k"][np.argmax(scores)], total, table), fits[k]
+    return Selection(k, given is not None, bend, table["k"][np.argmax(scores)], total, table), fits[k]
 
 
 def _further_groups(evidence: Evidence, centres: np.ndarray, at_elbow: np.ndarray) -> int:
@@ -179,11 +166,10 @@ def _refine(points: np.ndarray, centres: np.ndarray, seed: int) -> np.ndarray:
 def silhouettes(points: np.ndarray, labelings: list[np.ndarray]) -> list[float]:
     """The mean silhouette of several labelings. scikit-learn would work out the distances again for each."""
     groups, scores = [pd.get_dummies(labels).to_numpy(float) for labels in labelings], []
-    chunks = pairwise_distances_chunked(
-        points, reduce_func=lambda distances, _: tuple(distances @ each for each in groups), working_memory=8
-    )
-    for inside, sums in zip(groups, zip(*chunks)):
-        means = divide(np.vstack(sums), inside.sum(axis=0) - inside)
+    every = np.hstack(groups)
+    totals = np.vstack([each @ every for each in pairwise_distances_chunked(points, working_memory=16)])
+    for inside, sums in zip(groups, np.hsplit(totals, np.cumsum([each.shape[1] for each in groups]))):
+        means = divide(sums, inside.sum(axis=0) - inside)
         own, other = means[inside == 1], np.fmin.reduce(np.where(inside, np.nan, means), axis=1)
         scores.append(float(divide(other - own, np.maximum(own, other), 0).mean()))
     return scores

@@ -30,6 +30,12 @@ ARCHETYPE = Public("The archetype")
 warnings.filterwarnings("ignore", "Number of distinct clusters|One of the clusters is empty")
 
 
+def feature_names(categories: list[str]) -> list[str]:
+    fixed = ["Total allowed", "Active months"]
+    shown = [name[0].upper() + name[1:] if name.islower() else name for name in categories]
+    return [f"{name} (visits)" if name in fixed else name for name in shown] + fixed
+
+
 def logged(table: np.ndarray, step: float) -> np.ndarray:
     """Profiles on the log scale, with cost counted in this `step`."""
     values = table.copy()
@@ -122,9 +128,7 @@ class Grouping:
 
     @property
     def features(self) -> list[str]:
-        fixed = ["Total allowed", "Active months"]
-        shown = [name[0].upper() + name[1:] if name.islower() else name for name in self.model.categories]
-        return [f"{name} (visits)" if name in fixed else name for name in shown] + fixed
+        return feature_names(self.model.categories)
 
     def total(self, values: np.ndarray | None = None) -> np.ndarray:
         """For each of `names`, the sum of its members' values. By default, the members are counted."""

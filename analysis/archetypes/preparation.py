@@ -73,7 +73,8 @@ def cap_year(year: Year, claim: float | None = None, member: float | None = None
     by_service[:, over] *= kept
     by_month[over] *= kept[:, None]
     cost[over] = member
-    uncovered = by_month.sum(axis=1, where=~year.covered).round(6)
+    uncovered, changed = year.uncovered_cost.copy(), np.union1d(who, over)
+    uncovered[changed] = (by_month[changed] * ~year.covered[changed]).sum(axis=1)
     year = replace(year, cost=cost, uncovered_cost=uncovered, service_cost=by_service, monthly_cost=by_month)
     return replace(year, monthly_service_cost=table), {"claim": claim, "member": member}
 
@@ -113,7 +114,9 @@ def tail_loads(cost: np.ndarray, capped: np.ndarray) -> np.ndarray:
 
 def profiles(counts: np.ndarray, cost: np.ndarray, months: np.ndarray) -> np.ndarray:
     """A row a member: a count per service, then cost, then active months. A net refund counts as no cost."""
-    return np.ascontiguousarray(np.column_stack([counts.T, np.maximum(cost, 0), months]), float)
+    table = np.empty((len(cost), len(counts) + 2))
+    table[:, :-2], table[:, -2], table[:, -1] = counts.T, np.maximum(cost, 0), months
+    return table
 
 
 def sample_rows(size: int, limit: int, seed: int) -> np.ndarray:

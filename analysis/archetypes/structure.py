@@ -34,6 +34,8 @@ MATERIAL = 0.02
 RESAMPLES, RESAMPLED, STABLE = 40, 8000, 0.75
 # Draws the counts of so many members.
 Sampler = Callable[[int, np.random.Generator], np.ndarray]
+# For each kind of book with no groups, the profiles of some books.
+Books = list[list[np.ndarray]]
 
 
 def _correlation(counts: np.ndarray) -> np.ndarray:
@@ -127,18 +129,13 @@ def _root(correlation: np.ndarray) -> np.ndarray:
     return np.asarray(root / np.linalg.norm(root, axis=0))
 
 
-def smooth_books(
-    counts: np.ndarray, cost: np.ndarray, by_month: np.ndarray, seed: int
-) -> list[list[np.ndarray]]:
-    """The profiles of some books of each kind, as large as the real one.
-
-    `counts` and `cost` are member by service. Cost and active months follow from the counts.
-    """
+def smooth_books(counts: np.ndarray, cost: np.ndarray, by_month: np.ndarray, seed: int) -> Books:
+    """Each is as large as the real one. `counts` and `cost` are member by service."""
 
     def book(draw: Sampler, run: int) -> np.ndarray:
         random = stream(seed, "no groups", run)
         drawn, total = draw(len(counts), random), np.zeros(len(counts))
-        # Each simulated user of a service pays the unit cost of a real one with about as many encounters.
+        # Cost follows from the counts: a user pays the unit cost of a real one with about as many encounters.
         for at in np.flatnonzero(counts.any(axis=0)):
             users = np.argsort(counts[:, at], kind="stable")[-np.count_nonzero(counts[:, at]) :]
             ranked = counts[users, at]
@@ -168,7 +165,7 @@ class Evidence:
 
     points: np.ndarray
     cost: np.ndarray
-    smooth: list[list[np.ndarray]]
+    smooth: Books
     min_cell: int
 
     def judge(self, centres: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The one step that makes the months fit to price on: it allows for run-out, and finds the breaks."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Annotated
 
 import numpy as np
@@ -34,9 +35,7 @@ AVERAGE_MONTHS = 3
 # Nothing is judged of a segment, or of a service with no amounts, on fewer members than this.
 FEWEST_JUDGED = 25
 # Every run of months, but for those that begin the data: each of them is the rest of another.
-_RUNS = np.array(
-    [np.isin(range(24), range(first, end)) for first in range(1, 24) for end in range(first + 1, 25)]
-)
+_RUNS = np.array([np.isin(range(24), range(*ends)) for ends in combinations(range(1, 25), 2)])
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,8 @@ class Series:
             return None
         best = np.argmax(abs(self.errors(inside, outside, 1)) * found)
         months, last = inside[best], np.flatnonzero(present)[-2:]
-        lasts = months[last[-1]] and (
-            self.amount[last] / self.base[last]
-        ).mean() * ORDINARY_PART >= self.level(months)
+        fades = (self.amount[last] / self.base[last]).mean() * ORDINARY_PART < self.level(months)
+        lasts = months[last[-1]] and not fades
         ratio = float(self.ratio(months, outside[best]))
         return Break(self.name, self.by, self.measure, months, ratio, effect[best], bool(lasts))
 
@@ -147,8 +145,10 @@ def _price_index(parts: list[Series]) -> Series:
     return Series(ALL, None, UNIT_COST, amount, base, 1, float(divide(worth, amount.sum())))
 
 
-def _dispersions(counts: np.ndarray, costs: np.ndarray) -> tuple[float, float]:
-    """Of use and of cost. Both are year by member, since one member's encounters come together."""
+def _dispersions(book: Book, services: slice) -> tuple[float, float]:
+    """Of use and of cost, from the members' two years, since one member's encounters come together."""
+    counts = np.array([year.counts[services].sum(axis=0) for year in (book.this_year, book.next_year)])
+    costs = np.array([year.service_cost[services].sum(axis=0) for year in (book.this_year, book.next_year)])
     of_use = divide(np.sum(np.diff(counts, axis=0) ** 2.0), counts.sum())
     residuals = costs - counts * divide(costs.sum(axis=1), counts.sum(axis=1), 0)[:, None]
     # Even a fixed fee changes now and then.
@@ -173,35 +173,22 @@ def _by_month(book: Book, segments: np.ndarray) -> np.ndarray:
 
 def find_breaks(book: Book, table: UseAndCost, known: np.ndarray) -> list[Break]:
     """`known` is the share of each service's claims that is in, by month. Zero leaves the month unjudged."""
-    years, judged = (book.this_year, book.next_year), known.any(axis=0) * (table.exposure > 0)
-    worth, days = (
-        float(divide(judged.sum() / 12, table.cost.sum(axis=0) @ judged)),
-        table.months.days_in_month,
-    )
+    judged, days = known.any(axis=0) * (table.exposure > 0), table.months.days_in_month.to_numpy()
+    worth = float(divide(judged.sum() / 12, table.cost.sum(axis=0) @ judged))
 
     def measures(name: str, by: str | None, totals: np.ndarray, dispersions: tuple) -> list[Series]:
         use, cost, members = totals.clip(0) * judged
         unit_cost = float(divide(cost.sum(), use.sum()))
         return [
-            Series(name, by, USE, use, members * days.to_numpy(), dispersions[0], unit_cost * worth),
+            Series(name, by, USE, use, members * days, dispersions[0], unit_cost * worth),
             Series(name, by, UNIT_COST, cost * (use > 0), use, dispersions[1], worth),
         ]
 
-    cover, parts = _by_month(book, np.zeros(len(years[0].cost), int))[0, 2], []
-    for at, name in enumerate(table.services):
-        own = (
-            np.array([year.counts[at] for year in years]),
-            np.array([year.service_cost[at] for year in years]),
-        )
-        parts.append(
-            measures(
-                name, None, np.array([table.use[at], table.cost[at], cover * known[at]]), _dispersions(*own)
-            )
-        )
+    cover, parts = _by_month(book, np.zeros(len(book.this_year.cost), int))[0, 2], []
+    for at, totals in enumerate(np.stack([table.use, table.cost, cover * known], axis=1)):
+        parts.append(measures(table.services[at], None, totals, _dispersions(book, slice(at, at + 1))))
     is_in = np.array([np.ones(24), np.ones(24), divide(table.use.sum(axis=1) @ known, table.use.sum(), 0)])
-    usual = _dispersions(
-        np.array([year.counts.sum(axis=0) for year in years]), np.array([year.cost for year in years])
-    )
+    usual = _dispersions(book, slice(None))
     whole = measures(ALL, None, is_in * [table.use.sum(axis=0), table.cost.sum(axis=0), cover], usual)
     segments = []
     for by, levels in book.members.segments.items():
@@ -213,7 +200,7 @@ def find_breaks(book: Book, table: UseAndCost, known: np.ndarray) -> list[Break]
     breaks = []
     for at, level in enumerate([np.ones(24), _inflation(table, [each[1].dispersion for each in parts])]):
         breaks += _search(whole[at], [each[at] for each in segments], [each[at] for each in parts], level)
-    users = np.logical_or(*(year.counts for year in years)).sum(axis=1)
+    users = np.logical_or(book.this_year.counts, book.next_year.counts).sum(axis=1)
     unpriced = np.flatnonzero((users >= FEWEST_JUDGED) & (abs(table.cost).sum(axis=1) < 1e-6))
     return breaks + [Break(table.services[at], None, NO_AMOUNTS, judged, 0, np.nan, False) for at in unpriced]
 
@@ -274,11 +261,9 @@ def settle(capped: Capped, settings: ArchetypeSettings, season: np.ndarray | flo
         shortfall = services.find_shortfall(book, as_read, settings.paid_through, sound)
     # Only the months that say enough to show a break.
     known = shortfall.known * (shortfall.share >= MATURE if shortfall.completed else ~shortfall.incomplete)
-    found = {
-        (each.name, each.by, each.measure): each
-        for each in find_breaks(book, as_read, season * known) + lasting
-    }
-    breaks = [replace(each, accepted=_is_accepted(each, as_read, settings)) for each in found.values()]
+    found = find_breaks(book, as_read, season * known) + lasting
+    distinct = {(each.name, each.by, each.measure): each for each in found}.values()
+    breaks = [replace(each, accepted=_is_accepted(each, as_read, settings)) for each in distinct]
 
     table = restate(as_read, known, breaks)
     unpaid, years, scales = shortfall.unpaid(table), [], {}
@@ -300,16 +285,14 @@ def _is_accepted(found: Break, table: UseAndCost, settings: ArchetypeSettings) -
     return bool(slow_start or fold(found.name) in map(fold, settings.accept_breaks))
 
 
-def _measured(
-    year: Year, restated: np.ndarray, kept: np.ndarray, known: np.ndarray, unpaid: np.ndarray
-) -> Year:
-    """The `kept` months' cost and cover.
+def _measured(year: Year, factors: np.ndarray, kept: np.ndarray, known: np.ndarray, due: np.ndarray) -> Year:
+    """The `kept` months' cost and cover, restated by these `factors`.
 
-    Each service's unpaid cost goes to those covered in the months concerned, by their use of it.
+    Each service's cost that is `due` goes to those covered in the months concerned, by their use of it.
     """
-    moved, covered = divide(services.scaled(year, *restated).cost, year.cost, 1), year.covered & kept
+    moved, covered = divide(services.scaled(year, *factors).cost, year.cost, 1), year.covered & kept
     cost = moved * (year.cost if kept.all() else year.monthly_cost @ kept)
-    for counts, seen, to_come in zip(year.counts, known, unpaid):
+    for counts, seen, to_come in zip(year.counts, known, due):
         if to_come.any():
             weight = divide(counts * (covered @ to_come), covered @ seen, 0) / to_come.sum()
             cost += to_come.sum() * divide(weight, weight.sum(), 0)

@@ -48,6 +48,10 @@ class Outcome:
     def rates(self, labels: np.ndarray, groups: int) -> np.ndarray:
         return divide(np.bincount(labels, self.cost, groups), np.bincount(labels, self.years, groups))
 
+    def mean_of(self, values: np.ndarray, labels: np.ndarray, groups: int) -> np.ndarray:
+        """In each group, weighted by exposure."""
+        return Outcome(values * self.years, self.years).rates(labels, groups)
+
     def at(self, rows: np.ndarray) -> "Outcome":
         return Outcome(self.cost[rows], self.years[rows])
 
@@ -237,9 +241,8 @@ def follow_members(follow: FollowUp) -> Moves:
     """The next year is made whole, and put at the profile year's prices."""
     grouping, (in_cost, in_use) = follow.grouping, follow.settled.table.growth()
     year = scaled(follow.settled.whole(grouping.book.next_year), 1, in_use / in_cost)
-    labels = np.where(
-        year.months_covered > 0, grouping.model.assign(year, grouping.book.categories), grouping.k + 1
-    )
+    labels = grouping.model.assign(year, grouping.book.categories)
+    labels[year.months_covered == 0] = grouping.k + 1
     later = pd.Categorical.from_codes(labels, [*grouping.model.archetypes, SHORT_HISTORY, GONE])
     table = grouping.count_by("next_archetype", later)
     table = table[table["next_archetype"].isin([*grouping.names, *later.unique()])]

@@ -34,11 +34,7 @@ FORMULA = {
     "coefficient": Estimate("What it adds; for a service, each encounter"),
     "of_cost": Estimate("The share of a service's cost that is added too"),
 }
-AGE_SEX = {
-    "age": Public("At the year's end"),
-    "sex": Public("Their sex"),
-    "relativity": Estimate("Their relativity"),
-}
+AGE_SEX = {"age": Public("At the year's end"), "sex": Public("The sex"), "relativity": Estimate("Theirs")}
 
 
 @dataclass(frozen=True)
@@ -105,7 +101,8 @@ class Rated:
     table: RatingTable
     # For every member: the score, and the relativity, plain and up to the pooling level.
     scores: np.ndarray
-    relativities: dict[str, np.ndarray]
+    relativities: np.ndarray
+    capped_relativities: np.ndarray
 
 
 def still_covered(year: Year) -> np.ndarray:
@@ -148,41 +145,34 @@ def build_table(follow: FollowUp, year: Year, trial: Trial, choice: Choice) -> R
 
     They are charged as infants, so balancing the table spreads the cost of their births over everyone.
     """
-    grouping, later = follow.grouping, follow.later
-    book, labels, min_cell = grouping.book, grouping.labels, grouping.min_cell
-    learners = grouping.clustered & (later.years > 0)
+    grouping, later, book = follow.grouping, follow.later, follow.grouping.book
+    labels, min_cell, learners = grouping.labels, grouping.min_cell, grouping.clustered & (later.years > 0)
     known = np.flatnonzero((later.years > 0) & ~(ages_on(book.members.table, year.period.last_day) < 0))
+    people = score.personal_terms(ages_on(book.members.table, year.period.end), book.members.table.get(SEX))
     seen = known[sample_rows(len(known), 4 * score.SAMPLE, grouping.settings.seed)]
-    terms = score.of_kinds(score.member_terms(book, year, [], seen), score.PERSONAL)
-    terms = score.usable(terms, max(min_cell, SMALLEST)) if choice.r2 else terms.iloc[:, :0]
-    by_age, formula = (
-        Regression(terms, later.at(seen)).score(),
-        Regression(trial.terms, trial.outcome).score(),
-    )
-    table = RatingTable(grouping.k, Rows(choice.own, []), [], formula, by_age, [])
-    scores, by_ages = table.scores(book, year, labels), by_age.of_members(book, year, known)
-    rows = (
-        cut_rows(choice.own, labels[learners], scores[learners], later.at(learners), min_cell)
-        if choice.tiered
-        else table.rows
-    )
+    terms = score.usable(people.iloc[seen], max(min_cell, SMALLEST))
+    by_age = Regression(terms if choice.r2 else terms.iloc[:, :0], later.at(seen)).score()
+    formula, rows = Regression(trial.terms, trial.outcome).score(), Rows(choice.own, [])
+    table = RatingTable(grouping.k, rows, [], formula, by_age, [])
+    scores, age_scores = table.scores(book, year, labels), by_age.of(people)[known]
+    if choice.tiered:
+        rows = cut_rows(choice.own, labels[learners], scores[learners], later.at(learners), min_cell)
     table = replace(table, rows=rows, names=rows.names(grouping.names))
 
     def balanced(outcome: Outcome) -> RatingTable:
         """With relativities that charge this cost in all."""
         rates = rows.rates(labels[learners], scores[learners], outcome.at(learners))
-        short, expected = (
-            labels[known] // grouping.k,
-            Outcome(by_ages * later.years[known], later.years[known]),
-        )
-        scale = blend(short, 2, by_ages, outcome.at(known))[1] / expected.rates(short, 2)[1]
+        # The short histories' own cost moves the level of their scores, as far as it is credible.
+        short, everyone = (labels[known] == grouping.k).astype(int), outcome.at(known)
+        scale = blend(short, 2, age_scores, everyone)[1] / everyone.mean_of(age_scores, short, 2)[1]
         if not (choice.r2 and scale > 0):
-            scale = (outcome.at(known).rate if choice.r2 else rates[0]) / expected.rate
+            usual = np.average(age_scores, weights=everyone.years)
+            scale = (everyone.rate if choice.r2 else rates[0]) / usual
         charged = replace(table, relativities=[*rates, scale]).charge(labels, scores) @ later.years
         return replace(table, relativities=(np.append(rates, scale) * later.years.sum() / charged).tolist())
 
     table, pooled = balanced(later), balanced(later.capped(follow.cap))
-    return Rated(table, scores, {"": table.charge(labels, scores), "capped_": pooled.charge(labels, scores)})
+    return Rated(table, scores, table.charge(labels, scores), pooled.charge(labels, scores))
 
 
 def describe_table(
@@ -193,14 +183,16 @@ def describe_table(
     table = with_capped(later, places, len(names), follow.cap).set_axis(pd.Index(names, name="tier"))
     # A group that is in the archetypes' table too has the one interval.
     shared = next_year.leading.set_index("archetype").drop(tiers, errors="ignore")
-    table.update(shared[[prefix + name for prefix in rated.relativities for name in ENDS]])
+    table.update(shared[[prefix + name for prefix in ("", "capped_") for name in ENDS]])
     table.insert(0, "members", np.bincount(places, minlength=len(names)))
     table.insert(1, "score_from", pd.Series([0, *edges], tiers) if edges else np.nan)
-    table["actual"], weights = table["relativity"], later.years + 1e-6
-    for prefix, charged in rated.relativities.items():
-        table[f"{prefix}relativity"] = Outcome(charged * weights, weights).rates(places, len(names))
+    # A row in which nobody stayed still has a price.
+    table["actual"], weighted = table["relativity"], replace(later, years=later.years + 1e-6)
+    table["relativity"] = weighted.mean_of(rated.relativities, places, len(names))
+    table["capped_relativity"] = weighted.mean_of(rated.capped_relativities, places, len(names))
     table["monthly_price"] = table["relativity"] * price.projected_monthly
     born = ages_on(grouping.book.members.table, grouping.book.this_year.period.last_day) < 0
+    unmet = later.cost - rated.relativities * later.rate * later.years
     true = follow.outcome(follow.settled.years[1], loads=follow.true_loads)
     return Rating(
         price_on=ON_ARCHETYPES if len(choice.own) == grouping.k else ON_TIERS,
@@ -208,8 +200,7 @@ def describe_table(
         archetype_rows=names[: len(choice.own)],
         rating_r2=choice.r2,
         uncapped_r2=score.explained(true.at(trial.rows), choice.held_out).sum(),
-        birth_load=(later.cost - rated.relativities[""] * later.rate * later.years)[born].sum()
-        / later.cost.sum(),
+        birth_load=unmet[born].sum() / later.cost.sum(),
         rating=table[table["members"] > 0].reset_index(),
         formula=_formula(rated.table.score, grouping),
         age_sex=_age_sex(rated.table, grouping),
@@ -238,7 +229,6 @@ def _age_sex(table: RatingTable, grouping: Grouping) -> pd.DataFrame:
         codes.insert(0, grouping.book.members.table[SEX].loc[lambda sex: ~sex.isin(codes)].mode()[0])
     grid = pd.MultiIndex.from_product([steps, codes or ["any"]], names=["age", "sex"]).to_frame(index=False)
     scores = table.by_age.of(score.personal_terms(grid["age"].to_numpy(float), grid["sex"]))
-    sexes = [sex_name(code, grouping.settings) for code in grid["sex"]]
-    return grid.assign(
-        age=grid["age"].map(dict(zip(steps, bands))), sex=sexes, relativity=scores * table.relativities[-1]
-    )
+    grid["age"] = grid["age"].map(dict(zip(steps, bands)))
+    grid["sex"] = [sex_name(code, grouping.settings) for code in grid["sex"]]
+    return grid.assign(relativity=scores * table.relativities[-1])

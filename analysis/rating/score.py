@@ -47,7 +47,7 @@ def personal_terms(ages: np.ndarray, sexes: pd.Series | None) -> pd.DataFrame:
         for sex in sorted(sexes.dropna().unique()):
             terms[SEX, sex] = np.where(sexes.isna(), np.nan, sexes == sex)
             terms[YOUNG_ADULT, sex] = terms[SEX, sex] * (ages.clip(*YOUNG_ADULTS) == ages) * known
-    return pd.DataFrame(terms)
+    return pd.DataFrame(terms, copy=False)
 
 
 def member_terms(book: Book, year: Year, services: list[str], rows: np.ndarray) -> pd.DataFrame:
@@ -56,11 +56,11 @@ def member_terms(book: Book, year: Year, services: list[str], rows: np.ndarray) 
     terms = dict(personal_terms(ages_on(people, year.period.end), people.get(SEX)))
     if RISK_SCORE in people:
         terms[RISK_SCORE, ""] = people[RISK_SCORE].to_numpy(float)
-    counts, cost = year.counts[:, rows] * to_a_year, year.service_cost[:, rows].clip(0) * to_a_year
+    counts, cost = year.counts.take(rows, 1) * to_a_year, year.service_cost.take(rows, 1).clip(0) * to_a_year
     named = np.array([fold(name) in map(fold, services) for name in book.categories], bool)
     for at in np.flatnonzero(named):
         terms[USE, book.categories[at]], terms[COST, book.categories[at]] = counts[at], cost[at]
-    return pd.DataFrame(terms | {(COST, OTHER): cost[~named].sum(axis=0)})
+    return pd.DataFrame(terms | {(COST, OTHER): cost[~named].sum(axis=0)}, copy=False)
 
 
 def of_kinds(terms: pd.DataFrame, kinds: tuple[str, ...]) -> pd.DataFrame:
@@ -72,11 +72,9 @@ def usable(terms: pd.DataFrame, fewest: int) -> pd.DataFrame:
     base = terms[SEX].sum().idxmax() if SEX in terms else None
     differing = terms.notna().sum() - np.maximum(terms.eq(terms.min()).sum(), terms.eq(terms.max()).sum())
     kinds, names = terms.columns.get_level_values(0), terms.columns.get_level_values(1)
-    # The services were chosen for their users already. Two steps with nobody aged between them are one.
-    is_base, repeats = (
-        kinds.isin([SEX, YOUNG_ADULT]) & (names == base),
-        terms.sum().duplicated() & (kinds == AGE),
-    )
+    is_base = kinds.isin([SEX, YOUNG_ADULT]) & (names == base)
+    # Two steps with nobody aged between them are one. The services were chosen for their users already.
+    repeats = terms.sum().duplicated() & (kinds == AGE)
     return terms.loc[:, (differing >= np.where(kinds.isin(SERVICE), 1, fewest)) & ~is_base & ~repeats]
 
 
@@ -107,7 +105,7 @@ class Score:
 
     def of_members(self, book: Book, year: Year, rows: np.ndarray) -> np.ndarray:
         services = [term.of for term in self.terms if term.kind == USE]
-        chunks = np.split(rows, range(SAMPLE, len(rows), SAMPLE))
+        chunks = np.array_split(rows, 1 + len(rows) // 100_000)
         return np.concatenate([self.of(member_terms(book, year, services, chunk)) for chunk in chunks])
 
 
@@ -294,6 +292,5 @@ def judge_contest(scores: pd.DataFrame) -> Contest:
     """The best rival goes by capped cost, so that one claim cannot pick the winner."""
     rivals = scores.set_index("model").drop(ARCHETYPES)
     gains = rivals["gain"] > np.maximum(WORTHWHILE, BEYOND_CHANCE * rivals["gain_error"])
-    return Contest(
-        rivals["capped_r2"].idxmax(), (gains & (rivals["r2_with_archetypes"] > WORTHWHILE)).all(), scores
-    )
+    adds = (gains & (rivals["r2_with_archetypes"] > WORTHWHILE)).all()
+    return Contest(rivals["capped_r2"].idxmax(), adds, scores)

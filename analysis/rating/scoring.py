@@ -57,14 +57,13 @@ class StoredRating:
     def of(cls, table: RatingTable, price: Price, settled: Settled) -> Self:
         months, services = settled.table, {}
         use, days = months.use * (months.exposure > 0), months.member_days
-        by_month = divide(
-            use[:, THIS] + use[:, NEXT], np.outer(use.sum(axis=1), days[THIS] + days[NEXT]) / days.sum(), 1
-        )
+        rates = divide(use[:, THIS] + use[:, NEXT], days[THIS] + days[NEXT])
+        seasons = np.nan_to_num(divide(rates, use.sum(axis=1, keepdims=True) / days.sum()), nan=1)
         counts, (in_cost, in_use) = settled.capped.book.next_year.counts, months.growth()
         for at, name in enumerate(months.services):
             scales = {period.label: each[:, at].tolist() for period, each in settled.scales.items()}
             users = float(np.mean(counts[at] > 0) * (months.cost[at].sum() >= MATERIAL * months.cost.sum()))
-            season = np.roll(by_month[at], months.months[0].month - 1).tolist()
+            season = np.roll(seasons[at], months.months[0].month - 1).tolist()
             services[fold(name)] = Service(name, scales, season, users)
         return cls(table, price.base_rate, price.trend, in_cost / in_use, in_use, services, counts.shape[1])
 
@@ -75,10 +74,8 @@ class StoredRating:
     def place(self, book: Book, year: Year, model: MemberModel) -> tuple[np.ndarray, np.ndarray]:
         """Each member's archetype and score, net of the whole book's growth, which is in the base rate."""
         later = years_on(model, year.period)
-        year, less_growth = (
-            scaled(year, 1, 1 / self.unit_costs(later)),
-            self.use_growth ** -np.clip(later, 0, 1),
-        )
+        year = scaled(year, 1, 1 / self.unit_costs(later))
+        less_growth = self.use_growth ** -np.clip(later, 0, 1)
         labels = model.assign(year, book.categories)
         return labels, self.table.scores(book, scaled(year, less_growth, less_growth), labels)
 
@@ -128,28 +125,23 @@ def score(stored: dict[str, Any], book: Book, settings: ArchetypeSettings) -> tu
         placed, scores = rating.place(book, whole, model)
         # The profile year's members were clustered as they stood.
         labels = placed if later else labels
-        rated["tier"], rated["relativity"] = (
-            np.take(table.names, table.place(labels, scores)),
-            table.charge(labels, scores),
-        )
+        rated["tier"] = np.take(table.names, table.place(labels, scores))
+        rated["relativity"] = table.charge(labels, scores)
         rated["score"] = np.where(labels < table.k, scores, np.nan)
         rated["price"] = rated["relativity"] * rating.base_rate * (1 + rating.trend) ** later
         notes += [SCALED_UP] * (whole is not year)
         notes.append(f"Prices are for a year of cover in {year.period.next.label}.")
         if broken:
-            rated.loc[:] = np.nan
-            notes.append(
-                f"No prices: there is a break in {', '.join(broken)}. Mend it, or see accept_breaks."
-            )
+            rated.loc[:], names = np.nan, ", ".join(broken)
+            notes.append(f"No prices: there is a break in {names}. Mend it, or see accept_breaks.")
         notes += blank_if_lacking(rated, {term.kind for term in table.score.terms}, book, table.rows.edges)
     elif "earlier_rating" in stored:
         rated, notes = stored["earlier_rating"](book, settings, labels)
     else:
         notes.append("The study gave no price, so there are no tiers.")
     grouping = Grouping(book, settings, 0, model, model.profiles(year, book.categories), labels)
-    members = pd.DataFrame(
-        {"member_id": book.members.table["member_id"].array, "archetype": np.take(grouping.names, labels)}
-    )
+    members = pd.DataFrame({"member_id": book.members.table["member_id"].array})
+    members["archetype"] = np.take(grouping.names, labels)
     if knows_cover := book.members.cover_from != "assumed":
         members["months_covered"] = year.months_covered
     members = members.join(rated)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import repeat
 from typing import Annotated, Self
 
 import numpy as np
@@ -16,8 +17,8 @@ from schemas.roles import BOOK, Count, Estimate, Public, Table
 
 THIS, NEXT = slice(0, 12), slice(12, 24)
 ALL, OTHER = "All services", "Other services"
-# A month with less than this share of its cost paid is incomplete, if this share of a year's is unpaid.
-COMPLETE, NEGLIGIBLE = 0.98, 0.005
+# A month with less than this share of its claims in is incomplete.
+COMPLETE = 0.98
 # The ladder needs paid dates on this share of the cost, and each factor this many months of service.
 DATED, FEWEST_MONTHS = 0.9, 4
 # Below this share paid, a month's own payments say less about it than the year's average does.
@@ -122,7 +123,8 @@ def describe_services(book: Book, table: UseAndCost, min_cell: int) -> ServiceUs
     named = np.logical_or(book.this_year.counts, book.next_year.counts).sum(axis=1) >= min_cell
     groups = {name: np.arange(len(named)) == at for at, name in enumerate(table.services) if named[at]}
     groups |= ({} if named.all() else {OTHER: ~named}) | {ALL: np.ones_like(named)}
-    yearly, monthly = [], []
+    yearly: list[tuple] = []
+    monthly: list[tuple] = []
     for year, span in ((book.this_year, THIS), (book.next_year, NEXT)):
         months, used = span.start + np.flatnonzero(table.exposure[span]), year.counts > 0
         exposure = table.exposure[months]
@@ -133,9 +135,7 @@ def describe_services(book: Book, table: UseAndCost, min_cell: int) -> ServiceUs
             yearly.append((year.period.label, name, users, per_1000, unit_cost, a_month))
             # Members are not counted by service and month, so this is the month's share of the year's.
             fewest = np.ceil(users * divide(use, use.sum(), 0)).astype(int)
-            monthly += [
-                (name, *row) for row in zip(table.months[months].astype(str), fewest, cost / exposure)
-            ]
+            monthly += zip(repeat(name), table.months[months].astype(str), fewest, cost / exposure)
     return ServiceUse(pd.DataFrame(yearly, columns=[*SERVICES]), pd.DataFrame(monthly, columns=[*BY_MONTH]))
 
 
@@ -152,7 +152,7 @@ class Shortfall:
     def scales(self, table: UseAndCost, year: slice) -> np.ndarray:
         """What makes each service's claims up to a whole year's."""
         known, members = self.known[:, year], table.exposure[year]
-        if not members @ (1 - known.min(axis=0)) > NEGLIGIBLE * members.sum():
+        if not self.incomplete[year].any():
             return np.ones(len(known))
         return np.asarray(1 / np.maximum(known @ members / members.sum(), LEAST_KNOWN))
 
@@ -164,16 +164,12 @@ class Shortfall:
         return np.asarray(ultimate * (1 - known) * self.completed)
 
 
-def find_shortfall(
-    book: Book, table: UseAndCost, paid_through: date | None, judged: ArrayLike = 1
-) -> Shortfall:
-    """`paid_through` is the study's setting. Only the `judged` services can show use tailing off."""
+def find_shortfall(book: Book, table: UseAndCost, stated: date | None, judged: ArrayLike = 1) -> Shortfall:
+    """`stated` is the study's `paid_through`. Only the `judged` services can show use tailing off."""
     spend = table.unit_costs() * table.use.sum(axis=1)
     mix, ladder = divide(spend, spend.sum(), 0), _chain_ladder(book, table)
-    if ladder is not None:
-        unpaid = mix @ (1 - ladder)
-        if unpaid.sum() / 12 >= NEGLIGIBLE and unpaid.max() > 1 - COMPLETE:
-            return Shortfall(ladder, 1 - unpaid, unpaid > 1 - COMPLETE, completed=True)
+    if ladder is not None and (late := mix @ (1 - ladder) > 1 - COMPLETE).any():
+        return Shortfall(ladder, mix @ ladder, late, completed=True)
     at, short = np.flatnonzero(table.exposure), 0
     use, days = table.use[:, at], table.member_days[at]
     matures = table.months[at] + pd.DateOffset(months=1 + STEEP)
@@ -185,8 +181,8 @@ def find_shortfall(
         weights = [table.unit_costs().clip(0) ** power * judged for power in (0, 0.5, 1)]
         short = max(_months_tailing_off(use, each, days, usual) for each in weights)
     # Paid dates that show nothing outstanding overrule the setting, but not a fall in use.
-    if paid_through and ladder is None:
-        short = max(short, int((matures > pd.Timestamp(paid_through) + pd.Timedelta(days=1)).sum()))
+    if stated and ladder is None:
+        short = max(short, int((matures > pd.Timestamp(stated) + pd.Timedelta(days=1)).sum()))
     incomplete = np.isin(range(24), at[max(len(at) - short, 1) :]) & has_months(book)
     expected = np.outer(divide(use[:, usual].sum(axis=1), days[usual].sum()), table.member_days)
     known = np.where(incomplete, divide(table.use, expected, 1).clip(0, 1), 1)
@@ -235,11 +231,10 @@ def _chain_ladder(book: Book, table: UseAndCost) -> np.ndarray | None:
     # Months of payment are counted back from the valuation, so that the last is as long as the others.
     cuts = pd.DatetimeIndex([after - pd.DateOffset(months=latest - n) for n in range(latest)])
     rows = rows[rows["category"].isin(table.services)]
+    service = pd.Index(table.services).get_indexer(rows["category"])
     month = starts.get_indexer(rows["service_month"])
     delay = np.clip(cuts.searchsorted(rows["paid_date"], "right") - month, 0, 23)
     triangles = np.zeros((len(table.services), 24, 24))
-    np.add.at(
-        triangles, (pd.Index(table.services).get_indexer(rows["category"]), month, delay), rows["allowed"]
-    )
+    np.add.at(triangles, (service, month, delay), rows["allowed"])
     age = np.where(present, latest - np.arange(24), -1)
     return np.array([np.where(present, share_paid(triangle.round(4), age), 1) for triangle in triangles])

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
-import pandas as pd
-
 from analysis.archetypes import checks
 from analysis.archetypes import groups as book
 from analysis.archetypes.fitting import Fitted, Selection
@@ -63,14 +61,10 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
     step("Testing the groups")
     structure, rules = check_structure(grouping, fitted.judged), checks.write_rules(grouping)
     step("Checking the next year")
-    follow, sound = (
-        later.FollowUp(grouping, breaks.settle(capped, grouping.settings)),
-        structure.sound_archetypes,
-    )
-    earned = pd.Series(fitted.earned + grouping.names[grouping.k :])
-    columns = later.next_columns(follow).assign(
-        profile_name=earned, stability=structure.overlaps["stability"]
-    )
+    follow = later.FollowUp(grouping, breaks.settle(capped, grouping.settings))
+    sound, columns = structure.sound_archetypes, later.next_columns(follow)
+    columns["profile_name"] = fitted.earned + grouping.names[grouping.k :]
+    columns["stability"] = structure.overlaps["stability"]
     # None of these needs another, so they run side by side.
     questions: dict[str, Callable[[], Any]] = {
         "forecast": lambda: look_ahead(follow, [grouping.names.index(name) for name in sound]),
@@ -83,7 +77,7 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
         "answer_key": lambda: checks.compare_with_key(grouping),
     }
     answers = dict(zip(questions, fit_each(lambda ask: ask(), questions.values())))
-    answers |= answers.pop("forecast")
+    answers |= answers.pop("forecast") | {"selection": fitted.selection, "structure": structure}
     rating, lists, earlier = map(answers.get, ["table_choice", "care_lists", "history_check"])
     firm = follow.horizon.whole_years and (earlier is None or earlier.held_every_year)
     advice = Advice(
@@ -93,9 +87,7 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
         care_list=lists.best_list if lists else None,
         by_hand=len(sound) == grouping.k and rules.rules_usable,
     )
-    return ArchetypeResults(
-        **answers, selection=fitted.selection, structure=structure, plain_rules=rules, advice=advice
-    )
+    return ArchetypeResults(**answers, plain_rules=rules, advice=advice)
 
 
 def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:

@@ -19,8 +19,6 @@ from schemas.roles import BOOK, Count, Estimate, Public, Table
 
 ON_ARCHETYPES, ON_TIERS, ONE_RATE, STANDARD = "archetypes", "tiers", "one rate", "Standard"
 MOST_TIERS, SMALLEST = 12, 11
-# A tier costs at least this much more than the one below, or is joined to it.
-LEAST_STEP = 1.05
 # Tiers are cut on this power of the score. At 1 they would all be at the top, and children pay as adults.
 CUT_POWER = 0.7
 # A row's own cost is fully credible when it is within 15% of its true cost, 90% of the time.
@@ -96,7 +94,8 @@ def cut_rows(own: list[int], labels: np.ndarray, scores: np.ndarray, outcome: Ou
     # Rounding can leave a tier empty.
     edges = edges[np.unique(np.searchsorted(edges, others, "right"))[1:] - 1]
     rates = Rows(own, edges.tolist()).rates(labels, scores, outcome)[len(own) :]
-    edges = edges[rates[1:] > LEAST_STEP * rates[:-1]]
+    # A tier that costs no more than the one below is joined to it.
+    edges = edges[rates[1:] > rates[:-1]]
     # A handful of members on dialysis must not pay what the next dearest do, so a mixed top tier is split.
     top = others[others >= edges.max(initial=0)]
     above = top >= (middle := significant(top.mean(), 2))
@@ -107,15 +106,12 @@ def cut_rows(own: list[int], labels: np.ndarray, scores: np.ndarray, outcome: Ou
 
 @dataclass(frozen=True)
 class Choice:
-    """The shape of the table, and how it did when it was made afresh without each fold."""
+    """The table's shape, and how it did when it was made afresh without each fold. One rate has no R²."""
 
     own: list[int]
     tiered: bool
     held_out: np.ndarray
     r2: float
-
-    def kind(self, k: int) -> str:
-        return ON_ARCHETYPES if len(self.own) == k else ON_TIERS if self.own or self.tiered else ONE_RATE
 
 
 def _as_good_as_the_score(trial: Trial, archetype: int) -> bool:
@@ -133,9 +129,8 @@ def _as_good_as_the_score(trial: Trial, archetype: int) -> bool:
 def choose(trial: Trial, contest: Contest, sound: list[int], min_cell: int) -> Choice:
     """Only a `sound` archetype can be a row. A table that does no better than one rate gives way to it."""
     predicts, r2s = (contest.prediction.set_index("model")[name] for name in ("predicts", "capped_r2"))
-    own = [
-        at for at in sound if predicts[ARCHETYPES] and (trial.labels == at).sum() >= max(min_cell, SMALLEST)
-    ]
+    sizes = np.bincount(trial.labels, minlength=max(sound, default=0) + 1)
+    own = [at for at in sound if predicts[ARCHETYPES] and sizes[at] >= max(min_cell, SMALLEST)]
     if len(own) <= trial.labels.max() or r2s[ARCHETYPES] < ABOUT_AS_GOOD * r2s[trial.fullest]:
         own = [at for at in own if _as_good_as_the_score(trial, at)]
     tiered = bool(predicts[trial.fullest])
@@ -180,17 +175,14 @@ class Fairness(Answer):
 @dataclass(frozen=True)
 class BackTests(Answer):
     held_every_year: Annotated[bool, Public("The verdicts held in every back-test")]
-    back_tests: Annotated[
-        pd.DataFrame, Table("The contest on each earlier pair of years", BACK_TESTS, of=BOOK)
-    ]
+    back_tests: Annotated[pd.DataFrame, Table("The contest on earlier pairs of years", BACK_TESTS, of=BOOK)]
 
 
 def check_fairness(grouping: Grouping, trial: Trial, choice: Choice, table: Rows) -> Fairness:
     # With predicted cost for exposure, a relativity is actual over predicted.
     outcome = Outcome(trial.outcome.cost, choice.held_out / trial.outcome.rate)
-    ages = age_bands(
-        ages_on(grouping.book.members.table.iloc[trial.rows], grouping.book.this_year.period.end)
-    )
+    people = grouping.book.members.table.iloc[trial.rows]
+    ages = age_bands(ages_on(people, grouping.book.this_year.period.end))
     splits: list[tuple[str, np.ndarray, list]] = [
         ("Row", table.place(trial.labels, trial.held_out_scores(trial.fullest)), table.names(grouping.names)),
         ("Age", ages.codes + 1, [None, *ages.categories]),
@@ -199,11 +191,9 @@ def check_fairness(grouping: Grouping, trial: Trial, choice: Choice, table: Rows
     for service, use in trial.terms.get(USE, {}).items():
         splits.append(("Service used", use.to_numpy() > 0, [None, service]))
     parts = [relativities(outcome, at, len(names)).assign(by=by, group=names) for by, at, names in splits]
-    rows = (
-        pd.concat(parts).dropna(subset="group").query("exposed > 0").rename(columns={"relativity": "ratio"})
-    )
+    rows = pd.concat(parts).rename(columns={"relativity": "ratio"})
     rows["mispriced"] = ((rows["lower"] > 1) | (rows["upper"] < 1)) & ((rows["ratio"] - 1).abs() > UNFAIR)
-    return Fairness(rows[list(FAIRNESS)])
+    return Fairness(rows[list(FAIRNESS)][rows["group"].notna() & (rows["exposed"] > 0)])
 
 
 def back_test(follow: FollowUp, sound: list[int], contest: Contest, choice: Choice) -> BackTests | None:
@@ -213,11 +203,10 @@ def back_test(follow: FollowUp, sound: list[int], contest: Contest, choice: Choi
         labels = grouping.model.assign(year, book.categories)
         if trial := Trial.of(grouping, labels, year, follow.outcome(following)):
             then = hold_contest(trial, follow.basis)
-            table, r2 = (
-                choose(trial, then, sound, grouping.min_cell),
-                then.prediction.set_index("model")["r2"],
-            )
-            best, adds, kind = then.best_existing, then.adds_prediction, table.kind(grouping.k)
+            table = choose(trial, then, sound, grouping.min_cell)
+            r2 = then.prediction.set_index("model")["r2"]
+            best, adds = then.best_existing, then.adds_prediction
+            kind = ON_ARCHETYPES if len(table.own) == grouping.k else ON_TIERS if table.r2 else ONE_RATE
             held = adds == contest.adds_prediction and (table.r2 > 0) == (choice.r2 > 0)
             rows.append((year.period.label, r2[ARCHETYPES], best, r2[best], table.r2, adds, kind, held))
     tests = pd.DataFrame(rows, columns=list(BACK_TESTS))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.archetypes.grouping import crosstab
 from analysis.archetypes.groups import sex_name
-from analysis.rating.next_year import RELATIVITIES, FollowUp, Outcome, with_capped
+from analysis.rating.next_year import RELATIVITIES, FollowUp, with_capped
 from analysis.rating.price import Rated, still_covered
 from analysis.rating.score import Trial
 from analysis.rating.scoring import StoredRating
@@ -58,20 +58,14 @@ def compare_lists(
     # A member's own next year must play no part in their score.
     scores = rated.scores.copy()
     scores[trial.rows] = trial.held_out_scores(trial.fullest)
-    rows, mixes = [], []
-    for name, ranks in _ranks(labels, book.this_year.cost, scores)[
-        grouping.clustered & (later.years > 0)
-    ].items():
+    rows, mixes, stayed = [], [], grouping.clustered & (later.years > 0)
+    for name, ranks in _ranks(labels, book.this_year.cost, scores)[stayed].items():
         members = ranks.nlargest(capacity).index
-        on_list, mix = (
-            np.bincount(members, minlength=len(labels)),
-            np.bincount(labels[members], minlength=grouping.k),
-        )
         allowed = name != BY_ARCHETYPE or set(labels[members]) <= set(sound)
+        on_list = np.bincount(members, minlength=len(labels))
         rows.append(with_capped(later, on_list, 2, follow.cap)[1:].assign(list=name, allowed=allowed))
-        mixes += [
-            (name, archetype, len(members), n, n / len(members)) for archetype, n in zip(grouping.names, mix)
-        ]
+        for archetype, count in zip(grouping.names, np.bincount(labels[members], minlength=grouping.k)):
+            mixes.append((name, archetype, len(members), count, count / len(members)))
     table, best, to_call = pd.concat(rows, ignore_index=True), None, []
     if (stands_out := table.pop("allowed") & (table["capped_lower"] > 1)).any():
         best = table["list"][table["capped_relativity"][stands_out].idxmax()]
@@ -134,17 +128,13 @@ def _describe(follow: FollowUp, values: pd.Series, rated: Rated | None) -> pd.Da
     mix = crosstab(levels, grouping.labels, len(table), len(grouping.names))
     table["members"], table[[IN_ARCHETYPE + name for name in grouping.names]] = mix.sum(axis=1), mix
     if rated:
-        table, capped = (
-            table.join(with_capped(later, levels, len(table), follow.cap)),
-            later.capped(follow.cap),
-        )
-        for prefix, charged in rated.relativities.items():
-            table[f"{prefix}predicted"] = Outcome(charged * later.years, later.years).rates(
-                levels, len(table)
-            )
+        table = table.join(with_capped(later, levels, len(table), follow.cap))
+        table["predicted"] = later.mean_of(rated.relativities, levels, len(table))
+        table["capped_predicted"] = later.mean_of(rated.capped_relativities, levels, len(table))
         inside = table["capped_predicted"].between(table["capped_lower"] - 1e-9, table["capped_upper"] + 1e-9)
         table["differs"] = ~inside & (table["exposed"] > 0)
-        expected = rated.relativities["capped_"] * later.years * capped.rate
+        capped = later.capped(follow.cap)
+        expected = rated.capped_relativities * later.years * capped.rate
         table = table.join(renewals(levels, len(table), capped.cost, expected))
     return table[table["members"] > 0]
 
