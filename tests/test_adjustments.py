@@ -292,7 +292,7 @@ def adjusted():
 @pytest.fixture
 def passes(monkeypatch):
     made, read_once = [], tally._one_pass
-    monkeypatch.setattr(tally, "_one_pass", lambda *given, **how: made.append(1) or read_once(*given, **how))
+    monkeypatch.setattr(tally, "_one_pass", lambda *given: made.append(1) or read_once(*given))
     return made
 
 
@@ -310,6 +310,7 @@ def test_any_order_and_batch_size_gives_the_claims_as_they_stand(
         "shuffled": lines.sample(frac=1, random_state=0),
     }[order]
     monkeypatch.setattr(formats, "BATCH_ROWS", batch)
+    monkeypatch.setattr(tally, "_MOST_AT_FIRST", 50)
     monkeypatch.setattr(years, "LARGEST", 5)
     book = read(lines, members, line_amounts="sum")
     assert (len(passes), fates(book)["Read"]) == (expected, (len(lines), lines["allowed"].sum()))

@@ -179,7 +179,7 @@ def _faults(part: Part, cells: pa.Table, frame: pd.DataFrame, unread: dict[str, 
 
 def with_columns(frame: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
     """Like `assign`, which would copy each array."""
-    return frame.assign(**{name: pd.Series(new, frame.index, copy=False) for name, new in columns.items()})
+    return pd.DataFrame(dict(frame) | columns, frame.index, copy=False)
 
 
 def clean(part: Part, cells: pa.Table, ledger: Ledger, quantity: Quantity | None = None) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 from analysis.errors import Problems, StudyError
 from analysis.inputs.encounters import year as years
 from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, refuse_double_loads
-from analysis.inputs.encounters.members import Cover, Members, read_members, read_truth
+from analysis.inputs.encounters.members import Members, read_members, read_truth
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.spark import SparkTable, tally_on_spark
 from analysis.inputs.encounters.tally import PAYMENT_KEYS, Steps, Tally, tally_locally, total_payments
@@ -21,6 +21,7 @@ from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
 from analysis.inputs.rows import Rows, check_whole_table, usual_spellings
 from analysis.inputs.unread import CLAIM_DOUBTS, ask_about_unread
+from analysis.parallel import ordered_map
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 from schemas.member_tables import ENCOUNTERS
@@ -151,15 +152,17 @@ def _close_years(
     enrolled = members.this_cover.by_month.sum(axis=0)
     rate = years.usual_rate(this, years.daily_total(this, totals[this]), enrolled) if is_book else None
 
-    def close(period: Period, cover: Cover) -> Year:
+    def close(period: Period) -> Year:
+        cover = covers[period] if period in covers else members.enrolment.during(period)
         return years.close_year(period, totals.pop(period), cover, categories, rate)
 
-    used = [close(this, members.this_cover), close(following, members.next_cover)]
+    covers = {this: members.this_cover, following: members.next_cover}
+    used = list(ordered_map(close, covers))
     fates = {this: USED, following: NEXT_YEAR}
     for period in reversed(earlier):
         if used[0].missing_months or not 0 < len(found[period]) <= years.MAX_CATEGORIES:
             break
-        year = close(period, members.enrolment.during(period))
+        year = close(period)
         # In a small book chance could explain any gap, so each month must also have encounters.
         if not (year.covered.any(axis=0) & (years.by_month(period, year.daily.to_numpy()) > 0)).all():
             break

@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import IO
@@ -43,6 +43,8 @@ _UNMAPPED_CODE = 'matches none of the categories. Add it, or end them with Other
 # The days after the next year in which encounters are still counted, to see where the data ends.
 _LATER_DAYS = 366
 _SCRATCH_FILES = 64
+# With more scattered claims than this, in the first batch or in all, every line waits.
+_MOST_AT_FIRST, _MOST_IN_ALL = 100, 2_000_000
 
 
 @dataclass
@@ -77,6 +79,13 @@ def total_payments(payments: pd.DataFrame) -> pd.DataFrame:
     return payments.groupby(PAYMENT_KEYS, dropna=False, sort=False, as_index=False)["units"].sum()
 
 
+def _shared_index(keys: np.ndarray) -> pd.Index:
+    """For threads to look keys up in. pandas builds its table at the first look, with no lock."""
+    index = pd.Index(keys)
+    index.get_indexer_for(keys[:1])
+    return index
+
+
 class Steps:
     """`years` run from the earliest to the one after the profile year. Threads and Spark tasks share one."""
 
@@ -86,11 +95,9 @@ class Steps:
         self.parts = [replace(part, files=[]) for part in parts]
         self.years, self.whole = years, Period(years[0].start, 12 * len(years))
         self.paid_through, self.listed = settings.paid_through, len(members.table)
-        self.ids = pd.Index(np.append(members.listed, members.filtered_out))
+        self.ids = _shared_index(np.append(members.listed, members.filtered_out))
         if not self.ids.is_unique:
             raise StudyError("members: by a rare chance, two ids have one hash. Add a prefix to the ids.")
-        # pandas builds an index's table at the first look, with no lock, so that is not left to a thread.
-        self.ids.get_indexer(members.listed[:1])
         self.mappings = [
             {}
             if "service_category" in part.source.constants
@@ -207,13 +214,11 @@ class Scratch(ExitStack):
         self.schema, self.lock = schema, threading.Lock()
         self.files: dict[int, tuple[IO[bytes], pa.RecordBatchStreamWriter]] = {}
 
-    def add(self, rows: pd.DataFrame, group: pd.Series) -> None:
+    def add(self, rows: pd.DataFrame, group: pd.Series | np.ndarray) -> None:
         """Rows of one `group` come back together."""
-        number = (group.to_numpy() & _SCRATCH_FILES - 1).astype(np.uint8)
-        batch, sizes = (
-            as_batch(rows, self.schema).take(np.argsort(number, kind="stable")),
-            np.bincount(number),
-        )
+        number = np.asarray(group).astype(np.uint8) & _SCRATCH_FILES - 1
+        batch = as_batch(rows, self.schema).take(np.argsort(number, kind="stable"))
+        sizes = np.bincount(number)
         with self.lock:
             for at in np.flatnonzero(sizes).tolist():
                 if at not in self.files:
@@ -231,39 +236,43 @@ class Scratch(ExitStack):
 
 
 class _Scattered(Exception):
-    """Some claim's lines do not stand together."""
+    """Some claims' lines do not stand together. Its argument is their keys, or None if there are many."""
 
 
-def _need_distinct(keys: pd.Series | pa.ChunkedArray) -> None:
-    if not np.diff(np.sort(keys)).all():
-        raise _Scattered
+def _repeated(keys: pd.Series | pa.ChunkedArray) -> np.ndarray:
+    ordered = np.sort(keys)
+    return ordered[1:][ordered[1:] == ordered[:-1]]
 
 
-def _one_pass(parts: list[Part], steps: Steps, in_order: bool) -> Tally:
-    """If the lines are `in_order`, claims are rolled up as they pass. Otherwise every line waits on disk."""
+def _one_pass(parts: list[Part], steps: Steps, scattered: pd.Index | None) -> Tally:
+    """Claims are rolled up as they pass, but those with `scattered` keys wait on disk. With None, all do."""
+    is_first = scattered is not None and scattered.empty
 
     def roll_up(lines: pd.DataFrame, tally: Tally) -> Tally:
-        if in_order:
+        if is_first:
             claims = lines[["key"]][changes(lines["key"])]
-            if not seen.files:
-                # A file in no order shows it at once.
-                _need_distinct(claims["key"])
+            # A file in no order shows it in its first batch.
+            if not seen.files and len(_repeated(claims["key"])) > _MOST_AT_FIRST:
+                raise _Scattered(None)
             seen.add(claims, claims["key"])
         placed = steps.roll_up(lines, tally)
         # Neighbours on the member list stay together, which makes their totals quick to store.
-        encounters.add(placed, placed["member"] // 256)
+        encounters.add(placed, placed["member"].to_numpy() >> 8)
         return tally
 
     def read(job: tuple[int, pa.Table]) -> Tally:
         lines = steps.read(*job, tally := Tally())
-        # The first and last claims may go on in other batches, so they wait in any case.
         starts = np.flatnonzero(changes(lines["key"]))
-        if not in_order or len(starts) < 3:
+        if scattered is None or len(starts) < 3:
             waiting.add(lines, lines["key"])
             return tally
-        ends = pd.concat([lines[: starts[1]], lines[starts[-1] :]])
-        waiting.add(ends, ends["key"])
-        return roll_up(lines[starts[1] : starts[-1]], tally)
+        # The first and last claims may go on in other batches, so they wait in any case.
+        ready, rest = lines[starts[1] : starts[-1]], [lines[: starts[1]], lines[starts[-1] :]]
+        if not is_first:
+            waits = scattered.get_indexer(ready["key"]) >= 0
+            ready, rest = ready[~waits], [*rest, ready[waits]]
+        waiting.add(held := pd.concat(rest), held["key"])
+        return roll_up(ready, tally)
 
     def roll_up_waiting(lines: pa.Table) -> Tally:
         return roll_up(as_frame(lines.take(np.argsort(lines["key"]))), Tally())
@@ -279,17 +288,22 @@ def _one_pass(parts: list[Part], steps: Steps, in_order: bool) -> Tally:
             advance(f"{book.ledger.seen.total():,} rows")
         for tally in ordered_map(roll_up_waiting, coalesced(waiting.tables())):
             book.merge(tally)
-        list(ordered_map(_need_distinct, (table["key"] for table in coalesced(seen.tables()))))
+        if twice := list(filter(len, ordered_map(_repeated, (each["key"] for each in seen.tables())))):
+            is_few = sum(map(len, twice)) <= _MOST_IN_ALL
+            raise _Scattered(_shared_index(np.unique(np.concatenate(twice))) if is_few else None)
         for tally in ordered_map(add_up, coalesced(encounters.tables())):
             book.merge(tally)
     return book
 
 
 def tally_locally(parts: list[Part], steps: Steps) -> Tally:
+    """One pass if each claim's lines stand together, and otherwise two."""
     try:
-        with suppress(_Scattered):
-            return _one_pass(parts, steps, in_order=True)
-        return _one_pass(parts, steps, in_order=False)
+        try:
+            return _one_pass(parts, steps, pd.Index([]))
+        except _Scattered as found:
+            (scattered,) = found.args
+        return _one_pass(parts, steps, scattered)
     except OSError as error:
         # The inputs' own failures are StudyErrors by now.
         raise StudyError(
