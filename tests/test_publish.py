@@ -276,6 +276,11 @@ def test_an_earlier_releases_edition_stays_whole_is_warned_of_and_is_not_quoted(
     edit_settings(study, lambda settings: settings.pop("archetypes"))
     site = shutil.move(study / "published", tmp_path / "site")
     (old,) = (site / "editions").iterdir()
+    if stored_format == 1:
+        # That fixture has no pages. Release 0.1.0 marked its index, and its redirects, like this.
+        (site / "latest/reports").mkdir(parents=True)
+        for name in ("index", "latest/index", "latest/reports/archetypes", "latest/reports/binning"):
+            (site / f"{name}.html").write_text('<meta name="generator" content="riskreport">')
     before = hash_folder(old)
     analysis.render(study)
     with showing():
@@ -283,6 +288,8 @@ def test_an_earlier_releases_edition_stays_whole_is_warned_of_and_is_not_quoted(
     assert re.search(f"Still on the site .*{old.name}.*{warning}", capsys.readouterr().out)
     index = text_of(site / "index.html")
     assert hash_folder(old) == before and f"{old.name}, superseded" in index and ": was" not in index
+    assert "../../index.html" in text_of(site / "latest/reports/archetypes.html")
+    assert manifest_of(site / "latest")["edition"] in text_of(site / "latest/reports/binning.html")
 
 
 def test_the_people_that_format_2_remembered_are_still_recognised(tmp_path):
