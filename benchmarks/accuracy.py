@@ -88,7 +88,7 @@ def bin_errors(name: str, seed: int) -> dict[str, float]:
     cuts = inner({factor: unit_edges(spells, factor) for factor in factors})
     unit = tabulate(spells, cuts)
     rates = {"unit": divide(unit.claims, unit.exposure).ravel()[cell_of(points[factors].to_numpy(), cuts)]}
-    choice = tuning.choose(tuning.sample(spells, 0)[0], factors, None, None, 0)
+    choice = tuning.choose(tuning.sample(spells, 0), factors, None, None, 0)
     methods = {"equal weights": (dict.fromkeys(factors, 1.0), 140), "default": (choice.weights, choice.count)}
     for method, (weights, count) in methods.items():
         bins = ClaimCells(spells, weights).merge(count)

@@ -12,11 +12,11 @@ import pandas as pd
 
 from analysis.bins import tuning
 from analysis.bins.clusters import BINS, Bins, ClaimCells
-from analysis.bins.grid import inner
+from analysis.bins.grid import inner, tabulate
 from analysis.bins.scope import Scope
 from analysis.bins.spells import Spells
 from analysis.bins.totals import Totals
-from analysis.bins.tuning import FOLDS, Judge, standard_error
+from analysis.bins.tuning import FOLDS, cluster_scores, fold_scores, standard_error
 from analysis.parallel import fit_each
 from analysis.progress import step
 from analysis.results import Answer
@@ -36,7 +36,6 @@ class Clustering:
     """The working state that later questions share."""
 
     sample: Spells
-    sampled_rows: np.ndarray
     choice: tuning.Choice
     tuned: Bins
     article: Bins
@@ -54,7 +53,7 @@ class Binned(Answer):
 def cluster(scope: Scope, unit_cells: int) -> Clustering:
     settings, spells, equal = scope.settings, scope.spells, dict.fromkeys(scope.factors, 1.0)
     step("Choosing the bins")
-    sample, rows = tuning.sample(spells, settings.seed)
+    sample = tuning.sample(spells, settings.seed)
     given = {str(f): settings.weights[f] for f in settings.factors} if settings.weights else None
     choice = tuning.choose(sample, scope.factors, given, settings.bins, settings.seed)
     step("Binning")
@@ -62,7 +61,7 @@ def cluster(scope: Scope, unit_cells: int) -> Clustering:
     article_cells = cells if choice.weights == equal else ClaimCells(spells, equal)
     # Like for like: the article's method gets as many bins as the unit grid has cells, where claims allow.
     count = settings.bins or min(unit_cells, tuning.most_bins(spells))
-    return Clustering(sample, rows, choice, cells.merge(choice.count), article_cells.merge(count), count)
+    return Clustering(sample, choice, cells.merge(choice.count), article_cells.merge(count), count)
 
 
 def describe_bins(scope: Scope, clustering: Clustering) -> Binned:
@@ -77,6 +76,7 @@ def describe_bins(scope: Scope, clustering: Clustering) -> Binned:
 
 
 TRIALS = {"bins": Public("The number of bins"), "deviance_saved": Estimate("Held-out deviance saved")}
+_TRIED = Table("Every binning tried", TRIALS, shown="never", others=Private("A factor’s weight"))
 AIDS = TRIALS | {
     "spread": Estimate("The standard deviation of the log rate within bins"),
     "distance": Estimate("The mean distance from a claim to its bin’s centre"),
@@ -91,15 +91,7 @@ class BinCount(Answer):
     distance_elbow: Annotated[int, Public("The number at the elbow of the mean distance")]
     sampled: Annotated[bool, Public("Whether the search used a sample of the policies")]
     aids: Annotated[pd.DataFrame, Table("The aids to choosing the number", AIDS, of=BOOK)]
-    trials: Annotated[
-        pd.DataFrame,
-        Table(
-            "Every binning tried, with its weights",
-            TRIALS,
-            shown="never",
-            others=Private("A factor’s weight"),
-        ),
-    ]
+    trials: Annotated[pd.DataFrame, _TRIED]
 
 
 def weigh_counts(scope: Scope, clustering: Clustering) -> BinCount:
@@ -168,20 +160,19 @@ def compare_methods(
 ) -> Comparison:
     """`held_out` scores the graduated rate, given the spells, their folds and the number of folds."""
     # Other folds than the tuning used.
-    judge, scores = Judge(clustering.sample, scope.settings.seed + 1), {FLAT: np.zeros(FOLDS)}
-    if scope.expert_edges:
-        scores[EXPERT] = judge.grid(inner(scope.expert_edges))
-    scores[UNIT] = judge.grid(inner(scope.unit_edges))
-    scores[ARTICLE] = judge.clusters([clustering.article.cells.sites.weights], [clustering.article_count])[
-        0, 0
-    ]
-    scores[TUNED] = judge.clusters([clustering.choice.weights], [clustering.choice.count])[0, 0]
-    scores[GRADUATED] = held_out(clustering.sample, judge.fold, FOLDS)
+    sample, article, choice = clustering.sample, clustering.article, clustering.choice
+    fold, scores = sample.folds(FOLDS, scope.settings.seed + 1), {FLAT: np.zeros(FOLDS)}
+    for method, edges in {EXPERT: scope.expert_edges, UNIT: scope.unit_edges}.items():
+        if edges:
+            scores[method] = fold_scores(*tabulate(sample, inner(edges), fold, FOLDS)[:2])
+    (scores[ARTICLE],) = cluster_scores(sample, fold, article.cells.sites.weights, [clustering.article_count])
+    (scores[TUNED],) = cluster_scores(sample, fold, choice.weights, [choice.count])
+    scores[GRADUATED] = held_out(sample, fold, FOLDS)
     binnings: dict[str, pd.DataFrame | ClaimCells | Bins] = {
         EXPERT: totals.expert_bins,
         UNIT: totals.unit_bins,
-        NEAREST: clustering.article.cells,
-        ARTICLE: clustering.article,
+        NEAREST: article.cells,
+        ARTICLE: article,
         TUNED: clustering.tuned,
     }
     evenness = [
@@ -190,19 +181,12 @@ def compare_methods(
         if len(bins.claims)
     ]
     sizes = {FLAT: 1} | {method: len(bins.claims) for method, bins in binnings.items()}
-    rows = [
-        (m, score.sum(), standard_error(score - scores[TUNED]), sizes.get(m)) for m, score in scores.items()
-    ]
+    rows = [(m, each.sum(), standard_error(each - scores[TUNED]), sizes.get(m)) for m, each in scores.items()]
     league = pd.DataFrame(rows, columns=list(LEAGUE))
     best = winner(league[league["method"] != GRADUATED])
     lead = scores[GRADUATED] - scores[best]
-    return Comparison(
-        best,
-        lead.sum() > standard_error(lead),
-        sizes[NEAREST],
-        league,
-        pd.DataFrame(evenness, columns=list(EVENNESS)),
-    )
+    wins = lead.sum() > standard_error(lead)
+    return Comparison(best, wins, sizes[NEAREST], league, pd.DataFrame(evenness, columns=list(EVENNESS)))
 
 
 def winner(league: pd.DataFrame) -> str:

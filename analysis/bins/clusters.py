@@ -18,36 +18,17 @@ from analysis.bins.spells import TOLERANCE, Spells
 from analysis.statistics import credibility, divide
 from schemas.roles import Private, Public, Table, Worked
 
-SAMPLE = 30_000
-_STEPS = 30
+# K-means works on at least this many runs of neighbouring sites, and takes at most this many steps.
+RUNS, _STEPS = 1500, 30
 
 
 class ClaimClusterer:
     """Merges sites into any number of bins, from a start that gives each bin equal claims."""
 
     def __init__(self, points: np.ndarray, claims: np.ndarray) -> None:
-        self.all_points = points
-        # Sites come sorted, so every n-th is an even sample. A heavy site is always kept.
-        stride = -(-len(points) // SAMPLE)
-        heavy = claims >= stride * claims.mean()
-        kept = heavy | (np.arange(len(points)) % stride == 0)
-        self.points, self.claims = points[kept], np.where(heavy, claims, claims * stride)[kept]
-
-    @cached_property
-    def _order(self) -> np.ndarray:
-        """An order in which neighbours stay close: halve by claims along the widest factor, and repeat."""
-        order, box = np.arange(len(self.points)), np.zeros(len(self.points), int)
-        for _ in range(10 if self.points.shape[1] > 1 else 0):
-            points, claims = self.points[order], self.claims[order]
-            total = np.bincount(box, claims)
-            spread = [
-                np.bincount(box, claims * x**2) - np.bincount(box, claims * x) ** 2 / total for x in points.T
-            ]
-            order = order[np.lexsort([points[np.arange(len(box)), np.argmax(spread, axis=0)[box]], box])]
-            claims = self.claims[order]
-            upper = claims.cumsum() - claims / 2 > (total.cumsum() - total / 2)[box]
-            box = np.cumsum(np.diff(2 * box + upper, prepend=-1) != 0) - 1
-        return order
+        self.points, self.claims = points, claims
+        # A k-d tree lists its points so that neighbours stay close.
+        self._order = KDTree(points, leafsize=1).indices
 
     def _runs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The centres and claims of `count` runs of neighbours, with about equal claims."""
@@ -63,17 +44,15 @@ class ClaimClusterer:
 
     def bins(self, count: int) -> np.ndarray:
         """Each site's bin. There are `count` of them, or one a site if there are fewer sites."""
-        if count >= len(self.all_points):
-            return np.arange(len(self.all_points))
-        if count == 1:
-            return np.zeros(len(self.all_points), int)
-        start = self._runs(min(count, len(self.points)))[0]
+        if count >= len(self.points):
+            return np.arange(len(self.points))
         # Close neighbours nearly always move together, so k-means works on small runs of them.
-        points, claims = self._runs(min(max(1500, 6 * count), len(self.points)))
-        model = KMeans(len(start), init=start, n_init=1, max_iter=_STEPS, tol=0).fit(
-            points, sample_weight=claims
+        start, (points, claims) = (
+            self._runs(count)[0],
+            self._runs(min(max(RUNS, 6 * count), len(self.points))),
         )
-        labels = KDTree(model.cluster_centers_).query(self.all_points)[1]
+        means = KMeans(len(start), init=start, n_init=1, max_iter=_STEPS, tol=0)
+        labels = KDTree(means.fit(points, sample_weight=claims).cluster_centers_).query(self.points)[1]
         return np.asarray((np.bincount(labels) > 0).cumsum()[labels] - 1)
 
 
@@ -98,17 +77,12 @@ class ClaimCells:
     """Each site's claims and exposure. Computed once, they serve every bin count."""
 
     def __init__(self, spells: Spells, weights: dict[str, float], amount: np.ndarray | None = None) -> None:
-        self.spells = spells
+        self.spells, self.amount = spells, amount
         self.sites, self.site_of_claim = find_sites(spells.claims, weights)
         measures = np.column_stack([spells.weight] + ([] if amount is None else [amount]))
-        self.exposure, *amount_exposure = self.sites.exposure(spells, measures).T
+        self.exposure, *self.amount_exposure = self.sites.exposure(spells, measures).T
         self.claims = np.bincount(self.site_of_claim)
-        self.claim_amounts = None if amount is None else amount[spells.claim]
-        self.amount_exposure = amount_exposure[0] if amount_exposure else None
-
-    @cached_property
-    def _clusterer(self) -> ClaimClusterer:
-        return ClaimClusterer(self.sites.scaled, self.claims)
+        self._clusterer = ClaimClusterer(self.sites.scaled, self.claims)
 
     def merge(self, count: int) -> "Bins":
         labels, points = self._clusterer.bins(count), self.sites.scaled
@@ -155,20 +129,17 @@ class Bins:
         return np.asarray(at.quantile([0.05, 0.95]).to_numpy().reshape(-1, 2).T)
 
     def table(self, ranges: Ranges, min_cell: int, variance_ratio: float) -> pd.DataFrame:
-        cells = self.cells
-        table = pd.DataFrame(
-            {"bin": np.arange(len(self.claims)) + 1, "claims": self.claims, "exposure": self.exposure}
-        )
-        table["claimants"] = np.bincount(
-            self.of_site[cells.site_of_claim], cells.spells.claimant_share
-        ).round(6)
+        cells, of_claim = self.cells, self.of_site[self.cells.site_of_claim]
+        table = pd.DataFrame({"claims": self.claims, "exposure": self.exposure})
+        table["bin"], table["variance_ratio"] = table.index + 1, variance_ratio
+        table["claimants"] = np.bincount(of_claim, cells.spells.claimant_share).round(6)
         for factor, limits in ranges.items():
             ends, claims = self.ends(factor, *limits), cells.spells.first_claims.ends([factor])[:, 0]
             rounded = np.where(np.isin(ends, limits), ends, blurred(ends, claims, min_cell))
             table[[f"{factor}_from", f"{factor}_to"]] = ends.T
             table[[f"{factor}_from_rounded", f"{factor}_to_rounded"]] = rounded.T
-        if cells.amount_exposure is not None:
-            table["claim_amount"] = np.bincount(self.of_site[cells.site_of_claim], cells.claim_amounts)
-            table["amount_exposure"] = self.total(cells.amount_exposure)
+        if cells.amount is not None:
+            table["claim_amount"] = np.bincount(of_claim, cells.amount[cells.spells.claim])
+            table["amount_exposure"] = self.total(*cells.amount_exposure)
             table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
-        return BINS.worked(table.assign(variance_ratio=variance_ratio)).filter(BINS.columns)
+        return BINS.worked(table).filter(BINS.columns)

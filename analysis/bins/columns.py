@@ -17,10 +17,9 @@ def blurred(places: np.ndarray, claims: np.ndarray, min_cell: int) -> np.ndarray
     claims, shown = np.sort(claims), np.round(places)
     for step in reversed(_STEPS):
         rounded = np.round(places / step) * step
-        held = np.searchsorted(claims, rounded + step / 2, "right") - np.searchsorted(
-            claims, rounded - step / 2
-        )
-        shown = np.where(held >= min_cell, rounded, shown)
+        first = np.searchsorted(claims, rounded - step / 2)
+        last = np.searchsorted(claims, rounded + step / 2, "right")
+        shown = np.where(last - first >= min_cell, rounded, shown)
     return np.asarray(shown.round(3))
 
 
@@ -88,14 +87,3 @@ RANGES: dict[str, Role] = {
 def deviance(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     expected = np.maximum(expected, 1e-12)
     return np.asarray(2 * (xlogy(actual, actual / expected) - actual + expected))
-
-
-def deviance_saved(claims: np.ndarray, exposure: np.ndarray) -> float:
-    """How much better than one flat rate the bins predict held-out experience.
-
-    Both arrays are (training, held out) by bin. Every bin borrows one claim's worth of the flat rate,
-    so that an empty bin is not infinitely wrong.
-    """
-    flat = max(claims[0].sum(), 1e-9) / max(exposure[0].sum(), 1e-9)
-    rate = (claims[0] + 1) / (exposure[0] + 1 / flat)
-    return float(2 * (claims[1] * np.log(rate / flat) - (rate - flat) * exposure[1]).sum())

@@ -1,13 +1,12 @@
 """Top-down bins: exact claims and exposure on any grid of break points. Bands are (a, b]."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numba import njit
 
-from analysis.bins.kernels import cross_grid
 from analysis.bins.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
 from analysis.parallel import ordered_map
@@ -19,8 +18,7 @@ MAX_CELLS = 20_000_000
 _CHUNK = 125_000
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(NamedTuple):
     """Arrays with an axis for the group, then one a factor."""
 
     claims: np.ndarray
@@ -55,12 +53,55 @@ def padded_edges(cuts: list[np.ndarray]) -> np.ndarray:
     return edges
 
 
-def _sum_over_chunks(walk: Callable[[slice], np.ndarray], spells: int, cells: int) -> np.ndarray:
-    """Walks the spells on several cores. Each chunk fills a table of its own, so a large table has few."""
-    size = max(_CHUNK, cells // 8)
-    if spells <= size:
-        return walk(slice(None))
-    return np.asarray(sum(ordered_map(walk, [slice(at, at + size) for at in range(0, spells, size)])))
+@njit(cache=True, nogil=True, inline="always")
+def bands_at(first: np.ndarray, second: np.ndarray, third: np.ndarray, origin: tuple, at: float) -> tuple:
+    """The band of each of three factors that a spell is in at a duration."""
+    return (
+        np.searchsorted(first, origin[0] + at, "right"),
+        np.searchsorted(second, origin[1] + at, "right"),
+        np.searchsorted(third, origin[2] + at, "right"),
+    )
+
+
+@njit(cache=True, nogil=True, inline="always")
+def leaves_cell(ends: tuple, stop: float, tolerance: float) -> tuple:
+    """Given when a spell's three bands end: when it leaves its cell, and which of them it leaves."""
+    until = min(ends[0], ends[1], ends[2])
+    if until > stop - tolerance:
+        until = stop
+    return until, (ends[0] <= until + tolerance, ends[1] <= until + tolerance, ends[2] <= until + tolerance)
+
+
+@njit(cache=True, nogil=True)
+def _cross(
+    origin: np.ndarray, start: np.ndarray, stop: np.ndarray, weight: np.ndarray, group: np.ndarray,
+    edges: np.ndarray, tolerance: float, table: np.ndarray,
+) -> None:  # fmt: skip
+    """Adds exposure, and a count of spells, to each cell that a spell crosses.
+
+    `edges` has a row for each of three factors, from -inf and padded with inf. `table` is (group, first,
+    second, third, 3). Along the third factor a spell marks only its two ends, whatever it crosses: the part
+    of each end cell, and a change in the weight that crosses whole cells and in the count of spells.
+    """
+    first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
+    for spell in range(len(start)):
+        now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
+        i, j, k = bands_at(first, second, third, (a, b, c), now + tolerance)
+        own, size = group[spell], weight[spell]
+        while now < stop[spell]:
+            until, crossed = leaves_cell((first[i] - a, second[j] - b, np.inf), stop[spell], tolerance)
+            last = max(np.searchsorted(third, c + until - tolerance), k)
+            if last == k:
+                table[own, i, j, k, 0] += size * (until - now)
+            else:
+                table[own, i, j, k, 0] += size * (third[k] - c - now)
+                table[own, i, j, last, 0] += size * (until - third[last - 1] + c)
+                table[own, i, j, k + 1, 1] += size
+                table[own, i, j, last, 1] -= size
+            table[own, i, j, k, 2] += 1
+            table[own, i, j, last + 1, 2] -= 1
+            now, i, j = until, i + crossed[0], j + crossed[1]
+            k = last + (third[last] - c <= until + tolerance)
 
 
 def tabulate(
@@ -81,10 +122,13 @@ def tabulate(
         start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
         origin = np.column_stack([np.zeros((len(start), spare)), *(spells.origin[f][rows] for f in order)])
         table = np.zeros((groups, len(edges[0]) + 1, len(edges[1]) + 1, len(edges[2]) + 2, 3))
-        cross_grid(origin, start, stop, weight[rows], group[rows], padded_edges(edges), TOLERANCE, table)
+        _cross(origin, start, stop, weight[rows], group[rows], padded_edges(edges), TOLERANCE, table)
         return table
 
-    ends, crossing, present = np.moveaxis(_sum_over_chunks(cross, len(spells), size)[..., :-1, :], -1, 0)
+    # Chunks go to several cores. Each fills a table of its own, so a large table has few.
+    chunk = max(_CHUNK, size // 8)
+    tables = ordered_map(cross, [slice(at, at + chunk) for at in range(0, len(spells) or 1, chunk)])
+    ends, crossing, present = np.moveaxis(np.asarray(sum(tables))[..., :-1, :], -1, 0)
     present, widths = present.cumsum(axis=-1), np.diff(edges[2], prepend=edges[2][:1], append=edges[2][-1:])
     exposure = (ends + crossing.cumsum(axis=-1) * (widths if len(widths) else 0)).clip(0) * (present > 0)
     exposure, present = (
@@ -135,7 +179,10 @@ def grid_table(
     filled = (counts.claims > 0) | (counts.exposure > 0)
     cell = codes[spells.claim] * filled[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
     rest = np.bincount(cell, rest_of_year(spells, year), filled.size).reshape(filled.shape)
-    table = _label_cells(filled, edges, group)
+    level, *bands = np.nonzero(filled)
+    table = pd.DataFrame({} if group is None else {"level": np.array(group.categories)[level]})
+    for (factor, lower), band in zip(edges.items(), bands):
+        table[factor] = lower[band].astype(int if (lower % 1 == 0).all() else float)
     table["claims"], table["exposure"] = counts.claims[filled].astype(int), counts.exposure[filled]
     table["claimants"] = np.bincount(cell, spells.claimant_share, filled.size)[filled.ravel()].round(6)
     table["rate"] = divide(table["claims"], table["exposure"])
@@ -146,13 +193,4 @@ def grid_table(
         money = tabulate(spells, cuts, codes, levels, amount)
         table["claim_amount"], table["amount_exposure"] = money.claims[filled], money.exposure[filled]
         table["amount_rate"] = divide(table["claim_amount"], table["amount_exposure"])
-    return table
-
-
-def _label_cells(filled: np.ndarray, edges: Cuts, group: pd.Categorical | None) -> pd.DataFrame:
-    level, *bands = np.nonzero(filled)
-    labels = {} if group is None else {"level": np.array(group.categories)[level]}
-    table = pd.DataFrame(labels, range(len(level)))
-    for (factor, lower), band in zip(edges.items(), bands):
-        table[factor] = lower[band].astype(int if (lower % 1 == 0).all() else float)
     return table

@@ -1,6 +1,7 @@
 """Claims heap on due dates and anniversaries. Nothing is fitted more finely than the dates are known."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,19 +12,15 @@ DAY = 1 / 365
 WEEK = 7 * DAY
 
 
-def monthly_heap(places: np.ndarray) -> float | None:
-    """If claims heap at one point of every month, as they do on premium dates, the phase just after it."""
-    months = np.unique(np.floor(places * 12), return_inverse=True, return_counts=True)
-    # A busy month counts for no more than an ordinary one, so that a single spike is not a heap.
-    weight = np.minimum(1, 30 / months[2])[months[1]]
-    by_day = np.bincount((places * 12 % 1 * 30 + 1e-6).astype(int) % 30, weight, 30)
-    window, usual = sum(np.roll(by_day, shift) for shift in range(5)), weight.sum() / 6
-    heaped = len(months[0]) >= 6 and np.max(window) > usual + max(0.3 * usual, 5 * np.sqrt(usual))
-    return float(np.argmax(window) + 1) / 30 if heaped else None
+class Grain(NamedTuple):
+    """The years from one heap to the next, and how long after a multiple of that each heap has ended."""
+
+    step: float
+    offset: float
 
 
-def grain(places: np.ndarray) -> tuple[float, float] | None:
-    """If claims fall only on a lattice coarser than days, or heap each month: its step, and one cut on it."""
+def grain(places: np.ndarray) -> Grain | None:
+    """If claims fall only on a lattice coarser than days, or heap at one point of every month."""
     values, counts = np.unique(places.round(6), return_counts=True)
     if 3 <= len(values) <= len(places) / 2:
         step = float(np.median(np.repeat(np.diff(values), np.minimum(counts[1:], 30))))
@@ -31,9 +28,16 @@ def grain(places: np.ndarray) -> tuple[float, float] | None:
         anchor = values[counts.argmax()]
         on_lattice = np.abs(((places - anchor) / step + 0.5) % 1 - 0.5) < 0.05
         if step > 2.5 * DAY and on_lattice.mean() > 0.95:
-            return step, float(anchor + min(0.05 * step, 3 * DAY))
-    phase = monthly_heap(places)
-    return None if phase is None else (1 / 12, phase / 12)
+            return Grain(step, (anchor + min(0.05 * step, 3 * DAY) + step / 2) % step - step / 2)
+    months, month, claims = np.unique(np.floor(places * 12), return_inverse=True, return_counts=True)
+    # A busy month counts for no more than an ordinary one, so that a single spike is not a heap.
+    by_day = np.bincount(
+        (places * 12 % 1 * 30 + 1e-6).astype(int) % 30, np.minimum(1, 30 / claims)[month], 30
+    )
+    five_days, usual = np.sum([np.roll(by_day, shift) for shift in range(5)], axis=0), by_day.sum() / 6
+    if len(months) >= 6 and five_days.max() > usual + max(0.3 * usual, 5 * np.sqrt(usual)):
+        return Grain(1 / 12, ((five_days.argmax() + 16) % 30 - 15) / 360)
+    return None
 
 
 def is_daily(durations: np.ndarray) -> bool:
@@ -63,7 +67,7 @@ def unheaped(spells: Spells, factors: list[str], seed: int) -> Spells:
     """
     claims, (chance, lot) = spells.claims, stream(seed, "unheaping").random((2, len(spells.claims)))
     length, stop = claims.stop - claims.start, spells.stop.astype(float)
-    step = max((heaps[0] for factor in factors if (heaps := grain(claims.ends([factor])[:, 0]))), default=0)
+    step = max((heaps.step for factor in factors if (heaps := grain(claims.ends([factor])[:, 0]))), default=0)
     period = np.where(lot < yearly_excess(claims.stop, step), 1.0, step)
     # Dates favour some days of the week.
     within_week = np.abs(length + (chance - 0.5) * WEEK * is_daily(claims.stop))

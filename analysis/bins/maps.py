@@ -54,15 +54,11 @@ def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featur
     places, cells = _rate_map(scope, ranges, totals, clustering), clustering.article.cells
     nearest = cells.sites.nearest(places[cells.sites.factors].to_numpy())
     drawn = np.sort(stream(scope.settings.seed, "drawn claims").permutation(totals.claims)[:CLAIMS_DRAWN])
+    profiles = [_profile(scope, f, clustering.tuned, f == lead) for f in dict.fromkeys([*ranges, *featured])]
     return Pictures(
         factors=list(ranges),
         ranges=ranges,
-        profiles=pd.concat(
-            [
-                _profile(scope, factor, clustering.tuned, factor == lead)
-                for factor in dict.fromkeys([*ranges, *featured])
-            ]
-        ),
+        profiles=pd.concat(profiles),
         rate_map=places,
         nearest_map=pd.DataFrame({"rate": divide(cells.claims, cells.exposure)[nearest].round(6)}),
         claim_density=_density(totals.unit_bins, list(ranges)[:2], scope.min_cell),
@@ -74,18 +70,13 @@ def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featur
 def _density(cells: pd.DataFrame, factors: list[str], min_cell: int) -> pd.DataFrame:
     """By each cell's middle. Years are merged along the longest factor, until a typical cell can be shown."""
     longest = max(factors, key=lambda factor: cells[factor].nunique())
-    counts = cells.groupby(factors).agg({"claims": "sum", "exposure": "sum"}).sort_values("claims")
-    typical = counts["claims"].iloc[
-        np.searchsorted(counts["exposure"].cumsum(), counts["exposure"].sum() / 3)
-    ]
+    counts = cells.groupby(factors)[["claims", "exposure"]].sum()
+    typical = np.quantile(counts["claims"], 1 / 3, weights=counts["exposure"], method="inverted_cdf")
     widest = 10 if cells[longest].nunique() > 30 else 1
     band = next((years for years in (1, 2, 5) if typical * years >= 1.5 * min_cell), widest)
     middles = {f: (cells[f] // band + 0.5) * band if f == longest else cells[f] + 0.5 for f in factors}
-    return (
-        cells.assign(**middles)
-        .groupby(factors, as_index=False)
-        .agg({"claimants": "sum", "claims": "sum", "spells": "max"})
-    )
+    merged = cells.assign(**middles).groupby(factors, as_index=False)
+    return merged.agg({"claimants": "sum", "claims": "sum", "spells": "max"})
 
 
 def _raster(ranges: Ranges, fixed: dict[str, np.ndarray], side: int) -> pd.DataFrame:

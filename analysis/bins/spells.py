@@ -60,10 +60,6 @@ class Spells:
         """Where each spell stops, which is where its claim sits."""
         return np.column_stack([self.origin[factor] + self.stop for factor in factors])
 
-    @property
-    def middles(self) -> dict[str, np.ndarray]:
-        return {factor: origin + (self.start + self.stop) / 2 for factor, origin in self.origin.items()}
-
     def starts(self, factor: str) -> np.ndarray:
         """Where each spell starts. One that drifts to just before a whole year starts at that year."""
         starts = self.origin[factor] + self.start
@@ -83,33 +79,20 @@ class Spells:
         low = np.floor(low / step + TOLERANCE) * step
         return float(low), float(max(np.ceil(high / step - 0.02) * step, low + step))
 
-    def split(self, cuts: dict[str, np.ndarray]) -> tuple["Spells", np.ndarray]:
-        """The spells cut at every break point, and the row that each piece came from."""
-        pieces, source = self, np.arange(len(self))
-        for factor, edges in cuts.items():
-            origin, padded = pieces.origin[factor], np.concatenate([[-np.inf], edges, [np.inf]])
-            first = np.searchsorted(edges, origin + pieces.start + TOLERANCE)
-            count = np.maximum(np.searchsorted(edges, origin + pieces.stop - TOLERANCE) - first, 0) + 1
-            rows = np.repeat(np.arange(len(pieces)), count)
-            nth = np.arange(len(rows)) - (count.cumsum() - count)[rows]
-            band, last = first[rows] + nth, nth == count[rows] - 1
-            pieces, source = pieces.take(rows), source[rows]
-            pieces = replace(
-                pieces,
-                start=np.where(nth == 0, pieces.start, padded[band] - origin[rows]),
-                stop=np.where(last, pieces.stop, padded[band + 1] - origin[rows]),
-                claim=pieces.claim & last,
-            )
-        return pieces, source
-
     def without(self, factor: str, stretches: Stretches) -> tuple["Spells", np.ndarray]:
         """The experience outside these stretches of a factor, and the row that each piece came from."""
         if not stretches:
             return self, np.arange(len(self))
-        pieces, source = self.split({factor: np.unique(stretches)})
-        at = pieces.ends([factor])[:, 0] - TOLERANCE
-        kept = np.flatnonzero(~np.any([(low < at) & (at <= high) for low, high in stretches], axis=0))
-        return pieces.take(kept), source[kept]
+        lows, highs = np.array(sorted(stretches)).T
+        # The gaps between the stretches, as durations: a row a spell.
+        opens = np.append(-np.inf, np.maximum.accumulate(highs)) - self.origin[factor][:, None]
+        closes = np.append(lows, np.inf) - self.origin[factor][:, None]
+        start, stop = np.maximum(opens, self.start[:, None]), np.minimum(closes, self.stop[:, None])
+        ends_here = (opens + TOLERANCE < self.stop[:, None]) & (self.stop[:, None] <= closes + TOLERANCE)
+        kept = ends_here | (stop - start > TOLERANCE)
+        rows = np.nonzero(kept)[0]
+        claim = self.claim[rows] & ends_here[kept]
+        return replace(self.take(rows), start=start[kept], stop=stop[kept], claim=claim), rows
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """A life's policies stay together, since they claim together."""

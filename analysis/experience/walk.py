@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from analysis.bins.grid import Cuts, checked_shape, padded_edges
-from analysis.bins.kernels import bands_at, leaves_cell
+from analysis.bins.grid import Cuts, bands_at, checked_shape, leaves_cell, padded_edges
 from analysis.bins.scope import Scope
 from analysis.bins.spells import DRIFT, TOLERANCE, Spells
 from analysis.experience.part_years import EVEN, Timing, find_timing

@@ -72,9 +72,8 @@ def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], dail
     if not (heaps := grain(places)):
         edges = _lattice(limits, width)
         return Axis(factor, _split(edges, places, np.ones(len(edges) - 1, bool), daily))
-    step, cut = heaps
+    step, offset = heaps
     several = next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
-    offset = (cut + step / 2) % step - step / 2
     # Claims that heap on the anniversary itself end a year. Those on the day after are left in the next.
     into_year = (places + 0.5) % 1 - 0.5 - 1e-6
     shift = offset if 0 <= offset < WEEK and np.sign(into_year[np.abs(into_year) <= offset]).sum() <= 0 else 0
