@@ -56,7 +56,7 @@ def test_the_sums_by_row_and_cell_equal_those_of_a_full_design_matrix():
     shape = RATES["Epidemic among the old"]
     graduation = graduated(replace(shape, policies=8000).simulate(0), shape.factors)
     fit = graduation.along[1].fit
-    design = fit.cells.design([*graduation.book.blocks, *fit.terms])
+    design = fit.cells.design([*graduation.book.penalties, *fit.terms])
     matrix = (design.by_row[:, None] * design.by_cell).reshape(fit.expected.size, -1)
     assert fit.terms
     assert design.information(fit.expected) == pytest.approx(

@@ -47,10 +47,8 @@ class ClaimClusterer:
         if count >= len(self.points):
             return np.arange(len(self.points))
         # Close neighbours nearly always move together, so k-means works on small runs of them.
-        start, (points, claims) = (
-            self._runs(count)[0],
-            self._runs(min(max(RUNS, 6 * count), len(self.points))),
-        )
+        start = self._runs(count)[0]
+        points, claims = self._runs(min(max(RUNS, 6 * count), len(self.points)))
         means = KMeans(len(start), init=start, n_init=1, max_iter=_STEPS, tol=0)
         labels = KDTree(means.fit(points, sample_weight=claims).cluster_centers_).query(self.points)[1]
         return np.asarray((np.bincount(labels) > 0).cumsum()[labels] - 1)

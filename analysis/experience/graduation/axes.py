@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import median_filter
 
-from analysis.bins.heaps import DAY, WEEK, grain, yearly_excess
-from analysis.bins.spells import TOLERANCE
+from analysis.bins.heaps import DAY, WEEK, grain, is_daily, yearly_excess
+from analysis.bins.spells import TOLERANCE, Spells
 
 MOST_CELLS = 300
 _CELLS_A_YEAR = (96, 48, 24, 12, 4, 2, 1)
@@ -65,8 +65,9 @@ class Axis:
         return np.asarray(-np.log(chance + 1e-300))
 
 
-def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], daily: bool) -> Axis:
-    """`places` are the claims. `daily` says that they are dated, and so lie a whole number of days apart."""
+def make_axis(factor: str, claims: Spells, limits: tuple[float, float]) -> Axis:
+    # Dated claims lie a whole number of days apart.
+    places, daily = claims.ends([factor])[:, 0], is_daily(claims.stop)
     most = np.clip(len(places) / 3, 12, MOST_CELLS)
     width = 1 / next((n for n in _CELLS_A_YEAR if n * (limits[1] - limits[0]) <= most), 1)
     if not (heaps := grain(places)):
@@ -83,8 +84,8 @@ def make_axis(factor: str, places: np.ndarray, limits: tuple[float, float], dail
     if step != 1 / 12 or ((offset - places) % step < step / 5).mean() > 0.5:
         return axis
     # Most claims are off the heaps, so a month that towers over its neighbours can be looked into.
-    claims = np.histogram(places - shift, axis.edges)[0]
-    towering = claims > 3 * median_filter(claims, 7, mode="mirror")
+    by_month = np.histogram(places - shift, axis.edges)[0]
+    towering = by_month > 3 * median_filter(by_month, 7, mode="mirror")
     return replace(axis, edges=_split(axis.edges, places - shift, towering, daily))
 
 

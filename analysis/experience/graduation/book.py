@@ -11,10 +11,10 @@ from scipy.special import chdtrc
 
 from analysis.bins.columns import deviance
 from analysis.bins.grid import Cuts, cell_of, shape_of, tabulate
-from analysis.bins.heaps import DAY, is_daily
+from analysis.bins.heaps import DAY
 from analysis.bins.scope import Ranges
 from analysis.bins.spells import Spells
-from analysis.experience.graduation.axes import make_axis
+from analysis.experience.graduation.axes import Axis, make_axis
 from analysis.experience.graduation.fitting import NarrowCells, make_blocks
 from analysis.experience.graduation.rate_model import (
     COMB,
@@ -35,6 +35,11 @@ _ORDER = ("duration", "age", "calendar")
 FREE_SEGMENTS, MOST_SEGMENTS = 4, 12
 # The p-value below which a factor's level, or its shape, is taken to differ.
 DIFFERS = 0.005
+# Minus the log of the prior chance of each kind of smooth block. A ripple could hide a spike.
+PENALTIES = {"slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 8.0, "interaction": 4.0}
+# Calendar time often runs with duration. Unless it is a factor of the study it pays this much more, so that
+# a trend which either could explain goes to duration.
+UNASKED = 2.0
 _MOST_CELLS = 3_000_000
 
 
@@ -81,33 +86,36 @@ class Book:
             ranges = ranges | {"calendar": spells.bulk("calendar", min_cell)}
         self.spells, self.groups, self.share, self.half = spells, groups, share, spells.folds(2, seed)
         self.relativity = np.ones(len(spells))
-        self.axes, self.claims, self.exposure = {}, {}, {}
+        self.axes: dict[str, Axis] = {}
+        self.claims: dict[str, np.ndarray] = {}
+        self.exposure: dict[str, np.ndarray] = {}
         self.functions: dict[str, Curves | Classes] = {}
-        lives = spells.first_claims
         for name in (name for name in _ORDER if name in ranges):
-            axis = self.axes[name] = make_axis(
-                name, lives.ends([name])[:, 0], ranges[name], is_daily(lives.stop)
-            )
-            counts = self._count({name: axis.cuts(np.arange(len(axis)))}, np.zeros(len(spells), int), 1)
-            self.claims[name], self.exposure[name] = counts[:, 0]
-            low, high = ranges[name]
-            curves = Curves(low, high, name == "duration" and high > 0, [0.0] * (FIRST_WAVE + WAVES))
-            means = np.average(curves.at(axis.middle), axis=0, weights=self.claims[name] + 1e-9)
-            self.functions[name] = replace(curves, means=[0.0, *means[1:].tolist()])
+            self._add_axis(name, *ranges[name])
         self.places = {name: axis.middle for name, axis in self.axes.items()}
         # The `by` factors that the model uses; and for those that make segments, each spell's class.
         self.by: dict[str, Levels] = {}
         self.classes: dict[str, np.ndarray] = {}
         self._add_by_factors()
         self.vintages = self._vintages() if "calendar" in self.axes and len(self.axes) > 1 else None
-        self.blocks = make_blocks(self.functions)
+        unasked = self.axes.keys() - self.asked
+        self.penalties = {
+            block: PENALTIES[block.kind] + UNASKED * bool(unasked & block.functions.keys())
+            for block in make_blocks(self.functions)
+        }
+
+    def _add_axis(self, name: str, low: float, high: float) -> None:
+        axis = self.axes[name] = make_axis(name, self.spells.first_claims, (low, high))
+        counts = self._count({name: axis.cuts(np.arange(len(axis)))}, 0 * self.half, 1)
+        self.claims[name], self.exposure[name] = counts[:, 0]
+        curves = Curves(low, high, name == "duration" and high > 0, [0.0] * (FIRST_WAVE + WAVES))
+        means = np.average(curves.at(axis.middle), axis=0, weights=self.claims[name] + 1e-9)
+        self.functions[name] = replace(curves, means=[0.0, *means[1:].tolist()])
 
     def _count(self, cuts: Cuts, group: np.ndarray, groups: int) -> np.ndarray:
         """Claims and exposure, by lives. The relativities scale the exposure alone."""
-        spells = self.spells
-        exposure = tabulate(
-            spells, cuts, group, groups, spells.weight * self.share * self.relativity
-        ).exposure
+        spells, weight = self.spells, self.spells.weight * self.share * self.relativity
+        exposure = tabulate(spells, cuts, group, groups, weight).exposure
         cell = group[spells.claim] * exposure[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
         claims = np.bincount(cell, self.share[spells.claim], exposure.size).reshape(exposure.shape)
         return np.array([claims, exposure])

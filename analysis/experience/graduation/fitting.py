@@ -27,9 +27,8 @@ from analysis.experience.graduation.rate_model import (
     within,
 )
 
-OVERALL = Block("level", {}, [1.0])
-# The variances of the overall level and of the log of a term's ratio, before seeing the claims.
-LEVEL_VARIANCE, TERM_VARIANCE = 1e4, 2.0
+# The variances of one flat rate and of a term's ratio, as logs, before seeing the claims.
+FLAT, TERM_VARIANCE = {Block("level", {}, [1.0]): 1e4}, 2.0
 # Those that a block may take. Past the limits, it could hide a spike without paying a ripple's penalty.
 _VARIANCES, _MOST_VARIANCE = 2.0 ** np.arange(-16, 10), {"slope": 16, "bend": 4}
 # An interaction uses only the slope and the slowest waves. The faster, the smaller it is expected to be.
@@ -146,6 +145,9 @@ class Fit:
     def own_terms(self) -> list[Any]:
         return [term for term in self.terms if term.factor == self.cells.axis.factor]
 
+    def net_evidence(self, penalties: Penalties) -> float:
+        return self.evidence - sum(penalties.get(block, 0) for block in self.variances)
+
     def effect(self, parts: Sequence[Any]) -> np.ndarray:
         """What some blocks or terms add to the log rate, by row and cell."""
         effects = [self.cells.design([part]).log_rate(self.coefficients[part]) for part in parts]
@@ -198,10 +200,6 @@ def regress(
     return Fit(cells, variances, list(terms), by_part, design, expected, root, likelihood, evidence)
 
 
-def net_evidence(fit: Fit, penalties: Penalties) -> float:
-    return float(fit.evidence - sum(penalties.get(block, 0) for block in fit.variances))
-
-
 def _variance(block: Block, information: np.ndarray, score: np.ndarray, free: Penalties, mean: bool) -> float:
     """The likeliest for a block, or with `mean` the one that spends the mean degrees of freedom. 0 is out."""
     values, vectors = np.linalg.eigh(information * np.outer(block.sizes, block.sizes))
@@ -241,7 +239,7 @@ def smoothed(fit: Fit, free: Penalties) -> Fit:
     gain = np.inf
     while gain > 10 and (variances := _chosen_variances(fit, free, mean=False)) != fit.variances:
         refit = regress(fit.cells, variances, fit.terms, fit.coefficients)
-        gain = net_evidence(refit, free) - net_evidence(fit, free)
+        gain = refit.net_evidence(free) - fit.net_evidence(free)
         fit = refit if gain > 0 else fit
     return fit
 

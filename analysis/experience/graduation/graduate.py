@@ -25,7 +25,7 @@ from analysis.experience.graduation.reading import (
     distinct,
     read,
 )
-from analysis.experience.graduation.search import FINAL_PENALTIES, SEARCH_ROWS, block_penalties, search
+from analysis.experience.graduation.search import SEARCH_ROWS, search
 from analysis.statistics import divide
 
 HOLDS = "Holds"
@@ -133,7 +133,7 @@ class Along:
         """A row a cell. `graduated` is for the policies that are there, and `underlying` is the same with
         features set aside. `net` also holds their mix still.
         """
-        fit = widened(self.fit, block_penalties(self.book, FINAL_PENALTIES))
+        fit = widened(self.fit, self.book.penalties)
         axis, exposure = self.axis, self.book.exposure[self.factor]
         fitted = fit.expected.sum(axis=0) + 1e-300
         variance = (fit.whitened(fit.design.loads(fit.expected) / fitted[:, None]) ** 2).sum(axis=1)
@@ -188,7 +188,7 @@ class Graduation:
 
     @cached_property
     def model(self) -> RateModel:
-        fit, book = widened(self.fit, block_penalties(self.book, FINAL_PENALTIES)), self.book
+        fit, book = widened(self.fit, self.book.penalties), self.book
         return RateModel(
             functions=book.functions,
             by=book.by,

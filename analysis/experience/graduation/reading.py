@@ -13,16 +13,9 @@ from scipy.special import ndtr
 from analysis.bins.columns import deviance
 from analysis.experience.graduation.axes import WIDEST, Axis
 from analysis.experience.graduation.book import Book
-from analysis.experience.graduation.fitting import (
-    LEVEL_VARIANCE,
-    OVERALL,
-    TERM_VARIANCE,
-    Fit,
-    regress,
-    smoothed,
-)
+from analysis.experience.graduation.fitting import FLAT, TERM_VARIANCE, Fit, regress, smoothed
 from analysis.experience.graduation.rate_model import COMB, Extent, SharpTerm, within
-from analysis.experience.graduation.search import PENALTIES, Search, block_penalties
+from analysis.experience.graduation.search import Search
 
 SPIKE, DIP, STEP, PATTERN, REST = "spike", "dip", "step", "pattern", "rest"
 # A feature differs from what lies on both sides of it by the first ratio. A step is at least the second.
@@ -189,12 +182,10 @@ def confirm(book: Book, fit: Fit, findings: list[Finding], false_alarm: float) -
         if all(confirmed.get(finding, 1.0) <= false_alarm for finding in findings):
             break
         searched, held_out = fit.cells.of([half]), fit.cells.of([1 - half])
-        found = Search(book, searched, _DISCOUNT).run(
-            regress(searched, {OVERALL: LEVEL_VARIANCE}, others, {})
-        )
+        found = Search(book, searched, _DISCOUNT).run(regress(searched, FLAT, others, {}))
         pieces = read(found)
         whole = regress(held_out, found.variances, [*others, *pieces], found.coefficients)
-        whole = smoothed(whole, block_penalties(book, PENALTIES))
+        whole = smoothed(whole, book.penalties)
         tested, p_values = distinct(found, pieces), []
         for piece in tested:
             without = whole.with_terms([term for term in whole.terms if term is not piece])

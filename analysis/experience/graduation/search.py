@@ -3,8 +3,10 @@
 A scan finds where one more term would help most. It is then placed exactly, with the rest held still.
 """
 
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -13,13 +15,11 @@ from analysis.bins.columns import deviance
 from analysis.experience.graduation.axes import WIDEST, Axis
 from analysis.experience.graduation.book import Book
 from analysis.experience.graduation.fitting import (
-    LEVEL_VARIANCE,
-    OVERALL,
+    FLAT,
     TERM_VARIANCE,
     Fit,
     NarrowCells,
     Penalties,
-    net_evidence,
     regress,
     smoothed,
 )
@@ -34,14 +34,8 @@ from analysis.experience.graduation.rate_model import (
     outline,
 )
 
-# Minus the log of the prior chance that there is one more term of any kind.
-ENTRY = 2.0
-# The same for each kind of smooth block. Ripples are dear in the search, where they could hide a spike.
-PENALTIES = {"slope": 1.0, "classes": 1.0, "bend": 2.0, "ripple": 8.0, "interaction": 4.0}
-FINAL_PENALTIES = PENALTIES | {"ripple": 3.0}
-# Calendar time often runs with duration. Unless it is a factor of the study it pays this much more, so that
-# a trend which either could explain goes to duration.
-UNASKED = 2.0
+# Minus the log of the prior chance that there is one more term, and that it is of each kind.
+ENTRY, KIND_PENALTY = 2.0, {BOX: 1.2, BELL: 1.4, DECAY: 2.0, COMB: 2.3}
 # Along one factor. Half as many enter while the trend is held stiff.
 MOST_TERMS = 10
 # The other factors' bands and the segments make about this many rows.
@@ -50,10 +44,26 @@ SEARCH_ROWS, FINAL_ROWS = 200, 700
 # So the search starts twice, each time without these.
 _SUPPLE = ("ripple", "interaction")
 STARTS = [_SUPPLE, (*_SUPPLE, "bend", "step")]
-# Minus the log of the prior chance of each kind of term.
-KIND_PENALTY = {BOX: 1.2, BELL: 1.4, DECAY: 2.0, COMB: 2.3}
-RIVALS = 24
-_LEAST_RATIO = 0.025
+# A term is the average of this many draws from the shapes that fit. None lowers the rate past this ratio.
+_RIVALS, _LEAST_RATIO = 24, 0.025
+
+
+class Options(NamedTuple):
+    """Shapes of one kind, without their ratios, and minus the log of the prior chance of each."""
+
+    kind: str
+    low: np.ndarray
+    high: np.ndarray
+    penalty: np.ndarray
+
+    def outlines(self, axis: Axis) -> np.ndarray:
+        return outline(self.kind, self.low[:, None], self.high[:, None], axis.middle)
+
+
+def _options(kind: str, low: np.ndarray, high: np.ndarray, penalty: np.ndarray) -> Options:
+    """Every pairing that has any chance."""
+    paired = np.array(np.broadcast_arrays(low, high, penalty + KIND_PENALTY[kind]))
+    return Options(kind, *paired[:, penalty < 100])
 
 
 def scope_penalty(book: Book, scope: Extent) -> float:
@@ -72,54 +82,47 @@ def _gain(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return deviance(actual.clip(0) + 0.25, expected.clip(0) + 0.25) / 2
 
 
-def _combs(axis: Axis) -> np.ndarray:
-    """Stretches of up to half a year, with the same edges in every year: starts, ends and penalties."""
+def _combs(axis: Axis) -> Options:
+    """Stretches of up to half a year, with the same edges in every year."""
     # The year with the fewest cells has only edges that every year has.
     starts = np.ceil(axis.edges[0]) + np.arange(2)
     phases = min((axis.edges[(axis.edges > at) & (axis.edges <= at + 1)] - at for at in starts), key=len)
     if axis.factor == "age" or axis.span < 3 or len(phases) < 4:
-        return np.empty((3, 0))
+        return Options(COMB, *np.empty((3, 0)))
     phases = np.union1d(phases[:: len(phases) // 24 + 1], phases[[0, -2, -1]])
     low, high = np.meshgrid(phases - 1, phases - 1)
     high += high <= low
     # Most such patterns begin or end at the turn of the year.
     penalty = np.log(len(phases)) * np.where((np.abs(low) < 0.02) | (np.abs(high) < 0.02), 1, 2)
-    return np.array([low, high, penalty])[:, high - low < 0.51]
+    return _options(COMB, low, high, np.where(high - low < 0.51, penalty, np.inf))
 
 
-def _neighbours(axis: Axis, shape: Shape) -> dict[str, np.ndarray]:
-    """For each kind, the starts, ends and penalties of those that cover about the same stretch as `shape`."""
-    if shape.kind == COMB:
-        return {COMB: _combs(axis)}
-
+def _neighbours(axis: Axis, shape: Shape) -> list[Options]:
+    """Boxes, bells and decays that cover about the same stretch as `shape`."""
     gap = (shape.high - shape.low) / 14
-    smooth = [at + gap * np.arange(-5, 6) for at in (shape.low, shape.high)]
+    moves = gap * np.arange(-5, 6)
 
-    def jumps(tried: np.ndarray) -> np.ndarray:
-        """The edges at those places, the few that are closest to the middle one, and the whole years."""
-        edges = [axis.nearest_edge(at) for at in tried]
-        whole = np.flatnonzero(axis.multiples(1) & (np.abs(axis.edges - tried[5]) < 3 * gap))
-        return np.unique([*edges, *(edges[5] + np.arange(-4, 5)).clip(0, len(axis)), *whole])
+    def edges_near(at: float) -> np.ndarray:
+        """A jump is tried at the closest few edges and at whole years, as well as after each move."""
+        closest = (axis.nearest_edge(at) + np.arange(-4, 5)).clip(0, len(axis))
+        whole = np.flatnonzero(axis.multiples(1) & (np.abs(axis.edges - at) < 3 * gap))
+        return np.unique([*closest, *whole, *map(axis.nearest_edge, at + moves)])
 
     def by_width(low: np.ndarray, high: np.ndarray, widest: float) -> np.ndarray:
-        """Widths are all as likely, on a log scale, from about two cells to the widest feature."""
+        """Widths are all as likely on a log scale, over the 3.5 powers of e from two cells to the widest."""
         cell = np.interp((low + high) / 2, axis.middle, np.diff(axis.edges))
         allowed = (high - low > 1.5 * cell) & (high - low < widest * axis.span)
         return np.where(allowed, np.log(3.5 * np.maximum(high - low, gap) / gap), np.inf)
 
-    first, last = jumps(smooth[0])[:, None], jumps(smooth[1])
+    first, last = edges_near(shape.low)[:, None], edges_near(shape.high)
+    low, high = shape.low + moves[:, None], shape.high + moves
     # What wears off mostly starts at the very beginning, as selection does.
     start = np.log(2) + axis.box_penalty[first, -1] * (first > 0)
-    options = {
-        BOX: (axis.edges[first], axis.edges[last], axis.box_penalty[first, last]),
-        BELL: (
-            smooth[0][:, None],
-            smooth[1],
-            np.log(axis.span / gap) + by_width(smooth[0][:, None], smooth[1], WIDEST),
-        ),
-        DECAY: (axis.edges[first], smooth[1], start + by_width(axis.edges[first], smooth[1], WIDEST / 2)),
-    }
-    return {kind: np.array(np.broadcast_arrays(*each))[:, each[2] < 100] for kind, each in options.items()}
+    return [
+        _options(BOX, axis.edges[first], axis.edges[last], axis.box_penalty[first, last]),
+        _options(BELL, low, high, np.log(axis.span / gap) + by_width(low, high, WIDEST)),
+        _options(DECAY, axis.edges[first], high, start + by_width(axis.edges[first], high, WIDEST / 2)),
+    ]
 
 
 def _best_ratios(outlines: np.ndarray, claims: np.ndarray, expected: np.ndarray) -> list[np.ndarray]:
@@ -138,14 +141,12 @@ def _best_ratios(outlines: np.ndarray, claims: np.ndarray, expected: np.ndarray)
 
 def place(cells: NarrowCells, expected: np.ndarray, scope: Extent, shape: Shape) -> SharpTerm:
     """The term near `shape`, given the claims that are expected without it."""
-    axis, rows, options = cells.axis, cells.rows_in(scope), _neighbours(cells.axis, shape)
-    outlines = np.vstack(
-        [outline(kind, each[0, :, None], each[1, :, None], axis.middle) for kind, each in options.items()]
-    )
+    axis, rows = cells.axis, cells.rows_in(scope)
+    kinds = [_combs(axis)] if shape.kind == COMB else _neighbours(axis, shape)
+    outlines = np.vstack([each.outlines(axis) for each in kinds])
     ratio, gain = _best_ratios(outlines, rows @ cells.claims, rows @ expected)
-    low, high, penalty = np.hstack(list(options.values()))
-    kinds, kind = list(options), np.repeat(range(len(options)), [each.shape[1] for each in options.values()])
-    penalty += np.array([KIND_PENALTY[each] for each in kinds])[kind]
+    low, high, penalty = np.hstack([each[1:] for each in kinds])
+    kind = np.repeat(range(len(kinds)), [len(each.low) for each in kinds])
     # A spike stays a spike.
     support = np.where((ratio - 1) * (shape.ratio - 1) > 0, gain, -1e3) - penalty
     total = logsumexp(support)
@@ -153,11 +154,11 @@ def place(cells: NarrowCells, expected: np.ndarray, scope: Extent, shape: Shape)
 
     def numbered(n: int) -> Shape:
         height = float(ratio[n]) if abs(ratio[n] - 1) > 1e-3 else 1.001
-        return Shape(kinds[kind[n]], float(low[n]), float(high[n]), height)
+        return Shape(kinds[kind[n]].kind, float(low[n]), float(high[n]), height)
 
     best = int(np.where(kind == np.bincount(kind, chance).argmax(), support, -np.inf).argmax())
-    drawn = np.searchsorted(chance.cumsum(), (np.arange(RIVALS) + 0.5) / RIVALS)
-    rivals = [(float(times / RIVALS), numbered(n)) for n, times in zip(*np.unique(drawn, return_counts=True))]
+    drawn = np.searchsorted(chance.cumsum(), (np.arange(_RIVALS) + 0.5) / _RIVALS)
+    rivals = [(times / _RIVALS, numbered(n)) for n, times in Counter(drawn).items()]
     return SharpTerm(axis.factor, scope, numbered(best), rivals, float(max(gain[best] - total, 0)))
 
 
@@ -191,10 +192,10 @@ class Scanner:
         is_step = (first == 0) ^ (last == len(axis))
         kept = (is_step | strided) & (axis.edges[last] - axis.edges[first] <= axis.span / 2)
         self.first, self.last, combs = first[kept], last[kept], _combs(axis)
-        self.is_step = np.append(is_step[kept], np.zeros(combs.shape[1], bool))
-        self.teeth = outline(COMB, combs[0, :, None], combs[1, :, None], axis.middle)
-        boxes = axis.edges[self.first], axis.edges[self.last], axis.box_penalty[self.first, self.last]
-        self.low, self.high, self.penalties = np.hstack([boxes, combs])
+        self.is_step, self.teeth = np.pad(is_step[kept], (0, len(combs.low))), combs.outlines(axis)
+        penalty = axis.box_penalty[self.first, self.last] + KIND_PENALTY[BOX]
+        boxes = axis.edges[self.first], axis.edges[self.last], penalty
+        self.low, self.high, self.penalties = np.hstack([boxes, combs[1:]])
 
     def _sums(self, by_cell: np.ndarray) -> np.ndarray:
         """Over each box, then each comb. `by_cell` has a row a cell."""
@@ -223,9 +224,7 @@ class Scanner:
             for best in sorted({int(each.argmax()) for each in tried}):
                 if gain[best] > least_gain:
                     kind = BOX if best < len(self.first) else COMB
-                    shape = Shape(
-                        kind, self.low[best], self.high[best], 2 if seen[best] > expected[best] else 0.5
-                    )
+                    shape = Shape(kind, self.low[best], self.high[best], seen[best] / (expected[best] + 1e-9))
                     found.append(place(self.cells, fit.expected, self.scopes[part], shape))
         return found
 
@@ -238,24 +237,17 @@ class Scanner:
         return band | self.scopes[int((support - self.scope_penalties).argmax())]
 
 
-def block_penalties(book: Book, by_kind: dict[str, float]) -> Penalties:
-    unasked = book.axes.keys() - book.asked
-    return {b: by_kind[b.kind] + UNASKED * bool(unasked & b.functions.keys()) for b in book.blocks}
-
-
 class Search:
     """Along one factor. Terms along the others stay in the model, and are refitted with it."""
 
     def __init__(self, book: Book, cells: NarrowCells, discount: float = 0) -> None:
-        """`discount` lowers the penalty for adding a term, and raises it for curves that mimic one."""
+        """`discount` lowers the penalty for adding a term."""
         self.book, self.cells, self.entry = book, cells, ENTRY - discount
-        self.factor, self.scanner = cells.axis.factor, Scanner(book, cells)
-        dearer = {"slope": discount, "bend": 2 * discount, "ripple": 2 * discount}
-        self.penalties = block_penalties(book, {k: p + dearer.get(k, 0) for k, p in PENALTIES.items()})
+        self.factor, self.scanner, self.penalties = cells.axis.factor, Scanner(book, cells), book.penalties
 
     def penalised_evidence(self, fit: Fit) -> float:
         terms = sum(self.entry + term.penalty + scope_penalty(self.book, term.scope) for term in fit.terms)
-        return net_evidence(fit, self.penalties) - terms
+        return fit.net_evidence(self.penalties) - terms
 
     def _best(self, *fits: Fit) -> Fit:
         return max(fits, key=self.penalised_evidence)
@@ -288,17 +280,16 @@ class Search:
         """Each term, the latest first, must beat a model without it, and the best that could replace it."""
         for term in fit.own_terms[::-1]:
             without = smoothed(fit.with_terms([t for t in fit.terms if t is not term]), self.penalties)
-            fit = (
-                without
-                if self._best(fit, without) is without
-                else self._best(fit, self._one_more(without, self.penalties))
-            )
+            if self._best(fit, without) is without:
+                fit = without
+            else:
+                fit = self._best(fit, self._one_more(without, self.penalties))
         return fit
 
     def _one_more(self, fit: Fit, free: Penalties, steps: bool = True) -> Fit:
         """With a further term, if any is worth its penalty."""
         # A box is only a rough guess at a bell, so one that falls a little short is still tried.
-        hopeful = self.scanner.proposals(fit, steps, self.entry - 3)
+        hopeful = self.scanner.proposals(fit, steps, self.entry - 4)
         tried = [smoothed(fit.with_terms([*fit.terms, term]), free) for term in hopeful]
         return self._best(fit, *(self._placed(each, each.terms[-1]) for each in tried))
 
@@ -333,7 +324,7 @@ def search(book: Book) -> tuple[Fit, dict[str, NarrowCells]]:
 
     Each factor is searched in turn, and again if there are terms along the others.
     """
-    variances, terms, coefficients = {OVERALL: LEVEL_VARIANCE}, list[SharpTerm](), {OVERALL: np.zeros(1)}
+    variances, terms, coefficients = FLAT, list[SharpTerm](), dict[object, np.ndarray]()
     cells: dict[str, NarrowCells] = {}
     for factor in [*book.axes] * 2:
         again = factor in cells
@@ -345,4 +336,4 @@ def search(book: Book) -> tuple[Fit, dict[str, NarrowCells]]:
         variances, terms, coefficients = fit.variances, fit.terms, fit.coefficients
     finest = book.cells(next(iter(book.axes)), terms, FINAL_ROWS, 0 * book.half)
     fit = regress(finest, variances, terms, coefficients)
-    return smoothed(fit, block_penalties(book, FINAL_PENALTIES)), cells
+    return smoothed(fit, book.penalties), cells
