@@ -185,3 +185,9 @@ def test_a_years_claims_go_from_the_current_basis_to_the_proposed():
     assert year["proposed_claims"] > 1.5 * year["current_claims"]
     current, proposed = year[["current_amount", "proposed_amount"]] / 1e6
     assert f"amount from {current:g} million to {proposed:g} million (+" in report.finding("advice")
+
+
+def test_a_long_label_with_no_spaces_keeps_its_start_in_a_picture():
+    book = simulate_policies(600, 1).replace({"Direct": "DIRECT_TO_CONSUMER_ONLINE_ONLY"})
+    plot = report_of(book, FLAT, by="channel", bins=2, weights="equal").plot("actual-expected")
+    assert "DIRECT_TO_CONSUME…" in plot.scales.get_scales("x").labels(plot.data["row"].unique())

@@ -74,8 +74,12 @@ def footnote(*notes: object) -> p9.labs:
     return p9.labs(caption=textwrap.fill(text, 125)) if (text := sentences(*notes)) else p9.labs()
 
 
-def wrapped(labels: Iterable[Any], width: int, lines: int = 3) -> list[str]:
-    return [textwrap.fill(label, width, max_lines=lines, placeholder="…") for label in labels]
+def wrapped(labels: Iterable[Any], width: int) -> list[str]:
+    return [textwrap.fill(label, width, max_lines=3, placeholder="…") for label in labels]
+
+
+def cut_short(label: str, width: int) -> str:
+    return label if len(label) <= width else f"{label[: width - 1]}…"
 
 
 def plain_numbers(values: Iterable[Any]) -> list[str]:

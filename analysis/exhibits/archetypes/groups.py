@@ -9,7 +9,7 @@ import plotnine as p9
 from analysis.archetypes.grouping import COST, MONTHS
 from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, years
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import GREY, INK, WITHHELD_GREY, footnote, look, wrapped
+from analysis.exhibits.style import GREY, INK, WITHHELD_GREY, cut_short, footnote, look, wrapped
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, shown, some, spelled, when
 from analysis.rating.study import ArchetypeResults
@@ -219,7 +219,7 @@ def heatmap(profiles: pd.DataFrame, view: Shown) -> p9.ggplot | None:
         + p9.scale_color_identity()
         + p9.scale_fill_gradient2("#2166ac", "#f7f7f7", "#b2182b", limits=(-DEEPEST, DEEPEST), guide=None)
         + p9.scale_x_discrete(limits=names, labels=wrapped(names, 18 if crowded else 80 // len(names)))
-        + p9.scale_y_discrete(limits=features, labels=wrapped(features, 40, lines=1))
+        + p9.scale_y_discrete(limits=features, labels=[cut_short(name, 40) for name in features])
         + p9.labs(x="", y="")
         + look(min(0.6 + 0.9 * crowded + 0.21 * len(features), 8.5), panel_grid_major=p9.element_blank())
         + p9.theme(axis_text_x=p9.element_text(rotation=90 * crowded))

@@ -13,7 +13,7 @@ from mizani.labels import label_percent
 from analysis.exhibits.binning import shared
 from analysis.exhibits.binning.shared import Shown, add_keys, band, months, name_of, title_of
 from analysis.exhibits.section import Section, constants_of
-from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, look, plain_years, wrapped
+from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, cut_short, look, plain_years
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, sentences, shown, spelled, when
 from analysis.experience import adjustments, model, review, screening, shapes
@@ -91,8 +91,7 @@ def _ratio_axis(points: pd.DataFrame, name: str, marks: int = 5) -> list[Any]:
 
 
 def _short(level: str) -> str:
-    level = re.sub(r",000\b", "k", re.sub(r",000,000\b(?!,)| million", "m", level))
-    return wrapped([level], 20, lines=1)[0]
+    return cut_short(re.sub(r",000\b", "k", re.sub(r",000,000\b(?!,)| million", "m", level)), 18)
 
 
 def _mark(at: Any) -> str:

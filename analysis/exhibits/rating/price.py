@@ -203,7 +203,7 @@ def by_month(rows: pd.DataFrame, view: Shown) -> p9.ggplot | None:
     if not names or len(months) < 2:
         return None
     rows = rows[rows["service"].isin(names)].dropna(subset="cost_per_member_month")
-    rows["service"] = pd.Categorical(rows["service"], names).rename_categories(lambda name: fill(name, 24))
+    rows["service"] = pd.Categorical(rows["service"], names).rename_categories(lambda name: fill(name, 19))
     across, firsts = 3 if len(names) in (5, 6) else min(len(names), 4), months[::12]
     return (
         p9.ggplot(rows, p9.aes("month", "cost_per_member_month"))
