@@ -10,7 +10,7 @@ import analysis
 from analysis.bins.scope import Scope
 from analysis.experience.cells import Cells, Direction
 from analysis.experience.model import Family, Model, Term, shared_out
-from analysis.experience.screening import screen
+from analysis.experience.screening import _read_periods, screen
 from analysis.experience.study import review_basis
 from analysis.experience.walk import Walk
 from benchmarks.offices import Office
@@ -206,6 +206,15 @@ def test_a_decline_before_a_doubtful_fall_is_not_adopted_either():
     found = review(office)
     assert found.review.screening.doubts_a_fall and "calendar" in found.review.found.terms[0].parts
     assert found.adopted.drivers == [] and found.adopted.advice.scale >= 1
+
+
+@pytest.mark.parametrize(("earlier", "is_one_off"), [(100, True), (200, False)], ids=["a peak", "a slope"])
+def test_a_high_stretch_on_a_slope_is_no_one_off(earlier, is_one_off):
+    months = 2018 + np.arange(61) / 12
+    sums = pd.DataFrame({"claims": np.repeat([earlier, 150, 100], [24, 12, 24]), "expected": 100})
+    high = Term("one-off", {"calendar": np.repeat([0.0, 1, 0], [24, 12, 24])})
+    found, _ = _read_periods([(high, np.log(1.5))], months, sums, 0.05)
+    assert found == ([(2020, 2021, "one-off")] if is_one_off else [])
 
 
 def test_claims_that_outlast_the_exposure_are_set_apart():
