@@ -246,9 +246,12 @@ def test_a_line_that_a_later_extract_shows_as_paid_is_still_a_copy():
     assert "The copy is in another file" in refusal(read, extracts, line_amounts="sum")
 
 
-def test_a_bill_without_line_amounts_is_not_added_to_another_source_s_lines():
-    sources = [{"frame": rows(10, 20), "line_amounts": "sum"}, {"frame": rows(40)}]
-    assert "several rows that differ in 1 row" in refusal(read, sources)
+@pytest.mark.parametrize(
+    ("rule", "words"), [(None, "rows that differ"), ("once", "differs between the lines")]
+)
+def test_one_source_s_bill_never_joins_another_s_lines(rule, words):
+    sources = [{"frame": rows(10, 20), "line_amounts": "sum"}, {"frame": rows(40), "line_amounts": rule}]
+    assert words in refusal(read, sources) and words in refusal(read, sources[::-1])
 
 
 def test_a_frame_listed_twice_is_read_once():
@@ -387,17 +390,20 @@ def muddle(seed, size=600):
     )
 
 
-@pytest.mark.parametrize("rule", [None, "sum", "once"])
-def test_a_muddle_reconciles_in_whatever_order_its_lines_reach_the_rules(rule, monkeypatch):
+@pytest.mark.parametrize(
+    "rules", [(None, None), ("sum", "sum"), ("once", "once"), (None, "sum", "once")], ids=str
+)
+def test_a_muddle_reconciles_in_whatever_order_its_lines_reach_the_rules(rules, monkeypatch):
     monkeypatch.setattr("analysis.inputs.encounters.book._check_enough_is_left", lambda *_: None)
-    files, roll_up = [muddle(0), muddle(1)], tally.Steps.roll_up
-    first = read(files, line_amounts=rule, on_invalid="exclude")
+    files = [{"frame": muddle(seed), "line_amounts": rule} for seed, rule in enumerate(rules)]
+    roll_up = tally.Steps.roll_up
+    first = read(files, on_invalid="exclude")
 
     def shuffled(self, lines, found):
         return roll_up(self, lines.sample(frac=1, random_state=0).sort_values("key", kind="stable"), found)
 
     monkeypatch.setattr(tally.Steps, "roll_up", shuffled)
-    second = read(files, line_amounts=rule, on_invalid="exclude")
+    second = read(files, on_invalid="exclude")
     assert fates(first) == fates(second)
     assert np.array_equal(first.this_year.monthly_cost, second.this_year.monthly_cost)
     assert np.array_equal(first.this_year.counts, second.this_year.counts)

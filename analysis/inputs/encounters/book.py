@@ -9,19 +9,24 @@ import numpy as np
 import pandas as pd
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.encounters import year as years
 from analysis.inputs.encounters.lines import LOOKS_LIKE_LINES, refuse_double_loads
 from analysis.inputs.encounters.members import Members, read_members, read_truth
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.spark import SparkTable, tally_on_spark
 from analysis.inputs.encounters.tally import PAYMENT_KEYS, Steps, Tally, tally_locally, total_payments
-from analysis.inputs.encounters.year import Year, last_regular_day
+from analysis.inputs.encounters.year import (
+    MAX_CATEGORIES,
+    Year,
+    by_month,
+    close_year,
+    last_regular_day,
+    usual_rate,
+)
 from analysis.inputs.files.part import Part
 from analysis.inputs.files.reader import open_parts
 from analysis.inputs.ledger import OUTSIDE, READ, UNITS, USED, Ledger
 from analysis.inputs.rows import Rows, check_whole_table, usual_spellings
 from analysis.inputs.unread import CLAIM_DOUBTS, ask_about_unread
-from analysis.parallel import ordered_map
 from schemas.archetypes import ArchetypeSettings
 from schemas.fields import fold
 from schemas.member_tables import ENCOUNTERS
@@ -97,7 +102,7 @@ def read_book(folder: Path, settings: ArchetypeSettings, history: bool = True) -
     problems.stop(*(message for ledger in ledgers.values() for message in ledger.messages()))
     assert members
     refuse_double_loads(tally.ledger)
-    categories, (*earlier, this_year, next_year) = _close_years(tally, members, periods, is_book)
+    categories, (*earlier, this_year, next_year) = _close_years(tally, members, is_book)
     if is_book:
         _check_enough_is_left(tally.ledger, this_year)
     payments = _payments(tally, categories, [*earlier, this_year][0].period.start)
@@ -136,40 +141,28 @@ def _open_encounters(folder: Path, settings: ArchetypeSettings, is_book: bool) -
     return parts
 
 
-def _close_years(
-    tally: Tally, members: Members, periods: list[Period], is_book: bool
-) -> tuple[list[str], list[Year]]:
+def _close_years(tally: Tally, members: Members, is_book: bool) -> tuple[list[str], list[Year]]:
     """The categories, and the years that are used, oldest first. The ledger is told of every year's rows."""
-    *earlier, this, following = periods
-    totals = {period: [each for each in tally.totals if each.period == period] for period in periods}
-    found = {period: {name for each in totals[period] for name in each.categories} for period in periods}
-    # Totals are large, so each year's are let go once it is closed.
-    added = [(each.period, int(each.daily.sum()), each.units, each.members) for each in tally.totals]
-    tally.totals.clear()
+    *earlier, this, following = tally.years.values()
     categories = sorted(set(usual_spellings(tally.spellings, "service_category").values()), key=fold)
     # A category whose every encounter was reversed is gone.
-    categories = [name for name in categories if fold(name) in found[this] | found[following]]
-    enrolled = members.this_cover.by_month.sum(axis=0)
-    rate = years.usual_rate(this, years.daily_total(this, totals[this]), enrolled) if is_book else None
-
-    def close(period: Period) -> Year:
-        cover = covers[period] if period in covers else members.enrolment.during(period)
-        return years.close_year(period, totals.pop(period), cover, categories, rate)
-
-    covers = {this: members.this_cover, following: members.next_cover}
-    used = list(ordered_map(close, covers))
+    categories = [name for name in categories if fold(name) in this.services | following.services]
+    rate = usual_rate(this.period, this.daily, members.this_cover.by_month.sum(axis=0)) if is_book else None
+    used = [close_year(this, members.this_cover, categories, rate)]
+    used.append(close_year(following, members.next_cover, categories, rate))
     fates = {this: USED, following: NEXT_YEAR}
-    for period in reversed(earlier):
-        if used[0].missing_months or not 0 < len(found[period]) <= years.MAX_CATEGORIES:
+    for each in reversed(earlier):
+        if used[0].missing_months or not 0 < len(each.services) <= MAX_CATEGORIES:
             break
-        year = close(period)
+        year = close_year(each, members.enrolment.during(each.period), categories, rate)
         # In a small book chance could explain any gap, so each month must also have encounters.
-        if not (year.covered.any(axis=0) & (years.by_month(period, year.daily.to_numpy()) > 0)).all():
+        if not (year.covered.any(axis=0) & (by_month(each.period, each.daily) > 0)).all():
             break
         used.insert(0, year)
-        fates[period] = EARLIER_YEARS
-    for period, encounters, units, claimants in added:
-        tally.ledger.add(fates.get(period, OUTSIDE), encounters, units, members.listed[claimants])
+        fates[each] = EARLIER_YEARS
+    for each in (each for each in tally.years.values() if each.daily.any()):
+        claimants = members.listed[each.monthly_use.any(axis=0)]
+        tally.ledger.add(fates.get(each, OUTSIDE), int(each.daily.sum()), each.units, claimants)
     return categories, used
 
 

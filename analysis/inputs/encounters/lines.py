@@ -253,9 +253,8 @@ def _cancel_reversals(claims: Claims) -> None:
 
 def _reject_unexplained_lines(claims: Claims) -> None:
     """Without line_amounts, an id may have one bill, with refunds against it."""
-    unexplained = claims.under(None)
-    if (several := claims.follows & unexplained).any():
-        lines = claims.having(several).sort_values(["part", "row"])
+    if (unexplained := claims.under(None)).any():
+        lines = claims.having(_any_in(claims.run, claims.follows) & unexplained).sort_values(["part", "row"])
         lines["alone"] = alone = unexplained[lines.index]
         copies = lines.duplicated(["claim", "alone", "service_date", "kind", "units"]) & alone
         bills = _each(lines, ~copies & (lines["units"] >= 0), "sum")
@@ -277,7 +276,8 @@ def _reject_repeated_numbers(claims: Claims) -> None:
 
 
 def _reject_differing_totals(claims: Claims) -> None:
-    if not (once := claims.under("once") & claims.standing).any():
+    """A claim is read with `once` if any of its lines is, so another source's lines must agree too."""
+    if not (once := claims.any(claims.under("once") & claims.standing)).any():
         return
     units, one_charge = claims.units * claims.standing, np.zeros(claims.count, np.int64)
     one_charge[claims.claim[units > 0]] = units[units > 0]

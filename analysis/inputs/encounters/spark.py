@@ -164,7 +164,7 @@ def tally_on_spark(parts: list[Part], steps: Steps) -> Tally:
             steps.add_up(encounters, tally)
         return []
 
-    book = Tally()
+    book = steps.new_book()
     with spark_errors("add up the encounters"):
         lines = _step(session().range(len(pieces)), read_pieces, steps.lines)
         for at, part in enumerate(parts):

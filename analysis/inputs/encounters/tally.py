@@ -21,7 +21,7 @@ from analysis.errors import StudyError
 from analysis.inputs.encounters.lines import REVERSED, as_encounters, changes, own_id_reversals
 from analysis.inputs.encounters.members import FILTERED_OUT, UNKNOWN_MEMBER, Members
 from analysis.inputs.encounters.period import Period
-from analysis.inputs.encounters.year import MAX_CATEGORIES, Totals, add_up_year
+from analysis.inputs.encounters.year import MAX_CATEGORIES, Totals, YearTally, add_up_year
 from analysis.inputs.files.formats import BLOCK_BYTES, coalesced
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import OUTSIDE, Ledger, to_units
@@ -57,13 +57,16 @@ class Tally:
     later_daily: np.ndarray = field(default_factory=lambda: np.zeros(_LATER_DAYS, np.int64))
     # Units by PAYMENT_KEYS.
     payments: list[pd.DataFrame] = field(default_factory=list)
+    # A batch has totals. In the book they are merged into years.
     totals: list[Totals] = field(default_factory=list)
+    years: dict[Period, YearTally] = field(default_factory=dict)
 
     def merge(self, other: "Tally") -> None:
         self.ledger.merge(other.ledger)
         self.spellings += other.spellings
         self.later_daily += other.later_daily
-        self.totals += other.totals
+        for totals in other.totals:
+            self.years[totals.period].add(totals)
         self.payments += other.payments
         if len(self.payments) > 16:
             self.payments = [total_payments(pd.concat(self.payments))]
@@ -116,6 +119,9 @@ class Steps:
         # `member` is a position in the list, and `day` counts from the start of the first year.
         placed = {"member": pa.int32(), "day": pa.int16(), "category": LABEL, "units": pa.int64()}
         self.encounters = pa.schema(placed | {name: fields[name] for name in fields.keys() & {"paid_date"}})
+
+    def new_book(self) -> Tally:
+        return Tally(years={period: YearTally(period, self.listed) for period in self.years})
 
     def read(self, part: int, cells: pa.Table, tally: Tally) -> pd.DataFrame:
         """The valid lines of one batch of a file."""
@@ -281,7 +287,7 @@ def _one_pass(parts: list[Part], steps: Steps, scattered: pd.Index | None) -> Ta
         steps.add_up(as_frame(rows), tally := Tally())
         return tally
 
-    book, keys = Tally(), pa.schema({"key": pa.int64()})
+    book, keys = steps.new_book(), pa.schema({"key": pa.int64()})
     with Scratch(steps.lines) as waiting, Scratch(steps.encounters) as encounters, Scratch(keys) as seen:
         for tally in ordered_map(read, all_batches(parts)):
             book.merge(tally)

@@ -3,6 +3,7 @@
 Money is added in whole units, so the totals are the same in any order and on either engine.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -51,7 +52,7 @@ def add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
     def sums(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> Sums:
         cell, total = row * shape[1] + column, np.zeros(shape[0] * shape[1], np.int64)
         np.add.at(total, cell, units)
-        return np.bincount(cell, minlength=len(total)).astype(np.int32).reshape(shape), total.reshape(shape)
+        return np.bincount(cell, minlength=len(total)).reshape(shape), total.reshape(shape)
 
     return Totals(
         period,
@@ -112,44 +113,56 @@ class Year:
         return self.period.months - len(self.missing_months)
 
 
-def daily_total(period: Period, totals: list[Totals]) -> np.ndarray:
-    return sum((each.daily for each in totals), np.zeros(len(period.month_of_day), np.int64))
+class YearTally:
+    """A year's Totals for the whole book."""
+
+    def __init__(self, period: Period, members: int) -> None:
+        self.period, self.units, self.daily = period, 0, np.zeros(len(period.month_of_day), np.int64)
+        self.counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(members, np.int32))
+        self.cost: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(members))
+        self.monthly_use, self.monthly_cost = np.zeros((12, members), np.int32), np.zeros((12, members))
+        # Encounters and units by month. As Python's integers, since a large book's total can pass 64 bits.
+        self.services: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, 12), object))
+        self.largest: list[pd.DataFrame] = []
+
+    def add(self, totals: Totals) -> None:
+        self.monthly_use[:, totals.members] = totals.month_by_member[0]
+        self.monthly_cost[:, totals.members] = totals.month_by_member[1] / UNITS
+        self.units += totals.units
+        self.daily += totals.daily
+        self.largest.append(totals.largest)
+        for at, name in enumerate(totals.categories):
+            self.services[name] += [table[at].tolist() for table in totals.service_by_month]
+            if len(self.services) <= MAX_CATEGORIES:
+                self.counts[name][totals.members] = totals.service_by_member[0][at]
+                self.cost[name][totals.members] = totals.service_by_member[1][at] / UNITS
 
 
-def close_year(
-    period: Period, totals: list[Totals], enrolled: Cover, categories: list[str], rate: float | None
-) -> Year:
+def close_year(tally: YearTally, enrolled: Cover, categories: list[str], rate: float | None) -> Year:
     """`rate` is the usual encounters a member month. Without it, no month counts as missing."""
-    services, size = pd.Index(map(fold, categories), dtype="str"), len(enrolled.months)
-    # A spare last row takes the categories that only an earlier year has.
-    counts, cost = np.zeros((len(services) + 1, size), np.int32), np.zeros((len(services) + 1, size))
-    monthly_use, monthly_cost = np.zeros((12, size), np.int32), np.zeros((12, size))
-    # As Python's integers, since a large book's total can pass 64 bits.
-    monthly_counts, monthly_units = np.zeros((2, len(services) + 1, 12), object)
-    for each in totals:
-        rows = services.get_indexer(each.categories)
-        counts[rows[:, None], each.members] = each.service_by_member[0]
-        cost[rows[:, None], each.members] = each.service_by_member[1] / UNITS
-        monthly_use[:, each.members] = each.month_by_member[0]
-        monthly_cost[:, each.members] = each.month_by_member[1] / UNITS
-        monthly_counts[rows] += each.service_by_month[0]
-        monthly_units[rows] += each.service_by_month[1]
-    daily = daily_total(period, totals)
+
+    def in_order(by_name: dict[str, np.ndarray]) -> np.ndarray:
+        """A row for each category, of zeros if the year lacks it. The tally's own are large, and so go."""
+        table = np.array([by_name[fold(name)] for name in categories or [""]])[: len(categories)]
+        by_name.clear()
+        return table
+
+    period, daily, services = tally.period, tally.daily, in_order(tally.services)
     missing = [] if rate is None else missing_months(period, daily, enrolled.by_month.sum(axis=0), rate)
     covered = enrolled.without(missing)
     return Year(
         period=period,
-        counts=counts[:-1],
-        service_cost=cost[:-1],
-        monthly_counts=monthly_counts[:-1].astype(np.int64),
-        monthly_service_cost=monthly_units[:-1].astype(float) / UNITS,
-        monthly_use=monthly_use.T,
-        monthly_cost=monthly_cost.T,
+        counts=in_order(tally.counts),
+        service_cost=in_order(tally.cost),
+        monthly_counts=services[:, 0].astype(np.int64),
+        monthly_service_cost=services[:, 1].astype(float) / UNITS,
+        monthly_use=tally.monthly_use.T,
+        monthly_cost=tally.monthly_cost.T,
         # Rounded to whole units, which takes out the error of adding in floating point.
-        cost=np.rint(monthly_cost.sum(axis=0) * UNITS) / UNITS,
-        uncovered_cost=np.rint(monthly_cost.sum(axis=0, where=~covered.by_month.T) * UNITS) / UNITS,
-        active_months=(monthly_use != 0).sum(axis=0, dtype=np.int8),
-        largest=_largest(period, totals, services),
+        cost=np.rint(tally.monthly_cost.sum(axis=0) * UNITS) / UNITS,
+        uncovered_cost=np.rint(tally.monthly_cost.sum(axis=0, where=~covered.by_month.T) * UNITS) / UNITS,
+        active_months=(tally.monthly_use != 0).sum(axis=0, dtype=np.int8),
+        largest=_largest(tally, categories),
         enrolled=enrolled.by_month,
         months_enrolled=enrolled.months,
         covered=covered.by_month,
@@ -159,23 +172,19 @@ def close_year(
     )
 
 
-def _largest(period: Period, totals: list[Totals], services: pd.Index) -> pd.DataFrame:
+def _largest(tally: YearTally, categories: list[str]) -> pd.DataFrame:
     """Ties are broken by the other columns, so that row order does not matter."""
-    rows = _large(pd.concat(each.largest for each in totals)) if totals else pd.DataFrame()
-    rows = rows.reindex(columns=["units", "member", "day", "category", "paid_date"]).astype(
-        {"category": "str"}
-    )
-    rows = rows.sort_values(list(rows), ascending=False, ignore_index=True)[:LARGEST]
-    return (
-        rows[["member"]]
-        .astype(int)
-        .assign(
-            service=services.get_indexer(rows["category"]),
-            month=period.month_of_day[rows["day"].astype(int)],
-            amount=rows["units"].astype(float) / UNITS,
-            paid_date=rows["paid_date"].astype("datetime64[s]"),
-        )
-    )
+    rows = _large(pd.concat(tally.largest)) if tally.largest else pd.DataFrame()
+    rows = rows.reindex(columns=["units", "member", "day", "category", "paid_date"])
+    rows = rows.astype({"category": "str"}).sort_values(list(rows), ascending=False)[:LARGEST]
+    largest = {
+        "member": rows["member"].astype(int),
+        "service": pd.Index(map(fold, categories)).get_indexer(rows["category"]),
+        "month": tally.period.month_of_day[rows["day"].astype(int)],
+        "amount": rows["units"].astype(float) / UNITS,
+        "paid_date": rows["paid_date"].astype("datetime64[s]"),
+    }
+    return pd.DataFrame(largest).reset_index(drop=True)
 
 
 def _dated_coarsely(daily: np.ndarray) -> bool:
