@@ -63,9 +63,9 @@ def test_season_inflation_a_small_service_and_one_members_death_are_not_breaks(p
     assert [found(each, plan) for each in extracts] == [set()] * 4
 
 
-def test_a_feed_that_stops_is_not_hidden_by_run_out(plan):
+def test_a_feed_that_stops_and_run_out_do_not_hide_each_other(plan):
     claims = BREAKS["a feed stops"](plan)
-    paid = claims["service_date"] + pd.to_timedelta(np.random.default_rng(0).gamma(2, 15, len(claims)), "D")
+    paid = claims["service_date"] + pd.to_timedelta(np.random.default_rng(0).gamma(2, 6, len(claims)), "D")
     settled = settled_of(claims[paid < "2026"], plan.members)
     assert [each.name for each in settled.unsettled] == ["Prescriptions"]
     assert settled.table.months[settled.unsettled[0].months][0] == pd.Timestamp("2025-07-01")
@@ -105,15 +105,28 @@ def test_an_accepted_break_is_priced_as_it_now_stands(plan):
     assert not accepted.formula["term"].str.contains("Prescriptions").any()
 
 
+def test_with_an_accepted_break_the_studys_own_members_get_the_rows_that_it_printed(plan):
+    """The profile year alone does not show the break."""
+    claims = plan.encounters[~rows_of(plan, None, "2024-01-01", "2024-12-31", 0.3)]
+    model = fitted(claims, plan.members, accept_breaks="All services")
+    assert model.results.breaks["accepted"].all() and len(model.results.breaks)
+    printed = model.results.rating.set_index("tier")["members"]
+    assert model.predict()["tier"].value_counts().to_dict() == printed.to_dict()
+
+
 @pytest.mark.parametrize("first", ["2025-01-01", "2025-07-01"])
 def test_a_break_in_the_year_that_is_scored_stops_the_prices_too(plan, model, first):
     assigned = model.assign(plan.encounters[~rows_of(plan, "Prescriptions", first)], year=2025)
     assert assigned.table["price"].isna().all() and "break in Prescriptions" in " ".join(assigned.notes)
-    assert np.isfinite(model.predict(year=2025)["price"]).all()
+    assert np.isfinite(model.predict(plan.encounters[:-1], year=2025)["price"]).all()
+
+
+def test_a_service_renamed_since_the_study_stops_the_prices(plan, model):
+    assert model.predict(BREAKS["a service is renamed"](plan), year=2025)["price"].isna().all()
 
 
 def test_a_season_that_the_study_saw_is_no_break_in_the_year_that_is_scored(plan):
     claims = plan.encounters
     summer = claims["service_date"].dt.month.between(5, 8) & (claims["service_category"] == "Prescriptions")
     model = fitted(claims[~summer], plan.members)
-    assert model.predict(year=2025)["price"].notna().all()
+    assert model.predict(claims[~summer][1:-1], year=2025)["price"].notna().all()

@@ -215,10 +215,10 @@ def _inflation(table: UseAndCost, dispersions: list[float]) -> np.ndarray:
 
 
 def restate(table: UseAndCost, known: np.ndarray, breaks: list[Break]) -> UseAndCost:
-    """The table as if each accepted service had always stood as it does now. A segment has its renewal."""
+    """As if each service with a break had always stood as it does now. A segment has its renewal."""
     use, cost = table.use.copy(), table.cost.copy()
     last = np.flatnonzero(known.any(axis=0) * table.exposure)[-1]
-    for found in (each for each in breaks if each.accepted and not each.by and each.measure != NO_AMOUNTS):
+    for found in (each for each in breaks if not each.by and each.measure != NO_AMOUNTS):
         now = found.months == found.months[last]
         rows = [at for at, name in enumerate(table.services) if found.name in (name, ALL)]
         base = (table.member_days * known if found.measure == USE else use)[rows]
@@ -250,22 +250,23 @@ class Settled:
 
 def settle(capped: Capped, settings: ArchetypeSettings, season: np.ndarray | float = 1) -> Settled:
     """`season` is each service's usual level by month, for a book that has no other year to show it."""
-    book, as_read, lasting = capped.book, UseAndCost.of(capped.book), []
-    shortfall = services.find_shortfall(book, as_read, settings.paid_through)
-    if shortfall.incomplete.any() and not shortfall.completed:
-        # A feed that stops can pass for run-out. But run-out deepens to the last month, and a break is level.
-        steps = find_breaks(book, as_read, season * np.ones_like(as_read.use))
-        lasting = [each for each in steps if each.lasts and each.months.sum() > STEEP]
-        broken = {each.name for each in lasting}
-        sound = ~np.isin(as_read.services, list(broken)) & broken.issubset(as_read.services)
-        shortfall = services.find_shortfall(book, as_read, settings.paid_through, sound)
+    book, as_read = capped.book, UseAndCost.of(capped.book)
+    shortfall, found = services.find_shortfall(book, as_read, settings.paid_through), []
+    if not shortfall.completed:
+        all_in = np.ones_like(as_read.use)
+        # A break can pass for run-out, or hide it. But run-out deepens to the end, and a break is level.
+        found = find_breaks(book, as_read, season * all_in)
+        lasting = [each for each in found if each.lasts and each.months.sum() > STEEP]
+        shortfall = services.find_shortfall(book, restate(as_read, all_in, lasting), settings.paid_through)
+        found = lasting if shortfall.incomplete.any() else found
     # Only the months that say enough to show a break.
     known = shortfall.known * (shortfall.share >= MATURE if shortfall.completed else ~shortfall.incomplete)
-    found = find_breaks(book, as_read, season * known) + lasting
+    if shortfall.incomplete.any():
+        found = find_breaks(book, as_read, season * known) + found
     distinct = {(each.name, each.by, each.measure): each for each in found}.values()
     breaks = [replace(each, accepted=_is_accepted(each, as_read, settings)) for each in distinct]
 
-    table = restate(as_read, known, breaks)
+    table = restate(as_read, known, [each for each in breaks if each.accepted])
     unpaid, years, scales = shortfall.unpaid(table), [], {}
     kept = (table.exposure > 0) & (shortfall.completed | ~shortfall.incomplete)
     for year, span in ((book.this_year, THIS), (book.next_year, NEXT)):

@@ -52,6 +52,8 @@ class StoredRating:
     use_growth: float
     services: dict[str, Service]
     members: int
+    # For each of the study's years, each service's capped cost, by which that extract is known again.
+    extracts: dict[str, dict[str, int]]
 
     @classmethod
     def of(cls, table: RatingTable, price: Price, settled: Settled) -> Self:
@@ -59,13 +61,16 @@ class StoredRating:
         use, days = months.use * (months.exposure > 0), months.member_days
         rates = divide(use[:, THIS] + use[:, NEXT], days[THIS] + days[NEXT])
         seasons = np.nan_to_num(divide(rates, use.sum(axis=1, keepdims=True) / days.sum()), nan=1)
-        counts, (in_cost, in_use) = settled.capped.book.next_year.counts, months.growth()
+        book, (in_cost, in_use) = settled.capped.book, months.growth()
+        counts = book.next_year.counts
         for at, name in enumerate(months.services):
             scales = {period.label: each[:, at].tolist() for period, each in settled.scales.items()}
             users = float(np.mean(counts[at] > 0) * (months.cost[at].sum() >= MATERIAL * months.cost.sum()))
             season = np.roll(seasons[at], months.months[0].month - 1).tolist()
             services[fold(name)] = Service(name, scales, season, users)
-        return cls(table, price.base_rate, price.trend, in_cost / in_use, in_use, services, counts.shape[1])
+        extracts = {year.period.label: _costs(book, year) for year in (book.this_year, book.next_year)}
+        growth = in_cost / in_use, in_use
+        return cls(table, price.base_rate, price.trend, *growth, services, counts.shape[1], extracts)
 
     def unit_costs(self, years_on: float) -> float:
         """Over the profile year's: as observed for a year, and at the trend after that."""
@@ -81,13 +86,13 @@ class StoredRating:
 
     def allowances(self, book: Book, settings: ArchetypeSettings) -> tuple[np.ndarray, list[str]]:
         """What makes the book's year whole, and the services or segments that have a break in it."""
-        year = book.this_year
+        year, label, capped = book.this_year, book.this_year.period.label, cap_book(book)
         seen = [self.services.get(fold(name), Service(name, {}, [1] * 12, 0)) for name in book.categories]
-        studied = np.reshape([each.scales.get(year.period.label, [1, 1]) for each in seen], (-1, 2)).T
-        if len(year.cost) < HANDFUL:
+        studied = np.reshape([each.scales.get(label, [1, 1]) for each in seen], (-1, 2)).T
+        if len(year.cost) < HANDFUL or self.extracts.get(label) == _costs(book, capped.book.this_year):
             return studied, []
         seasons = np.reshape([each.season for each in seen], (-1, 12))[:, year.period.month_starts.month - 1]
-        settled = settle(cap_book(book), settings, np.tile(seasons, 2))
+        settled = settle(capped, settings, np.tile(seasons, 2))
         broken = [each.name for each in settled.unsettled if 0 < each.months[THIS].sum() < 12]
         # A service that is missing all year leaves no trace in the months. A few chosen members may lack it.
         present = {fold(name) for name, counts in zip(book.categories, year.counts) if counts.any()}
@@ -98,6 +103,10 @@ class StoredRating:
         # The study had a year more to judge run-out by, so its view stands unless this extract differs.
         own = settled.scales[year.period]
         return studied if np.allclose(own, studied, rtol=0.03) else own, list(dict.fromkeys(broken))
+
+
+def _costs(book: Book, year: Year) -> dict[str, int]:
+    return {name: round(cost) for name, cost in zip(book.categories, year.service_cost.sum(axis=1)) if cost}
 
 
 def years_on(model: MemberModel, period: Period) -> float:

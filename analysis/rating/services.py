@@ -164,8 +164,8 @@ class Shortfall:
         return np.asarray(ultimate * (1 - known) * self.completed)
 
 
-def find_shortfall(book: Book, table: UseAndCost, stated: date | None, judged: ArrayLike = 1) -> Shortfall:
-    """`stated` is the study's `paid_through`. Only the `judged` services can show use tailing off."""
+def find_shortfall(book: Book, table: UseAndCost, stated: date | None) -> Shortfall:
+    """`stated` is the study's `paid_through`."""
     spend = table.unit_costs() * table.use.sum(axis=1)
     mix, ladder = divide(spend, spend.sum(), 0), _chain_ladder(book, table)
     if ladder is not None and (late := mix @ (1 - ladder) > 1 - COMPLETE).any():
@@ -178,7 +178,7 @@ def find_shortfall(book: Book, table: UseAndCost, stated: date | None, judged: A
     if pd.Timestamp(book.last_day) < matures[-1] and len(at) > STEEP:
         # Costly services are paid slowest, but are noisiest. So encounters are judged by number, at their
         # usual price, and half way between.
-        weights = [table.unit_costs().clip(0) ** power * judged for power in (0, 0.5, 1)]
+        weights = [table.unit_costs().clip(0) ** power for power in (0, 0.5, 1)]
         short = max(_months_tailing_off(use, each, days, usual) for each in weights)
     # Paid dates that show nothing outstanding overrule the setting, but not a fall in use.
     if stated and ladder is None:
