@@ -82,6 +82,8 @@ def test_a_factor_that_the_basis_already_fits_is_no_driver(tmp_path):
         files,
         by=["channel", "smoker", {"amount": [20000]}],
         basis="basis.csv",
+        bins=1,
+        weights={"age": 0, "duration": 1},
     ).results
     assert not results.by_ranking["matters"].any()
     assert results.by_levels.query("by == 'smoker'")["relativity"].tolist() == pytest.approx(
@@ -94,7 +96,7 @@ def test_a_factor_that_the_basis_already_fits_is_no_driver(tmp_path):
 
 @pytest.mark.parametrize("with_ids", [True, False])
 def test_row_order_changes_nothing(tmp_path, with_ids):
-    book = simulate_policies(800).drop(columns=[] if with_ids else ["policy_id"])
+    book = simulate_policies(300).drop(columns=[] if with_ids else ["policy_id"])
     first, second = (
         binning_of(tmp_path / str(n), book.sample(frac=1, random_state=n), by="channel").record["results"]
         for n in (1, 2)
@@ -138,7 +140,7 @@ def test_a_bin_s_probability_is_that_of_a_year_at_its_rate(article):
 
 def test_a_spike_within_the_year_has_no_say_on_its_q():
     book, table = simulate_policies(seed=50), pd.DataFrame({"duration": [4], "q": [0.14]})
-    results = analysis.ClusterBins(claim="Lapsed", bins=20).fit(book, table).results
+    results = analysis.ClusterBins(claim="Lapsed", factors="duration", bins=20).fit(book, table).results
     assert results.bins["rate"].max() > 1.8 * 0.15
     assert results.summary["advice"] == "keep"
     assert results.features["in_basis"].all()

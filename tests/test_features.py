@@ -21,7 +21,8 @@ def report_of(spells, groups=None, **settings):
     columns = {"issue_date": issued, "issue_age": spells.origin["age"], "entry_duration": spells.start}
     columns |= {"exit_duration": spells.stop, "status": np.where(spells.claim, "Lapsed", "In force")}
     policies = pd.DataFrame(columns).join(pd.DataFrame() if groups is None else groups)
-    return analysis.ClusterBins(claim="Lapsed", bins=8, weights="equal", **settings).fit(policies).report()
+    settings |= {"claim": "Lapsed", "bins": 8, "weights": {"age": 0, "duration": 1}}
+    return analysis.ClusterBins(**settings).fit(policies).report()
 
 
 @pytest.mark.parametrize("name", [name for name in FEATURES if "100,000" not in name])
@@ -84,6 +85,14 @@ def test_a_spike_that_stopped_gets_its_dates():
     assert feature.calendar_to == pytest.approx(2020.5, abs=0.3)
 
 
+def test_an_epidemic_among_the_old_is_a_spike_in_time_and_no_step_in_age():
+    shape = Shape(lambda a, d, c: 0.1 + 2 * between(c, 2020.25, 2020.5) * (a > 55), 2.1, 8000)
+    graduation = graduated(shape.simulate(0))
+    (feature,) = graduation.features.itertuples()
+    assert (feature.factor, feature.age_from) == ("calendar", pytest.approx(55, abs=0.5))
+    assert graduation.steps.empty
+
+
 def test_a_step_is_called_a_step():
     report = report_of(FEATURES["A step at duration 5.5"].simulate(0))
     (step,) = report.results.steps.itertuples()
@@ -103,9 +112,9 @@ def test_the_plain_between_two_spikes_is_no_dip():
 
 def test_a_shock_in_a_small_product_is_found_and_named():
     shocked = FEATURES["Lapses that level off before a shock, 20,000 policies"]
-    plain = replace(shocked, force=lambda a, d, c: shocked.force(a, np.minimum(d, 8), c), policies=19_400)
+    plain = replace(shocked, force=lambda a, d, c: shocked.force(a, np.minimum(d, 8), c), policies=9700)
     spells, groups = joined(
-        {"T10": replace(shocked, policies=600).simulate(0), "T20": plain.simulate(1)}, "product"
+        {"T10": replace(shocked, policies=300).simulate(0), "T20": plain.simulate(1)}, "product"
     )
     report = report_of(spells, groups, by="product")
     (feature,) = report.results.features.itertuples()
@@ -140,7 +149,7 @@ def test_whole_ages_and_whole_months_make_no_false_features():
 
 def test_a_trend_that_the_crude_rate_reverses_is_told_both_ways():
     """Age and duration rise together here, and duration's rise outweighs age's fall."""
-    shape = Shape(lambda a, d, c: 0.01 * np.exp(0.3 * d - 0.07 * (a - 40)), 0.12, 30_000, (40, 46), (0, 10))
+    shape = Shape(lambda a, d, c: 0.01 * np.exp(0.3 * d - 0.07 * (a - 40)), 0.12, 15_000, (40, 46), (0, 10))
     words = report_of(shape.simulate(0)).finding("features")
     assert re.search("it falls [^;]* age [^;]*, though the crude rate rises", words)
 

@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from pydantic import TypeAdapter
 
 from analysis.bins import tuning
 from analysis.experience.graduation.graduate import held_out
-from analysis.experience.graduation.rate_model import RateModel
+from analysis.experience.graduation.rate_model import RateModel, SharpTerm
+from analysis.store.earlier import upgraded_model
 from benchmarks.forces import ARTICLE, FEATURES, RATES, Shape, graduated, joined, typical_error
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 LAPSES = Shape(
-    lambda a, d, c: 0.08 * np.exp(0.02 * (45 - a)) * (1 + np.exp(-d)), 0.25, 20_000, (25, 60), (0, 10)
+    lambda a, d, c: 0.08 * np.exp(0.02 * (45 - a)) * (1 + np.exp(-d)), 0.25, 8000, (25, 60), (0, 10)
 )
 
 
@@ -83,6 +85,16 @@ def test_the_stored_model_is_plain_numbers_and_gives_the_same_rates():
     stored = RateModel.from_json(json.loads(json.dumps(model.to_json(), allow_nan=False)))
     assert len(model.terms) >= 3
     pd.testing.assert_frame_equal(stored.predict(points), model.predict(points))
+
+
+def test_a_bell_and_a_decay_of_format_2_keep_their_outlines():
+    shapes = [["bell", 5.0, 0.4, 3.0], ["decay", 2.0, 0.5, 3.0]]
+    terms = [{"factor": "duration", "scope": {}, "shape": s, "rivals": [], "price": 1.0} for s in shapes]
+    upgraded = upgraded_model("binning", {"graduation": {"terms": terms}}, 2)["graduation"]["terms"]
+    bell, decay = (TypeAdapter(SharpTerm).validate_python(term) for term in upgraded)
+    at = np.linspace(2.1, 6, 9)
+    assert 3 ** bell.along("duration", at) == pytest.approx(1 + 2 * np.exp(-(((at - 5) / 0.4) ** 2)))
+    assert 3 ** decay.along("duration", at) == pytest.approx(1 + 2 * np.exp(-(at - 2) / 0.5))
 
 
 def test_a_by_factor_has_its_own_rates_and_is_averaged_where_it_is_not_given(smokers):

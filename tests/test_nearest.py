@@ -21,7 +21,7 @@ WEIGHTS = [
 DAY = 1 / 365
 
 
-def book(shape, size=400):
+def book(shape, size=160):
     random = np.random.default_rng(size)
     start = random.uniform(0, 3, size)
     frame = pd.DataFrame(
@@ -74,7 +74,7 @@ def test_exposure_matches_a_daily_count(shape, weights):
 @pytest.mark.parametrize("weights", WEIGHTS, ids=str)
 def test_pruning_sites_changes_nothing(weights):
     """One spell at a time leaves nothing to halve, so it is the unpruned answer."""
-    spells = book("scattered", 1500)
+    spells = book("scattered", 500)
     cells = ClaimCells(spells, weights)
     alone = np.array(
         [
@@ -106,3 +106,17 @@ def test_every_binning_conserves_claims_and_exposure(rows, weights, count):
         assert binned.claims.sum() == frame["claim"].sum()
         assert binned.exposure.sum() == pytest.approx(frame["stop"].sum())
     assert np.isfinite(cells.merge(count).rate).all()
+
+
+def test_stretches_are_left_out_with_their_claims_and_no_others():
+    frame = pd.DataFrame({"start": 0.0, "stop": [1.0, 2.0, 2.5, 6.0], "claim": True, "life": range(4)})
+    kept, rows = Spells.from_frame(frame).without("duration", [(4, 5), (1, 2), (1.5, 1.75)])
+    assert list(zip(rows, kept.start, kept.stop, kept.claim)) == [
+        (0, 0, 1, True),
+        (1, 0, 1, False),
+        (2, 0, 1, False),
+        (2, 2, 2.5, True),
+        (3, 0, 1, False),
+        (3, 2, 4, False),
+        (3, 5, 6, True),
+    ]

@@ -136,29 +136,16 @@ def _survivors(sites: np.ndarray, candidates: np.ndarray, box: np.ndarray, found
     (owner, begins, offset), reach = found, 0.0
     for site in owner[:pieces]:
         reach = max(reach, wide_u * abs(sites[site, 1] - u) + wide_v * abs(sites[site, 2] - v))
-    kept, count, closest = np.empty_like(candidates), 0, 0
-    for site in candidates:
-        along, own_u, own_v = sites[site, 0], sites[site, 1], sites[site, 2]
-        across = (own_u - u) ** 2 + (own_v - v) ** 2
-        most = reach + wide_u * abs(own_u - u) + wide_v * abs(own_v - v) + 1e-12
-        while closest < pieces and sites[owner[closest], 0] < along:
-            closest += 1
-        survives = False
-        # The site trails by least at this boundary, and by more with every piece away from it.
-        for way in (1, -1):
-            piece = closest if way == 1 else closest - 1
-            while 0 <= piece < pieces and not survives:
-                rival, at = owner[piece], begins[piece if way == 1 else piece + 1]
-                trails = (at - along) ** 2 + across - (at - sites[rival, 0]) ** 2 - offset[piece]
-                if trails > most:
-                    break
-                change = wide_u * abs(own_u - sites[rival, 1]) + wide_v * abs(own_v - sites[rival, 2])
-                survives = trails <= change + 1e-12
-                piece += way
-        if survives:
-            kept[count] = site
-            count += 1
-    return kept[:count]
+    kept, beyond = np.zeros(len(candidates), np.bool_), 0
+    for number, site in enumerate(candidates):
+        along, off_u, off_v = sites[site, 0], abs(sites[site, 1] - u), abs(sites[site, 2] - v)
+        # It trails by least where the first winner that lies beyond it takes over.
+        while beyond < pieces and sites[owner[beyond], 0] < along:
+            beyond += 1
+        at, piece = begins[beyond], min(beyond, pieces - 1)
+        trails = (at - along) ** 2 + off_u**2 + off_v**2 - (at - sites[owner[piece], 0]) ** 2 - offset[piece]
+        kept[number] = trails <= reach + wide_u * off_u + wide_v * off_v + 1e-12
+    return np.asarray(candidates[kept])
 
 
 @njit(cache=True, nogil=True)
