@@ -34,6 +34,12 @@ def test_a_test_that_clearly_held_does_not_count_against_the_others():
     assert _holm([0.03, 1e-9, 0.02]) == pytest.approx([0.04, 3e-9, 0.04])
 
 
+def test_a_p_value_allows_for_both_halves_and_all_three_factors(monkeypatch):
+    monkeypatch.setattr("analysis.experience.graduation.reading.ndtr", lambda z: 0.001)
+    (step,) = graduated(FEATURES["A step at duration 5.5"].simulate(0)).steps.itertuples()
+    assert step.chance == pytest.approx(0.006)
+
+
 def bump(duration):
     return 0.15 * between(duration, 5.15, 5.45)
 

@@ -9,7 +9,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from analysis.bins import tuning
-from analysis.experience.graduation.graduate import held_out
+from analysis.experience.graduation.book import Book
+from analysis.experience.graduation.graduate import Graduation, held_out
 from analysis.experience.graduation.rate_model import RateModel, SharpTerm
 from analysis.store.earlier import upgraded_model
 from benchmarks.forces import ARTICLE, FEATURES, RATES, Shape, graduated, joined, typical_error
@@ -116,7 +117,17 @@ def test_among_many_by_factors_one_with_many_levels_gets_relativities_and_noise_
     model = graduated(spells, groups=groups.assign(**noise)).model
     points = pd.DataFrame({"age": 45.0, "duration": 5.0, "region": [f"R{n}" for n in range(16)]})
     assert rates(model, points) == pytest.approx(true, rel=0.13)
+    # A region has about 700 claims, and the doubt of its own relativity.
+    assert (model.predict(points).eval("graduated_upper / graduated") > 1.05).all()
     assert [name for name, each in model.by.items() if set(each.relativities) != {1}] == ["region"]
+
+
+def test_a_life_with_two_policies_counts_once():
+    spells, points = level(0.15).simulate(0), pd.DataFrame({"duration": [4.5, 6.5]})
+    twice, ranges = spells.take(np.arange(len(spells)).repeat(2)), {"duration": (4.0, 7.0)}
+    book = Book(twice, pd.DataFrame(index=range(len(twice))), ranges, np.full(len(twice), 0.5), 0, 11)
+    once = graduated(spells, ("duration",)).model.predict(points)
+    pd.testing.assert_frame_equal(Graduation(book, 0.05).model.predict(points), once, rtol=1e-3)
 
 
 def test_a_rate_that_goes_by_month_of_issue_is_followed():
