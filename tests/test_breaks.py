@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.health_books import run_out_of, settled_of
 from benchmarks.plans import BREAKS, SERVICES, repriced, rows_of, simulate_plan
+from benchmarks.random_plans import random_study
 from tests.archetype_books import fitted, forecast_of
 from tests.papers import paper_of
 
@@ -105,11 +106,11 @@ def test_an_accepted_break_is_priced_as_it_now_stands(plan):
     assert not accepted.formula["term"].str.contains("Prescriptions").any()
 
 
-def test_with_an_accepted_break_the_studys_own_members_get_the_rows_that_it_printed(plan):
-    """The profile year alone does not show the break."""
-    claims = plan.encounters[~rows_of(plan, None, "2024-01-01", "2024-12-31", 0.3)]
-    model = fitted(claims, plan.members, accept_breaks="All services")
-    assert model.results.breaks["accepted"].all() and len(model.results.breaks)
+def test_with_an_accepted_break_the_studys_own_members_get_the_rows_that_it_printed():
+    """Judged afresh, against the seasons that the study stored, this extract is restated in another way."""
+    encounters, members, settings = random_study(5048)
+    model = fitted(encounters, members, **settings)
+    assert model.results.breaks["accepted"].tolist() == [True]
     printed = model.results.rating.set_index("tier")["members"]
     assert model.predict()["tier"].value_counts().to_dict() == printed.to_dict()
 

@@ -7,7 +7,7 @@ import pytest
 from analysis.archetypes.preparation import PEOPLE_CAPPED, cap_year, tail_loads
 from benchmarks.health_books import read
 from benchmarks.plans import simulate_plan
-from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words
+from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words, usual_model
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,11 @@ def test_making_each_years_largest_claim_five_times_larger_moves_nothing_publish
     assert after.results.summary["total_allowed"] == pytest.approx(
         larger.query("service_date < '2025'")["allowed"].sum()
     )
+
+
+def test_the_next_years_totals_are_true_amounts():
+    later = grouped_book()[0].query("service_date >= '2025'")["allowed"].sum()
+    assert usual_model().results.clusters["next_total_allowed"].sum() == pytest.approx(later)
 
 
 def test_the_largest_claim_is_capped_though_its_member_is_not_among_the_costliest():

@@ -81,6 +81,29 @@ def test_the_pooling_charge_is_the_cost_above_the_pooling_level(model, rated):
     assert summary["pooling_charge"] == pytest.approx(1 - below / summary["rated_cost"], abs=0.002)
 
 
+def test_pooled_relativities_are_balanced_and_flatter_at_the_top(model, rated):
+    table = model.results.rating.set_index("tier")
+    totals = rated.groupby("tier")[["years"]].sum().loc[table.index]
+    assert np.average(table["capped_relativity"], weights=totals["years"]) == pytest.approx(1)
+    dearest = table["relativity"].idxmax()
+    assert table["capped_relativity"][dearest] < 0.95 * table["relativity"][dearest]
+
+
+def test_short_histories_that_cost_more_than_their_ages_say_pay_more(book, rated):
+    encounters, members = book
+    short = encounters["member_id"].isin(rated.query("tier == 'Short history'")["member_id"])
+    dearer = encounters["allowed"] * np.where(short & (encounters["service_date"] >= "2025"), 1.6, 1)
+    row = forecast_of(encounters.assign(allowed=dearer), members).rating.iloc[-1]
+    assert 1.3 < row["relativity"] <= row["actual"]
+
+
+def test_growth_in_everyones_use_does_not_leak_into_relativities():
+    encounters, members = smooth_book(2000, seed=6)
+    fewer = (encounters["service_date"] < "2025") & (np.arange(len(encounters)) % 12 == 0)
+    steady, grown = (fitted(each, members).predict(year=2025) for each in (encounters, encounters[~fewer]))
+    assert grown["relativity"].mean() == pytest.approx(steady["relativity"].mean(), abs=0.02)
+
+
 def test_the_price_is_the_base_rate_at_the_studys_trend(model):
     summary, later = model.results.summary, model.predict(year=2025)
     assert summary["projected_rate"] == pytest.approx(1.1 * summary["base_rate"])
