@@ -153,6 +153,8 @@ def test_what_cannot_be_true_or_will_not_last_is_named_and_never_becomes_a_rate(
     assert 3 <= results.periods.incomplete_months <= 12
     assert results.cells.query("judged")["age"].max() < results.survivors.doubtful_age < 100
     assert f"Check that those aged {results.survivors.doubtful_age:g} and over are still alive" in paper
+    assert results.doubtful_ages["ratio"][0] < 0.5
+    assert f"of expected, against {results.basis.judged_ratio:.0%} elsewhere" in paper
     assert "was a one-off" in paper and "look incomplete" in paper and paper.impossible() == []
 
 

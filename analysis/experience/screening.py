@@ -55,7 +55,7 @@ _WHY = {
 UNUSUAL = Table("Periods that are unusual, or that the study leaves out", BAND | _WHY | ACTUAL_TO_EXPECTED)
 MONTHS = Table("The claims through calendar time", BAND | ACTUAL_TO_EXPECTED, band=("from", "to"))
 AGES = Table(
-    "The ages at which a fifth or more of the lives seem to be dead",
+    "The ages at which half the lives seem to be dead",
     {"from": BAND["from"]} | ACTUAL_TO_EXPECTED,
 )
 
@@ -142,7 +142,7 @@ def _survivors(walk: Walk, cells: Cells, terms: list[tuple[Term, float]]) -> Sur
     if not np.any(missing):
         return None
     # Deaths that are never reported lower the level at every age too, so half the materiality is enough.
-    ages, plain = cells.directions["age"].edges, missing >= 0.2
+    ages, plain = cells.directions["age"].edges, missing >= min(0.5, missing.max())
     oldest = max(ages[plain | (missing > scope.settings.materiality / 2)].min(), GREAT_AGE)
     sums = cells.along("age")[plain].sum().to_frame().T
     sums = AGES.worked(sums.assign(**{"from": ages[plain].min()}, variance_ratio=scope.variance_ratio))

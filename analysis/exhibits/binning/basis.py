@@ -243,6 +243,8 @@ def terms(table: Table, view: Shown) -> None:
 def set_aside(results: BinningResults, view: Shown) -> Said:
     """A point for each reason."""
     points, usual = [], "expected" if results.basis else "the usual level"
+    if results.basis and shown(judged := results.basis.whole(JUDGED)["ratio"]):
+        usual += f", against {percent(judged)} elsewhere"
     for reason, rows in results.unusual_periods.groupby("reason", sort=False):
         dates = listing(map(months, rows["from"], rows["to"]))
         last = spelled(round(12 * (rows["to"] - rows["from"]).sum()), "month").removeprefix("one ")
@@ -261,7 +263,7 @@ def set_aside(results: BinningResults, view: Shown) -> Said:
         oldest, age = results.doubtful_ages.iloc[0], results.survivors.doubtful_age
         body = f"Some deaths may be unreported, so ages from {age:g} are set aside."
         if shown(oldest.get("ratio")):
-            body = f"From age {oldest['from']:g}, claims are {percent(oldest['ratio'])} of expected. {body}"
+            body = f"From age {oldest['from']:g}, claims are {percent(oldest['ratio'])} of {usual}. {body}"
         points.append(Text("Too few die at the greatest ages to be believed.", body, "bullet"))
     return points
 
