@@ -7,6 +7,8 @@ from hypothesis import settings
 from analysis.parallel import collect_garbage_rarely, single_threaded
 
 collect_garbage_rarely()
+# On small books, the libraries' spare threads only spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
