@@ -1,14 +1,12 @@
 """What an actuary would write instead.
 
-Run: python -m benchmarks.baselines recipe STUDY | query STUDY [lines] | balltree STUDY FACTORS...
+Run: python -m benchmarks.baselines recipe STUDY | query STUDY [lines]
 Each imports only what it uses, since imports are timed.
 """
 
 import sys
-import time
 from pathlib import Path
 
-TIMED_POLICIES = 3000
 SERVICES = [
     "Office Visit",
     "Pharmacy",
@@ -66,33 +64,9 @@ def query(data: Path, lines: bool) -> None:
     print(profiles["cost"].sum(), profiles["active_months"].sum())
 
 
-def balltree(data: Path, factors: list[str]) -> None:
-    """A nearest-claim query for each policy-day of a sample. Prints the seconds that the book would take."""
-    import numpy as np
-    import pandas as pd
-    from sklearn.neighbors import BallTree
-
-    policies = pd.read_parquet(data / "policies.parquet")
-    issued = policies["issue_date"].dt.year + policies["issue_date"].dt.day_of_year / 365.25
-    origin = pd.DataFrame({"age": policies["issue_age"], "duration": 0, "calendar": issued})[
-        factors
-    ].to_numpy()
-    start, stop = policies["entry_duration"].to_numpy(), policies["exit_duration"].to_numpy()
-    began = time.perf_counter()
-    tree = BallTree((origin + stop[:, None])[policies["status"] == "Lapsed"])
-    built = time.perf_counter()
-    days = [
-        origin[row] + np.arange(start[row], stop[row], 1 / 365.25)[:, None] for row in range(TIMED_POLICIES)
-    ]
-    np.bincount(tree.query(np.vstack(days), return_distance=False)[:, 0])
-    print(built - began + (time.perf_counter() - built) * len(policies) / TIMED_POLICIES)
-
-
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["recipe", study]:
             recipe(Path(study))
         case ["query", study, *lines]:
             query(Path(study), bool(lines))
-        case ["balltree", study, *factors]:
-            balltree(Path(study), factors)

@@ -74,28 +74,6 @@ def archetypes(folder: Path) -> None:
     )
 
 
-@section(("policies", MILLION))
-def nearest(folder: Path) -> None:
-    for factors in (["age", "duration"], ["age", "duration", "calendar"]):
-        theirs = float(baseline("balltree", folder, *factors).output)
-        ours = float(run(sys.executable, "-m", "benchmarks.walk", folder, *factors).output)
-        print(
-            f"  {len(factors)} factors: BallTree {theirs:.0f} s (extrapolated); exact {ours:.1f} s: "
-            f"{theirs / ours:.0f}x faster"
-        )
-
-
-@section(("policies", MILLION))
-def binning(folder: Path) -> None:
-    theirs, ours = (
-        float(baseline("balltree", folder, "age", "duration").output),
-        from_nothing("analyse", folder),
-    )
-    print(
-        f"  BallTree step {theirs:.0f} s (extrapolated); analyse {ours}: {theirs / ours.seconds:.0f}x faster"
-    )
-
-
 @section()
 def commands() -> None:
     with tempfile.TemporaryDirectory() as scratch:
