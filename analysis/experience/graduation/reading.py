@@ -15,7 +15,7 @@ from analysis.experience.graduation.axes import WIDEST, Axis
 from analysis.experience.graduation.book import Book
 from analysis.experience.graduation.fitting import FLAT, TERM_VARIANCE, Fit, regress, smoothed
 from analysis.experience.graduation.rate_model import COMB, Extent, SharpTerm, within
-from analysis.experience.graduation.search import Search
+from analysis.experience.graduation.search import ENTRY, Search
 
 SPIKE, DIP, STEP, PATTERN, REST = "spike", "dip", "step", "pattern", "rest"
 # A feature differs from what lies on both sides of it by the first ratio. A step is at least the second.
@@ -23,7 +23,7 @@ CONTRAST, NOTABLE = 1.25, 1.15
 # In years. A longer low stretch of duration is a plateau. At an end of the data, a longer high one is a step.
 LONGEST_DIP, LONGEST_AT_AN_END = 1.5, 0.3
 # Half the lives give half the evidence, so a term enters more easily there. The test is no easier.
-_DISCOUNT = 3.0
+_HALF_ENTRY = ENTRY - 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +182,7 @@ def confirm(book: Book, fit: Fit, findings: list[Finding], false_alarm: float) -
         if all(confirmed.get(finding, 1.0) <= false_alarm for finding in findings):
             break
         searched, held_out = fit.cells.of([half]), fit.cells.of([1 - half])
-        found = Search(book, searched, _DISCOUNT).run(regress(searched, FLAT, others, {}))
+        found = Search(book, searched, _HALF_ENTRY).run(regress(searched, FLAT, others, {}))
         pieces = read(found)
         whole = regress(held_out, found.variances, [*others, *pieces], found.coefficients)
         whole = smoothed(whole, book.penalties)

@@ -19,7 +19,6 @@ from analysis.experience.graduation.fitting import (
     TERM_VARIANCE,
     Fit,
     NarrowCells,
-    Penalties,
     regress,
     smoothed,
 )
@@ -40,12 +39,13 @@ ENTRY, KIND_PENALTY = 2.0, {BOX: 1.2, BELL: 1.4, DECAY: 2.0, COMB: 2.3}
 MOST_TERMS = 10
 # The other factors' bands and the segments make about this many rows.
 SEARCH_ROWS, FINAL_ROWS = 200, 700
-# A supple trend would swallow a spike before the search saw it. So can a bend, with the help of a step.
-# So the search starts twice, each time without these.
+# A supple trend would swallow a spike before the search saw it. So can a bend, with the help of a step. And
+# a decay can stand in for a flight of steps. So the search starts twice, each time without some kinds.
 _SUPPLE = ("ripple", "interaction")
-STARTS = [_SUPPLE, (*_SUPPLE, "bend", "step")]
+STARTS = [(*_SUPPLE, "bend", "step"), (*_SUPPLE, BELL, DECAY)]
 # A term is the average of this many draws from the shapes that fit. None lowers the rate past this ratio.
 _RIVALS, _LEAST_RATIO = 24, 0.025
+Barred = tuple[str, ...]
 
 
 class Options(NamedTuple):
@@ -139,10 +139,11 @@ def _best_ratios(outlines: np.ndarray, claims: np.ndarray, expected: np.ndarray)
     return [ratio, np.log1p((ratio[:, None] - 1) * outlines) @ claims - (ratio - 1) * wanted]
 
 
-def place(cells: NarrowCells, expected: np.ndarray, scope: Extent, shape: Shape) -> SharpTerm:
+def place(cells: NarrowCells, expected: np.ndarray, scope: Extent, shape: Shape, barred: Barred) -> SharpTerm:
     """The term near `shape`, given the claims that are expected without it."""
     axis, rows = cells.axis, cells.rows_in(scope)
     kinds = [_combs(axis)] if shape.kind == COMB else _neighbours(axis, shape)
+    kinds = [each for each in kinds if each.kind not in barred]
     outlines = np.vstack([each.outlines(axis) for each in kinds])
     ratio, gain = _best_ratios(outlines, rows @ cells.claims, rows @ expected)
     low, high, penalty = np.hstack([each[1:] for each in kinds])
@@ -202,7 +203,7 @@ class Scanner:
         running = np.vstack([0 * by_cell[0], by_cell.cumsum(axis=0)])
         return np.vstack([running[self.last] - running[self.first], self.teeth @ by_cell])
 
-    def proposals(self, fit: Fit, steps: bool, least_gain: float) -> list[SharpTerm]:
+    def proposals(self, fit: Fit, barred: Barred, least_gain: float) -> list[SharpTerm]:
         """The best box and the best step, in the whole book and in the most promising segment."""
         actual, wanted = (self._sums((self.rows @ v).T).clip(0) for v in (self.cells.claims, fit.expected))
         if not len(actual):
@@ -219,13 +220,13 @@ class Scanner:
             gain = rough[:, part] * (expected + 0.5) / (free + 1 / TERM_VARIANCE) - penalty
             # That guess goes astray beside a huge spike, so the box that fits worst now is also tried.
             tried = [np.where(self.is_step, -np.inf, each) for each in (gain, rough[:, part] - penalty)]
-            if steps:
+            if "step" not in barred:
                 tried.append(np.where(self.is_step, gain, -np.inf))
             for best in sorted({int(each.argmax()) for each in tried}):
                 if gain[best] > least_gain:
                     kind = BOX if best < len(self.first) else COMB
                     shape = Shape(kind, self.low[best], self.high[best], seen[best] / (expected[best] + 1e-9))
-                    found.append(place(self.cells, fit.expected, self.scopes[part], shape))
+                    found.append(place(self.cells, fit.expected, self.scopes[part], shape, barred))
         return found
 
     def best_segment(self, scope: Extent, shape: Shape, expected: np.ndarray) -> Extent:
@@ -240,57 +241,57 @@ class Scanner:
 class Search:
     """Along one factor. Terms along the others stay in the model, and are refitted with it."""
 
-    def __init__(self, book: Book, cells: NarrowCells, discount: float = 0) -> None:
-        """`discount` lowers the penalty for adding a term."""
-        self.book, self.cells, self.entry = book, cells, ENTRY - discount
-        self.factor, self.scanner, self.penalties = cells.axis.factor, Scanner(book, cells), book.penalties
+    def __init__(self, book: Book, cells: NarrowCells, entry: float = ENTRY, barred: Barred = ()) -> None:
+        self.book, self.cells, self.entry, self.barred = book, cells, entry, barred
+        self.factor, self.scanner = cells.axis.factor, Scanner(book, cells)
+        self.held = [
+            block for block in book.penalties if block.kind in barred and self.factor in block.functions
+        ]
+        # Nor may another factor take up a supple block meanwhile, to echo this one.
+        fixed = self.held + [block for block in book.penalties if barred and block.kind in _SUPPLE]
+        self.free = {block: penalty for block, penalty in book.penalties.items() if block not in fixed}
 
     def penalised_evidence(self, fit: Fit) -> float:
         terms = sum(self.entry + term.penalty + scope_penalty(self.book, term.scope) for term in fit.terms)
-        return fit.net_evidence(self.penalties) - terms
+        return fit.net_evidence(self.book.penalties) - terms
 
     def _best(self, *fits: Fit) -> Fit:
         return max(fits, key=self.penalised_evidence)
 
     def run(self, start: Fit) -> Fit:
         """Afresh, from a fit with no terms along this factor."""
-        fits = [smoothed(start, self.penalties)]
+        fits = [smoothed(start, self.free)]
         for barred in STARTS:
-            held = [b for b in self.penalties if b.kind in barred and self.factor in b.functions]
-            # Nor may another factor take up a supple block, to echo this one.
-            free = {b: p for b, p in self.penalties.items() if b not in held and b.kind not in _SUPPLE}
-            kept = {block: variance for block, variance in start.variances.items() if block not in held}
-            stiff = smoothed(regress(self.cells, kept, start.terms, {}), free)
-            grown = self._grown(stiff, free, MOST_TERMS // 2, steps="step" not in barred)
-            if grown.own_terms:
-                fits.append(self._pruned(smoothed(grown, self.penalties)))
-        return self._grown(self._best(*fits), self.penalties, MOST_TERMS)
+            stiff = Search(self.book, self.cells, self.entry, barred)
+            kept = {block: variance for block, variance in start.variances.items() if block not in stiff.held}
+            fit = stiff._grown(smoothed(regress(self.cells, kept, start.terms, {}), stiff.free))
+            if fit.own_terms:
+                fits.append(self._pruned(smoothed(fit, self.free)))
+        return self._grown(self._best(*fits))
 
     def revisit(self, start: Fit) -> Fit:
-        fit = smoothed(self._all_placed(self.confined(start)), self.penalties)
-        return self._grown(self._pruned(fit), self.penalties, MOST_TERMS)
+        return self._grown(self._pruned(smoothed(self._all_placed(self.confined(start)), self.free)))
 
-    def _grown(self, fit: Fit, free: Penalties, most: int, steps: bool = True) -> Fit:
+    def _grown(self, fit: Fit) -> Fit:
         """Terms enter one at a time: a trend fitted through a spike bends, and makes false dips."""
-        while len(fit.own_terms) < most and (larger := self._one_more(fit, free, steps)) is not fit:
+        most = MOST_TERMS // 2 if self.barred else MOST_TERMS
+        while len(fit.own_terms) < most and (larger := self._one_more(fit)) is not fit:
             fit = larger
         return self._all_placed(fit)
 
     def _pruned(self, fit: Fit) -> Fit:
         """Each term, the latest first, must beat a model without it, and the best that could replace it."""
         for term in fit.own_terms[::-1]:
-            without = smoothed(fit.with_terms([t for t in fit.terms if t is not term]), self.penalties)
-            if self._best(fit, without) is without:
-                fit = without
-            else:
-                fit = self._best(fit, self._one_more(without, self.penalties))
+            without = smoothed(fit.with_terms([t for t in fit.terms if t is not term]), self.free)
+            is_needed = self._best(fit, without) is fit
+            fit = self._best(fit, self._one_more(without)) if is_needed else without
         return fit
 
-    def _one_more(self, fit: Fit, free: Penalties, steps: bool = True) -> Fit:
+    def _one_more(self, fit: Fit) -> Fit:
         """With a further term, if any is worth its penalty."""
         # A box is only a rough guess at a bell, so one that falls a little short is still tried.
-        hopeful = self.scanner.proposals(fit, steps, self.entry - 4)
-        tried = [smoothed(fit.with_terms([*fit.terms, term]), free) for term in hopeful]
+        hopeful = self.scanner.proposals(fit, self.barred, self.entry - 4)
+        tried = [smoothed(fit.with_terms([*fit.terms, term]), self.free) for term in hopeful]
         return self._best(fit, *(self._placed(each, each.terms[-1]) for each in tried))
 
     def _all_placed(self, fit: Fit) -> Fit:
@@ -304,7 +305,8 @@ class Search:
         shape = term.shape._replace(ratio=np.exp(fit.coefficients[term][0]))
         moved = self.scanner.best_segment(term.scope, shape, expected)
         scopes = [term.scope] if moved == term.scope else [term.scope, moved]
-        return self._best(*(_swapped(fit, term, place(self.cells, expected, s, shape)) for s in scopes))
+        placed = (place(self.cells, expected, scope, shape, self.barred) for scope in scopes)
+        return self._best(*(_swapped(fit, term, each) for each in placed))
 
     def confined(self, fit: Fit) -> Fit:
         """With each term of the other factors confined to a stretch of this one, where that is better."""
