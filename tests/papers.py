@@ -60,6 +60,7 @@ def paper_of(report):
         # A model fitted outside a study has no edition to name.
         text = re.sub(r"\*\*This is edition.*?\n\n", "", text, flags=re.DOTALL)
     stand_in = SimpleNamespace(
+        results=report.view.for_sentences.results,
         facts=report.facts,
         finding=report.finding,
         table=lambda name: paper.tables.setdefault(name, report.make("tbl", name)),
