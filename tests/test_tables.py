@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import analysis
 from analysis.inputs.policies.layouts import lower_edges, read_band
 from analysis.simulate.lives import select_grid, table_q
 from tests.helpers import experience_of, refusal, write_study
@@ -16,12 +17,12 @@ def rates(folder, policies, files, durations, reading=None, **settings):
     write_study(folder, {}, files)
     basis = [{"path": name} | (reading or {}) for name in files if name.startswith("t")]
     found = experience_of(folder, policies, **{"basis": basis} | settings)
-    spell, rows, durations = found.spells.iloc[0], [0] * len(durations), np.array(durations)
-    places = {key: spell.get(key, 0) + durations for key in ("age", "calendar", "duration")}
-    tables = filter(None, [found.basis, found.improvement])
-    return np.prod(
-        [table.at(found.groups.iloc[rows], found.numbers.iloc[rows], places) for table in tables], 0
-    )
+    spell, product = found.spells.iloc[0], np.ones(len(durations))
+    for table in filter(None, [found.basis, found.improvement]):
+        places = {factor: spell.get(factor, 0) + np.array(durations) for factor in table.cuts}
+        bands = [np.searchsorted(table.cuts[factor], places[factor], "right") for factor in places]
+        product *= table.rates[table.segment_of(found.groups, found.numbers)[0], *bands]
+    return product
 
 
 @pytest.mark.parametrize(
@@ -302,12 +303,23 @@ def test_durations_from_1_stand_if_the_study_says_so_or_the_experience_starts_th
     assert rates(tmp_path, DURATIONS + "40,0,3,Lapsed", table, [1.5], {"durations_from": 0}) == 0.1
 
 
+def checked(folder, policies, files, **settings):
+    section = {"policies": "p.csv", "claim": "Lapsed", "factors": ["duration"]} | settings
+    return analysis.check(write_study(folder, {"binning": section}, files | {"p.csv": policies}))
+
+
 @pytest.mark.parametrize(("q", "cause"), [(0.1 / 12, "monthly"), (0.5, "per cent"), (0.04, ""), (0.25, "")])
 def test_a_basis_that_is_several_times_out_stops_until_it_is_said_to_be_meant(tmp_path, q, cause):
     policies, table = DURATIONS + "40,0,1,Lapsed\n" * 50 + "40,0,1,Active\n" * 450, {"t.csv": f"age,q\n0,{q}"}
     if cause:
-        assert cause in refusal(rates, tmp_path, policies, table, [0.5])
-    assert rates(tmp_path, policies, table, [0.5], {"as_given": bool(cause)}) == q
+        assert cause in refusal(checked, tmp_path, policies, table, basis="t.csv")
+    basis = {"path": "t.csv", "as_given": bool(cause)}
+    assert "p.csv: 500 rows" in checked(tmp_path, policies, table, basis=basis)
+
+
+def test_claims_where_the_rate_is_nil_do_not_put_a_basis_on_a_wrong_scale(tmp_path):
+    policies = DURATIONS + "40,0,1,Lapsed\n" * 200 + "60,0,1,Lapsed\n" * 10 + "60,0,1,Active\n" * 90
+    assert "t.csv: 2 rows" in checked(tmp_path, policies, {"t.csv": "age,q\n0,0\n50,0.1"}, basis="t.csv")
 
 
 def test_one_level_s_file_can_be_out_alone(tmp_path):
@@ -316,4 +328,4 @@ def test_one_level_s_file_can_be_out_alone(tmp_path):
     )
     files = {"f.csv": "duration,q\n0,0.3", "m.csv": "duration,q\n0,0.003"}
     basis = [{"path": f"{sex}.csv", "constants": {"sex": sex}} for sex in "fm"]
-    assert refusal(rates, tmp_path, policies, files, [0], basis=basis, by="sex").startswith("m.csv")
+    assert refusal(checked, tmp_path, policies, files, basis=basis, by="sex").startswith("m.csv")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtr, pdtrc
 
 from analysis.bins.choice import (
     BinCount,
@@ -39,10 +40,15 @@ from analysis.experience.review import Advice, Drivers, Review
 from analysis.experience.screening import Periods, Screening, Survivors, screen, within
 from analysis.experience.views import BasisFit, Compared, Views
 from analysis.experience.walk import Walk
+from analysis.inputs.policies.basis import IF_MEANT
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.parallel import fit_each
 from analysis.progress import step
 from analysis.results import Results
+from schemas.fields import fold
+
+# A basis stops the run if it is this many times out, and surely more than twice.
+TIMES_OUT, P_VALUE = 3, 0.001
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,13 +77,35 @@ def refuse_early(scope: Scope) -> None:
         return
     periods = scope.experience.left_out or []
     cuts = np.unique(periods)
-    walked = Walk(scope).through(basis, {"calendar": cuts} if periods else {})
+    walk = Walk(scope)
+    walked = walk.through(basis, {"calendar": cuts} if periods else {})
     kept = ~within(np.append(-np.inf, cuts + 1e-6)[walked.bands["calendar"]], periods) if periods else True
     if not (walked.sums["expected"] * kept).sum() > 0:
         raise StudyError(
             "basis: it expects no claims anywhere in the experience. "
             "Its factors must be bands' lower edges, in years."
         )
+    # Each level's file can be on a wrong scale of its own. A rate of nil is on no scale.
+    sums, labels = walk.by_row(basis), basis.cells.select_dtypes(exclude="number")
+    for source in scope.settings.basis or []:
+        own = basis.cells[basis.measure] > 0
+        for by in source.constants.keys() & set(labels):
+            own &= labels[by].map(fold) == fold(source.constants[by])
+        fault = _times_out(sums["claims"][own].sum(), sums["expected"][own].sum())
+        if fault and not source.as_given:
+            raise StudyError(f"{source.path or 'basis'}: {fault} {IF_MEANT}")
+
+
+def _times_out(actual: float, expected: float) -> str | None:
+    found = f"it expects about {expected:,.1f} claims where there are {actual:,.0f}. Its rates may be"
+    if expected and actual > TIMES_OUT * expected and pdtrc(actual - 1, 2 * expected) < P_VALUE:
+        return f"{found} monthly, or divided twice by per; or claim may name other exits too."
+    if actual < expected / TIMES_OUT and pdtr(actual, expected / 2) < P_VALUE:
+        return (
+            f"{found} per cent or per mille (set per: 100 or per: 1000), probabilities for five years, "
+            "or factors or survivors; or claim may leave a status out."
+        )
+    return None
 
 
 def bin_experience(scope: Scope) -> BinningResults:

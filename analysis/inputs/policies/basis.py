@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from pandera.pandas import DataFrameSchema
-from scipy.special import pdtr, pdtrc
 
 from analysis.errors import StudyError, gather
 from analysis.inputs.ledger import Ledger
@@ -14,24 +13,20 @@ from analysis.inputs.policies.rate_table import RateTable, regrid, rises_with_ag
 from analysis.inputs.rows import Rows, merge_spellings
 from schemas.basis import Improvement, TableSource
 from schemas.binning import FACTORS, BinningSettings
-from schemas.fields import fold
 from schemas.policy_tables import BASIS
 from schemas.tables import column
 
 _EDGES = ("issue_age", *FACTORS)
 _LIMITS = {("basis", "q"): (0, 1), ("basis", "rate"): (0, 1000), ("improvement_scale", "rate"): (-0.5, 0.5)}
-# A basis stops the run if it is this many times out, and surely more than twice.
-TIMES_OUT, P_VALUE = 3, 0.001
 # In published tables the last select rate is within these multiples of the ultimate rate at its age.
 JOIN = (0.4, 1.25)
 # No yearly probability of death is this high before the age of 85.
 HIGHEST_Q = 0.25
-_POINTS = 20_000
 # Beside its keys and rate, a cell notes: its file and entry; its constants; how far its ages run ahead of
 # the age last birthday; whether it came by policy year; and whether its durations start at 1, unexplained.
 _NOTES = ["_file", "_entry", "_level", "_ahead", "_from_one", "_doubtful"]
 _RISING = "most of its rates are negative, which here means that mortality rises. Write a fall as positive."
-_MEANT = "If the table is meant as it stands, set as_given: true beside its path."
+IF_MEANT = "If the table is meant as it stands, set as_given: true beside its path."
 
 
 def read_published(
@@ -65,7 +60,7 @@ def read_published(
         else:
             fault = _odd_shape(own, measure, source.theirs(measure)[0].casefold()) or _odd_bands(own, measure)
         if fault and not source.as_given:
-            raise StudyError(f"{own['_file'].iloc[0]}: {fault} {_MEANT}")
+            raise StudyError(f"{own['_file'].iloc[0]}: {fault} {IF_MEANT}")
     return cells
 
 
@@ -125,11 +120,6 @@ def _refuse_mismatch(cells: pd.DataFrame, labels: list[str]) -> None:
         raise StudyError(
             f"Only some of {names} have {', '.join(gaps)}. Map it under columns, or give it under constants."
         )
-    if cells.duplicated([*labels, *edges]).any():
-        raise StudyError(
-            f"{names} give two rates for one cell. If each file is for one level of a factor, name the "
-            "factor under by and give each file its level, as in constants: {sex: F}."
-        )
 
 
 def _as_rate_table(published: pd.DataFrame, numbers: pd.DataFrame, by: list[str]) -> RateTable:
@@ -158,7 +148,12 @@ def _as_rate_table(published: pd.DataFrame, numbers: pd.DataFrame, by: list[str]
         files = [regrid(own, key, finest) if own[key].notna().any() else own for own in files]
     cells = pd.concat(files).sort_values(keys, ignore_index=True)
     if cells.duplicated(keys).any():
-        raise StudyError("basis: two of its bands start at one edge. Give each as a range, such as 0-999.")
+        names = " and ".join(published["_file"].unique()[:4])
+        raise StudyError(
+            f"{names}: one cell has two rates. If each file is for one level of a factor, name "
+            "the factor under by and give each file its level, as in constants: {sex: F}. "
+            "If two bands start at one edge, give each as a range, such as 0-999."
+        )
     return RateTable(cells[[*keys, measure]], measure, bool(published["_from_one"].all()))
 
 
@@ -184,22 +179,13 @@ def meet_policies(
     found = {name: _as_rate_table(table, values, list(settings.by)) for name, table in tables.items()}
     for name, table in found.items():
         table.segment_of(groups, numbers, name)
-    basis, improvement = found["basis"], None
-    if settings.improvement:
-        # The proposal looks a year beyond the experience.
-        first = (spells["calendar"] + spells["start"]).min() - 1
-        last = (spells["calendar"] + spells["stop"]).max() + 1
-        scale = found.get("improvement_scale")
-        improvement = _improvement_factors(settings.improvement, scale, int(first), int(last))
-    applied = [basis, improvement] if improvement else [basis]
-    # Each level's file can be on a wrong scale of its own.
-    for source in (source for source in settings.basis or [] if not source.as_given):
-        own = np.ones(len(spells), bool)
-        for by in source.constants.keys() & set(groups) - set(numbers):
-            own &= (groups[by].cat.categories.map(fold) == fold(source.constants[by]))[groups[by].cat.codes]
-        if fault := _times_out(applied, spells.assign(own=own), groups, numbers):
-            raise StudyError(f"{source.path or 'basis'}: {fault} {_MEANT}")
-    return basis, improvement
+    if not settings.improvement:
+        return found["basis"], None
+    # The proposal looks a year beyond the experience.
+    first = int((spells["calendar"] + spells["start"]).min() - 1)
+    last = int((spells["calendar"] + spells["stop"]).max() + 1)
+    scale = found.get("improvement_scale")
+    return found["basis"], _improvement_factors(settings.improvement, scale, first, last)
 
 
 def _improvement_factors(
@@ -269,37 +255,3 @@ def _select_over_ultimate(cells: pd.DataFrame, measure: str) -> float:
     theirs = np.interp(last["issue_age"] + last["duration"], ultimate.index, ultimate, np.nan, np.nan)
     ratios = (last[measure] / theirs).replace(np.inf, np.nan).dropna()
     return float(ratios.median()) if len(ratios) else 1.0
-
-
-def _times_out(
-    tables: list[RateTable], spells: pd.DataFrame, groups: pd.DataFrame, numbers: pd.DataFrame
-) -> str | None:
-    """Against the spells whose `own` is true. `tables` are the basis and its improvement.
-
-    Expected claims need only be rough here, so they come from points spread evenly over the exposure.
-    """
-
-    def rates_at(rows: np.ndarray, durations: np.ndarray) -> np.ndarray:
-        places = {f: spells[f].to_numpy()[rows] + durations for f in ("age", "calendar") if f in spells}
-        where = groups.iloc[rows], numbers.iloc[rows], places | {"duration": durations}
-        found = [table.at(*where) for table in tables]
-        multiple = spells["multiple"].to_numpy()[rows] if "multiple" in spells else 1
-        return np.asarray(np.nan_to_num(np.prod(found, axis=0)) * multiple)
-
-    stop, claims = spells["stop"].to_numpy(), np.flatnonzero(spells["claim"] & spells["own"])
-    exposure = np.cumsum((stop - spells["start"].to_numpy()) * spells["own"].to_numpy())
-    points = (np.arange(_POINTS) + 0.5) / _POINTS * exposure[-1]
-    rows = np.searchsorted(exposure, points)
-    expected = rates_at(rows, stop[rows] - (exposure[rows] - points)).mean() * exposure[-1]
-    at_claims = rates_at(claims, np.maximum(stop[claims] - 1e-7, 0))
-    # A q also runs for what is left of each claim's year, which is a year at most.
-    actual, most = np.count_nonzero(at_claims), expected + at_claims.sum() * (tables[0].measure == "q")
-    found = f"it expects about {expected:,.1f} claims where there are {actual:,}. Its rates may be"
-    if expected and actual > TIMES_OUT * most and pdtrc(actual - 1, 2 * most) < P_VALUE:
-        return f"{found} monthly, or divided twice by per; or claim may name other exits too."
-    if actual < expected / TIMES_OUT and pdtr(actual, expected / 2) < P_VALUE:
-        return (
-            f"{found} per cent or per mille (set per: 100 or per: 1000), probabilities for five years, "
-            "or factors or survivors; or claim may leave a status out."
-        )
-    return None

@@ -132,11 +132,6 @@ class RateTable:
         """Shaped like `rows`, and NaN where the table has no rate."""
         return np.append(self.cells[self.measure].to_numpy(float), np.nan)[self.rows]
 
-    def at(self, labels: pd.DataFrame, numbers: pd.DataFrame, places: dict[str, np.ndarray]) -> np.ndarray:
-        """The rate, or NaN, for policies at these ages, durations and calendar times."""
-        bands = [np.searchsorted(edges, places[factor], "right") for factor, edges in self.cuts.items()]
-        return np.asarray(self.rates[(self.segment_of(labels, numbers), *bands)])
-
     def with_select_period(self, years: float) -> "RateTable":
         """The same rates, with select rows in place of the ultimate ones for a longer time."""
         lookup, ages = self._lookup, self.cells["issue_age"]
