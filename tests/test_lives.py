@@ -41,6 +41,14 @@ def test_records_of_one_person_are_joined_whatever_their_order(tmp_path):
     assert first.spells.equals(second.spells)
 
 
+def test_strangers_whose_dates_differ_by_opposite_amounts_stay_apart(tmp_path):
+    people = strangers(8000).drop(columns="birth_date").assign(issue_age=lambda rows: 30 + rows.index % 30)
+    dead, day = people[people["status"] == "Death"], pd.Timedelta(days=1)
+    others = dead[60:65].assign(issue_date=dead["issue_date"] + day, exit_date=dead["exit_date"] - day)
+    found = experience_of(tmp_path, pd.concat([people, dead[:60], others]), **AGES).spells
+    assert found["life"][found["claim"]].nunique() == len(dead) + len(others)
+
+
 def year_start(dates):
     return dates.dt.to_period("Y").dt.start_time
 

@@ -187,7 +187,7 @@ def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likene
     if "birth_date" in policies:
         born, birthday = year_and_day(as_days(policies["birth_date"]))
     else:
-        born, birthday = issued - policies["issue_age"].to_numpy(int), np.modf(policies["issue_age"])[0]
+        born, birthday = issued - policies["issue_age"].to_numpy(int), (policies["issue_age"] % 1).round(6)
     labels = {name: groups[name].cat.codes for name in groups}
     if policies["in_force"].all():
         lasted = none if "issue_date" in policies else policies["exit_duration"]
@@ -205,14 +205,9 @@ def _likenesses(policies: pd.DataFrame, groups: pd.DataFrame) -> Iterator[Likene
 
 
 def _key(*columns: np.ndarray | pd.Series) -> np.ndarray:
-    """One whole number for each combination of values. It wraps round, as a hash does."""
-    key = np.zeros(len(columns[0]), np.int64)
-    for values in map(np.asarray, columns):
-        whole = np.rint(values * 1e6).astype(np.int64) if values.dtype.kind == "f" else values
-        key ^= key >> 29
-        key *= 0x2545F4914F6CDD1D
-        key += whole
-    return key
+    """One whole number for each combination of values."""
+    table = pd.DataFrame(dict(enumerate(map(np.asarray, columns))))
+    return pd.util.hash_pandas_object(table, index=False).to_numpy()
 
 
 def _pairs(keys: np.ndarray) -> int:
