@@ -100,6 +100,11 @@ class Table:
             forms = np.broadcast_to(form, len(values)).tolist()
             self.columns.append(Column(label, list(zip(published, forms)), shaded, on_page))
 
+    def add_interval(self, label: str, name: str, prefix: str = "", shaded: Any = False) -> None:
+        self.add(label, name, "figure", shaded)
+        self.add("Low", f"{prefix}lower", "figure")
+        self.add("High", f"{prefix}upper", "figure")
+
     def add_each(self, form: Any, names: str | None = None) -> None:
         """Each column of `rows`, under its own name. `names` is a heading for their index, to go first."""
         if names is not None:

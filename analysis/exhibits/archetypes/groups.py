@@ -152,9 +152,8 @@ def groups(profiles: pd.DataFrame, view: Shown) -> Said:
 @section.table("archetypes", "Archetypes")
 def archetypes(table: Table, view: Shown) -> None:
     table.rows = _spending(view)
-    table.add(
-        "Archetype", table.rows.index, shaded=table.rows.index.isin(view.results.structure.sound_archetypes)
-    )
+    is_sound = table.rows.index.isin(view.results.structure.sound_archetypes)
+    table.add("Archetype", table.rows.index, shaded=is_sound)
     table.add("Members", "members", "whole")
     table.add("Of cost", "cost_share", "percent")
 

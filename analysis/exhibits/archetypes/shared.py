@@ -10,7 +10,6 @@ import plotnine as p9
 from analysis.archetypes.grouping import SHORT_HISTORY
 from analysis.exhibits.section import View
 from analysis.exhibits.style import BLUE, GREY, ORANGE, PALETTE, RED, look
-from analysis.exhibits.table import Table
 from analysis.exhibits.text import when
 from analysis.inputs.encounters.period import Period
 from analysis.rating.study import ArchetypeResults
@@ -46,12 +45,6 @@ def times(relativity: float) -> str:
     """As a table prints it."""
     figure = significant(relativity).item()
     return f"{figure:,.{0 if figure >= 100 else 1 if figure >= 10 else 2}f}"
-
-
-def add_interval(table: Table, label: str, name: str, prefix: str = "", shaded: Any = False) -> None:
-    table.add(label, name, "figure", shaded)
-    table.add("Low", f"{prefix}lower", "figure")
-    table.add("High", f"{prefix}upper", "figure")
 
 
 def grid(table: pd.DataFrame, rows: str, columns: str, values: str = "members") -> pd.DataFrame:

@@ -4,30 +4,11 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import SHORT_HISTORY
-from analysis.exhibits.archetypes.shared import (
-    Shown,
-    add_interval,
-    by_archetype,
-    costliest,
-    grid,
-    times,
-    years,
-)
+from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, times, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, footnote, plain_numbers
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import (
-    Said,
-    Text,
-    is_missing,
-    listing,
-    opening,
-    percent,
-    sentences,
-    shown,
-    spelled,
-    when,
-)
+from analysis.exhibits.text import Said, Text, is_missing, listing, opening, percent, shown, spelled, when
 from analysis.rating import uses
 from analysis.rating.next_year import A_HEAD, BY_COVER, NextYear, on_basis
 from analysis.rating.score import OWN_SCORE, Contest
@@ -108,7 +89,7 @@ def relativities(table: Table, view: Shown) -> None:
     table.rows = rows = answer.leading
     table.add("Archetype", "archetype")
     table.add(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY), "figure")
-    add_interval(table, following, "relativity", shaded=True)
+    table.add_interval(following, "relativity", shaded=True)
     table.add("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent")
     if answer.basis == BY_COVER:
         table.add(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "figure")
@@ -186,7 +167,7 @@ def held(answer: BackTests, view: Shown) -> Said:
         for row in rows[~rows["held"]].itertuples()
     ]
     lead = f"The verdicts did not hold in {spelled(len(misses))} of {spelled(len(rows), 'back-test')}."
-    return Text(lead, sentences(*misses))
+    return Text(lead, " ".join(misses))
 
 
 @section.table("back-tests", "Back-tests", of="back_tests")
@@ -230,7 +211,7 @@ def lists(table: Table, view: Shown) -> None:
         best = table.rows["list"] == view.results.summary["best_list"]
         table.add("List", "list")
         table.add("Members", "exposed", "whole")
-        add_interval(table, f"Cost in {years(view)[1]}", "relativity")
+        table.add_interval(f"Cost in {years(view)[1]}", "relativity")
         table.add("Up to the pooling level", "capped_relativity", "figure", shaded=best)
 
 
@@ -257,7 +238,7 @@ def segments(table: Table, view: Shown) -> None:
     table.add("Members", "members", "whole")
     if view.results.table_choice:
         table.add("The table", "capped_predicted", "ratio")
-        add_interval(table, "Own cost", "capped_relativity", "capped_")
+        table.add_interval("Own cost", "capped_relativity", "capped_")
         table.add("Credibility", "credibility", "whole percent")
         table.add("Renewal", "renewal", "ratio")
     for name, members in rows.filter(regex=f"^{uses.IN_ARCHETYPE}").items():

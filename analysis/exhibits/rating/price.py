@@ -7,22 +7,11 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import SHORT_HISTORY
-from analysis.exhibits.archetypes.shared import Shown, add_interval, grid, times, years
+from analysis.exhibits.archetypes.shared import Shown, grid, times, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import BLUE, footnote, look, plain_numbers
 from analysis.exhibits.table import EVERY_ROW, Table
-from analysis.exhibits.text import (
-    MONTHS,
-    Said,
-    Text,
-    is_missing,
-    listing,
-    opening,
-    percent,
-    shown,
-    spelled,
-    when,
-)
+from analysis.exhibits.text import MONTHS, Said, Text, listing, opening, percent, shown, spelled, when
 from analysis.rating.breaks import NO_AMOUNTS, USE
 from analysis.rating.price import Price, Rating
 from analysis.rating.score import COMBINED
@@ -108,7 +97,7 @@ def _break_in_words(row: Any) -> str:
     months, what = _months(row.first_month, row.last_month), "encounters" if row.measure == USE else "amounts"
     if row.measure == NO_AMOUNTS:
         return f"{name} has encounters but no amounts."
-    if is_missing(row.ratio):
+    if pd.isna(row.ratio):
         return f"{name} has {what} only in {months}."
     if row.ratio == 0:
         return f"{name} has no {what} in {months}."
@@ -131,9 +120,8 @@ def alerts(view: Shown) -> list[Text]:
         they = "that month is" if len(months) == 1 else "those months are"
         done = "completed by chain ladder" if answer.completed else "left out of cost and cover"
         lead = f"Claims for {_months(months.iloc[0], months.iloc[-1])} are not all in, so {they} {done}."
-        moved = (
-            f"That {'raises' if shown(effect) else 'lowers'} cost a member month by {percent(abs(effect))}."
-        )
+        verb = "raises" if shown(effect) else "lowers"
+        moved = f"That {verb} cost a member month by {percent(abs(effect))}."
         found.append(Text(lead, when(shown(abs(effect)), moved)))
     return found
 
@@ -263,7 +251,7 @@ def rating_table(table: Table, view: Shown) -> None:
     table.add("Relativity", "relativity", "figure", shaded=True)
     table.add(view.in_money("Score from"), "score_from", "figure")
     table.add("Members", "members", "whole")
-    add_interval(table, "Own cost", "actual")
+    table.add_interval("Own cost", "actual")
     table.add("If pooled", "capped_relativity", "figure")
 
 
@@ -303,4 +291,4 @@ def fairness(table: Table, view: Shown) -> None:
     table.add("By", "by", "group")
     table.add("Members in question", "group")
     table.add("Members", "exposed", "whole")
-    add_interval(table, "Actual over predicted", "ratio", shaded=table.rows["mispriced"].eq(True))
+    table.add_interval("Actual over predicted", "ratio", shaded=table.rows["mispriced"].eq(True))
