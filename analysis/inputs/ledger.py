@@ -117,12 +117,8 @@ class Ledger:
         return {file: count for (file, _), count in sorted(self.seen.items())}
 
     def excluded_rows(self) -> pd.DataFrame:
-        frames = self.excluded or [pd.DataFrame(columns=INVALID_COLUMNS)]
-        return (
-            pd.concat(frames)
-            .astype({"file": "str", "reason": "str"})
-            .sort_values(INVALID_COLUMNS, ignore_index=True)
-        )
+        rows = pd.concat(self.excluded or [pd.DataFrame(columns=INVALID_COLUMNS)])
+        return rows.astype({"file": "str", "reason": "str"}).sort_values(INVALID_COLUMNS, ignore_index=True)
 
     def reconciliation(self, per_unit: int) -> pd.DataFrame:
         """Read first, used last, and the run stops unless the lines between account for the difference."""
@@ -136,7 +132,6 @@ class Ledger:
         people = [self.people_on(*lines), *map(self.people_on, lines[1:])]
         table["people"] = table["fewest_people"] = list(map(len, people))
         # The first line less the others would give back the many rows of a few people.
-        table.loc[0, "fewest_people"] = min(
-            table["people"][table["rows"] > table["people"]], default=rows[READ]
-        )
+        with_several_rows = table["people"][table["rows"] > table["people"]]
+        table.loc[0, "fewest_people"] = min(with_several_rows, default=rows[READ])
         return table

@@ -135,9 +135,8 @@ def refuse_other_counts(rows: Rows) -> None:
     if "count" not in rows.frame or "count" in rows.parts[0].source.named_columns:
         return
     counts = rows.frame["count"]
-    if _numbers_the_rows(counts) or (
-        (counts == 0).any() and ((counts > 0) == (rows.frame["units"] > 0)).all()
-    ):
+    marks_claims = (counts == 0).any() and ((counts > 0) == (rows.frame["units"] > 0)).all()
+    if _numbers_the_rows(counts) or marks_claims:
         raise StudyError(
             "policies: the column count does not look like the number of policies that each row stands for. "
             "Set ignore: [count] beside the path or, if it is that, columns: {count: count}."

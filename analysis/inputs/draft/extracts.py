@@ -67,9 +67,8 @@ class Extract:
         if kind in ("date", "money", "number"):
             return list(self.dates if kind == "date" else self.numbers)
         most = SAMPLE_ROWS if kind == "id" else max(50, len(self.sample) // 20)
-        return [
-            name for name, text in self.sample.items() if name not in self.dates and text.nunique() <= most
-        ]
+        others = self.sample.drop(columns=list(self.dates))
+        return [name for name, text in others.items() if text.nunique() <= most]
 
     def named(self, ours: str) -> list[str]:
         """The columns whose names say that they are ours. Our very own name has no rival."""
@@ -153,9 +152,8 @@ class Extract:
                 return bool(text.isna().any())
             case "enrolment_end":
                 # A date that only some members have may be when they really left.
-                return not any(
-                    0 < self.dates[other].count() < len(text) for other in self.dates.keys() & spare
-                )
+                others = [self.dates[other] for other in spare if other in self.dates]
+                return not any(0 < dates.count() < len(text) for dates in others)
             case "exit_duration" | "count":
                 # No value tells the time in force from the term, or a row's policies from its life's.
                 return key(name) == key(ours)

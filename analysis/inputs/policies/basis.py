@@ -125,10 +125,8 @@ def _refuse_mismatch(cells: pd.DataFrame, labels: list[str]) -> None:
 def _as_rate_table(published: pd.DataFrame, numbers: pd.DataFrame, by: list[str]) -> RateTable:
     """`numbers` has the policies' ages, and those of their fixed values that are banded."""
     cells, measure = published.drop(columns=_NOTES), measure_of(published)
-    keys = [
-        *(key for key in cells if key not in (*_EDGES, measure)),
-        *(key for key in _EDGES if key in cells),
-    ]
+    fixed = [key for key in cells if key not in (*_EDGES, measure)]
+    keys = fixed + [key for key in _EDGES if key in cells]
     for key in keys:
         if key in ("issue_age", "age"):
             # An age that the policies give in whole years is taken to be on the table's own terms.

@@ -215,10 +215,8 @@ def _in_force(frame: pd.DataFrame, settings: BinningSettings) -> pd.Series:
 def _left_out(settings: BinningSettings, spells: pd.DataFrame) -> list[tuple[float, float]] | None:
     if not settings.leave_out:
         return None if settings.leave_out is None else []
-    days = np.array(
-        [[timing.day_number(first), timing.day_number(last) + 1] for first, last in settings.leave_out]
-    )
-    periods = [(float(low), float(high)) for low, high in timing.calendar_time(days)]
+    days = [[timing.day_number(first), timing.day_number(last) + 1] for first, last in settings.leave_out]
+    periods = [(float(low), float(high)) for low, high in timing.calendar_time(np.array(days))]
     claimed = (spells["calendar"] + spells["stop"] - 1e-9)[spells["claim"]]
     if np.any([claimed.between(low, high) for low, high in periods], axis=0).all():
         raise StudyError("study.yml, binning.leave_out: it leaves out every claim.")
@@ -272,9 +270,8 @@ def _as_numbers(values: pd.Series) -> pd.Series | None:
     if values.dtype.kind == "f":
         return values
     names = values.cat.categories
-    return (
-        values.astype(float) if len(names) and names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all() else None
-    )
+    are_numbers = len(names) and names.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all()
+    return values.astype(float) if are_numbers else None
 
 
 def _in_bands(numbers: pd.Series, edges: list[float] | None) -> pd.Series:

@@ -148,9 +148,8 @@ class RateTable:
         keys = cells[self.keys].copy()
         for key in keys.select_dtypes(float):
             edges = np.unique(own[key].dropna())
-            keys[key] = np.where(
-                keys[key].isna(), np.nan, edges[np.searchsorted(edges, keys[key], "right") - 1]
-            )
+            band = np.searchsorted(edges, keys[key], "right") - 1
+            keys[key] = np.where(keys[key].isna(), np.nan, edges[band])
         return keys.merge(own, "left")["row"].to_numpy()
 
     @cached_property
