@@ -75,7 +75,7 @@ def paper_of(report):
             return value.text if isinstance(value, Markdown) else as_markdown(value)
         exec(match[1], names)
         label = re.search(r"#\| label: (fig|tbl)-(\S+)", match[1])
-        made = label and (paper.plots if label[1] == "fig" else paper.tables)[label[2]]
+        made = label and (paper.plots if label[1] == "fig" else paper.tables).get(label[2])
         caption = re.sub(r"#\| *(\w+-cap: )?", "", "".join(re.findall(r"#\|.*", match[1])[1:2]))
         return f"⟦{label[1]} {label[2]}⟧ {caption}\n" if made else ""
 
