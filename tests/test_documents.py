@@ -97,7 +97,8 @@ def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(tmp_path_fa
     cells = "".join(f'```{{python}}\nreport.show("{part}")\n```\n' for part in ("found", "samples", "audit"))
     (study / "reports/binning.qmd").write_text(cells)
     said = refusal(analysis.render, study)
-    assert "2 problems" in said and "“Appendix: method”" in said and "“Appendix: audit”" in said
+    assert said.startswith("reports/binning.qmd is from an earlier release. Move it aside")
+    assert "samples (now “Appendix: method”), audit (now “Appendix: audit”)." in said
 
 
 @pytest.mark.parametrize(

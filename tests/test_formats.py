@@ -11,6 +11,7 @@ import pytest
 import analysis
 from analysis.files import FORMAT, altered, read_json
 from analysis.inputs.study import load_study
+from analysis.store.refresh import StudyState
 from analysis.store.tables import load_results
 from tests.formats import earlier_study
 from tests.helpers import refusal
@@ -71,6 +72,11 @@ def test_the_models_of_format_2_score_as_they_did_from_their_own_files_alone(tmp
         assignment.save(tmp_path / name)
         then = pd.read_csv(study / "assigned" / name)
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[list(then)], then, rtol=1e-9, obj=name)
+
+
+def test_an_upgrade_is_given_as_the_one_reason_why_the_results_are_stale(study):
+    reasons = StudyState(study, load_study(study)).stale["binning"]
+    assert reasons in (["riskreport 0.1.0 made the results"], ["riskreport 0.2.0 made the results"])
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

@@ -344,6 +344,9 @@ def test_on_a_phone_a_chart_can_be_read_and_opens_larger(browser, served):
     assert label_pixels() > 1.4 * on_the_page
     page.get_by_role("link", name="Close").click()
     assert label_pixels() == on_the_page and 0 <= chart.bounding_box()["y"] < 200
+    # A theme that was copied from 0.2.0 has no rule for that link.
+    page.evaluate("document.querySelectorAll('style').forEach(style => style.remove())")
+    assert page.locator(".site-close").count() and not page.locator(".site-close").first.is_visible()
 
 
 @pytest.mark.parametrize("name", ["archetypes", "binning"])

@@ -12,7 +12,6 @@ import yaml
 from analysis.errors import StudyError, gather
 from analysis.exhibits.document import INDEX, StudyReport, overview_of
 from analysis.exhibits.edition import Job
-from analysis.exhibits.parts import split_label
 from analysis.exhibits.sources import COMMENTARY_MARK, CONFIG, Front, document_files, pictures_in
 from analysis.exhibits.workbook import Chapter, chapter_of, write_workbook
 from analysis.files import MANIFEST, files_in, hash_folder, write_json
@@ -155,8 +154,13 @@ def build(
 
 def _require_parts(page: Page, report: StudyReport) -> None:
     """A document from an earlier release hears of all the parts that have gone, at once."""
-    gone = [label for label in _SHOWN.findall(page.text) if label in report.layout.replaced]
-    gather(lambda label: report.require(*split_label(label)), gone)
+    replaced = report.layout.replaced
+    if gone := [f"{part} (now “{replaced[part]}”)" for part in _SHOWN.findall(page.text) if part in replaced]:
+        raise StudyError(
+            f"reports/{page.name}.qmd is from an earlier release. Move it aside, and ours is used. To make "
+            "your edits again, get ours with riskreport init NEW-FOLDER --reports. "
+            f"These parts have gone into its sections: {', '.join(gone)}."
+        )
 
 
 def _chapters(pages: list[Page], ours: Record) -> dict[str, Chapter]:

@@ -38,7 +38,7 @@ def why_stale(state: StudyState, site: Path, due: Record) -> list[str]:
     recorded = read_json_or_nothing(site / MANIFEST)
     if "files" not in recorded:
         return ["there are no pages yet"]
-    reasons = [line for lines in state.stale.values() for line in lines]
+    reasons = list(dict.fromkeys(line for lines in state.stale.values() for line in lines))
     reasons = reasons or [words for key, words in _REASONS.items() if recorded.get(key) != due[key]]
     if not reasons and recorded.get("edition") != edition_id(due):
         return [_REASONS["settings"]]

@@ -26,7 +26,7 @@ _CHART = re.compile(r'<img src="[^"]*figure(?:s|-html)/[^"]+\.svg"[^>]*>')
 _ENLARGEABLE = (
     '<span id="at-chart-{number}"></span><span class="site-chart" id="chart-{number}">'
     '<a class="site-zoom" href="#chart-{number}">{image}</a>'
-    '<a class="site-close" href="#at-chart-{number}">Close</a></span>'
+    '<a class="site-close" href="#at-chart-{number}" hidden>Close</a></span>'
 )
 
 

@@ -121,6 +121,8 @@ class StudyState:
             was, now = read_record(self.folder / RESULTS, report), self.records[report]
         except (StudyError, KeyError):
             return ["there are no results yet"]
+        if (release := was["versions"].get("riskreport")) != versions()["riskreport"]:
+            return [f"riskreport {release} made the results"]
         files = [[(item["file"], item["sha256"]) for item in each["inputs"]] for each in (was, now)]
         reasons = [f"input {line}" for line in changed_files(*files)]
         if was["code"] != now["code"]:
