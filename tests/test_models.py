@@ -99,6 +99,21 @@ def test_a_notebook_shows_page_one(groups, bins):
     assert analysis.Archetypes(year=2024)._repr_html_() is None
 
 
+def test_a_notebook_says_what_its_figures_leave_out(bins):
+    basis = pd.DataFrame({"duration": [4.05], "rate": [0.15]})
+    model = analysis.ClusterBins(claim="Lapsed", bins=4).fit(bins[1]["policies"][:1500], basis=basis)
+    page = model._repr_html_()
+    assert "amount is capped at" in page and "The basis has no rate for 2" in page
+    assert "missing from the next" not in page and "read the full report’s cautions" in page
+    results = replace(model.results, checks=replace(model.results.checks, vanished=20))
+    assert "for 20 records" in Report("binning", model.study, results)._repr_html_()
+
+
+def test_page_one_says_why_the_year_ahead_moves_otherwise_than_the_years_studied(bins):
+    advice = bins[0].report().finding("advice")
+    assert "Over the years studied the change is +9%: next year differs in duration." in advice
+
+
 def test_the_public_names_are_listed_and_cost_nothing_to_import():
     assert {"Archetypes", "ClusterBins", "StudyError", "render"} <= set(dir(analysis))
     assert all(getattr(analysis, name) for name in dir(analysis))

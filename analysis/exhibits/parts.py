@@ -192,4 +192,4 @@ class Report:
             elif kind == "fig" and (plot := self.plot(name)):
                 data = base64.b64encode(as_svg(plot).encode()).decode()
                 pieces.append(f'<img src="data:image/svg+xml;base64,{data}" alt="Page one’s picture">')
-        return "\n".join(pieces)
+        return "\n".join([*pieces, "<p>Before you act on this, read the full report’s cautions.</p>"])

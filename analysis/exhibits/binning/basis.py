@@ -57,11 +57,14 @@ def basis_facts(fit: BasisFit, view: Shown) -> dict[str, Any]:
         "is_q": fit.measure == "q",
         "echoes": listing(echoes),
         "wider_by_amount": when(shown(wider) and wider >= 1.5, f"{wider:.1f}"),
-        "share_outside": when(
-            fit.has_gaps, percent(fit.share_outside) if fit.share_outside else "under 0.1%"
-        ),
-        "claims_outside": view.count_if_any(fit.claims_outside, "claim") or "no claims",
     }
+
+
+@section.text("outside", of="basis")
+def outside(fit: BasisFit, view: Shown) -> Said:
+    share = percent(fit.share_outside) if fit.share_outside else "under 0.1%"
+    body = f"That part, with {view.count_if_any(fit.claims_outside, 'claim') or 'no claims'}, is not judged."
+    return Text(f"The basis has no rate for {share} of the exposure.", body) if fit.has_gaps else None
 
 
 @section.facts("review")

@@ -17,6 +17,8 @@ section = Section()
 # A basis that lacks this share of the exposure needs extending.
 MUCH_OUTSIDE = 0.05
 MOST_DRIVERS = 4
+# What page one's figures leave out.
+CAUTIONS = ["cap", "outside", "vanished"]
 
 
 @section.text("alerts")
@@ -142,7 +144,7 @@ def headlines(view: Shown) -> dict[str, Any]:
 
 LAYOUT = Layout(
     sections=[section, *(each.section for each in (proposal, basis, rates, bins, common_sections))],
-    page_one=["alerts", "advice", "found", "fig-ratio-bins", "fig-profile", "certainty"],
+    page_one=["alerts", "advice", "found", "fig-ratio-bins", "fig-profile", "certainty", *CAUTIONS],
     headlines=headlines,
     private_pictures=["claims", "cells", "rate-maps"],
     replaced=common_sections.REPLACED

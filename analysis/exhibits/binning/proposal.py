@@ -15,6 +15,7 @@ from analysis.exhibits.table import EVERY_ROW, Table
 from analysis.exhibits.text import Said, Text, opening, percent, rate, sentences, shown, spelled, when
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE
+from analysis.experience.views import JUDGED
 from analysis.statistics import poisson_interval
 
 section = Section()
@@ -74,6 +75,11 @@ def impact(proposal: Proposal, view: Shown) -> str:
         words += (
             f", and their amount from {view.money(was)} to {view.money(amount)} ({_signed(amount / was)})"
         )
+    # Actual against expected leads a reader to expect the change over the years studied.
+    past = view.results.basis.whole(JUDGED)["proposed_ratio"] if view.results.basis else 0
+    if proposal.drivers and shown(past) and abs(claims / before - past) > view.settings.materiality:
+        drivers = name_of(" and ".join(proposal.drivers))
+        words += f". Over the years studied the change is {_signed(past)}: next year differs in {drivers}"
     return f"{words}."
 
 

@@ -52,6 +52,19 @@ def total_facts(totals: Totals, view: Shown) -> dict[str, Any]:
     }
 
 
+@section.text("cap", of="totals")
+def cap(totals: Totals, view: Shown) -> Said:
+    body = "No figure here, and nothing proposed, depends on how much more the largest hold."
+    return Text(f"Each life’s amount is capped at {view.money(totals.cap)}.", body) if totals.cap else None
+
+
+@section.text("vanished")
+def vanished(results: BinningResults, view: Shown) -> Said:
+    lead = "Some policies are in force in one snapshot and missing from the next."
+    records = view.count_if_any(results.checks.vanished, "record")
+    return Text(lead, f"Exposure ends there, with no claim, for {records}.") if records else None
+
+
 @section.facts("limits")
 def limits(results: BinningResults, view: Shown) -> dict[str, Any]:
     totals, checks, ranges = results.totals, results.checks, results.pictures.ranges
@@ -71,7 +84,6 @@ def limits(results: BinningResults, view: Shown) -> dict[str, Any]:
         "whole_ages": checks.whole_ages,
         "feature_in_age": "age" in set(results.features["factor"]),
         "on_due_dates": percent(checks.due_date_share or 0) if shown(checks.due_date_share) else "",
-        "vanished": view.count_if_any(checks.vanished, "record"),
     }
 
 
