@@ -28,7 +28,8 @@ def check(folder: str | Path = ".") -> list[str]:
         with problems:
             inputs = model.read()
             files = [item for ledger in inputs.ledgers.values() for item in ledger.file_rows().items()]
-            lines += [f"{file}: {rows:,} rows" for file, rows in files] + model.cautions(inputs)
+            lines += [f"{file}: {rows:,} row{'s' * (rows != 1)}" for file, rows in files]
+            lines += model.cautions(inputs)
     problems.stop()
     return lines
 

@@ -98,7 +98,7 @@ class Model(ABC, Generic[Fitted]):
     def cautions(self, inputs: Any) -> list[str]:
         """What the analyst should know of inputs that were accepted."""
         return [
-            f"{name}: {count:,} invalid rows were excluded."
+            f"{name}: {count:,} invalid {'row was' if count == 1 else 'rows were'} excluded."
             for name, ledger in inputs.ledgers.items()
             if (count := sum(rows for line, rows in ledger.rows.items() if line.startswith("Excluded")))
         ]
