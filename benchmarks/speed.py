@@ -69,9 +69,8 @@ def archetypes(folder: Path) -> None:
     ours_by_k = {int(row["k"]): float(row["inertia"]) for row in _table(folder, "k_selection")}
     gaps = {k: ours_by_k[k] / full[k] - 1 for k in full}
     k = len(_table(folder, "clusters"))
-    print(
-        f"  inertia over ten full starts: {gaps[k]:+.4%} at the chosen k, {max(gaps.values()):+.2%} at worst"
-    )
+    chosen = f"{gaps[k]:+.4%} at the chosen k" if k in gaps else f"the recipe does not try our k of {k}"
+    print(f"  inertia over ten full starts: {max(gaps.values()):+.2%} at worst, and {chosen}")
 
 
 @section()
