@@ -116,7 +116,7 @@ class ClusterBins(Model[BinningResults]):
         bins = sites["bin"].to_numpy()[site]
         added = pd.DataFrame({"bin": bins, "rate": np.array(model["rates"])[bins - 1]})
         notes = [
-            f"{count:,} points lie outside the experience in {factor}, and take the nearest bin."
+            f"Points outside the experience in {factor} take the nearest bin: {count:,} of {len(added):,}."
             for factor, (low, high) in model["extent"].items()
             if factor in rows.frame
             and (count := (~rows.frame[factor].between(low - TOLERANCE, high + TOLERANCE)).sum())
@@ -127,7 +127,7 @@ class ClusterBins(Model[BinningResults]):
         elif graduation:
             levels = {n: _as_level(rows.frame[n], graduation.by[n].levels) for n in by if n in rows.frame}
             notes += [
-                f"{count:,} points have a {name} that the study did not, and are graduated at its average."
+                f"Points with a {name} that the study lacked take its average: {count:,} of {len(added):,}."
                 for name, labels in levels.items()
                 if (count := labels.isna().sum())
             ]
