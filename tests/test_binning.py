@@ -187,7 +187,7 @@ def test_predict_gives_the_graduated_rate_of_each_point_s_segment():
         assert (
             (table["graduated_lower"] < table["graduated"]) & (table["graduated"] < table["graduated_upper"])
         ).all()
-        assert "graduated at its average" in found.notes[0]
+        assert "take its average" in found.notes[0]
     without_age = model.assign(points[["duration"]])
     assert list(without_age.table) == ["duration", "bin", "rate"]
     assert "have no age" in without_age.notes[0]
