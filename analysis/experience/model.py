@@ -202,6 +202,8 @@ class Model:
 
     def _pair_sums(self, fit: Fit, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
         """By the bands of two directions: the claims, then the fitted claims times each column of `fit`."""
+        if not pairs:
+            return {}
         values = np.column_stack([fit.ratio, fit.design * fit.ratio[:, None]])[fit.table.row_of_cell]
         values *= self.expected[:, None]
         values[:, 0] = self.claims

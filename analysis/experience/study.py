@@ -75,18 +75,21 @@ def refuse_early(scope: Scope) -> None:
     checked_shape(inner(scope.unit_edges))
     if (basis := scope.experience.basis) is None:
         return
-    periods = scope.experience.left_out or []
-    cuts = np.unique(periods)
     walk = Walk(scope)
-    walked = walk.through(basis, {"calendar": cuts} if periods else {})
-    kept = ~within(np.append(-np.inf, cuts + 1e-6)[walked.bands["calendar"]], periods) if periods else True
-    if not (walked.sums["expected"] * kept).sum() > 0:
+    sums = walk.by_row(basis)
+    expected = sums["expected"].to_numpy()
+    if periods := scope.experience.left_out:
+        cuts = np.unique(periods)
+        walked = walk.through(basis, {"calendar": cuts})
+        left_out = within(np.append(-np.inf, cuts + 1e-6)[walked.bands["calendar"]], periods)
+        expected = walked.sums["expected"].to_numpy()[~left_out]
+    if not expected.sum() > 0:
         raise StudyError(
             "basis: it expects no claims anywhere in the experience. "
             "Its factors must be bands' lower edges, in years."
         )
     # Each level's file can be on a wrong scale of its own. A rate of nil is on no scale.
-    sums, labels = walk.by_row(basis), basis.cells.select_dtypes(exclude="number")
+    labels = basis.cells.select_dtypes(exclude="number")
     for source in scope.settings.basis or []:
         own = basis.cells[basis.measure] > 0
         for by in source.constants.keys() & set(labels):
