@@ -5,6 +5,7 @@ from typing import Any
 
 from analysis.errors import Problems, StudyError
 from analysis.exhibits.sources import Front
+from analysis.exhibits.text import counted
 from analysis.inputs.study import load_study
 from analysis.models.model import Assignment, Data
 from analysis.progress import step
@@ -28,8 +29,7 @@ def check(folder: str | Path = ".") -> list[str]:
         with problems:
             inputs = model.read()
             files = [item for ledger in inputs.ledgers.values() for item in ledger.file_rows().items()]
-            lines += [f"{file}: {rows:,} row{'s' * (rows != 1)}" for file, rows in files]
-            lines += model.cautions(inputs)
+            lines += [f"{file}: {counted(rows, 'row')}" for file, rows in files] + model.cautions(inputs)
     problems.stop()
     return lines
 

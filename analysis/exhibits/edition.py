@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from analysis.exhibits.sources import SHIPPED, Front, document_files, own_documents
+from analysis.exhibits.text import counted
 from analysis.files import hash_source, hash_value
 from analysis.kinds import KINDS
 from analysis.parallel import collect_garbage_rarely
@@ -89,7 +90,7 @@ def public_inputs(record: Record, exact: bool = False) -> list[Record]:
     if exact or record["settings"]["min_cell"] <= 1:
         return list(files)
     counts = Counter(item["input"] for item in files)
-    return [{"input": name, "file": f"{n:,} file{'s' * (n > 1)}"} for name, n in counts.items()]
+    return [{"input": name, "file": counted(n, "file")} for name, n in counts.items()]
 
 
 @cache

@@ -20,6 +20,10 @@ from schemas.fields import fold
 MOST_ROWS, MOST_RATES = 40, 1_000_000
 # A band is split if that takes this share of the materiality off the typical error of the factors.
 WORTH_SPLITTING = 1 / 7
+# Where an edge is free to choose, one at a multiple of five years is preferred by this much.
+_ROUND = 1.25
+# Nothing is priced on past years, so an edge between them counts for only this much.
+_PAST = 0.2
 EARLIEST_YEAR = 1900
 # A pair of bands has experience if it has this share of the claims.
 _SEEN = 1e-5
@@ -31,10 +35,9 @@ def as_printed(factors: np.ndarray) -> np.ndarray:
 
 
 def _preference(direction: Direction, band: int) -> float:
-    """Nothing is priced on past years, so an edge between them counts for little. A round one reads well."""
     if direction.name == "calendar":
-        return 0.2
-    return 1.25 if direction.edges[band] % 5 == 0 and direction.key != "amount" else 1
+        return _PAST
+    return _ROUND if direction.edges[band] % 5 == 0 and direction.key != "amount" else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +170,7 @@ def _block(
         if each.name == "calendar":
             # It is printed in whole years, and the latest is the one that is priced on.
             free = free[each.edges[free] % 1 == 0]
-            jumps.append(np.searchsorted(each.edges, np.floor(each.edges[[cells.bands[each.name].max()]])))
+            jumps.append(np.searchsorted(each.edges, np.floor(each.edges[[review.latest(each.name)]])))
         starts.append(np.arange(len(each)) if each.labels else np.unique(np.concatenate([[0], *jumps])))
         allowed.append(free)
     credibility = round(min(weight for _, _, weight in terms), 2)

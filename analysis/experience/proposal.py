@@ -116,8 +116,10 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
     basis, is_new, terms = review.basis, review.scope.experience.basis is None, review.found.terms
     held = _held_dates(review)
     # A select table cannot also go by date, and a new table has no need of the past.
-    at_latest = "calendar" not in (*basis.keys, *held) and (is_new or basis.has_ultimate)
-    if at_latest := at_latest and any("calendar" in term.parts for term in terms):
+    is_undated = "calendar" not in basis.keys and (is_new or basis.has_ultimate)
+    has_drifted = "calendar" not in held and any("calendar" in term.parts for term in terms)
+    at_latest = is_undated and has_drifted
+    if at_latest:
         held["calendar"] = np.arange(len(review.shapes["calendar"].weight)) == review.latest("calendar")
     while True:
         blocks = make_blocks(review, terms, held)
@@ -153,10 +155,14 @@ def _held_dates(review: Review) -> dict[str, np.ndarray]:
     if not review.screening.doubts_a_fall:
         return {}
     fit, held = review.found, {}
-    for name in (name for name in ("calendar", ISSUE_YEAR) if name in review.shapes):
-        weight, effect = review.shapes[name].weight, np.zeros(len(review.shapes[name].weight))
+    for name in ("calendar", ISSUE_YEAR):
+        if name not in review.shapes:
+            continue
+        weight = review.shapes[name].weight
+        effect = np.zeros(len(weight))
         for term, size in zip(fit.terms, fit.coefficients[1:]):
-            effect += size * term.parts[name] if [*term.parts] == [name] else 0
+            if list(term.parts) == [name]:
+                effect += size * term.parts[name]
         if effect[review.latest(name)] <= np.average(effect, weights=weight):
             held[name] = weight
     return held
