@@ -59,11 +59,16 @@ def paper_of(report):
     if not report.facts("edition").id:
         # A model fitted outside a study has no edition to name.
         text = re.sub(r"\*\*This is edition.*?\n\n", "", text, flags=re.DOTALL)
+
+    def table(name, **options):
+        if not options or report.table(name, **options):
+            paper.tables[name] = report.make("tbl", name)
+
     stand_in = SimpleNamespace(
         results=report.view.for_sentences.results,
         facts=report.facts,
         finding=report.finding,
-        table=lambda name: paper.tables.setdefault(name, report.make("tbl", name)),
+        table=table,
         plot=lambda name: paper.plots.setdefault(name, report.plot(name)),
         links=lambda: None,
         show=lambda name: None,

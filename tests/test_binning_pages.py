@@ -191,3 +191,18 @@ def test_a_long_label_with_no_spaces_keeps_its_start_in_a_picture():
     book = simulate_policies(600, 1).replace({"Direct": "DIRECT_TO_CONSUMER_ONLINE_ONLY"})
     plot = report_of(book, FLAT, by="channel", bins=2, weights="equal").plot("actual-expected")
     assert "DIRECT_TO_CONSUME…" in plot.scales.get_scales("x").labels(plot.data["row"].unique())
+
+
+def test_page_one_claims_no_more_of_a_factor_than_that_it_is_weighted():
+    book = simulate_policies(3000, 1, lambda a, d, c: np.where(d > 5.5, 0.3, 0.1), ceiling=0.3)
+    report = report_of(book, FLAT, bins=2, weights="equal")
+    assert report.results.advice.advice == "reshape"
+    assert report.finding("certainty").endswith("%. Each factor is weighted by its credibility.")
+
+
+def test_a_table_by_years_is_whole_on_the_page_or_left_to_the_workbook(untidy):
+    book = simulate_policies(3000, 4).assign(office=[f"Office {at % 12}" for at in range(3000)])
+    many = report_of(book, by="office", bins=2, weights="equal")
+    assert len(many.tables()["by-years"]) > many.tables()["by-years"].page_rows
+    assert many.table("by-years") and many.table("by-years", in_part=False) is None
+    assert "by-years" in paper_of(untidy).tables and "by-years" not in paper_of(many).tables

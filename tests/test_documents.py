@@ -48,7 +48,7 @@ def test_an_explanation_is_reworded_a_section_dropped_and_values_quoted_safely(e
 
 def test_what_a_document_takes_from_the_results_is_disclosed(edited):
     assert analysis.binning_report(edited).results.summary["policies"] == 1503
-    assert "rests on 1505 policies" in words_of(edited / "_site/reports/binning.html")
+    assert "rests on 1,505 policies" in words_of(edited / "_site/reports/binning.html")
     assert not [name for name in files_in(edited / "_site") if name.endswith(".csv")]
     assert "<script" not in text_of(edited / "_site/reports/binning.html")
     assert 'alt="What it shows."' in text_of(edited / "_site/reports/binning.html")
@@ -107,6 +107,9 @@ def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(tmp_path_fa
         (np.float64(0.123456), "0.123"),
         (-1234567.8, "−1,234,568"),
         (2024, "2024"),
+        (2024.0, "2024"),
+        (1000, "1,000"),
+        (np.int64(5230), "5,230"),
         (np.True_, "yes"),
         (pd.NA, "(withheld)"),
         (f"{pd.NA:.1%}", "(withheld)"),
@@ -134,6 +137,11 @@ def test_a_frame_is_shown_with_its_index_and_its_withheld_cells():
         "Year": ["2023", "2024"],
         "Mean cost": ["12,346", "*"],
     }
+
+
+def test_a_rate_has_three_figures_whatever_else_is_in_its_column():
+    table = table_of(pd.DataFrame({"rate": [49.1, 1.2, 0.0123, 0.000456, 0]}))
+    assert table.columns[0].shown() == ["49.1", "1.20", "0.0123", "0.000456", "0"]
 
 
 def test_a_long_table_shows_the_rows_that_matter_with_their_group_and_shading():

@@ -129,13 +129,15 @@ class Report:
         """
         return self.make("fig", name)
 
-    def table(self, name: str) -> Any:
+    def table(self, name: str, in_part: bool = True) -> Any:
         """The table of that `name` as an unrendered GT, or None when the study has nothing for it.
+
+        A table that is too long for the page is cut short. If not `in_part`, it is None too.
 
         >>> table = analysis.binning_report().table("years").tab_header("Ours")
         """
         table = self.make("tbl", name)
-        return table.gt() if table else None
+        return table.gt() if table and (in_part or len(table) <= table.page_rows) else None
 
     def finding(self, name: str) -> Finding:
         """The verdict of that `name`, as text. It is empty when the study has nothing to say.

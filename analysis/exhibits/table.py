@@ -3,13 +3,12 @@
 import math
 import re
 from dataclasses import dataclass, field
-from statistics import median_high
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from analysis.exhibits.text import escape, in_words, opening, rate_places, sentences
+from analysis.exhibits.text import YEARS, escape, in_words, opening, rate, sentences
 from analysis.statistics import significant
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
@@ -24,7 +23,7 @@ FORMATS = {
     "percent": (".1%", "0.0%"),
     "whole percent": (".0%", "0%"),
     "signed": ("+,.0f", "+#,##0;-#,##0;0"),
-    "rate": ("", "0.00000"),
+    "rate": ("", "0.0#####"),
     "as read": (",.15g", "General"),
     "text": ("", "@"),
     # Text that the page prints only where it differs from the row above.
@@ -49,16 +48,14 @@ class Column:
         return not is_flag and all(form in ("text", "group") for _, form in self.cells)
 
     def shown(self) -> list[str]:
-        rates = [value for value, form in self.cells if form == "rate" and isinstance(value, float) and value]
-        # One number of places for the column, so that its decimal points line up.
-        places = max(rate_places(median_high(map(abs, rates))), 2) if rates else 3
-        return [_written(value, FORMATS[form][0] or f",.{places}f") for value, form in self.cells]
+        return [_written(value, form) for value, form in self.cells]
 
 
 def _written(value: Any, form: str) -> str:
     if value is None or isinstance(value, str):
         return NOT_APPLICABLE if value is None else value
-    return re.sub(r"^[-+](?=[0.%]+$)", "", format(value, form)).replace("-", "\N{MINUS SIGN}")
+    number = rate(value) if form == "rate" else format(value, FORMATS[form][0])
+    return re.sub(r"^[-+](?=[0.%]+$)", "", number).replace("-", "\N{MINUS SIGN}")
 
 
 def _published(value: Any, is_withheld: bool) -> Any:
@@ -172,5 +169,5 @@ def table_of(values: pd.DataFrame | pd.Series) -> Table:
         elif (known % 1 != 0).any() and known.abs().median() < 100:
             table.add(label, column, "rate")
         else:
-            table.add(label, column, "year" if known.between(1800, 2200).all() else "whole")
+            table.add(label, column, "year" if known.isin(YEARS).all() else "whole")
     return table

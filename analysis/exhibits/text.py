@@ -12,6 +12,8 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 WITHHELD = "(withheld)"
+# A bare number among these is taken for a year, and has no comma.
+YEARS = range(1900, 2101)
 _NUMBER_WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 
 
@@ -140,13 +142,12 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < abs(share) < 0.095 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def rate_places(value: float) -> int:
-    """Decimal places for three significant figures."""
-    return min(max(2 - math.floor(math.log10(value)), 0), 6) if value > 0 else 3
-
-
 def rate(value: float) -> str:
-    return WITHHELD if is_missing(value) else f"{value:,.{rate_places(abs(value))}f}"
+    """To three significant figures."""
+    if is_missing(value):
+        return WITHHELD
+    places = min(max(2 - math.floor(math.log10(abs(value))), 0), 6) if value else 0
+    return f"{value:,.{places}f}"
 
 
 def in_words(value: Any) -> str:
@@ -166,6 +167,5 @@ def in_words(value: Any) -> str:
         return str(value)
     if not math.isfinite(value):
         return "no limit"
-    # Four figures go without a comma, since they may be a year.
-    number = rate(value) if value % 1 else f"{value:{',' if abs(value) >= 10_000 else ''}.0f}"
+    number = rate(value) if value % 1 else format(value, ".0f" if value in YEARS else ",.0f")
     return number.replace("-", "\N{MINUS SIGN}")

@@ -116,7 +116,7 @@ def certainty(results: BinningResults, view: Shown) -> Said:
     if not shown((judged := fit.whole(JUDGED))["ratio"]):
         return None
     margin = percent((judged["upper"] - judged["lower"]) / 2 / judged["ratio"])
-    body = "Each factor is beyond chance, and is weighed by its credibility."
+    body = "Each factor is weighted by its credibility."
     if fit.shape_fits:
         body = f"Its credibility is {advice.credibility:.0%}. "
         body += f"Blended with the basis by that weight, it is {advice.blended_ratio:.0%}."
