@@ -19,6 +19,7 @@ import yaml
 from analysis.bins import tuning
 from analysis.bins.clusters import ClaimCells
 from analysis.bins.grid import cell_of, inner, tabulate, unit_edges
+from analysis.bins.heaps import find_heaps, unheaped
 from analysis.bins.spells import Spells
 from analysis.inputs.policies.experience import read_experience
 from analysis.parallel import single_threaded
@@ -88,7 +89,8 @@ def bin_errors(name: str, seed: int) -> dict[str, float]:
     cuts = inner({factor: unit_edges(spells, factor) for factor in factors})
     unit = tabulate(spells, cuts)
     rates = {"unit": divide(unit.claims, unit.exposure).ravel()[cell_of(points[factors].to_numpy(), cuts)]}
-    choice = tuning.choose(tuning.sample(spells, 0), factors, None, None, 0)
+    sample = unheaped(tuning.sample(spells, 0), find_heaps(spells), factors, 0)
+    choice = tuning.choose(sample, factors, None, None, 0)
     methods = {"equal weights": (dict.fromkeys(factors, 1.0), 140), "default": (choice.weights, choice.count)}
     for method, (weights, count) in methods.items():
         bins = ClaimCells(spells, weights).merge(count)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from analysis.bins.heaps import find_heaps
 from analysis.bins.spells import Spells
 from analysis.experience.graduation.book import Book
 from analysis.experience.graduation.graduate import Graduation
@@ -65,7 +66,8 @@ def graduated(
 ) -> Graduation:
     groups = pd.DataFrame(index=range(len(spells))) if groups is None else groups
     ranges = {factor: spells.bulk(factor, 11) for factor in factors}
-    return Graduation(Book(spells, groups, ranges, np.ones(len(spells)), seed=0, min_cell=11), FALSE_ALARM)
+    book = Book(spells, find_heaps(spells), groups, ranges, np.ones(len(spells)), seed=0, min_cell=11)
+    return Graduation(book, FALSE_ALARM)
 
 
 def typical_error(true: np.ndarray, fitted: np.ndarray) -> float:

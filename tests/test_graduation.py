@@ -9,6 +9,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from analysis.bins import tuning
+from analysis.bins.heaps import find_heaps, unheaped
 from analysis.experience.graduation.book import Book
 from analysis.experience.graduation.graduate import Graduation, held_out
 from analysis.experience.graduation.rate_model import RateModel, SharpTerm
@@ -125,7 +126,8 @@ def test_among_many_by_factors_one_with_many_levels_gets_relativities_and_noise_
 def test_a_life_with_two_policies_counts_once():
     spells, points = level(0.15).simulate(0), pd.DataFrame({"duration": [4.5, 6.5]})
     twice, ranges = spells.take(np.arange(len(spells)).repeat(2)), {"duration": (4.0, 7.0)}
-    book = Book(twice, pd.DataFrame(index=range(len(twice))), ranges, np.full(len(twice), 0.5), 0, 11)
+    groups = pd.DataFrame(index=range(len(twice)))
+    book = Book(twice, find_heaps(twice), groups, ranges, np.full(len(twice), 0.5), 0, 11)
     once = graduated(spells, ("duration",)).model.predict(points)
     pd.testing.assert_frame_equal(Graduation(book, 0.05).model.predict(points), once, rtol=1e-3)
 
@@ -200,6 +202,7 @@ def test_heaped_dates_do_not_lure_the_search_for_bins():
     spells = LAPSES.simulate(0)
     annual = np.random.default_rng(1).random(len(spells)) < 0.4
     heaped = replace(spells, stop=np.where(annual, np.ceil(spells.stop), np.ceil(spells.stop * 12) / 12))
-    choice = tuning.choose(heaped, ["age", "duration"], None, None, 0)
+    factors = ["age", "duration"]
+    choice = tuning.choose(unheaped(heaped, find_heaps(heaped), factors, 0), factors, None, None, 0)
     assert choice.weights["age"] > 0
     assert choice.count < 60

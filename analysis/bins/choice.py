@@ -13,6 +13,7 @@ import pandas as pd
 from analysis.bins import tuning
 from analysis.bins.clusters import BINS, Bins, ClaimCells
 from analysis.bins.grid import inner, tabulate
+from analysis.bins.heaps import unheaped
 from analysis.bins.scope import Scope
 from analysis.bins.spells import Spells
 from analysis.bins.totals import Totals
@@ -55,7 +56,8 @@ def cluster(scope: Scope, unit_cells: int) -> Clustering:
     step("Choosing the bins")
     sample = tuning.sample(spells, settings.seed)
     given = {str(f): settings.weights[f] for f in settings.factors} if settings.weights else None
-    choice = tuning.choose(sample, scope.factors, given, settings.bins, settings.seed)
+    spread = unheaped(sample, scope.heaps, scope.factors, settings.seed)
+    choice = tuning.choose(spread, scope.factors, given, settings.bins, settings.seed)
     step("Binning")
     cells = ClaimCells(spells, choice.weights, scope.amount)
     article_cells = cells if choice.weights == equal else ClaimCells(spells, equal)

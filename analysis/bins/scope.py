@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.bins.grid import Cuts, expert_edges, grid_table, unit_edges
-from analysis.bins.heaps import yearly_excess
+from analysis.bins.heaps import Heaps, find_heaps
 from analysis.bins.spells import Spells
 from analysis.inputs.policies.experience import Experience
 from analysis.inputs.policies.rate_table import rate_year
@@ -30,9 +30,14 @@ class Scope:
     min_cell: int
 
     @cached_property
+    def heaps(self) -> Heaps:
+        return find_heaps(self.spells)
+
+    @cached_property
     def is_heaped(self) -> bool:
         """Claims heap on due dates, or in one week of the year. Part of a year then says little."""
-        return bool(self.experience.due_date_share or yearly_excess(self.spells.claims.stop).mean() > 0.5)
+        crowding = self.heaps.crowding("duration", self.spells.claims.stop)
+        return bool(self.experience.due_date_share or crowding.mean() > 0.5)
 
     @cached_property
     def spells(self) -> Spells:

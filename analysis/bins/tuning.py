@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.ndimage import convolve1d
 
 from analysis.bins.clusters import ClaimClusterer
-from analysis.bins.heaps import unheaped
 from analysis.bins.nearest import find_sites
 from analysis.bins.spells import Spells
 from analysis.parallel import fit_each
@@ -97,7 +96,7 @@ def choose(
     spells: Spells, factors: list[str], weights: Weights | None, count: int | None, seed: int
 ) -> Choice:
     """Starts from the best single factor, and adds another only where it clearly helps."""
-    spells, fold = unheaped(spells, factors, seed), spells.folds(FOLDS, seed)
+    fold = spells.folds(FOLDS, seed)
     trials: list[dict[str, float]] = []
 
     def attempt(weights: Weights, counts: list[int]) -> np.ndarray:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from analysis.bins.columns import RANGES, RATE, bounds
 from analysis.bins.grid import tabulate
-from analysis.bins.heaps import grain
 from analysis.bins.scope import Scope
 from analysis.experience.graduation.graduate import Graduation
 from analysis.results import Answer
@@ -81,14 +80,14 @@ class Standouts(Answer):
 
 
 def find_standouts(scope: Scope, graduation: Graduation, in_basis: np.ndarray) -> Standouts:
-    axes, claims = graduation.book.axes, scope.spells.first_claims
+    axes = graduation.book.axes
 
     def rated(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.astype({"claims": int, "exposure": float}).assign(variance_ratio=scope.variance_ratio)
         return Table("", FEATURES).worked(rows).filter(FEATURES)
 
     return Standouts(
-        heaped=[factor for factor in axes if grain(claims.ends([factor])[:, 0])],
+        heaped=[factor for factor in axes if factor in scope.heaps.grains],
         graduated_ranges={factor: axis.edges[[0, -1]].tolist() for factor, axis in axes.items()},
         features=rated(graduation.features).assign(in_basis=in_basis),
         candidates=rated(graduation.candidates),

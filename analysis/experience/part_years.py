@@ -11,18 +11,17 @@ from scipy.special import chdtri
 
 from analysis.bins.columns import deviance
 from analysis.bins.grid import Cuts, tabulate
+from analysis.bins.heaps import ANNIVERSARY, Heaps
 from analysis.bins.spells import TOLERANCE, Spells
 from analysis.statistics import divide
 
-# Anniversaries count for more only if they have this many claims, and this share of them all.
-FEWEST_CLAIMS, LEAST_SHARE = 30, 0.02
 # A segment's year borrows this many claims' worth of the whole book's share on anniversaries.
 BORROWED_CLAIMS = 10
 # A segment's year has months of its own if they differ by this much, and at this chance over all years.
 UNEVEN, UNEVEN_CHANCE = 0.25, 0.001
 MOST_SEGMENTS = 200
-# A year is twelve months, of which the last hour or so is the anniversary.
-_ENDS = np.append(np.arange(1, 12) / 12, [1 - 1e-4, 1])
+# A year is twelve months, and then its anniversary.
+_ENDS = np.append(np.arange(1, 12) / 12, [1 - ANNIVERSARY, 1])
 _WIDTHS = np.diff(_ENDS, prepend=0)
 
 
@@ -48,7 +47,7 @@ class Timing(NamedTuple):
 EVEN = Timing({}, np.ones((1, 1)), np.zeros((1, 1)))
 
 
-def find_timing(spells: Spells, groups: pd.DataFrame) -> tuple[Timing, np.ndarray]:
+def find_timing(spells: Spells, groups: pd.DataFrame, heaps: Heaps) -> tuple[Timing, np.ndarray]:
     """The timing, and each spell's segment of it: a combination of `by` levels."""
     segment = np.zeros(len(spells), np.int64)
     for _, labels in groups.items():
@@ -59,7 +58,7 @@ def find_timing(spells: Spells, groups: pd.DataFrame) -> tuple[Timing, np.ndarra
     claims, exposure = (
         each[:, :-1].reshape(segments, -1, len(_ENDS)) for each in (counts.claims, counts.exposure)
     )
-    heaped = claims[..., -1].sum() >= max(FEWEST_CLAIMS, LEAST_SHARE * claims.sum())
+    heaped = heaps.on_anniversaries
     uneven = _is_uneven(claims[..., :-1], exposure[..., :-1]) & _has_many_issue_dates(spells)
     if not heaped and not uneven.any():
         return EVEN, 0 * segment

@@ -42,7 +42,7 @@ class Walk:
 
     @cached_property
     def _timing(self) -> tuple[Timing, np.ndarray]:
-        return find_timing(self.scope.spells, self.scope.experience.groups)
+        return find_timing(self.scope.spells, self.scope.experience.groups, self.scope.heaps)
 
     def year_edges(self, basis: RateTable) -> np.ndarray:
         """Where the basis's rate years begin and end. A cell that is cut anywhere else says nothing of q."""

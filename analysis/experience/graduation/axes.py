@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import median_filter
 
-from analysis.bins.heaps import DAY, WEEK, grain, is_daily, yearly_excess
+from analysis.bins.heaps import DAY, WEEK, Heaps
 from analysis.bins.spells import TOLERANCE, Spells
 
 MOST_CELLS = 300
@@ -65,15 +65,15 @@ class Axis:
         return np.asarray(-np.log(chance + 1e-300))
 
 
-def make_axis(factor: str, claims: Spells, limits: tuple[float, float]) -> Axis:
-    # Dated claims lie a whole number of days apart.
-    places, daily = claims.ends([factor])[:, 0], is_daily(claims.stop)
+def make_axis(factor: str, claims: Spells, limits: tuple[float, float], heaps: Heaps) -> Axis:
+    places = claims.ends([factor])[:, 0]
+    crowded = heaps.crowding(factor, places) > 0
     most = np.clip(len(places) / 3, 12, MOST_CELLS)
     width = 1 / next((n for n in _CELLS_A_YEAR if n * (limits[1] - limits[0]) <= most), 1)
-    if not (heaps := grain(places)):
+    if factor not in heaps.grains:
         edges = _lattice(limits, width)
-        return Axis(factor, _split(edges, places, np.ones(len(edges) - 1, bool), daily))
-    step, offset = heaps
+        return Axis(factor, _split(edges, places, crowded, np.ones(len(edges) - 1, bool), heaps.is_daily))
+    step, offset = heaps.grains[factor]
     several = next(n for n in (1, 2, 3, 6, 12, 24, np.ceil(width / step)) if n * step >= width * 0.99)
     # Claims that heap on the anniversary itself end a year. Those on the day after are left in the next.
     into_year = (places + 0.5) % 1 - 0.5 - 1e-6
@@ -86,7 +86,7 @@ def make_axis(factor: str, claims: Spells, limits: tuple[float, float]) -> Axis:
     # Most claims are off the heaps, so a month that towers over its neighbours can be looked into.
     by_month = np.histogram(places - shift, axis.edges)[0]
     towering = by_month > 3 * median_filter(by_month, 7, mode="mirror")
-    return replace(axis, edges=_split(axis.edges, places - shift, towering, daily))
+    return replace(axis, edges=_split(axis.edges, places - shift, crowded, towering, heaps.is_daily))
 
 
 def _lattice(limits: tuple[float, float], step: float, offset: float = 0) -> np.ndarray:
@@ -95,14 +95,17 @@ def _lattice(limits: tuple[float, float], step: float, offset: float = 0) -> np.
     return np.array([low, *cuts[(cuts > low + step / 4) & (cuts < high - step / 4)].round(10), high])
 
 
-def _split(edges: np.ndarray, places: np.ndarray, allowed: np.ndarray, daily: bool) -> np.ndarray:
+def _split(
+    edges: np.ndarray, places: np.ndarray, crowded: np.ndarray, allowed: np.ndarray, daily: bool
+) -> np.ndarray:
     """Busy cells are halved, down to three days. Yearly heaps keep the same cells in every year."""
-    allowed = allowed & (np.histogram(places[yearly_excess(places) > 0], edges + TOLERANCE)[0] == 0)
+    allowed = allowed & (np.histogram(places[crowded], edges + TOLERANCE)[0] == 0)
     for _ in range(4):
         busy = np.histogram(places, edges + TOLERANCE)[0] > max(40, len(places) / 100)
         busy &= allowed & (np.diff(edges) > 5 * DAY)
         edges = np.union1d(edges, (edges[:-1] + np.diff(edges) / 2)[busy])
         allowed = np.repeat(allowed, busy + 1)
     if daily:
+        # Dated claims lie a whole number of days apart.
         edges[1:-1] = (np.round(edges[1:-1] / DAY) * DAY).round(10)
     return np.unique(edges)

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from analysis.bins.columns import deviance
 from analysis.bins.grid import Cuts, cell_of, shape_of, tabulate
-from analysis.bins.heaps import DAY
+from analysis.bins.heaps import DAY, Heaps
 from analysis.bins.scope import Ranges
 from analysis.bins.spells import Spells
 from analysis.experience.graduation.axes import Axis, make_axis
@@ -75,6 +75,7 @@ class Book:
     def __init__(
         self,
         spells: Spells,
+        heaps: Heaps,
         groups: pd.DataFrame,
         ranges: Ranges,
         share: np.ndarray,
@@ -91,7 +92,7 @@ class Book:
         self.exposure: dict[str, np.ndarray] = {}
         self.functions: dict[str, Curves | Classes] = {}
         for name in (name for name in _ORDER if name in ranges):
-            self._add_axis(name, *ranges[name])
+            self._add_axis(name, *ranges[name], heaps)
         self.places = {name: axis.middle for name, axis in self.axes.items()}
         # The `by` factors that the model uses; and for those that make segments, each spell's class.
         self.by: dict[str, Levels] = {}
@@ -104,8 +105,8 @@ class Book:
             for block in make_blocks(self.functions)
         }
 
-    def _add_axis(self, name: str, low: float, high: float) -> None:
-        axis = self.axes[name] = make_axis(name, self.spells.first_claims, (low, high))
+    def _add_axis(self, name: str, low: float, high: float, heaps: Heaps) -> None:
+        axis = self.axes[name] = make_axis(name, self.spells.first_claims, (low, high), heaps)
         counts = self._count({name: axis.cuts(np.arange(len(axis)))}, 0 * self.half, 1)
         self.claims[name], self.exposure[name] = counts[:, 0]
         curves = Curves(low, high, name == "duration" and high > 0, [0.0] * (FIRST_WAVE + WAVES))

@@ -248,7 +248,7 @@ def graduate(scope: Scope, without: dict[str, Stretches] | None = None) -> Gradu
         if kept.claim.any():
             spells, rows = kept, rows[source]
     groups, share, settings = scope.experience.groups.iloc[rows], scope.life_share[rows], scope.settings
-    book = Book(spells, groups, scope.ranges, share, settings.seed, scope.min_cell)
+    book = Book(spells, scope.heaps, groups, scope.ranges, share, settings.seed, scope.min_cell)
     return Graduation(book, settings.false_alarm)
 
 
