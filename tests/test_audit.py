@@ -20,8 +20,7 @@ from analysis.files import hash_file
 from analysis.progress import showing
 from analysis.site.build import Page
 from analysis.site.history import HISTORY
-from analysis.store.earlier import earlier_id
-from tests.formats import earlier_study
+from tests.formats import earlier_site
 from tests.helpers import refusal
 from tests.sites import (
     PICTURE,
@@ -336,18 +335,8 @@ def test_a_changed_input_or_filter_fails_with_or_without_the_studys_memory(study
 
 @pytest.mark.parametrize("stored_format", [1, 2])
 def test_an_earlier_releases_study_has_no_differences_until_it_is_changed(stored_format, tmp_path):
-    study = earlier_study(stored_format, tmp_path)
+    study = earlier_site(stored_format, tmp_path)
     (edition,) = (study / "published/editions").iterdir()
-    if stored_format == 1:
-        # That fixture keeps its edition's manifest alone, so stand-ins take the place of its pages.
-        edition = shutil.copytree(edition, study / "_site")
-        (edition / "index.html").write_text("A page")
-        files = {"index.html": hash_file(edition / "index.html")}
-        for home in (edition, study / "_results"):
-            edit_manifest(
-                home, lambda manifest: manifest.update(edition=earlier_id({"format": 1, "files": files}))
-            )
-        edit_manifest(edition, lambda manifest: manifest.update(files=files))
     archived = analysis.archive(study, to=tmp_path / "old.zip")
     with zipfile.ZipFile(archived) as packed:
         assert f"riskreport==0.{stored_format}.0" in packed.read("requirements.txt").decode()

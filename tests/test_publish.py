@@ -18,7 +18,7 @@ from analysis.simulate.policies import simulate_policies
 from analysis.site.history import HISTORY, people_apart, published_record, sketch_of, sketches_of, too_close
 from analysis.site.publish import describe_changes
 from analysis.store.refresh import model_of
-from tests.formats import earlier_study
+from tests.formats import earlier_site, earlier_study
 from tests.helpers import book_of, experience_of, refusal
 from tests.sites import (
     SECRET,
@@ -271,16 +271,11 @@ def test_an_earlier_releases_edition_stays_whole_is_warned_of_and_is_not_quoted(
     stored_format, warning, tmp_path, monkeypatch, capsys
 ):
     skip_the_pages(monkeypatch)
-    study = earlier_study(stored_format, tmp_path)
+    study = earlier_site(stored_format, tmp_path)
     shutil.rmtree(study / "reports", ignore_errors=True)
     edit_settings(study, lambda settings: settings.pop("archetypes"))
     site = shutil.move(study / "published", tmp_path / "site")
     (old,) = (site / "editions").iterdir()
-    if stored_format == 1:
-        # That fixture has no pages. Release 0.1.0 marked its index, and its redirects, like this.
-        (site / "latest/reports").mkdir(parents=True)
-        for name in ("index", "latest/index", "latest/reports/archetypes", "latest/reports/binning"):
-            (site / f"{name}.html").write_text('<meta name="generator" content="riskreport">')
     before = hash_folder(old)
     analysis.render(study)
     with showing():
