@@ -1,8 +1,6 @@
 """The one error that users see, and any other failure in words that an analyst can act on."""
 
-import errno
 import os
-import re
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,13 +9,6 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 UNTOUCHED = "The last complete outputs are untouched."
-_REMEDIES = {
-    (errno.EACCES, errno.EPERM): "permission is denied. Close any program that uses it, or ask for access",
-    (errno.ENOSPC, errno.EDQUOT, errno.EFBIG): "there is no room for it. Free some disk space, and run again",
-    (errno.EROFS,): "its disk is read-only. Copy the study to a folder that you can write to",
-    (errno.ENOTDIR, errno.EEXIST): "a file stands where a folder is needed. Move it, or choose another name",
-    (errno.EISDIR,): "a folder stands where a file is needed. Move it, or choose another name",
-}
 
 
 class StudyError(Exception):
@@ -69,6 +60,13 @@ def gather(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result
     return results
 
 
+def failure(error: OSError) -> str:
+    """What the system refused, in words."""
+    if isinstance(error, PermissionError):
+        return "permission is denied. Close any program that holds it open, or ask for access."
+    return f"{(os.strerror(error.errno) if error.errno else str(error)).rstrip('.'):.200}."
+
+
 def explain(error: Exception) -> str:
     # A traceback can quote a member's record, so it is shown only on request.
     if os.environ.get("RISKREPORT_TRACEBACK"):
@@ -78,11 +76,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__:
         return f"There is not enough memory for this study. {UNTOUCHED}"
     if isinstance(error, OSError) and error.errno:
-        known = (words for codes, words in _REMEDIES.items() if error.errno in codes)
-        file = str(error.filename2 or error.filename or "A file")
-        # A run's own stage is gone by now, so the folder that held it is named.
-        place = re.sub(r"(?<=\.riskreport)[/\\]stage-.*", "", file)
-        return f"{place} cannot be used: {next(known, os.strerror(error.errno).lower())}. {UNTOUCHED}"
+        return f"{error.filename2 or error.filename or 'A file'} cannot be used: {failure(error)} {UNTOUCHED}"
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if "analysis" in frame.filename]
     where = f" in {Path(places[-1].filename).name}, line {places[-1].lineno}" if places else ""
     return (

@@ -8,8 +8,6 @@ class Kind:
     title: str
     # The count in summary.json on which everything rests.
     counted: str
-    # Its method, and what follows from it. A change to their code leaves the other report's results fresh.
-    packages: tuple[str, ...]
     # Named, not imported, so that a command with nothing to do starts at once.
     model: str
     results: str
@@ -20,7 +18,6 @@ KINDS = {
     "archetypes": Kind(
         "Member archetypes",
         "members",
-        ("archetypes", "rating"),
         "analysis.models.archetypes:Archetypes",
         "analysis.rating.study:ArchetypeResults",
         "analysis.exhibits.archetypes.layout:LAYOUT",
@@ -28,7 +25,6 @@ KINDS = {
     "binning": Kind(
         "Cluster binning",
         "claims",
-        ("bins", "experience"),
         "analysis.models.bins:ClusterBins",
         "analysis.experience.study:BinningResults",
         "analysis.exhibits.binning.layout:LAYOUT",

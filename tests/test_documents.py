@@ -92,15 +92,6 @@ def test_each_part_that_a_released_document_shows_is_there_or_has_a_successor(na
         assert part in shown or report.layout.replaced[label] in headings, label
 
 
-def test_a_copied_document_hears_at_once_of_every_part_that_has_gone(tmp_path_factory):
-    study = copy_of_rendered(tmp_path_factory)
-    cells = "".join(f'```{{python}}\nreport.show("{part}")\n```\n' for part in ("found", "samples", "audit"))
-    (study / "reports/binning.qmd").write_text(cells)
-    said = refusal(analysis.render, study)
-    assert said.startswith("reports/binning.qmd is from an earlier release. Move it aside")
-    assert "samples (now “Appendix: method”), audit (now “Appendix: audit”)." in said
-
-
 @pytest.mark.parametrize(
     ("value", "words"),
     [

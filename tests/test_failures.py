@@ -198,8 +198,11 @@ def test_with_a_home_folder_the_environment_is_left_alone(tmp_path, monkeypatch)
     ("error", "advice"),
     [
         (PermissionError(errno.EACCES, "Permission denied", "_site"), "_site cannot be used: permission is"),
-        (OSError(errno.ENOSPC, "No space left on device"), "Free some disk space"),
-        (OSError(errno.EROFS, "Read-only file system", "lock"), "its disk is read-only"),
+        (OSError(errno.ENOSPC, "No space left on device"), "A file cannot be used: No space left on device."),
+        (
+            OSError(errno.EROFS, "Read-only file system", "lock"),
+            "lock cannot be used: Read-only file",
+        ),
         (MemoryError(), "not enough memory"),
         (RuntimeError("deep in a library"), "RuntimeError: deep in a library"),
     ],

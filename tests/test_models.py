@@ -133,5 +133,5 @@ def test_every_column_of_the_results_is_declared(groups, bins):
 def test_a_part_that_has_gone_names_its_successor(bins, monkeypatch):
     report = bins[0].report()
     monkeypatch.setattr(Report, "layout", replace(report.layout, replaced={"tbl-old": "How many bins?"}))
-    assert re.search("'tbl-old' has gone.*“How many bins[?]”.* replaces it", refusal(report.table, "old"))
+    assert re.search("'tbl-old' has gone.*“How many bins[?]”.*move it aside", refusal(report.table, "old"))
     assert "Did you mean 'league'?" in refusal(report.table, "leage")

@@ -63,12 +63,10 @@ def test_a_setting_a_version_code_or_an_edited_result_makes_it_stale(study, monk
     def stale():
         return list(StudyState(study, load_study(study)).stale)
 
-    code_hash, versions = refresh.code_hash, refresh.versions()
+    versions = refresh.versions()
     with monkeypatch.context() as patch:
-        patch.setattr(
-            refresh, "code_hash", lambda *parts: code_hash(*parts) + "new" * ("archetypes" in parts)
-        )
-        assert stale() == ["archetypes"]
+        patch.setattr(refresh, "code_hash", lambda: "new")
+        assert stale() == ["archetypes", "binning"]
     with monkeypatch.context() as patch:
         patch.setattr(refresh, "versions", lambda: versions | {"numpy": "0"})
         assert stale() == ["archetypes", "binning"]

@@ -158,7 +158,7 @@ def test_plain_quarto_render_and_preview_never_show_stale_numbers(study):
     (study / "reports/index.qmd").write_text("---\ntitle: Overview\n---\n")
     (study / "reports/binning.qmd").write_text(paper)
     found = quarto.find_quarto()
-    there = {"cwd": study, "env": os.environ | found.environment | {"QUARTO_PYTHON": sys.executable}}
+    there = {"cwd": study, "env": os.environ | {"QUARTO_PYTHON": sys.executable}}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [found.program, "preview", "--no-browser", "--host", "127.0.0.1", "--port", str(port)]

@@ -8,13 +8,9 @@ import tempfile
 import zlib
 from collections import Counter
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import PackageNotFoundError, distribution
+from importlib.metadata import distributions
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from analysis.audit.manifests import Comparison, Output, outputs_of
 from analysis.errors import StudyError
@@ -27,14 +23,13 @@ from analysis.simulate.example import RECORD as SIMULATED
 from analysis.site.history import published_record
 from analysis.site.publish import CATALOGUE
 from analysis.site.templates import render_template
+from analysis.store.refresh import versions
 from analysis.store.workspace import RESULTS, SITE, open_workspace
 from schemas.settings import Study
 from schemas.source import Source
 
 _INDEX, _README, _REQUIREMENTS = "archive.json", "README.txt", "requirements.txt"
 _STUDY, _OUTSIDE = "study", "outside"
-# Libraries that only some inputs need.
-_EXTRAS = ("pyspark", "deltalake", "pyreadstat")
 
 
 def archive(folder: str | Path = ".", *, to: str | Path, edition: str | None = None) -> Path:
@@ -135,28 +130,12 @@ def _contents(now: Comparison, outputs: dict[str, Output]) -> list[Path]:
 def _instructions(site: Output) -> dict[str, str]:
     others = ("python", "system", "quarto")
     pins = {name: version for name, version in site.manifest["versions"].items() if name not in others}
+    installed = {each.name.lower().replace("_", "-"): each.version for each in distributions() if each.name}
     # Once anything has been upgraded, only the versions in the manifest are known.
-    if pins.items() <= _installed_versions().items():
-        pins = _installed_versions()
+    if pins.items() <= versions().items():
+        pins = installed | pins
     requirements = "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()))
     return {_README: render_template(None, "archive.txt", **site.manifest), _REQUIREMENTS: requirements}
-
-
-@cache
-def _installed_versions() -> dict[str, str]:
-    """riskreport and all that it depends on."""
-    found: dict[str, str] = {}
-    # The list grows as it is walked.
-    needed = [Requirement(name) for name in ("riskreport", *_EXTRAS)]
-    for wanted in needed:
-        with suppress(PackageNotFoundError):
-            package, extras = distribution(wanted.name), ["", *wanted.extras]
-            found[canonicalize_name(wanted.name)] = package.version
-            for each in map(Requirement, package.requires or []):
-                applies = not each.marker or any(each.marker.evaluate({"extra": name}) for name in extras)
-                if applies and not any((each.name, each.extras) == (old.name, old.extras) for old in needed):
-                    needed.append(each)
-    return found
 
 
 def is_archive(path: Path) -> bool:

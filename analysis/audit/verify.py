@@ -3,11 +3,9 @@
 import math
 import re
 import tempfile
-from contextlib import suppress
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from bs4 import BeautifulSoup
@@ -254,7 +252,7 @@ def _values(*paths: Path) -> list[Record]:
     """Of two results: every value of JSON files, or the cells in which tables differ."""
     suffix = paths[0].suffix
     if suffix == ".csv":
-        tables = [pd.read_csv(path, dtype=str, na_filter=False) for path in paths]
+        tables = [pd.read_csv(path, keep_default_na=False, na_values="", low_memory=False) for path in paths]
     elif suffix == ".parquet":
         tables = [pd.read_parquet(path) for path in paths]
     else:
@@ -265,13 +263,7 @@ def _values(*paths: Path) -> list[Record]:
     cells = [table.astype(object).fillna("").to_numpy() for table in tables]
     rows, columns = (cells[0] != cells[1]).nonzero()
     names = [f"{tables[0].columns[column]} in row {row + 2}" for row, column in zip(rows, columns)]
-    return [dict(zip(names, map(_as_number, each[rows, columns]))) for each in cells]
-
-
-def _as_number(cell: Any) -> Any:
-    with suppress(ValueError, TypeError):
-        return int(cell) if str(cell).isdigit() else float(cell)
-    return cell
+    return [dict(zip(names, each[rows, columns])) for each in cells]
 
 
 def _words(path: Path) -> list[str]:

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from analysis.errors import StudyError
+from analysis.errors import StudyError, failure
 from analysis.exhibits.sources import SHIPPED, document_files
 from analysis.files import hash_file
-from analysis.inputs.files.paths import failure
 from analysis.inputs.study import open_questions
 from analysis.site.preview import keep_fresh
 from schemas.json_schema import study_schema

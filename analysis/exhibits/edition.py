@@ -16,7 +16,7 @@ from analysis.kinds import KINDS
 from analysis.parallel import collect_garbage_rarely
 from analysis.simulate.example import simulated_hashes
 from analysis.store.earlier import FINGERPRINTED
-from analysis.store.refresh import code_hash, versions
+from analysis.store.refresh import versions
 from schemas.settings import Study
 
 Record = dict[str, Any]
@@ -95,8 +95,7 @@ def public_inputs(record: Record, exact: bool = False) -> list[Record]:
 
 @cache
 def pages_code() -> str:
-    shipped = document_files(SHIPPED).values()
-    return hash_value([code_hash("exhibits", "site", "kinds.py"), hash_source(shipped)])
+    return hash_source(document_files(SHIPPED).values())
 
 
 def identity(folder: Path, study: Study, records: dict[str, Record]) -> Record:

@@ -106,7 +106,8 @@ class Report:
         if heading := self.layout.replaced.get(label):
             raise StudyError(
                 f"The part '{label}' has gone. The section “{heading}” of the shipped {self.name}.qmd "
-                "replaces it. To get that document, run riskreport init NEW-FOLDER --reports."
+                "replaces it. If your document is from an earlier release, move it aside, and ours is used. "
+                "To make your edits again, get ours with riskreport init NEW-FOLDER --reports."
             )
         raise StudyError(f"The {self.name} report has no part '{label}'. {did_you_mean(name, parts)}")
 

@@ -137,9 +137,6 @@ class Model(ABC, Generic[Fitted]):
         }
         return vars(self) | {"study": study, "_given": given}
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return dict(self._given)
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{n}={v!r:.60}' for n, v in self._given.items())})"
 

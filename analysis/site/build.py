@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from analysis.errors import StudyError, gather
+from analysis.errors import StudyError
 from analysis.exhibits.document import INDEX, StudyReport, overview_of
 from analysis.exhibits.edition import Job
 from analysis.exhibits.sources import COMMENTARY_MARK, CONFIG, Front, document_files, pictures_in
@@ -24,7 +24,6 @@ from analysis.store.workspace import SITE
 from schemas.settings import Study
 
 _PAGE = re.compile(r"reports/([^_/][^/]*)\.qmd")
-_SHOWN = re.compile(r"""^report\.show\(\s*["']([\w-]+)["'](?![^`]*\bown=)""", re.MULTILINE)
 _PREVIEW_SCRIPT = "reports/theme/before_render.py"
 _CONDITIONS = {"at": "pre-ast", "path": "reports/theme/conditions.lua"}
 # The formats in which every page can be marked restricted.
@@ -119,8 +118,6 @@ def build(
         thread_pool(max(WORKERS, 3)) as pool,
     ):
         pages = [Page(folder, name, Path(tempfile.mkdtemp(dir=scratch))) for name in names]
-        own = [page for page in pages if page.is_own and page.name in reports]
-        gather(lambda page: _require_parts(page, reports[page.name]), own)
         running, web_pages = [], []
         for page in pages:
             # Our own reports do not show the overview, so they need not wait for it.
@@ -150,17 +147,6 @@ def build(
     add_frames(site, web_pages, folder, study=study.title, edition=job.edition, exact=job.exact)
     write_json(site / MANIFEST, _manifest(job, identity, reports, chapters) | {"files": hash_folder(site)})
     return names
-
-
-def _require_parts(page: Page, report: StudyReport) -> None:
-    """A document from an earlier release hears of all the parts that have gone, at once."""
-    replaced = report.layout.replaced
-    if gone := [f"{part} (now “{replaced[part]}”)" for part in _SHOWN.findall(page.text) if part in replaced]:
-        raise StudyError(
-            f"reports/{page.name}.qmd is from an earlier release. Move it aside, and ours is used. To make "
-            "your edits again, get ours with riskreport init NEW-FOLDER --reports. "
-            f"These parts have gone into its sections: {', '.join(gone)}."
-        )
 
 
 def _chapters(pages: list[Page], ours: Record) -> dict[str, Chapter]:

@@ -1,7 +1,6 @@
 """Finds or installs Quarto, and runs it."""
 
 import asyncio
-import json
 import os
 import re
 import shutil
@@ -28,13 +27,12 @@ _FIXED = {"SOURCE_DATE_EPOCH": "0", "TZ": "UTC", "PYTHONUTF8": "1", "NO_COLOR": 
 class Quarto:
     program: str
     version: str
-    environment: dict[str, str]
 
     def render(self, project: Path, document: Path, options: list[str], environment: dict[str, str]) -> None:
         run = subprocess.run(
             [self.program, "render", document.as_posix(), *options],
             cwd=project,
-            env=os.environ | self.environment | _FIXED | {"QUARTO_PYTHON": sys.executable} | environment,
+            env=os.environ | _FIXED | {"QUARTO_PYTHON": sys.executable} | environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -62,28 +60,24 @@ def find_quarto() -> Quarto:
     if given := os.environ.get("QUARTO_PATH"):
         within = shutil.which("quarto", path=os.pathsep.join([given, f"{given}/bin"]))
         if version := _version(program := str(Path(within or given).absolute())):
-            return Quarto(program, version, {})
+            return Quarto(program, version)
         raise StudyError(f"QUARTO_PATH is {given}, which is not a working, recent Quarto. {_REMEDY}")
     if (on_path := shutil.which("quarto")) and (version := _version(on_path)):
-        return Quarto(on_path, version, {})
+        return Quarto(on_path, version)
     prefix = user_cache_path("riskreport", ensure_exists=True) / f"quarto-{PINNED}"
-    activated = prefix / "activated.json"
+    launcher = prefix / ("launch.bat" if os.name == "nt" else "launch.sh")
     with locked(prefix.with_name("quarto.lock")):
-        if not activated.is_file():
+        if not launcher.is_file():
             say(f"Installing Quarto {PINNED} from conda-forge into {prefix}. This happens once.")
             try:
-                activated.with_suffix(".part").write_text(json.dumps(_install(prefix)), "utf-8")
+                _install(prefix, launcher)
             except Exception as error:
                 raise StudyError(f"Quarto could not be installed: {error!s:.300}\n{_REMEDY}") from None
-            activated.with_suffix(".part").replace(activated)
-    variables = json.loads(activated.read_text("utf-8"))
-    # Appended, so that the analyst's own Python stays first.
-    variables["PATH"] = os.pathsep.join([os.environ.get("PATH", ""), variables["PATH"]])
-    return Quarto(variables.pop("program"), PINNED, variables)
+    return Quarto(str(launcher), PINNED)
 
 
-def _install(prefix: Path) -> dict[str, str]:
-    """Returns what the build's activation scripts set, since it runs only with them applied."""
+def _install(prefix: Path, launcher: Path) -> None:
+    """That build runs only in its activated environment, so the `launcher` activates it first."""
     from rattler import VirtualPackage, install, solve
     from rattler.shell import ActivationVariables, Shell, activate
 
@@ -91,17 +85,13 @@ def _install(prefix: Path) -> dict[str, str]:
         found = await solve(["conda-forge"], [f"quarto=={PINNED}"], virtual_packages=VirtualPackage.detect())
         await install(found, target_prefix=prefix, show_progress=False)
 
-    shutil.rmtree(prefix, ignore_errors=True)
     # On its own thread, because a notebook's already has an event loop.
     with ThreadPoolExecutor(1) as pool:
         pool.submit(asyncio.run, fetch()).result()
-    shell, runner, script = Shell.bash, ["bash"], prefix / "activate.sh"
+    shell, script = Shell.bash, '#!/usr/bin/env bash\n{}\nexec quarto "$@"\n'
     if os.name == "nt":
-        shell, runner, script = Shell.cmd_exe, ["cmd", "/q", "/c"], prefix / "activate.bat"
-    report = f'"{sys.executable}" -c "import json, os; print(json.dumps(dict(os.environ)))"'
-    script.write_text(f"{activate(prefix, ActivationVariables(), shell).script}\n{report}\n", "utf-8")
-    after = json.loads(subprocess.check_output([*runner, script], text=True).splitlines()[-1])
-    path = os.pathsep.join(each for each in after["PATH"].split(os.pathsep) if each.startswith(str(prefix)))
-    changed = {name: value for name, value in after.items() if os.environ.get(name) != value}
-    variables = {name: changed[name] for name in changed if name.startswith(("QUARTO_", "DENO_", "TYPST_"))}
-    return variables | {"PATH": path, "program": str(shutil.which("quarto", path=path))}
+        shell, script = Shell.cmd_exe, "@echo off\n{}\nquarto %*\n"
+    activation = activate(prefix, ActivationVariables(current_path=[prefix]), shell).script
+    (unfinished := launcher.with_suffix(".part")).write_text(script.format(activation), "utf-8")
+    unfinished.chmod(0o755)
+    unfinished.replace(launcher)

@@ -32,21 +32,13 @@ Record = dict[str, Any]
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = "riskreport beautifulsoup4 numba numpy pandas pandera pyarrow python-calamine scikit-learn scipy"
 _LIBRARIES += " great-tables matplotlib mizani pillow plotnine xlsxwriter"
-# No result depends on these.
-_PRESENTATION = ("exhibits", "site", "audit", "commands", "shipped", "cli.py")
 
 
 @cache
-def code_hash(*parts: str) -> str:
-    paths = (path for part in parts for path in files_in(_PACKAGE / part).values() or [_PACKAGE / part])
-    return hash_source(path for path in paths if path.suffix == ".py")
-
-
-def _code_behind(report: str) -> list[str]:
-    """All the code, but for the other report's methods and what only presents results."""
-    others = [package for name, kind in KINDS.items() if name != report for package in kind.packages]
-    parts = sorted(path.name for path in _PACKAGE.iterdir() if path.name not in (*others, *_PRESENTATION))
-    return ["../schemas", *parts]
+def code_hash() -> str:
+    """Of all our code, which a checkout can change while the version number stays."""
+    folders = (_PACKAGE, _PACKAGE.with_name("schemas"))
+    return hash_source(path for each in folders for path in files_in(each).values() if path.suffix == ".py")
 
 
 @cache
@@ -77,7 +69,7 @@ class StudyState:
             self.records[report] = {
                 "inputs": [{"input": role, "file": file, "sha256": known} for role, file, known, _ in files],
                 "settings": getattr(study, report).model_dump(mode="json") | {"min_cell": study.min_cell},
-                "code": code_hash(*_code_behind(report)),
+                "code": code_hash(),
             }
 
     def _look_at_inputs(self, report: str) -> list[tuple[str, str, str, object]]:

@@ -1,5 +1,6 @@
 """One run at a time. It builds aside, so that a failed or killed run leaves the last good outputs whole."""
 
+import filecmp
 import shutil
 import stat
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from analysis.errors import StudyError
-from analysis.files import SCRATCH, files_in, hash_file, read_json, write_json
+from analysis.files import SCRATCH, files_in, read_json, write_json
 from analysis.progress import say
 
 RESULTS, SITE, PRIVATE = "_results", "_site", ".riskreport"
@@ -64,7 +65,8 @@ def open_workspace(folder: Path) -> Iterator[Path]:
 def swap_in(stage: Path, folder: Path, outdated: Iterable[str]) -> None:
     """Puts all the stage's files in `folder`, or none. The `outdated` files and folders go with them."""
     new = files_in(stage)
-    changed = [name for name, path in new.items() if not _is_same(path, folder / name)]
+    _, different, absent = filecmp.cmpfiles(stage, folder, new, shallow=False)
+    changed = different + absent
     # These come partly from a manifest, which must not be able to name a file elsewhere.
     places = [folder / name for name in outdated if ".." not in Path(name).parts]
     old = {file for place in places for file in [place, *files_in(place).values()] if file.is_file()}
@@ -109,10 +111,3 @@ def _settle(folder: Path) -> None:
 def _beside(path: Path, age: str) -> Path:
     """In the same folder, since a rename cannot cross to another disk."""
     return path.with_name(f"{SCRATCH}{age}-{path.name}")
-
-
-def _is_same(new: Path, old: Path) -> bool:
-    try:
-        return hash_file(new) == hash_file(old)
-    except OSError:
-        return False

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from bs4.dammit import UnicodeDammit
 
-from analysis.errors import StudyError
+from analysis.errors import StudyError, failure
 from schemas.source import Source
 
 BACKSLASH_ADVICE = "In double quotes a backslash is an escape code. Write a Windows path as C:/data/a.csv."
@@ -19,13 +19,6 @@ DELTA_LOG = "_delta_log"
 # Folders with these marks also hold files that are no longer part of the table.
 _VERSIONED = {DELTA_LOG: "a Delta", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
-
-
-def failure(error: OSError) -> str:
-    """What the system refused, in words."""
-    if isinstance(error, PermissionError):
-        return "permission is denied. Close any program that holds it open, or ask for access."
-    return f"{(os.strerror(error.errno) if error.errno else str(error)).rstrip('.'):.200}."
 
 
 @contextmanager
