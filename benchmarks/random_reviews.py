@@ -129,7 +129,7 @@ def check_totals(results: Any) -> None:
             whole = "all" if view == "all" or (kind, view) == ("factor", "calendar") else "judged"
             assert np.allclose(row, sums.loc["whole", whole]), view
         assert fit.claims + fit.claims_outside == claims
-        assert np.isclose(fit.basis_cells["expected"].sum(), fit.expected)
+        assert np.isclose(results.cells["expected"].sum(), fit.expected)
     rates = results.proposed_basis[results.proposal.measure]
     assert rates.between(0, 1 if rates.name == "q" else 1e6).all()
     assert len(results.adjustments) <= 40

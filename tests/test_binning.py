@@ -41,7 +41,8 @@ def test_a_factor_that_does_not_matter_fades_out(article):
 
 def test_a_yearly_basis_fits_its_own_cells_and_misses_the_spike(article):
     results = article.results
-    assert not results.basis_cells["misfit"].any()
+    years = results.cells.groupby(results.cells["duration"] // 1)[["claims", "expected"]].sum()
+    assert years["claims"].to_numpy() == pytest.approx(years["expected"], rel=0.15)
     assert results.ratio_bins.query("view == 'duration'")["ratio"].max() > 1.5
     assert "no longer fits" in article.finding("basis")
 
@@ -50,7 +51,7 @@ def test_on_a_flat_book_the_plain_method_wins_and_the_basis_needs_only_rescaling
     report = binning_of(
         tmp_path, simulate_policies(seed=1, force=flat), basis(0.1, 0.1, 0.1, column="q"), basis="basis.csv"
     )
-    assert report.results.basis_cells["expected"].tolist() == pytest.approx(
+    assert report.results.cells.groupby("duration")["expected"].sum().tolist() == pytest.approx(
         (0.1 * report.results.years["initial_exposure"]).tolist()
     )
     assert "The plainer method wins" in report.finding("methods")
@@ -85,7 +86,7 @@ def test_a_factor_that_the_basis_already_fits_is_no_driver(tmp_path):
         bins=1,
         weights={"age": 0, "duration": 1},
     ).results
-    assert not results.by_ranking["matters"].any()
+    assert not results.proposal.drivers
     assert results.by_levels.query("by == 'smoker'")["relativity"].tolist() == pytest.approx(
         [0.7, 1.4], abs=0.1
     )
@@ -211,4 +212,4 @@ def test_a_relativity_is_net_of_where_a_level_s_policies_are():
     levels = results.by_levels.set_index("level")
     assert levels.loc["Old", "rate"] > 4 * levels.loc["Young", "rate"]
     assert levels["relativity"].tolist() == pytest.approx([1, 1], abs=0.1)
-    assert not results.by_ranking["matters"].any()
+    assert "band" not in results.proposal.drivers

@@ -200,13 +200,12 @@ def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
     assert "at the latest year’s level" in model.report().finding("found")
 
 
-def test_a_few_stray_ages_do_not_stretch_the_table_on_the_page():
+def test_a_few_stray_ages_do_not_stretch_the_picture():
     policies = simulate_policies(15_000, 1, lambda age, duration, calendar: 0.004 * age)
-    usual = lapses(policies).results.proposed_bands
+    usual = lapses(policies).report().plot("proposal").data["x"]
     policies.loc[:5, "issue_age"] = [0.5, 1, 7, 101, 108, 112]
-    stretched = lapses(policies).results.proposed_bands
-    assert stretched["from"].tolist()[1:] == usual["from"].tolist()[1:]
-    assert stretched["claims"].sum() == usual["claims"].sum()
+    stretched = lapses(policies).report().plot("proposal").data["x"]
+    assert usual.min() <= stretched.min() and stretched.max() <= usual.max()
 
 
 def test_a_table_of_forces_moves_to_the_new_level_too():

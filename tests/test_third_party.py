@@ -177,7 +177,7 @@ def test_fr_disability_s_proposal_does_not_take_its_doubtful_fall(report_of):
     results = report.results
     assert results.periods.fall_in_doubt and report.finding("advice").startswith("Find out why")
     assert not {"calendar", "issue_year"} & set(results.proposal.keys)
-    by_duration = results.proposed_bands.query("view == 'duration'")
+    by_duration = results.ratio_bins.query("view == 'duration'")
     assert by_duration["proposed_expected"].sum() == pytest.approx(by_duration["claims"].sum(), rel=0.1)
 
 

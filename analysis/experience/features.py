@@ -55,7 +55,6 @@ TRENDS = {
     "to": Estimate("Where they end", step=0.1),
     **{f"rate_{end}": Estimate(f"The net rate {_ENDS[end]}") for end in ("from", "to")},
     **{end: Estimate(f"The net rate {_ENDS[end]}") for end in ("lowest", "highest")},
-    "crude_shape": Public("The shape with the other factors as they are, which the pictures show"),
 }
 CURVES = {
     "factor": _FACTOR,

@@ -42,12 +42,6 @@ TERMS = {
     "penalty": Estimate("The deviance that it had to save"),
     "credibility": Public("The weight that its estimate is given"),
 }
-RANKING = {
-    "by": Public("The factor"),
-    "levels": Public("Its number of levels"),
-    "deviance_saved": Estimate("The deviance that its levels save, beyond the basis and the other drivers"),
-    "matters": Public("Whether the proposal adjusts for it"),
-}
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,6 @@ class Advice(Answer):
 @dataclass(frozen=True)
 class Drivers(Answer):
     terms: Annotated[pd.DataFrame, Table("The terms of the model of actual over expected", TERMS, of=BOOK)]
-    by_ranking: Annotated[pd.DataFrame, Table("The stationary factors, best first", RANKING, of=BOOK)]
 
 
 @dataclass(frozen=True)
@@ -236,18 +229,8 @@ class Review:
         return Advice(advice, scale, round(credibility, 2), blended, differs)
 
     def drivers(self, terms: list[Term]) -> Drivers:
-        fit, credibility, ranking = self.model.fit(terms), self.weighed(terms)[1][1:].round(2), []
-        rows = []
+        fit, credibility, rows = self.model.fit(terms), self.weighed(terms)[1][1:].round(2), []
         for term, weight in zip(terms, credibility):
             saved = max(fit.deviance_saved - self.model.fit(fit.without(term)).deviance_saved, 0)
             rows.append((term.kind, " and ".join(term.parts), saved, term.penalty, weight))
-        for name in self.scope.experience.groups:
-            others = self.model.fit([term for term in terms if name not in term.parts])
-            fitted, band = self.model.expected * others.of_cells(), self.cells.bands[name]
-            saved = deviance(np.bincount(band, self.model.claims), np.bincount(band, fitted)).sum()
-            ranking.append((name, len(self.cells.directions[name]), saved, len(others.terms) < len(terms)))
-        ranked = pd.DataFrame(ranking, columns=list(RANKING)).astype({"matters": bool})
-        return Drivers(
-            pd.DataFrame(rows, columns=list(TERMS)),
-            ranked.sort_values(["matters", "deviance_saved"], ascending=False, kind="stable"),
-        )
+        return Drivers(pd.DataFrame(rows, columns=list(TERMS)))

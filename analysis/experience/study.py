@@ -131,7 +131,7 @@ def bin_experience(scope: Scope) -> BinningResults:
         advice=views.adopted.advice,
         drivers=views.review.drivers(views.adopted.terms),
         proposal=proposal,
-        compared=views.compared(proposal.keys),
+        compared=views.compared(),
         pictures=sample_pictures(scope, totals, clustering, list(standouts.features["factor"])),
         model=_model(scope, clustering, graduation),
     )

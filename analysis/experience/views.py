@@ -9,39 +9,16 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from analysis.bins.clusters import ClaimClusterer
-from analysis.bins.columns import (
-    ACTUAL_TO_EXPECTED,
-    AMOUNTS,
-    BAND,
-    CLAIMS,
-    EDGES,
-    YEARLY,
-    deviance,
-    dispersion,
-)
+from analysis.bins.columns import ACTUAL_TO_EXPECTED, AMOUNTS, BAND, CLAIMS, YEARLY, deviance, dispersion
 from analysis.experience.adjustments import factor_of_each
-from analysis.experience.cells import ISSUE_YEAR, OUTER_CLAIMS, SIZE, Cells, Direction
+from analysis.experience.cells import OUTER_CLAIMS, SIZE, Cells, Direction
 from analysis.experience.proposal import Adopted
 from analysis.experience.review import Review
 from analysis.experience.shapes import Shapes
 from analysis.experience.walk import Walk
 from analysis.results import Answer
 from analysis.statistics import divide, poisson_interval
-from schemas.binning import FACTORS
-from schemas.roles import (
-    BOOK,
-    Amount,
-    Count,
-    Estimate,
-    Exposure,
-    Label,
-    Private,
-    Public,
-    Role,
-    Table,
-    Worked,
-    ratio,
-)
+from schemas.roles import BOOK, Amount, Count, Estimate, Exposure, Label, Private, Public, Table, ratio
 
 WHOLE, FACTOR, EXPERT, BY = "whole", "factor", "expert", "by"
 ALL, JUDGED = "all", "judged"
@@ -57,8 +34,6 @@ _PROPOSED = {
         "Those over the claims that the current basis expects", "proposed_expected", "expected"
     ),
 }
-_FIT = ACTUAL_TO_EXPECTED | {"misfit": Public("Whether it departs from the overall level", of="claims")}
-_VIEW = {"view": Public("The direction"), "level": Label("Its level"), **BAND}
 ACTUAL_EXPECTED = Table(
     "Actual against expected in each view. Only calendar years and the view ‘all’ count what is set aside",
     {
@@ -69,7 +44,8 @@ ACTUAL_EXPECTED = Table(
         **BAND,
         "spells": Count("Policy rows, for a ‘by’ factor"),
         "exposure": Private("Central exposure, in years"),
-        **_FIT,
+        **ACTUAL_TO_EXPECTED,
+        "misfit": Public("Whether it departs from the overall level", of="claims"),
         **_PROPOSED,
         "claim_amount": AMOUNTS["claim_amount"],
         "expected_amount": Private("The amount that the basis expects"),
@@ -81,38 +57,20 @@ ACTUAL_EXPECTED = Table(
     band=("from", "to"),
 )
 RATIO_BINS = Table(
-    "Actual against expected in cluster bins along each direction, at the grain of the cells",
-    _VIEW | ACTUAL_TO_EXPECTED | _PROPOSED,
+    "Cluster bins along each direction. With no basis, the claims expected are those of the graduated rate",
+    {
+        "view": Public("The direction"),
+        **BAND,
+        **ACTUAL_TO_EXPECTED,
+        **_PROPOSED,
+        "exposure": Exposure("Initial exposure for q, and central exposure for a rate"),
+        "actual": ratio("The crude rate", "claims", "exposure"),
+        "current": ratio("The average rate that is expected", "expected", "exposure"),
+        "proposed": ratio("The proposed basis’s average rate", "proposed_expected", "exposure"),
+    },
     within="view",
     band=("from", "to"),
 )
-_KEYS = EDGES | {f"{factor}_to": Public(f"The upper edge in {factor}", of="spells") for factor in FACTORS}
-_KEYS |= {
-    name: Public(f"The lower edge in {name}", of="spells") for name in ("issue_age", ISSUE_YEAR, "amount")
-}
-_EXPOSED = {"spells": YEARLY["spells"]} | {
-    n: Private(YEARLY[n].meaning) for n in ("exposure", "initial_exposure")
-}
-BASIS_CELLS = Table(
-    "Actual against expected, by the basis’s own cells, with nothing set aside",
-    _KEYS | {"q": Private("The basis’s probability"), "rate": Private("The basis’s rate")} | _EXPOSED | _FIT,
-    others=Public("A label that the basis varies by", of="spells"),
-)
-_COMPARED: dict[str, Role] = {
-    **_VIEW,
-    **CLAIMS,
-    "exposure": Exposure("Initial exposure for q, and central exposure for a rate"),
-    "current_expected": Amount("The claims that the current basis expects"),
-    "proposed_expected": _PROPOSED["proposed_expected"],
-    "actual": ratio("The crude rate", "claims", "exposure"),
-    "current": ratio("The current basis’s average rate", "current_expected", "exposure"),
-    "proposed": ratio("The proposed basis’s average rate", "proposed_expected", "exposure"),
-    "change": Worked(
-        "The change, as a share", lambda rows: divide(rows["proposed_expected"], rows["current_expected"]) - 1
-    ),
-}
-BANDS = Table("Current against proposed, in broad bands", _COMPARED, within="view", band=("from", "to"))
-CURVES = replace(BANDS, meaning="Current against proposed, in every band of the cells")
 CELLS = Table(
     "The table of cells, stored as Parquet: lower edges and levels, then the sums in each",
     {
@@ -152,11 +110,8 @@ class BasisFit(Answer):
     is_vague: Annotated[bool, Public("Whether the claims are too few to confirm a basis")]
     has_gaps: Annotated[bool, Public("Whether any experience has no rate in the basis")]
     claims_outside: Annotated[int, Count("Claims that the basis does not cover")]
-    exposure_outside: Annotated[float, Private("Years of exposure that it does not cover")]
-    share_outside: Annotated[float, Estimate("Their share of the exposure", of=BOOK, step=0.001)]
+    share_outside: Annotated[float, Estimate("The share of exposure not covered", of=BOOK, step=0.001)]
     actual_expected: Annotated[pd.DataFrame, ACTUAL_EXPECTED]
-    ratio_bins: Annotated[pd.DataFrame, RATIO_BINS]
-    basis_cells: Annotated[pd.DataFrame, BASIS_CELLS]
 
     def whole(self, view: str) -> pd.Series:
         """The row for the whole book: ALL of its experience, or what is JUDGED."""
@@ -166,8 +121,7 @@ class BasisFit(Answer):
 
 @dataclass(frozen=True)
 class Compared(Answer):
-    proposed_bands: Annotated[pd.DataFrame, BANDS]
-    proposed_curves: Annotated[pd.DataFrame, CURVES]
+    ratio_bins: Annotated[pd.DataFrame, RATIO_BINS]
     cells: Annotated[pd.DataFrame, CELLS]
 
 
@@ -202,7 +156,7 @@ class Views:
         each, sums = self.every.directions[name], self._sums[name] if sums is None else sums
         if each.labels:
             rows = sums.assign(
-                level=each.labels, spells=np.bincount(self.walk.scope.experience.groups[name].cat.codes)
+                label=each.labels, spells=np.bincount(self.walk.scope.experience.groups[name].cat.codes)
             )
         else:
             starts = np.arange(len(each)) if starts is None else np.union1d([0], starts).astype(int)
@@ -245,7 +199,7 @@ class Views:
     def _clustered(self, name: str) -> np.ndarray | None:
         """The first band of each cluster bin."""
         each, claims = self.every.directions[name], self._sums[name]["claims"].to_numpy()
-        if each.labels or np.count_nonzero(claims) < 2:
+        if np.count_nonzero(claims) < 2:
             return None
         bands, lives = np.flatnonzero(claims), claims.sum() / self.walk.scope.variance_ratio
         count = int(np.clip(lives // _CLAIMS_A_BIN, *_DRAWN_BINS))
@@ -255,7 +209,7 @@ class Views:
 
     def _marked(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Where the shape misses, marks the rows that are off the level, materially and beyond chance."""
-        settings, rows = self.walk.scope.settings, rows.assign(variance_ratio=self.walk.scope.variance_ratio)
+        settings = self.walk.scope.settings
         levelled = rows["expected"] * rows["claims"].sum() / max(rows["expected"].sum(), 1e-12)
         gap = deviance(rows["claims"].to_numpy(), levelled.to_numpy()).clip(0) / dispersion(rows)
         far = (rows["claims"] - levelled).abs() > settings.materiality * levelled
@@ -274,7 +228,7 @@ class Views:
             # An annual q says nothing of part of its year, so an edge moves to the nearest of the cells’.
             starts = np.abs(directions[name].edges[:, None] - lower).argmin(axis=0)
             tables.append(self._marked(self._rows(name, starts[1:])).assign(kind=EXPERT))
-        table = pd.concat(tables, ignore_index=True).rename(columns={"level": "label"})
+        table = pd.concat(tables, ignore_index=True)
         table = table.reindex(columns=[*dict.fromkeys([*ACTUAL_EXPECTED.columns, *table, "amount_variance"])])
         table = ACTUAL_EXPECTED.worked(table.assign(variance_ratio=scope.variance_ratio))
         # By amount, the interval is that of a count of claims of one typical size.
@@ -285,22 +239,11 @@ class Views:
         table["level"] = table.apply(_in_words, axis=1)
         return table[list(ACTUAL_EXPECTED.columns)]
 
-    def _by_basis_cell(self) -> pd.DataFrame:
-        basis = self.review.basis
-        cells = basis.cells.join(self.walk.by_row(basis).filter(BASIS_CELLS.columns))
-        for factor in (factor for factor in FACTORS if factor in cells):
-            edges = np.unique(cells[factor].dropna())
-            tops = np.append(edges[1:], [np.inf, np.nan])
-            cells[f"{factor}_to"] = tops[np.searchsorted(edges, cells[factor])]
-        cells = self._marked(cells[(cells["spells"] > 0) & cells[basis.measure].notna()])
-        return BASIS_CELLS.worked(cells).filter(dict.fromkeys([*basis.keys, *BASIS_CELLS.columns]))
-
     def basis_fit(self) -> BasisFit:
-        views, names, outside = self.actual_expected(), list(self.every.directions), ~self.every.covered
+        views, outside = self.actual_expected(), ~self.every.covered
         every, judged, terms = views.iloc[0], views.iloc[1], self.adopted.terms
         drivers = self.adopted.drivers + ["calendar"] * self.adopted.at_recent_level
         exposure, has_amounts = self.every.sums["exposure"].to_numpy(), every["expected_amount"] > 0
-        binned = pd.concat(self._rows(name, self._clustered(name)) for name in names)
         return BasisFit(
             measure=self.review.basis.measure,
             **every[["claims", "expected", "ratio", "lower", "upper"]],
@@ -313,28 +256,16 @@ class Views:
             is_vague=max(self.review.model.claims.sum(), self.review.model.expected.sum()) < VAGUE_CLAIMS,
             has_gaps=bool(outside.any()),
             claims_outside=int(self.every.sums["claims"].to_numpy()[outside].sum()),
-            exposure_outside=exposure[outside].sum(),
             share_outside=exposure[outside].sum() / exposure.sum(),
             actual_expected=views,
-            ratio_bins=RATIO_BINS.worked(binned).reindex(columns=list(RATIO_BINS.columns)),
-            basis_cells=self._by_basis_cell(),
         )
 
-    def compared(self, keys: list[str]) -> Compared:
-        """Along what the proposed basis goes by."""
-        keys = [*keys, *["age"] * ("issue_age" in keys)]
-        names = [name for name, each in self.every.directions.items() if each.key in keys] or ["duration"]
-
-        def table(rows: list[pd.DataFrame]) -> pd.DataFrame:
-            found = pd.concat(rows).reindex(columns=[*dict.fromkeys([*_VIEW, *rows[0]])])
-            found["exposure"] = found["initial_exposure" if self.review.basis.year else "exposure"]
-            if self.walk.scope.experience.basis:
-                found["current_expected"] = found["expected"]
-            return BANDS.worked(found).filter(list(_COMPARED))
-
-        curves = [self._rows(name) for name in names]
-        broad = [self._rows(name, self._broad(name)) for name in names]
-        return Compared(table(broad), table(curves), self.every.frame().assign(judged=self.judged))
+    def compared(self) -> Compared:
+        ordered = [name for name, each in self.every.directions.items() if not each.labels]
+        rows = pd.concat(self._rows(name, self._clustered(name)) for name in ordered)
+        rows["exposure"] = rows["initial_exposure" if self.review.basis.year else "exposure"]
+        cells = self.every.frame().assign(judged=self.judged)
+        return Compared(RATIO_BINS.worked(rows)[list(RATIO_BINS.columns)], cells)
 
 
 def _in_words(row: pd.Series) -> str:

@@ -10,14 +10,17 @@ from mizani.bounds import squish
 from mizani.breaks import breaks_extended
 from mizani.labels import label_percent
 
+from analysis.bins.totals import Stationary
 from analysis.exhibits.binning import shared
 from analysis.exhibits.binning.shared import Shown, add_keys, band, months, name_of, title_of
 from analysis.exhibits.section import Section, constants_of
-from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, cut_short, look, plain_years
+from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, cut_short, look, plain_years, rate_axis
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, sentences, shown, spelled, when
 from analysis.experience import adjustments, model, review, screening, shapes
 from analysis.experience.graduation import reading
+from analysis.experience.proposal import Proposal
+from analysis.experience.review import KEEP
 from analysis.experience.screening import BY_THE_STUDY, FALL, LATE, ONE_OFF, UNEXPOSED, Periods
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, BY, EXPERT, JUDGED, WHOLE, BasisFit
@@ -26,6 +29,8 @@ section = Section()
 MOST_PANELS, MOST_LEVELS = 6, 10
 # One scale labels every panel. So sizes are drawn at this plus their logarithm, beyond any age or year.
 SIZES_FROM = 10_000
+# Rates that span this multiple are drawn on a log scale.
+WIDE = 15
 
 
 @section.text("basis", of="basis")
@@ -51,13 +56,7 @@ def verdict(fit: BasisFit, view: Shown) -> Said:
 @section.facts("basis", of="basis")
 def basis_facts(fit: BasisFit, view: Shown) -> dict[str, Any]:
     echoes = [name_of(name) for name in fit.missed_in if name not in (*fit.driven_by, "calendar")]
-    judged = fit.whole(JUDGED)
-    wider = (judged["amount_upper"] - judged["amount_lower"]) / (judged["upper"] - judged["lower"])
-    return {
-        "is_q": fit.measure == "q",
-        "echoes": listing(echoes),
-        "wider_by_amount": when(shown(wider) and wider >= 1.5, f"{wider:.1f}"),
-    }
+    return {"is_q": fit.measure == "q", "echoes": listing(echoes)}
 
 
 @section.text("outside", of="basis")
@@ -72,7 +71,6 @@ def review_facts(results: BinningResults, view: Shown) -> dict[str, Any]:
     """With every constant that decides a finding."""
     return constants_of(adjustments, model, reading, review, screening, shapes) | {
         "sets_aside": bool(len(results.unusual_periods) or results.survivors),
-        "has_traits": len(results.by_ranking) > 0,
         "materiality": f"{100 * view.settings.materiality:g}%",
         "false_alarm": f"{100 * view.settings.false_alarm:g}%",
         "half_credibility": round(review.TYPICAL_MISS**-2),
@@ -112,45 +110,72 @@ def _to_scale(panel: pd.DataFrame) -> pd.DataFrame:
     return panel.assign(**ends.fillna({"from": edges[0] - usual, "to": edges[-1] + usual}))
 
 
-@section.figure("ratio-bins", of="basis")
-def through_the_bins(fit: BasisFit, view: Shown) -> p9.ggplot | None:
-    """Along each driver that has an order, or else along the main factor. Three at most."""
-    rows = fit.ratio_bins.dropna(subset=["from", "ratio"])
-    names = [name for name in fit.driven_by if name in set(rows["view"])] or view.results.pictures.factors[:1]
-    rows = shared.in_panels(rows, "view", names[:3])
-    if not (panels := [_to_scale(panel) for _, panel in rows.groupby("view") if len(panel) > 2]):
-        return None
-    lines = {"ratio": "Cluster bins, with 95% interval", "proposed_ratio": "Proposed"}
-    rows, drawn = pd.concat(panels), list(lines)[: 1 if view.results.adjustments.empty else 2]
+def _drawn_bins(view: Shown, names: list[str]) -> pd.DataFrame:
+    """The cluster bins along each of those directions that has enough of them to draw."""
+    rows = shared.in_panels(view.results.ratio_bins.dropna(subset="ratio"), "view", names)
+    panels = [_to_scale(panel) for _, panel in rows.groupby("view") if len(panel) > 2]
+    return pd.concat(panels or [rows[:0]])
+
+
+def _stepped(rows: pd.DataFrame, lines: dict[str, str], scales: Any) -> p9.ggplot:
+    """`lines` labels the columns to draw. The first is the experience, from `lower` to `upper`."""
+    colours = [BLUE, ORANGE, GREY][: len(lines)]
     return (
-        p9.ggplot(shared.as_steps(rows.melt(["panel", "from", "to"], drawn)))
+        p9.ggplot(shared.as_steps(rows.melt(["panel", "from", "to"], list(lines))))
         + p9.geom_rect(
             p9.aes(xmin="from", xmax="to", ymin="lower", ymax="upper"), rows, fill=BLUE, alpha=0.16
         )
-        + _ratio_axis(rows, "Actual over expected")
         + p9.geom_path(p9.aes("x", "value", color="variable"), size=0.6)
-        + p9.scale_color_manual([BLUE, ORANGE], limits=drawn, labels=lines, name=" ")
+        + p9.scale_color_manual(colours, limits=list(lines), labels=lines, name=" ")
         + p9.scale_x_continuous(labels=lambda marks: list(map(_mark, marks)), name="")
-        + p9.facet_wrap("panel", scales="free_x", nrow=1)
+        + p9.facet_wrap("panel", scales=scales, nrow=1)
         + look(2.2, legend_position="top", legend_box_spacing=0.015, panel_spacing=0.025)
     )
 
 
-def _views(view: Shown) -> pd.DataFrame:
+@section.figure("ratio-bins", of="basis")
+def ratios_in_bins(fit: BasisFit, view: Shown) -> p9.ggplot | None:
+    """Along each driver that has an order, or else along the main factor. Three at most."""
+    names = [name for name in fit.driven_by if name in set(view.results.ratio_bins["view"])]
+    if (rows := _drawn_bins(view, names[:3] or view.results.pictures.factors[:1])).empty:
+        return None
+    lines = {"ratio": shared.BINS_LINE}
+    if len(view.results.adjustments):
+        lines["proposed_ratio"] = "Proposed"
+    return _stepped(rows, lines, "free_x") + _ratio_axis(rows, "Actual over expected")
+
+
+@section.figure("proposal", of="proposal")
+def rates_in_bins(proposal: Proposal, view: Shown) -> p9.ggplot | None:
+    """The same bins as rates, along each factor that the proposed basis goes by."""
+    keys = [key.replace("issue_age", "age") for key in proposal.keys]
+    rows = _drawn_bins(view, [name for name in shared.FACTOR_NAMES if name in keys] or ["duration"])
+    if proposal.action == KEEP or (rows := rows[rows["actual"] > 0]).empty:
+        return None
+    rows = rows.assign(lower=rows["lower"] * rows["current"], upper=rows["upper"] * rows["current"])
+    lines = {"actual": shared.BINS_LINE, "proposed": "Proposed basis"}
+    if view.results.basis:
+        lines["current"] = "Current basis"
+    is_wide = rows["proposed"].max() > WIDE * rows["proposed"].min()
+    return _stepped(rows, lines, "free") + rate_axis(shared.MEASURES[proposal.measure], is_wide)
+
+
+def _views(fit: BasisFit, view: Shown) -> pd.DataFrame:
     """The rows of each view, with its `title`, their `level` in words, and its `place` among the misses."""
-    rows, missed = (
-        view.results.actual_expected.query(f"kind != '{WHOLE}'"),
-        view.results.summary["basis"]["missed_in"],
-    )
+    rows = fit.actual_expected.query(f"kind != '{WHOLE}'")
     titles = rows["view"].map(title_of) + np.where(rows["kind"] == EXPERT, ", expert’s bands", "")
-    place = rows["view"].map(lambda name: [*missed, name].index(name))
-    return rows.assign(title=titles, level=shared.levels(view, rows, "label"), place=place)
+    place = rows["view"].map(lambda name: [*fit.missed_in, name].index(name))
+    levels = [
+        shared.plain(row["label"]) if row["kind"] == BY else band(view, row["view"], row["from"], row["to"])
+        for row in rows.to_dict("records")
+    ]
+    return rows.assign(title=titles, level=list(map(opening, levels)), place=place)
 
 
 @section.figure("actual-expected", of="basis")
 def chart(fit: BasisFit, view: Shown) -> p9.ggplot | None:
     """The views that miss come first. Of a factor with many levels, the largest and those that miss."""
-    rows = _views(view).query(f"kind != '{EXPERT}' and ratio >= 0")
+    rows = _views(fit, view).query(f"kind != '{EXPERT}' and ratio >= 0")
     rank = rows.sort_values(["misfit", "expected"], ascending=False).groupby("title").cumcount().sort_index()
     rows = rows[((rows["kind"] != BY) | (rank < MOST_LEVELS)) & rows.duplicated("title", keep=False)]
     titles = rows.sort_values("place", kind="stable")["title"].unique()[:MOST_PANELS]
@@ -176,59 +201,31 @@ def chart(fit: BasisFit, view: Shown) -> p9.ggplot | None:
     )
 
 
-def _add_ratios(table: Table) -> None:
-    table.add("Actual", "claims", "whole")
-    table.add("Expected", "expected", "tenth" if table.rows["expected"].median() < 100 else "whole")
-    table.add("Ratio", "ratio", "whole percent")
-    table.add("Low", "lower", "whole percent")
-    table.add("High", "upper", "whole percent")
-
-
 @section.table("actual-expected", "Actual against expected", of="actual_expected", page_rows=70)
 def by_view(table: Table, view: Shown) -> None:
-    table.rows = rows = _views(view)
+    assert view.results.basis
+    table.rows = rows = _views(view.results.basis, view)
     table.add("View", "title", "group")
     table.add("Level", "level")
     add_keys(table, rows[["from", "to"]])
-    _add_ratios(table)
+    table.add("Actual", "claims", "whole")
+    table.add("Expected", "expected", "tenth" if rows["expected"].median() < 100 else "whole")
+    table.add("Ratio", "ratio", "whole percent")
+    table.add("Low", "lower", "whole percent")
+    table.add("High", "upper", "whole percent")
     table.add("By amount", "amount_ratio", "whole percent")
     table.add("Low by amount", "amount_lower", "whole percent")
     table.add("High by amount", "amount_upper", "whole percent")
-    table.shaded, table.priority = (
-        rows["misfit"].eq(True),
-        ("the views that miss, then the rest", rows["place"]),
-    )
+    table.shaded = rows["misfit"].eq(True)
+    table.priority = "the views that miss, then the rest", rows["place"]
 
 
-@section.table("basis-cells", "Basis, by its own cells", of="basis_cells", page_rows=15)
-def basis_cells(table: Table, view: Shown) -> None:
-    table.rows = cells = table.rows.query("spells > 0 and ratio >= 0 and claims + expected >= 5")
-    keys = cells.filter(
-        dict.fromkeys(["issue_age", "issue_year", *shared.FACTOR_NAMES, "amount", *view.settings.by])
-    )
-
-    def words(cell: dict[Any, Any], key: str) -> str:
-        if f"{key}_to" in cell:
-            return band(view, key, cell[key], cell[f"{key}_to"])
-        return cell[key] if isinstance(cell[key], str) else f"from {cell[key]:.10g}"
-
-    places = [
-        ", ".join(f"{name_of(key)} {words(cell, key)}" for key in keys.columns if pd.notna(cell[key]))
-        for cell in cells.to_dict("records")
-    ]
-    table.add("Where", list(map(opening, places)))
-    _add_ratios(table)
-    add_keys(table, keys)
-    table.shaded = cells["misfit"].eq(True)
-    table.priority = "the misses, then the largest", np.lexsort([-cells["expected"], ~table.shaded]).argsort()
-
-
-@section.text("stationary", of="by_ranking")
-def stationary(ranking: pd.DataFrame, view: Shown) -> Said:
-    names, matters = ranking["by"].map(name_of), ranking["matters"]
-    useful, idle = listing(names[matters]), listing(names[~matters], "or")
-    beyond = "the basis" if view.results.basis else "the base table"
-    beyond += when(view.results.proposal.drivers, " and its factors")
+@section.text("stationary", of="stationary")
+def stationary(levels: Stationary, view: Shown) -> Said:
+    drivers = view.results.proposal.drivers
+    useful = listing(name_of(name) for name in view.settings.by if name in drivers)
+    idle = listing((name_of(name) for name in view.settings.by if name not in drivers), "or")
+    beyond = ("the basis" if view.results.basis else "the base table") + when(drivers, " and its factors")
     rest = when(idle, f"Beyond {beyond}, nothing goes by {idle}.")
     return Text(f"The proposal adjusts for {useful}.", rest) if useful else Text(rest)
 

@@ -18,18 +18,7 @@ from analysis.exhibits.binning.shared import AXIS_LABELS, FACTOR_NAMES, Shown, f
 from analysis.exhibits.section import Section, constants_of
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, RED, footnote, look, plain_numbers, plain_years
 from analysis.exhibits.table import Table
-from analysis.exhibits.text import (
-    MONTHS,
-    Said,
-    Text,
-    listing,
-    opening,
-    percent,
-    rate,
-    sentences,
-    spelled,
-    when,
-)
+from analysis.exhibits.text import MONTHS, Said, Text, listing, opening, rate, sentences, spelled, when
 from analysis.experience.study import BinningResults
 
 section = Section()
@@ -37,7 +26,7 @@ section = Section()
 TOWERING, WIDE = 12, 60
 MOST_MARKED, SMOOTH_POINTS = 4, 25
 _TINTS = np.array([to_hex(0.7 + 0.3 * np.array(to_rgb(colour))) for colour in style.PALETTE[:11]])
-_LINES = {"chosen": "Cluster bins, with 95% interval", "unit": "Unit bins"}
+_LINES = {"chosen": shared.BINS_LINE, "unit": "Unit bins"}
 _AIDS = {"deviance_saved": "Held-out deviance saved", "spread": "Spread within bins"}
 _AIDS |= {"distance": "Average distance (years)"}
 
@@ -90,13 +79,11 @@ def bin_facts(results: BinningResults, view: Shown) -> dict[str, Any]:
         "count_is_set": bool(view.settings.bins),
         "several_factors": np.count_nonzero(list(results.binned.weights.values())) > 1,
         "main_factor": FACTOR_NAMES[results.pictures.factors[0]],
-        "has_close_up": len(results.cell_map) > 0,
         "expert_count": when(experts, spelled(experts, "bin")),
         "spread": f"{spread.iloc[abs(spread.index - results.count.bins).argmin()]:.2f}",
         "spread_with_one": f"{spread.iloc[0]:.2f}",
         "distance_elbow": spelled(results.count.distance_elbow, "bin"),
         "counts_tried": [*fewer, view.count(most, "bin")],
-        "sampled": results.count.sampled,
     }
 
 
@@ -131,7 +118,8 @@ def _method_names(view: Shown) -> dict[str, str]:
     }
 
 
-def winner(found: Comparison, view: Shown) -> Text:
+@section.text("methods", of="comparison")
+def winner(found: Comparison, view: Shown) -> Said:
     names = _method_names(view)
     lead = f"{names[TUNED]} predict better than the other bins."
     if found.winner != TUNED:
@@ -139,18 +127,6 @@ def winner(found: Comparison, view: Shown) -> Text:
         lead = f"The plainer method wins: {plainer.lower()}."
     better = when(found.graduation_wins, " The graduated rate drawn through them does better still.")
     return Text(lead, f"That is on held-out lives.{better}")
-
-
-@section.text("methods", of="comparison")
-def methods(found: Comparison, view: Shown) -> Said:
-    unit, tuned = found.evenness.set_index("method")["claims_variation"][[UNIT, TUNED]]
-    if pd.isna([unit, tuned]).any():
-        return winner(found, view)
-    more = "more" if tuned < 0.9 * unit else "less" if unit < 0.9 * tuned else ""
-    evenly = f"{more} evenly than" if more else "as evenly as"
-    lead = f"{_method_names(view)[TUNED]} spread the claims {evenly} unit bins."
-    body = f"Claims per bin vary by {percent(tuned)} of their mean, against {percent(unit)}."
-    return [winner(found, view), Text(lead, body)]
 
 
 @section.table("league", "Methods compared", of="league")

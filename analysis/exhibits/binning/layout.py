@@ -8,8 +8,8 @@ from analysis.exhibits import common_sections
 from analysis.exhibits.binning import basis, bins, proposal, rates
 from analysis.exhibits.binning.shared import Shown, name_of
 from analysis.exhibits.section import Layout, Section
-from analysis.exhibits.text import Said, Text, as_bullets, listing, percent, sentences, shown, when
-from analysis.experience.review import KEEP, RESCALE, RESHAPE
+from analysis.exhibits.text import Said, Text, as_bullets, listing, percent, shown
+from analysis.experience.review import KEEP
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, JUDGED
 
@@ -26,34 +26,6 @@ def alerts(results: BinningResults, view: Shown) -> Said:
     return common_sections.data_alerts(view)
 
 
-def _on_the_basis(results: BinningResults, view: Shown) -> Text:
-    fit, advice, adopted = results.basis, results.advice, results.proposal
-    impact = proposal.impact(adopted, view)
-    if not fit or not advice:
-        base = results.base_rates.columns[0]
-        drivers = listing(name_of(name) for name in adopted.drivers if name != base)
-        lead = (
-            f"Adopt the graduated table by {name_of(base)}{when(drivers, f', with factors for {drivers}')}."
-        )
-        return Text(lead, impact)
-    if advice.advice == RESHAPE:
-        drivers = listing(map(name_of, adopted.drivers))
-        lead = f"Reshape the basis by {drivers}." if drivers else "Replace the basis’s rates of zero."
-        return Text(lead, sentences(proposal.movement(adopted), impact))
-    if advice.advice == RESCALE and adopted.at_recent_level:
-        return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", impact)
-    if advice.advice == RESCALE:
-        return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", impact)
-    why = "Claims differ from expected by no more than chance."
-    if advice.beyond_chance:
-        why = (
-            f"Weighed by its credibility, the level is within {view.settings.materiality:.0%} of the basis’s."
-        )
-    elif fit.is_vague:
-        why = "There are too few claims to show it wrong, or to confirm it."
-    return Text("Keep the basis as it is.", why)
-
-
 def _with_any_doubt(change: Text, results: BinningResults, view: Shown) -> list[Text]:
     """A fall in doubt comes first where the proposal rests on it."""
     if not (results.periods and results.periods.fall_in_doubt):
@@ -68,7 +40,7 @@ def _with_any_doubt(change: Text, results: BinningResults, view: Shown) -> list[
 
 
 def _actions(results: BinningResults, view: Shown) -> list[Text]:
-    points = _with_any_doubt(_on_the_basis(results, view), results, view)
+    points = _with_any_doubt(proposal.finding(view), results, view)
     if results.survivors:
         points.append(
             Text(f"Check that those aged {results.survivors.doubtful_age:g} and over are still alive.")
@@ -112,7 +84,7 @@ def found(results: BinningResults, view: Shown) -> Said:
 def certainty(results: BinningResults, view: Shown) -> Said:
     fit, advice = results.basis, results.advice
     if not fit or not advice:
-        return bins.winner(results.comparison, view)
+        return bins.winner(view)
     if not shown((judged := fit.whole(JUDGED))["ratio"]):
         return None
     margin = percent((judged["upper"] - judged["lower"]) / 2 / judged["ratio"])
@@ -149,9 +121,9 @@ LAYOUT = Layout(
     private_pictures=["claims", "cells", "rate-maps"],
     replaced=common_sections.REPLACED
     | dict.fromkeys(["samples", "features-method", "periods-method", "basis-method"], "Appendix: method")
-    | dict.fromkeys(["tbl-views", "tbl-basis-bins"], "Does the basis still fit?")
-    | {"limits": "What are the limits of this study?", "tbl-impact": "What should the basis be?"}
+    | dict.fromkeys(["tbl-views", "tbl-basis-bins", "tbl-basis-cells"], "Does the basis still fit?")
+    | dict.fromkeys(["tbl-impact", "tbl-proposal"], "What should the basis be?")
     | {"tbl-by-ranking": "Do other factors matter?", "tbl-periods": "What is set aside?"}
-    | {"tbl-candidates": "What stands out in the rate?"}
+    | {"tbl-candidates": "What stands out in the rate?", "limits": "What are the limits of this study?"}
     | {"construction": "How are the bins built?", "bin-count": "How many bins?"},
 )

@@ -4,32 +4,31 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotnine as p9
 
 from analysis.exhibits.binning import shared
 from analysis.exhibits.binning.shared import Shown, add_keys, band, name_of, title_of
 from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
-from analysis.exhibits.style import BLUE, GREY, ORANGE, look, plain_years, rate_axis
 from analysis.exhibits.table import EVERY_ROW, Table
-from analysis.exhibits.text import Said, Text, opening, percent, rate, sentences, shown, spelled, when
+from analysis.exhibits.text import (
+    Said,
+    Text,
+    listing,
+    opening,
+    percent,
+    rate,
+    sentences,
+    shown,
+    spelled,
+    when,
+)
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE
 from analysis.experience.views import JUDGED
-from analysis.statistics import poisson_interval
 
 section = Section()
-# Rates that span this multiple are drawn on a log scale.
-WIDE = 15
 # The workbook holds a proposed basis of up to so many rows. A base table is printed in columns of so many.
 MOST_IN_WORKBOOK, ROWS_A_COLUMN = 60_000, 25
-_MEASURES = {"q": "Annual probability", "rate": "Claims a year"}
-_LEADS = {
-    KEEP: "We propose no change.",
-    RESCALE: "We propose the current basis, with every rate scaled alike.",
-    RESHAPE: "We propose a basis with a new shape.",
-    NEW: "We propose a graduated table.",
-}
 
 
 def where(row: dict[Any, Any], view: Shown, named: bool = True) -> str:
@@ -56,11 +55,6 @@ def _claims(number: float) -> str:
     return f"{number:,.0f}" if number >= 20 else f"{number:.1f}"
 
 
-def movement(proposal: Proposal) -> str:
-    low, high = _signed(proposal.lowest_factor, "nothing"), _signed(proposal.highest_factor, "nothing")
-    return when(proposal.drivers, f"The rates move by between {low} and {high}.")
-
-
 def impact(proposal: Proposal, view: Shown) -> str:
     year: dict[Any, Any] = next(iter(proposal.proposed_impact.to_dict("records")), {})
     if not shown(claims := year.get("proposed_claims", 0)):
@@ -78,7 +72,7 @@ def impact(proposal: Proposal, view: Shown) -> str:
     # Actual against expected leads a reader to expect the change over the years studied.
     past = view.results.basis.whole(JUDGED)["proposed_ratio"] if view.results.basis else 0
     if proposal.drivers and shown(past) and abs(claims / before - past) > view.settings.materiality:
-        drivers = name_of(" and ".join(proposal.drivers))
+        drivers = listing(map(name_of, proposal.drivers))
         words += f". Over the years studied the change is {_signed(past)}: next year differs in {drivers}"
     return f"{words}."
 
@@ -90,7 +84,10 @@ def by_driver(proposal: Proposal, view: Shown) -> list[Text]:
         rows = table.sort_values("factor", kind="stable").to_dict("records")
         low, high = (f"{_factor(row['factor'])} ({where(row, view)})" for row in (rows[0], rows[-1]))
         lead = f"{title_of(str(driver))} {'act together' if ' and ' in str(driver) else 'matters'}."
-        body = f"The factor is {low}." if len(rows) == 1 else f"The factors run from {low} to {high}."
+        body = f"The factors run from {low} to {high}."
+        if rows[0]["factor"] == rows[-1]["factor"]:
+            places = listing(where(row, view) for row in rows)
+            body = f"The factor is {_factor(rows[0]['factor'])} ({places})."
         points.append((max(rows[-1]["factor"], 1) / min(rows[0]["factor"], 1), Text(lead, body)))
     return [text for _, text in sorted(points, key=lambda point: -point[0])]
 
@@ -103,7 +100,7 @@ def _base_bands(table: pd.DataFrame, view: Shown) -> list[str]:
 
 def own_rates(proposal: Proposal, view: Shown) -> Text | None:
     """What is proposed other than by factors."""
-    table, bands = proposal.base_rates, view.results.proposed_bands
+    table, bands = proposal.base_rates, view.results.ratio_bins
     if proposal.action != NEW:
         lead = f"The basis has {spelled(len(table), 'rate')} of zero where there are claims."
         return Text(lead, "They cannot be true, and take the book’s own experience.") if len(table) else None
@@ -115,7 +112,7 @@ def own_rates(proposal: Proposal, view: Shown) -> Text | None:
     own = bands[bands["view"] == key].dropna(subset="actual")
     if not proposal.at_recent_level or own.empty:
         return Text(lead) if lead else None
-    most = own.loc[(own["proposed_expected"] - own["claims"]).abs().idxmax()]
+    most = own.loc[own["claims"].idxmax()]
     share = percent(own["proposed_expected"].sum() / own["claims"].sum())
     body = (
         f"The rate has drifted, so the proposal is at the latest year’s level, {share} of the study’s. "
@@ -127,17 +124,35 @@ def own_rates(proposal: Proposal, view: Shown) -> Text | None:
 
 @section.text("proposal", of="proposal")
 def finding(proposal: Proposal, view: Shown) -> Said:
-    moves = when(proposal.action == RESHAPE, movement(proposal))
-    return Text(_LEADS[proposal.action], sentences(moves, impact(proposal, view)))
+    fit, advice, effect = view.results.basis, view.results.advice, impact(proposal, view)
+    if not fit or not advice:
+        base = proposal.base_rates.columns[0]
+        drivers = listing(name_of(name) for name in proposal.drivers if name != base)
+        factors = when(drivers, f", with factors for {drivers}")
+        return Text(f"Adopt the graduated table by {name_of(base)}{factors}.", effect)
+    if advice.advice == RESHAPE and not proposal.drivers:
+        return Text("Replace the basis’s rates of zero.", effect)
+    if advice.advice == RESHAPE:
+        low, high = _signed(proposal.lowest_factor, "nothing"), _signed(proposal.highest_factor, "nothing")
+        lead = f"Reshape the basis by {listing(map(name_of, proposal.drivers))}."
+        return Text(lead, sentences(f"The rates move by between {low} and {high}.", effect))
+    if advice.advice == RESCALE and proposal.at_recent_level:
+        return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", effect)
+    if advice.advice == RESCALE:
+        return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", effect)
+    why = "Claims differ from expected by no more than chance."
+    if advice.beyond_chance:
+        margin = f"{view.settings.materiality:.0%}"
+        why = f"Weighted by its credibility, the level is within {margin} of the basis’s."
+    elif fit.is_vague:
+        why = "There are too few claims to show it wrong, or to confirm it."
+    return Text("Keep the basis as it is.", sentences(why, effect))
 
 
 @section.facts("proposal", of="proposal")
 def proposal_facts(proposal: Proposal, view: Shown) -> dict[str, Any]:
     return {
-        "action": proposal.action,
         "has_impact": bool(impact(proposal, view)),
-        "has_factors": len(proposal.adjustments) > 0,
-        "at_recent_level": proposal.at_recent_level,
         "base_year": view.settings.improvement and view.settings.improvement.base_year,
         "is_select": "issue_age" in proposal.keys and "age" in proposal.drivers,
         "rates": f"{len(proposal.proposed_basis):,}",
@@ -168,7 +183,7 @@ def base_rates(table: Table, view: Shown) -> None:
     places, rates = [*map(opening, _base_bands(rows, view)), *blanks], [*rows[proposal.measure], *blanks]
     for at in range(0, len(rows), length):
         table.add(title_of(rows.columns[0]), places[at : at + length])
-        table.add(_MEASURES[proposal.measure], rates[at : at + length], "as read")
+        table.add(shared.MEASURES[proposal.measure], rates[at : at + length], "as read")
 
 
 @section.table("proposed-basis", "The proposed basis, whole", of="proposed_basis")
@@ -182,47 +197,3 @@ def proposed_basis(table: Table, view: Shown) -> None:
         rows = rows.assign(**{str(key): rows[key].where(rows[key].isin(named), OTHER)}).drop_duplicates()
     table.rows = rows
     add_keys(table, rows, on_page=True)
-
-
-@section.table("proposal", "Crude against proposed", of="proposed_bands")
-def compared(table: Table, view: Shown) -> None:
-    if (proposal := view.results.proposal).action == KEEP:
-        return
-    table.add("By", table.rows["view"].map(title_of), "group")
-    table.add("For", shared.levels(view, table.rows, "level"))
-    add_keys(table, table.rows[["from", "to"]])
-    table.add("Claims", "claims", "whole")
-    for name, values in table.rows.filter(["actual", "current", "proposed"]).items():
-        table.add(opening(str(name)), values, "rate")
-    if proposal.action == RESHAPE:
-        table.add("Change", "change", "whole percent")
-    table.note = f"{_MEASURES[proposal.measure]}."
-
-
-@section.figure("proposal", of="proposed_curves")
-def picture(rows: pd.DataFrame, view: Shown) -> p9.ggplot | None:
-    proposal, ranges = view.results.proposal, view.results.standouts.graduated_ranges
-    rows = shared.in_panels(rows[rows["proposed"] > 0], "view", ranges)
-    first, last = (rows["view"].map({name: ends[at] for name, ends in ranges.items()}) for at in (0, 1))
-    rows = rows.assign(**{end: rows[end].astype(float).clip(first, last) for end in ("from", "to")})
-    rows = rows[rows["from"] < rows["to"]]
-    if proposal.action == KEEP or (rows := rows[rows.duplicated("view", keep=False)]).empty:
-        return None
-    rows = rows.rename(columns={"current": "Current basis", "proposed": "Proposed basis"})
-    colours = {
-        name: each for name, each in [("Current basis", GREY), ("Proposed basis", ORANGE)] if name in rows
-    }
-    lines = shared.as_steps(rows.melt(["panel", "from", "to"], list(colours), "basis").query("value > 0"))
-    plot, lives = p9.ggplot(lines, p9.aes("x", "value")), view.results.totals.variance_ratio
-    if len(crude := rows.assign(x=(rows["from"] + rows["to"]) / 2, value=rows["actual"]).query("value > 0")):
-        crude["low"], crude["high"] = poisson_interval(crude["claims"] / lives, crude["exposure"] / lives)
-        plot += p9.geom_pointrange(p9.aes(ymin="low", ymax="high"), crude, color=BLUE, size=0.3, fatten=2)
-    return (
-        plot
-        + p9.geom_path(p9.aes(color="basis"), size=0.7)
-        + p9.scale_color_manual(values=colours, name=" ")
-        + p9.scale_x_continuous(labels=plain_years, name="")
-        + rate_axis(_MEASURES[proposal.measure], lines["value"].max() > WIDE * lines["value"].min())
-        + p9.facet_wrap("panel", scales="free", nrow=1)
-        + look(2.6, legend_position="top", legend_box_spacing=0.015)
-    )

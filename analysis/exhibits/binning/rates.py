@@ -6,15 +6,7 @@ import pandas as pd
 
 from analysis.bins.totals import OLDEST_PLAUSIBLE, Totals
 from analysis.exhibits.binning import shared
-from analysis.exhibits.binning.shared import (
-    FACTOR_NAMES,
-    Shown,
-    add_keys,
-    add_rates,
-    band,
-    factor_list,
-    plain,
-)
+from analysis.exhibits.binning.shared import FACTOR_NAMES, Shown, add_keys, add_rates, band, plain
 from analysis.exhibits.disclosure import OTHER
 from analysis.exhibits.section import Section
 from analysis.exhibits.table import Table
@@ -24,7 +16,7 @@ from analysis.experience.study import BinningResults
 
 section = Section()
 KINDS = {"high": "spike", "low": "dip"}
-MOST_STATUSES, MOST_STEPS = 12, 4
+MOST_STATUSES = 12
 
 
 @section.text("experience", of="totals")
@@ -73,15 +65,13 @@ def limits(results: BinningResults, view: Shown) -> dict[str, Any]:
         "margin": percent((totals.upper - totals.lower) / 2 / totals.rate),
         "credible_bins": f"{spelled(credible)} {'bins reach' if credible > 1 else 'bin reaches'}",
         "reach": [f"{FACTOR_NAMES[factor]} {band(view, factor, *ends)}" for factor, ends in ranges.items()],
-        "lives_from": checks.lives_from,
         "variance_ratio": when(totals.variance_ratio > 1, f"{totals.variance_ratio:g}"),
         "has_dates": bool(results.periods),
-        "no_unusual_period": results.unusual_periods.empty,
+        "heaped": shared.factor_list(results.standouts.heaped),
         "has_amounts": totals.amount_rate is not None,
         "traits": listing(map(shared.name_of, view.settings.by)),
         "oldest_plausible": OLDEST_PLAUSIBLE,
         "implausible_ages": view.count_if_any(checks.implausible_ages, "record"),
-        "whole_ages": checks.whole_ages,
         "feature_in_age": "age" in set(results.features["factor"]),
         "on_due_dates": percent(checks.due_date_share or 0) if shown(checks.due_date_share) else "",
     }
@@ -169,8 +159,6 @@ def described(view: Shown, row: Any) -> Text:
     here, around = rate(row.rate), rate(row.surrounding_rate)
     if pd.isna([row.claims, row.rate, row.surrounding_rate]).any():
         body = f"It holds fewer than {view.min_cell} claims, so its figures are withheld."
-    elif row.recurs and row.surrounding_rate < row.rate / 200:
-        body = f"Almost no claims fall at any other time of year, and {row.claims:,.0f} fall then."
     elif row.recurs:
         body = f"The rate is {here} then, and {around} in the rest of the year."
     else:
@@ -181,56 +169,12 @@ def described(view: Shown, row: Any) -> Text:
     return Text(f"A {_kind(row)} at {_place(view, row)}.", body, "bullet")
 
 
-def _change(ratio: float) -> str:
-    return f"{ratio:.{0 if ratio > 9.5 else 1}f}-fold" if ratio >= 2 else f"by {percent(abs(ratio - 1))}"
-
-
-def _at(factor: str, place: float) -> str:
-    places = 2 if factor == "duration" else 0
-    return shared.months(place, place) if factor == "calendar" else f"{factor} {round(place, places):g}"
-
-
-def _trend(row: Any) -> str:
-    ends = f"from {_at(row['factor'], row['from'])} to {_at(row['factor'], row['to'])}"
-    if row["shape"] == "varies":
-        return f"it rises and falls, {_change(row['highest'] / row['lowest'])}, {ends}"
-    reversed_by_mix = {row["shape"], row["crude_shape"]} == {"rises", "falls"}
-    words = f"it {row['shape']} {_change(row['rate_to'] / row['rate_from'])} {ends}"
-    return words + when(reversed_by_mix, f", though the crude rate {row['crude_shape']}")
-
-
-def _trends(found: Standouts) -> Text:
-    sloping = found.trends[found.trends["shape"] != "level"].dropna(subset="rate_from")
-    steps = [
-        f"{'up' if row.ratio > 1 else 'down'} {_change(row.ratio)} at {_at(str(row.factor), row.at)}"
-        + when(isinstance(row.segment, str) and row.segment, f" ({plain(row.segment)})")
-        for row in found.steps.dropna(subset="ratio").sort_values("chance")[:MOST_STEPS].itertuples()
-    ]
-    stepping = when(steps, f"It steps {listing(steps)}.")
-    if sloping.empty:
-        return Text(f"The rate shows no trend with {factor_list(found.trends['factor'], 'or')}.", stepping)
-    trends = "; ".join(map(_trend, sloping.to_dict("records")))
-    lead = f"The rate changes with {factor_list(sloping['factor'])}."
-    return Text(lead, f"Other things being equal, and features aside, {trends}. {stepping}")
-
-
 @section.text("features", of="standouts")
 def finding(found: Standouts, view: Shown) -> Said:
-    held = len(found.features)
-    lead = f"{opening(spelled(held, 'feature'))} stand{when(held == 1, 's')} out."
-    named = [described(view, row) for row in found.features[:3].itertuples()]
-    # With a basis, its review says what the rate goes by.
-    return [
-        Text(lead if held else "No spike or dip holds up."),
-        *named,
-        None if view.results.basis else _trends(found),
-    ]
-
-
-@section.facts("features", of="standouts")
-def feature_facts(found: Standouts, view: Shown) -> dict[str, Any]:
-    held, failed = len(found.features), len(found.candidates) - len(found.features)
-    return {"held": held, "failed": when(failed, spelled(failed)), "heaped": factor_list(found.heaped)}
+    if found.features.empty:
+        return Text("No spike or dip holds up.")
+    count = len(found.features)
+    return Text(f"{opening(spelled(count, 'feature'))} stand{when(count == 1, 's')} out.")
 
 
 @section.table("features", "Features", of="features")

@@ -17,6 +17,8 @@ Shown: TypeAlias = View[BinningResults]
 FACTOR_NAMES = {"age": "age", "duration": "duration", "calendar": "calendar time"}
 AXIS_LABELS = {"age": "Age (years)", "duration": "Duration (years)", "calendar": "Calendar time"}
 _NAMES = {"calendar": "calendar year", ISSUE_YEAR: "year of issue", "issue_age": "age at issue"}
+MEASURES = {"q": "Annual probability", "rate": "Claims a year"}
+BINS_LINE = "Cluster bins, with 95% interval"
 _RATES = {
     "claims": ("Claims", "whole"),
     "exposure": ("Exposure (years)", "whole"),
@@ -74,16 +76,6 @@ def band(view: Shown, direction: str, low: float, high: float) -> str:
     if high == np.inf:
         return f"{edge(low)} and {'after' if is_date else 'over'}"
     return months(low, high) if is_date else " to ".join(dict.fromkeys([edge(low), edge(high)]))
-
-
-def levels(view: Shown, rows: pd.DataFrame, label: str) -> list[str]:
-    """For rows of several views: each one's band, or else its `label`."""
-    return [
-        opening(
-            plain(row[label]) if pd.isna(row["from"]) else band(view, row["view"], row["from"], row["to"])
-        )
-        for row in rows.to_dict("records")
-    ]
 
 
 def region(view: Shown, row: pd.Series) -> str:

@@ -174,7 +174,6 @@ class Along:
             "rate_to": net[-1],
             "lowest": net.min(),
             "highest": net.max(),
-            "crude_shape": _trend_shape(bulk["underlying"].to_numpy() + 1e-12),
         }
 
 
