@@ -28,7 +28,7 @@ def write_extracts(folder: Path) -> None:
         "Issue Date": policies["issue_date"],
         "Issue Age": policies["issue_age"],
         "Entry Date": dated("entry_duration"),
-        "Term Date": dated("exit_duration"),
+        "Exit Date": dated("exit_duration"),
         "Status": policies["status"].replace("In force", "Matured"),
         "Channel": policies["channel"],
     }

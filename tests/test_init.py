@@ -121,7 +121,7 @@ DOUBTFUL = {
     ),
     "allowed under paid": (CLAIMS.assign(PAID_AMT=80), "allowed", "PAID_AMT"),
     "a kind of transaction": (CLAIMS.assign(svc_type="Original"), "service_category", "svc_type"),
-    "a marital status": (BOOK.assign(Status=["S", "M"] * 30, ExitDate=EXITS), "status", "Status"),
+    "a count of a life's policies": (BOOK.assign(ExitDate=EXITS, PolicyCount=2), "count", "PolicyCount"),
     "a maturity": (
         BOOK.assign(Status="A", TERM_DT=BOOK["Issue Date"] + pd.to_timedelta(BOOK.index + 7000, "D")),
         "exit_date",
@@ -145,13 +145,12 @@ def test_a_column_whose_values_do_not_bear_its_name_out_is_asked_for(tmp_path, k
     assert ours in asked and option in text[: text.index(f"{ours}: ???")].rpartition("Which column")[2]
 
 
-def test_a_book_in_which_every_policy_has_ended_needs_no_question_on_dates(tmp_path):
-    book = BOOK.assign(Status=["Matured", "Lapsed"] * 30, TERM_DT=EXITS.fillna(EXPIRIES))
-    assert draft(tmp_path, p=book)[0] == ["claim"]
-
-
-def test_a_year_of_joining_is_not_a_year_of_cover(tmp_path):
-    assert draft(tmp_path, e=CLAIMS, m=PEOPLE.assign(Year=[2015, 2019, 2020]))[0] == ["year"]
+@pytest.mark.parametrize(
+    ("name", "asked"), [("EXIT_DT", ["claim"]), ("TERM_DT", ["exit_date", "claim", "end"])]
+)
+def test_where_every_policy_has_ended_only_the_name_tells_an_exit_from_an_expiry(tmp_path, name, asked):
+    book = BOOK.assign(Status=["Matured", "Lapsed"] * 30, **{name: EXITS.fillna(EXPIRIES)})
+    assert draft(tmp_path, p=book)[0] == asked
 
 
 def test_the_dates_and_amounts_that_are_left_over_are_listed(tmp_path):

@@ -1,6 +1,7 @@
 """A first look at one extract: which input it is, and which of its columns are surely ours."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,18 +28,16 @@ SCHEMAS = {str(one.name): one for one in (ENCOUNTERS, MEMBERS, TRUTH, POLICIES, 
 SAMPLE_ROWS = 20_000
 # The share of the rows that must bear a name out.
 MOST = 0.95
-# Such names fit several of an extract's dates, so they count only if no other date is left over.
-_VAGUE = {"member", "policy", "start", "end", "effective", "termination", "date"}
-_NUMBER = r"\W{0,4}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,3}"
-# An id settles these facts, and these dates come in this order.
+# Such names fit several of an extract's columns, so they count only if no other of their kind is left over.
+_VAGUE = {"member", "policy", "start", "end", "effective", "termination", "cover", "date", "category"}
+# No values tell the time in force from the term, or a death from a discharge. These need our own words.
+_NEVER_BY_ALIAS = {"exit_duration", "count", "snapshot_date", "death_date", "months_covered", "year"}
+# An id settles these facts.
 _SETTLES = {"encounter_id": "member_id", "member_id": "birth_date", "policy_id": "issue_date"}
-_FOLLOWS = dict.fromkeys(["exit_date", "entry_date", "snapshot_date"], "issue_date")
-_FOLLOWS |= {"enrolment_end": "enrolment_start", "paid_date": "service_date"}
 # These are never the same on so many rows.
 _VARIED, _ENOUGH = {"allowed", "birth_date", "service_date", "issue_age"}, 50
-_ENDED = re.compile(r"(?i)laps|surr|matur|expir|cancel|termin|dea[dt]|died|deceas|claim|recover")
-CODE = re.compile(r"(?i)(\b|_)(id|no|num|nbr|number|code|cd|npi)(\b|_)")
-_RANGES = {"issue_age": (0, 110), "year": (1990, 2100), "months_covered": (0, 12), "amount": (1, 1e11)}
+_NUMBER = r"\W{0,4}\d[\d.,' ]*([eE][-+]?\d+)?\W{0,3}"
+_CODE = re.compile(r"(?i)(\b|_)(id|no|num|nbr|number|code|cd|npi)(\b|_)")
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,13 @@ class Extract:
         others = self.sample.drop(columns=list(self.dates))
         return [name for name, text in others.items() if text.nunique() <= most]
 
+    def unused(self, kind: str, taken: Collection[str | None]) -> list[str]:
+        names = [name for name in self.of_kind(kind) if name not in taken and self.sample[name].count()]
+        if kind == "money":
+            # Codes and flags are numbers too.
+            return [name for name in names if self.numbers[name].max() > 12 and not _CODE.search(name)]
+        return names
+
     def named(self, ours: str) -> list[str]:
         """The columns whose names say that they are ours. Our very own name has no rival."""
         alike = named_like(ours, list(self.sample))
@@ -99,88 +105,39 @@ class Extract:
         """Each of our columns that some name points to: theirs if the values bear it out, and else None."""
         named = {ours: names for ours in SCHEMAS[role].columns if (names := self.named(ours))}
         alone = {ours: names[0] for ours, names in named.items() if len(names) == 1}
-        spare = set(self.dates) - set(alone.values())
-        plain = [ours for ours, name in alone.items() if not (spare and words(name) <= _VAGUE)]
-        sure = alone if role == "basis" else [ours for ours in plain if self._bears_out(role, ours, alone)]
+        sure = [ours for ours in alone if role == "basis" or self._bears_out(role, ours, alone)]
         return {ours: alone[ours] if ours in sure else None for ours in named}
 
     def _bears_out(self, role: str, ours: str, theirs: dict[str, str]) -> bool:
+        """Against a column that would pass `check`, and give a wrong figure."""
         column, name = SCHEMAS[role].columns[ours], theirs[ours]
-        text = self.sample[name].dropna()
-        if text.empty or (not column.nullable and len(text) < MOST * len(self.sample)):
+        text, kind = self.sample[name], column.metadata["kind"]
+        spare = self.unused(kind, theirs.values())
+        if not text.count():
             return bool(column.nullable and ours not in ("status", "exit_date"))
-        if name not in self.of_kind(column.metadata["kind"]):
+        if name not in self.of_kind(kind) or not (column.nullable or text.notna().mean() >= MOST):
             return False
-        if ours in _VARIED and len(text) >= _ENOUGH and text.nunique() == 1:
+        is_alias = words(name) - {"member"} != words(ours)
+        is_stand_in = ours in _VARIED and text.count() >= _ENOUGH and text.nunique() == 1
+        if (spare and words(name) <= _VAGUE) or (is_alias and ours in _NEVER_BY_ALIAS) or is_stand_in:
             return False
         if fact := theirs.get(_SETTLES.get(ours, "")):
-            return self._varies(fact, within=name) < 1 - MOST
-        earlier = self.dates.get(theirs.get(_FOLLOWS.get(ours, ""), ""))
-        if earlier is not None and (self.dates[name] < earlier).sum() > (1 - MOST) * len(text):
-            return False
-        if ours in _RANGES and self.numbers[name].between(*_RANGES[ours]).mean() <= MOST:
-            return False
-        return self._behaves_as(ours, name, theirs)
+            return bool((self.sample.groupby(name)[fact].transform("nunique") > 1).mean() < 1 - MOST)
+        if kind == "money":
+            # Only a bill exceeds the whole cost. A bare "Amount" beside a larger one may be the premium.
+            others = [self.numbers[other].abs() for other in spare if not re.search("(?i)bill|charge", other)]
+            return not any((other > self.numbers[name].abs() + 1).mean() > 0.25 for other in others)
+        if ours == "service_category":
+            return not text.str.match("(?i)orig|adjust|revers|void").any()
+        return ours != "exit_date" or ("status" in theirs and self._are_exits(name, theirs["status"]))
 
-    def _varies(self, name: str, within: str) -> float:
-        """The share of the rows whose value of `within` goes with several values of `name`."""
-        return float((self.sample.groupby(within)[name].transform("nunique") > 1).mean())
-
-    def _behaves_as(self, ours: str, name: str, theirs: dict[str, str]) -> bool:
-        text, member = self.sample[name], self.sample.get(theirs.get("member_id"))
-        repeats = 0 if member is None else member.duplicated().sum()
-        spare = [other for other in self.sample if other not in theirs.values() and not CODE.search(other)]
-        match ours:
-            case "allowed" | "amount":
-                # Nothing that was paid exceeds the whole cost, and a bare "Amount" may be the premium.
-                rival = r"(?i)^(?!.*(bill|charge)).*(paid|pay|total|net)" if ours == "allowed" else "."
-                rivals = [other for other in spare if other in self.numbers and re.search(rival, other)]
-                sizes = self.numbers[name].abs()
-                is_exceeded = any((self.numbers[other].abs() > sizes + 1).mean() > 0.25 for other in rivals)
-                is_bare = ours == "allowed" or key(name) == ours
-                return bool((sizes > 1).mean() > 0.5) and not (is_exceeded and is_bare)
-            case "service_category":
-                # It is neither a class of member nor a kind of transaction.
-                is_vague = key(name) == "category" and repeats >= _ENOUGH
-                is_class = is_vague and not self._varies(name, theirs["member_id"])
-                return not is_class and not text.str.match("(?i)orig|adjust|revers|void").any()
-            case "year":
-                return bool(repeats or text.nunique() == 1)
-            case "snapshot_date":
-                return bool(text.nunique() <= 1 + (1 - MOST) * len(text))
-            case "death_date":
-                return bool(text.isna().any())
-            case "enrolment_end":
-                # A date that only some members have may be when they really left.
-                others = [self.dates[other] for other in spare if other in self.dates]
-                return not any(0 < dates.count() < len(text) for dates in others)
-            case "exit_duration" | "count":
-                # No value tells the time in force from the term, or a row's policies from its life's.
-                return key(name) == key(ours)
-            case "exit_date":
-                return self._are_exits(name, theirs)
-            case "status" if theirs.get("exit_date") in self.dates:
-                # A marital or smoking status says nothing of who has left.
-                shares = self.dates[theirs["exit_date"]].isna().groupby(text).mean()
-                return not shares.between(1 - MOST, MOST).all()
-        return True
-
-    def _are_exits(self, name: str, theirs: dict[str, str]) -> bool:
-        """Just the policies in force have no date, or all have one date. Expiries are a term after issue."""
-        if "status" not in theirs or theirs.get("issue_date") not in self.dates:
-            return False
-        exits = self.dates[name]
-        years = (exits - self.dates[theirs["issue_date"]]).dt.days / 365.25
-        is_open = exits.isna() | ((exits == exits.max()) & exits.duplicated(keep=False))
-        shares = is_open.groupby(self.sample[theirs["status"]].fillna("open")).mean()
-        stay = set(shares.index[shares > MOST])
-        in_force = {status for status in shares.index if IN_FORCE.fullmatch(fold(status))}
-        if ((years - years.round()).abs() < 0.01).mean() > MOST:
-            return False
-        if in_force or stay:
-            return stay == in_force or (len(stay) == 1 and not in_force)
-        # Every policy has a date, so every status must be an exit.
-        return key(name) == "exitdate" or all(map(_ENDED.match, shares.index))
+    def _are_exits(self, name: str, status: str) -> bool:
+        """Just the policies in force have no date. An expiry is there for every policy."""
+        blank = self.dates[name].isna().groupby(self.sample[status].fillna("open")).mean()
+        undated = set(blank.index[blank > MOST])
+        if in_force := {label for label in blank.index if IN_FORCE.fullmatch(fold(label))}:
+            return undated == in_force
+        return len(undated) == 1 or (not undated and words(name) == words("exit_date"))
 
 
 def _as_dates(name: str, text: pd.Series) -> pd.Series | None:

@@ -12,7 +12,7 @@ import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from analysis.errors import Problems, StudyError
-from analysis.inputs.draft.extracts import CODE, SCHEMAS, Extract, look_at
+from analysis.inputs.draft.extracts import SCHEMAS, Extract, look_at
 from analysis.inputs.files.paths import DELTA_LOG, find_tables, is_hidden, matches
 from analysis.inputs.files.reader import export_of, open_parts
 from analysis.inputs.ledger import Ledger
@@ -22,8 +22,6 @@ from schemas.aliases import HINTS, listed, words
 from schemas.fields import QUESTION
 from schemas.source import Source
 
-# Past this many categories, a profile is too thin to read.
-MANY_CATEGORIES = 20
 _WRITERS_MARKS = (DELTA_LOG, "_SUCCESS")
 # A message that names one of these settings becomes a question about it.
 _SETTLED_BY = ("two_digit_years_from", "time_zone", "date_format", "decimal")
@@ -88,11 +86,7 @@ class Entry:
         return needed
 
     def _unused(self, kind: str) -> list[str]:
-        names = [name for name in self.extract.of_kind(kind) if name not in self.columns.values()]
-        if kind == "money":
-            # Codes and flags are numbers too.
-            return [name for name in names if self.extract.numbers[name].max() > 12 and not CODE.search(name)]
-        return [name for name in names if self.extract.sample[name].count()]
+        return self.extract.unused(kind, self.columns.values())
 
     def _likely(self, ours: str) -> list[str]:
         unused = self._unused(self.schema.columns[ours].metadata["kind"])
@@ -251,12 +245,7 @@ def _input(role: str, entries: list[Entry]) -> list[str]:
 def _archetypes(inputs: dict[str, list[Entry]]) -> list[str]:
     encounters = inputs["encounters"]
     lines = [*_year(encounters), *_input("encounters", encounters), *_input("members", inputs["members"])]
-    lines += _input("truth", inputs["truth"]) if inputs["truth"] else []
-    found = len({label for entry in encounters for label in entry.counts["service_category"]})
-    if found > MANY_CATEGORIES:
-        example = '{Inpatient: ["11*"], Other: "*"}'
-        lines += question("categories", f"How do the {found:,} codes group into a few services? {example}")
-    return lines
+    return lines + (_input("truth", inputs["truth"]) if inputs["truth"] else [])
 
 
 def _year(encounters: list[Entry]) -> list[str]:
