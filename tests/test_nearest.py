@@ -82,9 +82,11 @@ def test_pruning_sites_changes_nothing(weights):
             for row in range(len(spells))
         ]
     )
-    rates = np.arange(len(cells.exposure), dtype=float)
     assert cells.exposure == pytest.approx(alone.sum(axis=0), abs=1e-9)
-    assert cells.sites.expected(spells, rates) == pytest.approx(alone @ rates, abs=1e-7)
+    bins = cells.merge(5)
+    assert bins.expected(spells.take(np.arange(99))) == pytest.approx(
+        alone[:99].sum(0) @ bins.rate[bins.of_site]
+    )
 
 
 years = st.one_of(st.integers(0, 6).map(float), st.floats(0, 6))

@@ -77,13 +77,11 @@ def describe_bins(scope: Scope, clustering: Clustering) -> Binned:
     )
 
 
-TRIALS = {"bins": Public("The number of bins"), "deviance_saved": Estimate("Held-out deviance saved")}
-_TRIED = Table("Every binning tried", TRIALS, shown="never", others=Private("A factor’s weight"))
-AIDS = TRIALS | {
+AIDS = {
+    "bins": Public("The number of bins"),
+    "deviance_saved": Estimate("Held-out deviance saved"),
     "spread": Estimate("The standard deviation of the log rate within bins"),
     "distance": Estimate("The mean distance from a claim to its bin’s centre"),
-    "lowest_rate": Private("The lowest rate of any bin"),
-    "highest_rate": Private("The highest"),
 }
 
 
@@ -93,7 +91,6 @@ class BinCount(Answer):
     distance_elbow: Annotated[int, Public("The number at the elbow of the mean distance")]
     sampled: Annotated[bool, Public("Whether the search used a sample of the policies")]
     aids: Annotated[pd.DataFrame, Table("The aids to choosing the number", AIDS, of=BOOK)]
-    trials: Annotated[pd.DataFrame, _TRIED]
 
 
 def weigh_counts(scope: Scope, clustering: Clustering) -> BinCount:
@@ -102,14 +99,9 @@ def weigh_counts(scope: Scope, clustering: Clustering) -> BinCount:
     cells = ClaimCells(sample, choice.weights) if sampled else clustering.tuned.cells
     counts = sorted({*tuning.count_ladder(sample, 2**0.5), choice.count})
     aids = pd.DataFrame(fit_each(lambda count: {"bins": count} | _aids(cells.merge(count)), counts))
-    as_chosen = (choice.trials[list(choice.weights)] == list(choice.weights.values())).all(axis=1)
-    return BinCount(
-        bins=len(clustering.tuned.claims),
-        distance_elbow=elbow(aids["bins"], aids["distance"]),
-        sampled=sampled,
-        aids=aids.merge(choice.trials.loc[as_chosen, list(TRIALS)], how="outer"),
-        trials=choice.trials,
-    )
+    saved = pd.DataFrame(choice.saved.items(), columns=["bins", "deviance_saved"])
+    bend = elbow(aids["bins"], aids["distance"])
+    return BinCount(len(clustering.tuned.claims), bend, sampled, aids.merge(saved, how="outer"))
 
 
 def _aids(bins: Bins) -> dict[str, float]:
@@ -120,8 +112,6 @@ def _aids(bins: Bins) -> dict[str, float]:
     return {
         "spread": np.sqrt(np.average((log_rate - usual[bins.of_site]) ** 2, weights=weight)),
         "distance": np.average(np.linalg.norm(points - centres[bins.of_site], axis=1), weights=cells.claims),
-        "lowest_rate": bins.rate.min(),
-        "highest_rate": bins.rate.max(),
     }
 
 

@@ -112,6 +112,11 @@ class Bins:
     def rate(self) -> np.ndarray:
         return divide(self.claims, self.exposure)
 
+    def expected(self, spells: Spells) -> float:
+        """The claims that these bins' rates give to some spells."""
+        years = self.cells.sites.exposure(spells, spells.weight[:, None])[:, 0]
+        return float(np.nansum(self.rate * self.total(years)))
+
     def ends(self, factor: str, low: float, high: float) -> np.ndarray:
         """Each bin's two ends: break points in one factor, and the middle 90% of its claims in more."""
         cells = self.cells

@@ -9,13 +9,11 @@ from numba import njit
 
 from analysis.bins.spells import TOLERANCE, Spells
 from analysis.errors import StudyError
-from analysis.parallel import ordered_map
 from analysis.statistics import divide
 
 # Each factor's inner break points. The first and last bands are open.
 Cuts = dict[str, np.ndarray]
 MAX_CELLS = 20_000_000
-_CHUNK = 125_000
 
 
 class Counts(NamedTuple):
@@ -75,33 +73,24 @@ def leaves_cell(ends: tuple, stop: float, tolerance: float) -> tuple:
 @njit(cache=True, nogil=True)
 def _cross(
     origin: np.ndarray, start: np.ndarray, stop: np.ndarray, weight: np.ndarray, group: np.ndarray,
-    edges: np.ndarray, tolerance: float, table: np.ndarray,
+    edges: np.ndarray, table: np.ndarray,
 ) -> None:  # fmt: skip
-    """Adds exposure, and a count of spells, to each cell that a spell crosses.
-
-    `edges` has a row for each of three factors, from -inf and padded with inf. `table` is (group, first,
-    second, third, 3). Along the third factor a spell marks only its two ends, whatever it crosses: the part
-    of each end cell, and a change in the weight that crosses whole cells and in the count of spells.
-    """
+    """Adds exposure, and a count of spells, to each cell of `table` that a spell crosses."""
     first, second, third = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     for spell in range(len(start)):
-        now, a, b, c = start[spell], origin[spell, 0], origin[spell, 1], origin[spell, 2]
-        i, j, k = bands_at(first, second, third, (a, b, c), now + tolerance)
+        now, a, b, c = start[spell], origin[0, spell], origin[1, spell], origin[2, spell]
+        i, j, k = bands_at(first, second, third, (a, b, c), now + TOLERANCE)
         own, size = group[spell], weight[spell]
         while now < stop[spell]:
-            until, crossed = leaves_cell((first[i] - a, second[j] - b, np.inf), stop[spell], tolerance)
-            last = max(np.searchsorted(third, c + until - tolerance), k)
-            if last == k:
-                table[own, i, j, k, 0] += size * (until - now)
-            else:
+            until, crossed = leaves_cell((first[i] - a, second[j] - b, np.inf), stop[spell], TOLERANCE)
+            # The third factor usually has the most bands, so it has a quick loop of its own.
+            while third[k] - c < until - TOLERANCE:
                 table[own, i, j, k, 0] += size * (third[k] - c - now)
-                table[own, i, j, last, 0] += size * (until - third[last - 1] + c)
-                table[own, i, j, k + 1, 1] += size
-                table[own, i, j, last, 1] -= size
-            table[own, i, j, k, 2] += 1
-            table[own, i, j, last + 1, 2] -= 1
-            now, i, j = until, i + crossed[0], j + crossed[1]
-            k = last + (third[last] - c <= until + tolerance)
+                table[own, i, j, k, 1] += 1
+                now, k = third[k] - c, k + 1
+            table[own, i, j, k, 0] += size * max(until - now, 0)
+            table[own, i, j, k, 1] += 1
+            now, i, j, k = until, i + crossed[0], j + crossed[1], k + (third[k] - c <= until + TOLERANCE)
 
 
 def tabulate(
@@ -114,31 +103,15 @@ def tabulate(
     group = np.zeros(len(spells), np.int64) if group is None else group.astype(np.int64)
     weight = np.array(spells.weight if weight is None else weight, float)
     shape = checked_shape(cuts, groups)
-    # The factor with most bands goes last, where crossing them costs nothing.
-    order, spare = sorted(cuts, key=lambda factor: len(cuts[factor])), 3 - len(cuts)
-    size, edges = math.prod(shape), [*[np.empty(0)] * spare, *(cuts[factor] for factor in order)]
-
-    def cross(chunk: slice) -> np.ndarray:
-        # Spells that cross the same cells go together, which is twice as fast on a large table.
-        rows = chunk.start + np.lexsort([spells.origin[order[-1]][chunk], group[chunk]])
-        start, stop = spells.start[rows].astype(float), spells.stop[rows].astype(float)
-        origin = np.column_stack([np.zeros((len(start), spare)), *(spells.origin[f][rows] for f in order)])
-        table = np.zeros((groups, len(edges[0]) + 1, len(edges[1]) + 1, len(edges[2]) + 2, 3))
-        _cross(origin, start, stop, weight[rows], group[rows], padded_edges(edges), TOLERANCE, table)
-        return table
-
-    # Chunks go to several cores. Each fills a table of its own, so a large table has few.
-    chunk = max(_CHUNK, size // 8)
-    tables = ordered_map(cross, [slice(at, at + chunk) for at in range(0, len(spells) or 1, chunk)])
-    ends, crossing, present = np.moveaxis(np.asarray(sum(tables))[..., :-1, :], -1, 0)
-    present, widths = present.cumsum(axis=-1), np.diff(edges[2], prepend=edges[2][:1], append=edges[2][-1:])
-    exposure = (ends + crossing.cumsum(axis=-1) * (widths if len(widths) else 0)).clip(0) * (present > 0)
-    exposure, present = (
-        each.reshape(groups, *each.shape[1 + spare :]).transpose(0, *(1 + order.index(f) for f in cuts))
-        for each in (exposure, present)
-    )
-    cell = group[spells.claim] * (size // groups) + cell_of(spells.claims.ends(list(cuts)), cuts)
-    return Counts(np.bincount(cell, weight[spells.claim], size).reshape(shape), exposure, present)
+    # The kernel takes three factors, so a spare one has a single band.
+    spare = 3 - len(cuts)
+    edges = padded_edges([*[np.empty(0)] * spare, *cuts.values()])
+    origin = np.array([*np.zeros((spare, len(spells))), *(spells.origin[factor] for factor in cuts)])
+    table = np.zeros((groups, *[1] * spare, *shape[1:], 2))
+    _cross(origin, spells.start.astype(float), spells.stop.astype(float), weight, group, edges, table)
+    exposure, present = table[..., 0].reshape(shape), table[..., 1].reshape(shape)
+    cell = group[spells.claim] * exposure[0].size + cell_of(spells.claims.ends(list(cuts)), cuts)
+    return Counts(np.bincount(cell, weight[spells.claim], exposure.size).reshape(shape), exposure, present)
 
 
 def unit_edges(spells: Spells, factor: str) -> np.ndarray:

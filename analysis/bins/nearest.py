@@ -9,10 +9,8 @@ from numba import njit
 from scipy.spatial import KDTree
 
 from analysis.bins.spells import Spells
-from analysis.parallel import ordered_map
 
-# Fixed, so that sums are added in the same order on any number of cores.
-_STRIPS = 8
+# So few lines are not worth halving.
 _LEAF_LINES = 24
 # For each piece of a line: its nearest site, where it begins, and that site's squared distance off the line.
 Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -45,13 +43,6 @@ class Sites:
 
     def exposure(self, spells: Spells, weights: np.ndarray) -> np.ndarray:
         """Years by site. Each column of `weights` (a row a spell) gives a column of the result."""
-        return self._walk(spells, weights, np.empty(0))[0]
-
-    def expected(self, spells: Spells, rates: np.ndarray) -> np.ndarray:
-        """Each spell's expected claims, when the rate anywhere is that of the nearest site."""
-        return self._walk(spells, np.empty((len(spells), 0)), rates)[1]
-
-    def _walk(self, spells: Spells, weights: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Rotate so that every spell runs along the first axis, and the other two say which line it is on.
         direction = np.array(list(self.weights.values()))
         speed = float(np.linalg.norm(direction))
@@ -60,30 +51,22 @@ class Sites:
         rotation[:, 0] = direction / speed
         at_issue = self.scale(np.column_stack([spells.origin[name] for name in self.factors]))
         sites, origin = (np.einsum("ij,jk->ik", points, rotation) for points in (self.scaled, at_issue))
-        by_along = np.argsort(sites[:, 0], kind="stable")
-        sites, rates = sites[by_along], rates[by_along] if len(rates) else rates
         segments = origin[:, :1] + speed * np.column_stack([spells.start, spells.stop])
         rows = np.flatnonzero(segments[:, 1] > segments[:, 0])
-        if len(direction) > 1:
-            rows = rows[np.argsort(origin[rows, 1] + 1e-7 * origin[rows, 2])]
-        exposure, expected = np.zeros((len(sites), weights.shape[1])), np.zeros(len(spells))
+        # Spells on one line go together, and are cut by the same pieces.
+        rows = rows[np.argsort(origin[rows, 1] + 1e-7 * origin[rows, 2], kind="stable")]
+        exposure = np.zeros((len(sites), weights.shape[1]))
         if not len(rows):
-            return exposure, expected
-        across, segments = origin[rows, 1:], segments[rows]
-        weights, integrals = np.ascontiguousarray(weights[rows], float), np.zeros(len(rows))
+            return exposure
+        across, segments, weights = origin[rows, 1:], segments[rows], weights[rows].astype(float)
         first = np.flatnonzero(np.append(True, (across[1:] != across[:-1]).any(axis=1)))
         extents = [np.minimum.reduceat(segments[:, 0], first), np.maximum.reduceat(segments[:, 1], first)]
-        lines, first = np.column_stack([*extents, across[first]]), np.append(first, len(rows))
-
-        def walk_strip(order: np.ndarray) -> np.ndarray:
-            found = np.zeros_like(exposure)
-            _follow(sites, lines, first, order, segments, weights, rates, found, integrals)
-            return found
-
-        strips = np.array_split(np.arange(len(lines)), _STRIPS if len(lines) > 50_000 else 1)
-        exposure[by_along] = sum(ordered_map(walk_strip, strips))
-        expected[rows] = integrals
-        return np.maximum(exposure / speed, 0), expected / speed
+        lines = np.column_stack([*extents, across[first]])
+        held = np.column_stack([first, np.append(first[1:], len(rows))])
+        # A k-d tree lists the lines so that each half, each quarter and so on lies close together.
+        order, by_along = KDTree(across[first], _LEAF_LINES).indices, np.argsort(sites[:, 0], kind="stable")
+        exposure[by_along] = _follow(sites[by_along], lines[order], held[order], segments, weights)
+        return np.maximum(exposure / speed, 0)
 
 
 def find_sites(claims: Spells, weights: dict[str, float]) -> tuple[Sites, np.ndarray]:
@@ -124,15 +107,15 @@ def _envelope(sites: np.ndarray, candidates: np.ndarray, line: tuple, found: Pie
 
 
 @njit(cache=True, nogil=True)
-def _survivors(sites: np.ndarray, candidates: np.ndarray, box: np.ndarray, found: Pieces) -> np.ndarray:
-    """The sites that can be nearest somewhere in a box of lines. `box` has rows (low, high) for along, u, v.
+def _survivors(sites: np.ndarray, candidates: np.ndarray, lines: np.ndarray, found: Pieces) -> np.ndarray:
+    """The sites that can be nearest somewhere in the box that holds these lines.
 
     Moving off the box's centre line changes one site's lead over another by a known amount at most,
     so a site that trails the centre line's winner by more than that, all the way along, is out.
     """
-    u, v = (box[1, 0] + box[1, 1]) / 2, (box[2, 0] + box[2, 1]) / 2
-    wide_u, wide_v = box[1, 1] - box[1, 0], box[2, 1] - box[2, 0]
-    pieces = _envelope(sites, candidates, (box[0, 0], box[0, 1], u, v), found)
+    wide_u, wide_v = np.ptp(lines[:, 2]), np.ptp(lines[:, 3])
+    u, v = lines[:, 2].min() + wide_u / 2, lines[:, 3].min() + wide_v / 2
+    pieces = _envelope(sites, candidates, (lines[:, 0].min(), lines[:, 1].max(), u, v), found)
     (owner, begins, offset), reach = found, 0.0
     for site in owner[:pieces]:
         reach = max(reach, wide_u * abs(sites[site, 1] - u) + wide_v * abs(sites[site, 2] - v))
@@ -150,60 +133,40 @@ def _survivors(sites: np.ndarray, candidates: np.ndarray, box: np.ndarray, found
 
 @njit(cache=True, nogil=True)
 def _follow(
-    sites: np.ndarray, lines: np.ndarray, first_segment: np.ndarray, order: np.ndarray,
-    segments: np.ndarray, weights: np.ndarray, site_rates: np.ndarray,
-    exposure: np.ndarray, expected: np.ndarray,
-) -> None:  # fmt: skip
-    """Adds each segment's length, times its weights, to the `exposure` of the sites nearest to it.
+    sites: np.ndarray, lines: np.ndarray, held: np.ndarray, segments: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """For each site, the length of the segments that is nearest to it, times each column of their weights.
 
-    `lines` has rows (from, to, u, v), and line i holds segments first_segment[i] to first_segment[i + 1].
-    The lines in `order` are halved again and again, each half keeping only the sites that can matter to it.
-    Given `site_rates`, it also writes each segment's integral of them to `expected`.
+    `lines` has rows (from, to, u, v), and line i holds the segments from held[i, 0] up to held[i, 1].
+    The lines are halved again and again, each half keeping only the sites that can matter to it.
     """
     found = np.empty(len(sites), np.int64), np.empty(len(sites) + 1), np.empty(len(sites))
     owner, begins, _ = found
-    change, integral = np.zeros((len(sites), weights.shape[1])), np.zeros(len(sites) + 1)
-    box = np.empty((3, 2))
-    stack = [(0, len(order), np.arange(len(sites)))]
+    exposure, change = np.zeros((len(sites), weights.shape[1])), np.zeros((len(sites), weights.shape[1]))
+    stack = [(0, len(lines), np.arange(len(sites)))]
     while stack:
         first, last, candidates = stack.pop()
-        box[:, 0], box[:, 1] = np.inf, -np.inf
-        for line in order[first:last]:
-            for axis in range(3):
-                box[axis, 0] = min(box[axis, 0], lines[line, axis + 1 if axis else 0])
-                box[axis, 1] = max(box[axis, 1], lines[line, axis + 1])
-        candidates = _survivors(sites, candidates, box, found)
-        axis = 1 if box[1, 1] - box[1, 0] >= box[2, 1] - box[2, 0] else 2
-        split = first
+        candidates = _survivors(sites, candidates, lines[first:last], found)
         if last - first > _LEAF_LINES:
-            for at in range(first, last):
-                if lines[order[at], axis + 1] < (box[axis, 0] + box[axis, 1]) / 2:
-                    order[at], order[split] = order[split], order[at]
-                    split += 1
-        if first < split < last:
-            stack.append((first, split, candidates))
-            stack.append((split, last, candidates))
+            stack.append((first, (first + last) // 2, candidates))
+            stack.append(((first + last) // 2, last, candidates))
             continue
-        for line in order[first:last]:
+        for line in range(first, last):
             low, high, u, v = lines[line, 0], lines[line, 1], lines[line, 2], lines[line, 3]
             pieces = _envelope(sites, candidates, (low, high, u, v), found)
             breaks = begins[1:pieces]
-            for piece in range(pieces if len(site_rates) else 0):
-                length = begins[piece + 1] - begins[piece]
-                integral[piece + 1] = integral[piece] + site_rates[owner[piece]] * length
             # A segment counts as everything up to its end, less everything up to its start.
-            for segment in range(first_segment[line], first_segment[line + 1]):
+            for segment in range(held[line, 0], held[line, 1]):
                 for side in range(2):
                     sign, piece = 2.0 * side - 1, np.searchsorted(breaks, segments[segment, side], "right")
                     part = segments[segment, side] - begins[piece]
                     for channel in range(weights.shape[1]):
                         exposure[owner[piece], channel] += sign * part * weights[segment, channel]
                         change[piece, channel] -= sign * weights[segment, channel]
-                    if len(site_rates):
-                        expected[segment] += sign * (integral[piece] + part * site_rates[owner[piece]])
             for channel in range(weights.shape[1]):
                 present = 0.0
                 for piece in range(pieces):
                     present += change[piece, channel]
                     change[piece, channel] = 0
                     exposure[owner[piece], channel] += present * (begins[piece + 1] - begins[piece])
+    return exposure

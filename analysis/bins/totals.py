@@ -126,7 +126,6 @@ def by_level(scope: Scope, bins: Bins) -> Stationary | None:
     groups = scope.experience.groups
     if groups.columns.empty:
         return None
-    by_spell = bins.cells.sites.expected(scope.spells, np.nan_to_num(bins.rate)[bins.of_site])
     levels, years = {}, {}
     for name, column in groups.items():
         group = column.array
@@ -136,7 +135,9 @@ def by_level(scope: Scope, bins: Bins) -> Stationary | None:
             sums["amount_rate"] = divide(sums["claim_amount"], sums["amount_exposure"])
         sums = sums.assign(
             spells=np.bincount(group.codes),
-            expected=np.bincount(group.codes, by_spell),
+            expected=[
+                bins.expected(scope.spells.take(np.flatnonzero(group == level))) for level in sums.index
+            ],
             variance_ratio=scope.variance_ratio,
         )
         levels[name] = LEVELS.worked(sums.reset_index(names="level"))

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy.ndimage import convolve1d
 
 from analysis.bins.clusters import ClaimClusterer
 from analysis.bins.nearest import find_sites
 from analysis.bins.spells import Spells
 from analysis.parallel import fit_each
-from analysis.progress import advance
 from analysis.statistics import stream
 
 FOLDS = 5
@@ -88,8 +86,8 @@ def count_ladder(spells: Spells, step: float) -> list[int]:
 class Choice:
     weights: Weights
     count: int
-    # Every binning tried: a weight a factor, `bins` and `deviance_saved`.
-    trials: pd.DataFrame
+    # The held-out deviance saved with these weights, by the number of bins.
+    saved: dict[int, float]
 
 
 def choose(
@@ -97,18 +95,11 @@ def choose(
 ) -> Choice:
     """Starts from the best single factor, and adds another only where it clearly helps."""
     fold = spells.folds(FOLDS, seed)
-    trials: list[dict[str, float]] = []
-
-    def attempt(weights: Weights, counts: list[int]) -> np.ndarray:
-        scores = cluster_scores(spells, fold, weights, counts)
-        trials.extend(weights | {"bins": n, "deviance_saved": each.sum()} for n, each in zip(counts, scores))
-        advance(f"{len(trials)} tried")
-        return scores
 
     def ranked(candidates: list[Weights]) -> list[tuple[Weights, np.ndarray]]:
         """Each with the folds' scores at its best count."""
         counts = [count] if count else count_ladder(spells, 2)
-        best = [(each, max(attempt(each, counts), key=np.sum)) for each in candidates]
+        best = [(each, max(cluster_scores(spells, fold, each, counts), key=np.sum)) for each in candidates]
         return sorted(best, key=lambda pair: -pair[1].sum().round(6))
 
     if weights is None and len(factors) > 1:
@@ -121,10 +112,11 @@ def choose(
                 weights, score = rival, rival_score
     weights = weights or {factors[0]: 1.0}
     counts = sorted({*count_ladder(spells, 2 ** (1 / 3)), count or 1})
+    saved = cluster_scores(spells, fold, weights, counts)
     # Neighbouring counts are averaged, so that one lucky placing of the edges does not decide.
-    scores = convolve1d(attempt(weights, counts), [0.25, 0.5, 0.25], axis=0, mode="nearest")
+    scores = convolve1d(saved, [0.25, 0.5, 0.25], axis=0, mode="nearest")
     scores[0] = 0
     best = max(scores, key=np.sum)
     # One bin is good enough within a standard error. Any other count must come closer.
     count = count or next(n for n, each in zip(counts, scores) if _about_as_good(each, best, errors=n == 1))
-    return Choice(weights, count, pd.DataFrame(trials).drop_duplicates([*factors, "bins"], ignore_index=True))
+    return Choice(weights, count, dict(zip(counts, saved.sum(axis=1))))
