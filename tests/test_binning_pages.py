@@ -1,11 +1,14 @@
 """What the binning report's pages may show, and that their words agree with their pictures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import analysis
 from analysis.bins.columns import blurred
+from analysis.exhibits.binning.proposal import by_driver, impact
 from analysis.exhibits.binning.shared import band
 from analysis.simulate.policies import simulate_policies
 from tests.papers import paper_of
@@ -206,3 +209,16 @@ def test_a_table_by_years_is_whole_on_the_page_or_left_to_the_workbook(untidy):
     assert len(many.tables()["by-years"]) > many.tables()["by-years"].page_rows
     assert many.table("by-years") and many.table("by-years", in_part=False) is None
     assert "by-years" in paper_of(untidy).tables and "by-years" not in paper_of(many).tables
+
+
+def test_equal_factors_are_not_said_to_run_from_one_to_the_other(untidy):
+    rows = pd.DataFrame({"driver": "channel", "channel_level": ["A", "B"], "factor": 0.56})
+    (said,) = by_driver(replace(untidy.results.proposal, adjustments=rows), untidy.view)
+    assert said.body == "The factor is 0.56 (channel A and channel B)."
+
+
+def test_a_year_unlike_the_study_is_explained_by_a_list_of_the_drivers(untidy):
+    year = pd.DataFrame({"policies": [500], "current_claims": 50.0, "proposed_claims": 150.0})
+    drivers = ["duration", "calendar", "age"]
+    proposal = replace(untidy.results.proposal, action="reshape", drivers=drivers, proposed_impact=year)
+    assert impact(proposal, untidy.view).endswith("next year differs in duration, calendar year and age.")

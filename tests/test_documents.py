@@ -133,6 +133,8 @@ def test_a_frame_is_shown_with_its_index_and_its_withheld_cells():
 def test_a_rate_has_three_figures_whatever_else_is_in_its_column():
     table = table_of(pd.DataFrame({"rate": [49.1, 1.2, 0.0123, 0.000456, 0]}))
     assert table.columns[0].shown() == ["49.1", "1.20", "0.0123", "0.000456", "0"]
+    cells = BeautifulSoup(table.gt().as_raw_html(), "html.parser").select("tbody td")
+    assert {len(cell.get_text().partition(".")[2]) for cell in cells[:-1]} == {6}
 
 
 def test_a_long_table_shows_the_rows_that_matter_with_their_group_and_shading():

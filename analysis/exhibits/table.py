@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analysis.exhibits.text import YEARS, escape, in_words, opening, rate, sentences
+from analysis.exhibits.text import FIGURE_SPACE, YEARS, escape, in_words, opening, rate, sentences
 from analysis.statistics import significant
 
 WITHHELD, NOT_APPLICABLE = "*", "\N{EN DASH}"
@@ -56,6 +56,12 @@ def _written(value: Any, form: str) -> str:
         return NOT_APPLICABLE if value is None else value
     number = rate(value) if form == "rate" else format(value, FORMATS[form][0])
     return re.sub(r"^[-+](?=[0.%]+$)", "", number).replace("-", "\N{MINUS SIGN}")
+
+
+def _on_the_point(numbers: pd.Series) -> pd.Series:
+    """Blanks as wide as digits follow the shorter ones, so that their decimal points line up."""
+    places = numbers.str.partition(".")[2].str.len()
+    return numbers + [FIGURE_SPACE * (places.max() - own) for own in places]
 
 
 def _published(value: Any, is_withheld: bool) -> Any:
@@ -140,6 +146,8 @@ class Table:
         for name, column in columns.items():
             if column.cells and column.cells[0][1] == "group":
                 body[name] = body[name].mask(body[name] == body[name].shift(), "")
+            if column.cells and column.cells[0][1] == "rate":
+                body[name] = _on_the_point(body[name])
         table = (
             GT(body.reset_index(drop=True), id=re.sub(r"\W+", "-", self.title.lower()))
             .fmt(escape)

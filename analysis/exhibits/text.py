@@ -11,7 +11,7 @@ Style = Literal["paragraph", "bullet", "alert", "note", "title", "command"]
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # In English whatever the locale, so that a page is the same everywhere.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
-WITHHELD = "(withheld)"
+WITHHELD, FIGURE_SPACE = "(withheld)", "\N{FIGURE SPACE}"
 # A bare number among these is taken for a year, and has no comma.
 YEARS = range(1900, 2101)
 _NUMBER_WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
@@ -20,8 +20,9 @@ _NUMBER_WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "e
 def escape(text: str) -> str:
     """Numeric entities are the one spelling that Quarto leaves alone in both HTML and PDF."""
     # pandas writes a withheld value as <NA>, whatever format it is asked for.
-    printable = "".join(c if c.isprintable() or c == "\xa0" else " " for c in text.replace("<NA>", WITHHELD))
-    return _PUNCTUATION.sub(lambda mark: f"&#{ord(mark[0])};", re.sub(" +", " ", printable).strip())
+    text = text.replace("<NA>", WITHHELD)
+    printable = "".join(c if c.isprintable() or c in ("\xa0", FIGURE_SPACE) else " " for c in text)
+    return _PUNCTUATION.sub(lambda mark: f"&#{ord(mark[0])};", re.sub(" +", " ", printable).strip(" "))
 
 
 @dataclass(frozen=True)

@@ -135,13 +135,12 @@ class Views:
     review: Review
     adopted: Adopted
 
-    def _with_proposed(self, cells: Cells) -> Cells:
-        factors = factor_of_each(cells, self.adopted.blocks + self.adopted.folded)
-        return replace(cells, sums=cells.sums.assign(proposed_expected=cells.sums["expected"] * factors))
-
     @cached_property
     def _covered(self) -> Cells:
-        return self._with_proposed(self.every.where(self.every.covered))
+        """The cells that the basis covers, with the claims that the proposal expects."""
+        cells = self.every.where(self.every.covered)
+        factors = factor_of_each(cells, self.adopted.blocks + self.adopted.folded)
+        return replace(cells, sums=cells.sums.assign(proposed_expected=cells.sums["expected"] * factors))
 
     @cached_property
     def _sums(self) -> dict[str, pd.DataFrame]:

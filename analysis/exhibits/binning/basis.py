@@ -234,8 +234,8 @@ def stationary(levels: Stationary, view: Shown) -> Said:
 def terms(table: Table, view: Shown) -> None:
     table.add("By", table.rows["driver"].map(title_of))
     table.add("Shape", table.rows["kind"].map(opening))
-    table.add("Deviance saved", "deviance_saved", "tenth")
-    table.add("Had to save", "penalty", "tenth")
+    table.add("Deviance saved", "deviance_saved", "figure")
+    table.add("Had to save", "penalty", "figure")
     table.add("Credibility", "credibility", "whole percent")
 
 
