@@ -56,7 +56,7 @@ def verdicts(kind: str, seed: int) -> dict[str, object]:
     book = simulate_health(MEMBERS, seed)[:2] if kind == "true groups" else smooth_book(kind, MEMBERS, random)
     k = "auto" if kind == "true groups" else ["auto", 3, 5][seed % 3]
     found = analysis.Archetypes(year=YEAR, k=k).fit(*with_flaw(*book, flaw, random)).results.summary
-    figures = {name: found[name] for name in ("k", "inertia_ratio", "structure_found", "adds_prediction")}
+    figures = {name: found[name] for name in ("k", "structure_found", "adds_prediction")}
     return {"book": kind, "flaw": flaw} | figures
 
 
@@ -67,8 +67,6 @@ def main(books: int = 40, first_seed: int = 1000) -> None:
         books=("k", "size"),
         real=("structure_found", "sum"),
         adds=("adds_prediction", "sum"),
-        lowest_ratio=("inertia_ratio", "min"),
-        highest_ratio=("inertia_ratio", "max"),
     )
     print(summary.to_string())
 

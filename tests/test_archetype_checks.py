@@ -34,7 +34,10 @@ def test_one_population_is_not_called_groups(risk, flaw):
     random = np.random.default_rng(5)
     fitted = grouped(*with_flaw(*smooth_book(risk, 2000, random), flaw, random), k="auto")
     assert not fitted.judged["is_real"].any() and fitted.selection.k == fitted.selection.elbow_k
-    assert fitted.judged["inertia_share"].sum() == pytest.approx(1, abs=0.04)
+    overall = np.average(
+        fitted.judged["scatter_ratio"], weights=fitted.grouping.total()[: fitted.selection.k]
+    )
+    assert overall == pytest.approx(1, abs=0.04)
 
 
 def test_true_groups_are_found_among_joiners_and_short_histories():
@@ -80,9 +83,20 @@ def test_the_simulated_services_move_together_about_as_the_books_do():
         assert drawn.mean(axis=0) == pytest.approx(counts.mean(axis=0), rel=0.15)
 
 
-def test_luck_in_a_small_book_is_not_a_group():
-    found = structure_of(*smooth_book("gamma", 80, np.random.default_rng(1)), k=3)
-    assert not found.structure_found
+@pytest.mark.parametrize(
+    ("risk", "size", "k", "seed"),
+    [("gamma", 80, 3, 1), ("same rates", 40, 3, 15), ("lognormal", 100, 5, 28), ("same rates", 100, 5, 67)],
+)
+def test_luck_in_a_small_book_is_not_a_group(risk, size, k, seed):
+    """In all but the first, k-means finds a knot of 20 or 30 members that is a third tighter than usual."""
+    assert not grouped(*smooth_book(risk, size, np.random.default_rng(seed)), k=k).judged["is_real"].any()
+
+
+def test_a_few_members_with_a_service_of_their_own_are_a_group():
+    plan = simulate_plan(2000, seed=503)
+    fitted = grouped(plan.encounters, plan.members, k=6)
+    infusion = fitted.grouping.names.index("Infusion")
+    assert fitted.grouping.total()[infusion] < 20 and fitted.judged["is_real"][infusion]
 
 
 def test_on_noise_every_other_check_fails():

@@ -23,7 +23,9 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
     model, usual = fitted(*with_joiners), usual_model().results
     results, short = model.results, model.results.clusters.iloc[-1]
     assert results.model["centres"] == usual.model["centres"]
-    assert results.structure.inertia_ratio == pytest.approx(usual.structure.inertia_ratio, abs=0.005)
+    assert list(results.overlaps["scatter_ratio"]) == pytest.approx(
+        list(usual.overlaps["scatter_ratio"]), abs=0.005
+    )
     assert list(short[["archetype", "members", "total_allowed", "member_months"]]) == [
         "Short history",
         300,
@@ -31,7 +33,7 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
         800,
     ]
     assert results.clusters["total_allowed"].sum() == pytest.approx(results.summary["total_allowed"])
-    assert results.history.query("archetype == 'Short history'")["members"].tolist() == [0, 100, 200]
+    assert short["covered_members"] == 100
     assert "In 2024, 300 members had under 9 months of cover" in paper_of(model.report())
     assert "17% have a short history" in paper_of(model.report())
     assert model.predict()["archetype"].tolist() == results.labels["archetype"].tolist()
@@ -73,7 +75,7 @@ def test_the_datas_period_takes_in_earlier_years():
     assert (summary["first_day"], summary["last_day"]) == ("2024-01-01", "2025-12-31")
 
 
-def test_joiners_leavers_and_deaths_are_told_apart():
+def test_leavers_and_deaths_are_gone_and_joiners_are_not():
     encounters, members = grouped_book(300, 4)
     members = members.assign(enrolment_start="2020-01-01", enrolment_end=None, death_date=None)
     members.loc[:9, "enrolment_start"] = "2024-07-01"
@@ -81,22 +83,17 @@ def test_joiners_leavers_and_deaths_are_told_apart():
     members.loc[30:59, "death_date"] = "2025-01-15"
     members.loc[60:64, "death_date"] = "2026-01-01"
     results = fitted(encounters, members).results
-    assert results.movement["members"].tolist() == [240, 10, 20, 30, 0]
-    assert results.movement["next_member_months"].tolist() == [2880, 120, 60, 30, 0]
-    assert results.history.groupby("history")["members"].sum()["Part year"] == 10
+    assert results.membership.members_gone == 50
+    assert results.clusters["next_member_months"].sum() == 250 * 12 + 20 * 3 + 30
 
 
-def test_age_and_sex_mix_by_hand():
+def test_mean_age_by_hand():
     """On 1 January 2024, someone born on 1 January 1959 is 65, and someone born a day later is 64."""
     encounters, members = grouped_book(300, 4)
-    born, sex = np.resize(["1959-01-01", "1959-01-02", None], 300), np.resize(["F", "F", "M", None], 300)
-    results = fitted(encounters, members.assign(birth_date=born, sex=sex)).results
-    people = results.labels.assign(
-        age=np.resize([65, 64, np.nan], 300), sex=pd.Series(sex).map({"F": "Female", "M": "Male"})
-    )
-    by_band = results.age_mix.groupby("age")["members"].sum()
-    assert by_band[by_band > 0].to_dict() == {"45 to 64": 100, "65 to 79": 100}
-    means = results.mean_ages.set_index("archetype")["mean_age"].to_dict()
-    assert means == pytest.approx(people.groupby("archetype")["age"].mean().to_dict())
-    counts = results.sex_mix.set_index(["archetype", "sex"])["members"].to_dict()
-    assert counts == people.groupby(["archetype", "sex"]).size().to_dict()
+    born = np.resize(["1959-01-01", "1959-01-02", None], 300)
+    model = fitted(encounters, members.assign(birth_date=born))
+    ages = model.results.labels.assign(age=np.resize([65, 64, np.nan], 300)).groupby("archetype")["age"]
+    means = model.results.clusters.set_index("archetype")["mean_age"]
+    assert means.to_dict() == pytest.approx(ages.mean().to_dict())
+    assert "Ages are not known" not in paper_of(model.report())
+    assert "Ages are not known" in paper_of(fitted(encounters, members[["member_id"]]).report())

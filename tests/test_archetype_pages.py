@@ -95,3 +95,9 @@ def test_the_steps_of_the_price_add_up_to_page_ones_figure(usual):
     capped, tail, base, trend, projected = (value for value, _ in usual.make("tbl", "price").columns[1].cells)
     assert (capped + tail, base + trend) == pytest.approx((base, projected), rel=0.01)
     assert f"Expect claims of {projected:,g} a member month" in usual.finding("advice")
+
+
+@pytest.mark.parametrize("which", ["usual", "small"])
+def test_the_price_starts_from_the_cost_that_the_services_add_up_to(which, request):
+    report = request.getfixturevalue(which)
+    assert cells(report, "price").iloc[0, 1] == cells(report, "services").iloc[-1, -1]

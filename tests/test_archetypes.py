@@ -88,14 +88,6 @@ def test_groups_run_by_mean_cost_and_not_by_total():
     assert not clusters["total_allowed"].is_monotonic_increasing
 
 
-def test_the_principal_components_hold_the_variance_that_they_claim(book):
-    results, points = usual_model().results, plain_points(plain_profiles(*book))
-    variances = np.linalg.eigvalsh(np.cov(points.T))[::-1]
-    assert list(results.components[["first", "second"]].var()) == pytest.approx(list(variances[:2]))
-    assert results.projection.first_share == pytest.approx(variances[0] / variances.sum())
-    assert results.component_density["members"].sum() == len(points)
-
-
 def test_the_silhouettes_match_scikit_learns():
     points = np.random.default_rng(0).gamma(2, 1, (1700, 4))
     labelings = [points.argmax(axis=1), np.append(np.zeros(1699, int), 1)]
@@ -110,7 +102,9 @@ def test_the_currencys_unit_changes_no_label_and_no_verdict(book):
     )
     assert other.labels.equals(usual.labels)
     assert other.choices.equals(usual.choices)
-    assert other.structure.inertia_ratio == pytest.approx(usual.structure.inertia_ratio, abs=0.005)
+    assert list(other.overlaps["scatter_ratio"]) == pytest.approx(
+        list(usual.overlaps["scatter_ratio"]), abs=0.005
+    )
     assert other.advice == usual.advice
 
 
@@ -247,7 +241,7 @@ def test_part_of_a_year_is_said_first_and_makes_the_advice_provisional(book, kep
     report = fitted(book[0].query(kept), book[1]).report()
     assert words in report.finding("alerts")
     assert "provisional, since it rests on part of a year" in report.finding("advice")
-    assert report.results.pricing["persists"].isna().all()
+    assert report.plot("drift") is None
 
 
 @few_repeats()

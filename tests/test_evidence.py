@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.rating.next_year import A_HEAD, Outcome, on_basis, pricing_table, relativities
+from analysis.rating.next_year import Outcome, relativities, with_capped
 from analysis.rating.score import (
     ARCHETYPES,
     REGRESSION,
@@ -34,12 +34,17 @@ def trial():
     return Trial.of(grouping, grouping.labels, grouping.book.this_year, later)
 
 
-def test_relativities_and_persistence_by_hand():
-    """The book's mean is 100, then 200. The second group goes from 3 times it to 2 times it."""
-    this, later = a_head([50] * 4 + [300]), a_head([150] * 4 + [400])
-    row = pricing_table(this, later, np.array([0, 0, 0, 0, 1]), 2, cap=200).iloc[1]
-    figures = row[["this_relativity", "relativity", "persists", "capped_relativity"]]
-    assert figures.tolist() == pytest.approx([3, 2, 0.5, 1.25])
+def test_relativities_by_hand():
+    """The book's mean is 200, or 160 when capped at 200. The second group costs 400."""
+    row = with_capped(a_head([150] * 4 + [400]), np.array([0, 0, 0, 0, 1]), 2, cap=200).iloc[1]
+    assert row[["relativity", "capped_relativity"]].tolist() == pytest.approx([2, 1.25])
+
+
+def test_each_year_has_its_own_base():
+    results = usual_model().results
+    found, clusters = results.pricing["this_relativity"], results.clusters
+    assert np.average(found, weights=clusters["members"]) == pytest.approx(1)
+    assert found[1] / found[0] == pytest.approx(clusters["capped_mean"][1] / clusters["capped_mean"][0])
 
 
 @pytest.mark.parametrize("costs", SKEWED)
@@ -126,8 +131,7 @@ def test_leavers_are_not_a_year_of_zero_cost():
     def spread(table):
         return table["capped_relativity"].iloc[2] / table["capped_relativity"].iloc[0]
 
-    assert spread(left.next_year.leading) == pytest.approx(spread(stayed.pricing), rel=0.12)
-    assert spread(on_basis(left.pricing, A_HEAD)) != pytest.approx(spread(stayed.pricing), rel=0.12)
+    assert spread(left.pricing) == pytest.approx(spread(stayed.pricing), rel=0.12)
     exposure = pd.concat(half[1] for half in halves)["enrolment_end"]
     cost = sum(half[0].query("service_date >= '2025'")["allowed"].sum() for half in halves)
     years = ((exposure.dt.year == 2025) * exposure.dt.month).sum() / 12

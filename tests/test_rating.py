@@ -71,7 +71,7 @@ def test_an_interval_is_that_of_the_rows_own_cost_and_has_one_value(model):
     results = model.results
     assert results.rating.eval("lower < actual < upper").all()
     for shown in (results, model.report().view.results):
-        short, same = shown.rating.iloc[-1], shown.next_year.leading.iloc[-1]
+        short, same = shown.rating.iloc[-1], shown.pricing.iloc[-1]
         assert short[["actual", "lower", "upper"]].tolist() == same[["relativity", "lower", "upper"]].tolist()
 
 
@@ -208,6 +208,19 @@ def test_a_tier_that_costs_less_than_the_one_below_is_joined_to_it():
     assert cut_rows([], np.zeros(3000), scores, Outcome(cost, np.ones(3000)), 11).edges == [1.5]
 
 
+def test_tiers_that_are_nearly_equal_are_joined():
+    scores = np.repeat([1.0, 2, 2.2], 1000)
+    assert cut_rows([], np.zeros(3000), scores, Outcome(100 * scores, np.ones(3000)), 11).edges == [1.5]
+
+
+@pytest.mark.parametrize(("members", "edges"), [(20, []), (2000, [1.2])])
+def test_tiers_are_apart_only_if_there_are_enough_members_to_tell(members, edges):
+    """One member in five has all the cost, so with 20 a tier, a step of 40% is within a standard error."""
+    scores = np.repeat([1.0, 1.4], members)
+    outcome = Outcome(scores * np.resize([500, 0, 0, 0, 0], 2 * members), np.ones(2 * members))
+    assert cut_rows([], np.zeros(2 * members), scores, outcome, 11).edges == edges
+
+
 def test_a_few_dear_members_in_the_top_tier_pay_a_multiple_of_the_rest_of_it():
     """Three members are too few for a tier, so they share one with eight others, in the ratio of scores."""
     scores = np.repeat([1.0, 20, 100], [500, 8, 3])
@@ -306,7 +319,7 @@ def test_each_segment_is_renewed_by_its_credibility(model, rated):
     assert np.average(
         table["renewal"], weights=table["capped_predicted"] * totals["years"][table.index]
     ) == pytest.approx(1)
-    assert model.results.large_segments.set_index("level")["members"]["Smaller ones"] == 43
+    assert set(table.index) - set(model.results.large_segments["level"]) == {"Forge", "Quill & Sons"}
     report = model.report()
     assert "(Dock)" in report.finding("segments") and "Quill" not in str(report.figures())
 

@@ -93,10 +93,7 @@ def test_raw_synpuf_sets_short_histories_aside(report_of, third_party):
     short = (people["BENE_SMI_CVRAGE_TOT_MONS"] < 9).sum()
     clusters = report_of("synpuf").results.clusters.set_index("archetype")
     assert clusters["members"]["Short history"] >= short > 50
-    ratios = (
-        clusters["next_cost_per_year"].to_numpy()
-        / report_of("synpuf").results.next_year.leading["relativity"]
-    )
+    ratios = clusters["next_cost_per_year"].to_numpy() / report_of("synpuf").results.pricing["relativity"]
     assert ratios.to_numpy() == pytest.approx(ratios[0])
     assert clusters[["members", "total_allowed"]].sum().tolist() == pytest.approx([500, 2_951_390])
 
@@ -105,8 +102,8 @@ def test_raw_synpuf_with_everyone_clustered(tmp_path, third_party):
     folder = study(tmp_path, third_party, "synpuf", lambda s: s["archetypes"].update(min_months=0))
     report = analysis.archetype_report(folder)
     assert_synpuf_reference(report.results)
-    healthy = report.results.history.set_index(["archetype", "history"])["members"]["Healthy"]
-    assert healthy["No cover"] == 50
+    healthy = report.results.clusters.iloc[0]
+    assert healthy["members"] - healthy["covered_members"] == 50
     assert report.results.prediction["r2"][0] < report.results.prediction["r2"][1]
     assert report.results.clusters["stability"].tolist() == pytest.approx([0.97, 0.83, 0.73], abs=0.08)
 

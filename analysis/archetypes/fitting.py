@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from analysis.archetypes import grouping
 from analysis.archetypes.grouping import COST, MONTHS, Grouping, MemberModel, logged, nearest, search
 from analysis.archetypes.preparation import STARTS, Capped, cap_book, months_needed, profiles, sample_rows
-from analysis.archetypes.structure import MATERIAL, Evidence, place_members, smooth_books
+from analysis.archetypes.structure import HALLMARK, MATERIAL, Evidence, place_members, smooth_books
 from analysis.errors import StudyError
 from analysis.inputs.encounters.book import Book
 from analysis.parallel import fit_each
@@ -28,12 +28,10 @@ LESSONS, FINEST, PATIENCE = 10, 16, 3
 # A further group must stand well apart, with at most this share of borderline members. And it must have a
 # service of its own, or cost so many times more or less than the elbow's groups say that its members do.
 APART, COST_RATIO = 0.1, 2
-# A service is an archetype's own if its centre is this many standard deviations above the mean on it.
-HALLMARK = 4
 SILHOUETTE_SAMPLE = 10_000
 # Stands in a name for a service that few members used.
 RARE = "Rare Service"
-RESERVED = (grouping.SHORT_HISTORY, "No cover", "Withheld")
+RESERVED = (grouping.SHORT_HISTORY, "Withheld")
 TAKEN = (*RESERVED, "Healthy", "Heavy-Use", "Chronic-Maintenance")
 CURVES = {
     "k": Public("The number of groups"),

@@ -11,7 +11,7 @@ from scipy import optimize, special
 from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import cdist
 
-from analysis.archetypes.grouping import Grouping, by_archetype, crosstab, nearest, search
+from analysis.archetypes.grouping import COST, Grouping, by_archetype, crosstab, nearest, search
 from analysis.archetypes.preparation import profiles
 from analysis.parallel import fit_each
 from analysis.results import Answer
@@ -27,8 +27,11 @@ BORDER = 0.3
 # A real archetype has at most this share of the borderline members, or of the scatter, that it has in
 # books with no groups, and luck would do that less often than this.
 DISTINCT, P_VALUE = 0.7, 0.005
-# Any book has a tight knot of fewer members than this, so such a one must have sharper borders too.
-FEWEST_TIGHT = 30
+# k-means seeks tight knots, and any book has some with fewer members than this. So tightness makes such a
+# one real only if it also has sharper borders, and a service of its own.
+FEWEST_TIGHT = 50
+# A service is an archetype's own if its centre is this many standard deviations above the mean on it.
+HALLMARK = 4
 # An archetype matters if it has this share of the cost.
 MATERIAL = 0.02
 RESAMPLES, RESAMPLED, STABLE = 40, 8000, 0.75
@@ -175,24 +178,23 @@ class Evidence:
         places = range(len(centres))
         own = place_members(self.points, centres).groupby("label")
         size, mean = own.size().reindex(places, fill_value=0), own.mean().reindex(places)
-        slices, inertias = [], []
+        slices = []
         for books in self.smooth:
             placed = pd.concat(place_members(each, kmeans2(each, centres, 3)[0]) for each in books)
             shares = placed["label"].value_counts(normalize=True).reindex(places)
             # A kind that puts under half as many members in a place does not explain the archetype there.
             slices.append(placed.groupby("label").mean().reindex(places)[shares > size / size.sum() / 2])
-            inertias.append(placed["scatter"].mean())
         harder = pd.concat(slices).groupby(level=0).min().reindex(places)
         by_luck = special.bdtr(own["borderline"].sum().reindex(places), size, harder["borderline"])
         sharper = mean["borderline"] <= DISTINCT * harder["borderline"]
         ratio = divide(mean["scatter"], harder["scatter"])
         errors = divide(mean["scatter"] - harder["scatter"], own["scatter"].sem().reindex(places))
-        tight = (ratio <= DISTINCT) & (special.ndtr(errors) < P_VALUE) & (sharper | (size >= FEWEST_TIGHT))
+        no_knot = (size >= FEWEST_TIGHT) | (sharper & (centres[:, :COST].max(axis=1) >= HALLMARK))
+        tight = (ratio <= DISTINCT) & (special.ndtr(errors) < P_VALUE) & no_knot
         return mean[["borderline"]].assign(
             smooth_borderline=harder["borderline"],
             scatter_ratio=ratio,
             is_real=(sharper & (by_luck < P_VALUE)) | tight | (harder["scatter"].isna() & (size > 0)),
-            inertia_share=divide(mean["scatter"] * size / size.sum(), min(inertias)),
         )
 
 
@@ -218,7 +220,6 @@ class Structure(Answer):
     structure_found: Annotated[bool, Public("Some archetype that matters is a real group")]
     stable: Annotated[bool, Public("Every archetype is stable")]
     sound_archetypes: Annotated[list[str], Public("Those that are both real and stable")]
-    inertia_ratio: Annotated[float, Estimate("The book's inertia over that of books with no groups")]
     overlaps: Annotated[pd.DataFrame, VERDICTS]
     contrast: Annotated[pd.DataFrame, Table("How well distances tell points apart", CONTRAST)]
 
@@ -240,15 +241,14 @@ def stability(grouping: Grouping) -> np.ndarray:
 def check_structure(grouping: Grouping, judged: pd.DataFrame) -> Structure:
     """Some real archetype must have cost, since members with no use may only be missing from the data."""
     cost, scores = grouping.total(grouping.book.this_year.cost)[: grouping.k], stability(grouping)
-    table = grouping.archetype_table(**judged.drop(columns="inertia_share"), stability=scores)
+    table = grouping.archetype_table(**judged, stability=scores)
     # Judged as printed, so that no page calls 0.75 below 0.75.
     table["is_stable"] = scores.round(2) >= STABLE
     table["is_real"] &= table["members"] >= grouping.min_cell
     found = (table["is_real"] & (cost >= MATERIAL * cost.sum())).any()
     table["is_real"] &= found
     sound = table["archetype"][table["is_real"] & table["is_stable"]].tolist()
-    ratio = judged["inertia_share"].sum()
-    return Structure(found, table["is_stable"].all(), sound, ratio, table, _distance_contrast(grouping))
+    return Structure(found, table["is_stable"].all(), sound, table, _distance_contrast(grouping))
 
 
 def _distance_contrast(grouping: Grouping) -> pd.DataFrame:

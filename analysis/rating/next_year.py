@@ -1,4 +1,4 @@
-"""The archetypes a year later: their cost over the book's, what persisted, and where members moved."""
+"""The archetypes a year later: their cost over the book's, with its interval."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,23 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
+from analysis.archetypes.grouping import Grouping
 from analysis.archetypes.groups import high_percentile
 from analysis.inputs.encounters.year import Year
 from analysis.rating.breaks import Settled
-from analysis.rating.services import scaled
 from analysis.results import Answer
 from analysis.statistics import divide, significant
-from schemas.roles import Count, Estimate, Money, Public, Role, Table, ratio
+from schemas.roles import Count, Estimate, Money, Public, Role, Table
 
 # The bases: every listed member counts alike, or cost under cover is set against the cover.
 A_HEAD, BY_COVER = "member", "covered"
 ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
 # With less than a quarter of the next year, there is nothing to test against.
 FEWEST_MONTHS = 3
-# A share of a smaller excess than this would be noise.
-LEAST_EXCESS = 0.15
-GONE = "No cover"
 RELATIVITIES: dict[str, Role] = {
     "exposed": Count("Members with any exposure in the next year"),
     "cost": Money("Their cost in it", of="exposed"),
@@ -58,11 +54,11 @@ class Outcome:
     def capped(self, cap: float) -> "Outcome":
         return Outcome(np.minimum(self.cost, cap), self.years)
 
-    def usual_cap(self, min_cell: int) -> tuple[float, int]:
-        """A high percentile of the exposed members' cost, to two figures, and which percentile it is."""
+    def usual_cap(self, min_cell: int) -> float:
+        """A high percentile of the exposed members' cost, to two figures."""
         cost = self.cost[self.years > 0]
-        high = np.percentile(cost, percentile := high_percentile(len(cost), min_cell))
-        return float(significant(high if high > 0 else cost.mean(), 2)), percentile
+        high = np.percentile(cost, high_percentile(len(cost), min_cell))
+        return float(significant(high if high > 0 else cost.mean(), 2))
 
 
 def margins(cost: np.ndarray, variance: np.ndarray, missed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -143,17 +139,17 @@ class FollowUp:
         whole = not gaps and not book.this_year.missing_months and months + unpaid >= 11
         self.horizon = Horizon(enough, months > 0, enough and whole, months * enough)
 
-    def outcome(self, year: Year, basis: str | None = None, loads: np.ndarray | int | None = None) -> Outcome:
+    def outcome(self, year: Year, loads: np.ndarray | int | None = None) -> Outcome:
         """`year` is capped. By default, the loads put back what the tail expects above the caps."""
         loads = self.settled.capped.tail_loads[year.period] if loads is None else loads
-        if (basis or self.basis) == BY_COVER:
+        if self.basis == BY_COVER:
             return Outcome(year.covered_cost * (year.months_covered > 0) * loads, year.months_covered / 12)
         return Outcome(year.cost * loads, np.full(len(year.cost), year.months_covered.max() / 12))
 
     @cached_property
     def cap(self) -> float:
         """The pooling level."""
-        return self.grouping.settings.large_claim_cap or self.later.usual_cap(self.grouping.min_cell)[0]
+        return self.grouping.settings.large_claim_cap or self.later.usual_cap(self.grouping.min_cell)
 
 
 PRICING = {
@@ -162,53 +158,30 @@ PRICING = {
     **RELATIVITIES,
     "this_exposed": Count("Members with any exposure in the profile year"),
     "this_relativity": Estimate("The relativity in it", of="this_exposed"),
-    "capped_this_relativity": Estimate("The same, up to the pooling level", of="this_exposed"),
-    "persists": Estimate("The share of its excess that was still there a year later"),
 }
 
 
 @dataclass(frozen=True)
 class NextYear(Answer):
-    basis: Annotated[str, Public("The basis that the findings use")]
+    basis: Annotated[str, Public("Covered where cover is known, and else member")]
     cap: Annotated[float, Public("The pooling level: a member's yearly cost above it is spread over all")]
-    cap_percentile: Annotated[int | None, Public("The percentile that gave the cap, if the study set none")]
-    pricing: Annotated[pd.DataFrame, Table("Each archetype's relativities", PRICING, within="basis")]
-
-    @property
-    def leading(self) -> pd.DataFrame:
-        return on_basis(self.pricing, self.basis)
-
-
-def on_basis(table: pd.DataFrame, basis: str) -> pd.DataFrame:
-    return table[table["basis"] == basis].reset_index(drop=True)
-
-
-def pricing_table(this: Outcome, later: Outcome, labels: np.ndarray, groups: int, cap: float) -> pd.DataFrame:
-    """Each year has its own base, which removes trend."""
-    table = with_capped(later, labels, groups, cap)
-    table["this_exposed"] = np.bincount(labels[this.years > 0], minlength=groups)
-    for name, outcome in (("this_relativity", this), ("capped_this_relativity", this.capped(cap))):
-        table[name] = divide(outcome.rates(labels, groups), outcome.rate)
-    excess = table["this_relativity"] - 1
-    return table.assign(persists=((table["relativity"] - 1) / excess).where(excess.abs() >= LEAST_EXCESS))
+    pricing: Annotated[pd.DataFrame, Table("Each archetype's relativities", PRICING)]
 
 
 def check_next_year(follow: FollowUp) -> NextYear:
-    grouping, tables = follow.grouping, []
-    for basis in dict.fromkeys([A_HEAD, follow.basis]):
-        this, later = (follow.outcome(year, basis) for year in follow.settled.years)
-        table = pricing_table(this, later, grouping.labels, len(grouping.names), follow.cap)
-        # Part of a year against a whole one is no measure of what persists.
-        table["persists"] = table["persists"].where((table.index < grouping.k) & follow.horizon.whole_years)
-        tables.append(table.assign(archetype=grouping.names, basis=basis))
-    percentile = None if grouping.settings.large_claim_cap else follow.later.usual_cap(grouping.min_cell)[1]
-    return NextYear(follow.basis, follow.cap, percentile, pd.concat(tables))
+    """Each year has its own base, which removes trend."""
+    this = follow.outcome(follow.settled.years[0])
+    labels, names = follow.grouping.labels, follow.grouping.names
+    table = with_capped(follow.later, labels, len(names), follow.cap)
+    table["this_exposed"] = np.bincount(labels[this.years > 0], minlength=len(names))
+    table["this_relativity"] = divide(this.rates(labels, len(names)), this.rate)
+    return NextYear(follow.basis, follow.cap, table.assign(archetype=names, basis=follow.basis))
 
 
 def next_columns(follow: FollowUp) -> pd.DataFrame:
     """Those of the table of archetypes."""
     grouping, year, horizon = follow.grouping, follow.settled.years[1], follow.horizon
-    total, priced = grouping.total(year.cost * follow.true_loads), follow.outcome(year, BY_COVER)
+    total, priced = grouping.total(year.cost * follow.true_loads), follow.later
     # Part of a year must never be read as a year.
     whole = horizon.next_months == year.period.months
     columns = {
@@ -221,30 +194,3 @@ def next_columns(follow: FollowUp) -> pd.DataFrame:
         "cost_per_year": priced.rates(grouping.labels, len(total)) if horizon.has_next_year else np.nan,
     }
     return pd.DataFrame(columns).add_prefix("next_")
-
-
-TRANSITIONS = {
-    "archetype": Public("In the profile year"),
-    "next_archetype": Public("In the next, by the same model"),
-    "started": Count("Members of the archetype in the profile year"),
-    "members": Count("Those who made this move", out_of="started"),
-    "share": ratio("Their share", "members", "started"),
-}
-
-
-@dataclass(frozen=True)
-class Moves(Answer):
-    transitions: Annotated[pd.DataFrame, Table("Members by their archetype in each year", TRANSITIONS)]
-
-
-def follow_members(follow: FollowUp) -> Moves:
-    """The next year is made whole, and put at the profile year's prices."""
-    grouping, (in_cost, in_use) = follow.grouping, follow.settled.table.growth()
-    year = scaled(follow.settled.whole(grouping.book.next_year), 1, in_use / in_cost)
-    labels = grouping.model.assign(year, grouping.book.categories)
-    labels[year.months_covered == 0] = grouping.k + 1
-    later = pd.Categorical.from_codes(labels, [*grouping.model.archetypes, SHORT_HISTORY, GONE])
-    table = grouping.count_by("next_archetype", later)
-    table = table[table["next_archetype"].isin([*grouping.names, *later.unique()])]
-    table["started"] = table.groupby("archetype")["members"].transform("sum")
-    return Moves(table.assign(share=table["members"] / table["started"]))

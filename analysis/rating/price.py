@@ -57,6 +57,7 @@ class Price(Answer):
     base_rate: Annotated[float, Estimate("That cost a year of exposure: a relativity of 1", of=BOOK)]
     base_rate_lower: Annotated[float, Estimate("Its 95% low", of=BOOK)]
     base_rate_upper: Annotated[float, Estimate("Its 95% high", of=BOOK)]
+    base_monthly: Annotated[float, Estimate("The base rate for a member month", of=BOOK)]
     members_over_cap: Annotated[int, Count("Members who cost more than the pooling level")]
     pooled_cost: Annotated[float, Money("Their cost above it")]
     pooling_charge: Annotated[float, Estimate("Its share of the book's cost")]
@@ -125,6 +126,7 @@ def project_price(follow: FollowUp) -> Price:
         base_rate=rate,
         base_rate_lower=rate * np.exp(-below),
         base_rate_upper=rate * np.exp(above),
+        base_monthly=rate / 12,
         members_over_cap=int(np.count_nonzero(pooled)),
         pooled_cost=pooled.sum(),
         pooling_charge=pooled.sum() / cost.sum(),
@@ -182,7 +184,7 @@ def describe_table(
     places, tiers = rated.table.place(grouping.labels, rated.scores), names[len(choice.own) : -1]
     table = with_capped(later, places, len(names), follow.cap).set_axis(pd.Index(names, name="tier"))
     # A group that is in the archetypes' table too has the one interval.
-    shared = next_year.leading.set_index("archetype").drop(tiers, errors="ignore")
+    shared = next_year.pricing.set_index("archetype").drop(tiers, errors="ignore")
     table.update(shared[[prefix + name for prefix in ("", "capped_") for name in ENDS]])
     table.insert(0, "members", np.bincount(places, minlength=len(names)))
     table.insert(1, "score_from", pd.Series([0, *edges], tiers) if edges else np.nan)

@@ -189,7 +189,7 @@ class Trial:
             # Today's risk score has seen the years that it would be predicting.
             terms = of_kinds(terms, PERSONAL + SERVICE)
         fold = stream(seed, "prediction folds").permutation(len(rows)) % FOLDS
-        return cls(rows, labels[rows], terms, later.at(rows), later.at(rows).usual_cap(min_cell)[0], fold)
+        return cls(rows, labels[rows], terms, later.at(rows), later.at(rows).usual_cap(min_cell), fold)
 
     def __post_init__(self) -> None:
         cost = of_kinds(self.terms, (COST,)).to_numpy().sum(axis=1)

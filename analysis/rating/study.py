@@ -34,9 +34,8 @@ class ArchetypeResults(Results):
     run_out: breaks.RunOut
     service_use: services.ServiceUse
     horizon: later.Horizon
-    by_segment: uses.Segments | None
+    by_segment: uses.Segments | None = None
     next_year: later.NextYear | None = None
-    moves: later.Moves | None = None
     contest: score.Contest | None = None
     table_choice: Rating | None = None
     price: Price | None = None
@@ -48,11 +47,9 @@ class ArchetypeResults(Results):
     selection: Selection
     groups: book.Groups
     structure: Structure
-    projection: book.Projection
     sensitivity: checks.Sensitivity
     plain_rules: checks.PlainRules
     answer_key: checks.AnswerKey | None
-    demography: book.Demography | None
     advice: Advice
 
 
@@ -69,11 +66,9 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
     questions: dict[str, Callable[[], Any]] = {
         "forecast": lambda: look_ahead(follow, [grouping.names.index(name) for name in sound]),
         "sensitivity": lambda: checks.compare_preparations(grouping),
-        "groups": lambda: book.describe_groups(grouping, capped, columns),
+        "groups": lambda: book.describe_groups(grouping, capped.as_read, columns),
         "membership": lambda: book.count_members(grouping, capped.as_read),
         "reading": lambda: book.account_for_rows(capped.book),
-        "demography": lambda: book.describe_people(grouping),
-        "projection": lambda: book.project(grouping),
         "answer_key": lambda: checks.compare_with_key(grouping),
     }
     answers = dict(zip(questions, fit_each(lambda ask: ask(), questions.values())))
@@ -92,7 +87,7 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
 
 def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:
     """The answers on the next year, as far as the data allows. `sound` archetypes are real and stable."""
-    grouping, settled, trial, rated = follow.grouping, follow.settled, None, None
+    grouping, settled, trial = follow.grouping, follow.settled, None
     found: dict[str, Any] = {
         "model": asdict(grouping.model) | {"caps": settled.capped.caps},
         "run_out": breaks.describe_run_out(settled),
@@ -101,7 +96,6 @@ def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:
     }
     if follow.horizon.has_next_year and not settled.unsettled:
         found["next_year"] = later.check_next_year(follow)
-        found["moves"] = later.follow_members(follow) if follow.horizon.whole_years else None
         year = settled.whole(grouping.book.this_year)
         trial = score.Trial.of(grouping, grouping.labels, year, follow.later)
     if trial:
@@ -117,4 +111,5 @@ def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:
         found["table_check"] = table.check_fairness(grouping, trial, choice, rated.table.rows)
         found["care_lists"] = uses.compare_lists(follow, trial, rated, sound, stored)
         found["history_check"] = table.back_test(follow, sound, contest, choice)
-    return found | {"by_segment": uses.describe_segments(follow, rated)}
+        found["by_segment"] = uses.describe_segments(follow, rated)
+    return found

@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from sklearn.tree import DecisionTreeRegressor
 
 from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
-from analysis.archetypes.groups import age_bands, ages_on
+from analysis.archetypes.groups import ages_on
 from analysis.rating.next_year import FollowUp, Outcome, relativities
 from analysis.rating.score import ARCHETYPES, USE, Contest, Trial, explained, hold_contest, standard_error
 from analysis.results import Answer
@@ -26,6 +26,7 @@ FULL_PRECISION = (1.645 / 0.15) ** 2
 # The archetypes are the whole table if they have this share of the score's R², since they are simpler.
 ABOUT_AS_GOOD = 0.95
 # Otherwise each is a row unless the score finds that its members differ by this share of their mean.
+# Two tiers that differ by less are one.
 ALIKE = 0.2
 # The top tier is mixed if the scores above its mean are so many times those below.
 MIXED = 1.7
@@ -33,6 +34,8 @@ MIXED = 1.7
 _RANKS = 4000
 # A group is mispriced if it is out by this share, beyond chance.
 UNFAIR = 0.1
+# Each band's first age.
+AGE_BANDS = {"Under 20": 0, "20 to 44": 20, "45 to 64": 45, "65 to 79": 65, "80 and over": 80}
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,28 @@ def blend(groups: np.ndarray, count: int, scores: np.ndarray, outcome: Outcome) 
     return np.asarray(expected + weight * np.nan_to_num(outcome.rates(groups, count).clip(0) - expected))
 
 
+def _join_alike(edges: np.ndarray, scores: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """Joins the closest tiers, until each step up is both worth a row and more than its standard error."""
+    while len(edges):
+        tiers, count = np.searchsorted(edges, scores, "right"), len(edges) + 1
+        rates = blend(tiers, count, scores, outcome)
+        # As in the score's fit, variance rises with cost. A small tier's own variance would be mostly luck.
+        size = rates + outcome.rate
+        errors = outcome.cost - rates[tiers] * outcome.years
+        dispersion = divide(errors**2, outcome.years * size[tiers], 0).mean()
+        variance = dispersion * size / np.bincount(tiers, outcome.years, count)
+        needed = np.maximum(ALIKE * rates[:-1], np.sqrt(variance[:-1] + variance[1:]))
+        steps = divide(np.diff(rates), needed, 0)
+        if steps.min() >= 1:
+            break
+        edges = np.delete(edges, steps.argmin())
+    return edges
+
+
 def cut_rows(own: list[int], labels: np.ndarray, scores: np.ndarray, outcome: Outcome, min_cell: int) -> Rows:
     """The cuts lose as little as they can of the scores of the members who have no row of their `own`."""
-    others, smallest = scores[~np.isin(labels, own)], max(min_cell, SMALLEST)
+    tiered = ~np.isin(labels, own)
+    others, smallest = scores[tiered], max(min_cell, SMALLEST)
     if len(others) < 2 * smallest or not others.max() > 0:
         return Rows(own, [])
     ranked = np.sort(others)[:: -(-len(others) // _RANKS)]
@@ -93,9 +115,7 @@ def cut_rows(own: list[int], labels: np.ndarray, scores: np.ndarray, outcome: Ou
     edges = np.unique(significant(nodes.threshold[nodes.feature == 0] * ranked[-1]))
     # Rounding can leave a tier empty.
     edges = edges[np.unique(np.searchsorted(edges, others, "right"))[1:] - 1]
-    rates = Rows(own, edges.tolist()).rates(labels, scores, outcome)[len(own) :]
-    # A tier that costs no more than the one below is joined to it.
-    edges = edges[rates[1:] > rates[:-1]]
+    edges = _join_alike(edges, others, outcome.at(tiered))
     # A handful of members on dialysis must not pay what the next dearest do, so a mixed top tier is split.
     top = others[others >= edges.max(initial=0)]
     above = top >= (middle := significant(top.mean(), 2))
@@ -182,10 +202,10 @@ def check_fairness(grouping: Grouping, trial: Trial, choice: Choice, table: Rows
     # With predicted cost for exposure, a relativity is actual over predicted.
     outcome = Outcome(trial.outcome.cost, choice.held_out / trial.outcome.rate)
     people = grouping.book.members.table.iloc[trial.rows]
-    ages = age_bands(ages_on(people, grouping.book.this_year.period.end))
+    ages = ages_on(people, grouping.book.this_year.period.end).clip(min=0)
     splits: list[tuple[str, np.ndarray, list]] = [
         ("Row", table.place(trial.labels, trial.held_out_scores(trial.fullest)), table.names(grouping.names)),
-        ("Age", ages.codes + 1, [None, *ages.categories]),
+        ("Age", np.digitize(np.nan_to_num(ages, nan=-1), list(AGE_BANDS.values())), [None, *AGE_BANDS]),
         ("Archetype", trial.labels, grouping.model.archetypes),
     ]
     for service, use in trial.terms.get(USE, {}).items():

@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from analysis.archetypes.grouping import crosstab
 from analysis.archetypes.groups import sex_name
 from analysis.rating.next_year import RELATIVITIES, FollowUp, with_capped
 from analysis.rating.price import Rated, still_covered
@@ -14,23 +13,14 @@ from analysis.rating.score import Trial
 from analysis.rating.scoring import StoredRating
 from analysis.results import Answer
 from analysis.statistics import divide
-from schemas.roles import Count, Estimate, Label, Private, Public, Table, ratio
+from schemas.roles import Count, Estimate, Label, Private, Public, Table
 
 BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetypes", "Highest prior cost", "Highest score"
 # The share of the members that a programme reaches, unless the study says otherwise.
 USUAL_CAPACITY = 0.02
-# Begins the name of the column that counts a segment's members in an archetype.
-IN_ARCHETYPE = "in "
-# Smaller segments are set against the rating table only together: their own intervals are not to be trusted.
-SMALLEST_SEGMENT, SMALLER = 60, "Smaller ones"
+# The site leaves out smaller segments: their own intervals are not to be trusted.
+SMALLEST_SEGMENT = 60
 LISTS = {"list": Public("How the list was picked"), **RELATIVITIES}
-MIX = {
-    "list": LISTS["list"],
-    "archetype": Public("The archetype"),
-    "listed": Count("Members on the list"),
-    "members": Count("Those in the archetype", out_of="listed"),
-    "share": ratio("Their share", "members", "listed"),
-}
 TO_CALL = {"member_id": Private("The member")}
 
 
@@ -39,7 +29,6 @@ class CareLists(Answer):
     care_capacity: Annotated[int, Public("The length of a list")]
     best_list: Annotated[str | None, Public("The list that cost most a year later; null if none stood out")]
     lists: Annotated[pd.DataFrame, Table("Lists of one size, and their cost a year later", LISTS)]
-    list_mix: Annotated[pd.DataFrame, Table("Each list's members by archetype", MIX)]
     care_list: Annotated[pd.DataFrame, Table("The list itself, in order", TO_CALL, shown="never")]
 
 
@@ -58,14 +47,12 @@ def compare_lists(
     # A member's own next year must play no part in their score.
     scores = rated.scores.copy()
     scores[trial.rows] = trial.held_out_scores(trial.fullest)
-    rows, mixes, stayed = [], [], grouping.clustered & (later.years > 0)
+    rows, stayed = [], grouping.clustered & (later.years > 0)
     for name, ranks in _ranks(labels, book.this_year.cost, scores)[stayed].items():
         members = ranks.nlargest(capacity).index
         allowed = name != BY_ARCHETYPE or set(labels[members]) <= set(sound)
         on_list = np.bincount(members, minlength=len(labels))
         rows.append(with_capped(later, on_list, 2, follow.cap)[1:].assign(list=name, allowed=allowed))
-        for archetype, count in zip(grouping.names, np.bincount(labels[members], minlength=grouping.k)):
-            mixes.append((name, archetype, len(members), count, count / len(members)))
     table, best, to_call = pd.concat(rows, ignore_index=True), None, []
     if (stands_out := table.pop("allowed") & (table["capped_lower"] > 1)).any():
         best = table["list"][table["capped_relativity"][stands_out].idxmax()]
@@ -74,25 +61,23 @@ def compare_lists(
         ranks = _ranks(now, latest.cost, scores)[best]
         to_call = ranks[(now < grouping.k) & still_covered(latest)].nlargest(capacity).index
     ids = book.members.table[["member_id"]].iloc[to_call]
-    return CareLists(capacity, best, table, pd.DataFrame(mixes, columns=list(MIX)), ids)
+    return CareLists(capacity, best, table, ids)
 
 
 SEGMENTS = Table(
-    f"Each level of each `by` column, with those of under {SMALLEST_SEGMENT} members as one",
+    f"Each level of each `by` column that has {SMALLEST_SEGMENT} members or more",
     {
         "by": Public("The column"),
         "level": Label("Its value"),
         "members": Count("Members"),
         "predicted": Estimate("Their mean relativity in the rating table", of="exposed"),
         "capped_predicted": Estimate("The same, up to the pooling level", of="exposed"),
-        "differs": Public("That lies outside the interval of their capped cost", of="exposed"),
         "credibility": Estimate("The weight on their own cost", of="exposed", step=0.01),
         "renewal": Estimate("What multiplies the table's prices for them", of="exposed", step=0.01),
         **RELATIVITIES,
     },
     of="members",
     within="by",
-    others=Count("Members in this archetype", out_of="members"),
 )
 
 
@@ -122,35 +107,19 @@ def renewals(levels: np.ndarray, count: int, actual: np.ndarray, expected: np.nd
     return pd.DataFrame({"credibility": credibility, "renewal": usual + credibility * (ratio - usual)})
 
 
-def _describe(follow: FollowUp, values: pd.Series, rated: Rated | None) -> pd.DataFrame:
-    grouping, later, levels = follow.grouping, follow.later, values.cat.codes.to_numpy(int)
-    table = pd.DataFrame({"by": values.name, "level": values.cat.categories.astype(str)})
-    mix = crosstab(levels, grouping.labels, len(table), len(grouping.names))
-    table["members"], table[[IN_ARCHETYPE + name for name in grouping.names]] = mix.sum(axis=1), mix
-    if rated:
-        table = table.join(with_capped(later, levels, len(table), follow.cap))
-        table["predicted"] = later.mean_of(rated.relativities, levels, len(table))
-        table["capped_predicted"] = later.mean_of(rated.capped_relativities, levels, len(table))
-        inside = table["capped_predicted"].between(table["capped_lower"] - 1e-9, table["capped_upper"] + 1e-9)
-        table["differs"] = ~inside & (table["exposed"] > 0)
-        capped = later.capped(follow.cap)
-        expected = rated.capped_relativities * later.years * capped.rate
-        table = table.join(renewals(levels, len(table), capped.cost, expected))
-    return table[table["members"] > 0]
-
-
-def describe_segments(follow: FollowUp, rated: Rated | None) -> Segments | None:
-    """Without a rating table, there is only the mix."""
-    every, large = [], []
+def describe_segments(follow: FollowUp, rated: Rated) -> Segments | None:
+    later, capped, tables = follow.later, follow.later.capped(follow.cap), []
+    expected = rated.capped_relativities * later.years * capped.rate
     for by, values in follow.grouping.book.members.segments.items():
-        every.append(table := _describe(follow, values, rated))
-        if (small := table["members"] < SMALLEST_SEGMENT).sum() > 1:
-            joined = values.astype(str).mask(values.cat.codes.isin(table.index[small]), SMALLER)
-            together = _describe(follow, joined.astype("category"), rated)
-            # Each of them has its own renewal.
-            together = together.drop(columns=["credibility", "renewal"], errors="ignore")
-            table = pd.concat([table[~small], together[together["level"] == SMALLER]])
-        if by == "sex":
-            table = table.assign(level=[sex_name(code, follow.grouping.settings) for code in table["level"]])
-        large.append(table)
-    return Segments(pd.concat(every), pd.concat(large)) if every else None
+        levels, names = values.cat.codes.to_numpy(int), values.cat.categories.astype(str)
+        table = pd.DataFrame({"by": by, "level": names, "members": np.bincount(levels, minlength=len(names))})
+        table["predicted"] = later.mean_of(rated.relativities, levels, len(names))
+        table["capped_predicted"] = later.mean_of(rated.capped_relativities, levels, len(names))
+        table = table.join(with_capped(later, levels, len(names), follow.cap))
+        tables.append(table.join(renewals(levels, len(names), capped.cost, expected)))
+    if not tables:
+        return None
+    every = pd.concat(tables, ignore_index=True).query("members > 0")
+    words = [sex_name(code, follow.grouping.settings) for code in every["level"]]
+    shown = every.assign(level=every["level"].mask(every["by"] == "sex", words))
+    return Segments(every, shown[shown["members"] >= SMALLEST_SEGMENT])

@@ -6,25 +6,24 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes import checks, fitting, grouping, preparation, structure
-from analysis.archetypes.groups import Projection
-from analysis.exhibits.archetypes.shared import Shown, by_archetype, grid
+from analysis.exhibits.archetypes.shared import Shown, grid
 from analysis.exhibits.section import Section, constants_of
-from analysis.exhibits.style import GREY, INK, RED, footnote, look, plain_numbers
+from analysis.exhibits.style import GREY, INK, RED, look, plain_numbers
 from analysis.exhibits.table import EVERY_ROW, Table
-from analysis.exhibits.text import Said, Text, listing, opening, percent, sentences, shown, spelled, when
-from analysis.rating import breaks, score, services
+from analysis.exhibits.text import Said, Text, listing, opening, percent, shown, spelled, when
+from analysis.rating import breaks, score, services, uses
 from analysis.rating import table as rating_table
 from analysis.rating.study import ArchetypeResults
 
 section = Section()
-FEWEST_TILES, MOST_NAMED = 4, 6
+MOST_NAMED = 6
 # Rules that failed their test get no more of the page than this.
 UNUSABLE_ROWS = 6
 
 
 @section.facts("method")
 def method(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
-    modules = preparation, grouping, checks, fitting, structure, breaks, score, services, rating_table
+    modules = preparation, grouping, checks, fitting, structure, breaks, score, services, rating_table, uses
     sampled = results.membership.members > structure.RESAMPLED
     return constants_of(*modules) | {"sampled": sampled}
 
@@ -74,31 +73,6 @@ def check_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "at_the_elbow": f"{scores[chosen.elbow_k]:.3f}",
         "moved_by_raw_values": _movers(checks.RAW, view),
     }
-
-
-@section.figure("components", of="projection")
-def components(answer: Projection, view: Shown) -> p9.ggplot | None:
-    plot = p9.ggplot(answer.component_centres.dropna(), p9.aes("first", "second", fill="archetype"))
-    if view.individuals:
-        plot += p9.geom_point(data=answer.components, size=1.1, stroke=0, alpha=0.55, raster=True)
-        plot += by_archetype(view, 2.8, "fill", size=3.5)
-    elif len(tiles := answer.component_density.dropna()) >= FEWEST_TILES:
-        plot += p9.geom_tile(p9.aes(alpha="members", width="width", height="height"), tiles)
-        plot += [p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt"), p9.guides(alpha="none")]
-        plot += by_archetype(view, 2.8, "fill")
-        plot += footnote(
-            "A tile takes the colour of its commonest archetype, and is darker with more members.",
-            f"Tiles with under {view.min_cell} are left out.",
-        )
-    else:
-        return None
-    return (
-        plot
-        + p9.geom_point(size=5.5, stroke=0.6, color="white", show_legend=False)
-        + p9.geom_point(shape="x", size=2.8, stroke=1, color=INK, fill=INK)
-        + p9.xlab(f"First component ({answer.first_share:.0%} of variance)")
-        + p9.ylab(f"Second component ({answer.second_share:.0%})")
-    )
 
 
 @section.table("confusion", "Against the answer key", of="confusion")
@@ -193,16 +167,8 @@ def whether_rules_serve(answer: checks.PlainRules, view: Shown) -> Said:
             return Text(f"An underwriter can apply {count} by hand.", agreement)
         caution = "But not every archetype is real and stable, so the rules only describe the book."
         return Text(f"{opening(count)} restate the archetypes.", f"{agreement} {caution}")
-    failed = answer.rule_fit[~answer.rule_fit["passes"].isin([True])].set_index("archetype")
-    ruled = failed.index.isin(answer.rules["archetype"])
-    wrong = failed[["rule_agreement", "rule_precision"]].astype(float).min(axis=1).round(2) < checks.USABLE
-    missing, weak, untried = (failed.index[rows] for rows in (~ruled, ruled & wrong, ruled & ~wrong))
-    body = sentences(
-        len(missing) > 0 and f"No rule finds {listing(missing, 'or')}.",
-        len(weak) > 0 and f"For {listing(weak)} they are under {checks.USABLE:.0%} right.",
-        len(untried) > 0 and f"Too few members could be held out to confirm them for {listing(untried)}.",
-        "Score members with the stored model instead.",
-    )
+    failed = listing(answer.rule_fit["archetype"][~answer.rule_fit["passes"].isin([True])], "or")
+    body = f"Held-out members do not confirm them for {failed}. Score members with the stored model instead."
     return Text("Plain rules are not reliable enough to use.", body)
 
 
@@ -212,6 +178,6 @@ def rule_table(table: Table, view: Shown) -> None:
     fit = view.results.rule_fit.set_index("archetype").loc[table.rows["archetype"]]
     table.add("Archetype", "archetype")
     table.add("When all of these hold", "rule")
-    table.add("Found", fit["rule_agreement"], "whole percent", on_page=False)
-    table.add("Right", fit["rule_precision"], "whole percent", on_page=False)
+    table.add("Found", fit["rule_agreement"], "whole percent")
+    table.add("Right", fit["rule_precision"], "whole percent")
     table.page_rows = EVERY_ROW if view.results.plain_rules.rules_usable else UNUSABLE_ROWS

@@ -28,7 +28,6 @@ RADAR_SPOKES = 14
 def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     """A count or a share is blank where there is none to speak of."""
     book, has_next_year = results.membership, results.horizon.has_next_year
-    gone = results.movement["members"][results.movement["movement"].isin(["Left", "Died"])].sum()
     uncovered = results.clusters["uncovered_cost"].sum() / results.groups.capped_total
     services = results.features.dropna(subset=["feature", "once_only"])
 
@@ -43,7 +42,7 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "back_tested": bool(results.history_check),
         "followed": bool(results.next_year),
         "is_real": results.structure.structure_found,
-        "has_age_or_sex": bool(results.demography),
+        "has_ages": some(results.clusters["with_age"].max()),
         "cover_from": book.cover_from,
         "tested": bool(results.table_choice),
         "is_small": book.members < SMALL_BOOK,
@@ -55,31 +54,23 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "uncovered_share": when(shown(uncovered), percent(uncovered)),
         "many_uncovered": if_many(uncovered),
         "many_short": if_many(book.short_histories / book.members),
-        "many_gone": when(has_next_year, if_many(gone / book.members)),
+        "many_gone": when(has_next_year, if_many(book.members_gone / book.members)),
         "never_twice": listing(services["feature"][services["once_only"].astype(bool)], "or"),
     }
 
 
-@section.table("history", "Cover", of="history")
+@section.table("history", "Cover", of="clusters")
 def history(table: Table, view: Shown) -> None:
     if view.results.membership.cover_from != "assumed":
-        rows, table.rows = view.results.clusters, grid(table.rows, "archetype", "history")
-        table.add_each("whole", "Archetype")
-        table.add("Member months", rows["member_months"], "whole")
-        table.add(view.in_money("Cost a member month"), rows["cost_per_member_month"], "figure")
-        if rows["uncovered_cost"].ne(0).any():
-            table.add(view.in_money("Cost with no cover"), rows["uncovered_cost"], "figure")
-
-
-@section.table("movement", "Joiners, leavers and deaths", of="movement")
-def movement(table: Table, view: Shown) -> None:
-    if view.results.membership.cover_from != "assumed":
-        table.rows = table.rows.query("members != 0")
-        table.add("", "movement")
+        table.add("Archetype", "archetype")
         table.add("Members", "members", "whole")
-        table.add(f"Member months, {years(view)[0]}", "member_months", "whole")
+        table.add(f"With cover in {years(view)[0]}", "covered_members", "whole")
+        table.add("Member months", "member_months", "whole")
+        table.add(view.in_money("Cost a member month"), "cost_per_member_month", "figure")
+        if table.rows["uncovered_cost"].ne(0).any():
+            table.add(view.in_money("Cost with no cover"), "uncovered_cost", "figure")
         if view.results.horizon.has_next_year:
-            table.add(f"Member months, {years(view)[1]}", "next_member_months", "whole")
+            table.add(f"With cover in {years(view)[1]}", "next_covered_members", "whole")
 
 
 def _rare_services(view: Shown) -> str:
@@ -163,6 +154,7 @@ def cost_share(table: Table, view: Shown) -> None:
     table.rows = _spending(view)
     table.add("Archetype", table.rows.index)
     table.add("Members", "members", "whole")
+    table.add("Mean age", "mean_age", "whole")
     table.add("Share of members", "member_share", "percent")
     table.add("Share of cost", "cost_share", "percent")
     table.add(view.in_money(f"Mean cost, {_profiled(view)}"), "capped_mean", "figure")
@@ -177,19 +169,6 @@ def profiles(table: Table, view: Shown) -> None:
     table.rows = means.rename({means.index[COST]: view.in_money(f"{means.index[COST]}, capped")})
     table.add_each("figure", "Mean per member")
     table.note = _rare_services(view)
-
-
-@section.table("age-and-sex", "Age and sex", of="mean_ages")
-def mix(table: Table, view: Shown) -> None:
-    rows = table.rows.dropna(subset="members").set_index("archetype")
-    mixes = grid(view.results.age_mix, "archetype", "age"), grid(view.results.sex_mix, "archetype", "sex")
-    counts = pd.concat(mixes, axis=1).reindex(rows.index)
-    # A column with nobody in it, or mostly withheld, says nothing.
-    table.rows = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(rows["members"], axis=0)
-    if not table.rows.empty or rows["mean_age"].notna().any():
-        table.add("Archetype", rows.index)
-        table.add("Mean age", rows["mean_age"], "whole")
-        table.add_each("whole percent")
 
 
 def _centres(profiles: pd.DataFrame) -> pd.DataFrame:

@@ -1,18 +1,18 @@
-"""A year later: what the archetypes cost, where members moved, the contest, care lists and renewals."""
+"""A year later: what the archetypes cost, the contest, care lists and renewals."""
 
 import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import SHORT_HISTORY
-from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, times, years
+from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, times, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, footnote, plain_numbers
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, is_missing, listing, opening, percent, shown, spelled, when
 from analysis.rating import uses
-from analysis.rating.next_year import A_HEAD, BY_COVER, NextYear, on_basis
+from analysis.rating.next_year import BY_COVER, NextYear
 from analysis.rating.score import OWN_SCORE, Contest
-from analysis.rating.table import ON_ARCHETYPES, ON_TIERS, ONE_RATE, BackTests
+from analysis.rating.table import BackTests
 
 section = Section()
 PICKED_BY = {
@@ -20,7 +20,6 @@ PICKED_BY = {
     uses.BY_COST: "who cost most",
     uses.BY_SCORE: "with the highest scores",
 }
-ADVICE = {ON_ARCHETYPES: "price on archetypes", ON_TIERS: "price on tiers", ONE_RATE: "charge one rate"}
 # Past this ratio of the dearest to the cheapest, the picture of drift is on a log scale.
 WIDE = 30
 
@@ -28,7 +27,7 @@ WIDE = 30
 def outlook(view: Shown) -> Text | None:
     if not (answer := view.results.next_year):
         return None
-    (year, following, _), top = years(view), answer.leading.set_index("archetype").loc[costliest(view)]
+    (year, following, _), top = years(view), answer.pricing.set_index("archetype").loc[costliest(view)]
     if is_missing(top.relativity):
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
     basis = when(answer.basis == BY_COVER, " a covered year")
@@ -40,7 +39,7 @@ def outlook(view: Shown) -> Text | None:
 
 def _in_both_years(answer: NextYear, view: Shown) -> pd.DataFrame:
     """The points that the picture draws and the words describe. Part of a year would not compare."""
-    rows = answer.leading.dropna(subset=["this_relativity", "relativity"])
+    rows = answer.pricing.dropna(subset=["this_relativity", "relativity"])
     return rows[(rows["archetype"] != SHORT_HISTORY) & view.results.horizon.whole_years]
 
 
@@ -81,18 +80,12 @@ def drift(answer: NextYear, view: Shown) -> p9.ggplot | None:
     )
 
 
-@section.table("relativities", "Relativities")
+@section.table("relativities", "Relativities", of="pricing")
 def relativities(table: Table, view: Shown) -> None:
-    if not (answer := view.results.next_year):
-        return
-    year, following, _ = years(view)
-    table.rows = rows = answer.leading
+    (year, following, _), rows = years(view), table.rows
     table.add("Archetype", "archetype")
     table.add(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY), "figure")
     table.add_interval(following, "relativity", shaded=True)
-    table.add("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent")
-    if answer.basis == BY_COVER:
-        table.add(f"{following}, a head", on_basis(answer.pricing, A_HEAD)["relativity"], "figure")
 
 
 @section.table("next-year", "Next year’s cost", of="clusters")
@@ -105,24 +98,6 @@ def cost(table: Table, view: Shown) -> None:
         table.add(view.in_money(f"Uncapped mean, {following}"), "next_mean", "figure")
         table.add(view.in_money(f"Median, {following}"), "next_median", "figure")
         table.add(view.in_money(f"A covered year, {following}"), "next_cost_per_year", "figure")
-
-
-@section.text("moves", of="transitions")
-def moves(transitions: pd.DataFrame, view: Shown) -> Said:
-    rows = transitions.query("archetype == next_archetype").dropna(subset="share")
-    if len(shares := rows[rows["archetype"] != SHORT_HISTORY].set_index("archetype")["share"]) < 2:
-        return None
-    ends = [f"{percent(shares[name])} for {name}" for name in (shares.idxmin(), shares.idxmax())]
-    stayed = f"is {ends[0]}" if shares.nunique() == 1 else f"runs from {ends[0]} to {ends[1]}"
-    return Text(f"The share who were in the same archetype a year later {stayed}.")
-
-
-@section.table("transitions", "Where members move", of="transitions")
-def counts(table: Table, view: Shown) -> None:
-    table.rows = members = grid(table.rows, "archetype", "next_archetype")
-    table.add(f"In {years(view)[0]}", members.index)
-    for name in members:
-        table.add(str(name), members[name], "whole", shaded=members.index == name)
 
 
 def whether_they_add(view: Shown) -> Text | None:
@@ -161,13 +136,9 @@ def held(answer: BackTests, view: Shown) -> Said:
     rows = answer.back_tests
     if answer.held_every_year:
         return Text(f"The verdicts held on the earlier profiles of {listing(rows['year'])}.")
-    misses = [
-        f"On {row.year} profiles, the advice would be to {ADVICE[row.price_on]}, and the archetypes "
-        f"{'added' if row.adds_prediction else 'added nothing'} to the best forecast."
-        for row in rows[~rows["held"]].itertuples()
-    ]
-    lead = f"The verdicts did not hold in {spelled(len(misses))} of {spelled(len(rows), 'back-test')}."
-    return Text(lead, " ".join(misses))
+    missed = rows["year"][~rows["held"]]
+    lead = f"The verdicts did not hold in {spelled(len(missed))} of {spelled(len(rows), 'back-test')}."
+    return Text(lead, f"The profiles of {listing(missed)} would have given other advice.")
 
 
 @section.table("back-tests", "Back-tests", of="back_tests")
@@ -182,9 +153,8 @@ def back_tests(table: Table, view: Shown) -> None:
     table.add("Held", "held")
 
 
-def target(view: Shown) -> Text | None:
-    if not (answer := view.results.care_lists):
-        return None
+@section.text("care-management", of="care_lists")
+def target(answer: uses.CareLists, view: Shown) -> Said:
     following = years(view)[1]
     if answer.best_list is None:
         body = f"No list cost more than average in {following}, beyond chance."
@@ -195,14 +165,6 @@ def target(view: Shown) -> Text | None:
         f"Point care management at the {members} {PICKED_BY[answer.best_list]}.",
         f"A list picked that way cost {times(cost)} times the average in {following}." if shown(cost) else "",
     )
-
-
-@section.text("care-management", of="care_lists")
-def care_management(answer: uses.CareLists, view: Shown) -> Said:
-    mix = answer.list_mix[answer.list_mix["list"] == answer.best_list].dropna(subset="share")
-    largest = mix[mix["share"] > 0].nlargest(4, "share")
-    parts = listing(f"{percent(row.share)} {row.archetype}" for row in largest.itertuples())
-    return [target(view), Text(f"That list was {parts}.") if parts else None]
 
 
 @section.table("care-lists", "Care-management lists", of="lists")
@@ -217,8 +179,6 @@ def lists(table: Table, view: Shown) -> None:
 
 @section.text("segments", of="large_segments")
 def renewals(rows: pd.DataFrame, view: Shown) -> Said:
-    if "renewal" not in rows:
-        return None
     found = []
     for by, part in rows.dropna(subset=["renewal", "level"]).groupby("by", sort=False):
         low, high = (part.loc[at] for at in (part["renewal"].idxmin(), part["renewal"].idxmax()))
@@ -236,14 +196,8 @@ def segments(table: Table, view: Shown) -> None:
     table.add("Split by", rows["by"].str.replace("_", " ").map(opening), "group")
     table.add("Segment", "level")
     table.add("Members", "members", "whole")
-    if view.results.table_choice:
-        table.add("The table", "capped_predicted", "ratio")
-        table.add_interval("Own cost", "capped_relativity", "capped_")
-        table.add("Credibility", "credibility", "whole percent")
-        table.add("Renewal", "renewal", "ratio")
-    for name, members in rows.filter(regex=f"^{uses.IN_ARCHETYPE}").items():
-        label = f"Share in {str(name).removeprefix(uses.IN_ARCHETYPE)}"
-        table.add(label, members / rows["members"], "whole percent", on_page=False)
+    table.add("The table", "capped_predicted", "ratio")
+    table.add_interval("Own cost", "capped_relativity", "capped_")
+    table.add("Credibility", "credibility", "whole percent")
+    table.add("Renewal", "renewal", "ratio")
     table.priority = "the largest of each kind", rows.groupby("by").cumcount()
-    if (rows["level"] == uses.SMALLER).any():
-        table.note = "The smaller ones stand together; the study’s results have each."

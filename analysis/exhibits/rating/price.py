@@ -78,11 +78,12 @@ def build_up(table: Table, view: Shown) -> None:
     if not (price := view.results.price):
         return
     _, following, priced = years(view)
-    base = significant(price.base_rate).item() / 12
-    tail = significant(price.tail_allowance, 2).item() * base
+    # It starts from the very figure that the table of services prints.
+    capped = significant(_by_service(view.results.services).loc[ALL].iloc[-1]).item()
+    base, outside = significant(price.base_monthly).item(), view.results.membership.cover_from != "assumed"
     steps = {
-        f"Capped cost under cover in {following}, allowing for run-out": base - tail,
-        "Allowance for cost above the caps": tail,
+        f"Capped cost in {following}, allowing for run-out": capped,
+        "Allowance for cost above the caps" + when(outside, ", less cost outside cover"): base - capped,
         "Base rate": base,
         f"Trend, at {_change(price.trend)}": base * price.trend,
         f"Projected for {priced}": price.projected_monthly,
