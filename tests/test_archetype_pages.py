@@ -74,7 +74,7 @@ def test_a_service_recorded_as_a_yearly_total_is_a_stated_limit(small, usual):
 
 
 def test_money_carries_the_currency(small):
-    assert "at €" in small.finding("groups") and "Mean cost, 2024 (€)" in cells(small, "cost-share")
+    assert "to €" in small.finding("services") and "Mean cost, 2024 (€)" in cells(small, "cost-share")
 
 
 def test_the_services_that_a_sentence_names_are_the_highest_in_the_heatmap(usual):

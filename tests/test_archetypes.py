@@ -131,7 +131,7 @@ def test_the_example_lands_near_the_lesson(tmp_path):
     assert by_k["inertia"][[2, 3, 4]].tolist() == pytest.approx([47844, 37097, 33628], rel=0.05)
     assert by_k["silhouette"][[2, 3, 4]].tolist() == pytest.approx([0.408, 0.393, 0.21], abs=0.03)
     assert results.summary["ari"] >= 0.9
-    assert results.agreement.set_index(["first", "second"])["ari"]["Raw values", "Answer key"] < 0.3
+    assert results.agreement.set_index("preparation")["ari"]["Raw values"] < 0.3
     assert results.summary["structure_found"]
     assert "The two measures disagree" in paper_of(report)
     assert "simulated" in report.finding("alerts")

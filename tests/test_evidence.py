@@ -167,11 +167,12 @@ def test_no_service_lowers_a_score_though_age_may():
     assert weights == pytest.approx([0, -300], abs=5)
 
 
-def test_the_words_on_drift_follow_the_figures():
+def test_the_costliest_archetype_is_given_in_both_years():
     report = usual_model().report()
-    assert "both drift toward the middle" in report.finding("next-year")
-    results = report.view.results
-    pricing = results.pricing.assign(relativity=results.pricing["relativity"] * [1, 1, 5])
-    later = replace(results.next_year, pricing=pricing)
-    report.view = replace(report.view, results=replace(results, next_year=later))
-    assert "Heavy-Use did not drift" in report.finding("next-year")
+    top = report.view.results.pricing.iloc[-1]
+    assert top["this_relativity"] > top["relativity"] > 1
+    words = (
+        f"Heavy-Use cost {top['relativity']:.2f} times",
+        f"In 2024 it was {top['this_relativity']:.2f} times",
+    )
+    assert all(each in report.finding("next-year") for each in words)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, repeat
+from itertools import repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from analysis.results import Answer
 from analysis.statistics import divide, significant, stream
 from schemas.roles import BOOK, Count, Estimate, Label, Public, Table, ratio
 
-RAW, STANDARDISED, CHOSEN, KEY = "Raw values", "Standardised", "Logged and standardised", "Answer key"
+RAW, STANDARDISED, CHOSEN = "Raw values", "Standardised", "Logged and standardised"
 SCALINGS = [RAW, STANDARDISED, CHOSEN]
 # The share of members who must move for a choice to matter.
 MANY_MOVED = 0.1
@@ -35,11 +35,7 @@ CHOICES = {
     "share_moved": ratio("Their share", "moved", "members"),
 }
 SIZES = {"preparation": Public("The scaling"), "rank": Public("By size"), "members": Count("Members")}
-AGREEMENT = {
-    "first": Public("One grouping"),
-    "second": Public("Another"),
-    "ari": Estimate("Their adjusted Rand index", step=0.01),
-}
+AGREEMENT = {"preparation": SIZES["preparation"], "ari": Estimate("Its adjusted Rand index", step=0.01)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Sensitivity(Answer):
     worst_choice: Annotated[str, Public("The one that moves most")]
     choices: Annotated[pd.DataFrame, Table("The members that each choice moves", CHOICES)]
     scalings: Annotated[pd.DataFrame, Table("The sizes of the groups under each scaling", SIZES)]
-    agreement: Annotated[pd.DataFrame, Table("How far the scalings agree", AGREEMENT, of=BOOK)]
+    agreement: Annotated[pd.DataFrame, Table("Each scaling against the answer key", AGREEMENT, of=BOOK)]
 
 
 def _preparations(grouping: Grouping) -> Iterator[tuple[str, np.ndarray]]:
@@ -79,13 +75,11 @@ def compare_preparations(grouping: Grouping) -> Sensitivity:
     choices = pd.DataFrame(zip(moved.index, repeat(len(chosen)), moved, shares), columns=list(CHOICES))
     sizes = {name: np.sort(np.bincount(labels[name], minlength=k))[::-1] for name in SCALINGS}
     ranked = [(name, rank, size) for name in SCALINGS for rank, size in enumerate(sizes[name], 1)]
-    pairs = [(a, b, adjusted_rand_score(labels[a], labels[b])) for a, b in combinations(SCALINGS, 2)]
-    if grouping.book.truth is not None:
-        truth = grouping.book.truth.codes[grouping.clustered]
-        if (known := truth >= 0).any():
-            pairs += [(a, KEY, adjusted_rand_score(truth[known], labels[a][known])) for a in SCALINGS]
+    key, agreement = grouping.book.truth, []
+    if key is not None and (known := (truth := key.codes[grouping.clustered]) >= 0).any():
+        agreement = [(name, adjusted_rand_score(truth[known], labels[name][known])) for name in SCALINGS]
     worst = shares.drop(RAW).idxmax()
-    tables = pd.DataFrame(ranked, columns=list(SIZES)), pd.DataFrame(pairs, columns=list(AGREEMENT))
+    tables = pd.DataFrame(ranked, columns=list(SIZES)), pd.DataFrame(agreement, columns=list(AGREEMENT))
     return Sensitivity(shares[worst] >= MANY_MOVED, worst, choices, *tables)
 
 

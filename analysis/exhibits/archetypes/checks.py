@@ -150,12 +150,12 @@ def moved(table: Table, view: Shown) -> None:
 
 @section.table("scalings", "Three scalings", of="scalings")
 def scalings(table: Table, view: Shown) -> None:
-    sizes = grid(table.rows, "rank", "preparation").rename("Archetype {} by size".format)
-    pairs = view.results.agreement
-    pairs = pd.concat([pairs, pairs.rename(columns={"first": "second", "second": "first"})])
-    pairs = grid(pairs, "first", "second", "ari")[sizes.columns].fillna(1)
-    table.rows = pd.concat([sizes, pairs.rename(lambda name: f"Agreement with {name.lower()}")])
-    table.add_each(["whole"] * len(sizes) + ["ratio"] * len(pairs), "")
+    table.rows = grid(table.rows, "rank", "preparation").rename("Archetype {} by size".format)
+    forms = ["whole"] * len(table.rows)
+    if len(agreement := view.results.agreement):
+        table.rows.loc["Agreement with the answer key"] = agreement.set_index("preparation")["ari"]
+        forms.append("ratio")
+    table.add_each(forms, "")
 
 
 @section.text("rules", of="plain_rules")

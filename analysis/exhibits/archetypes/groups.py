@@ -128,15 +128,11 @@ def _use(z: pd.Series, min_cell: int) -> str:
 def groups(profiles: pd.DataFrame, view: Shown) -> Said:
     z, means = (grid(profiles, "archetype", "feature", values) for values in ("z", "mean"))
     texts = [concentration(view)]
-    for name, row in _spending(view).loc[z.index].iterrows():
-        months = means.loc[name].iloc[MONTHS]
-        facts = [
-            opening(view.count(row.members, "member")),
-            pd.notna(row.capped_mean) and f"at {view.money(row.capped_mean)} a head",
-            pd.notna(months) and f"active in {round(months, 1):g} of the 12 months",
-        ]
-        use = when(shown(row.members), _use(z.loc[name].iloc[:COST].astype(float), view.min_cell))
-        texts.append(Text(f"{name}:", f"{', '.join(filter(None, facts))}. {use}", "bullet"))
+    for name, months in means.iloc[:, MONTHS].dropna().items():
+        use = _use(z.loc[name].iloc[:COST].astype(float), view.min_cell)
+        texts.append(
+            Text(f"{name}:", f"{use} They were active in {months:.1f} months, on average.", "bullet")
+        )
     return texts
 
 

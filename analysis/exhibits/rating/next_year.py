@@ -24,9 +24,8 @@ PICKED_BY = {
 WIDE = 30
 
 
-def outlook(view: Shown) -> Text | None:
-    if not (answer := view.results.next_year):
-        return None
+@section.text("next-year", of="next_year")
+def outlook(answer: NextYear, view: Shown) -> Said:
     (year, following, _), top = years(view), answer.pricing.set_index("archetype").loc[costliest(view)]
     if is_missing(top.relativity):
         return Text(f"The costliest archetype’s {following} cost rests on too few members to show.")
@@ -37,30 +36,11 @@ def outlook(view: Shown) -> Text | None:
     return Text(f"In {following}, {top.name} cost {times(top.relativity)} times the average{basis}.", body)
 
 
-def _in_both_years(answer: NextYear, view: Shown) -> pd.DataFrame:
-    """The points that the picture draws and the words describe. Part of a year would not compare."""
-    rows = answer.pricing.dropna(subset=["this_relativity", "relativity"])
-    return rows[(rows["archetype"] != SHORT_HISTORY) & view.results.horizon.whole_years]
-
-
-@section.text("next-year", of="next_year")
-def next_year(answer: NextYear, view: Shown) -> Said:
-    if len(both := _in_both_years(answer, view)) < 2:
-        return outlook(view)
-    (year, following, _), before, after = years(view), both["this_relativity"], both["relativity"]
-    ends = [before.idxmin(), before.idxmax()]
-    stayed = both["archetype"][ends][((after - 1).abs() >= (before - 1).abs())[ends]]
-    lead = f"{listing(stayed)} did not drift" if len(stayed) else "The cheapest and the costliest both drift"
-    ranges = (
-        f"Relativities ran from {times(before.min())} to {times(before.max())} in {year}, "
-        f"and from {times(after.min())} to {times(after.max())} in {following}."
-    )
-    return [outlook(view), Text(f"{lead} toward the middle.", ranges)]
-
-
 @section.figure("drift", of="next_year")
 def drift(answer: NextYear, view: Shown) -> p9.ggplot | None:
-    if (both := _in_both_years(answer, view)).empty:
+    both = answer.pricing.dropna(subset=["this_relativity", "relativity"])
+    # Part of a year would not compare with a whole one.
+    if (both := both[both["archetype"] != SHORT_HISTORY]).empty or not view.results.horizon.whole_years:
         return None
     columns = ["this_relativity", "relativity"]
     points = both.melt(["archetype"], columns)
