@@ -4,7 +4,6 @@ from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaincinv
 
 # Claims for full credibility: within 5% of the true rate, 90% of the time.
 FULL_CREDIBILITY = 1082
@@ -26,6 +25,8 @@ def elbow(counts: ArrayLike, heights: ArrayLike) -> int:
 
 def poisson_interval(claims: ArrayLike, exposure: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The exact 95% interval of claims over exposure."""
+    from scipy.special import gammaincinv  # Slow to import, and `check` has no need of it.
+
     claims = np.asarray(claims, float)
     lower, upper = np.where(claims == 0, 0, gammaincinv(claims, 0.025)), gammaincinv(claims + 1, 0.975)
     return divide(lower, exposure), divide(upper, exposure)

@@ -26,6 +26,8 @@ from analysis.inputs.files.paths import extra
 from analysis.inputs.values import is_typed
 
 _SAMPLED_VALUES = 200_000
+# So many neighbours on the member list are added up together.
+_STRETCH = 4096
 # Takes a partition's tables, and yields the rows for the next step. What it finds goes in the tally.
 Work = Callable[[Iterator[pa.Table], Tally], Iterable[pd.DataFrame]]
 
@@ -161,7 +163,8 @@ def tally_on_spark(parts: list[Part], steps: Steps) -> Tally:
 
     def add_up(tables: Iterator[pa.Table], tally: Tally) -> list[pd.DataFrame]:
         for encounters in whole_groups(tables, "member", steps.encounters):
-            steps.add_up(encounters, tally)
+            for _, stretch in encounters.groupby(encounters["member"] // _STRETCH):
+                steps.add_up(stretch, tally)
         return []
 
     book = steps.new_book()
@@ -172,7 +175,8 @@ def tally_on_spark(parts: list[Part], steps: Steps) -> Tally:
                 cells = table.frame.select(*map(str, part.columns_read()))
                 lines = lines.union(_step(cells, partial(read_table, at), steps.lines))
         encounters = _step(lines.repartition("key").sortWithinPartitions("key"), roll_up, steps.encounters)
-        notes = _step(encounters.repartition("member").sortWithinPartitions("member"), add_up, pa.schema([]))
+        encounters = encounters.repartition((encounters["member"] / _STRETCH).cast("int"))
+        notes = _step(encounters.sortWithinPartitions("member"), add_up, pa.schema([]))
         for row in notes.toLocalIterator(prefetchPartitions=True):
             if isinstance(note := pickle.loads(zlib.decompress(row.note)), StudyError):
                 raise note

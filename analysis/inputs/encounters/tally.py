@@ -11,18 +11,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import IO
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from analysis.errors import StudyError
 from analysis.inputs.encounters.lines import REVERSED, as_encounters, changes, own_id_reversals
 from analysis.inputs.encounters.members import FILTERED_OUT, UNKNOWN_MEMBER, Members
 from analysis.inputs.encounters.period import Period
 from analysis.inputs.encounters.year import MAX_CATEGORIES, Totals, YearTally, add_up_year
-from analysis.inputs.files.formats import BLOCK_BYTES, coalesced
+from analysis.inputs.files.formats import coalesced
 from analysis.inputs.files.part import Part
 from analysis.inputs.ledger import OUTSIDE, Ledger, to_units
 from analysis.inputs.rows import all_batches, clean, reject_rows, with_columns
@@ -42,7 +43,8 @@ _UNMAPPED = ""
 _UNMAPPED_CODE = 'matches none of the categories. Add it, or end them with Other: "*".'
 # The days after the next year in which encounters are still counted, to see where the data ends.
 _LATER_DAYS = 366
-_SCRATCH_FILES = 64
+# Rows that wait are split into this many groups, and a thread holds one at a time.
+_GROUPS = 64
 # With more scattered claims than this, in the first batch or in all, every line waits.
 _MOST_AT_FIRST, _MOST_IN_ALL = 100, 2_000_000
 
@@ -82,11 +84,23 @@ def total_payments(payments: pd.DataFrame) -> pd.DataFrame:
     return payments.groupby(PAYMENT_KEYS, dropna=False, sort=False, as_index=False)["units"].sum()
 
 
-def _shared_index(keys: np.ndarray) -> pd.Index:
-    """For threads to look keys up in. pandas builds its table at the first look, with no lock."""
-    index = pd.Index(keys)
-    index.get_indexer_for(keys[:1])
-    return index
+class Lookup:
+    """The position of a hash in a list, or -1. Threads may share one."""
+
+    def __init__(self, hashes: np.ndarray) -> None:
+        self.hashes, self.index = hashes, pd.Index(hashes)
+        # pandas builds its table at the first look, with no lock.
+        self.index.get_indexer_for(hashes[:1])
+        # A guess from a hash's last bits is right nine times in ten, and is quicker than asking pandas.
+        self.mask = 2 ** (4 * len(hashes)).bit_length() - 1
+        self.guesses = np.zeros(self.mask + 1, np.int32)
+        self.guesses[hashes & self.mask] = np.arange(len(hashes))
+
+    def find(self, hashes: np.ndarray) -> np.ndarray:
+        found = self.guesses.take(hashes & self.mask)
+        wrong = np.flatnonzero(self.hashes.take(found) != hashes)
+        found[wrong] = self.index.get_indexer(hashes[wrong])
+        return found
 
 
 class Steps:
@@ -98,8 +112,8 @@ class Steps:
         self.parts = [replace(part, files=[]) for part in parts]
         self.years, self.whole = years, Period(years[0].start, 12 * len(years))
         self.paid_through, self.listed = settings.paid_through, len(members.table)
-        self.ids = _shared_index(np.append(members.listed, members.filtered_out))
-        if not self.ids.is_unique:
+        self.ids = Lookup(np.append(members.listed, members.filtered_out))
+        if not self.ids.index.is_unique:
             raise StudyError("members: by a rare chance, two ids have one hash. Add a prefix to the ids.")
         self.mappings = [
             {}
@@ -146,12 +160,12 @@ class Steps:
         table, payments = as_encounters(lines, self.parts, ledger)
         seconds = table["service_date"].to_numpy("datetime64[s]").view(np.int64)
         day = (seconds // 86_400).astype(np.int32) - (start - date(1970, 1, 1)).days
-        member, category = self.ids.get_indexer(hash_ids(table["member_id"])), self._categories(table)
+        member, category = self.ids.find(hash_ids(table["member_id"])), self._categories(table)
         listed, unmapped = (member >= 0) & (member < self.listed), np.asarray(category == _UNMAPPED)
         studied = (day >= (self.years[-2].start - start).days) & (day < days)
         kept = listed & (day >= 0) & (day < days) & ~(unmapped & studied)
-        times = np.bincount(category.codes[kept & studied]).tolist()
-        tally.spellings += Counter(dict(zip(category.categories, times)))
+        codes, times = pc.value_counts(category.codes[kept & studied]).flatten()
+        tally.spellings.update(dict(zip(category.categories[codes.to_numpy()], times.to_pylist())))
         later = day[(day >= days) & (day < days + _LATER_DAYS)]
         tally.later_daily += np.bincount(later - days, minlength=_LATER_DAYS)
         if payments is not None:
@@ -189,12 +203,12 @@ class Steps:
         return self.names.get((part, code), code)
 
     def add_up(self, encounters: pd.DataFrame, tally: Tally) -> None:
-        """These must be all the encounters that their members have."""
+        """These must be all the encounters of a stretch of the member list."""
         labels = encounters["category"].array
         folded = pd.Categorical([fold(label) for label in labels.categories]).take(labels.codes)
         encounters = encounters.assign(category=folded)
         if len(cancelled := own_id_reversals(encounters)):
-            tally.ledger.add(REVERSED, len(cancelled), 0, self.ids[cancelled["member"]].to_numpy())
+            tally.ledger.add(REVERSED, len(cancelled), 0, self.ids.hashes[cancelled["member"]])
             encounters = encounters.drop(cancelled.index)
         day = encounters["day"].to_numpy()
         for period in self.years:
@@ -213,32 +227,32 @@ def as_frame(rows: pa.Table) -> pd.DataFrame:
 
 
 class Scratch(ExitStack):
-    """Rows that wait in Arrow files. The files have no names, so none is left behind however the run ends."""
+    """Rows that wait on disk. The file has no name, so it is not left behind however the run ends."""
 
     def __init__(self, schema: pa.Schema) -> None:
         super().__init__()
         self.schema, self.lock = schema, threading.Lock()
-        self.files: dict[int, tuple[IO[bytes], pa.RecordBatchStreamWriter]] = {}
+        self.file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        # Where each batch starts, and its length. A batch is an Arrow stream with a piece for every group.
+        self.places: list[tuple[int, int]] = []
 
-    def add(self, rows: pd.DataFrame, group: pd.Series | np.ndarray) -> None:
-        """Rows of one `group` come back together."""
-        number = np.asarray(group).astype(np.uint8) & _SCRATCH_FILES - 1
-        batch = as_batch(rows, self.schema).take(np.argsort(number, kind="stable"))
-        sizes = np.bincount(number)
+    def add(self, rows: pd.DataFrame, key: pd.Series | np.ndarray) -> None:
+        """Rows with one `key` come back together."""
+        group = pa.array(np.asarray(key).astype(np.uint8) & _GROUPS - 1)
+        batch = as_batch(rows, self.schema).take(order := pc.sort_indices(group))
+        edges = np.searchsorted(group.take(order), np.arange(_GROUPS + 1, dtype=np.uint8))
         with self.lock:
-            for at in np.flatnonzero(sizes).tolist():
-                if at not in self.files:
-                    file = self.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))  # noqa: SIM115
-                    self.files[at] = file, pa.ipc.new_stream(file, self.schema)
-                self.files[at][1].write(batch.slice(sizes[:at].sum(), sizes[at]))
+            place = self.file.tell()
+            with pa.ipc.new_stream(self.file, self.schema) as writer:
+                for start, end in pairwise(edges):
+                    writer.write(batch[start:end])
+            self.places.append((place, self.file.tell() - place))
 
     def tables(self) -> Iterator[pa.Table]:
-        """A file at a time. Each frees its disk space once it is read."""
-        for file, writer in self.files.values():
-            with file:
-                writer.close()
-                file.seek(0)
-                yield pa.ipc.open_stream(file.read()).read_all()
+        """A group at a time, or several if they are small."""
+        file = pa.PythonFile(self.file, "r")
+        streams = [pa.ipc.open_stream(file.get_stream(*place)) for place in self.places]
+        return coalesced(map(pa.Table.from_batches, zip(*streams)))
 
 
 class _Scattered(Exception):
@@ -250,20 +264,20 @@ def _repeated(keys: pd.Series | pa.ChunkedArray) -> np.ndarray:
     return ordered[1:][ordered[1:] == ordered[:-1]]
 
 
-def _one_pass(parts: list[Part], steps: Steps, scattered: pd.Index | None) -> Tally:
+def _one_pass(parts: list[Part], steps: Steps, scattered: Lookup | None) -> Tally:
     """Claims are rolled up as they pass, but those with `scattered` keys wait on disk. With None, all do."""
-    is_first = scattered is not None and scattered.empty
+    is_first = scattered is not None and not len(scattered.hashes)
 
     def roll_up(lines: pd.DataFrame, tally: Tally) -> Tally:
         if is_first:
-            claims = lines[["key"]][changes(lines["key"])]
+            starts = changes(lines["key"])
+            claims = lines[["key"]] if starts.all() else lines[["key"]][starts]
             # A file in no order shows it in its first batch.
-            if not seen.files and len(_repeated(claims["key"])) > _MOST_AT_FIRST:
+            if not seen.places and len(_repeated(claims["key"])) > _MOST_AT_FIRST:
                 raise _Scattered(None)
             seen.add(claims, claims["key"])
         placed = steps.roll_up(lines, tally)
-        # Neighbours on the member list stay together, which makes their totals quick to store.
-        encounters.add(placed, placed["member"].to_numpy() >> 8)
+        encounters.add(placed, placed["member"].to_numpy() // (steps.listed // _GROUPS + 1))
         return tally
 
     def read(job: tuple[int, pa.Table]) -> Tally:
@@ -275,7 +289,7 @@ def _one_pass(parts: list[Part], steps: Steps, scattered: pd.Index | None) -> Ta
         # The first and last claims may go on in other batches, so they wait in any case.
         ready, rest = lines[starts[1] : starts[-1]], [lines[: starts[1]], lines[starts[-1] :]]
         if not is_first:
-            waits = scattered.get_indexer(ready["key"]) >= 0
+            waits = scattered.find(ready["key"].to_numpy()) >= 0
             ready, rest = ready[~waits], [*rest, ready[waits]]
         waiting.add(held := pd.concat(rest), held["key"])
         return roll_up(ready, tally)
@@ -292,12 +306,12 @@ def _one_pass(parts: list[Part], steps: Steps, scattered: pd.Index | None) -> Ta
         for tally in ordered_map(read, all_batches(parts)):
             book.merge(tally)
             advance(f"{book.ledger.seen.total():,} rows")
-        for tally in ordered_map(roll_up_waiting, coalesced(waiting.tables())):
+        for tally in ordered_map(roll_up_waiting, waiting.tables()):
             book.merge(tally)
         if twice := list(filter(len, ordered_map(_repeated, (each["key"] for each in seen.tables())))):
             is_few = sum(map(len, twice)) <= _MOST_IN_ALL
-            raise _Scattered(_shared_index(np.unique(np.concatenate(twice))) if is_few else None)
-        for tally in ordered_map(add_up, coalesced(encounters.tables())):
+            raise _Scattered(Lookup(np.unique(np.concatenate(twice))) if is_few else None)
+        for tally in ordered_map(add_up, encounters.tables()):
             book.merge(tally)
     return book
 
@@ -306,7 +320,7 @@ def tally_locally(parts: list[Part], steps: Steps) -> Tally:
     """One pass if each claim's lines stand together, and otherwise two."""
     try:
         try:
-            return _one_pass(parts, steps, pd.Index([]))
+            return _one_pass(parts, steps, Lookup(np.empty(0, np.int64)))
         except _Scattered as found:
             (scattered,) = found.args
         return _one_pass(parts, steps, scattered)

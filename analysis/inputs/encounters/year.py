@@ -28,10 +28,10 @@ Sums = tuple[np.ndarray, np.ndarray]
 
 
 class Totals(NamedTuple):
-    """One year of some members. Categories go by their folded names."""
+    """One year of a stretch of the member list. Categories go by their folded names."""
 
     period: Period
-    members: np.ndarray
+    members: slice
     categories: list[str]
     service_by_member: Sums
     month_by_member: Sums
@@ -43,9 +43,12 @@ class Totals(NamedTuple):
 
 def add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
     """`rows` have member, day (from the period's start), category, units and perhaps paid_date."""
-    (member, members), (service, names) = (pd.factorize(rows[name]) for name in ("member", "category"))
+    member, labels = rows["member"].to_numpy(), rows["category"].array
+    members = slice(int(member.min()), int(member.max()) + 1)
+    member, size = member - members.start, members.stop - members.start
     # Past the limit a year is not used, so further categories need not be told apart.
-    service, categories = service.clip(max=MAX_CATEGORIES), list(names[: MAX_CATEGORIES + 1])
+    present = np.flatnonzero(np.bincount(labels.codes))[: MAX_CATEGORIES + 1]
+    service = present.searchsorted(np.arange(len(labels.categories))).clip(max=MAX_CATEGORIES)[labels.codes]
     day, units = rows["day"].to_numpy(), rows["units"].to_numpy()
     month = period.month_of_day[day]
 
@@ -56,11 +59,11 @@ def add_up_year(period: Period, rows: pd.DataFrame) -> Totals:
 
     return Totals(
         period,
-        members.to_numpy(),
-        categories,
-        service_by_member=sums(service, member, (len(categories), len(members))),
-        month_by_member=sums(month, member, (12, len(members))),
-        service_by_month=sums(service, month, (len(categories), 12)),
+        members,
+        list(labels.categories[present]),
+        service_by_member=sums(service, member, (len(present), size)),
+        month_by_member=sums(month, member, (12, size)),
+        service_by_month=sums(service, month, (len(present), 12)),
         daily=np.bincount(day, minlength=len(period.month_of_day)),
         largest=_large(rows),
         units=exact_sum(units),

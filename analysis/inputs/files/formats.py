@@ -171,7 +171,8 @@ class ParquetFile(TableFile):
         ) as file:
             # INT96 holds an instant in UTC, though it does not say so.
             instants = {c.path: pa.timestamp("ms", "UTC") for c in file.schema if c.physical_type == "INT96"}
-            for batch in file.iter_batches(PARQUET_ROWS, list(self.groups), names):
+            # The other cores are busy with earlier batches, so Arrow's own threads would only add work.
+            for batch in file.iter_batches(PARQUET_ROWS, list(self.groups), names, use_threads=False):
                 yield pa.table({n: batch[n].cast(instants[n]) if n in instants else batch[n] for n in names})
 
 

@@ -1,21 +1,21 @@
 """Which files a path, a folder or a glob stands for, and what to say when one cannot be read."""
 
+import codecs
 import glob
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
-
-from bs4.dammit import UnicodeDammit
 
 from analysis.errors import StudyError, failure
 from schemas.source import Source
 
 BACKSLASH_ADVICE = "In double quotes a backslash is an escape code. Write a Windows path as C:/data/a.csv."
 DELTA_LOG = "_delta_log"
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Folders with these marks also hold files that are no longer part of the table.
 _VERSIONED = {DELTA_LOG: "a Delta", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
@@ -39,14 +39,11 @@ def readable(name: str) -> Iterator[None]:
 
 def find_encoding(sample: bytes, name: str) -> str:
     """What a byte order mark says; else UTF-8 if that is valid; else Windows-1252."""
-    # The library takes empty text for a failure.
-    found = UnicodeDammit(sample + b"  ", user_encodings=["utf-8", "windows-1252"])
-    encoding = found.original_encoding or "utf-8"
-    if found.contains_replacement_characters or not encoding.startswith(("utf", "windows-1252")):
-        raise StudyError(
-            f"{name} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or set encoding."
-        )
-    return encoding
+    for encoding in ["utf-16"] if sample.startswith(UTF16_MARKS) else ["utf-8", "windows-1252"]:
+        with suppress(UnicodeError):
+            sample.decode(encoding)
+            return encoding
+    raise StudyError(f"{name} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or set encoding.")
 
 
 def extra(module: str, name: str, subject: str) -> Any:
