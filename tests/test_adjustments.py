@@ -287,6 +287,11 @@ def test_ids_with_the_same_hash_stay_apart(monkeypatch):
     assert "more than one member in 3 rows" in refusal(of_a, *shared, line_amounts="sum")
 
 
+def test_hashes_that_end_alike_are_still_found_or_missed():
+    listed = np.array([5, 5 + 2**40, -3, 0])
+    assert tally.Lookup(listed).find(np.array([*listed, 5 + 2**50, 1])).tolist() == [0, 1, 2, 3, -1, -1]
+
+
 @pytest.fixture(scope="module")
 def adjusted():
     return adjusted_book(400, seed=1)

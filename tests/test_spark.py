@@ -33,7 +33,8 @@ def assert_same(local, remote):
 
 
 @pytest.mark.parametrize("form", ["parquet", "table"])
-def test_adjusted_claims_give_the_same_book(tmp_path, form):
+def test_adjusted_claims_give_the_same_book(tmp_path, monkeypatch, form):
+    monkeypatch.setattr("analysis.inputs.encounters.spark._STRETCH", 7)
     _, lines, members = adjusted_book(1500, seed=2)
     untidy = [
         lines[:1].assign(

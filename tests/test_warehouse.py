@@ -253,25 +253,31 @@ def test_a_zip_gives_the_one_file_that_fits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("save", "words"),
+    "save",
     [
-        (lambda table, path: table.to_feather(path), "Feather"),
-        (lambda table, path: table.to_json(path, orient="records"), "JSON"),
-        (lambda table, path: table.to_html(path), "web page"),
-        (lambda table, path: table.to_stata(path), "Stata"),
-        (lambda table, path: table.to_pickle(path), "pickle"),
-        (lambda table, path: table.to_csv(path, compression="xz"), "xz"),
-        (lambda table, path: table.to_csv(path, compression="tar"), "tar"),
-        (lambda table, path: table.to_csv(path, encoding="utf-16-le"), "UTF-16 without its mark"),
-        (lambda table, path: duckdb.connect(path).close(), "DuckDB"),
-        (lambda table, path: path.write_bytes(zipped({"a.parquet": table.to_parquet()})), "packed Parquet"),
-        (lambda table, path: path.write_bytes(zipped({"a.csv": "kind\na\n"})[:-9]), "cannot be read"),
-        (lambda table, path: path.symlink_to("gone"), "a link to one that has gone"),
+        lambda table, path: table.to_feather(path),
+        lambda table, path: table.to_json(path, orient="records"),
+        lambda table, path: table.to_html(path),
+        lambda table, path: table.to_stata(path),
+        lambda table, path: table.to_pickle(path),
+        lambda table, path: table.to_csv(path, compression="xz"),
+        lambda table, path: table.to_csv(path, compression="tar"),
+        lambda table, path: table.to_csv(path, encoding="utf-16-le"),
+        lambda table, path: duckdb.connect(path).close(),
+        lambda table, path: path.write_bytes(zipped({"a.parquet": table.to_parquet()})),
+        lambda table, path: path.write_bytes(zipped({"a.zip": zipped({"a.csv": table.to_csv()})})),
     ],
 )
-def test_another_format_is_named_for_what_it_is(tmp_path, save, words):
+def test_another_format_is_refused_with_those_that_would_do(tmp_path, save):
     save(pd.DataFrame({"kind": ["a"]}), tmp_path / "t")
-    assert words in refusal(read, tmp_path, "kind")
+    assert "save it as CSV in UTF-8, Parquet or .xlsx" in refusal(read, tmp_path, "kind")
+
+
+def test_a_cut_zip_and_a_dead_link_are_refused(tmp_path):
+    (tmp_path / "cut").write_bytes(zipped({"a.csv": "kind\na\n"})[:-9])
+    (tmp_path / "link").symlink_to("gone")
+    assert "cannot be read" in refusal(read, tmp_path, "kind", "cut")
+    assert "a link to one that has gone" in refusal(read, tmp_path, "kind", "link")
 
 
 def test_rows_matched_twice_count_once_or_stop(tmp_path):

@@ -5,13 +5,11 @@ import csv
 import io
 import re
 import zipfile
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +19,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTyp
 
 from analysis.errors import StudyError
 from analysis.inputs.files.formats import BLOCK_BYTES, ROW, Kinds, NoRows, TableFile, cell_text, make_batch
-from analysis.inputs.files.paths import find_encoding
+from analysis.inputs.files.paths import UTF16_MARKS, find_encoding
 from analysis.inputs.values import UNCALCULATED, key
 from schemas.source import Source
 
@@ -32,25 +30,14 @@ _TOO_LONG = (
     f"has a row of more than {BLOCK_BYTES:,} bytes, which is the limit, or a quote that is not closed."
 )
 # A formula with no value after it, or with 0. One of type str may rightly give empty text.
-_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)'
+_FORMULA = rb'(<c r="[A-Z]+\d+")(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)'
 _NO_VALUE, _ZERO = rb"(?:<v ?/>|<v></v>)?</c>", rb"(?:<v ?/>|<v>0?</v>)?</c>"
-# What is not text, by its first bytes.
-_OTHER_FORMATS = {
-    "a packed Parquet or SAS file": rb"PAR1|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
-    "packed twice": rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\x28\xb5\x2f\xfd",
-    "a 7-Zip, RAR, xz or tar archive": rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|.{257}ustar[\0 ]",
-    "an old or password-protected workbook": rb"\xd0\xcf\x11\xe0",
-    "a Git LFS pointer, not the data": rb"version https://git-lfs",
-    "Feather, ORC, Avro or encrypted Parquet": rb"ARROW1|FEA1|ORC[^ -~]|Obj\x01|PARE.{0,3}\0",
-    "a SQLite, DuckDB or Access database": rb"SQLite format|.{8}DUCK.{0,7}\0|\0\x01\0\0Standard",
-    "an R or SPSS file": rb"RD[XAB]\d\n|X\n\0\0|\$FL[23]",
-    "a Stata or SAS CPORT file": rb"<stata_dta>|[\x72\x73][\x01\x02]\x01\0|\*\*COMPRESSED\*\*",
-    "HDF5, or a Python pickle": rb"\x89HDF|\x80[\x02-\x05]",
-    "a PDF": rb"%PDF",
-    "JSON": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
-    "XML or a web page": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)",
-}
-_EXPORT = "Unpack it, or save it as CSV, Parquet or a plain .xlsx."
+# A control code in the first line; or the start of JSON, XML, a web page, a PDF or a Git LFS pointer.
+_NO_TABLE = (
+    rb'(?i)[^\n]{0,200}[\0-\x08]|(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*"|<(\?xml|!doctype|html|table))|'
+    rb"%pdf|version https://git-lfs"
+)
+_EXPORT = "Unpack it or take off its password, and save it as CSV in UTF-8, Parquet or .xlsx."
 
 
 def fit(row: list[str], wanted: str) -> tuple[int, int]:
@@ -82,14 +69,12 @@ class TextFile(TableFile):
         self.open, self.name = opener, name
         with self.open() as stream:
             start = stream.read(2 * BLOCK_BYTES)
-        if others := [what for what, mark in _OTHER_FORMATS.items() if re.match(mark, start, re.DOTALL)]:
-            raise StudyError(f"{name} is {others[0]}. {_EXPORT}")
+        if re.match(_NO_TABLE, start) and not (source.encoding or start.startswith(UTF16_MARKS)):
+            raise StudyError(f"{name} is not a table in a format that can be read. {_EXPORT}")
         self.encoding = codecs.lookup(source.encoding or find_encoding(self._telling_bytes(), name)).name
         head = start.decode(self.encoding, "ignore").removeprefix("\ufeff")
         if not head.strip():
             raise NoRows(f"{name} is empty.")
-        if "\0" in head[:200].rstrip("\0").partition("\n")[0]:
-            raise StudyError(f"{name} is not text, or is UTF-16 without its mark. Save it as CSV in UTF-8.")
         # Arrow enforces our limit on a row; Python's own is far lower.
         csv.field_size_limit(max(csv.field_size_limit(), 4 * BLOCK_BYTES))
         split = {mark: list(islice(_records(head, mark), SEARCHED_ROWS)) for mark in ",;\t|"}
@@ -225,8 +210,8 @@ def _open_sheets(
     if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
         raise StudyError(f"{name} unpacks to more than 1 GiB, which is the limit. Save it as CSV.")
     settings = archive.read("xl/workbook.xml") if "xl/workbook.xml" in archive.namelist() else b""
-    unsaved = _uncalculated(archive, name, settings)
-    with path.open("rb") as file:
+    marked = _with_uncalculated_marked(archive, name, settings)
+    with marked or path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if source.sheet and source.sheet not in book.sheet_names:
         raise StudyError(f"{name} has no sheet '{source.sheet}'. It has: {', '.join(book.sheet_names)}.")
@@ -236,7 +221,7 @@ def _open_sheets(
     tables: dict[str, TableFile] = {}
     for title in [source.sheet] if source.sheet else [each.name for each in grids if each.name not in hidden]:
         if (cells := book.get_sheet_by_name(title, load_merged_cells=False)).height:
-            sheet = Sheet(cells, wanted, unsaved.get(title, set()))
+            sheet = Sheet(cells, wanted)
             sheet.title, sheet.remark = title, remark
             sheet.day_numbers = "excel-1904" if re.search(rb'date1904="(1|true)"', settings) else "excel"
             tables[f"{name}, sheet {title}" if len(grids) > 1 else name] = sheet
@@ -249,57 +234,43 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
 
 
-def _uncalculated(archive: zipfile.ZipFile, name: str, settings: bytes) -> dict[str, set[tuple[int, int]]]:
-    """Each sheet's formulas that have no saved value, which the reader would take for blanks.
+def _with_uncalculated_marked(archive: zipfile.ZipFile, name: str, settings: bytes) -> io.BytesIO | None:
+    """If some formulas have no saved value, a copy that says so. The reader would take them for blanks.
 
     The reader also makes room for every cell up to the last, so one stray far-off cell could exhaust memory.
     """
-    unsaved: dict[str, set[tuple[int, int]]] = defaultdict(set)
     # A script that asks Excel to calculate on opening has saved 0 for the time being.
-    formula = re.compile(
-        _FORMULA + (_ZERO if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else _NO_VALUE)
-    )
+    formula = _FORMULA + (_ZERO if re.search(rb'fullCalcOnLoad="(1|true)"', settings) else _NO_VALUE)
+    marked = {}
     for part in (part for part in archive.namelist() if "sheets/" in part):
-        rows, columns, tail = 0, 26, b""
-        with archive.open(part) as sheet:
-            while block := sheet.read(BLOCK_BYTES):
-                # Blocks overlap, so that no cell is cut in two.
-                block, tail = tail + block, block[-10_000:]
-                rows = max([rows, *map(int, re.findall(rb'row r="(\d+)"', block))])
-                far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', block))
-                columns = max([columns, *map(_column_number, far)])
-                for letters, row in formula.findall(block) if b"<f" in block else ():
-                    unsaved[Path(part).name].add((int(row), _column_number(letters)))
-        if rows * columns > MAX_CELLS:
+        sheet = archive.read(part)
+        rows = max(map(int, re.findall(rb'row r="(\d+)"', sheet)), default=0)
+        far = {cell[1] for cell in re.finditer(rb' r="([A-Z]{2,3})\d+"[^>/]*>', sheet)}
+        if rows * max(map(_column_number, far), default=26) > MAX_CELLS:
             raise StudyError(f"{name} spans over {MAX_CELLS:,} cells, which is the limit. Clear stray cells.")
-    if not unsaved:
-        return {}
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    parts = {link.get("Id"): Path(link.get("Target", "")).name for link in links}
-    sheets = ElementTree.fromstring(settings).iterfind(".//{*}sheet")
-    return {s.attrib["name"]: unsaved[parts[v]] for s in sheets for k, v in s.items() if k.endswith("}id")}
+        if b"<f" in sheet and re.search(formula, sheet):
+            marked[part] = re.sub(formula, rf'\1 t="str"><v>{UNCALCULATED}</v></c>'.encode(), sheet)
+    if not marked:
+        return None
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as book:
+        for part in archive.namelist():
+            book.writestr(part, marked.pop(part) if part in marked else archive.read(part))
+    copy.seek(0)
+    return copy
 
 
 class Sheet(TableFile):
     typed_by_hand = True
 
-    def __init__(self, sheet: CalamineSheet, wanted: str, unsaved: set[tuple[int, int]]) -> None:
-        self.sheet, self.unsaved = sheet, unsaved
-        head = [[_text(cell) for cell in row] for row in islice(self._rows(), SEARCHED_ROWS)]
-        self.header_at, self.header = _find_header(head, wanted)
-
-    def _rows(self) -> Iterator[list[Any]]:
+    def __init__(self, sheet: CalamineSheet, wanted: str) -> None:
         # By default an error such as #VALUE! would come as a blank.
-        rows: Iterator[list[Any]] = self.sheet.iter_rows(preserve_errors=True)
-        for row, cells in enumerate(rows, 1):
-            if self.unsaved:
-                numbered = enumerate(cells, (self.sheet.start or (0, 0))[1] + 1)
-                cells = [UNCALCULATED if (row, column) in self.unsaved else cell for column, cell in numbered]
-            yield cells
+        self.all_rows = partial(sheet.iter_rows, preserve_errors=True)
+        head = [[_text(cell) for cell in row] for row in islice(self.all_rows(), SEARCHED_ROWS)]
+        self.header_at, self.header = _find_header(head, wanted)
 
     def batches(self, kinds: Kinds) -> Iterator[pa.Table]:
         done = self.header_at + 1
-        rows = islice(self._rows(), done, None)
+        rows = islice(self.all_rows(), done, None)
         while chunk := list(islice(rows, 50_000)):
             cells = {at: pa.array([_text(row[at], kind) for row in chunk]) for at, kind in kinds.items()}
             yield make_batch(cells, np.arange(done + 1, done + 1 + len(chunk)))
