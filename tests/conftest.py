@@ -20,6 +20,15 @@ def one_thread():
         yield
 
 
+@pytest.fixture(scope="module")
+def with_few_bins():
+    """For a whole module whose studies set their number of bins, or do not look at them."""
+    from tests.helpers import few_bins
+
+    with few_bins():
+        yield
+
+
 @pytest.fixture(scope="session")
 def third_party():
     folder = os.environ.get("RISKREPORT_THIRD_PARTY_DATA")

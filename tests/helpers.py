@@ -3,13 +3,16 @@
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
 import yaml
 
 import analysis
+from analysis.bins import choice, tuning
 from analysis.files import plain
 from analysis.inputs.encounters.book import read_book
 from analysis.inputs.policies.experience import read_experience
@@ -75,6 +78,16 @@ def small_study(folder, **settings):
     )
 
 
+@contextmanager
+def few_bins():
+    """Choosing and comparing bins is half of a fit. The graduation and the review do not depend on it."""
+    with (
+        mock.patch.multiple(tuning, MOST_BINS=2, FOLDS=2, SAMPLED_CLAIMS=1000, SAMPLED_OTHERS=1000),
+        mock.patch.object(choice, "FOLDS", 2),
+    ):
+        yield
+
+
 def refusal(call, *arguments, **options):
     with pytest.raises(analysis.StudyError) as caught:
         call(*arguments, **options)
@@ -90,11 +103,11 @@ def as_on_a_terminal():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def assert_same_results(first, second, but=()):
+def assert_same_results(first, second):
     assert first.tables.keys() == second.tables.keys()
     for name, table in first.tables.items():
         assert len(table) == len(second.tables[name]), name
-        if len(table) and name not in but:
+        if len(table):
             ours, theirs = (
                 each.astype(object).where(each.notna(), None) for each in (table, second.tables[name])
             )

@@ -9,7 +9,7 @@ from analysis.bins.choice import winner
 from analysis.bins.tuning import fold_scores
 from analysis.simulate.policies import simulate_policies
 from analysis.statistics import credibility
-from tests.helpers import binning_of, refusal
+from tests.helpers import binning_of, few_bins, refusal
 
 
 def flat(age, duration, calendar):
@@ -69,6 +69,7 @@ def test_a_smooth_rise_is_a_trend(tmp_path):
     assert report.results.summary["weights"]["age"] > 0
 
 
+@few_bins()
 def test_a_factor_that_the_basis_already_fits_is_no_driver(tmp_path):
     book = pd.concat(
         [
@@ -105,6 +106,7 @@ def test_row_order_changes_nothing(tmp_path, with_ids):
     assert first == second
 
 
+@few_bins()
 def test_the_stored_model_gives_each_claim_its_own_bin(tmp_path):
     book = simulate_policies(1500)
     bins = binning_of(tmp_path, book, weights={"age": 0.1, "duration": 1}, bins=17).results.bins
@@ -139,6 +141,7 @@ def test_a_bin_s_probability_is_that_of_a_year_at_its_rate(article):
     assert (1 - bins["probability"]).tolist() == pytest.approx(np.exp(-bins["rate"]).tolist())
 
 
+@few_bins()
 def test_a_spike_within_the_year_has_no_say_on_its_q():
     book, table = simulate_policies(seed=50), pd.DataFrame({"duration": [4], "q": [0.14]})
     results = analysis.ClusterBins(claim="Lapsed", factors="duration", bins=20).fit(book, table).results
@@ -168,6 +171,7 @@ def test_a_fold_is_scored_by_rates_from_the_other_folds():
     assert (fold_scores(np.array([[90, 10], [90, 10]]), exposure) > 50).all()
 
 
+@few_bins()
 def test_predict_gives_the_graduated_rate_of_each_point_s_segment():
     book = pd.concat(
         [
@@ -194,6 +198,7 @@ def test_predict_gives_the_graduated_rate_of_each_point_s_segment():
     assert "have no age" in without_age.notes[0]
 
 
+@few_bins()
 def test_predict_keeps_the_index_of_a_frame():
     model = analysis.ClusterBins(claim="Lapsed", factors="duration", bins=3).fit(simulate_policies(600))
     points = pd.DataFrame({"duration": [4.1, 6.9, 5.5]}).sort_values("duration")
@@ -201,6 +206,7 @@ def test_predict_keeps_the_index_of_a_frame():
     assert points["bin"].tolist() == [1, 2, 3]
 
 
+@few_bins()
 def test_a_relativity_is_net_of_where_a_level_s_policies_are():
     book = simulate_policies(4000, 3, lambda a, d, c: 0.05 + 0.25 * (a > 45))
     book["band"] = np.where(book["issue_age"] > 40, "Old", "Young")

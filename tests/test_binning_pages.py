@@ -13,6 +13,7 @@ from analysis.exhibits.binning.shared import band
 from analysis.simulate.policies import simulate_policies
 from tests.papers import paper_of
 
+pytestmark = pytest.mark.usefixtures("with_few_bins")
 FLAT = pd.DataFrame({"duration": [4], "rate": [0.15]})
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,8 @@ import pandas as pd
 import pytest
 
 from docs.dictionary import PAGE, dictionary
-from tests.helpers import ROOT
+from tests.archetype_books import few_repeats
+from tests.helpers import ROOT, few_bins, small_study
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -35,8 +37,12 @@ def test_the_tutorial_ends_in_a_verified_edition(tmp_path):
     assert (tmp_path / "pricing/_results/exact/index.html").is_file()
 
 
-def test_the_python_page_runs(monkeypatch):
-    monkeypatch.chdir(ROOT)
+@few_bins()
+@few_repeats()
+def test_the_python_page_runs(tmp_path, monkeypatch):
+    """On small books, under the names of the example's files."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "data/example/basis.csv", small_study(tmp_path / "data/example"))
     names = {}
     for language, code in blocks("python.md"):
         if language == "python":

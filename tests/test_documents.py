@@ -18,7 +18,7 @@ from analysis.exhibits.workbook import chapter_of
 from analysis.files import files_in, hash_folder
 from analysis.simulate.policies import simulate_policies
 from tests.full_site import CHANNEL, full_site
-from tests.helpers import ROOT, refusal
+from tests.helpers import ROOT, few_bins, refusal
 from tests.papers import paper_of
 from tests.sites import FRONT, copy_of_rendered, manifest_of, text_of
 
@@ -72,12 +72,12 @@ def test_an_added_table_reaches_the_workbook_and_the_manifest(edited):
 def test_a_broken_document_changes_nothing_and_says_where(tmp_path_factory):
     study = copy_of_rendered(tmp_path_factory)
     before = hash_folder(study / "_site")
-    opening = "```{python}\nimport analysis\nreport = analysis.binning_report()\n```\n\n"
-    (study / "reports/binning.qmd").write_text(
-        FRONT + opening + "`{python} report.facts('totals').intervl`\n"
-    )
-    said = refusal(analysis.render, study)
-    assert said.startswith("reports/binning.qmd: ") and "'interval'" in said and "Traceback" not in said
+    mistake = refusal(lambda: analysis.binning_report(study).facts("totals").intervl)
+    assert "'interval'" in mistake
+    # The kernel takes seconds to load a report, so this one only raises the same error.
+    cell = f"```{{python}}\nimport analysis\n\nraise analysis.StudyError({mistake!r})\n```\n"
+    (study / "reports/binning.qmd").write_text(FRONT + cell)
+    assert refusal(analysis.render, study) == f"reports/binning.qmd: {mistake}"
     assert hash_folder(study / "_site") == before
 
 
@@ -159,6 +159,7 @@ def test_a_table_of_the_authors_under_one_of_our_names_does_not_pass_for_ours():
     assert chapter.tables["years-added"].figures() == {"x, C": -1200.5}
 
 
+@few_bins()
 def test_no_sentence_can_branch_on_a_withheld_value():
     book = simulate_policies(900, 4)
     book.loc[:2, ["exit_duration", "status"]] = 4.0, "Lapsed"

@@ -10,7 +10,7 @@ import analysis
 from analysis.experience.graduation.reading import _holm
 from benchmarks.forces import ARTICLE, FEATURES, Shape, between, features_listed, graduated, joined
 
-pytestmark = pytest.mark.usefixtures("one_thread")
+pytestmark = pytest.mark.usefixtures("one_thread", "with_few_bins")
 
 
 def report_of(spells, groups=None, **settings):

@@ -15,12 +15,14 @@ from analysis.results import roles_of
 from analysis.simulate.policies import simulate_policies
 from schemas.roles import Amount, Count, Estimate, Label, Money, Private, Table, Worked
 from tests.archetype_books import usual_model
+from tests.helpers import few_bins
 
 
 @cache
+@few_bins()
 def models():
     basis = pd.DataFrame({"duration": [4, 5, 6], "q": 0.12})
-    bins = analysis.ClusterBins(claim="Lapsed", by=["channel"], expert={"duration": [5, 6]})
+    bins = analysis.ClusterBins(claim="Lapsed", by=["channel"], expert={"duration": [5, 6]}, bins=12)
     return usual_model(), bins.fit(simulate_policies(3000, seed=1), basis)
 
 

@@ -10,6 +10,8 @@ from analysis.inputs.encounters.members import FILTERED_OUT
 from analysis.simulate.policies import simulate_policies
 from tests.archetype_books import extra_encounters, fitted, grouped_book, published_words, usual_model
 
+pytestmark = pytest.mark.usefixtures("with_few_bins")
+
 
 def numbers(report):
     """Every number in a table's cell or behind a picture."""
@@ -60,7 +62,7 @@ def test_two_editions_do_not_give_the_one_claim_between_them():
 
 def test_no_place_of_a_claim_is_published_to_the_day():
     policies = simulate_policies(20_000, seed=2)
-    report = lapses(policies, factors=["duration", "calendar"]).report()
+    report = lapses(policies, factors=["duration", "calendar"], bins=40, weights="equal").report()
     places = report.results.claim_points[["duration", "calendar"]].to_numpy().ravel()
     # Whole hundredths are on every grid.
     places = places[~np.isclose(places, places.round(2), rtol=0, atol=1e-5)]
@@ -160,6 +162,6 @@ def test_twenty_factors_leave_no_table_mostly_withheld():
     policies, random = simulate_policies(3000, seed=8), np.random.default_rng(8)
     names = [f"factor_{number}" for number in range(20)]
     policies[names] = random.choice(list("ABCDEF"), (3000, 20), p=[0.6, 0.3, 0.08, 0.012, 0.006, 0.002])
-    for name, table in lapses(policies, by=names).report().tables().items():
+    for name, table in lapses(policies, by=names, bins=10).report().tables().items():
         cells = [value for column in table.columns if not column.is_text for value, _ in column.cells]
         assert cells.count(WITHHELD) <= len(cells) / 3, name

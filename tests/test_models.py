@@ -1,7 +1,6 @@
 """The two models, fitted on data frames as a notebook would."""
 
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,22 +15,23 @@ import analysis
 from analysis.exhibits.parts import Report
 from analysis.results import roles_of
 from schemas.roles import Table
-from tests.helpers import ROOT, assert_same_results, refusal
+from tests.helpers import ROOT, assert_same_results, few_bins, refusal, small_study
+from tests.sites import work_each_study_out_once
 
 INPUTS = ("encounters", "members", "truth", "policies", "basis")
 
 
 @pytest.fixture(scope="module")
-def example(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("example")
-    shutil.copy(ROOT / "study.yml", folder)
-    shutil.copytree(ROOT / "data/example", folder / "data/example")
+def study(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        work_each_study_out_once(patch, tmp_path_factory.getbasetemp() / "results")
+        analysis.analyse(folder := small_study(tmp_path_factory.mktemp("study")))
     return folder
 
 
-def fitted(model, name):
-    settings = yaml.safe_load((ROOT / "study.yml").read_text())[name]
-    paths = {key: ROOT / settings.pop(key) for key in INPUTS if key in settings}
+def fitted(model, name, folder):
+    settings = yaml.safe_load((folder / "study.yml").read_text())[name]
+    paths = {key: folder / settings.pop(key) for key in INPUTS if key in settings}
     frames = {k: pd.read_parquet(p) if p.suffix == ".parquet" else pd.read_csv(p) for k, p in paths.items()}
     before = {key: frame.copy() for key, frame in frames.items()}
     model = model(**settings).fit(**frames)
@@ -40,35 +40,41 @@ def fitted(model, name):
 
 
 @pytest.fixture(scope="module")
-def groups():
-    return fitted(analysis.Archetypes, "archetypes")
+def groups(study):
+    return fitted(analysis.Archetypes, "archetypes", study)
+
+
+@pytest.fixture(scope="module")
+def lapses(study):
+    return fitted(analysis.ClusterBins, "binning", study)
 
 
 @pytest.fixture(scope="module")
 def bins():
-    return fitted(analysis.ClusterBins, "binning")
+    """The example's."""
+    return fitted(analysis.ClusterBins, "binning", ROOT)
 
 
-def test_frames_give_the_commands_results_and_words(example, groups, bins):
-    for (model, _), stored in ((groups, analysis.archetype_report), (bins, analysis.binning_report)):
-        report = stored(example)
+def test_frames_give_the_commands_results_and_words(study, groups, lapses):
+    for (model, _), stored in ((groups, analysis.archetype_report), (lapses, analysis.binning_report)):
+        report = stored(study)
         assert_same_results(model.results, report.results)
         assert model.report().finding("found") == report.finding("found")
 
 
-def test_predict_gives_what_assign_writes(example, groups, bins):
-    analysis.analyse(example)
+def test_predict_gives_what_assign_writes(study, groups, lapses, bins):
     model, frames = groups
     later = model.predict(frames["encounters"], frames["members"], year=2025)
-    pd.testing.assert_frame_equal(later, analysis.assign_members(example, year=2025).table)
+    pd.testing.assert_frame_equal(later, analysis.assign_members(study, year=2025).table)
     assert model.predict()["archetype"].tolist() == model.results.labels["archetype"].tolist()
     assert later["archetype"].tolist() != model.results.labels["archetype"].tolist()
     points = pd.DataFrame({"age": [40, 40], "duration": [5.3, 5.7]})
+    pd.testing.assert_frame_equal(lapses[0].predict(points), analysis.assign_bins(study, points=points).table)
     rates = bins[0].predict(points)
-    pd.testing.assert_frame_equal(rates, analysis.assign_bins(example, points=points).table)
     assert rates["rate"][0] > 3 * rates["rate"][1]
 
 
+@few_bins()
 def test_a_frame_is_validated_as_a_file_is_and_never_written_out(bins, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     policies = bins[1]["policies"][:400].rename(columns={"status": "state"})
@@ -81,6 +87,7 @@ def test_a_frame_is_validated_as_a_file_is_and_never_written_out(bins, tmp_path,
 @pytest.mark.parametrize(
     "form", [pa.table, lambda frame: [frame[:200], frame[200:]], lambda frame: {"frame": frame}]
 )
+@few_bins()
 def test_the_constructors_filter_applies_to_data_in_any_form(bins, form):
     policies = bins[1]["policies"][:400]
     model = analysis.ClusterBins(claim="Lapsed", bins=2, policies={"where": {"channel": "Direct"}})
@@ -99,6 +106,7 @@ def test_a_notebook_shows_page_one(groups, bins):
     assert analysis.Archetypes(year=2024)._repr_html_() is None
 
 
+@few_bins()
 def test_a_notebook_says_what_its_figures_leave_out(bins):
     basis = pd.DataFrame({"duration": [4.05], "rate": [0.15]})
     model = analysis.ClusterBins(claim="Lapsed", bins=4).fit(bins[1]["policies"][:1500], basis=basis)

@@ -12,7 +12,7 @@ from analysis.simulate.policies import simulate_policies, spike_and_dip
 from benchmarks.offices import Office, look_up
 from tests.papers import paper_of
 
-pytestmark = pytest.mark.usefixtures("one_thread")
+pytestmark = pytest.mark.usefixtures("one_thread", "with_few_bins")
 QUICK = {"bins": 2, "weights": "equal"}
 DEATHS = QUICK | {"claim": "Death", "start": "2018-01-01", "end": lives.END, "by": "sex"}
 

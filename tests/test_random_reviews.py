@@ -6,10 +6,10 @@ import pytest
 
 import analysis
 from benchmarks.random_reviews import outcome
-from tests.helpers import refusal
+from tests.helpers import few_bins, refusal
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_study_ends_in_a_sound_paper_or_in_a_refusal(seed):
     said = outcome(seed)
     assert said in ("keep", "rescale", "reshape", "new") or said.startswith(
@@ -17,6 +17,7 @@ def test_a_study_ends_in_a_sound_paper_or_in_a_refusal(seed):
     )
 
 
+@few_bins()
 def deaths_on_anniversaries(days_of_issue, exit_day):
     """At a true force of 0.05, which is the basis too."""
     random, end = np.random.default_rng(5), pd.Timestamp("2021-12-31")

@@ -14,7 +14,7 @@ from analysis.rating.uses import BY_ARCHETYPE, BY_COST, BY_SCORE, renewals
 from analysis.simulate.health import simulate_health
 from benchmarks.health_books import paid_by, smooth_book, with_cover
 from benchmarks.plans import ridge_prices, simulate_plan
-from tests.archetype_books import fitted, forecast_of, grouped_book, usual_model
+from tests.archetype_books import few_repeats, fitted, forecast_of, grouped_book, usual_model
 from tests.papers import paper_of
 
 
@@ -353,6 +353,7 @@ def test_each_earlier_pair_of_years_is_a_back_test():
     ("name", "year", "least"),
     [("meps", 2013, 0.205), ("rand_hie", 1976, 0.043), ("rand_hie", 1977, 0.085), ("synpuf", 2008, 0.305)],
 )
+@few_repeats()
 def test_the_tables_held_out_r2_on_third_party_books(third_party, name, year, least):
     files = (next((third_party / name).glob(f"{table}.*")) for table in ("encounters", "members"))
     assert analysis.Archetypes(year=year, k=3).fit(*files).results.summary["uncapped_r2"] >= least

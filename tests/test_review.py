@@ -17,7 +17,7 @@ from benchmarks.offices import Office
 from tests.helpers import ROOT
 from tests.papers import paper_of
 
-pytestmark = pytest.mark.usefixtures("one_thread")
+pytestmark = pytest.mark.usefixtures("one_thread", "with_few_bins")
 
 
 def review(office, **settings):

@@ -13,6 +13,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urldefrag
 from urllib.request import urlopen
 
@@ -31,9 +32,19 @@ from analysis.files import files_in, hash_folder
 from analysis.site import quarto
 from analysis.site.build import Page
 from analysis.site.preview import WATCH_LIST, keep_fresh
+from analysis.site.templates import RESTRICTED
 from tests.full_site import HOSTILE, LARGEST, TITLE, full_site
 from tests.helpers import COMMAND, ROOT, as_on_a_terminal, refusal
-from tests.sites import FRONT, PICTURE, copy_of_rendered, lapse, manifest_of, text_of
+from tests.sites import (
+    FRONT,
+    PICTURE,
+    copy_of_rendered,
+    copy_of_stubbed,
+    lapse,
+    manifest_of,
+    text_of,
+    write_a_stub_page,
+)
 
 
 @pytest.fixture(scope="module")
@@ -107,22 +118,27 @@ def test_each_report_shows_its_edition_and_reads_cleanly(rendered):
         assert not re.search(r"\b(nan|None|np\.\w+|inf)\b", text_of(path))
 
 
-def test_exact_reports_are_marked_on_every_page_and_never_published(study, tmp_path):
+def test_exact_reports_are_marked_and_never_published(tmp_path_factory, tmp_path, monkeypatch):
+    """The test of a long paper looks for the mark in a PDF."""
+    study, shown = copy_of_stubbed(tmp_path_factory, monkeypatch), []
     public, exact = hash_folder(study / "_site"), study / "_results/exact"
-    # A theme of the study's own cannot lose the mark.
-    (study / "reports/theme").mkdir()
-    (study / "reports/theme/report.css").write_text("")
+
+    def as_a_kernel_would(page, job, quarto):
+        if page.name == "binning":
+            with mock.patch.dict(os.environ, job.as_environment(page.root / "job.json")):
+                report = analysis.binning_report()
+                shown.extend([report.show("masthead").text, report.results.summary["claims"]])
+        return write_a_stub_page(page, job, quarto)
+
+    monkeypatch.setattr(Page, "render", as_a_kernel_would)
     analysis.render(study, exact=True)
     assert analysis.render(study, exact=True) == [] and hash_folder(study / "_site") == public
-    pages = [page.extract_text() for page in PdfReader(exact / "reports/binning.pdf").pages]
-    assert len(pages) > 1 and all("Restricted" in page for page in pages)
-    assert "Counts are rounded" not in pages[0]
-    assert all('site-restricted">Restricted' in text_of(path) for path in exact.rglob("*.html"))
+    assert ['site-restricted">Restricted' in text_of(path) for path in exact.rglob("*.html")] == [True] * 2
     book = openpyxl.load_workbook(exact / "tables.xlsx")
     assert all(sheet["A2"].value.startswith("Restricted") for sheet in book)
-    summary = analysis.binning_report(study).results.summary
-    assert manifest_of(exact)["figures"]["binning"]["Headlines"]["Claims"] == summary["claims"]
-    assert summary["claims"] % 5 and f"{summary['claims']} claims" in text_of(exact / "reports/binning.html")
+    claims = analysis.binning_report(study).results.summary["claims"]
+    assert manifest_of(exact)["figures"]["binning"]["Headlines"]["Claims"] == claims
+    assert claims % 5 and shown[1] == claims and "rounded" not in shown[0]
     shutil.rmtree(study / "_site")
     shutil.copytree(exact, study / "_site")
     assert "never published" in refusal(analysis.publish, study, to=tmp_path)
@@ -185,15 +201,17 @@ def test_a_preview_that_began_with_no_list_of_inputs_is_made_to_reread_its_setti
     assert "policies.csv" in (study / WATCH_LIST).read_text() and (study / "_quarto.yml").stat().st_mtime > 0
 
 
-def test_a_long_paper_has_full_pages_and_numbers_its_figures_however_they_float(study, tmp_path):
+def test_a_long_exact_paper_has_full_marked_pages_and_numbers_its_floating_figures(study, tmp_path):
     heights, text = np.random.default_rng(1).integers(15, 42, 45), FRONT
     for at, height in enumerate(heights, 1):
         (study / f"reports/{at}.svg").write_text(PICTURE.replace('"20"', f'"{height}"'))
         text += f"## Part {at}\n\n{'Some words. ' * 45}\n\n"
         text += f"![Picture {at}.]({at}.svg){{#fig-{at} width=100%}}\n\n"
     (study / "reports/long.qmd").write_text(text.replace("  html: default\n", ""))
-    Page(study, "long", tmp_path).render(Job(str(study), "", "", False, {}), quarto.find_quarto())
+    Page(study, "long", tmp_path).render(Job(str(study), "", "", True, {}), quarto.find_quarto())
     pages = [page.extract_text() for page in PdfReader(tmp_path / "_site/reports/long.pdf").pages]
+    assert all(RESTRICTED in page for page in pages)
+    pages = [page.replace(RESTRICTED, "") for page in pages]
     captions = re.findall(r"Figure (\d+)\.\s*Picture (\d+)", " ".join(pages))
     assert captions == [(str(at), str(at)) for at in range(1, 46)]
     assert [page.split()[-1] for page in pages] == [str(at + 1) for at in range(len(pages))]

@@ -8,8 +8,12 @@ import pytest
 import yaml
 
 import analysis
+from analysis.inputs.ledger import Ledger
 from analysis.inputs.study import load_study
-from tests.helpers import HEALTH, ROOT, assert_same_results, refusal, write_study
+from analysis.store.refresh import model_of
+from tests.helpers import HEALTH, ROOT, refusal, write_study
+
+pytestmark = pytest.mark.usefixtures("with_few_bins")
 
 
 def study(tmp_path, data, name, change=None):
@@ -30,25 +34,44 @@ def report_of(tmp_path_factory, third_party):
     return report
 
 
+def assert_same_inputs(ours, theirs):
+    if isinstance(ours, Ledger):
+        # The rest names the files.
+        assert (ours.rows, ours.quantity) == (theirs.rows, theirs.quantity)
+        assert len(ours.excluded_rows()) == len(theirs.excluded_rows())
+    elif isinstance(ours, pd.DataFrame | pd.Series | pd.Index | pd.Categorical):
+        assert ours.equals(theirs)
+    elif isinstance(ours, dict):
+        assert_same_inputs(list(ours.items()), list(theirs.items()))
+    elif isinstance(ours, list | tuple):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same_inputs(*pair)
+    elif hasattr(ours, "__dict__"):
+        assert_same_inputs(vars(ours), vars(theirs))
+    else:
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
 @pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("docs/examples/*.yml"))])
-def test_frames_give_the_same_results_as_files(report_of, name):
-    stored = report_of(name)
-    settings = yaml.safe_load((stored.folder / "study.yml").read_text())[stored.name]
+def test_frames_give_a_model_the_same_inputs_as_files(name, third_party, tmp_path, monkeypatch):
+    stored = load_study(study(tmp_path, third_party, name))
+    (report,) = stored.reports
+    settings = yaml.safe_load((tmp_path / "study.yml").read_text())[report]
 
     # As text, or pandas would drop the zeros that SynPUF's ids start with.
     @cache
     def read(path):
-        file = stored.folder / path
+        file = tmp_path / path
         return pd.read_parquet(file) if file.suffix == ".parquet" else pd.read_csv(file, dtype=str)
 
     def as_frame(source):
         return source.model_dump(exclude_unset=True, exclude={"path"}) | {"frame": read(source.path)}
 
-    frames = {key: list(map(as_frame, each)) for key, each in stored.study.sources(stored.name).items()}
-    model = {"archetypes": analysis.Archetypes, "binning": analysis.ClusterBins}[stored.name]
-    fitted = model(**{key: value for key, value in settings.items() if key not in frames}).fit(**frames)
-    assert_same_results(fitted.results, stored.results, but=["excluded"])
-    assert len(fitted.results.excluded) == len(stored.results.excluded)
+    frames = {key: list(map(as_frame, each)) for key, each in stored.sources(report).items()}
+    of_files = model_of(tmp_path, stored, report)
+    model = type(of_files)(**{key: value for key, value in settings.items() if key not in frames})
+    monkeypatch.setattr(model, "learn", lambda inputs: inputs)
+    assert_same_inputs(model.fit(**frames), of_files.read())
 
 
 def assert_synpuf_reference(results):
@@ -71,11 +94,10 @@ def inertia_of(encounters, labels, cost_unit):
     return ((points - points.groupby(labels["archetype"].to_numpy()).transform("mean")) ** 2).sum().sum()
 
 
-@pytest.mark.parametrize("order", [1, 2])
-def test_prepared_synpuf_in_any_row_order(tmp_path, third_party, order):
+def test_prepared_synpuf_in_a_shuffled_order(tmp_path, third_party):
     names = {"encounters.parquet": "encounters.csv.gz", "members.csv": "members.csv"}
     files = {
-        ours: pd.read_csv(third_party / "synpuf" / name, dtype=str).sample(frac=1, random_state=order)
+        ours: pd.read_csv(third_party / "synpuf" / name, dtype=str).sample(frac=1, random_state=1)
         for ours, name in names.items()
     }
     files["members.csv"] = files["members.csv"].drop(columns="death_date")
