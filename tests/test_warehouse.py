@@ -263,6 +263,7 @@ def test_a_zip_gives_the_one_file_that_fits(tmp_path):
         lambda table, path: table.to_csv(path, compression="xz"),
         lambda table, path: table.to_csv(path, compression="tar"),
         lambda table, path: table.to_csv(path, encoding="utf-16-le"),
+        lambda table, path: table.to_csv(path, encoding="utf-32"),
         lambda table, path: duckdb.connect(path).close(),
         lambda table, path: path.write_bytes(zipped({"a.parquet": table.to_parquet()})),
         lambda table, path: path.write_bytes(zipped({"a.zip": zipped({"a.csv": table.to_csv()})})),

@@ -33,10 +33,7 @@ _TOO_LONG = (
 _FORMULA = rb'(<c r="[A-Z]+\d+")(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)'
 _NO_VALUE, _ZERO = rb"(?:<v ?/>|<v></v>)?</c>", rb"(?:<v ?/>|<v>0?</v>)?</c>"
 # A control code in the first line; or the start of JSON, XML, a web page, a PDF or a Git LFS pointer.
-_NO_TABLE = (
-    rb'(?i)[^\n]{0,200}[\0-\x08]|(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*"|<(\?xml|!doctype|html|table))|'
-    rb"%pdf|version https://git-lfs"
-)
+_NO_TABLE = r'(?i).{0,200}[\0-\x08]|\s*((\[\s*)?\{\s*"|<(\?xml|!doctype|html|table))|%pdf|version https://git'
 _EXPORT = "Unpack it or take off its password, and save it as CSV in UTF-8, Parquet or .xlsx."
 
 
@@ -69,7 +66,8 @@ class TextFile(TableFile):
         self.open, self.name = opener, name
         with self.open() as stream:
             start = stream.read(2 * BLOCK_BYTES)
-        if re.match(_NO_TABLE, start) and not (source.encoding or start.startswith(UTF16_MARKS)):
+        likely = source.encoding or ("utf-16" if start.startswith(UTF16_MARKS) else "utf-8-sig")
+        if re.match(_NO_TABLE, start.decode(likely, "ignore")):
             raise StudyError(f"{name} is not a table in a format that can be read. {_EXPORT}")
         self.encoding = codecs.lookup(source.encoding or find_encoding(self._telling_bytes(), name)).name
         head = start.decode(self.encoding, "ignore").removeprefix("\ufeff")
