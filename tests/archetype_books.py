@@ -1,13 +1,13 @@
 """Small health books, and models fitted to them in memory."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from unittest import mock
 
 import pandas as pd
 
 import analysis
-from analysis.archetypes import grouping, structure
+from analysis.archetypes import fitting, grouping, structure
 from analysis.archetypes.fitting import group_members
 from analysis.parallel import single_threaded
 from analysis.rating.breaks import settle
@@ -25,11 +25,15 @@ def grouped_book(size=1500, seed=11):
 
 
 @contextmanager
-def few_repeats():
-    """Starts, resamples and simulated books are most of a small fit's time, and few tests are about them."""
+def few_repeats(every_k=False):
+    """Starts, resamples, simulated books and other values of k are most of a small fit's time.
+
+    Few tests are about them. Those that choose k, or read the silhouettes, need `every_k`.
+    """
     with (
         mock.patch.object(grouping, "MOST_STARTS", 3),
         mock.patch.multiple(structure, RESAMPLES=3, MOST_BOOKS=2),
+        nullcontext() if every_k else mock.patch.multiple(fitting, LESSONS=4, SILHOUETTE_SAMPLE=200),
     ):
         yield
 
@@ -50,9 +54,9 @@ def forecast_of(encounters, members, sound=(), **settings):
     return ArchetypeResults(**dict.fromkeys(ArchetypeResults.questions()) | answers)
 
 
-@few_repeats()
-def fitted(encounters, members, truth=None, **settings):
-    return analysis.Archetypes(**{"year": 2024, "k": 3} | settings).fit(encounters, members, truth)
+def fitted(encounters, members, truth=None, every_k=False, **settings):
+    with few_repeats(every_k or settings.get("k") == "auto"):
+        return analysis.Archetypes(**{"year": 2024, "k": 3} | settings).fit(encounters, members, truth)
 
 
 @cache

@@ -49,7 +49,7 @@ def book():
 def test_profiles_and_labels_match_the_plain_recipe(book, sample, monkeypatch):
     for module in (fitting, grouping):
         monkeypatch.setattr(module, "STARTS", sample)
-    results, table = fitted(*book).results, plain_profiles(*book)
+    results, table = fitted(*book, every_k=True).results, plain_profiles(*book)
     points, labels = plain_points(table), results.labels["archetype"].to_numpy()
     model = KMeans(3, n_init=10, random_state=0).fit(points)
     assert results.features[["mean", "median", "maximum"]].to_numpy() == pytest.approx(

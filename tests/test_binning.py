@@ -59,6 +59,7 @@ def test_on_a_flat_book_the_plain_method_wins_and_the_basis_needs_only_rescaling
     assert (tmp_path / "_results/binning/features.csv").read_text().count("\n") == 1
 
 
+@few_bins()
 def test_a_smooth_rise_is_a_trend(tmp_path):
     report = binning_of(tmp_path, simulate_policies(seed=2, force=lambda a, d, c: 0.002 * 1.09**a, ceiling=1))
     assert report.results.trends.set_index("factor").loc["age", ["shape", "smooth"]].tolist() == [
@@ -97,6 +98,7 @@ def test_a_factor_that_the_basis_already_fits_is_no_driver(tmp_path):
 
 
 @pytest.mark.parametrize("with_ids", [True, False])
+@few_bins()
 def test_row_order_changes_nothing(tmp_path, with_ids):
     book = simulate_policies(300).drop(columns=[] if with_ids else ["policy_id"])
     first, second = (

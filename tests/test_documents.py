@@ -17,10 +17,11 @@ from analysis.exhibits.text import when
 from analysis.exhibits.workbook import chapter_of
 from analysis.files import files_in, hash_folder
 from analysis.simulate.policies import simulate_policies
+from analysis.site.build import Page
 from tests.full_site import CHANNEL, full_site
 from tests.helpers import ROOT, few_bins, refusal
 from tests.papers import paper_of
-from tests.sites import FRONT, copy_of_rendered, manifest_of, text_of
+from tests.sites import FRONT, copy_of_stubbed, manifest_of, text_of, write_a_stub_page
 
 
 @pytest.fixture(scope="module")
@@ -69,14 +70,16 @@ def test_an_added_table_reaches_the_workbook_and_the_manifest(edited):
     assert all(sheet.title.startswith("Bx") for sheet in dropped)
 
 
-def test_a_broken_document_changes_nothing_and_says_where(tmp_path_factory):
-    study = copy_of_rendered(tmp_path_factory)
+def test_a_broken_document_changes_nothing_and_says_where(tmp_path_factory, monkeypatch):
+    renders = {"binning": Page.render, "index": write_a_stub_page}
+    study = copy_of_stubbed(tmp_path_factory, monkeypatch)
     before = hash_folder(study / "_site")
     mistake = refusal(lambda: analysis.binning_report(study).facts("totals").intervl)
     assert "'interval'" in mistake
     # The kernel takes seconds to load a report, so this one only raises the same error.
     cell = f"```{{python}}\nimport analysis\n\nraise analysis.StudyError({mistake!r})\n```\n"
     (study / "reports/binning.qmd").write_text(FRONT + cell)
+    monkeypatch.setattr(Page, "render", lambda page, *rest: renders[page.name](page, *rest))
     assert refusal(analysis.render, study) == f"reports/binning.qmd: {mistake}"
     assert hash_folder(study / "_site") == before
 

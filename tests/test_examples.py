@@ -11,7 +11,8 @@ import pytest
 import analysis
 from analysis.exhibits.document import StudyReport
 from analysis.models.model import Model
-from tests.helpers import small_study
+from tests.archetype_books import few_repeats
+from tests.helpers import few_bins, small_study
 from tests.sites import skip_the_pages, work_each_study_out_once
 
 METHODS = {
@@ -45,6 +46,8 @@ def analysed(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+@few_bins()
+@few_repeats()
 def test_its_parameters_are_named_and_its_example_runs(name, analysed, tmp_path, monkeypatch):
     text = inspect.getdoc(PUBLIC[name])
     if inspect.isfunction(PUBLIC[name]):

@@ -4,6 +4,6 @@ from benchmarks.random_plans import check
 from tests.archetype_books import few_repeats
 
 
-@few_repeats()
+@few_repeats(every_k=True)
 def test_random_studies_end_in_results_or_a_refusal():
     assert {"priced", "no price"} <= {check(seed) for seed in range(4)}
