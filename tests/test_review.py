@@ -100,8 +100,8 @@ def test_the_example_in_the_manual_is_as_it_says():
     plans = pd.concat([one_year(200).assign(plan="A"), one_year(60, 1500).assign(plan="B")])
     results, page = advice_on(plans, 0.02, by="plan"), (ROOT / "docs/review.md").read_text("utf-8")
     assert results.adjustments[["plan_level", "factor"]].to_numpy().tolist() == [["B", 1.95]]
-    (term,) = results.terms.itertuples()
-    assert all(f"{figure:.1f}" in page for figure in (term.deviance_saved, term.penalty)) and "1.95" in page
+    assert results.adjustments["credibility"].tolist() == [0.97] and results.terms["probability"][0] > 0.99
+    assert "= 0.97" in page and "or 1.95" in page
 
 
 def test_a_life_with_three_policies_tells_no_more_than_a_life_with_one():

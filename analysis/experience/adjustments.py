@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from analysis.experience.averaging import LEAST_PROBABILITY, Weighed
 from analysis.experience.cells import ISSUE_YEAR, Cells, Direction
-from analysis.experience.model import Term
 from analysis.experience.review import Review
 from analysis.experience.screening import OLD_AGE
 from analysis.experience.shapes import CELL
@@ -133,38 +133,35 @@ class Block:
         return rows
 
 
-def make_blocks(review: Review, terms: list[Term], held: dict[str, np.ndarray]) -> list[Block]:
+def make_blocks(review: Review, terms: list[Weighed], held: dict[str, np.ndarray]) -> list[Block]:
     """A block for each set of directions that has terms, with no edges yet but those of sharp terms.
 
     No factor goes by a direction in `held`. Its terms are averaged, with these weights for its bands.
     """
-    fit, credibility = review.weighed(terms)
-    grouped: dict[tuple[str, ...], list[tuple[Term, float, float]]] = {}
-    for term, effect, weight in zip([Term("", {}), *terms], fit.coefficients, credibility):
+    grouped: dict[tuple[str, ...], list[Weighed]] = {}
+    for term, effect, *weights in terms:
         names = tuple(name for name in review.cells.directions if name in term.parts and name not in held)
         for name in term.parts.keys() & held.keys():
             effect *= np.average(term.parts[name], weights=held[name])
         kept = replace(term, parts={name: term.parts[name] for name in names})
-        grouped.setdefault(names, []).append((kept, effect, weight))
-    fitted = review.model.expected * fit.of_cells()
+        grouped.setdefault(names, []).append(Weighed(kept, effect, *weights))
+    fitted = review.model.expected * review.found.of_cells()
     return [_block(review, names, terms, fitted) for names, terms in grouped.items()]
 
 
-def _block(
-    review: Review, names: tuple[str, ...], terms: list[tuple[Term, float, float]], fitted: np.ndarray
-) -> Block:
+def _block(review: Review, names: tuple[str, ...], terms: list[Weighed], fitted: np.ndarray) -> Block:
     cells, starts, allowed = review.cells, [], []
     directions = tuple(cells.directions[name] for name in names)
     shape = list(map(len, directions))
     grid = dict(zip(names, np.indices(shape)))
-    effect = np.asarray(sum(size * term.column(grid) for term, size, _ in terms))
+    effect = np.asarray(sum(each.effect * each.term.column(grid) for each in terms))
     cell = np.ravel_multi_index([cells.bands[name] for name in names], shape) if names else 0 * fitted
     weight = np.bincount(cell.astype(int), fitted, effect.size).reshape(shape) / fitted.sum()
     # Some pairs of bands have no experience, such as an old policy's first year. No effect grows there.
     seen = effect[weight >= min(_SEEN, weight.max())]
     effect = effect.clip(seen.min(), seen.max())
     for each in directions:
-        parts = [term.parts[each.name] for term, _, _ in terms]
+        parts = [term.parts[each.name] for term, _, chance, _ in terms if chance > LEAST_PROBABILITY]
         jumps = [np.flatnonzero(np.diff(part)) + 1 for part in parts if np.isin(part, (0, 1)).all()]
         free = np.empty(0, int) if each.labels else review.shapes[each.name].edges
         if each.name == "calendar":
@@ -173,8 +170,8 @@ def _block(
             jumps.append(np.searchsorted(each.edges, np.floor(each.edges[[review.latest(each.name)]])))
         starts.append(np.arange(len(each)) if each.labels else np.unique(np.concatenate([[0], *jumps])))
         allowed.append(free)
-    credibility = round(min(weight for _, _, weight in terms), 2)
-    is_smooth = all(term.kind != CELL for term, _, _ in terms)
+    credibility = round(min(each.credibility for each in terms), 2)
+    is_smooth = all(each.term.kind != CELL for each in terms)
     expected = weight / np.exp(effect) + 1e-15
     return Block(directions, effect, expected, tuple(starts), tuple(allowed), credibility, is_smooth)
 

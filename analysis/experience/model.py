@@ -122,11 +122,11 @@ class Model:
             self._collapsed[key] = Collapsed(row, bands, *sums)
         return self._collapsed[key]
 
-    def fit(self, terms: list[Term], spreads: np.ndarray | None = None) -> Fit:
-        """By Newton's method. `spreads` are the coefficients' prior standard deviations."""
+    def fit(self, terms: list[Term]) -> Fit:
+        """By Newton's method."""
         table = self.collapsed({name for term in terms for name in term.parts})
         design = np.column_stack([np.ones(len(table.claims)), *(term.column(table.bands) for term in terms)])
-        precision = np.append(1e-6, np.full(len(terms), VAGUE**-2)) if spreads is None else spreads**-2.0
+        precision = np.append(1e-6, np.full(len(terms), VAGUE**-2))
         coefficients = np.zeros(len(precision))
         coefficients[0] = np.log(max(table.claims.sum(), 0.5) / table.expected.sum())
         for _ in range(60):
@@ -199,6 +199,24 @@ class Model:
         parts = {family.direction: family.shapes[shape], family.partner: family.partners[partner]}
         parts.pop("", None)
         return gain.max() - penalty, family, Term(family.kind, parts, penalty)
+
+    def information(self, fit: Fit, families: list[Family]) -> tuple[np.ndarray, np.ndarray]:
+        """X'WX and X'y, where X has the columns of `fit`, then those of some one-way families."""
+        names = [family.direction for family in families]
+        sums = self._pair_sums(fit, {(first, second) for first in names for second in ["", *names]})
+        alone = [each.shapes @ sums[each.direction, ""][:, 0] for each in families]
+        found = fit.design.T * (fit.table.expected * fit.ratio) @ fit.design
+        rows = [[found, *(each[:, 1:].T for each in alone)]]
+        for a, own in zip(families, alone):
+            rows.append(
+                [
+                    own[:, 1:],
+                    *(a.shapes @ sums[a.direction, b.direction][..., 1] @ b.shapes.T for b in families),
+                ]
+            )
+        return np.block(rows), np.concatenate(
+            [fit.table.claims @ fit.design, *(each[:, 0] for each in alone)]
+        )
 
     def _pair_sums(self, fit: Fit, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], np.ndarray]:
         """By the bands of two directions: the claims, then the fitted claims times each column of `fit`."""

@@ -20,9 +20,10 @@ from analysis.experience.adjustments import (
     never_falling,
     scaled,
 )
+from analysis.experience.averaging import Weighed, driver_of
 from analysis.experience.cells import ISSUE_YEAR, Cells
 from analysis.experience.graduation.graduate import Graduation
-from analysis.experience.model import Term
+from analysis.experience.model import MOST_TERMS
 from analysis.experience.review import KEEP, NEW, RESCALE, RESHAPE, Advice, Review
 from analysis.experience.screening import OLD_AGE
 from analysis.experience.walk import Walk
@@ -30,7 +31,7 @@ from analysis.inputs.policies.rate_table import RateTable, rate_year
 from analysis.results import Answer
 from analysis.statistics import divide, significant
 from schemas.binning import FACTORS
-from schemas.roles import Amount, Count, Money, Public, Role, Table
+from schemas.roles import BOOK, Amount, Count, Estimate, Money, Public, Role, Table
 
 _EDGES = ("amount", ISSUE_YEAR, "issue_age", *FACTORS)
 # No real difference between parts of a book is as large as this.
@@ -59,6 +60,15 @@ ADJUSTMENTS = Table(
         "credibility": Public("The weight that the experience has in it"),
     },
     others=Public("NAME_level is a level; NAME_from and NAME_to are a band’s edges. Blank is any"),
+)
+TERMS = Table(
+    "The terms of the model of actual over expected, the clearest driver first",
+    {
+        "driver": Public("What it goes by"),
+        "kind": Public("Its shape: trend, level, step, bend, spike or cell"),
+        "probability": Estimate("The probability that the truth has such a term", step=0.01),
+    },
+    of=BOOK,
 )
 IMPACT = Table(
     "A year’s expected claims on the policies in force, by count and by amount",
@@ -89,6 +99,7 @@ class Proposal(Answer):
     splits: Annotated[
         dict[str, list[float]], Public("The keys that it gains or splits, with their new edges")
     ]
+    terms: Annotated[pd.DataFrame, TERMS]
     adjustments: Annotated[pd.DataFrame, ADJUSTMENTS]
     base_rates: Annotated[pd.DataFrame, BASE]
     proposed_basis: Annotated[pd.DataFrame, PROPOSED]
@@ -99,7 +110,7 @@ class Proposal(Answer):
 class Adopted:
     """What the review comes to. With no basis, `folded` are the blocks that went into the base table."""
 
-    terms: list[Term]
+    terms: list[Weighed]
     blocks: list[Block]
     folded: list[Block]
     base: RateTable
@@ -109,15 +120,15 @@ class Adopted:
     @property
     def drivers(self) -> list[str]:
         used = {name for block in self.blocks if block.rows for name in block.names}
-        return list(dict.fromkeys(name for term in self.terms for name in term.parts if name in used))
+        return list(dict.fromkeys(name for each in self.terms for name in each.term.parts if name in used))
 
 
 def adopt(review: Review, has_false_zeros: bool) -> Adopted:
-    basis, is_new, terms = review.basis, review.scope.experience.basis is None, review.found.terms
-    held = _held_dates(review)
+    basis, is_new, terms = review.basis, review.scope.experience.basis is None, review.weighed(MOST_TERMS)
+    held = _held_dates(review, terms)
     # A select table cannot also go by date, and a new table has no need of the past.
     is_undated = "calendar" not in basis.keys and (is_new or basis.has_ultimate)
-    has_drifted = "calendar" not in held and any("calendar" in term.parts for term in terms)
+    has_drifted = "calendar" not in held and any("calendar" in each.term.parts for each in terms)
     at_latest = is_undated and has_drifted
     if at_latest:
         held["calendar"] = np.arange(len(review.shapes["calendar"].weight)) == review.latest("calendar")
@@ -128,7 +139,7 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
         blocks = [block for block in blocks if block not in folded]
         if is_short(blocks, basis):
             break
-        terms = terms[:-1]
+        terms = review.weighed(len({driver_of(each.term) for each in terms[1:]}) - 1)
     # In the base table they need no broad bands.
     folded = [replace(block, starts=tuple(map(np.arange, block.effect.shape))) for block in folded]
     base = _with_folded(review, folded) if is_new else basis
@@ -136,7 +147,7 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
         blocks = never_falling(blocks, base)
     blocks = banded(blocks, base, review.scope.settings.materiality)
     if is_new:
-        return Adopted(terms, blocks, folded, base, None, at_latest)
+        return Adopted(terms[1:], blocks, folded, base, None, at_latest)
 
     advice, is_shaped = review.level(), any(block.rows for block in blocks[1:])
     if not is_shaped and not at_latest:
@@ -144,23 +155,23 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
         blocks = [replace(blocks[0], effect=np.log(advice.scale), credibility=advice.credibility)]
     scale = float(blocks[0].factors)
     action = RESHAPE if is_shaped or has_false_zeros else KEEP if scale == 1 else RESCALE
-    return Adopted(terms, blocks, folded, base, replace(advice, advice=action, scale=scale), at_latest)
+    return Adopted(terms[1:], blocks, folded, base, replace(advice, advice=action, scale=scale), at_latest)
 
 
-def _held_dates(review: Review) -> dict[str, np.ndarray]:
+def _held_dates(review: Review, terms: list[Weighed]) -> dict[str, np.ndarray]:
     """While a fall may be only a delay, so may any decline toward the latest dates or the newest policies.
 
     Such a direction is held at its mean, by these weights.
     """
     if not review.screening.doubts_a_fall:
         return {}
-    fit, held = review.found, {}
+    held = {}
     for name in ("calendar", ISSUE_YEAR):
         if name not in review.shapes:
             continue
         weight = review.shapes[name].weight
         effect = np.zeros(len(weight))
-        for term, size in zip(fit.terms, fit.coefficients[1:]):
+        for term, size, *_ in terms:
             if list(term.parts) == [name]:
                 effect += size * term.parts[name]
         if effect[review.latest(name)] <= np.average(effect, weights=weight):
@@ -304,6 +315,7 @@ def propose(
         measure=new.measure,
         keys=new.keys,
         splits=_splits(old or base, new),
+        terms=_by_kind(adopted.terms),
         adjustments=rows.reindex(
             columns=[first, *(name for name in rows if name not in (first, *last)), *last]
         ),
@@ -313,6 +325,13 @@ def propose(
             walk, old, new, unchanged=bool(adopted.advice and adopted.advice.advice == KEEP)
         ),
     )
+
+
+def _by_kind(terms: list[Weighed]) -> pd.DataFrame:
+    """Rival shapes of one kind count together."""
+    rows = [(" and ".join(each.term.parts), each.term.kind, each.probability) for each in terms]
+    table = pd.DataFrame(rows, columns=list(TERMS.columns)).astype({"probability": float})
+    return table.groupby(["driver", "kind"], sort=False).sum().clip(upper=1).reset_index()
 
 
 def _splits(old: RateTable, new: RateTable) -> dict[str, list[float]]:

@@ -7,18 +7,18 @@ from itertools import permutations
 from typing import Annotated
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc, chdtri
 
 from analysis.bins.columns import deviance
 from analysis.bins.scope import Scope
+from analysis.experience.averaging import Averaging, Weighed
 from analysis.experience.cells import ISSUE_YEAR, Cells, combinations
 from analysis.experience.model import Family, Fit, Model, Term, shared_out
 from analysis.experience.screening import OLD_AGE, PASSING_YEARS, Screening
 from analysis.experience.shapes import BEND, CELL, LEVEL, SPIKE, STEP, TREND, Shapes
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer
-from schemas.roles import BOOK, Estimate, Public, Table
+from schemas.roles import Public
 
 KEEP, RESCALE, RESHAPE, NEW = "keep", "rescale", "reshape", "new"
 # Before the claims are seen, the level of a basis is taken to be typically this far out. So the level
@@ -26,22 +26,12 @@ KEEP, RESCALE, RESHAPE, NEW = "keep", "rescale", "reshape", "new"
 TYPICAL_MISS = 0.1
 VARIES, INTERACTION = "varies", "interaction"
 # How the false-alarm rate is shared out. Plain explanations have most, so they enter most easily.
-SHARES = {TREND: 0.45, STEP: 0.2, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, VARIES: 0.15, INTERACTION: 0.05}
-# Once the shape is known to be wrong, these have so much of that rate each, and need not share it.
-_ONCE_WRONG = {TREND: 1, STEP: 0.1}
+SHARES = {TREND: 0.55, STEP: 0.1, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, VARIES: 0.15, INTERACTION: 0.05}
 # Only so many `by` factors may interact with each other direction, which bounds the work.
 _MOST_INTERACTING = 4
 _LONGEST_SPIKE = 8
 # Any two of these fix the third, so only two may have smooth terms. Three could cancel, and be of any size.
 _LINKED = {"duration", "calendar", ISSUE_YEAR}
-
-TERMS = {
-    "kind": Public(f"{TREND}, {LEVEL}, {STEP}, {BEND}, {SPIKE} or {CELL}"),
-    "driver": Public("What it goes by"),
-    "deviance_saved": Estimate("The deviance that it saves, counting lives"),
-    "penalty": Estimate("The deviance that it had to save"),
-    "credibility": Public("The weight that its estimate is given"),
-}
 
 
 @dataclass(frozen=True)
@@ -51,11 +41,6 @@ class Advice(Answer):
     credibility: Annotated[float, Public("The weight that the level of the experience is given, from 0 to 1")]
     blended_ratio: Annotated[float, Public("Actual over expected by lives, blended with 1 by that weight")]
     beyond_chance: Annotated[bool, Public("Whether the level differs from the basis’s by more than chance")]
-
-
-@dataclass(frozen=True)
-class Drivers(Answer):
-    terms: Annotated[pd.DataFrame, Table("The terms of the model of actual over expected", TERMS, of=BOOK)]
 
 
 @dataclass(frozen=True)
@@ -110,7 +95,9 @@ class Review:
     def _families(self, fit: Fit) -> Iterator[Family]:
         one_way, used = self._one_way, {name for term in fit.terms for name in term.parts}
         for name, kinds in one_way.items():
-            yield from (Family(TREND if kind == LEVEL else kind, kind, name, kinds[kind]) for kind in kinds)
+            # New terms of sale start on a date, so by year of issue it is the step that is plain.
+            groups = {STEP: TREND, TREND: STEP} if name == ISSUE_YEAR else {LEVEL: TREND}
+            yield from (Family(groups.get(kind, kind), kind, name, kinds[kind]) for kind in kinds)
         labelled = sorted((name for name in one_way if LEVEL in one_way[name]), key=lambda n: n not in used)
         for name, partner in permutations([n for n in one_way if n not in labelled[_MOST_INTERACTING:]], 2):
             # Such a pair is duration and year of issue over again, and could not be carried forward.
@@ -131,28 +118,7 @@ class Review:
             for each in self._families(fit)
             if each.kind not in (TREND, BEND) or not {*smooth, each.direction, each.partner} >= _LINKED
         ]
-        families = shared_out(self.scope.settings.false_alarm, SHARES, offered)
-        is_wrong = self.scope.experience.basis and (fit.terms or self._trends_together)
-        return list(map(self._eased, families)) if is_wrong else families, self._worst_cell(fit)
-
-    def _eased(self, family: Family) -> Family:
-        """A term that enters so easily must still move the typical rate by the materiality."""
-        if family.group not in _ONCE_WRONG:
-            return family
-        settings = self.scope.settings
-        alone = chdtri(1, settings.false_alarm * _ONCE_WRONG[family.group])
-        material = settings.materiality**2 * self.model.claims.sum()
-        return family._replace(penalty=min(family.penalty, max(alone, material)))
-
-    @cached_property
-    def _trends_together(self) -> bool:
-        """Whether the trends and levels are beyond chance as a whole, though none may be so alone."""
-        plain = [(name, kinds[LEVEL if LEVEL in kinds else TREND]) for name, kinds in self._one_way.items()]
-        terms = [
-            Term(TREND, {name: shapes[len(shapes) // 2]}) for name, shapes in plain if 0 < len(shapes) < 7
-        ]
-        saved = self.model.fit(terms).deviance_saved - self.model.fit([]).deviance_saved
-        return bool(terms) and chdtrc(len(terms), saved) < self.scope.settings.false_alarm / 2
+        return shared_out(self.scope.settings.false_alarm, SHARES, offered), self._worst_cell(fit)
 
     @cached_property
     def _broad(self) -> dict[str, np.ndarray]:
@@ -193,28 +159,19 @@ class Review:
 
     @cached_property
     def found(self) -> Fit:
-        """The terms that are beyond chance, and that move some rate by more than the materiality."""
-        fit = self.model.search(self._offers)
-        while fit.terms:
-            effects, fitted = fit.design[:, 1:] * fit.coefficients[1:], fit.table.expected * fit.ratio
-            largest = np.abs(effects - np.average(effects, axis=0, weights=fitted)).max(axis=0)
-            if largest.min() > np.log1p(self.scope.settings.materiality):
-                break
-            fit = self.model.fit(fit.without(fit.terms[largest.argmin()]))
-        return fit
+        """The terms that are beyond chance."""
+        return self.model.search(self._offers)
 
-    def weighed(self, terms: list[Term]) -> tuple[Fit, np.ndarray]:
-        """With each coefficient drawn toward zero by its credibility; and those credibilities.
+    @cached_property
+    def _averaging(self) -> Averaging:
+        rivals = [each for each in self._offers(self.found)[0] if not each.partner and each.kind != SPIKE]
+        return Averaging(self.model, self.found, rivals, bool(self.scope.experience.basis))
 
-        An estimate d with standard error s counts 1 − s² / d² of itself, or nothing if it is under s.
-        """
-        fit = self.model.fit(terms)
-        variances = np.diag(fit.covariance)
-        spreads = np.sqrt((fit.coefficients**2 - variances).clip(1e-12))
-        if not self.scope.experience.basis:
-            # There is no level to be drawn toward.
-            spreads[0] = 1e3
-        return self.model.fit(terms, spreads), spreads**2 / (spreads**2 + variances)
+    def weighed(self, most: int) -> list[Weighed]:
+        """The level, then the terms of up to `most` drivers. There are none unless the shape is wrong."""
+        settings = self.scope.settings
+        is_wrong = self.found.terms or self._averaging.p_value() < settings.false_alarm
+        return self._averaging.weighed(settings.materiality, most if is_wrong else 0)
 
     def level(self) -> Advice:
         """The advice if the shape fits."""
@@ -227,10 +184,3 @@ class Review:
         changes = differs and abs(blended - 1) > settings.materiality + 1e-9
         advice, scale = (RESCALE, blended) if changes else (KEEP, 1.0)
         return Advice(advice, scale, round(credibility, 2), blended, differs)
-
-    def drivers(self, terms: list[Term]) -> Drivers:
-        fit, credibility, rows = self.model.fit(terms), self.weighed(terms)[1][1:].round(2), []
-        for term, weight in zip(terms, credibility):
-            saved = max(fit.deviance_saved - self.model.fit(fit.without(term)).deviance_saved, 0)
-            rows.append((term.kind, " and ".join(term.parts), saved, term.penalty, weight))
-        return Drivers(pd.DataFrame(rows, columns=list(TERMS)))

@@ -36,7 +36,7 @@ from analysis.experience.proposal import (
     propose,
     without_false_zeros,
 )
-from analysis.experience.review import Advice, Drivers, Review
+from analysis.experience.review import Advice, Review
 from analysis.experience.screening import Periods, Screening, Survivors, screen, within
 from analysis.experience.views import BasisFit, Compared, Views
 from analysis.experience.walk import Walk
@@ -64,7 +64,6 @@ class BinningResults(Results):
     survivors: Survivors | None
     basis: BasisFit | None
     advice: Advice | None
-    drivers: Drivers
     proposal: Proposal
     compared: Compared
     pictures: Pictures
@@ -129,7 +128,6 @@ def bin_experience(scope: Scope) -> BinningResults:
         survivors=views.review.screening.survivors,
         basis=views.basis_fit() if scope.experience.basis else None,
         advice=views.adopted.advice,
-        drivers=views.review.drivers(views.adopted.terms),
         proposal=proposal,
         compared=views.compared(),
         pictures=sample_pictures(scope, totals, clustering, list(standouts.features["factor"])),

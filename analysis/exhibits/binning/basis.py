@@ -17,7 +17,7 @@ from analysis.exhibits.section import Section, constants_of
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, cut_short, look, plain_years, rate_axis
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, sentences, shown, spelled, when
-from analysis.experience import adjustments, model, review, screening, shapes
+from analysis.experience import adjustments, averaging, model, review, screening, shapes
 from analysis.experience.graduation import reading
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP
@@ -69,7 +69,7 @@ def outside(fit: BasisFit, view: Shown) -> Said:
 @section.facts("review")
 def review_facts(results: BinningResults, view: Shown) -> dict[str, Any]:
     """With every constant that decides a finding."""
-    return constants_of(adjustments, model, reading, review, screening, shapes) | {
+    return constants_of(adjustments, averaging, model, reading, review, screening, shapes) | {
         "sets_aside": bool(len(results.unusual_periods) or results.survivors),
         "materiality": f"{100 * view.settings.materiality:g}%",
         "false_alarm": f"{100 * view.settings.false_alarm:g}%",
@@ -234,9 +234,7 @@ def stationary(levels: Stationary, view: Shown) -> Said:
 def terms(table: Table, view: Shown) -> None:
     table.add("By", table.rows["driver"].map(title_of))
     table.add("Shape", table.rows["kind"].map(opening))
-    table.add("Deviance saved", "deviance_saved", "figure")
-    table.add("Had to save", "penalty", "figure")
-    table.add("Credibility", "credibility", "whole percent")
+    table.add("Probability", "probability", "whole percent")
 
 
 @section.text("periods")
