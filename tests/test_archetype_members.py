@@ -33,7 +33,7 @@ def test_short_histories_move_no_archetype_and_totals_still_reconcile(with_joine
         800,
     ]
     assert results.clusters["total_allowed"].sum() == pytest.approx(results.summary["total_allowed"])
-    assert short["covered_members"] == 100
+    assert results.history.query("archetype == 'Short history'")["members"].tolist() == [0, 100, 200]
     assert "In 2024, 300 members had under 9 months of cover" in paper_of(model.report())
     assert "17% have a short history" in paper_of(model.report())
     assert model.predict()["archetype"].tolist() == results.labels["archetype"].tolist()
@@ -75,15 +75,18 @@ def test_the_datas_period_takes_in_earlier_years():
     assert (summary["first_day"], summary["last_day"]) == ("2024-01-01", "2025-12-31")
 
 
-def test_leavers_and_deaths_are_gone_and_joiners_are_not():
+def test_joiners_leavers_and_deaths_are_told_apart():
     encounters, members = grouped_book(300, 4)
     members = members.assign(enrolment_start="2020-01-01", enrolment_end=None, death_date=None)
     members.loc[:9, "enrolment_start"] = "2024-07-01"
     members.loc[10:29, "enrolment_end"] = "2025-03-31"
     members.loc[30:59, "death_date"] = "2025-01-15"
     members.loc[60:64, "death_date"] = "2026-01-01"
-    results = fitted(encounters, members).results
-    assert results.membership.members_gone == 50
+    results = (model := fitted(encounters, members)).results
+    assert results.movement["members"].tolist() == [240, 10, 20, 30, 0]
+    assert results.movement["next_member_months"].tolist() == [2880, 120, 60, 30, 0]
+    assert results.history.groupby("history")["members"].sum()["Part year"] == 10
+    assert "17% left or died" in paper_of(model.report())
     assert results.clusters["next_member_months"].sum() == 250 * 12 + 20 * 3 + 30
 
 
@@ -97,3 +100,41 @@ def test_mean_age_by_hand():
     assert means.to_dict() == pytest.approx(ages.mean().to_dict())
     assert "Ages are not known" not in paper_of(model.report())
     assert "Ages are not known" in paper_of(fitted(encounters, members[["member_id"]]).report())
+
+
+def test_age_and_sex_mix_by_hand():
+    encounters, members = grouped_book(300, 4)
+    born, sex = np.resize(["1959-01-01", "1959-01-02", None], 300), np.resize(["F", "F", "M", None], 300)
+    results = fitted(encounters, members.assign(birth_date=born, sex=sex)).results
+    by_band = results.age_mix.groupby("age")["members"].sum()
+    assert by_band[by_band > 0].to_dict() == {"45 to 64": 100, "65 to 79": 100}
+    people = results.labels.assign(sex=pd.Series(sex).map({"F": "Female", "M": "Male"}))
+    counts = results.sex_mix.set_index(["archetype", "sex"])["members"].to_dict()
+    assert counts == people.groupby(["archetype", "sex"]).size().to_dict()
+    assert fitted(encounters, members[["member_id"]]).report().table("age-and-sex") is None
+
+
+def test_moves_are_those_of_the_stored_model():
+    model = usual_model()
+    moves = model.results.transitions.set_index(["archetype", "next_archetype"])["members"]
+    years = [model.predict(year=year)["archetype"].astype(str) for year in (2024, 2025)]
+    assert moves[moves > 0].to_dict() == years[0].groupby(years).size().to_dict()
+    assert "in the same archetype a year later" in paper_of(model.report())
+
+
+def test_segments_have_their_mix_of_archetypes_with_no_rating_table():
+    encounters, members = grouped_book()
+    employer = np.resize(["Mill", "Bank"], len(members)).astype(object)
+    employer[:3] = "Quill"
+    model = fitted(
+        encounters.query("service_date < '2025'"), members.assign(employer=employer), by=["employer"]
+    )
+    found = model.results.segments.set_index("level").filter(like="in ")
+    counts = pd.crosstab(employer, model.results.labels["archetype"]).add_prefix("in ")
+    assert found.to_dict() == counts.to_dict()
+    report = model.report()
+    assert report.table("segments") is None and not report.finding("segments")
+    shown = {column.label: column.shown() for column in report.make("tbl", "segment-mix").columns}
+    assert sorted(shown["Segment"]) == ["Bank", "Mill"] and set(model.results.clusters["archetype"]) < set(
+        shown
+    )

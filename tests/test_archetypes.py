@@ -88,6 +88,14 @@ def test_groups_run_by_mean_cost_and_not_by_total():
     assert not clusters["total_allowed"].is_monotonic_increasing
 
 
+def test_the_principal_components_hold_the_variance_that_they_claim(book):
+    results, points = usual_model().results, plain_points(plain_profiles(*book))
+    variances = np.linalg.eigvalsh(np.cov(points.T))[::-1]
+    assert list(results.components[["first", "second"]].var()) == pytest.approx(list(variances[:2]))
+    assert results.projection.first_share == pytest.approx(variances[0] / variances.sum())
+    assert results.component_density["members"].sum() == len(points)
+
+
 def test_the_silhouettes_match_scikit_learns():
     points = np.random.default_rng(0).gamma(2, 1, (1700, 4))
     labelings = [points.argmax(axis=1), np.append(np.zeros(1699, int), 1)]
@@ -242,6 +250,7 @@ def test_part_of_a_year_is_said_first_and_makes_the_advice_provisional(book, kep
     assert words in report.finding("alerts")
     assert "provisional, since it rests on part of a year" in report.finding("advice")
     assert report.plot("drift") is None
+    assert report.results.pricing["persists"].isna().all() and report.results.transitions.empty
 
 
 @few_repeats()

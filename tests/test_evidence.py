@@ -40,6 +40,15 @@ def test_relativities_by_hand():
     assert row[["relativity", "capped_relativity"]].tolist() == pytest.approx([2, 1.25])
 
 
+def test_the_share_of_an_excess_that_persists():
+    """From 3 times the book's cost to 2 times it would be a half."""
+    model = usual_model()
+    top = model.results.pricing.iloc[-1]
+    assert 0 < top["persists"] < 1
+    assert 1 + top["persists"] * (top["this_relativity"] - 1) == pytest.approx(top["relativity"])
+    assert "Excess that persists" in str(model.report().figures())
+
+
 def test_each_year_has_its_own_base():
     results = usual_model().results
     found, clusters = results.pricing["this_relativity"], results.clusters

@@ -142,8 +142,8 @@ def test_a_quiet_december_in_both_years_is_a_season(book):
 
 def test_run_out_does_not_move_members_to_lighter_archetypes(book):
     def heaviest(encounters):
-        model = fitted(encounters, book[1])
-        return (model.predict(year=2025)["archetype"] == model.results.clusters["archetype"].iloc[-1]).sum()
+        moves = forecast_of(encounters, book[1]).transitions
+        return moves["members"][moves["next_archetype"] == moves["archetype"].iloc[-1]].sum()
 
     # No scaling brings back a member's only admission, so these groups differ in everyday use.
     everyday = book[0].query("service_category not in ['Inpatient', 'Emergency']")

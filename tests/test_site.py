@@ -106,7 +106,9 @@ def test_the_site_identifies_nobody(rendered):
     files = files_in(rendered / "_site")
     assert not [name for name, path in files.items() if re.search(secrets, text_of(path))]
     assert not [name for name in files if name.endswith((".csv", ".parquet", ".yml", "cells.svg"))]
-    assert {"binning/cells.png", "binning/claims.png"} <= set(files_in(rendered / "_results/pictures"))
+    assert {"archetypes/components.png", "binning/cells.png", "binning/claims.png"} <= set(
+        files_in(rendered / "_results/pictures")
+    )
 
 
 def test_each_report_shows_its_edition_and_reads_cleanly(rendered):

@@ -124,8 +124,8 @@ def test_raw_synpuf_with_everyone_clustered(tmp_path, third_party):
     folder = study(tmp_path, third_party, "synpuf", lambda s: s["archetypes"].update(min_months=0))
     report = analysis.archetype_report(folder)
     assert_synpuf_reference(report.results)
-    healthy = report.results.clusters.iloc[0]
-    assert healthy["members"] - healthy["covered_members"] == 50
+    healthy = report.results.history.set_index(["archetype", "history"])["members"]["Healthy"]
+    assert healthy["No cover"] == 50
     assert report.results.prediction["r2"][0] < report.results.prediction["r2"][1]
     assert report.results.clusters["stability"].tolist() == pytest.approx([0.97, 0.83, 0.73], abs=0.08)
 

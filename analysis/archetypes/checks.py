@@ -171,9 +171,9 @@ def compare_with_key(grouping: Grouping) -> AnswerKey | None:
     key = grouping.book.truth
     if key is None or not (known := (key.codes >= 0) & grouping.clustered).any():
         return None
-    pairs = pd.DataFrame({"truth": key[known].remove_unused_categories(), "archetype": grouping.named[known]})
-    table = pairs.groupby(list(pairs), observed=False).size().reset_index(name="members")
-    table = table[table["archetype"].isin(grouping.model.archetypes)]
+    table = grouping.count_by("truth", key)[list(CONFUSION)]
+    table = table[table["archetype"].isin(grouping.model.archetypes)].sort_values("truth", kind="stable")
+    table = table[table.groupby("truth")["members"].transform("any")]
     # Ordered so that the agreement falls on the diagonal.
     commonest = table.groupby("truth")["members"].transform(pd.Series.argmax)
     ari = adjusted_rand_score(key.codes[known], grouping.labels[known])

@@ -31,7 +31,7 @@ APART, COST_RATIO = 0.1, 2
 SILHOUETTE_SAMPLE = 10_000
 # Stands in a name for a service that few members used.
 RARE = "Rare Service"
-RESERVED = (grouping.SHORT_HISTORY, "Withheld")
+RESERVED = (grouping.SHORT_HISTORY, "No cover", "Withheld")
 TAKEN = (*RESERVED, "Healthy", "Heavy-Use", "Chronic-Maintenance")
 CURVES = {
     "k": Public("The number of groups"),

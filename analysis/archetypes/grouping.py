@@ -141,6 +141,11 @@ class Grouping:
         """`table`, without the short histories."""
         return self.table().head(self.k).assign(**columns)
 
+    def count_by(self, name: str, values: pd.Categorical) -> pd.DataFrame:
+        """The members with each archetype and each of the `values`. A blank is not counted."""
+        pairs = pd.DataFrame({"archetype": self.named, name: values})
+        return pairs.groupby(list(pairs), observed=False).size().reset_index(name="members")
+
     def sample(self, limit: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The profiles and labels of the clustered members, or of at most `limit` of them."""
         rows = np.flatnonzero(self.clustered)

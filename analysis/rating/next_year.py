@@ -1,4 +1,4 @@
-"""The archetypes a year later: their cost over the book's, with its interval."""
+"""The archetypes a year later: their cost over the book's, what persisted, and where members moved."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,19 +8,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-from analysis.archetypes.grouping import Grouping
+from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
 from analysis.archetypes.groups import high_percentile
 from analysis.inputs.encounters.year import Year
 from analysis.rating.breaks import Settled
+from analysis.rating.services import scaled
 from analysis.results import Answer
 from analysis.statistics import divide, significant
-from schemas.roles import Count, Estimate, Money, Public, Role, Table
+from schemas.roles import Count, Estimate, Money, Public, Role, Table, ratio
 
 # The bases: every listed member counts alike, or cost under cover is set against the cover.
 A_HEAD, BY_COVER = "member", "covered"
 ENDS = {"relativity": "Cost over the book's", "lower": "Its 95% low", "upper": "Its 95% high"}
 # With less than a quarter of the next year, there is nothing to test against.
 FEWEST_MONTHS = 3
+# A share of a smaller excess than this would be noise.
+LEAST_EXCESS = 0.15
 RELATIVITIES: dict[str, Role] = {
     "exposed": Count("Members with any exposure in the next year"),
     "cost": Money("Their cost in it", of="exposed"),
@@ -158,6 +161,7 @@ PRICING = {
     **RELATIVITIES,
     "this_exposed": Count("Members with any exposure in the profile year"),
     "this_relativity": Estimate("The relativity in it", of="this_exposed"),
+    "persists": Estimate("The share of its excess that was still there a year later"),
 }
 
 
@@ -175,6 +179,10 @@ def check_next_year(follow: FollowUp) -> NextYear:
     table = with_capped(follow.later, labels, len(names), follow.cap)
     table["this_exposed"] = np.bincount(labels[this.years > 0], minlength=len(names))
     table["this_relativity"] = divide(this.rates(labels, len(names)), this.rate)
+    excess = table["this_relativity"] - 1
+    # Part of a year against a whole one is no measure of what persists.
+    measured = (excess.abs() >= LEAST_EXCESS) & (table.index < follow.grouping.k) & follow.horizon.whole_years
+    table["persists"] = ((table["relativity"] - 1) / excess).where(measured)
     return NextYear(follow.basis, follow.cap, table.assign(archetype=names, basis=follow.basis))
 
 
@@ -194,3 +202,30 @@ def next_columns(follow: FollowUp) -> pd.DataFrame:
         "cost_per_year": priced.rates(grouping.labels, len(total)) if horizon.has_next_year else np.nan,
     }
     return pd.DataFrame(columns).add_prefix("next_")
+
+
+TRANSITIONS = {
+    "archetype": Public("In the profile year"),
+    "next_archetype": Public("In the next, by the same model"),
+    "started": Count("Members of the archetype in the profile year"),
+    "members": Count("Those who made this move", out_of="started"),
+    "share": ratio("Their share", "members", "started"),
+}
+
+
+@dataclass(frozen=True)
+class Moves(Answer):
+    transitions: Annotated[pd.DataFrame, Table("Members by their archetype in each year", TRANSITIONS)]
+
+
+def follow_members(follow: FollowUp) -> Moves:
+    """The next year is made whole, and put at the profile year's prices."""
+    grouping, (in_cost, in_use) = follow.grouping, follow.settled.table.growth()
+    year = scaled(follow.settled.whole(grouping.book.next_year), 1, in_use / in_cost)
+    labels = grouping.model.assign(year, grouping.book.categories)
+    labels[year.months_covered == 0] = grouping.k + 1
+    later = pd.Categorical.from_codes(labels, [*grouping.model.archetypes, SHORT_HISTORY, "No cover"])
+    table = grouping.count_by("next_archetype", later)
+    table = table[table["next_archetype"].isin([*grouping.names, *later.unique()])]
+    table["started"] = table.groupby("archetype")["members"].transform("sum")
+    return Moves(table.assign(share=table["members"] / table["started"]))

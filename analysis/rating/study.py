@@ -34,8 +34,9 @@ class ArchetypeResults(Results):
     run_out: breaks.RunOut
     service_use: services.ServiceUse
     horizon: later.Horizon
-    by_segment: uses.Segments | None = None
+    by_segment: uses.Segments | None
     next_year: later.NextYear | None = None
+    moves: later.Moves | None = None
     contest: score.Contest | None = None
     table_choice: Rating | None = None
     price: Price | None = None
@@ -47,6 +48,7 @@ class ArchetypeResults(Results):
     selection: Selection
     groups: book.Groups
     structure: Structure
+    projection: book.Projection
     sensitivity: checks.Sensitivity
     plain_rules: checks.PlainRules
     answer_key: checks.AnswerKey | None
@@ -69,6 +71,7 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
         "groups": lambda: book.describe_groups(grouping, capped.as_read, columns),
         "membership": lambda: book.count_members(grouping, capped.as_read),
         "reading": lambda: book.account_for_rows(capped.book),
+        "projection": lambda: book.project(grouping),
         "answer_key": lambda: checks.compare_with_key(grouping),
     }
     answers = dict(zip(questions, fit_each(lambda ask: ask(), questions.values())))
@@ -87,7 +90,7 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
 
 def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:
     """The answers on the next year, as far as the data allows. `sound` archetypes are real and stable."""
-    grouping, settled, trial = follow.grouping, follow.settled, None
+    grouping, settled, trial, rated = follow.grouping, follow.settled, None, None
     found: dict[str, Any] = {
         "model": asdict(grouping.model) | {"caps": settled.capped.caps},
         "run_out": breaks.describe_run_out(settled),
@@ -96,6 +99,7 @@ def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:
     }
     if follow.horizon.has_next_year and not settled.unsettled:
         found["next_year"] = later.check_next_year(follow)
+        found["moves"] = later.follow_members(follow) if follow.horizon.whole_years else None
         year = settled.whole(grouping.book.this_year)
         trial = score.Trial.of(grouping, grouping.labels, year, follow.later)
     if trial:
@@ -111,5 +115,4 @@ def look_ahead(follow: later.FollowUp, sound: list[int]) -> dict[str, Any]:
         found["table_check"] = table.check_fairness(grouping, trial, choice, rated.table.rows)
         found["care_lists"] = uses.compare_lists(follow, trial, rated, sound, stored)
         found["history_check"] = table.back_test(follow, sound, contest, choice)
-        found["by_segment"] = uses.describe_segments(follow, rated)
-    return found
+    return found | {"by_segment": uses.describe_segments(follow, rated)}

@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from sklearn.tree import DecisionTreeRegressor
 
 from analysis.archetypes.grouping import SHORT_HISTORY, Grouping
-from analysis.archetypes.groups import ages_on
+from analysis.archetypes.groups import age_bands, ages_on
 from analysis.rating.next_year import FollowUp, Outcome, relativities
 from analysis.rating.score import ARCHETYPES, USE, Contest, Trial, explained, hold_contest, standard_error
 from analysis.results import Answer
@@ -34,8 +34,6 @@ MIXED = 1.7
 _RANKS = 4000
 # A group is mispriced if it is out by this share, beyond chance.
 UNFAIR = 0.1
-# Each band's first age.
-AGE_BANDS = {"Under 20": 0, "20 to 44": 20, "45 to 64": 45, "65 to 79": 65, "80 and over": 80}
 
 
 @dataclass(frozen=True)
@@ -202,10 +200,10 @@ def check_fairness(grouping: Grouping, trial: Trial, choice: Choice, table: Rows
     # With predicted cost for exposure, a relativity is actual over predicted.
     outcome = Outcome(trial.outcome.cost, choice.held_out / trial.outcome.rate)
     people = grouping.book.members.table.iloc[trial.rows]
-    ages = ages_on(people, grouping.book.this_year.period.end).clip(min=0)
+    ages = age_bands(ages_on(people, grouping.book.this_year.period.end))
     splits: list[tuple[str, np.ndarray, list]] = [
         ("Row", table.place(trial.labels, trial.held_out_scores(trial.fullest)), table.names(grouping.names)),
-        ("Age", np.digitize(np.nan_to_num(ages, nan=-1), list(AGE_BANDS.values())), [None, *AGE_BANDS]),
+        ("Age", ages.codes + 1, [None, *ages.categories]),
         ("Archetype", trial.labels, grouping.model.archetypes),
     ]
     for service, use in trial.terms.get(USE, {}).items():

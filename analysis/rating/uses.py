@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
+from analysis.archetypes.grouping import crosstab
 from analysis.archetypes.groups import sex_name
 from analysis.rating.next_year import RELATIVITIES, FollowUp, with_capped
 from analysis.rating.price import Rated, still_covered
@@ -18,6 +19,8 @@ from schemas.roles import Count, Estimate, Label, Private, Public, Table
 BY_ARCHETYPE, BY_COST, BY_SCORE = "Costliest archetypes", "Highest prior cost", "Highest score"
 # The share of the members that a programme reaches, unless the study says otherwise.
 USUAL_CAPACITY = 0.02
+# Begins the name of the column that counts a segment's members in an archetype.
+IN_ARCHETYPE = "in "
 # The site leaves out smaller segments: their own intervals are not to be trusted.
 SMALLEST_SEGMENT = 60
 LISTS = {"list": Public("How the list was picked"), **RELATIVITIES}
@@ -78,6 +81,7 @@ SEGMENTS = Table(
     },
     of="members",
     within="by",
+    others=Count("Members in this archetype", out_of="members"),
 )
 
 
@@ -107,19 +111,25 @@ def renewals(levels: np.ndarray, count: int, actual: np.ndarray, expected: np.nd
     return pd.DataFrame({"credibility": credibility, "renewal": usual + credibility * (ratio - usual)})
 
 
-def describe_segments(follow: FollowUp, rated: Rated) -> Segments | None:
-    later, capped, tables = follow.later, follow.later.capped(follow.cap), []
-    expected = rated.capped_relativities * later.years * capped.rate
-    for by, values in follow.grouping.book.members.segments.items():
-        levels, names = values.cat.codes.to_numpy(int), values.cat.categories.astype(str)
-        table = pd.DataFrame({"by": by, "level": names, "members": np.bincount(levels, minlength=len(names))})
-        table["predicted"] = later.mean_of(rated.relativities, levels, len(names))
-        table["capped_predicted"] = later.mean_of(rated.capped_relativities, levels, len(names))
-        table = table.join(with_capped(later, levels, len(names), follow.cap))
-        tables.append(table.join(renewals(levels, len(names), capped.cost, expected)))
+def describe_segments(follow: FollowUp, rated: Rated | None) -> Segments | None:
+    """Without a rating table, there is only the mix of archetypes."""
+    grouping, later, tables = follow.grouping, follow.later, []
+    for by, values in grouping.book.members.segments.items():
+        levels, count = values.cat.codes.to_numpy(int), len(values.cat.categories)
+        mix = crosstab(levels, grouping.labels, count, len(grouping.names))
+        table = pd.DataFrame({"by": by, "level": values.cat.categories.astype(str)})
+        table["members"], table[[IN_ARCHETYPE + name for name in grouping.names]] = mix.sum(axis=1), mix
+        if rated:
+            capped = later.capped(follow.cap)
+            expected = rated.capped_relativities * later.years * capped.rate
+            table["predicted"] = later.mean_of(rated.relativities, levels, count)
+            table["capped_predicted"] = later.mean_of(rated.capped_relativities, levels, count)
+            table = table.join(with_capped(later, levels, count, follow.cap))
+            table = table.join(renewals(levels, count, capped.cost, expected))
+        tables.append(table)
     if not tables:
         return None
     every = pd.concat(tables, ignore_index=True).query("members > 0")
-    words = [sex_name(code, follow.grouping.settings) for code in every["level"]]
+    words = [sex_name(code, grouping.settings) for code in every["level"]]
     shown = every.assign(level=every["level"].mask(every["by"] == "sex", words))
     return Segments(every, shown[shown["members"] >= SMALLEST_SEGMENT])

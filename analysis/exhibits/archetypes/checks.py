@@ -6,9 +6,10 @@ import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes import checks, fitting, grouping, preparation, structure
-from analysis.exhibits.archetypes.shared import Shown, grid
+from analysis.archetypes.groups import Projection
+from analysis.exhibits.archetypes.shared import Shown, by_archetype, grid
 from analysis.exhibits.section import Section, constants_of
-from analysis.exhibits.style import GREY, INK, RED, look, plain_numbers
+from analysis.exhibits.style import GREY, INK, RED, footnote, look, plain_numbers
 from analysis.exhibits.table import EVERY_ROW, Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, shown, spelled, when
 from analysis.rating import breaks, score, services, uses
@@ -16,7 +17,7 @@ from analysis.rating import table as rating_table
 from analysis.rating.study import ArchetypeResults
 
 section = Section()
-MOST_NAMED = 6
+FEWEST_TILES, MOST_NAMED = 4, 6
 # Rules that failed their test get no more of the page than this.
 UNUSABLE_ROWS = 6
 
@@ -73,6 +74,31 @@ def check_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "at_the_elbow": f"{scores[chosen.elbow_k]:.3f}",
         "moved_by_raw_values": _movers(checks.RAW, view),
     }
+
+
+@section.figure("components", of="projection")
+def components(answer: Projection, view: Shown) -> p9.ggplot | None:
+    plot = p9.ggplot(answer.component_centres.dropna(), p9.aes("first", "second", fill="archetype"))
+    if view.individuals:
+        plot += p9.geom_point(data=answer.components, size=1.1, stroke=0, alpha=0.55, raster=True)
+        plot += by_archetype(view, 2.8, "fill", size=3.5)
+    elif len(tiles := answer.component_density.dropna()) >= FEWEST_TILES:
+        plot += p9.geom_tile(p9.aes(alpha="members", width="width", height="height"), tiles)
+        plot += [p9.scale_alpha_continuous(range=(0.25, 1), trans="sqrt"), p9.guides(alpha="none")]
+        plot += by_archetype(view, 2.8, "fill")
+        plot += footnote(
+            "A tile takes the colour of its commonest archetype, and is darker with more members.",
+            f"Tiles with under {view.min_cell} are left out.",
+        )
+    else:
+        return None
+    return (
+        plot
+        + p9.geom_point(size=5.5, stroke=0.6, color="white", show_legend=False)
+        + p9.geom_point(shape="x", size=2.8, stroke=1, color=INK, fill=INK)
+        + p9.xlab(f"First component ({answer.first_share:.0%} of variance)")
+        + p9.ylab(f"Second component ({answer.second_share:.0%})")
+    )
 
 
 @section.table("confusion", "Against the answer key", of="confusion")

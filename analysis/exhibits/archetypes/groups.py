@@ -28,6 +28,7 @@ RADAR_SPOKES = 14
 def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
     """A count or a share is blank where there is none to speak of."""
     book, has_next_year = results.membership, results.horizon.has_next_year
+    gone = results.movement["members"][results.movement["movement"].isin(["Left", "Died"])].sum()
     uncovered = results.clusters["uncovered_cost"].sum() / results.groups.capped_total
     services = results.features.dropna(subset=["feature", "once_only"])
 
@@ -54,23 +55,31 @@ def book_facts(results: ArchetypeResults, view: Shown) -> dict[str, Any]:
         "uncovered_share": when(shown(uncovered), percent(uncovered)),
         "many_uncovered": if_many(uncovered),
         "many_short": if_many(book.short_histories / book.members),
-        "many_gone": when(has_next_year, if_many(book.members_gone / book.members)),
+        "many_gone": when(has_next_year, if_many(gone / book.members)),
         "never_twice": listing(services["feature"][services["once_only"].astype(bool)], "or"),
     }
 
 
-@section.table("history", "Cover", of="clusters")
+@section.table("history", "Cover", of="history")
 def history(table: Table, view: Shown) -> None:
     if view.results.membership.cover_from != "assumed":
-        table.add("Archetype", "archetype")
+        rows, table.rows = view.results.clusters, grid(table.rows, "archetype", "history")
+        table.add_each("whole", "Archetype")
+        table.add("Member months", rows["member_months"], "whole")
+        table.add(view.in_money("Cost a member month"), rows["cost_per_member_month"], "figure")
+        if rows["uncovered_cost"].ne(0).any():
+            table.add(view.in_money("Cost with no cover"), rows["uncovered_cost"], "figure")
+
+
+@section.table("movement", "Joiners, leavers and deaths", of="movement")
+def movement(table: Table, view: Shown) -> None:
+    if view.results.membership.cover_from != "assumed":
+        table.rows = table.rows.query("members != 0")
+        table.add("", "movement")
         table.add("Members", "members", "whole")
-        table.add(f"With cover in {years(view)[0]}", "covered_members", "whole")
-        table.add("Member months", "member_months", "whole")
-        table.add(view.in_money("Cost a member month"), "cost_per_member_month", "figure")
-        if table.rows["uncovered_cost"].ne(0).any():
-            table.add(view.in_money("Cost with no cover"), "uncovered_cost", "figure")
+        table.add(f"Member months, {years(view)[0]}", "member_months", "whole")
         if view.results.horizon.has_next_year:
-            table.add(f"With cover in {years(view)[1]}", "next_covered_members", "whole")
+            table.add(f"Member months, {years(view)[1]}", "next_member_months", "whole")
 
 
 def _rare_services(view: Shown) -> str:
@@ -165,6 +174,17 @@ def profiles(table: Table, view: Shown) -> None:
     table.rows = means.rename({means.index[COST]: view.in_money(f"{means.index[COST]}, capped")})
     table.add_each("figure", "Mean per member")
     table.note = _rare_services(view)
+
+
+@section.table("age-and-sex", "Age and sex", of="age_mix")
+def mix(table: Table, view: Shown) -> None:
+    members = _spending(view)["members"].dropna()
+    mixes = grid(table.rows, "archetype", "age"), grid(view.results.sex_mix, "archetype", "sex")
+    counts = pd.concat(mixes, axis=1).reindex(members.index)
+    # A column with nobody in it, or mostly withheld, says nothing.
+    table.rows = counts.loc[:, (counts > 0).any() & (counts.isna().mean() < 0.5)].div(members, axis=0)
+    if not table.rows.empty:
+        table.add_each("whole percent", "Archetype")
 
 
 def _centres(profiles: pd.DataFrame) -> pd.DataFrame:

@@ -80,14 +80,12 @@ LAYOUT = Layout(
     sections=[section, *(each.section for each in (price, next_year, groups, checks, common_sections))],
     page_one=["alerts", "advice", "tbl-prices", "tbl-archetypes", "found", "certainty"],
     headlines=headlines,
-    private_pictures=[],
+    private_pictures=["components"],
     replaced=common_sections.REPLACED
     | dict.fromkeys(["method", "samples", "forecast-method"], "Appendix: method")
     | dict.fromkeys(["formula", "tbl-predictive-ratios"], "What should we price on?")
     | {"limits": "What are the limits?", "next-month": "Can an underwriter apply it?"}
-    | dict.fromkeys(["fig-shares", "age-and-sex", "tbl-age-and-sex"], "What are the archetypes?")
-    | dict.fromkeys(["moves", "fig-transitions", "tbl-transitions"], "What happened next year?")
-    | dict.fromkeys(["who-is-counted", "tbl-movement"], "Appendix: who is counted?")
-    | dict.fromkeys(["answer-key", "fig-components"], "Are the archetypes real?")
-    | {"distances": "Appendix: further checks", "tbl-segment-mix": "How should each segment renew?"},
+    | dict.fromkeys(["fig-shares", "age-and-sex"], "What are the archetypes?")
+    | {"fig-transitions": "What happened next year?", "answer-key": "Are the archetypes real?"}
+    | {"who-is-counted": "Appendix: who is counted?", "distances": "Appendix: further checks"},
 )

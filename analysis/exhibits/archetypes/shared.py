@@ -64,13 +64,15 @@ def palette(view: Shown) -> dict[str, str]:
     return {name: chosen[earned] for name, earned in zip(rows["archetype"], rows["profile_name"])}
 
 
-def by_archetype(view: Shown, height: float) -> list[Any]:
-    """A plot's colours, its legend, and a look that has room for it."""
+def by_archetype(view: Shown, height: float, aesthetic: str = "color", **keys: float) -> list[Any]:
+    """A plot's colours, its legend, and a look that has room for it. `keys` are the legend's marks."""
     values = palette(view)
     # About 105 characters fit across the page, and a key takes 6.
     across = max(105 // (max(map(len, values)) + 6), 1)
+    scale = p9.scale_color_manual if aesthetic == "color" else p9.scale_fill_manual
+    legend = p9.guide_legend(ncol=across, byrow=True, override_aes={"alpha": 1} | keys)
     return [
-        p9.scale_color_manual(values, name=" ", limits=lambda seen: sorted(seen, key=list(values).index)),
-        p9.guides(color=p9.guide_legend(ncol=across, byrow=True)),
+        scale(values=values, name=" ", limits=lambda seen: sorted(seen, key=list(values).index)),
+        p9.guides(**{aesthetic: legend}),
         look(height + 0.22 * ((len(values) - 1) // across)),
     ]

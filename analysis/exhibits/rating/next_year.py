@@ -1,10 +1,10 @@
-"""A year later: what the archetypes cost, the contest, care lists and renewals."""
+"""A year later: what the archetypes cost, where members moved, the contest, care lists and renewals."""
 
 import pandas as pd
 import plotnine as p9
 
 from analysis.archetypes.grouping import SHORT_HISTORY
-from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, times, years
+from analysis.exhibits.archetypes.shared import Shown, by_archetype, costliest, grid, times, years
 from analysis.exhibits.section import Section
 from analysis.exhibits.style import GREY, footnote, plain_numbers
 from analysis.exhibits.table import Table
@@ -66,6 +66,7 @@ def relativities(table: Table, view: Shown) -> None:
     table.add("Archetype", "archetype")
     table.add(year, rows["this_relativity"].mask(rows["archetype"] == SHORT_HISTORY), "figure")
     table.add_interval(following, "relativity", shaded=True)
+    table.add("Excess that persists", rows["persists"].where(rows["persists"] >= 0), "whole percent")
 
 
 @section.table("next-year", "Next year’s cost", of="clusters")
@@ -78,6 +79,24 @@ def cost(table: Table, view: Shown) -> None:
         table.add(view.in_money(f"Uncapped mean, {following}"), "next_mean", "figure")
         table.add(view.in_money(f"Median, {following}"), "next_median", "figure")
         table.add(view.in_money(f"A covered year, {following}"), "next_cost_per_year", "figure")
+
+
+@section.text("moves", of="transitions")
+def moves(transitions: pd.DataFrame, view: Shown) -> Said:
+    rows = transitions.query("archetype == next_archetype").dropna(subset="share")
+    if len(shares := rows[rows["archetype"] != SHORT_HISTORY].set_index("archetype")["share"]) < 2:
+        return None
+    ends = [f"{percent(shares[name])} for {name}" for name in (shares.idxmin(), shares.idxmax())]
+    stayed = f"is {ends[0]}" if shares.nunique() == 1 else f"runs from {ends[0]} to {ends[1]}"
+    return Text(f"The share who were in the same archetype a year later {stayed}.")
+
+
+@section.table("transitions", "Where members move", of="transitions")
+def counts(table: Table, view: Shown) -> None:
+    table.rows = members = grid(table.rows, "archetype", "next_archetype")
+    table.add(f"In {years(view)[0]}", members.index)
+    for name in members:
+        table.add(str(name), members[name], "whole", shaded=members.index == name)
 
 
 def whether_they_add(view: Shown) -> Text | None:
@@ -159,6 +178,8 @@ def lists(table: Table, view: Shown) -> None:
 
 @section.text("segments", of="large_segments")
 def renewals(rows: pd.DataFrame, view: Shown) -> Said:
+    if "renewal" not in rows:
+        return None
     found = []
     for by, part in rows.dropna(subset=["renewal", "level"]).groupby("by", sort=False):
         low, high = (part.loc[at] for at in (part["renewal"].idxmin(), part["renewal"].idxmax()))
@@ -170,14 +191,26 @@ def renewals(rows: pd.DataFrame, view: Shown) -> Said:
     return found
 
 
-@section.table("segments", "Segments", of="large_segments", page_rows=16)
-def segments(table: Table, view: Shown) -> None:
+def _name_segments(table: Table) -> None:
     table.rows = rows = table.rows.sort_values(["by", "members"], ascending=[True, False], kind="stable")
     table.add("Split by", rows["by"].str.replace("_", " ").map(opening), "group")
     table.add("Segment", "level")
     table.add("Members", "members", "whole")
-    table.add("The table", "capped_predicted", "ratio")
-    table.add_interval("Own cost", "capped_relativity", "capped_")
-    table.add("Credibility", "credibility", "whole percent")
-    table.add("Renewal", "renewal", "ratio")
     table.priority = "the largest of each kind", rows.groupby("by").cumcount()
+
+
+@section.table("segments", "Segments", of="large_segments", page_rows=16)
+def segments(table: Table, view: Shown) -> None:
+    if view.results.table_choice:
+        _name_segments(table)
+        table.add("The table", "capped_predicted", "ratio")
+        table.add_interval("Own cost", "capped_relativity", "capped_")
+        table.add("Credibility", "credibility", "whole percent")
+        table.add("Renewal", "renewal", "ratio")
+
+
+@section.table("segment-mix", "Segments by archetype", of="large_segments", page_rows=16)
+def segment_mix(table: Table, view: Shown) -> None:
+    _name_segments(table)
+    for name in view.results.clusters["archetype"]:
+        table.add(name, table.rows[uses.IN_ARCHETYPE + name] / table.rows["members"], "whole percent")
