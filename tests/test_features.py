@@ -106,7 +106,8 @@ def test_a_step_is_called_a_step():
         pytest.approx(5.5, abs=0.05),
         pytest.approx(2, rel=0.15),
     )
-    assert "No spike or dip" in report.finding("features")
+    assert "No spike or dip holds up. The rate steps up by" in report.finding("features")
+    assert "at duration 5." in report.finding("features")
 
 
 def test_the_plain_between_two_spikes_is_no_dip():

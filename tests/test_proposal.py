@@ -154,6 +154,15 @@ def test_a_select_table_that_has_only_drifted_is_rescaled_to_the_latest_year():
     )
 
 
+def test_a_select_table_that_the_rate_has_drifted_down_to_is_kept():
+    grids = [{"frame": lives.select_grid(sex), "constants": {"sex": sex}, "per": 1000} for sex in "FM"]
+    book = lives.simulate_lives(40_000, 1, lambda year: np.exp(0.1 * (2024.5 - year["calendar"]).clip(0, 7)))
+    model = analysis.ClusterBins(**DEATHS, materiality=0.15, leave_out="none").fit(book, grids)
+    assert model.results.basis.judged_ratio > 1.25
+    assert (model.results.advice.advice, len(model.results.adjustments)) == ("keep", 0)
+    assert "the latest year’s level is within 15%" in model.report().finding("advice")
+
+
 def test_one_mistyped_rate_is_mended_and_its_neighbours_are_left():
     true = pd.MultiIndex.from_product(
         [["Adviser", "Direct"], range(22, 73, 5), [4, 5, 6]], names=["channel", "age", "duration"]

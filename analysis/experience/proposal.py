@@ -153,6 +153,8 @@ def adopt(review: Review, has_false_zeros: bool) -> Adopted:
     if not is_shaped and not at_latest:
         terms = []
         blocks = [replace(blocks[0], effect=np.log(advice.scale), credibility=advice.credibility)]
+    elif not is_shaped and round(abs(blocks[0].factors - 1), 2) <= review.scope.settings.materiality:
+        blocks = [replace(blocks[0], effect=np.zeros(()))]
     scale = float(blocks[0].factors)
     action = RESHAPE if is_shaped or has_false_zeros else KEEP if scale == 1 else RESCALE
     return Adopted(terms[1:], blocks, folded, base, replace(advice, advice=action, scale=scale), at_latest)

@@ -140,9 +140,10 @@ def finding(proposal: Proposal, view: Shown) -> Said:
         return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", effect)
     if advice.advice == RESCALE:
         return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", effect)
-    why = "Claims differ from expected by no more than chance."
-    if advice.beyond_chance:
-        margin = f"{view.settings.materiality:.0%}"
+    why, margin = "Claims differ from expected by no more than chance.", f"{view.settings.materiality:.0%}"
+    if proposal.at_recent_level:
+        why = f"The rate has drifted, but the latest year’s level is within {margin} of the basis’s."
+    elif advice.beyond_chance:
         why = f"Weighted by its credibility, the level is within {margin} of the basis’s."
     elif fit.is_vague:
         why = "There are too few claims to show it wrong, or to confirm it."

@@ -16,7 +16,7 @@ from analysis.experience.study import BinningResults
 
 section = Section()
 KINDS = {"high": "spike", "low": "dip"}
-MOST_STATUSES = 12
+MOST_STATUSES, MOST_STEPS = 12, 4
 
 
 @section.text("experience", of="totals")
@@ -129,7 +129,7 @@ def _span(view: Shown, factor: str, low: float, high: float) -> str:
     """To as many places as its width needs. Dates need no name."""
     if factor == "calendar":
         return shared.months(low, high)
-    places = 3 if high - low < 0.03 else 1 if factor == "age" and high - low > 0.3 else 2
+    places = 3 if 0 < high - low < 0.03 else 1 if factor == "age" and high - low > 0.3 else 2
     return f"{factor} {band(view, factor, round(low, places), round(high, places))}"
 
 
@@ -171,10 +171,15 @@ def described(view: Shown, row: Any) -> Text:
 
 @section.text("features", of="standouts")
 def finding(found: Standouts, view: Shown) -> Said:
-    if found.features.empty:
-        return Text("No spike or dip holds up.")
-    count = len(found.features)
-    return Text(f"{opening(spelled(count, 'feature'))} stand{when(count == 1, 's')} out.")
+    count, steps = len(found.features), found.steps.dropna(subset="ratio").sort_values("chance")
+    lead = f"{opening(spelled(count, 'feature'))} stand{when(count == 1, 's')} out."
+    jumps = listing(
+        f"{'up' if row.ratio > 1 else 'down'} by {percent(abs(row.ratio - 1))} at "
+        + _span(view, str(row.factor), row.at, row.at)
+        + when(isinstance(row.segment, str) and row.segment, f" ({plain(row.segment)})")
+        for row in steps[:MOST_STEPS].itertuples()
+    )
+    return Text(lead if count else "No spike or dip holds up.", when(jumps, f"The rate steps {jumps}."))
 
 
 @section.table("features", "Features", of="features")
