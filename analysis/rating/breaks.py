@@ -333,19 +333,10 @@ def describe_run_out(settled: Settled) -> RunOut:
 
     (this, following), book, shortfall = settled.years, settled.capped.book, settled.shortfall
     last, before = (following, book.next_year) if following.months_covered.any() else (this, book.this_year)
-    months = settled.table.months.astype(str)
-    breaks = [
-        (
-            each.name,
-            each.by,
-            each.measure,
-            *months[each.months][[0, -1]],
-            each.ratio,
-            each.effect,
-            each.accepted,
-        )
-        for each in settled.breaks
-    ]
+    months, breaks = settled.table.months.astype(str), []
+    for each in settled.breaks:
+        ends = months[each.months][[0, -1]]
+        breaks.append((each.name, each.by, each.measure, *ends, each.ratio, each.effect, each.accepted))
     return RunOut(
         incomplete_months=int(shortfall.incomplete.sum()),
         completed=shortfall.completed,

@@ -139,9 +139,8 @@ def groups(profiles: pd.DataFrame, view: Shown) -> Said:
     texts = [concentration(view)]
     for name, months in means.iloc[:, MONTHS].dropna().items():
         use = _use(z.loc[name].iloc[:COST].astype(float), view.min_cell)
-        texts.append(
-            Text(f"{name}:", f"{use} They were active in {months:.1f} months, on average.", "bullet")
-        )
+        body = f"{use} They were active in {months:.1f} months, on average."
+        texts.append(Text(f"{name}:", body, "bullet"))
     return texts
 
 
