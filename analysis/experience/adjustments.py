@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from analysis.experience.averaging import LEAST_PROBABILITY, Weighed
+from analysis.experience.averaging import Weighed
 from analysis.experience.cells import ISSUE_YEAR, Cells, Direction
 from analysis.experience.review import Review
 from analysis.experience.screening import OLD_AGE
@@ -150,7 +150,7 @@ def make_blocks(review: Review, terms: list[Weighed], held: dict[str, np.ndarray
 
 
 def _block(review: Review, names: tuple[str, ...], terms: list[Weighed], fitted: np.ndarray) -> Block:
-    cells, starts, allowed = review.cells, [], []
+    cells, starts, allowed, material = review.cells, [], [], review.scope.settings.materiality
     directions = tuple(cells.directions[name] for name in names)
     shape = list(map(len, directions))
     grid = dict(zip(names, np.indices(shape)))
@@ -161,7 +161,7 @@ def _block(review: Review, names: tuple[str, ...], terms: list[Weighed], fitted:
     seen = effect[weight >= min(_SEEN, weight.max())]
     effect = effect.clip(seen.min(), seen.max())
     for each in directions:
-        parts = [term.parts[each.name] for term, _, chance, _ in terms if chance > LEAST_PROBABILITY]
+        parts = [term.parts[each.name] for term, size, *_ in terms if abs(size) > material]
         jumps = [np.flatnonzero(np.diff(part)) + 1 for part in parts if np.isin(part, (0, 1)).all()]
         free = np.empty(0, int) if each.labels else review.shapes[each.name].edges
         if each.name == "calendar":

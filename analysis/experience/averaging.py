@@ -29,6 +29,7 @@ class Weighed(NamedTuple):
     term: Term
     # Its log effect, averaged over the sets of terms. A set that lacks it counts as 0.
     effect: float
+    # These two are its driver's.
     probability: float
     credibility: float
 
@@ -77,8 +78,8 @@ class Averaging:
         allowed, fitted = self.candidates, self.model.expected * self.fit.of_cells()
         while True:
             chance, member, effects = self._sets(allowed)
-            effect, probability, drivers = chance @ effects, chance @ member, defaultdict(list)
-            for at in np.flatnonzero(probability[1:] > _NEGLIGIBLE) + 1:
+            effect, drivers = chance @ effects, defaultdict(list)
+            for at in np.flatnonzero(chance @ member[:, 1:] > _NEGLIGIBLE) + 1:
                 drivers[driver_of(self.terms[allowed[at]])].append(int(at))
             likely = []
             for own in drivers.values():
@@ -90,18 +91,20 @@ class Averaging:
             kept = [[0], *(own for _, own in sorted(likely, reverse=True)[:most])]
             if sum(map(len, kept)) == len(allowed):
                 break
-            allowed = allowed[np.concatenate(kept)]
+            allowed = np.sort(allowed[np.concatenate(kept)])
 
-        information, credibility = self.information[np.ix_(allowed, allowed)], np.zeros(len(allowed))
+        # The approximation takes exp(x) for 1 + x. The level makes up for that, so the total is right.
+        change = sum(self._in_cells(allowed[own], effect[own]) for own in kept) - np.log(self.fit.of_cells())
+        information, found = self.information[np.ix_(allowed, allowed)], []
         forgone = self.score[allowed] - information @ effect
+        effect[0] += np.log((fitted @ (1 + change)) / (fitted @ np.exp(change)))
         for own in kept:
             # The share that a driver takes of the effect that the claims alone would give it.
             taken = effect[own] @ information[own][:, own] @ effect[own]
-            credibility[own] = divide(taken, taken + max(effect[own] @ forgone[own], 0), 0)
-        # The approximation takes exp(x) for 1 + x. The level makes up for that, so the total is right.
-        change = sum(self._in_cells(allowed[own], effect[own]) for own in kept) - np.log(self.fit.of_cells())
-        effect[0] += np.log((fitted @ (1 + change)) / (fitted @ np.exp(change)))
-        return list(map(Weighed, (self.terms[at] for at in allowed), effect, probability, credibility))
+            credibility = float(divide(taken, taken + max(effect[own] @ forgone[own], 0), 0))
+            probability = chance @ member[:, own].any(axis=1)
+            found += [Weighed(self.terms[allowed[at]], effect[at], probability, credibility) for at in own]
+        return found
 
     def _in_cells(self, terms: np.ndarray, effects: np.ndarray) -> np.ndarray:
         """The log effect of one driver's terms."""
@@ -132,6 +135,9 @@ class Averaging:
             best = max(best, larger.max())
             top = np.flatnonzero(larger > best - 2 * RELIEF)
             top = top[np.argsort(-larger[top].round(6), kind="stable")][: _SETS * (sets.shape[1] + 1)]
+            # The search's own terms are followed too, since some may count only together.
+            if (size := sets.shape[1]) < np.count_nonzero(allowed < len(self.fit.coefficients)):
+                top = np.append(size, top)
             grown = np.sort(np.column_stack([sets[top // len(allowed)], top % len(allowed)]), axis=1)
             distinct = np.sort(np.unique(grown, axis=0, return_index=True)[1])[:_SETS]
             sets, evidence = grown[distinct], larger[top[distinct]]

@@ -62,11 +62,11 @@ ADJUSTMENTS = Table(
     others=Public("NAME_level is a level; NAME_from and NAME_to are a band’s edges. Blank is any"),
 )
 TERMS = Table(
-    "The terms of the model of actual over expected, the clearest driver first",
+    "The drivers in the model of actual over expected",
     {
         "driver": Public("What it goes by"),
-        "kind": Public("Its shape: trend, level, step, bend, spike or cell"),
-        "probability": Estimate("The probability that the truth has such a term", step=0.01),
+        "kind": Public("The shape of its largest term: trend, level, step, bend, spike or cell"),
+        "probability": Estimate("The probability that it matters", step=0.01),
     },
     of=BOOK,
 )
@@ -317,7 +317,7 @@ def propose(
         measure=new.measure,
         keys=new.keys,
         splits=_splits(old or base, new),
-        terms=_by_kind(adopted.terms),
+        terms=_by_driver(adopted.terms),
         adjustments=rows.reindex(
             columns=[first, *(name for name in rows if name not in (first, *last)), *last]
         ),
@@ -329,11 +329,11 @@ def propose(
     )
 
 
-def _by_kind(terms: list[Weighed]) -> pd.DataFrame:
-    """Rival shapes of one kind count together."""
-    rows = [(" and ".join(each.term.parts), each.term.kind, each.probability) for each in terms]
-    table = pd.DataFrame(rows, columns=list(TERMS.columns)).astype({"probability": float})
-    return table.groupby(["driver", "kind"], sort=False).sum().clip(upper=1).reset_index()
+def _by_driver(terms: list[Weighed]) -> pd.DataFrame:
+    """A row a driver, for its largest term."""
+    largest = sorted(terms, key=lambda each: -abs(each.effect))
+    rows = [(" and ".join(sorted(each.term.parts)), each.term.kind, each.probability) for each in largest]
+    return pd.DataFrame(rows, columns=list(TERMS.columns)).drop_duplicates("driver")
 
 
 def _splits(old: RateTable, new: RateTable) -> dict[str, list[float]]:
