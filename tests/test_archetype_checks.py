@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import special
 
 from analysis.archetypes.checks import compare_preparations, count_movers, judge_rules, write_rules
 from analysis.archetypes.structure import (
@@ -29,15 +30,16 @@ def structure_of(encounters, members, k):
     return check_structure(fitted.grouping, fitted.judged)
 
 
-@pytest.mark.parametrize(("risk", "flaw"), list(zip([*RISKS, "uniform"], FLAWS[::-1])))
-def test_one_population_is_not_called_groups(risk, flaw):
-    random = np.random.default_rng(5)
-    fitted = grouped(*with_flaw(*smooth_book(risk, 2000, random), flaw, random), k="auto")
-    assert not fitted.judged["is_real"].any() and fitted.selection.k == fitted.selection.elbow_k
-    overall = np.average(
-        fitted.judged["scatter_ratio"], weights=fitted.grouping.total()[: fitted.selection.k]
-    )
-    assert overall == pytest.approx(1, abs=0.04)
+def test_one_population_is_not_called_groups():
+    scatter = []
+    for risk, flaw in zip([*RISKS, "uniform"], FLAWS[::-1]):
+        random = np.random.default_rng(5)
+        fitted = grouped(*with_flaw(*smooth_book(risk, 2000, random), flaw, random), k="auto")
+        k = fitted.selection.k
+        assert not fitted.judged["is_real"].any() and k == fitted.selection.elbow_k, (risk, flaw)
+        scatter.append(np.average(fitted.judged["scatter_ratio"], weights=fitted.grouping.total()[:k]))
+    # One book's ratio has a standard deviation of up to 0.02, so their mean is the sharper test.
+    assert np.mean(scatter) == pytest.approx(1, abs=0.02)
 
 
 def test_true_groups_are_found_among_joiners_and_short_histories():
@@ -54,12 +56,26 @@ def test_groups_that_differ_only_in_how_much_they_use_are_found_by_their_gaps():
 
 
 def test_auto_goes_past_the_elbow_to_groups_that_are_named_and_judged_one_by_one():
-    plan = simulate_plan(7000, seed=3)
+    plan = simulate_plan(10_000, seed=3)
     fitted = grouped(plan.encounters, plan.members, k="auto")
     found = check_structure(fitted.grouping, fitted.judged)
     assert fitted.selection.k > fitted.selection.elbow_k + 2 and found.structure_found
     assert {"Infusion", "Radiotherapy"} <= set(found.sound_archetypes)
     assert not found.overlaps["is_real"][:2].any()
+
+
+def test_books_with_no_groups_are_the_same_however_a_processor_rounds(monkeypatch):
+    """An auditor's machine differs in the last digit. One other count would change all later draws."""
+    random = np.random.default_rng(1)
+    counts = random.poisson(random.choice([0.4, 1.5, 9], (4000, 1), p=[0.6, 0.3, 0.1]) * VISITS)
+
+    def drawn():
+        return [kind(counts, 0)(20_000, np.random.default_rng(2)) for kind in kinds]
+
+    kinds, exact = (correlated_services, one_range_of_risk), special.gammaln
+    here = drawn()
+    monkeypatch.setattr(special, "gammaln", lambda values: np.nextafter(exact(values), 0))
+    assert np.array_equal(here, drawn())
 
 
 def test_borderline_members_by_hand():

@@ -15,6 +15,8 @@ from tests.archetype_books import few_repeats
 from tests.helpers import ROOT, few_bins, small_study
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+# An older processor rounds otherwise. Where these names are unknown, they are ignored.
+AUDITORS_PROCESSOR = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3"}
 
 
 def blocks(page):
@@ -27,7 +29,8 @@ def test_the_tutorial_ends_in_a_verified_edition(tmp_path):
     environment, study = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}, tmp_path / "pricing/study.yml"
     for language, text in blocks("tutorial.md"):
         if language == "sh":
-            subprocess.run(["bash", "-ec", text], cwd=tmp_path, env=environment, check=True)
+            machine = AUDITORS_PROCESSOR if "riskreport verify" in text else {}
+            subprocess.run(["bash", "-ec", text], cwd=tmp_path, env=environment | machine, check=True)
         for old, new in re.findall(r"^-(.*)\n\+(.*)", text, re.MULTILINE):
             assert old in study.read_text()
             study.write_text(study.read_text().replace(old, new))

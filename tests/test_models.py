@@ -119,8 +119,9 @@ def test_a_notebook_says_what_its_figures_leave_out(bins):
 
 def test_page_one_says_why_the_year_ahead_moves_otherwise_than_the_years_studied(bins):
     advice, judged = bins[0].report().finding("advice"), bins[0].results.basis.whole("judged")
-    change = judged["proposed_expected"] / judged["expected"] - 1
-    assert f"Over the years studied the change is {change:+.0%}: next year differs in duration." in advice
+    said = re.search(r"Over the years studied the change is \+(\d+)%: next year differs in duration", advice)
+    # The page works it from the site's rounded figures.
+    assert 1 + int(said[1]) / 100 == pytest.approx(judged["proposed_expected"] / judged["expected"], abs=0.01)
 
 
 def test_the_public_names_are_listed_and_cost_nothing_to_import():

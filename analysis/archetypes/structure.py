@@ -51,6 +51,28 @@ def _togetherness(correlation: np.ndarray) -> float:
     return float(np.linalg.eigvalsh(correlation)[-1])
 
 
+def _likeliest_shares(shape: np.ndarray, chance: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The shares of the rates under which what is `seen` is likeliest. Their logs are a sum of the shapes.
+
+    By damped Newton steps. scipy's minimisers end where the processor's rounding leads them, so an auditor's
+    machine would simulate other books.
+    """
+    sizes, damping, weight = np.full(shape.shape[1], 0.05), 0.1, np.sqrt(seen)
+    share = special.softmax(shape @ sizes)
+    for _ in range(200):
+        scores = weight[:, None] * (chance * share / (chance @ share)[:, None] - share) @ shape
+        design = np.vstack([scores, damping * np.eye(len(sizes))])
+        tried = optimize.nnls(design, design @ sizes + np.append(weight, 0 * sizes))[0]
+        moved = special.softmax(shape @ tried)
+        gain = seen @ np.log((chance @ moved) / (chance @ share))
+        if abs(gain) < 1e-7:
+            break
+        if gain > 0:
+            sizes, share = tried, moved
+        damping = max(damping / 2, 1e-3) if gain > 0 else 4 * damping
+    return np.asarray(share)
+
+
 def _one_humped_rates(counts: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """The quantiles of the likeliest spread of Poisson rates that has a single hump.
 
@@ -61,19 +83,10 @@ def _one_humped_rates(counts: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     grid = np.linspace(np.log(min(mean, 1)) - 5, np.log(values[-1] + 1), 70)
     grid -= grid[np.abs(grid - np.log(mean)).argmin()] - np.log(mean)
     chance = np.exp(values[:, None] * grid - np.exp(grid) - special.gammaln(values + 1)[:, None]) + 1e-300
-    # A slope, then a downward bend at every step, turned away from the mean to keep the fit well scaled.
+    # A slope either way, then a downward bend at every step, turned from the mean to keep it well scaled.
     away = np.where(grid < np.log(mean), -1, 1)
-    shape = np.column_stack([grid, -np.maximum((grid[:, None] - grid) * away, 0)])
-
-    def loss(bends: np.ndarray) -> tuple[float, np.ndarray]:
-        share = special.softmax(shape @ bends)
-        likelihood = chance @ share
-        slope = share * ((members / likelihood) @ chance / len(counts) - 1)
-        return -members @ np.log(likelihood) / len(counts), -slope @ shape
-
-    bounds = [(None, None)] + [(0, 200)] * len(grid)
-    found = optimize.minimize(loss, [0.05] * len(bounds), jac=True, bounds=bounds, options={"ftol": 1e-8})
-    below = special.softmax(shape @ found.x).cumsum()
+    shape = np.column_stack([grid, -grid, -np.maximum((grid[:, None] - grid) * away, 0)])
+    below = _likeliest_shares(shape, chance, members / len(counts)).cumsum()
     return lambda ranks: np.exp(grid[np.searchsorted(below[:-1], ranks)])
 
 
@@ -128,7 +141,8 @@ def correlated_services(counts: np.ndarray, seed: int) -> Sampler:
 def _root(correlation: np.ndarray) -> np.ndarray:
     """The square root of a valid correlation matrix that is near to this one."""
     values, vectors = np.linalg.eigh(correlation)
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    # A square root would magnify the rounding in a value that should be 0.
+    root = (vectors * np.sqrt(np.where(values > 1e-9, values, 0))) @ vectors.T
     return np.asarray(root / np.linalg.norm(root, axis=0))
 
 
