@@ -12,7 +12,7 @@ from analysis.bins import tuning
 from analysis.bins.heaps import find_heaps, unheaped
 from analysis.experience.graduation.book import Book
 from analysis.experience.graduation.graduate import Graduation, held_out
-from analysis.experience.graduation.rate_model import RateModel, SharpTerm
+from analysis.experience.graduation.rate_model import Levels, RateModel, SharpTerm
 from analysis.store.earlier import upgraded_model
 from benchmarks.forces import ARTICLE, FEATURES, RATES, Shape, graduated, joined, typical_error
 
@@ -144,6 +144,9 @@ def test_a_rate_that_goes_by_month_of_issue_is_followed():
     model = RateModel.from_json(json.loads(json.dumps(graduated(spells).model.to_json())))
     assert typical_error(true, rates(model, points)) < typical_error(true, 0 * true + true.mean()) / 3
     assert graduated(RATES["Shock lapse"].simulate(1)).model.vintages is None
+    # A study's own factor may have that name too.
+    own = replace(model, by={"vintage": Levels(["Old"], [0], [2.0], [0.0])})
+    assert rates(own, points.assign(vintage="Old")) == pytest.approx(2 * rates(model, points))
 
 
 def test_no_fold_is_scored_by_a_fit_that_saw_it():

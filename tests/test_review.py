@@ -48,6 +48,13 @@ def test_each_office_gets_its_advice_and_no_echo_is_a_driver(truth, troubles, cl
     assert (adopted.advice.advice, sorted(adopted.drivers)) == (advice, drivers)
 
 
+def test_the_year_of_issue_may_be_a_by_factor_of_the_study_s_own():
+    office = Office(0, 10_000, {"new terms": 0.6})
+    office.policies["issue_year"] = np.where(office.policies["issue_date"] < "2014", "Old", "New")
+    adopted = review(office, by=["sex", "issue_year"]).adopted
+    assert adopted.drivers == ["issue_year"] and adopted.blocks[1].table()[0]["issue_year_level"] == "New"
+
+
 def by_hand(measure):
     """Ten policies for a year: six claim after three months, for 100 each; four stay, for 50 each."""
     policies = pd.DataFrame({"exit_duration": [0.25] * 6 + [1] * 4, "amount": [100] * 6 + [50] * 4})

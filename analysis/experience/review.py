@@ -96,7 +96,7 @@ class Review:
         one_way, used = self._one_way, {name for term in fit.terms for name in term.parts}
         for name, kinds in one_way.items():
             # New terms of sale start on a date, so by year of issue it is the step that is plain.
-            groups = {STEP: TREND, TREND: STEP} if name == ISSUE_YEAR else {LEVEL: TREND}
+            groups = {LEVEL: TREND} | ({STEP: TREND, TREND: STEP} if name == ISSUE_YEAR else {})
             yield from (Family(groups.get(kind, kind), kind, name, kinds[kind]) for kind in kinds)
         labelled = sorted((name for name in one_way if LEVEL in one_way[name]), key=lambda n: n not in used)
         for name, partner in permutations([n for n in one_way if n not in labelled[_MOST_INTERACTING:]], 2):

@@ -206,12 +206,11 @@ class RateModel:
             for name, curves in self.functions.items()
             if name in points and isinstance(curves, Curves)
         }
-        levels = {name: each.at(points[name]) for name, each in self.by.items() if name in points}
-        places |= {name: classes for name, (classes, _, _) in levels.items() if name in self.functions}
+        by = {name: each.at(points[name]) for name, each in self.by.items() if name in points}
+        places |= {name: classes for name, (classes, _, _) in by.items() if name in self.functions}
+        levels = list(by.values())
         if self.vintages and "calendar" in points and "duration" in points:
-            levels["vintage"] = self.vintages.at(
-                month_of((points["calendar"] - points["duration"]).to_numpy())
-            )
+            levels.append(self.vintages.at(month_of((points["calendar"] - points["duration"]).to_numpy())))
 
         lacking = {name: np.array(at) for name, at in self.mix.places.items() if name not in places}
         shares, lead = np.ones((len(points), 1)), next(iter(places.values()))
@@ -226,7 +225,7 @@ class RateModel:
         for term in (term for term in self.terms if term.factor in places):
             inside = [term.along(name, places[name]) for name in term.scope if name in places]
             variance += np.prod([term.doubt(places[term.factor]), *inside], axis=0)
-        for _, relativity, doubt in levels.values():
+        for _, relativity, doubt in levels:
             rate, variance = rate * relativity, variance + doubt
         return rate, variance
 
