@@ -76,14 +76,17 @@ class Averaging:
     def weighed(self, materiality: float, most: int) -> list[Weighed]:
         """The level, then the terms of the `most` clearest drivers that are likely and material."""
         allowed, fitted = self.candidates, self.model.expected * self.fit.of_cells()
+        # Each driver's is taken against all its rivals, before any is left out.
+        probabilities: dict[tuple, float] = {}
         while True:
             chance, member, effects = self._sets(allowed)
             effect, drivers = chance @ effects, defaultdict(list)
             for at in np.flatnonzero(chance @ member[:, 1:] > _NEGLIGIBLE) + 1:
                 drivers[driver_of(self.terms[allowed[at]])].append(int(at))
             likely = []
-            for own in drivers.values():
-                if chance @ member[:, own].any(axis=1) >= LEAST_PROBABILITY:
+            for driver, own in drivers.items():
+                probabilities.setdefault(driver, probability := chance @ member[:, own].any(axis=1))
+                if probability >= LEAST_PROBABILITY:
                     moved = self._in_cells(allowed[own], effect[own])
                     moved -= np.average(moved, weights=fitted)
                     if np.abs(moved).max() > np.log1p(materiality):
@@ -102,7 +105,7 @@ class Averaging:
             # The share that a driver takes of the effect that the claims alone would give it.
             taken = effect[own] @ information[own][:, own] @ effect[own]
             credibility = float(divide(taken, taken + max(effect[own] @ forgone[own], 0), 0))
-            probability = chance @ member[:, own].any(axis=1)
+            probability = min(probabilities.get(driver_of(self.terms[allowed[own[0]]]), 1.0), 1.0)
             found += [Weighed(self.terms[allowed[at]], effect[at], probability, credibility) for at in own]
         return found
 
