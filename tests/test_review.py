@@ -138,6 +138,15 @@ def test_the_model_is_a_poisson_regression():
     assert np.exp(fit.coefficients) == pytest.approx([1.5, 2, 3], rel=1e-4)
 
 
+def test_an_effect_in_most_of_the_book_is_one_term_and_not_two_that_cancel():
+    line, expected = np.linspace(-1, 1, 9)[None], np.outer(np.ones(9), [100, 400])
+    model = Model(cells_of(expected * np.exp(0.5 * line.T * [0, 1]), expected), 5)
+    families = [Family("all", "trend", "a", line), Family("all", "trend", "a", line, "b", np.eye(2)[:1])]
+    fit = model.search(lambda _: (shared_out(0.05, {"all": 1}, families), []))
+    assert [term.parts["b"].tolist() for term in fit.terms] == [[0, 1]]
+    assert fit.coefficients == pytest.approx([0, 0.5], abs=0.01)
+
+
 def test_picking_the_best_of_many_terms_keeps_to_the_false_alarm_rate():
     random, expected = np.random.default_rng(0), np.full((30, 1), 40.0)
     shapes = {"step": np.triu(np.ones((30, 30)))[1:], "spike": np.eye(30)}

@@ -5,8 +5,9 @@ Terms enter one at a time. Each must save more deviance than chance would, allow
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -149,7 +150,18 @@ class Model:
             without = self.fit(fit.without(term))
             rival = self._best_addition(without, offers) if without.merit < fit.merit else without
             fit = rival if rival.merit > fit.merit + 1e-3 else fit
-        return fit if fit is first else self._grown(fit, offers)
+        return self._untangled(fit if fit is first else self._grown(fit, offers))
+
+    def _untangled(self, fit: Fit) -> Fit:
+        """An effect on the whole book, which one part of it cancels, is an effect on the rest alone."""
+        simpler = []
+        for whole, within in permutations(fit.terms, 2):
+            for name, part in within.parts.items():
+                if {*whole.parts} == {*within.parts} - {name} and np.isin(part, (0, 1)).all():
+                    rest = replace(within, parts=within.parts | {name: 1 - part})
+                    simpler.append(self.fit([rest if t is within else t for t in fit.without(whole)]))
+        best = max([fit, *simpler], key=lambda each: each.merit)
+        return fit if best is fit else self._untangled(best)
 
     def _grown(self, fit: Fit, offers: Offers) -> Fit:
         while len(fit.terms) < MOST_TERMS and (larger := self._best_addition(fit, offers)) is not fit:
