@@ -209,6 +209,14 @@ def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
     assert "at the latest year’s level" in model.report().finding("found")
 
 
+def test_with_no_basis_the_slope_by_age_is_fitted_again_beside_the_factors():
+    """New policies are on younger lives, so their heavier claims flatten the graduated rate."""
+    offices = [Office(seed, 8000, {"new terms": 0.45}) for seed in range(4)]
+    proposals = [office.fit(has_basis=False).results.proposed_basis for office in offices]
+    errors = [office.error(look_up(table, office.in_force)) for office, table in zip(offices, proposals)]
+    assert np.mean(errors) < 12.5
+
+
 def test_a_few_stray_ages_do_not_stretch_the_picture():
     policies = simulate_policies(15_000, 1, lambda age, duration, calendar: 0.004 * age)
     usual = lapses(policies).report().plot("proposal").data["x"]

@@ -159,8 +159,13 @@ class Review:
 
     @cached_property
     def found(self) -> Fit:
-        """The terms that are beyond chance."""
-        return self.model.search(self._offers)
+        """The terms that are beyond chance. A new table's own slope needs no evidence, so it has no penalty.
+
+        It was graduated before any factor was known. Left out, it would pass for drift and year of issue.
+        """
+        own = [] if self.scope.experience.basis else [key for key in self.basis.keys if key in self.shapes]
+        slopes = [Term(TREND, {key: line}) for key in own for line in self.shapes[key].trends()[:1]]
+        return self.model.search(self._offers, slopes)
 
     @cached_property
     def _averaging(self) -> Averaging:
@@ -169,8 +174,8 @@ class Review:
 
     def weighed(self, most: int) -> list[Weighed]:
         """The level, then the terms of up to `most` drivers. There are none unless the shape is wrong."""
-        settings = self.scope.settings
-        is_wrong = self.found.terms or self._averaging.p_value() < settings.false_alarm
+        settings, has_entered = self.scope.settings, any(term.penalty for term in self.found.terms)
+        is_wrong = has_entered or self._averaging.p_value() < settings.false_alarm
         return self._averaging.weighed(settings.materiality, most if is_wrong else 0)
 
     def level(self) -> Advice:
