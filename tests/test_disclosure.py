@@ -150,6 +150,17 @@ def test_a_place_is_shown_no_finer_than_its_step():
     same(shown(table, claims=[5000], date=[2020.3137])["date"], [2020.25])
 
 
+@pytest.mark.parametrize("last_bits", [1 - 1e-15, 1, 1 + 1e-15])
+def test_a_half_rounds_up_whatever_the_processor_left_in_its_last_bits(last_bits):
+    roles = {"claims": Count(""), "rate": Estimate(""), "date": Estimate("", step=0.1), "cost": Money("")}
+    halves = {"rate": [0.03035, 0.0165], "date": [20.25, 0.05], "cost": [12_450, 1005]}
+    exact = {name: np.array(values) * last_bits for name, values in halves.items()}
+    rows = shown(Table("", roles), claims=[10_000, 50], **exact)
+    same(rows["rate"], [0.0304, 0.017])
+    np.testing.assert_allclose(rows["date"], [20.3, 0.1])
+    same(rows["cost"], [12_500, 1010])
+
+
 AGES = Table(
     "",
     {

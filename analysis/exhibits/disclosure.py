@@ -30,6 +30,8 @@ from schemas.roles import (
 OTHER = "Other"
 Roles = dict[str, Role]
 COUNT_STEP = 5
+# Processors differ in a figure's last bits. Raised by this before it is rounded, a half goes up on them all.
+_HALF_UP = 1 + 1e-12
 SINGLE_FIGURES = "The figures of an answer, as one row"
 Disclosed = TypeVar("Disclosed", bound=Results)
 
@@ -117,7 +119,7 @@ def _withhold_and_round(exact: pd.DataFrame, roles: Roles, table: Table, min_cel
     worked = [
         name for name, role in roles.items() if isinstance(role, Worked) and shown[name].dtype.kind == "f"
     ]
-    return shown | {name: significant(shown[name]) for name in worked}
+    return shown | {name: significant(shown[name] * _HALF_UP) for name in worked}
 
 
 def _count(exact: pd.DataFrame, name: str, role: Count, min_cell: int) -> np.ndarray:
@@ -135,7 +137,7 @@ def _amount(values: np.ndarray, role: Amount, people: np.ndarray) -> np.ndarray:
         # Where most people are exposed all year, exposure is a count of them.
         is_count = values >= role.person * people / 2
         values = np.where(is_count, to_step(values, COUNT_STEP * role.person), values)
-    return significant(values)
+    return significant(values * _HALF_UP)
 
 
 def _coarsened(values: np.ndarray, step: float, counts: list[np.ndarray]) -> np.ndarray:
@@ -143,15 +145,15 @@ def _coarsened(values: np.ndarray, step: float, counts: list[np.ndarray]) -> np.
     if step:
         return to_step(values, step)
     fewest = np.fmin.reduce([np.where(each > 0, each, np.nan) for each in counts], initial=np.nan)
-    change = np.abs(values) * COUNT_STEP / fewest
+    change = np.abs(values) * COUNT_STEP / fewest * _HALF_UP
     # The largest of 1, 2 or 5 times a power of ten that is no more than that.
     power = 10 ** np.floor(np.log10(np.where(change > 0, change, np.nan)))
     stepped = to_step(values, power * np.select([change >= 5 * power, change >= 2 * power], [5, 2], 1))
-    return significant(np.where(np.isnan(stepped), values, stepped))
+    return significant(np.where(np.isnan(stepped), values, stepped) * _HALF_UP)
 
 
 def to_step(values: Any, step: Any) -> Any:
-    return np.floor(values / step + 0.5) * step
+    return np.floor(values / step * _HALF_UP + 0.5) * step
 
 
 def is_small(counts: Any, min_cell: int) -> Any:
