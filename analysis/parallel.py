@@ -60,3 +60,8 @@ def fit_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
     """Several numerical jobs side by side, each on one thread."""
     with single_threaded(), ThreadPoolExecutor(WORKERS, initializer=single_threaded) as pool:
         return list(pool.map(work, items))
+
+
+def side_by_side(**jobs: Callable[[], Any]) -> dict[str, Any]:
+    """Each job's result, by its name. They start in this order, so the longest should come first."""
+    return dict(zip(jobs, fit_each(lambda job: job(), jobs.values())))

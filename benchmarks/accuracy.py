@@ -42,7 +42,7 @@ def rate_errors(name: str, seed: int) -> dict[str, float]:
     spells = shape.simulate(seed)
     points, true = shape.moments(spells)
     ours = graduated(spells, shape.factors).model.predict(points)
-    spans = {factor: np.ptp(spells.extent(factor)) for factor in shape.factors}
+    spans = {factor: np.ptp(spells.extents[factor]) for factor in shape.factors}
     per_year = {f: next(n for n in (48, 24, 12, 4, 2, 1) if n * span <= 170) for f, span in spans.items()}
     grid = grid_of(spells, lattice(spells, dict(per_year)))
     return {peer: typical_error(true, fit(grid, points)) for peer, fit in PEERS.items()} | {

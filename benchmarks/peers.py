@@ -40,7 +40,7 @@ class Grid:
 
 def lattice(spells: Spells, per_year: dict[str, float]) -> Cuts:
     """Every edge of cells of even width, the outer two included."""
-    ends = {factor: np.multiply(spells.extent(factor), count) for factor, count in per_year.items()}
+    ends = {factor: np.multiply(spells.extents[factor], count) for factor, count in per_year.items()}
     return {f: np.arange(np.floor(low), np.ceil(high) + 1) / per_year[f] for f, (low, high) in ends.items()}
 
 

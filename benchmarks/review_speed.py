@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.jobs import from_nothing, python, run
+from benchmarks.speed import TURNS
 
 BOOK = """
 from analysis.simulate import lives
@@ -48,7 +49,12 @@ print(exposed.ungroup().exp_stats(expected="q").data["ae_q"][0])
 def main(interpreter: str, size: str = "1000000") -> None:
     with TemporaryDirectory() as folder:
         python("pass\n" + BOOK.format(folder=folder, size=int(size)))
-        theirs, ours = run(interpreter, "-c", ACTXPS, folder), from_nothing("analyse", Path(folder))
+        # The quickest run of each counts, since a first one can be far slower.
+        turns = [
+            (run(interpreter, "-c", ACTXPS, folder), from_nothing("analyse", Path(folder)))
+            for _ in range(TURNS)
+        ]
+        theirs, ours = (min(runs, key=lambda each: each.seconds) for runs in zip(*turns))
         summary = (Path(folder) / "_results/binning/summary.json").read_text()
     ratio = json.loads(summary)["basis"]["ratio"]
     print(f"actxps {theirs}, with a ratio of {float(theirs.output.split()[-1]):.3f}")

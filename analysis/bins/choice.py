@@ -36,6 +36,7 @@ SITES = {factor: Private(f"Its {factor}") for factor in FACTORS} | {
 class Clustering:
     """The working state that later questions share."""
 
+    totals: Totals
     sample: Spells
     choice: tuning.Choice
     tuned: Bins
@@ -51,7 +52,7 @@ class Binned(Answer):
     sites: Annotated[pd.DataFrame, Table("Each place at which a claim sits", SITES, shown="never")]
 
 
-def cluster(scope: Scope, unit_cells: int) -> Clustering:
+def cluster(scope: Scope, totals: Totals) -> Clustering:
     settings, spells, equal = scope.settings, scope.spells, dict.fromkeys(scope.factors, 1.0)
     step("Choosing the bins")
     sample = tuning.sample(spells, settings.seed)
@@ -62,8 +63,8 @@ def cluster(scope: Scope, unit_cells: int) -> Clustering:
     cells = ClaimCells(spells, choice.weights, scope.amount)
     article_cells = cells if choice.weights == equal else ClaimCells(spells, equal)
     # Like for like: the article's method gets as many bins as the unit grid has cells, where claims allow.
-    count = settings.bins or min(unit_cells, tuning.most_bins(spells))
-    return Clustering(sample, choice, cells.merge(choice.count), article_cells.merge(count), count)
+    count = settings.bins or min(len(totals.unit_bins), tuning.most_bins(spells))
+    return Clustering(totals, sample, choice, cells.merge(choice.count), article_cells.merge(count), count)
 
 
 def describe_bins(scope: Scope, clustering: Clustering) -> Binned:
@@ -145,14 +146,12 @@ class Comparison(Answer):
 
 
 def compare_methods(
-    scope: Scope,
-    totals: Totals,
-    clustering: Clustering,
-    held_out: Callable[[Spells, np.ndarray, int], np.ndarray],
+    scope: Scope, clustering: Clustering, held_out: Callable[[Spells, np.ndarray, int], np.ndarray]
 ) -> Comparison:
     """`held_out` scores the graduated rate, given the spells, their folds and the number of folds."""
-    # Other folds than the tuning used.
     sample, article, choice = clustering.sample, clustering.article, clustering.choice
+    totals = clustering.totals
+    # Other folds than the tuning used.
     fold, scores = sample.folds(FOLDS, scope.settings.seed + 1), {FLAT: np.zeros(FOLDS)}
     for method, edges in {EXPERT: scope.expert_edges, UNIT: scope.unit_edges}.items():
         if edges:

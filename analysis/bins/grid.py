@@ -116,14 +116,14 @@ def tabulate(
 
 def unit_edges(spells: Spells, factor: str) -> np.ndarray:
     """The lower edge of each whole year that the spells touch."""
-    low, high = spells.extent(factor)
+    low, high = spells.extents[factor]
     first = np.floor(low + TOLERANCE)
     return np.arange(first, max(np.ceil(high - TOLERANCE), first + 1))
 
 
 def expert_edges(spells: Spells, factor: str, breaks: list[float]) -> np.ndarray:
     """Experience beyond the expert's break points gets a band of its own, so none is lost."""
-    low, high = spells.extent(factor)
+    low, high = spells.extents[factor]
     below = [edge for edge in breaks if edge <= low + TOLERANCE]
     inner = [edge for edge in breaks if low + TOLERANCE < edge < high - TOLERANCE]
     return np.array([below[-1] if below else np.floor(low + TOLERANCE), *inner])

@@ -45,7 +45,8 @@ class Pictures(Answer):
     claim_points: Annotated[pd.DataFrame, _points("A sample of the claims")]
 
 
-def sample_pictures(scope: Scope, totals: Totals, clustering: Clustering, featured: list[str]) -> Pictures:
+def sample_pictures(scope: Scope, clustering: Clustering, featured: list[str]) -> Pictures:
+    totals = clustering.totals
     # The factor that matters most goes along the page.
     pull = {f: clustering.choice.weights[f] * (high - low) for f, (low, high) in scope.ranges.items()}
     binned = max(pull, key=pull.__getitem__) if len(clustering.tuned.claims) > 1 else scope.year

@@ -67,8 +67,9 @@ class Spells:
         drifted = (whole - starts < DRIFT) & (self.origin[factor] + self.stop > whole + TOLERANCE)
         return starts if factor == "duration" else np.where(drifted, whole, starts)
 
-    def extent(self, factor: str) -> tuple[float, float]:
-        return float(self.starts(factor).min()), float((self.origin[factor] + self.stop).max())
+    @cached_property
+    def extents(self) -> dict[str, tuple[float, float]]:
+        return {f: (float(self.starts(f).min()), float(self.ends([f]).max())) for f in self.origin}
 
     def bulk(self, factor: str, min_cell: int) -> tuple[float, float]:
         """The extent without its few outermost policies, rounded outward. It is no one person's value."""

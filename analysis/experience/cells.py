@@ -145,7 +145,7 @@ def time_edges(walk: Walk, basis: RateTable, extra: Cuts, sharp: Cuts) -> Cuts:
     scope, found = walk.scope, {}
     in_years = scope.is_heaped or basis.year
     for factor in (factor for factor in FACTORS if factor in scope.spells.origin):
-        edges, (low, high) = unit_edges(scope.spells, factor), scope.spells.extent(factor)
+        edges, (low, high) = unit_edges(scope.spells, factor), scope.spells.extents[factor]
         more = extra.get(factor, np.empty(0))
         if factor == basis.year:
             years = walk.year_edges(basis)

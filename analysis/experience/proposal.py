@@ -247,7 +247,7 @@ def base_table(scope: Scope, graduation: Graduation) -> RateTable:
     # An annual q cannot be multiplied up for part of a year, so a table with such a feature gives forces.
     measure = "rate" if any((ends % 1).any() for ends in sharp.values()) else "q"
     # The first band takes in the few policies below it, without telling how far down they go.
-    if scope.spells.extent(factor)[0] < edges[0] - 1e-6:
+    if scope.spells.extents[factor][0] < edges[0] - 1e-6:
         edges[0] = EARLIEST_YEAR if factor == "calendar" else 0
     return RateTable(
         pd.DataFrame({factor: edges, measure: force if measure == "rate" else -np.expm1(-force)}), measure

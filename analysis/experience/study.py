@@ -1,6 +1,5 @@
 """Asks the binning report's questions, and holds the answers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -42,7 +41,7 @@ from analysis.experience.views import BasisFit, Compared, Views
 from analysis.experience.walk import Walk
 from analysis.inputs.policies.basis import IF_MEANT
 from analysis.inputs.policies.rate_table import RateTable
-from analysis.parallel import fit_each
+from analysis.parallel import side_by_side
 from analysis.progress import step
 from analysis.results import Results
 from schemas.fields import fold
@@ -111,31 +110,34 @@ def _times_out(actual: float, expected: float) -> str | None:
 
 
 def bin_experience(scope: Scope) -> BinningResults:
-    totals = add_up(scope)
     # The bins and the review need nothing of each other until the end.
-    jobs: list[Callable[[], Any]] = [partial(cluster, scope, len(totals.unit_bins)), partial(_review, scope)]
-    clustering, (graduation, views, proposal) = fit_each(lambda job: job(), jobs)
-    standouts = find_standouts(scope, graduation, _in_basis(graduation.features, views))
+    halves = side_by_side(review=lambda: _review(scope), bins=lambda: cluster(scope, add_up(scope)))
+    (graduation, views, zeros), clustering = halves.values()
+    features = graduation.features
+    answers = side_by_side(
+        proposal=lambda: propose(views.walk, views.review.cells, views.adopted, graduation, zeros),
+        standouts=lambda: find_standouts(scope, graduation, _in_basis(features, views)),
+        pictures=lambda: sample_pictures(scope, clustering, list(features["factor"])),
+        comparison=lambda: compare_methods(scope, clustering, partial(held_out, graduation)),
+        stationary=lambda: by_level(scope, clustering.tuned),
+        count=lambda: weigh_counts(scope, clustering),
+        model=lambda: _model(scope, clustering, graduation),
+        basis=lambda: views.basis_fit() if scope.experience.basis else None,
+        binned=lambda: describe_bins(scope, clustering),
+        checks=lambda: check_data(scope),
+    )
     return BinningResults(
-        totals=totals,
-        checks=check_data(scope),
-        binned=describe_bins(scope, clustering),
-        count=weigh_counts(scope, clustering),
-        standouts=standouts,
-        comparison=compare_methods(scope, totals, clustering, partial(held_out, graduation)),
-        stationary=by_level(scope, clustering.tuned),
+        totals=clustering.totals,
         periods=views.review.screening.periods,
         survivors=views.review.screening.survivors,
-        basis=views.basis_fit() if scope.experience.basis else None,
         advice=views.adopted.advice,
-        proposal=proposal,
         compared=views.compared(),
-        pictures=sample_pictures(scope, totals, clustering, list(standouts.features["factor"])),
-        model=_model(scope, clustering, graduation),
+        **answers,
     )
 
 
-def _review(scope: Scope) -> tuple[Graduation, Views, Proposal]:
+def _review(scope: Scope) -> tuple[Graduation, Views, pd.DataFrame]:
+    """Last come the rates of zero that have claims."""
     walk, basis, zeros = Walk(scope), scope.experience.basis, pd.DataFrame()
     if basis:
         basis, zeros = without_false_zeros(walk, basis)
@@ -146,7 +148,7 @@ def _review(scope: Scope) -> tuple[Graduation, Views, Proposal]:
     step("Judging the basis" if basis else "Making a basis")
     sharp = {factor: feature_edges(graduation, factor) for factor in graduation.book.axes}
     views = review_basis(walk, basis or base_table(scope, graduation), screening, sharp, len(zeros) > 0)
-    return graduation, views, propose(walk, views.review.cells, views.adopted, graduation, zeros)
+    return graduation, views, zeros
 
 
 def review_basis(
@@ -162,7 +164,7 @@ def review_basis(
     for factor, stretches in aside.items():
         each = cells.directions[factor]
         # The first band may start before the data does, so each is placed by its top.
-        tops = np.append(each.edges[1:], scope.spells.extent(factor)[1])
+        tops = np.append(each.edges[1:], scope.spells.extents[factor][1])
         judged &= ~within(tops - 1e-6, stretches)[cells.bands[factor]]
     if not cells.sums["expected"][judged].sum() > 0:
         judged = cells.covered
@@ -195,7 +197,7 @@ def _model(scope: Scope, clustering: Clustering, graduation: Graduation) -> dict
     return {
         "factors": scope.factors,
         "weights": clustering.tuned.cells.sites.weights,
-        "extent": {factor: list(scope.spells.extent(factor)) for factor in scope.factors},
+        "extent": {factor: list(scope.spells.extents[factor]) for factor in scope.factors},
         "rates": clustering.tuned.rate.tolist(),
         "graduation": graduation.model.to_json(),
     }

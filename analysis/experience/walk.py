@@ -47,7 +47,7 @@ class Walk:
     def year_edges(self, basis: RateTable) -> np.ndarray:
         """Where the basis's rate years begin and end. A cell that is cut anywhere else says nothing of q."""
         factor = rate_year(basis.factors)
-        edges, high = basis.cuts[factor], self.scope.spells.extent(factor)[1]
+        edges, high = basis.cuts[factor], self.scope.spells.extents[factor][1]
         tops = np.append(edges[1:], max(high, edges[-1]) + 1)
         years = (np.arange(low, max(top - 0.01, low + TOLERANCE)) for low, top in zip(edges, tops))
         return np.concatenate(list(years))
@@ -56,7 +56,7 @@ class Walk:
         """A table that starts where the experience does also covers the day that leap years put before it."""
         cuts = {factor: edges.astype(float) for factor, edges in basis.cuts.items()}
         for factor, edges in cuts.items():
-            edges[0] -= DRIFT * (self.scope.spells.extent(factor)[0] > edges[0] - TOLERANCE)
+            edges[0] -= DRIFT * (self.scope.spells.extents[factor][0] > edges[0] - TOLERANCE)
         return cuts
 
     def segment_in(self, table: RateTable) -> np.ndarray:
@@ -95,9 +95,9 @@ class Walk:
         )
         shape = checked_shape(cuts)
         size = int(np.prod(shape))
-        pieces = 3 * len(spells) + sum(_crossings(spells, *each) for each in zip(FACTORS, edges))
-        # Only the rows that are used take any memory.
-        most = min(2 * size * (int(segment.max()) + 1), pieces)
+        # Only the rows that are used take any memory. There are no more than the spells have pieces.
+        if (most := 2 * size * (int(segment.max()) + 1)) > 3 * len(spells):
+            most = min(most, 3 * len(spells) + sum(_crossings(spells, *each) for each in zip(FACTORS, edges)))
         keys, sums = np.zeros((most, 2), np.int64), np.zeros((most, len(SUMS + AMOUNT_SUMS)))
         lookups = edges, steps, *(table.ravel() for table in tables), basis.widths.ravel()
         # An anniversary's risk belongs to its own date, which is often the first of a month.

@@ -1,6 +1,5 @@
 """Runs the archetype study: the lesson's questions, then the next year's, and what to do."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ from analysis.archetypes import checks
 from analysis.archetypes import groups as book
 from analysis.archetypes.fitting import Fitted, Selection
 from analysis.archetypes.structure import Structure, check_structure
-from analysis.parallel import fit_each
+from analysis.parallel import side_by_side
 from analysis.progress import step
 from analysis.rating import breaks, score, services, table, uses
 from analysis.rating import next_year as later
@@ -64,17 +63,15 @@ def study_archetypes(fitted: Fitted) -> ArchetypeResults:
     sound, columns = structure.sound_archetypes, later.next_columns(follow)
     columns["profile_name"] = fitted.earned + grouping.names[grouping.k :]
     columns["stability"] = structure.overlaps["stability"]
-    # None of these needs another, so they run side by side.
-    questions: dict[str, Callable[[], Any]] = {
-        "forecast": lambda: look_ahead(follow, [grouping.names.index(name) for name in sound]),
-        "sensitivity": lambda: checks.compare_preparations(grouping),
-        "groups": lambda: book.describe_groups(grouping, capped.as_read, columns),
-        "membership": lambda: book.count_members(grouping, capped.as_read),
-        "reading": lambda: book.account_for_rows(capped.book),
-        "projection": lambda: book.project(grouping),
-        "answer_key": lambda: checks.compare_with_key(grouping),
-    }
-    answers = dict(zip(questions, fit_each(lambda ask: ask(), questions.values())))
+    answers = side_by_side(
+        forecast=lambda: look_ahead(follow, [grouping.names.index(name) for name in sound]),
+        sensitivity=lambda: checks.compare_preparations(grouping),
+        groups=lambda: book.describe_groups(grouping, capped.as_read, columns),
+        membership=lambda: book.count_members(grouping, capped.as_read),
+        reading=lambda: book.account_for_rows(capped.book),
+        projection=lambda: book.project(grouping),
+        answer_key=lambda: checks.compare_with_key(grouping),
+    )
     answers |= answers.pop("forecast") | {"selection": fitted.selection, "structure": structure}
     rating, lists, earlier = map(answers.get, ["table_choice", "care_lists", "history_check"])
     firm = follow.horizon.whole_years and (earlier is None or earlier.held_every_year)
