@@ -266,6 +266,19 @@ def test_with_other_software_a_tables_values_decide(suffix, tmp_path):
     assert compared(0.3).differences == ["cells, rate in row 3: recorded 0.3, recomputed 0.25 (-0.05)"]
 
 
+def test_a_workbooks_cells_may_differ_only_by_another_processors_rounding(tmp_path):
+    def compared(rate, label="F"):
+        for name, row in (("stored", [label, rate]), ("fresh", ["F", 0.25])):
+            pd.DataFrame([row], columns=["sex", "rate"]).to_excel(tmp_path / f"{name}.xlsx", index=False)
+        verdict = Verdict()
+        verifying.compare_files(verdict, "tables", tmp_path / "stored.xlsx", tmp_path / "fresh.xlsx", True)
+        return verdict.differences
+
+    assert compared(0.25 + 1e-12) == []
+    assert compared(0.3) == ["tables, sheet Sheet1, cell B2: recorded 0.3, recomputed 0.25 (-0.05)"]
+    assert compared(0.25 + 1e-12, "M") == ["tables, sheet Sheet1, cell A2: recorded M, recomputed F"]
+
+
 def test_with_no_quarto_the_pages_are_named_as_unchecked(study, monkeypatch):
     def none():
         raise analysis.StudyError("Install Quarto.")

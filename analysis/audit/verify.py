@@ -11,6 +11,7 @@ import pandas as pd
 from bs4 import BeautifulSoup
 from pypdf import PdfReader
 from python_calamine import CalamineWorkbook
+from xlsxwriter.utility import xl_rowcol_to_cell
 
 from analysis.audit.archive import check_contents, is_archive, unpack
 from analysis.audit.manifests import Comparison, Output, Verdict, outputs_of
@@ -249,12 +250,14 @@ def compare_files(verdict: Verdict, name: str, stored: Path, fresh: Path, same_s
 
 
 def _values(*paths: Path) -> list[Record]:
-    """Of two results: every value of JSON files, or the cells in which tables differ."""
+    """Of two results: every value of JSON files and workbooks, or the cells in which tables differ."""
     suffix = paths[0].suffix
     if suffix == ".csv":
         tables = [pd.read_csv(path, keep_default_na=False, na_values="", low_memory=False) for path in paths]
     elif suffix == ".parquet":
         tables = [pd.read_parquet(path) for path in paths]
+    elif suffix == ".xlsx":
+        return [_cells(path) for path in paths]
     else:
         return [flatten(read_json(path), whole_lists=False) if suffix == ".json" else {} for path in paths]
     shapes = [{"rows": len(table), "columns": list(table)} for table in tables]
@@ -266,14 +269,21 @@ def _values(*paths: Path) -> list[Record]:
     return [dict(zip(names, each[rows, columns])) for each in cells]
 
 
+def _cells(workbook: Path) -> Record:
+    with CalamineWorkbook.from_path(workbook) as book:
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+    return {
+        f"sheet {name}, cell {xl_rowcol_to_cell(row, column)}": value
+        for name, sheet in sheets.items()
+        for row, values in enumerate(sheet.to_python())
+        for column, value in enumerate(values)
+    }
+
+
 def _words(path: Path) -> list[str]:
     """What a reader would read. A picture has none."""
     if path.suffix == ".html":
         return BeautifulSoup(path.read_text("utf-8"), "html.parser").get_text(" ").split()
     if path.suffix == ".pdf":
         return " ".join(page.extract_text() for page in PdfReader(path).pages).split()
-    if path.suffix == ".xlsx":
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)  # type: ignore[call-arg]
-        rows = [row for sheet in book.sheet_names for row in book.get_sheet_by_name(sheet).to_python()]
-        return [f"{cell:.7g}" if isinstance(cell, float) else str(cell) for row in rows for cell in row]
     return []
