@@ -143,6 +143,18 @@ def test_lapses_on_anniversaries_are_one_recurring_pattern():
         assert found["recurs_to"][0] == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    ("high", "words"),
+    [
+        (lambda d, c: between(c % 1, 2 / 12, 3 / 12), "March of each year"),
+        (lambda d, c: between(d % 1, 3 / 12, 6 / 12), "Months 4 to 6 of each policy year"),
+    ],
+)
+def test_a_pattern_of_whole_months_is_named_by_those_months(high, words):
+    spells = Shape(lambda a, d, c: 0.1 + 0.2 * high(d, c), 0.31, 15_000, durations=(0, 10)).simulate(0)
+    assert report_of(spells).make("tbl", "features").columns[0].shown() == [words]
+
+
 def test_whole_ages_and_whole_months_make_no_false_features():
     spells = replace(ARTICLE, policies=100_000).simulate(0)
     rounded = replace(

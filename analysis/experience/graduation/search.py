@@ -89,7 +89,8 @@ def _combs(axis: Axis) -> Options:
     phases = min((axis.edges[(axis.edges > at) & (axis.edges <= at + 1)] - at for at in starts), key=len)
     if axis.factor == "age" or axis.span < 3 or len(phases) < 4:
         return Options(COMB, *np.empty((3, 0)))
-    phases = np.union1d(phases[:: len(phases) // 24 + 1], phases[[0, -2, -1]])
+    # Counted back from the year's end, so that the ends of the months are among them.
+    phases = np.union1d(phases[:: -int(np.ceil(len(phases) / 24))], phases[[0, -2]])
     low, high = np.meshgrid(phases - 1, phases - 1)
     high += high <= low
     # Most such patterns begin or end at the turn of the year.
