@@ -53,6 +53,16 @@ def test_the_total_is_right_when_a_large_term_has_to_be_left_out():
     assert np.exp(level.effect) == pytest.approx(claims.sum() / expected.sum(), rel=1e-3)
 
 
+def test_no_set_has_trends_in_three_directions_that_could_cancel():
+    """Each direction is given a real trend, so only the rule keeps the third out."""
+    names, expected = ["duration", "calendar", "issue_year"], np.full((8, 8, 8), 20.0)
+    claims = expected * np.exp(0.3 * LINE[0][np.indices(expected.shape)].sum(axis=0))
+    model = Model(cells_of(claims, expected, names), 5)
+    families = shared_out(0.05, {"all": 1}, [Family("all", "trend", name, LINE) for name in names])
+    _, member, _ = Averaging(model, model.fit([]), families, True)._sets(np.arange(4))
+    assert member[:, 1:].sum(axis=1).max() == 2
+
+
 def test_all_the_terms_together_keep_to_the_false_alarm_rate():
     random, expected = np.random.default_rng(0), np.full((8, 8), 6.0)
     p_values = [averaging(random.poisson(1.3 * expected), expected).p_value() for _ in range(400)]

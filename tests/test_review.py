@@ -124,9 +124,9 @@ def test_a_policy_s_multiple_is_part_of_what_is_expected():
     assert (results.basis.expected, results.advice.advice) == (pytest.approx(300), "keep")
 
 
-def cells_of(claims, expected):
-    bands = dict(zip("ab", np.indices(claims.shape).reshape(2, -1)))
-    directions = {name: Direction(name, name, np.arange(size)) for name, size in zip("ab", claims.shape)}
+def cells_of(claims, expected, names="ab"):
+    bands = dict(zip(names, np.indices(claims.shape).reshape(len(names), -1)))
+    directions = {name: Direction(name, name, np.arange(size)) for name, size in zip(names, claims.shape)}
     sums = pd.DataFrame({"lives": claims.ravel(), "expected_lives": expected.ravel()}, dtype=float)
     return Cells(directions, bands, np.ones(claims.size, bool), sums)
 
@@ -214,6 +214,21 @@ def test_a_fall_that_could_be_a_delay_is_not_adopted(delay):
     found = review(slow)
     assert found.review.screening.periods.fall_in_doubt
     assert found.adopted.advice.advice == "keep"
+
+
+def test_a_fall_that_the_study_keeps_in_is_adopted_as_one_step():
+    office, random = Office(2, 30_000, claim="Lapse"), np.random.default_rng(0)
+    lives = office.lives
+    lost = lives["claimed"] & (lives["left"] > 2023.67) & (random.random(len(lives)) < 0.45)
+    vars(office)["lives"] = lives.assign(left=lives["left"].mask(lost, 2099))
+    model = office.fit(leave_out="none")
+    factors, paper = model.results.adjustments, paper_of(model.report())
+    assert model.results.proposal.drivers == ["calendar"]
+    (fall,) = model.results.unusual_periods["ratio"]
+    assert factors["factor"].tolist() == pytest.approx([1, fall, fall], abs=0.01)
+    assert factors["calendar_to"][0] == pytest.approx(2023.67, abs=0.01)
+    assert "If the fall is real, reshape the basis by calendar year." in paper
+    assert "% overall, and are kept in" in paper and not paper.impossible()
 
 
 def test_a_decline_before_a_doubtful_fall_is_not_adopted_either():

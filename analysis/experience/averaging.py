@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtrc, softmax
 
 from analysis.experience.model import MOST_TERMS, Family, Fit, Model, Term
-from analysis.experience.shapes import LEVEL
+from analysis.experience.shapes import LEVEL, LINKED, SMOOTH
 from analysis.statistics import divide
 
 # A term's prior odds are exp(-penalty / 2). One fault makes more likely, so each penalty is this much lower.
@@ -55,6 +55,9 @@ class Averaging:
             # There is no level to be drawn toward.
             spread[0], self.log_odds[0] = 10, 100
         self.variance = spread**2
+        self.is_smooth_in = np.array(
+            [[t.kind in SMOOTH and n in t.parts for n in LINKED] for t in self.terms]
+        )
         # A rival needs claims enough, and may not be a term of `fit` over again.
         is_new = (self.information[:found] ** 2 < 0.9999 * np.outer(own[:found], own)).all(axis=0)
         has_claims = np.maximum(own, np.abs(seen)) >= model.fewest_claims
@@ -134,7 +137,9 @@ class Averaging:
             shared = precision[sets]
             own = (np.diag(precision) - (shared * (covariance @ shared)).sum(axis=1)).clip(1 / variance)
             gain = (score - effects @ precision) ** 2 / own / 2 - np.log(own * variance) / 2 + log_odds
-            larger = np.where(member, -np.inf, evidence[:, None] + gain).ravel()
+            smooth = self.is_smooth_in[allowed]
+            could_cancel = (smooth[sets].any(axis=1)[:, None] | smooth).all(axis=2)
+            larger = np.where((member > 0) | could_cancel, -np.inf, evidence[:, None] + gain).ravel()
             best = max(best, larger.max())
             top = np.flatnonzero(larger > best - 2 * RELIEF)
             top = top[np.argsort(-larger[top].round(6), kind="stable")][: _SETS * (sets.shape[1] + 1)]

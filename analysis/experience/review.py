@@ -15,7 +15,7 @@ from analysis.experience.averaging import Averaging, Weighed
 from analysis.experience.cells import ISSUE_YEAR, Cells, combinations
 from analysis.experience.model import Family, Fit, Model, Term, shared_out
 from analysis.experience.screening import OLD_AGE, PASSING_YEARS, Screening
-from analysis.experience.shapes import BEND, CELL, LEVEL, SPIKE, STEP, TREND, Shapes
+from analysis.experience.shapes import BEND, CELL, LEVEL, LINKED, SMOOTH, SPIKE, STEP, TREND, Shapes
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer
 from schemas.roles import Public
@@ -30,8 +30,6 @@ SHARES = {TREND: 0.55, STEP: 0.1, BEND: 0.05, SPIKE: 0.05, CELL: 0.05, VARIES: 0
 # Only so many `by` factors may interact with each other direction, which bounds the work.
 _MOST_INTERACTING = 4
 _LONGEST_SPIKE = 8
-# Any two of these fix the third, so only two may have smooth terms. Three could cancel, and be of any size.
-_LINKED = {"duration", "calendar", ISSUE_YEAR}
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ class Review:
         labelled = sorted((name for name in one_way if LEVEL in one_way[name]), key=lambda n: n not in used)
         for name, partner in permutations([n for n in one_way if n not in labelled[_MOST_INTERACTING:]], 2):
             # Such a pair is duration and year of issue over again, and could not be carried forward.
-            if "calendar" in (name, partner) and {name, partner} < _LINKED:
+            if "calendar" in (name, partner) and {name, partner} < LINKED:
                 continue
             # An effect that has been found is far likelier to vary than two unknown ones are to interact.
             known = np.array([term.parts[partner] for term in fit.terms if [*term.parts] == [partner]])
@@ -112,11 +110,11 @@ class Review:
                     yield Family(VARIES, kind, name, shapes, partner, known)
 
     def _offers(self, fit: Fit) -> tuple[list[Family], list[Term]]:
-        smooth = {name for term in fit.terms if term.kind in (TREND, BEND) for name in term.parts}
+        smooth = {name for term in fit.terms if term.kind in SMOOTH for name in term.parts}
         offered = [
             each
             for each in self._families(fit)
-            if each.kind not in (TREND, BEND) or not {*smooth, each.direction, each.partner} >= _LINKED
+            if each.kind not in SMOOTH or not {*smooth, each.direction, each.partner} >= LINKED
         ]
         return shared_out(self.scope.settings.false_alarm, SHARES, offered), self._worst_cell(fit)
 

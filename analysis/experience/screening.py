@@ -132,6 +132,8 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
     periods, changes = None, list[float]()
     if months is not None:
         passing, changes = _read_periods(terms, months, cells.along("calendar"), scope.settings.materiality)
+        # A study that keeps a fall in takes it to be lasting.
+        changes += [low for low, _, reason in passing if reason == FALL and stated is not None]
         periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
     return Screening(periods, _survivors(walk, every, terms), is_mortality, changes)
 

@@ -8,6 +8,8 @@ import numpy as np
 from analysis.experience.cells import ISSUE_YEAR, OUTER_CLAIMS, OUTER_SHARE, Cells, Direction
 
 TREND, LEVEL, STEP, BEND, SPIKE, CELL = "trend", "level", "step", "bend", "spike", "cell"
+# Any two of these fix the third, so only two may have smooth terms. Three could cancel, and be of any size.
+LINKED, SMOOTH = {"duration", "calendar", ISSUE_YEAR}, (TREND, BEND)
 # The years in which selection, or any other effect of being newly issued, may fall to a third.
 WEARING_OFF = (1, 2, 3, 5)
 # A trend is held level over this share of the claims at each end.

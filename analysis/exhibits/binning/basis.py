@@ -242,7 +242,8 @@ def set_aside(results: BinningResults, view: Shown) -> Said:
     """A point for each reason."""
     points, usual = [], "expected" if results.basis else "the usual level"
     if results.basis and shown(judged := results.basis.whole(JUDGED)["ratio"]):
-        usual += f", against {percent(judged)} elsewhere"
+        rest = "elsewhere" if results.unusual_periods["left_out"].all() else "overall"
+        usual += f", against {percent(judged)} {rest}"
     for reason, rows in results.unusual_periods.groupby("reason", sort=False):
         dates = listing(map(months, rows["from"], rows["to"]))
         last = spelled(round(12 * (rows["to"] - rows["from"]).sum()), "month").removeprefix("one ")

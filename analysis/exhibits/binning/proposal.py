@@ -103,7 +103,7 @@ def own_rates(proposal: Proposal, view: Shown) -> Text | None:
     table, bands = proposal.base_rates, view.results.ratio_bins
     if proposal.action != NEW:
         lead = f"The basis has {spelled(len(table), 'rate')} of zero where there are claims."
-        return Text(lead, "They cannot be true, and take the book’s own experience.") if len(table) else None
+        return Text(lead, "Zero cannot be true, so the book’s own rate replaces it.") if len(table) else None
     key, rates, places = table.columns[0], table[proposal.measure], _base_bands(table, view)
     low, high = (
         f"{rate(rates[at])} ({name_of(key)} {places[at]})" for at in (rates.idxmin(), rates.idxmax())
