@@ -231,6 +231,20 @@ def test_a_fall_that_the_study_keeps_in_is_adopted_as_one_step():
     assert "% overall, and are kept in" in paper and not paper.impossible()
 
 
+def test_a_busy_season_is_not_taken_for_duration_or_year_of_issue():
+    """The first quarter mostly comes before the anniversary, so those two could mimic it between them."""
+    office, random = Office(2, 60_000, {"one plan": 0.4}, claim="Lapse"), np.random.default_rng(0)
+    lives = office.lives
+    spared = lives["claimed"] & (lives["left"] % 1 > 0.25) & (random.random(len(lives)) < 0.5)
+    vars(office)["lives"] = lives.assign(claimed=lives["claimed"] & ~spared)
+    found = review(office)
+    cells = found.review.cells.frame()
+    sides = cells.groupby(cells["calendar"] > cells["issue_year"] + cells["duration"]).sum(numeric_only=True)
+    plain, modelled = sides["claims"] / sides["expected"], sides["lives"] / sides["expected_lives"]
+    assert plain[True] > 1.25 * plain[False] and modelled[True] == pytest.approx(modelled[False], rel=0.07)
+    assert found.adopted.drivers == ["plan"]
+
+
 def test_a_decline_before_a_doubtful_fall_is_not_adopted_either():
     office, random = Office(2, 30_000, {"drift": -0.06}), np.random.default_rng(0)
     lives = office.lives

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.bins.grid import Cuts, unit_edges
 from analysis.bins.scope import ROUND_AMOUNTS, Scope
-from analysis.experience.walk import Walk
+from analysis.experience.walk import ALL_ONES, Walk
 from analysis.inputs.policies.rate_table import RateTable
 from schemas.binning import FACTORS
 
@@ -95,12 +95,15 @@ def combinations(codes: list[np.ndarray], sizes: list[int], length: int) -> tupl
     return number, example
 
 
-def tabulate_cells(walk: Walk, basis: RateTable, edges: Cuts, fixed: bool = True) -> Cells:
+def tabulate_cells(
+    walk: Walk, basis: RateTable, edges: Cuts, fixed: bool = True, season: RateTable = ALL_ONES
+) -> Cells:
     """By the lower `edges` of some factors and, if `fixed`, by all that stays fixed for a policy."""
     directions = {factor: Direction(factor, factor, lower) for factor, lower in edges.items()}
     codes = _fixed_directions(walk.scope) if fixed else {}
     segment, example = combinations(list(codes.values()), list(map(len, codes)), len(walk.scope.spells))
-    walked = walk.through(basis, {factor: lower[1:] for factor, lower in edges.items()}, segment)
+    cuts = {factor: lower[1:] for factor, lower in edges.items()}
+    walked = walk.through(basis, cuts, segment, season=season)
     bands = walked.bands | {each.name: code[example][walked.segment] for each, code in codes.items()}
     directions |= {each.name: each for each in codes}
     return Cells(

@@ -19,7 +19,7 @@ from analysis.experience.cells import Cells, tabulate_cells
 from analysis.experience.graduation.reading import NOTABLE
 from analysis.experience.model import Family, Fit, Model, Term, shared_out
 from analysis.experience.shapes import BEND, STEP, TREND, Shapes, scaled
-from analysis.experience.walk import Walk
+from analysis.experience.walk import ALL_ONES, Walk
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer
 from schemas.roles import Public, Table
@@ -32,7 +32,7 @@ PASSING_YEARS = 2
 MOST_PASSING = 0.4
 # Unreported deaths are looked for from this age. Mortality may not fall with age from the second.
 GREAT_AGE, OLD_AGE = 85, 70
-# Shares of the false-alarm rate. Seasons and ages change no proposed rate, so each has the whole of it.
+# Shares of the false-alarm rate. Seasons and ages never become factors, so each has the whole of it.
 _SHARES = {
     LATE: 0.35,
     "slow": 0.05,
@@ -84,6 +84,7 @@ class Screening:
     is_mortality: bool
     # The dates at which the level changed for good.
     changes: list[float]
+    season: RateTable = ALL_ONES
 
     @property
     def doubts_a_fall(self) -> bool:
@@ -129,13 +130,25 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
         cells = every.where(~within(middles, [each[:2] for each in found])[every.bands["calendar"]])
     is_mortality = "age" in edges and _rises_with_age(every.along("age"))
     terms = _search(walk, cells, is_mortality)
-    periods, changes = None, list[float]()
-    if months is not None:
-        passing, changes = _read_periods(terms, months, cells.along("calendar"), scope.settings.materiality)
-        # A study that keeps a fall in takes it to be lasting.
-        changes += [low for low, _, reason in passing if reason == FALL and stated is not None]
-        periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
-    return Screening(periods, _survivors(walk, every, terms), is_mortality, changes)
+    survivors = _survivors(walk, every, terms)
+    if months is None:
+        return Screening(None, survivors, is_mortality, [])
+    passing, changes = _read_periods(terms, months, cells.along("calendar"), scope.settings.materiality)
+    # A study that keeps a fall in takes it to be lasting.
+    changes += [low for low, _, reason in passing if reason == FALL and stated is not None]
+    periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
+    return Screening(periods, survivors, is_mortality, changes, _season(terms, months))
+
+
+def _season(terms: list[tuple[Term, float]], months: np.ndarray) -> RateTable:
+    """Each month's rate over its year's. Without it, part of a year would pass for a cohort or a drift."""
+    effects = [effect * term.parts["calendar"] for term, effect in terms if term.kind == SEASON]
+    if not effects:
+        return ALL_ONES
+    factors = np.exp(sum(effects))
+    return RateTable(
+        pd.DataFrame({"calendar": [0, *months[1:-1]], "factor": factors / factors[:12].mean()}), "factor"
+    )
 
 
 def _survivors(walk: Walk, cells: Cells, terms: list[tuple[Term, float]]) -> Survivors | None:

@@ -159,7 +159,7 @@ def review_basis(
     extra = {factor: np.ravel(stretches) for factor, stretches in aside.items()}
     for factor, edges in [*scope.expert_edges.items(), ("calendar", np.array(screening.changes))]:
         extra[factor] = np.append(extra.get(factor, []), edges)
-    cells = tabulate_cells(walk, basis, time_edges(walk, basis, extra, sharp))
+    cells = tabulate_cells(walk, basis, time_edges(walk, basis, extra, sharp), season=screening.season)
     judged = cells.covered.copy()
     for factor, stretches in aside.items():
         each = cells.directions[factor]

@@ -22,7 +22,7 @@ from schemas.binning import FACTORS
 SUMS = ["spells", "exposure", "initial_exposure", "claims", "expected", "variance", "lives", "expected_lives"]
 SUMS += ["claimants"]
 AMOUNT_SUMS = ["claim_amount", "expected_amount", "amount_variance"]
-_NO_IMPROVEMENT = RateTable(pd.DataFrame({"duration": [-1.0], "factor": 1.0}), "factor")
+ALL_ONES = RateTable(pd.DataFrame({"duration": [-1.0], "factor": 1.0}), "factor")
 
 
 class Walked(NamedTuple):
@@ -66,20 +66,30 @@ class Walk:
         return self._segments[id(table)][1]
 
     def through(
-        self, basis: RateTable, cuts: Cuts, segment: np.ndarray | None = None, spells: Spells | None = None
+        self,
+        basis: RateTable,
+        cuts: Cuts,
+        segment: np.ndarray | None = None,
+        spells: Spells | None = None,
+        season: RateTable = ALL_ONES,
     ) -> Walked:
-        """A cell is a band of each of `cuts` in one `segment`. `spells` may be the book's at another time."""
+        """A cell is a band of each of `cuts` in one `segment`. `spells` may be the book's at another time.
+
+        The factors of `season` multiply `expected_lives`, which is what the model sets the claims against.
+        """
         scope, spells = self.scope, self.scope.spells if spells is None else spells
         none, ones = np.zeros(len(spells), np.int64), np.ones(len(spells))
         segment = none if segment is None else segment.astype(np.int64)
-        improvement = scope.experience.improvement or _NO_IMPROVEMENT
+        improvement = scope.experience.improvement or ALL_ONES
         # Claims on anniversaries are at risk only then, whatever the basis goes by.
         is_timed = basis.year == "duration" or scope.experience.due_date_share
         in_years = not (basis.cuts.get("duration", np.zeros(1)) % 1).any()
         timing, timed = self._timing if is_timed and in_years else (EVEN, none)
         tables = basis.rates, improvement.rates, timing.weights
         segments = self.segment_in(basis), self.segment_in(improvement), timed
-        edges, steps = _merge_grids([self.basis_cuts(basis), improvement.cuts, timing.cuts, cuts])
+        edges, steps = _merge_grids(
+            [self.basis_cuts(basis), improvement.cuts, timing.cuts, cuts, season.cuts]
+        )
         origin = np.column_stack([spells.origin.get(factor, none) for factor in FACTORS]).astype(float)
         multiple, claimant = scope.experience.spells.get("multiple", ones), np.zeros(len(spells))
         claimant[spells.claim] = spells.claimant_share
@@ -99,7 +109,7 @@ class Walk:
         if (most := 2 * size * (int(segment.max()) + 1)) > 3 * len(spells):
             most = min(most, 3 * len(spells) + sum(_crossings(spells, *each) for each in zip(FACTORS, edges)))
         keys, sums = np.zeros((most, 2), np.int64), np.zeros((most, len(SUMS + AMOUNT_SUMS)))
-        lookups = edges, steps, *(table.ravel() for table in tables), basis.widths.ravel()
+        lookups = edges, steps, *(table.ravel() for table in (*tables, basis.widths, season.rates))
         # An anniversary's risk belongs to its own date, which is often the first of a month.
         ahead = DRIFT * (timing is not EVEN)
         order, rows = np.argsort(segment, kind="stable"), np.full(2 * size, -1)
@@ -172,7 +182,7 @@ def _cross(
     Spells come a segment at a time. `rows` remembers each cell's row, and is stale from an earlier segment.
     """
     origin, start, stop, rest, first_cells, traits = policies
-    edges, steps, rates, improvement, timing, widths = lookups
+    edges, steps, rates, improvement, timing, widths, season = lookups
     ages, durations, dates = edges[0, 1:], edges[1, 1:], edges[2, 1:]
     count, first_row, current = 0, 0, -1
     for spell in order:
@@ -205,9 +215,10 @@ def _cross(
                 chance = min(rate, 1.0) if width == 1 else 1 - (1 - min(rate, 1.0)) ** width
                 expected = years * chance / width
             variance = expected * (1 - chance)
+            in_season = expected * season[steps[0, i, 4] + steps[1, j, 4] + steps[2, k, 4]]
             added = (
                 1.0 * (row != last_row), exposure, years, 1.0 * claimed, expected, variance,
-                claimed * share, expected * share, claimed * traits[spell, 3],
+                claimed * share, in_season * share, claimed * traits[spell, 3],
                 claimed * amount, expected * amount, variance * amount**2,
             )  # fmt: skip
             for column in range(len(added)):
