@@ -175,8 +175,10 @@ def test_one_mistyped_rate_is_mended_and_its_neighbours_are_left():
 
 def test_a_rate_of_nothing_that_has_claims_takes_its_own_experience():
     basis = pd.DataFrame({"duration": [4, 5, 6], "rate": [0.15, 0, 0.15]})
-    table = lapses(simulate_policies(4000, 1, flat(0.15)), basis).results.proposed_basis
-    assert table["rate"].tolist() == pytest.approx([0.15] * 3, rel=0.15)
+    model = lapses(simulate_policies(4000, 1, flat(0.15)), basis)
+    assert model.results.proposed_basis["rate"].tolist() == pytest.approx([0.15] * 3, rel=0.15)
+    assert "no rate, or a false zero, for 33% of the exposure" in model.report().finding("outside")
+    assert model.report().finding("advice").startswith("Replace the basis’s rates of zero.")
 
 
 def test_a_period_that_is_left_out_has_no_part_in_the_proposal():

@@ -63,7 +63,8 @@ def basis_facts(fit: BasisFit, view: Shown) -> dict[str, Any]:
 def outside(fit: BasisFit, view: Shown) -> Said:
     share = percent(fit.share_outside) if fit.share_outside else "under 0.1%"
     body = f"That part, with {view.count_if_any(fit.claims_outside, 'claim') or 'no claims'}, is not judged."
-    return Text(f"The basis has no rate for {share} of the exposure.", body) if fit.has_gaps else None
+    lacks = "no rate, or a false zero," if len(view.results.base_rates) else "no rate"
+    return Text(f"The basis has {lacks} for {share} of the exposure.", body) if fit.has_gaps else None
 
 
 @section.facts("review")
