@@ -42,6 +42,13 @@ def test_rare_labels_are_on_no_page(untidy):
     assert "In force and rarer ones" in paper_of(untidy)
 
 
+def test_two_features_in_one_year_quote_that_year_s_rate_alike():
+    shown = report_of(simulate_policies(5000, 0), bins=4, weights="equal").view.results
+    assert shown.features["claims"].max() > 5 * shown.features["claims"].min()
+    year = shown.years.set_index("from")["rate"][5]
+    assert shown.features["unit_rate"].tolist() == pytest.approx([year, year], abs=0.0011)
+
+
 def test_a_map_does_not_tell_no_claims_from_a_few(untidy):
     exact = untidy.results
     drawn = untidy.plot("rate-maps").data

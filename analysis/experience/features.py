@@ -32,7 +32,7 @@ FEATURES = {
     "surrounding_rate": Estimate("The graduated rate there without it", of="claims"),
     "excess_claims": Estimate("Claims beyond those of that rate", step=5, of="claims"),
     "unit_claims": Count("Claims in the whole years round it"),
-    "unit_rate": Estimate("Their rate"),
+    "unit_rate": Estimate("Their rate", of="unit_claims"),
     "chance": _CHANCE,
     "in_basis": Public("Whether the basis already allows for it"),
     "verdict": Public("Whether it holds, or why not"),
