@@ -201,6 +201,20 @@ def test_after_a_lasting_change_the_proposal_is_at_the_new_level():
     assert table["rate"].iloc[[0, -1]].tolist() == pytest.approx([0.14, 0.22], rel=0.1)
 
 
+@pytest.mark.parametrize("day", [90, 59], ids=["rounded up", "rounded down"])
+def test_a_factor_from_part_way_through_a_year_reaches_the_file(day):
+    def force(age, duration, calendar):
+        return np.where(calendar > 2019 + day / 365, 0.28, 0.14)
+
+    results = lapses(
+        simulate_policies(15_000, 1, force), pd.DataFrame({"duration": [4], "rate": 0.14})
+    ).results
+    factors, table = results.adjustments.query("driver == 'calendar'"), results.proposed_basis
+    level = results.advice.scale
+    assert round(2019 + day / 365, 4) in set(factors["calendar_from"])
+    assert table["rate"].tolist() == pytest.approx((0.14 * level * factors["factor"]).tolist())
+
+
 def test_with_no_basis_a_rate_that_has_fallen_is_proposed_at_its_new_level():
     def force(age, duration, calendar):
         return np.where(calendar > 2021, 0.1, 0.25)

@@ -24,7 +24,7 @@ WORTH_SPLITTING = 1 / 7
 _ROUND = 1.25
 # Nothing is priced on past years, so an edge between them counts for only this much.
 _PAST = 0.2
-EARLIEST_YEAR = 1900
+EARLIEST_YEAR, _EDGE_DECIMALS = 1900, 4
 # A pair of bands has experience if it has this share of the claims.
 _SEEN = 1e-5
 
@@ -124,7 +124,7 @@ class Block:
                 if each.labels:
                     row[f"{each.name}_level"] = each.labels[at]
                 else:
-                    edges = [-np.inf, *each.edges[starts[1:]].round(4), np.inf]
+                    edges = [-np.inf, *each.edges[starts[1:]].round(_EDGE_DECIMALS), np.inf]
                     row |= {f"{each.key}_from": edges[at], f"{each.key}_to": edges[at + 1]}
             driver = " and ".join(self.names) or "all"
             rows.append(
@@ -256,7 +256,7 @@ def _with_key(
 ) -> RateTable:
     """The same rates, with a row for each of a direction's levels, or for each of these further edges."""
     key, cells = direction.key, table.cells
-    values = _level_keys(experience, key) if edges is None else pd.Series(edges.round(4))
+    values = _level_keys(experience, key) if edges is None else pd.Series(edges.round(_EDGE_DECIMALS))
     if values.empty or (key == "age" and "issue_age" in cells and "age" not in cells):
         return table
     if key == "duration" and table.has_ultimate:
@@ -284,8 +284,8 @@ def _bands_of_rows(rows: pd.DataFrame, direction: Direction, experience: Experie
     if not direction.labels:
         if key == "age" and "issue_age" in rows:
             values = values.fillna(rows["issue_age"] + rows.get("duration", 0) + 0.5)
-        # Ultimate rates have no duration, and are for the longest.
-        return direction.band_of(values.fillna(np.inf))
+        # Ultimate rates have no duration, and are for the longest. An edge may have been rounded down.
+        return direction.band_of(values.fillna(np.inf) + 10.0**-_EDGE_DECIMALS)
     if values.dtype.kind != "f":
         return pd.Index(map(fold, direction.labels)).get_indexer(values.astype(str).map(fold))
     edges = _level_keys(experience, key)
