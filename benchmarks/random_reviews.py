@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 import analysis
+from analysis.bins.scope import Scope
+from analysis.experience.walk import Walk
 from tests.papers import paper_of
 
 OPENS = pd.Timestamp("2005-01-01")
@@ -151,9 +153,13 @@ def outcome(seed: int, draw_plots: bool = False) -> str:
     assert not paper.impossible(), paper.impossible()[:2]
     if draw_plots:
         paper.draw()
-    # The proposal must be a basis that the same study can read.
+    # The proposal must be a basis that the same study can read, and that expects what the factors say.
     proposed = {"frame": model.results.proposed_basis, "as_given": True}
-    model.of_study(model._study({"policies": policies, "basis": proposed}), model.folder).read()
+    again = model.of_study(model._study({"policies": policies, "basis": proposed}), model.folder).read()
+    if model.results.basis and model.results.base_rates.empty:
+        in_file = Walk(Scope(again, model.settings, 0)).by_row(again.basis)["expected"].sum()
+        by_factors = model.results.basis.whole("all")["proposed_expected"]
+        assert np.isclose(in_file, by_factors, rtol=0.02), (in_file, by_factors)
     return str(model.results.proposal.action)
 
 

@@ -143,6 +143,29 @@ def test_selection_that_outlasts_the_table_s_makes_the_select_period_longer():
     assert table["issue_age"].isna().sum() == 2 * len(grids[0]["frame"])
 
 
+def test_a_select_table_of_forces_is_split_within_a_year_as_its_factors_are():
+    select = pd.MultiIndex.from_product([range(18, 66), range(2)], names=["issue_age", "duration"])
+    basis = pd.concat([select.to_frame(index=False), pd.DataFrame({"age": range(18, 90)})]).assign(rate=0.15)
+    results = lapses(simulate_policies(8000, 1), basis).results
+    factors = results.adjustments.query("driver == 'duration'")[1:]
+    rates = results.proposed_basis.query("issue_age == 40").set_index("duration")["rate"]
+    assert (factors["duration_from"] % 1).any()
+    wanted = 0.15 * results.advice.scale * factors["factor"]
+    assert rates[factors["duration_from"]].tolist() == pytest.approx(wanted.tolist())
+
+
+def test_a_band_of_issue_ages_takes_the_factor_of_its_middle():
+    def force(age, duration, calendar):
+        return 0.1 * np.exp(0.03 * (age - 45))
+
+    select = pd.MultiIndex.from_product([range(15, 70, 10), range(8)], names=["issue_age", "duration"])
+    results = lapses(simulate_policies(8000, 1, force), select.to_frame(index=False).assign(rate=0.1)).results
+    factors = results.adjustments.query("driver == 'age' and age_from <= 45 < age_to")["factor"]
+    rate = results.proposed_basis.query("issue_age == 35 and duration == 5")["rate"]
+    assert rate.tolist() == pytest.approx((0.1 * results.advice.scale * factors).tolist())
+    assert rate.item() == pytest.approx(0.1, rel=0.07)
+
+
 def test_a_select_table_that_has_only_drifted_is_rescaled_to_the_latest_year():
     grids = [{"frame": lives.select_grid(sex), "constants": {"sex": sex}, "per": 1000} for sex in "FM"]
     book = lives.simulate_lives(40_000, 1, lambda year: np.exp(0.06 * (year["calendar"] - 2021).clip(-3)))

@@ -260,7 +260,8 @@ def _with_key(
     if values.empty or (key == "age" and "issue_age" in cells and "age" not in cells):
         return table
     if key == "duration" and table.has_ultimate:
-        return table.with_select_period(values.max())
+        table = table.with_select_period(values.max())
+        cells = table.cells
     if key in cells:
         is_number = cells[key].dtype.kind == values.dtype.kind == "f"
         return replace(table, cells=regrid(cells, key, values.to_numpy())) if is_number else table
@@ -283,7 +284,9 @@ def _bands_of_rows(rows: pd.DataFrame, direction: Direction, experience: Experie
     values = rows.get(key, pd.Series(np.nan, rows.index))
     if not direction.labels:
         if key == "age" and "issue_age" in rows:
-            values = values.fillna(rows["issue_age"] + rows.get("duration", 0) + 0.5)
+            widths = np.diff(np.unique(rows["issue_age"].dropna()))
+            middle = rows["issue_age"] + (np.median(widths) if len(widths) else 1) / 2
+            values = values.fillna(middle + rows.get("duration", 0))
         # Ultimate rates have no duration, and are for the longest. An edge may have been rounded down.
         return direction.band_of(values.fillna(np.inf) + 10.0**-_EDGE_DECIMALS)
     if values.dtype.kind != "f":
