@@ -1,6 +1,7 @@
 """The review of a basis: the cells, the model, what is set aside, and the advice."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -229,6 +230,40 @@ def test_a_fall_that_the_study_keeps_in_is_adopted_as_one_step():
     assert factors["calendar_to"][0] == pytest.approx(2023.67, abs=0.01)
     assert "If the fall is real, reshape the basis by calendar year." in paper
     assert "% overall, and are kept in" in paper and not paper.impossible()
+
+
+@pytest.mark.parametrize("end", ["2020-06-30", "2020-12-31"])
+def test_an_epidemic_that_has_yet_to_end_is_not_adopted(end):
+    model = Office(0, 30_000, {}, ["epidemic"]).fit(end=end)
+    paper = paper_of(model.report())
+    assert model.results.unusual_periods["reason"].tolist() == ["rise"]
+    assert model.results.proposal.action == "keep" and not model.results.periods.fall_in_doubt
+    assert model.report().finding("advice").startswith("Find out why claims have risen.")
+    assert "Claims rose in" in paper and not paper.impossible()
+
+
+def test_a_rise_that_the_study_keeps_in_moves_next_year_s_claims_as_much():
+    model = Office(0, 30_000, {}, ["epidemic"]).fit(end="2020-12-31", leave_out="none")
+    (year,) = model.results.proposed_impact.to_dict("records")
+    factor = model.results.proposal.highest_factor
+    assert factor == pytest.approx(1.6, rel=0.1)
+    assert year["proposed_claims"] / year["current_claims"] == pytest.approx(factor, rel=0.02)
+    assert f"The rates move by +{factor - 1:.0%} from now on." in model.report().finding("advice")
+
+
+@pytest.mark.parametrize("sold", [(2013.5, 2024), (2014, 2015), (2010, 2011), (2009, 2013)])
+def test_policies_that_reach_a_shock_together_make_no_unusual_period(sold):
+    """The basis lacks the shock of the eleventh year."""
+    office, random = Office(0, 20_000, claim="Lapse"), np.random.default_rng(0)
+    issued = random.uniform(*sold, office.size)
+    shock = 10 + random.exponential(4, office.size)
+    stay = np.minimum(random.exponential(20, office.size), np.where(shock < 11, shock, 99))
+    vars(office)["lives"] = office.lives.assign(issued=issued, left=issued + stay, claimed=True)
+    flat = pd.DataFrame({"duration": range(30), "q": -np.expm1(-0.05)})
+    found = review(SimpleNamespace(settings=office.settings, policies=office.policies, basis=flat))
+    assert found.review.screening.periods.unusual_periods.empty
+    assert found.adopted.drivers == ["duration"]
+    assert found.adopted.blocks[1].factors.max() == pytest.approx(5.3, rel=0.15)
 
 
 def test_a_busy_season_is_not_taken_for_duration_or_year_of_issue():

@@ -1,6 +1,6 @@
 """Which data says nothing of the years ahead? Late reports, one-off periods, and lives who never die.
 
-The model is fitted by month and age. What its terms show to be faulty or passing is set aside.
+The model is fitted by month, age and duration. What its terms show to be faulty or passing is set aside.
 """
 
 from collections.abc import Collection
@@ -24,7 +24,8 @@ from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer
 from schemas.roles import Public, Table
 
-LATE, FALL, ONE_OFF, UNEXPOSED, BY_THE_STUDY = "late", "fall", "one-off", "unexposed", "leave_out"
+LATE, FALL, RISE, ONE_OFF, UNEXPOSED = "late", "fall", "rise", "one-off", "unexposed"
+BY_THE_STUDY = "leave_out"
 SEASON, SURVIVORS = "season", "survivors"
 # A passing event, or a delay that looks like a step, lasts this many years at most.
 PASSING_YEARS = 2
@@ -32,7 +33,7 @@ PASSING_YEARS = 2
 MOST_PASSING = 0.4
 # Unreported deaths are looked for from this age. Mortality may not fall with age from the second.
 GREAT_AGE, OLD_AGE = 85, 70
-# Shares of the false-alarm rate. Seasons and ages never become factors, so each has the whole of it.
+# Shares of the false-alarm rate. Seasons, ages and durations become no factors here, so each has all of it.
 _SHARES = {
     LATE: 0.35,
     "slow": 0.05,
@@ -42,6 +43,7 @@ _SHARES = {
     SEASON: 1,
     SURVIVORS: 1,
     "age": 1,
+    "duration": 1,
 }
 _HALVED = float(np.log(0.5))
 # In months.
@@ -49,7 +51,9 @@ _SHORT_DELAYS, _LONG_DELAYS = np.geomspace(0.4, 5, 12), np.geomspace(6, 12 * PAS
 _MOST_MONTHS, _MOST_POINTS, _CLAIMS_A_POINT = 240, 100, 40
 
 _WHY = {
-    "reason": Public(f"{LATE}, {FALL}, {UNEXPOSED}, {ONE_OFF}, or {BY_THE_STUDY} if the study names it"),
+    "reason": Public(
+        f"{LATE}, {FALL}, {RISE}, {UNEXPOSED}, {ONE_OFF}, or {BY_THE_STUDY} if the study names it"
+    ),
     "left_out": Public("Whether it is kept out of the advice"),
 }
 UNUSUAL = Table("Periods that are unusual, or that the study leaves out", BAND | _WHY | ACTUAL_TO_EXPECTED)
@@ -93,11 +97,11 @@ class Screening:
         return bool(periods and periods.fall_in_doubt and periods.unusual_periods["left_out"].all())
 
     def set_aside(self, faulty_only: bool = False) -> dict[str, Stretches]:
-        """By factor. A one-off is not faulty: it did happen."""
+        """By factor. A one-off or a rise is not faulty: it did happen."""
         found = {"age": [(self.survivors.doubtful_age, np.inf)]} if self.survivors else {}
         if self.periods:
             rows, end = self.periods.unusual_periods.query("left_out"), self.periods.months["to"].iloc[-1]
-            rows = rows[rows["to"] >= end] if faulty_only else rows
+            rows = rows[(rows["to"] >= end) & (rows["reason"] != RISE)] if faulty_only else rows
             # The few policies that lie beyond the last month go with it.
             found["calendar"] = list(zip(rows["from"], rows["to"].mask(rows["to"] >= end, np.inf)))
         return found
@@ -113,6 +117,10 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
     if (months := scope.month_edges) is not None:
         months = np.append(months[: -1 : -(-len(months) // _MOST_MONTHS)], months[-1])
         edges["calendar"] = months[:-1]
+        # Many policies can reach a shock together, which the usual rates would have, and a basis may lack.
+        # If all were sold in one month, it cannot be told from an event.
+        if basis and np.ptp(scope.spells.origin["calendar"]) > 1 / 12:
+            edges["duration"] = unit_edges(scope.spells, "duration")
     if "age" in scope.spells.origin:
         years = unit_edges(scope.spells, "age")
         edges["age"] = years[(years >= GREAT_AGE) | (years % 5 == 0) | (years == years[0])]
@@ -134,8 +142,8 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
     if months is None:
         return Screening(None, survivors, is_mortality, [])
     passing, changes = _read_periods(terms, months, cells.along("calendar"), scope.settings.materiality)
-    # A study that keeps a fall in takes it to be lasting.
-    changes += [low for low, _, reason in passing if reason == FALL and stated is not None]
+    # A study that keeps a fall or a rise in takes it to be lasting.
+    changes += [low for low, _, reason in passing if reason in (FALL, RISE) and stated is not None]
     periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
     return Screening(periods, survivors, is_mortality, changes, _season(terms, months))
 
@@ -206,6 +214,9 @@ def _search(walk: Walk, cells: Cells, is_mortality: bool) -> list[tuple[Term, fl
         offered += [Family("age", TREND, "age", each) for each in (age.bends(), age.steps())]
         if is_mortality:
             offered.append(Family(SURVIVORS, SURVIVORS, "age", _never_reported(cells, age), highest=_HALVED))
+    if years := shapes.pop("duration", None):
+        shocks = years.steps(), years.spikes(PASSING_YEARS, len(years.weight))
+        offered += [Family("duration", TREND, "duration", each) for each in shocks]
     if (months := shapes.get("calendar")) and (used := np.flatnonzero(months.weight > 1e-9)).size >= 6:
         width, scatter = np.ptp(months.centres) / (len(months.centres) - 1), _scatter(cells)
         longest = int(min(PASSING_YEARS / width + 0.5, MOST_PASSING * len(used)))
@@ -282,8 +293,9 @@ def _read_periods(
                 reasons[shape > 0] = ONE_OFF
         elif term.kind == LATE:
             reasons[(-effect * shape > enough) & (np.arange(len(shape)) >= len(shape) // 4)] = LATE
-        elif term.kind in (STEP, BEND) and recent and effect < -enough:
-            reasons[(shape > 0) & (reasons != LATE)] = FALL
+        elif term.kind in (STEP, BEND) and recent and not -enough <= effect <= np.log(NOTABLE):
+            # A fall could be a delay, and a rise could be a one-off that has yet to end.
+            reasons[(shape > 0) & (reasons != LATE)] = FALL if effect < 0 else RISE
         elif term.kind == STEP:
             changes.append(float(months[1 + np.diff(shape).nonzero()[0][0]]))
     if np.mean(reasons == ONE_OFF) > MOST_PASSING:

@@ -21,7 +21,7 @@ from analysis.experience import adjustments, averaging, model, review, screening
 from analysis.experience.graduation import reading
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP
-from analysis.experience.screening import BY_THE_STUDY, FALL, LATE, ONE_OFF, UNEXPOSED, Periods
+from analysis.experience.screening import BY_THE_STUDY, FALL, LATE, ONE_OFF, RISE, UNEXPOSED, Periods
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, BY, EXPERT, JUDGED, WHOLE, BasisFit
 
@@ -251,6 +251,7 @@ def set_aside(results: BinningResults, view: Shown) -> Said:
         leads = {
             LATE: f"Claims for the last {last} look incomplete.",
             FALL: f"Claims fell in {dates}.",
+            RISE: f"Claims rose in {dates}.",
             UNEXPOSED: f"Claims in {dates} have almost no exposure.",
             ONE_OFF: f"{dates} {'was a one-off' if len(rows) == 1 else 'were one-offs'}.",
             BY_THE_STUDY: f"The study leaves out {dates}.",

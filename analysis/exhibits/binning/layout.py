@@ -10,6 +10,7 @@ from analysis.exhibits.binning.shared import Shown, name_of
 from analysis.exhibits.section import Layout, Section
 from analysis.exhibits.text import Said, Text, as_bullets, listing, percent, shown
 from analysis.experience.review import KEEP
+from analysis.experience.screening import RISE
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, JUDGED
 
@@ -41,6 +42,9 @@ def _with_any_doubt(change: Text, results: BinningResults, view: Shown) -> list[
 
 def _actions(results: BinningResults, view: Shown) -> list[Text]:
     points = _with_any_doubt(proposal.finding(view), results, view)
+    if RISE in set(results.unusual_periods.query("left_out")["reason"]):
+        why = "It is too soon to tell a lasting change from a one-off, so the proposal does not take it."
+        points.insert(0, Text("Find out why claims have risen.", why))
     if results.survivors:
         points.append(
             Text(f"Check that those aged {results.survivors.doubtful_age:g} and over are still alive.")

@@ -135,7 +135,8 @@ def finding(proposal: Proposal, view: Shown) -> Said:
     if advice.advice == RESHAPE:
         low, high = _signed(proposal.lowest_factor, "nothing"), _signed(proposal.highest_factor, "nothing")
         lead = f"Reshape the basis by {listing(map(name_of, proposal.drivers))}."
-        return Text(lead, sentences(f"The rates move by between {low} and {high}.", effect))
+        moves = f"between {low} and {high}" if low != high else f"{low} from now on"
+        return Text(lead, sentences(f"The rates move by {moves}.", effect))
     if advice.advice == RESCALE and proposal.at_recent_level:
         return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", effect)
     if advice.advice == RESCALE:
