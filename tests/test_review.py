@@ -266,6 +266,18 @@ def test_policies_that_reach_a_shock_together_make_no_unusual_period(sold):
     assert found.adopted.blocks[1].factors.max() == pytest.approx(5.3, rel=0.15)
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("times", [2.5, 0.25])
+def test_a_block_that_was_lately_bought_is_a_factor_and_no_rise_or_fall(times, seed):
+    office = Office(seed, 30_000, {"one plan": np.log(times)}, claim="Lapse")
+    policies, bought = office.policies, pd.Timestamp("2023-07-01")
+    is_bought = (policies["plan"] == "Term") & (policies["issue_date"] < bought)
+    policies = policies.assign(entry_date=policies["issue_date"].mask(is_bought, bought))
+    vars(office)["policies"] = policies[~(policies["exit_date"] < policies["entry_date"])]
+    found = review(office)
+    assert found.review.screening.periods.unusual_periods.empty and found.adopted.drivers == ["plan"]
+
+
 def test_a_busy_season_is_not_taken_for_duration_or_year_of_issue():
     """The first quarter mostly comes before the anniversary, so those two could mimic it between them."""
     office, random = Office(2, 60_000, {"one plan": 0.4}, claim="Lapse"), np.random.default_rng(0)

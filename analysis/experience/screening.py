@@ -22,6 +22,7 @@ from analysis.experience.shapes import BEND, STEP, TREND, Shapes, scaled
 from analysis.experience.walk import ALL_ONES, Walk
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer
+from analysis.statistics import divide
 from schemas.roles import Public, Table
 
 LATE, FALL, RISE, ONE_OFF, UNEXPOSED = "late", "fall", "rise", "one-off", "unexposed"
@@ -49,6 +50,9 @@ _HALVED = float(np.log(0.5))
 # In months.
 _SHORT_DELAYS, _LONG_DELAYS = np.geomspace(0.4, 5, 12), np.geomspace(6, 12 * PASSING_YEARS, 7)
 _MOST_MONTHS, _MOST_POINTS, _CLAIMS_A_POINT = 240, 100, 40
+
+# Its start and end, and the reason.
+Period = tuple[float, float, str]
 
 _WHY = {
     "reason": Public(
@@ -126,9 +130,10 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
         edges["age"] = years[(years >= GREAT_AGE) | (years % 5 == 0) | (years == years[0])]
     if not edges:
         return Screening(None, None, False, [])
-    every = tabulate_cells(walk, basis or _usual_rates(walk), edges, fixed=False)
+    rates = basis or _usual_rates(walk)
+    every = tabulate_cells(walk, rates, edges, fixed=False)
     cells = every = every.where(every.covered)
-    found: list[tuple[float, float, str]] = []
+    found: list[Period] = []
     if months is not None:
         found = [
             (low, high, BY_THE_STUDY) for low, high in stated or [] if low < months[-1] and high > months[0]
@@ -142,6 +147,7 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
     if months is None:
         return Screening(None, survivors, is_mortality, [])
     passing, changes = _read_periods(terms, months, cells.along("calendar"), scope.settings.materiality)
+    passing = _not_from_the_mix(walk, rates, passing) if passing else []
     # A study that keeps a fall or a rise in takes it to be lasting.
     changes += [low for low, _, reason in passing if reason in (FALL, RISE) and stated is not None]
     periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
@@ -190,7 +196,7 @@ def _rises_with_age(ages: pd.DataFrame) -> bool:
     return bool(old["claims"] * young["exposure"] > 1.5 * young["claims"] * old["exposure"])
 
 
-def _unexposed(sums: pd.DataFrame, months: np.ndarray) -> list[tuple[float, float, str]]:
+def _unexposed(sums: pd.DataFrame, months: np.ndarray) -> list[Period]:
     """Claims can be recorded for months after the policies in force were last seen.
 
     Those months expect under a fifth of the claims of the year before, and have five times what they expect.
@@ -281,7 +287,7 @@ def _never_reported(cells: Cells, age: Shapes) -> np.ndarray:
 
 def _read_periods(
     terms: list[tuple[Term, float]], months: np.ndarray, sums: pd.DataFrame, materiality: float
-) -> tuple[list[tuple[float, float, str]], list[float]]:
+) -> tuple[list[Period], list[float]]:
     """The periods that are to be set aside, and the dates of lasting steps."""
     changes, reasons, enough = [], np.full(len(months) - 1, "", object), -np.log1p(-materiality)
     for term, effect in sorted(terms, key=lambda each: each[0].kind != ONE_OFF):
@@ -312,9 +318,32 @@ def _stands_out(sums: pd.DataFrame, months: np.ndarray, effect: float) -> bool:
     return all(effect * (level * side["expected"] - side["claims"]) >= 0 for side in (before, after))
 
 
-def _periods(
-    walk: Walk, cells: Cells, months: np.ndarray, found: list[tuple[float, float, str]], has_basis: bool
-) -> Periods:
+def _not_from_the_mix(walk: Walk, rates: RateTable, periods: list[Period]) -> list[Period]:
+    """A new block of business can move the whole book's level. An event shows among like policies too."""
+    stretches = [period[:2] for period in periods]
+    cells = tabulate_cells(walk, rates, {"calendar": np.union1d(-np.inf, stretches)})
+    cells = cells.where(cells.covered)
+    # One direction at a time. In strata of a few policies, each claim would bias the later exposure.
+    splits = [bands for name, bands in cells.bands.items() if name != "calendar"]
+    dates, sums = cells.lower_edges("calendar") + 1e-6, cells.sums[["lives", "expected_lives"]]
+
+    def ratio(period: Period, strata: np.ndarray, borrowed: float) -> float:
+        """Mantel and Haenszel's, against the usual months, with one claim's worth of the `borrowed` ratio."""
+        sides = within(dates, [period[:2]]), ~within(dates, stretches)
+        then, usual = (sums.mul(side, axis=0).groupby(strata).sum() for side in sides)
+        share = divide(then["expected_lives"], (then + usual)["expected_lives"], 0)
+        return float((then["lives"] @ (1 - share) + borrowed) / (usual["lives"] @ share + 1))
+
+    def is_mix(period: Period) -> bool:
+        overall = ratio(period, np.zeros(len(sums)), 1)
+        among_like = np.log([ratio(period, strata, overall) for strata in splits])
+        explained = (np.log(overall) - among_like) * np.sign(overall - 1)
+        return bool((explained > max(abs(np.log(overall)) / 2, walk.scope.settings.materiality)).any())
+
+    return [period for period in periods if not is_mix(period)]
+
+
+def _periods(walk: Walk, cells: Cells, months: np.ndarray, found: list[Period], has_basis: bool) -> Periods:
     scope, sums = walk.scope, cells.along("calendar", ["claimants", "claims", "expected"])
     table = pd.DataFrame(sorted(found), columns=[*BAND, "reason"]).astype(dict.fromkeys(BAND, float))
     table["left_out"] = (table["reason"] == BY_THE_STUDY) | (scope.experience.left_out is None)
