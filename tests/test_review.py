@@ -88,11 +88,12 @@ def advice_on(policies, q, **settings):
     [
         (304, 0.02, {}, "rescale", 1.39, 0.75),
         (216, 0.02, {}, "keep", 1, 0.68),
+        (1070, 0.1, {}, "keep", 1, 0.91),
         (5200, 0.5, {}, "keep", 1, 0.98),
         (5200, 0.5, {"materiality": 0.03}, "rescale", 1.04, 0.98),
         (300, 0.026, {"false_alarm": 0.001}, "keep", 1, 0.75),
     ],
-    ids=["thin", "within chance", "immaterial", "material", "a stricter test"],
+    ids=["thin", "within chance", "near a small fault", "immaterial", "material", "a stricter test"],
 )
 def test_the_level_moves_by_its_credibility_if_it_matters(claims, q, settings, advice, scale, credibility):
     results = advice_on(one_year(claims), q, **settings)
@@ -290,6 +291,44 @@ def test_a_busy_season_is_not_taken_for_duration_or_year_of_issue():
     plain, modelled = sides["claims"] / sides["expected"], sides["lives"] / sides["expected_lives"]
     assert plain[True] > 1.25 * plain[False] and modelled[True] == pytest.approx(modelled[False], rel=0.07)
     assert found.adopted.drivers == ["plan"]
+
+
+def swinging(seed, trend=0.0, shock=1.0):
+    """Lapses go 30% above and below the basis every four years. A `shock` is in the spring of 2021."""
+
+    class Swinging(Office):
+        def true_force(self, at):
+            now = at["calendar"].to_numpy()
+            wave = 0.3 * np.sin(np.pi / 2 * (now + seed)) + trend * (now.clip(2017) - 2021)
+            return self.table_force(at) * np.exp(wave) * np.where(abs(now - 2021.375) < 0.125, shock, 1)
+
+    return Swinging(seed, 30_000, claim="Lapse")
+
+
+@pytest.mark.parametrize("seed", range(4), ids=["ends rising", "ends high", "ends falling", "ends low"])
+def test_swings_are_no_one_offs_and_the_latest_is_not_adopted(seed):
+    found = review(swinging(seed))
+    periods = found.review.screening.periods
+    assert periods.unusual_periods.empty and periods.swing == pytest.approx(0.3 / 2**0.5, abs=0.05)
+    assert "calendar" not in found.adopted.drivers and abs(found.adopted.advice.scale - 1) < 0.06
+    # Some 8,000 claims would have a credibility of 0.99.
+    assert found.adopted.advice.credibility < 0.7
+
+
+def test_a_shock_and_a_drift_still_stand_out_from_swings():
+    model = swinging(1, trend=0.2, shock=3).fit()
+    results, paper = model.results, paper_of(model.report())
+    assert results.unusual_periods[["from", "to"]].to_numpy() == pytest.approx(
+        np.array([[2021.25, 2021.5]]), abs=0.1
+    )
+    assert results.proposal.drivers == ["calendar"] and results.periods.swing
+    assert "Claims swing from year to year" in paper and not paper.impossible()
+
+
+def test_a_level_that_a_small_fault_could_explain_is_kept_and_says_why():
+    model = analysis.ClusterBins(claim="Died", factors="duration", bins=1)
+    report = model.fit(one_year(1070), pd.DataFrame({"duration": [0], "q": 0.1})).report()
+    assert report.results.advice.beyond_chance and "may be only 2.5% out" in report.finding("advice")
 
 
 def test_a_decline_before_a_doubtful_fall_is_not_adopted_either():

@@ -24,7 +24,9 @@ WORTH_SPLITTING = 1 / 7
 _ROUND = 1.25
 # Nothing is priced on past years, so an edge between them counts for only this much.
 _PAST = 0.2
-EARLIEST_YEAR, _EDGE_DECIMALS = 1900, 4
+# The lower edge of a table's first band of dates, which is open.
+EARLIEST_YEAR = 1900
+_EDGE_DECIMALS = 4
 # A pair of bands has experience if it has this share of the claims.
 _SEEN = 1e-5
 

@@ -18,7 +18,7 @@ RELIEF = 6.5
 # Prior standard deviations: of a term's effect on the typical log rate, and at most of its peak.
 TYPICAL_EFFECT, TYPICAL_PEAK = 0.15, 0.4
 # A driver that is less likely than this is left out.
-LEAST_PROBABILITY = 0.33
+LEAST_PROBABILITY = 0.5
 # So many sets of each size are followed. A term that is in under this share of them is not worth carrying.
 _SETS, _NEGLIGIBLE = 100, 0.005
 # The level, which is as likely to be right as not.

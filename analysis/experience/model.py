@@ -35,6 +35,8 @@ class Term:
     parts: dict[str, np.ndarray]
     # The deviance that it had to save.
     penalty: float = 0.0
+    # A random effect has the standard deviation of its log effect here.
+    spread: float = 0.0
 
     def column(self, bands: dict[str, np.ndarray]) -> np.ndarray:
         return np.asarray(np.prod([part[bands[name]] for name, part in self.parts.items()], axis=0))
@@ -86,7 +88,8 @@ class Fit:
 
     @property
     def merit(self) -> float:
-        return self.deviance_saved - sum(term.penalty for term in self.terms)
+        random = [(size / t.spread) ** 2 for t, size in zip(self.terms, self.coefficients[1:]) if t.spread]
+        return self.deviance_saved - sum(term.penalty for term in self.terms) - float(sum(random))
 
     def of_cells(self) -> np.ndarray:
         """The fitted ratio in each cell."""
@@ -127,7 +130,7 @@ class Model:
         """By Newton's method."""
         table = self.collapsed({name for term in terms for name in term.parts})
         design = np.column_stack([np.ones(len(table.claims)), *(term.column(table.bands) for term in terms)])
-        precision = np.append(1e-6, np.full(len(terms), VAGUE**-2))
+        precision = np.array([1e-6, *((term.spread or VAGUE) ** -2 for term in terms)])
         coefficients = np.zeros(len(precision))
         coefficients[0] = np.log(max(table.claims.sum(), 0.5) / table.expected.sum())
         for _ in range(60):
@@ -164,7 +167,8 @@ class Model:
         return fit if best is fit else self._untangled(best)
 
     def _grown(self, fit: Fit, offers: Offers) -> Fit:
-        while len(fit.terms) < MOST_TERMS and (larger := self._best_addition(fit, offers)) is not fit:
+        most = MOST_TERMS + sum(term.spread > 0 for term in fit.terms)
+        while len(fit.terms) < most and (larger := self._best_addition(fit, offers)) is not fit:
             fit = larger
         return fit
 

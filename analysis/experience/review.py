@@ -179,11 +179,19 @@ class Review:
     def level(self) -> Advice:
         """The advice if the shape fits."""
         settings, claims, expected = self.scope.settings, self.model.claims.sum(), self.model.expected.sum()
-        volume = max(claims, expected)
+        # Swings add to the variance of the claims, and a high q takes from it.
+        swings = max(claims, expected) * self.screening.swing_variance
+        binomial = max(self.cells.sums["variance"].sum() / self.cells.sums["expected"].sum(), 0.05)
+        volume = max(claims, expected) / (1 + swings)
         credibility = volume / (volume + TYPICAL_MISS**-2)
         blended = max(round(1 + credibility * (claims / expected - 1), 2), 0.01)
-        p_value = chdtrc(1, max(deviance(claims, expected), 0))
-        differs = bool(volume >= self.model.fewest_claims and p_value < settings.false_alarm)
-        changes = differs and abs(blended - 1) > settings.materiality + 1e-9
+
+        def differs_from(level: float) -> bool:
+            p_value = chdtrc(1, max(deviance(claims, level * expected), 0) / (binomial + swings))
+            return bool(volume >= self.model.fewest_claims and p_value < settings.false_alarm)
+
+        # Faults in the data that are too small to be found can move the level by half the materiality.
+        is_clear = differs_from(1 + np.sign(claims - expected) * settings.materiality / 2)
+        changes = is_clear and abs(blended - 1) > settings.materiality + 1e-9
         advice, scale = (RESCALE, blended) if changes else (KEEP, 1.0)
-        return Advice(advice, scale, round(credibility, 2), blended, differs)
+        return Advice(advice, scale, round(credibility, 2), blended, differs_from(1))

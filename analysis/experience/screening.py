@@ -3,7 +3,7 @@
 The model is fitted by month, age and duration. What its terms show to be faulty or passing is set aside.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import Annotated
@@ -27,10 +27,10 @@ from schemas.roles import Public, Table
 
 LATE, FALL, RISE, ONE_OFF, UNEXPOSED = "late", "fall", "rise", "one-off", "unexposed"
 BY_THE_STUDY = "leave_out"
-SEASON, SURVIVORS = "season", "survivors"
+SEASON, SWING, SURVIVORS = "season", "swing", "survivors"
 # A passing event, or a delay that looks like a step, lasts this many years at most.
 PASSING_YEARS = 2
-# One-offs take up at most this share of a study. More than that is its ordinary ups and downs.
+# One-offs take up at most this share of a study. More than that are its swings.
 MOST_PASSING = 0.4
 # Unreported deaths are looked for from this age. Mortality may not fall with age from the second.
 GREAT_AGE, OLD_AGE = 85, 70
@@ -49,7 +49,9 @@ _SHARES = {
 _HALVED = float(np.log(0.5))
 # In months.
 _SHORT_DELAYS, _LONG_DELAYS = np.geomspace(0.4, 5, 12), np.geomspace(6, 12 * PASSING_YEARS, 7)
-_MOST_MONTHS, _MOST_POINTS, _CLAIMS_A_POINT = 240, 100, 40
+# The sizes of swing that are tried, as standard deviations of the log rate.
+_SWING_SIZES = (0.025, 0.05, 0.1, 0.2, 0.4)
+_MOST_MONTHS, _MOST_WAVES, _MOST_POINTS, _CLAIMS_A_POINT = 240, 40, 100, 40
 
 # Its start and end, and the reason.
 Period = tuple[float, float, str]
@@ -74,6 +76,7 @@ class Periods(Answer):
 
     incomplete_months: Annotated[int, Public("The last months, whose claims are not all reported yet")]
     fall_in_doubt: Annotated[bool, Public("Claims have fallen, but a long delay could be why")]
+    swing: Annotated[float, Public("The typical share by which claims wander from their average, or 0")]
     unusual_periods: Annotated[pd.DataFrame, UNUSUAL]
     months: Annotated[pd.DataFrame, MONTHS]
 
@@ -93,6 +96,8 @@ class Screening:
     # The dates at which the level changed for good.
     changes: list[float]
     season: RateTable = ALL_ONES
+    # The variance that swings give to the level of the whole study, however many claims it has.
+    swing_variance: float = 0.0
 
     @property
     def doubts_a_fall(self) -> bool:
@@ -150,24 +155,30 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
     passing = _not_from_the_mix(walk, rates, passing) if passing else []
     # A study that keeps a fall or a rise in takes it to be lasting.
     changes += [low for low, _, reason in passing if reason in (FALL, RISE) and stated is not None]
-    periods = _periods(walk, every, months, found + passing, has_basis=basis is not None)
-    return Screening(periods, survivors, is_mortality, changes, _season(terms, months))
+    periods = _periods(walk, every, months, found + passing, _effect(terms, SWING, "calendar").std())
+    waves = [term for term, _ in terms if term.kind == SWING]
+    variance = sum((wave.spread * wave.parts["calendar"].mean()) ** 2 for wave in waves)
+    return Screening(periods, survivors, is_mortality, changes, _usual_months(terms, months), variance)
 
 
-def _season(terms: list[tuple[Term, float]], months: np.ndarray) -> RateTable:
-    """Each month's rate over its year's. Without it, part of a year would pass for a cohort or a drift."""
-    effects = [effect * term.parts["calendar"] for term, effect in terms if term.kind == SEASON]
-    if not effects:
+def _effect(terms: list[tuple[Term, float]], kind: str, direction: str) -> np.ndarray:
+    """Of the terms of one kind, on the log rate in each band. With none, it is a single 0."""
+    effects = [size * term.parts[direction] for term, size in terms if term.kind == kind]
+    return np.asarray(sum(effects, np.zeros(1)))
+
+
+def _usual_months(terms: list[tuple[Term, float]], months: np.ndarray) -> RateTable:
+    """Each month's season and swing, over their mean. Without it, they would pass for a cohort or a drift."""
+    factors = np.exp(_effect(terms, SEASON, "calendar") + _effect(terms, SWING, "calendar"))
+    if len(factors) == 1:
         return ALL_ONES
-    factors = np.exp(sum(effects))
-    return RateTable(
-        pd.DataFrame({"calendar": [0, *months[1:-1]], "factor": factors / factors[:12].mean()}), "factor"
-    )
+    factors /= factors[: len(factors) // 12 * 12 or None].mean()
+    return RateTable(pd.DataFrame({"calendar": [0, *months[1:-1]], "factor": factors}), "factor")
 
 
 def _survivors(walk: Walk, cells: Cells, terms: list[tuple[Term, float]]) -> Survivors | None:
     scope = walk.scope
-    missing = -np.expm1(sum(effect * term.parts["age"] for term, effect in terms if term.kind == SURVIVORS))
+    missing = -np.expm1(_effect(terms, SURVIVORS, "age"))
     if not np.any(missing):
         return None
     # Deaths that are never reported lower the level at every age too, so half the materiality is enough.
@@ -238,16 +249,42 @@ def _search(walk: Walk, cells: Cells, is_mortality: bool) -> list[tuple[Term, fl
         offered += [Family("part", ONE_OFF, "calendar", one_offs, "age", age.broad()[1:])] if age else []
         slow = [Family("slow", LATE, "calendar", _not_yet_reported(months, _LONG_DELAYS), highest=_HALVED)]
     false_alarm, model = walk.scope.settings.false_alarm, Model(cells, 3, scatter)
+    penalty = chdtri(1, false_alarm)
 
-    def search(offered: list[Family], sloping: Collection[str]) -> Fit:
-        families, penalty = shared_out(false_alarm, _SHARES, offered), chdtri(1, false_alarm)
-        lines = [Term(TREND, {name: line}, penalty) for name in sloping for line in shapes[name].trends()]
-        return model.search(lambda _: (families, []), lines)
+    def search(offered: list[Family], given: list[Term]) -> Fit:
+        families = shared_out(false_alarm, _SHARES, offered)
+        return model.search(lambda _: (families, []), given)
 
+    lines = [Term(TREND, {name: line}, penalty) for name in shapes for line in shapes[name].trends()]
+    undated = [line for line in lines if "calendar" not in line.parts]
     # A steady fall and a long delay can each pass for the other, so each has a search of its own.
-    rivals = search(offered, shapes), search(offered + slow, shapes.keys() - {"calendar"})
-    fit = max(rivals, key=lambda each: each.merit)
+    fit = _best([search(offered, lines), search(offered + slow, undated)])
+    if months and any(term.kind in (ONE_OFF, STEP, BEND) for term in fit.terms):
+        # An event or a drift must stand out from any swings. Lapses often have them, and deaths seldom do.
+        swings = [_swings(months, scatter, size, penalty * is_mortality) for size in _SWING_SIZES]
+        start = _best(model.fit([*each, *trends]) for each in swings for trends in (undated, lines))
+        events = [term for term in fit.terms if term not in lines]
+        beside = [term for term in model.search(lambda _: ([], events), start.terms).terms if not term.spread]
+        swinging = _best(model.fit([*each, *beside]) for each in swings)
+        passing = np.any([term.parts["calendar"] for term in fit.terms if term.kind == ONE_OFF], axis=0)
+        fit = swinging if passing.mean() > MOST_PASSING else _best([fit, swinging])
     return list(zip(fit.terms, fit.coefficients[1:]))
+
+
+def _best(fits: Iterable[Fit]) -> Fit:
+    return max(fits, key=lambda fit: fit.merit)
+
+
+def _swings(months: Shapes, scatter: float, size: float, penalty: float) -> list[Term]:
+    """The main waves of a level that wanders and comes back, with a correlation of 1/e after a year.
+
+    They are random effects, and together pay for their freedom as in Laplace's method.
+    """
+    dates, claims = months.centres, months.weight / scatter
+    variances, waves = np.linalg.eigh(np.exp(-np.abs(dates - dates[:, None])))
+    waves = (waves * np.sqrt(variances)).T[-min(round(2 * np.ptp(dates)) + 1, _MOST_WAVES) :]
+    penalty += np.linalg.slogdet(np.eye(len(waves)) + size**2 * (waves * claims) @ waves.T)[1]
+    return [Term(SWING, {"calendar": wave}, penalty / len(waves), size) for wave in waves]
 
 
 def _scatter(cells: Cells) -> float:
@@ -304,8 +341,6 @@ def _read_periods(
             reasons[(shape > 0) & (reasons != LATE)] = FALL if effect < 0 else RISE
         elif term.kind == STEP:
             changes.append(float(months[1 + np.diff(shape).nonzero()[0][0]]))
-    if np.mean(reasons == ONE_OFF) > MOST_PASSING:
-        reasons[reasons == ONE_OFF] = ""
     turns = np.flatnonzero(np.r_[True, reasons[1:] != reasons[:-1], True])
     return [(months[a], months[b], reasons[a]) for a, b in zip(turns, turns[1:]) if reasons[a]], changes
 
@@ -343,13 +378,13 @@ def _not_from_the_mix(walk: Walk, rates: RateTable, periods: list[Period]) -> li
     return [period for period in periods if not is_mix(period)]
 
 
-def _periods(walk: Walk, cells: Cells, months: np.ndarray, found: list[Period], has_basis: bool) -> Periods:
+def _periods(walk: Walk, cells: Cells, months: np.ndarray, found: list[Period], swing: float) -> Periods:
     scope, sums = walk.scope, cells.along("calendar", ["claimants", "claims", "expected"])
     table = pd.DataFrame(sorted(found), columns=[*BAND, "reason"]).astype(dict.fromkeys(BAND, float))
     table["left_out"] = (table["reason"] == BY_THE_STUDY) | (scope.experience.left_out is None)
     middles = (months[1:] + months[:-1]) / 2
     inside = (table[["from"]].to_numpy() < middles) & (middles < table[["to"]].to_numpy())
-    if not has_basis and (kept := sums[~inside[table["left_out"]].any(axis=0)].sum())["claims"]:
+    if not scope.experience.basis and (kept := sums[~inside[table["left_out"]].any(axis=0)].sum())["claims"]:
         sums["expected"] *= kept["claims"] / kept["expected"]
     table[list(sums)] = inside @ sums.to_numpy()
     late = table[table["reason"] == LATE]
@@ -364,6 +399,7 @@ def _periods(walk: Walk, cells: Cells, months: np.ndarray, found: list[Period], 
     return Periods(
         incomplete_months=incomplete,
         fall_in_doubt=incomplete > 12 * PASSING_YEARS or FALL in set(table["reason"]),
+        swing=round(swing, 2) if swing >= scope.settings.materiality else 0.0,
         unusual_periods=UNUSUAL.worked(table.assign(variance_ratio=scope.variance_ratio)),
         months=MONTHS.worked(drawn.assign(variance_ratio=scope.variance_ratio)),
     )

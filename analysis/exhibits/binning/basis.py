@@ -71,7 +71,7 @@ def outside(fit: BasisFit, view: Shown) -> Said:
 def review_facts(results: BinningResults, view: Shown) -> dict[str, Any]:
     """With every constant that decides a finding."""
     return constants_of(adjustments, averaging, model, reading, review, screening, shapes) | {
-        "sets_aside": bool(len(results.unusual_periods) or results.survivors),
+        "sets_aside": bool(set_aside(view)),
         "materiality": f"{100 * view.settings.materiality:g}%",
         "false_alarm": f"{100 * view.settings.false_alarm:g}%",
         "half_credibility": round(review.TYPICAL_MISS**-2),
@@ -260,6 +260,10 @@ def set_aside(results: BinningResults, view: Shown) -> Said:
         level = when(quoted, f"were {listing(map(percent, rows['ratio']))} of {usual}, and")
         fate = "set aside" if rows["left_out"].all() else "kept in by the study’s own list of periods"
         points.append(Text(leads[str(reason)], sentences("Claims then", level, f"are {fate}."), "bullet"))
+    if results.periods and results.periods.swing:
+        body = f"They are typically {results.periods.swing:.0%} from their usual level, as next year may be. "
+        body += "The proposal takes that level, and not the latest year’s."
+        points.append(Text("Claims swing from year to year.", body, "bullet"))
     if results.survivors:
         oldest, age = results.doubtful_ages.iloc[0], results.survivors.doubtful_age
         body = f"Some deaths may be unreported, so ages from {age:g} are set aside."
@@ -274,7 +278,7 @@ def through_time(found: Periods, view: Shown) -> p9.ggplot | None:
     marked, points = found.unusual_periods, found.months.dropna(subset="ratio")
     end = min([np.inf, *marked["from"][marked["reason"] == UNEXPOSED]])
     points = points[np.isfinite(points["to"] - points["from"]) & (points["to"] <= end)]
-    if marked.empty or len(points) < 3:
+    if (marked.empty and not found.swing) or len(points) < 3:
         return None
     marked = marked[["from", "to"]].clip(points["from"].min(), points["to"].max())
     return (

@@ -96,7 +96,8 @@ def certainty(results: BinningResults, view: Shown) -> Said:
     if fit.shape_fits:
         body = f"Its credibility is {advice.credibility:.0%}. "
         body += f"Blended with the basis by that weight, it is {advice.blended_ratio:.0%}."
-    return Text(f"The level is known to within {margin}.", body)
+    level = "level of the years studied" if results.periods and results.periods.swing else "level"
+    return Text(f"The {level} is known to within {margin}.", body)
 
 
 @section.text("in-brief")

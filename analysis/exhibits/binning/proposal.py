@@ -141,11 +141,15 @@ def finding(proposal: Proposal, view: Shown) -> Said:
         return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", effect)
     if advice.advice == RESCALE:
         return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", effect)
-    why, margin = "Claims differ from expected by no more than chance.", f"{view.settings.materiality:.0%}"
+    materiality, swings = view.settings.materiality, view.results.periods and view.results.periods.swing
+    why = f"Claims differ from expected by no more than chance{when(swings, ' and their swings explain')}."
+    margin = f"{materiality:.0%}"
     if proposal.at_recent_level:
         why = f"The rate has drifted, but the latest year’s level is within {margin} of the basis’s."
-    elif advice.beyond_chance:
+    elif advice.beyond_chance and round(abs(advice.blended_ratio - 1), 2) <= materiality:
         why = f"Weighted by its credibility, the level is within {margin} of the basis’s."
+    elif advice.beyond_chance:
+        why = f"The level may be only {percent(materiality / 2)} out, as faults in the data could make it."
     elif fit.is_vague:
         why = "There are too few claims to show it wrong, or to confirm it."
     return Text("Keep the basis as it is.", sentences(why, effect))
