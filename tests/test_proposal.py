@@ -326,3 +326,17 @@ def test_lapses_on_anniversaries_make_no_shape_against_a_basis_that_does_not_go_
     results = lapses(policies, pd.DataFrame(basis), end="2020-12-31").results
     assert (results.advice.advice, len(results.unusual_periods)) == ("keep", 0)
     assert results.basis.ratio == pytest.approx(1, abs=0.04)
+
+
+def test_a_select_table_s_factors_go_by_its_own_ages_though_ages_at_issue_are_exact():
+    """A life is on average half a year older than the table takes it to be."""
+
+    def force(age, duration, calendar):
+        return 0.3 * np.exp(0.1 * (age - 72))
+
+    select = pd.MultiIndex.from_product([range(18, 66), range(8)], names=["issue_age", "duration"])
+    policies = simulate_policies(12_000, 1, force)
+    first = lapses(policies, select.to_frame(index=False).assign(rate=0.06)).results
+    again = lapses(policies, first.proposed_basis).results
+    assert "age" in first.proposal.drivers
+    assert again.basis.expected == pytest.approx(first.basis.whole("all")["proposed_expected"], rel=1e-6)

@@ -91,6 +91,11 @@ class Walk:
             [self.basis_cuts(basis), improvement.cuts, timing.cuts, cuts, season.cuts]
         )
         origin = np.column_stack([spells.origin.get(factor, none) for factor in FACTORS]).astype(float)
+        if "issue_age" in basis.keys and "age" not in basis.factors:
+            # A select table's age is the whole age at issue plus duration, so its factors must go by that.
+            origin[:, 0] = np.floor(
+                scope.experience.numbers["issue_age"] + basis.cells["issue_age"].max() % 1
+            )
         multiple, claimant = scope.experience.spells.get("multiple", ones), np.zeros(len(spells))
         claimant[spells.claim] = spells.claimant_share
         policies = (
