@@ -9,7 +9,7 @@ import pandas as pd
 from analysis.bins.choice import ARTICLE, EXPERT, TUNED, UNIT, Clustering
 from analysis.bins.clusters import Bins, ClaimCells
 from analysis.bins.columns import BAND, EDGES, RATE, YEARLY, bounds
-from analysis.bins.grid import Cuts, cell_of, inner, shape_of, unit_edges
+from analysis.bins.grid import Cuts, cell_of, grid_table, inner, shape_of, unit_edges
 from analysis.bins.scope import Ranges, Scope
 from analysis.bins.totals import Totals
 from analysis.results import Answer
@@ -147,7 +147,7 @@ def _profile(scope: Scope, factor: str, tuned: Bins, leads: bool) -> pd.DataFram
         table = cells.merge(number).table({factor: limits}, scope.min_cell, scope.variance_ratio)
         ends = {end: table[f"{factor}_{end}_rounded"] for end in BAND}
         tables.append(table.assign(**ends, kind=kind, bins=len(table)))
-    unit = scope.grid({factor: unit_edges(scope.spells, factor)})
+    unit = grid_table(scope.spells, {factor: unit_edges(scope.spells, factor)}, scope.year)
     tables.append(unit.assign(**{"from": unit[factor], "to": unit[factor] + 1}, kind=UNIT))
     table = pd.concat(tables).assign(factor=factor, variance_ratio=scope.variance_ratio)[list(PROFILES)]
     return table.assign(**{end: table[end].clip(*limits) for end in BAND})

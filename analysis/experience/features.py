@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from analysis.bins.columns import RANGES, RATE, bounds
-from analysis.bins.grid import tabulate
 from analysis.bins.scope import Scope
 from analysis.experience.graduation.graduate import Graduation
 from analysis.results import Answer
@@ -98,9 +97,8 @@ def find_standouts(scope: Scope, graduation: Graduation, in_basis: np.ndarray) -
 
 def _curves(graduation: Graduation) -> pd.DataFrame:
     """With the number of people that each point rests on, so that a thin stretch is not drawn."""
-    book, curves, found = graduation.book, graduation.curves, graduation.candidates
-    present = [tabulate(book.spells, {f: axis.edges[1:-1]}).spells[0] for f, axis in book.axes.items()]
-    support = np.concatenate(present)
+    curves, found = graduation.curves, graduation.candidates
+    support = np.concatenate(list(graduation.book.present.values()))
     for spike in found[(found["direction"] == "high") & ~found["recurs"]].to_dict("records"):
         low, high = spike[f"{spike['factor']}_from"], spike[f"{spike['factor']}_to"]
         inside = (curves["factor"] == spike["factor"]) & curves["at"].between(low, high)

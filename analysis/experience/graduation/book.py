@@ -88,8 +88,10 @@ class Book:
         self.spells, self.groups, self.share, self.half = spells, groups, share, spells.folds(2, seed)
         self.relativity = np.ones(len(spells))
         self.axes: dict[str, Axis] = {}
+        # In each cell of each axis: the claims and exposure by lives, and the spells that are there.
         self.claims: dict[str, np.ndarray] = {}
         self.exposure: dict[str, np.ndarray] = {}
+        self.present: dict[str, np.ndarray] = {}
         self.functions: dict[str, Curves | Classes] = {}
         for name in (name for name in _ORDER if name in ranges):
             self._add_axis(name, *ranges[name], heaps)
@@ -107,8 +109,8 @@ class Book:
 
     def _add_axis(self, name: str, low: float, high: float, heaps: Heaps) -> None:
         axis = self.axes[name] = make_axis(name, self.spells.first_claims, (low, high), heaps)
-        counts = self._count({name: axis.cuts(np.arange(len(axis)))}, 0 * self.half, 1)
-        self.claims[name], self.exposure[name] = counts[:, 0]
+        counts = tabulate(self.spells, {name: axis.cuts(np.arange(len(axis)))}, weight=self.share)
+        self.claims[name], self.exposure[name], self.present[name] = (each[0] for each in counts)
         curves = Curves(low, high, name == "duration" and high > 0, [0.0] * (FIRST_WAVE + WAVES))
         means = np.average(curves.at(axis.middle), axis=0, weights=self.claims[name] + 1e-9)
         self.functions[name] = replace(curves, means=[0.0, *means[1:].tolist()])
