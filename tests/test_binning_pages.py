@@ -190,12 +190,20 @@ def test_a_band_is_named_by_what_it_holds(untidy, direction, low, high, words):
     assert band(untidy.view, direction, low, high) == words
 
 
+@pytest.mark.parametrize(
+    ("amount", "words"),
+    [(6_204_000, "6.20 million"), (2e6, "2 million"), (15.04e6, "15 million"), (4.5, "4.50")],
+)
+def test_money_keeps_a_last_figure_of_zero_after_the_point(untidy, amount, words):
+    assert untidy.view.money(amount) == words
+
+
 def test_a_years_claims_go_from_the_current_basis_to_the_proposed():
     report = report_of(simulate_policies(900, 4), FLAT.assign(rate=0.08), bins=2, weights="equal")
     year = report.view.results.proposed_impact.iloc[0]
     assert year["proposed_claims"] > 1.5 * year["current_claims"]
     current, proposed = year[["current_amount", "proposed_amount"]] / 1e6
-    assert f"amount from {current:g} million to {proposed:g} million (+" in report.finding("advice")
+    assert f"amount from {current:.2f} million to {proposed:.2f} million (+" in report.finding("advice")
 
 
 def test_a_long_label_with_no_spaces_keeps_its_start_in_a_picture():
@@ -229,4 +237,4 @@ def test_a_year_unlike_the_study_is_explained_by_a_list_of_the_drivers(untidy):
     year = pd.DataFrame({"policies": [500], "current_claims": 50.0, "proposed_claims": 150.0})
     drivers = ["duration", "calendar", "age"]
     proposal = replace(untidy.results.proposal, action="reshape", drivers=drivers, proposed_impact=year)
-    assert impact(proposal, untidy.view).endswith("next year differs in duration, calendar year and age.")
+    assert impact(proposal, untidy.view).endswith("factors go by duration, calendar year and age.")

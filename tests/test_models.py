@@ -119,7 +119,7 @@ def test_a_notebook_says_what_its_figures_leave_out(bins):
 
 def test_page_one_says_why_the_year_ahead_moves_otherwise_than_the_years_studied(bins):
     advice, judged = bins[0].report().finding("advice"), bins[0].results.basis.whole("judged")
-    said = re.search(r"Over the years studied the change is \+(\d+)%: next year differs in duration", advice)
+    said = re.search(r"studied it would have been \+(\d+)%, as the factors go by duration", advice)
     # The page works it from the site's rounded figures.
     assert 1 + int(said[1]) / 100 == pytest.approx(judged["proposed_expected"] / judged["expected"], abs=0.01)
 

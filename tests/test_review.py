@@ -311,8 +311,18 @@ def test_swings_are_no_one_offs_and_the_latest_is_not_adopted(seed):
     periods = found.review.screening.periods
     assert periods.unusual_periods.empty and periods.swing == pytest.approx(0.3 / 2**0.5, abs=0.05)
     assert "calendar" not in found.adopted.drivers and abs(found.adopted.advice.scale - 1) < 0.06
-    # Some 8,000 claims would have a credibility of 0.99.
+    # Its 3,600 claims would otherwise have a credibility of 0.97.
     assert found.adopted.advice.credibility < 0.7
+
+
+def test_a_level_that_swings_round_a_wrong_basis_is_moved_by_its_credibility():
+    office = swinging(0)
+    low = SimpleNamespace(settings=office.settings, policies=office.policies, basis=office.basis)
+    low.basis["q"] /= 1.2
+    advice = review(low).adopted.advice
+    assert advice.advice == "rescale" and advice.scale == pytest.approx(
+        1 + 0.2 * advice.credibility, abs=0.03
+    )
 
 
 def test_a_shock_and_a_drift_still_stand_out_from_swings():

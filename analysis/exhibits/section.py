@@ -63,8 +63,9 @@ class View(Generic[Disclosed]):
             return WITHHELD
         sign, amount = self.study.currency or "", significant(amount, figures).item()
         size, word = (1e9, " billion") if amount >= 1e9 else (1e6, " million") if amount >= 1e6 else (1, "")
-        number = f"{amount:.2f}" if amount % 1 and amount < 10 else f"{amount / size:,.10g}{word}"
-        return f"{sign}{' ' * sign[-1:].isalpha()}{number}"
+        # Cents, and the third figure of a few million, are printed even if they end in zero.
+        is_padded = amount % size and amount < 10 * size and (size == 1 or figures == 3)
+        return f"{sign}{' ' * sign[-1:].isalpha()}{amount / size:{'.2f' if is_padded else ',.10g'}}{word}"
 
     def in_money(self, label: str) -> str:
         return f"{label} ({self.study.currency})" if self.study.currency else label

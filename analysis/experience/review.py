@@ -179,15 +179,14 @@ class Review:
     def level(self) -> Advice:
         """The advice if the shape fits."""
         settings, claims, expected = self.scope.settings, self.model.claims.sum(), self.model.expected.sum()
-        # Swings add to the variance of the claims, and a high q takes from it.
-        swings = max(claims, expected) * self.screening.swing_variance
-        binomial = max(self.cells.sums["variance"].sum() / self.cells.sums["expected"].sum(), 0.05)
-        volume = max(claims, expected) / (1 + swings)
-        credibility = volume / (volume + TYPICAL_MISS**-2)
+        volume, sums = max(claims, expected), self.cells.sums
+        # Where claims swing, a few years tell little of the usual level, however many claims they have.
+        credibility = volume / (volume + (1 + volume * self.screening.swing_variance) / TYPICAL_MISS**2)
+        binomial = max(sums["variance"].sum() / sums["expected"].sum(), 0.05)
         blended = max(round(1 + credibility * (claims / expected - 1), 2), 0.01)
 
         def differs_from(level: float) -> bool:
-            p_value = chdtrc(1, max(deviance(claims, level * expected), 0) / (binomial + swings))
+            p_value = chdtrc(1, abs(deviance(claims, level * expected)) / binomial)
             return bool(volume >= self.model.fewest_claims and p_value < settings.false_alarm)
 
         # Faults in the data that are too small to be found can move the level by half the materiality.

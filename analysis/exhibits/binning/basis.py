@@ -262,7 +262,7 @@ def set_aside(results: BinningResults, view: Shown) -> Said:
         points.append(Text(leads[str(reason)], sentences("Claims then", level, f"are {fate}."), "bullet"))
     if results.periods and results.periods.swing:
         body = f"They are typically {results.periods.swing:.0%} from their usual level, as next year may be. "
-        body += "The proposal takes that level, and not the latest year’s."
+        body += "The proposal does not follow the swings."
         points.append(Text("Claims swing from year to year.", body, "bullet"))
     if results.survivors:
         oldest, age = results.doubtful_ages.iloc[0], results.survivors.doubtful_age

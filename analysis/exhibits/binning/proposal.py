@@ -73,7 +73,7 @@ def impact(proposal: Proposal, view: Shown) -> str:
     past = view.results.basis.whole(JUDGED)["proposed_ratio"] if view.results.basis else 0
     if proposal.drivers and shown(past) and abs(claims / before - past) > view.settings.materiality:
         drivers = listing(map(name_of, proposal.drivers))
-        words += f". Over the years studied the change is {_signed(past)}: next year differs in {drivers}"
+        words += f". In the years studied it would have been {_signed(past)}, as the factors go by {drivers}"
     return f"{words}."
 
 
@@ -136,14 +136,14 @@ def finding(proposal: Proposal, view: Shown) -> Said:
         low, high = _signed(proposal.lowest_factor, "nothing"), _signed(proposal.highest_factor, "nothing")
         lead = f"Reshape the basis by {listing(map(name_of, proposal.drivers))}."
         moves = f"between {low} and {high}" if low != high else f"{low} from now on"
-        return Text(lead, sentences(f"The rates move by {moves}.", effect))
+        level = when(advice.scale != 1, f", which includes a factor of {advice.scale:.2f} for all policies")
+        return Text(lead, sentences(f"The rates move by {moves}{level}.", effect))
     if advice.advice == RESCALE and proposal.at_recent_level:
         return Text(f"Rescale the basis by {advice.scale:.2f}, to the latest year’s level.", effect)
     if advice.advice == RESCALE:
         return Text(f"Keep the shape of the basis, and rescale it by {advice.scale:.2f}.", effect)
-    materiality, swings = view.settings.materiality, view.results.periods and view.results.periods.swing
-    why = f"Claims differ from expected by no more than chance{when(swings, ' and their swings explain')}."
-    margin = f"{materiality:.0%}"
+    materiality = view.settings.materiality
+    why, margin = "Claims differ from expected by no more than chance.", f"{materiality:.0%}"
     if proposal.at_recent_level:
         why = f"The rate has drifted, but the latest year’s level is within {margin} of the basis’s."
     elif advice.beyond_chance and round(abs(advice.blended_ratio - 1), 2) <= materiality:
@@ -188,8 +188,11 @@ def base_rates(table: Table, view: Shown) -> None:
     table.rows, blanks = rows[:length], [""] * length
     places, rates = [*map(opening, _base_bands(rows, view)), *blanks], [*rows[proposal.measure], *blanks]
     for at in range(0, len(rows), length):
-        table.add(title_of(rows.columns[0]), places[at : at + length])
-        table.add(shared.MEASURES[proposal.measure], rates[at : at + length], "as read")
+        # A later band is set to the right, or it would run into the rate before it.
+        table.add(title_of(rows.columns[0]), places[at : at + length], "as read" if at else "text")
+        own = rates[at : at + length]
+        forms = ["as read" if float(each or 1) < 1e-4 else "rate" for each in own]
+        table.add(shared.MEASURES[proposal.measure], own, forms)
 
 
 @section.table("proposed-basis", "The proposed basis, whole", of="proposed_basis")
