@@ -332,7 +332,7 @@ def test_a_shock_and_a_drift_still_stand_out_from_swings():
         np.array([[2021.25, 2021.5]]), abs=0.1
     )
     assert results.proposal.drivers == ["calendar"] and results.periods.swing
-    assert "Claims swing from year to year" in paper and not paper.impossible()
+    assert "Claims swing up and down" in paper and not paper.impossible()
 
 
 def test_a_level_that_a_small_fault_could_explain_is_kept_and_says_why():

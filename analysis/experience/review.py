@@ -13,8 +13,9 @@ from analysis.bins.columns import deviance
 from analysis.bins.scope import Scope
 from analysis.experience.averaging import Averaging, Weighed
 from analysis.experience.cells import ISSUE_YEAR, Cells, combinations
+from analysis.experience.events import PASSING_YEARS
 from analysis.experience.model import Family, Fit, Model, Term, shared_out
-from analysis.experience.screening import OLD_AGE, PASSING_YEARS, Screening
+from analysis.experience.screening import OLD_AGE, Screening
 from analysis.experience.shapes import BEND, CELL, LEVEL, LINKED, SMOOTH, SPIKE, STEP, TREND, Shapes
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer

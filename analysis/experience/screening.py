@@ -1,57 +1,43 @@
 """Which data says nothing of the years ahead? Late reports, one-off periods, and lives who never die.
 
-The model is fitted by month, age and duration. What its terms show to be faulty or passing is set aside.
+What the events show to be faulty or passing is set aside.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
 from analysis.bins.columns import ACTUAL_TO_EXPECTED, BAND
 from analysis.bins.grid import tabulate, unit_edges
 from analysis.bins.spells import DRIFT, Stretches
 from analysis.experience.cells import Cells, tabulate_cells
+from analysis.experience.events import (
+    GREAT_AGE,
+    LATE,
+    MOST_PASSING,
+    ONE_OFF,
+    PASSING_YEARS,
+    SEASON,
+    SURVIVORS,
+    SWING,
+    find_events,
+)
 from analysis.experience.graduation.reading import NOTABLE
-from analysis.experience.model import Family, Fit, Model, Term, shared_out
-from analysis.experience.shapes import BEND, STEP, TREND, Shapes, scaled
+from analysis.experience.model import Term
+from analysis.experience.shapes import BEND, STEP
 from analysis.experience.walk import ALL_ONES, Walk
 from analysis.inputs.policies.rate_table import RateTable
 from analysis.results import Answer
 from analysis.statistics import divide
 from schemas.roles import Public, Table
 
-LATE, FALL, RISE, ONE_OFF, UNEXPOSED = "late", "fall", "rise", "one-off", "unexposed"
+FALL, RISE, UNEXPOSED = "fall", "rise", "unexposed"
 BY_THE_STUDY = "leave_out"
-SEASON, SWING, SURVIVORS = "season", "swing", "survivors"
-# A passing event, or a delay that looks like a step, lasts this many years at most.
-PASSING_YEARS = 2
-# One-offs take up at most this share of a study. More than that are its swings.
-MOST_PASSING = 0.4
-# Unreported deaths are looked for from this age. Mortality may not fall with age from the second.
-GREAT_AGE, OLD_AGE = 85, 70
-# Shares of the false-alarm rate. Seasons, ages and durations become no factors here, so each has all of it.
-_SHARES = {
-    LATE: 0.35,
-    "slow": 0.05,
-    ONE_OFF: 0.3,
-    "part": 0.1,
-    "lasting": 0.2,
-    SEASON: 1,
-    SURVIVORS: 1,
-    "age": 1,
-    "duration": 1,
-}
-_HALVED = float(np.log(0.5))
-# In months.
-_SHORT_DELAYS, _LONG_DELAYS = np.geomspace(0.4, 5, 12), np.geomspace(6, 12 * PASSING_YEARS, 7)
-# The sizes of swing that are tried, as standard deviations of the log rate.
-_SWING_SIZES = (0.025, 0.05, 0.1, 0.2, 0.4)
-_MOST_MONTHS, _MOST_WAVES, _MOST_POINTS, _CLAIMS_A_POINT = 240, 40, 100, 40
+# Mortality may not fall with age from this one.
+OLD_AGE = 70
+_MOST_MONTHS, _MOST_POINTS, _CLAIMS_A_POINT = 240, 100, 40
 
 # Its start and end, and the reason.
 Period = tuple[float, float, str]
@@ -147,7 +133,7 @@ def screen(walk: Walk, basis: RateTable | None) -> Screening:
         middles = (months[1:] + months[:-1]) / 2
         cells = every.where(~within(middles, [each[:2] for each in found])[every.bands["calendar"]])
     is_mortality = "age" in edges and _rises_with_age(every.along("age"))
-    terms = _search(walk, cells, is_mortality)
+    terms = find_events(cells, is_mortality, scope.settings.false_alarm)
     survivors = _survivors(walk, every, terms)
     if months is None:
         return Screening(None, survivors, is_mortality, [])
@@ -222,106 +208,6 @@ def _unexposed(sums: pd.DataFrame, months: np.ndarray) -> list[Period]:
     return []
 
 
-def _search(walk: Walk, cells: Cells, is_mortality: bool) -> list[tuple[Term, float]]:
-    """Each term, with its log effect."""
-    if not cells.sums["claims"].any():
-        return []
-    shapes, offered, slow, scatter = {name: Shapes.of(cells, name) for name in cells.directions}, [], [], 1.0
-    if age := shapes.get("age"):
-        offered += [Family("age", TREND, "age", each) for each in (age.bends(), age.steps())]
-        if is_mortality:
-            offered.append(Family(SURVIVORS, SURVIVORS, "age", _never_reported(cells, age), highest=_HALVED))
-    if years := shapes.pop("duration", None):
-        shocks = years.steps(), years.spikes(PASSING_YEARS, len(years.weight))
-        offered += [Family("duration", TREND, "duration", each) for each in shocks]
-    if (months := shapes.get("calendar")) and (used := np.flatnonzero(months.weight > 1e-9)).size >= 6:
-        width, scatter = np.ptp(months.centres) / (len(months.centres) - 1), _scatter(cells)
-        longest = int(min(PASSING_YEARS / width + 0.5, MOST_PASSING * len(used)))
-        # A one-off must be seen to end. A change that comes earlier than it could last is one too.
-        one_offs, later = months.spikes(longest, used[-1] - 2), months.edges[months.edges > used[0] + longest]
-        offered += [
-            Family(SEASON, SEASON, "calendar", _seasons(months.centres, width)),
-            Family(LATE, LATE, "calendar", _not_yet_reported(months, _SHORT_DELAYS), highest=_HALVED),
-            Family(ONE_OFF, ONE_OFF, "calendar", one_offs),
-            Family("lasting", STEP, "calendar", months.steps(later)),
-            Family("lasting", BEND, "calendar", months.bends(later)),
-        ]
-        offered += [Family("part", ONE_OFF, "calendar", one_offs, "age", age.broad()[1:])] if age else []
-        slow = [Family("slow", LATE, "calendar", _not_yet_reported(months, _LONG_DELAYS), highest=_HALVED)]
-    false_alarm, model = walk.scope.settings.false_alarm, Model(cells, 3, scatter)
-    penalty = chdtri(1, false_alarm)
-
-    def search(offered: list[Family], given: list[Term]) -> Fit:
-        families = shared_out(false_alarm, _SHARES, offered)
-        return model.search(lambda _: (families, []), given)
-
-    lines = [Term(TREND, {name: line}, penalty) for name in shapes for line in shapes[name].trends()]
-    undated = [line for line in lines if "calendar" not in line.parts]
-    # A steady fall and a long delay can each pass for the other, so each has a search of its own.
-    fit = _best([search(offered, lines), search(offered + slow, undated)])
-    if months and any(term.kind in (ONE_OFF, STEP, BEND) for term in fit.terms):
-        # An event or a drift must stand out from any swings. Lapses often have them, and deaths seldom do.
-        swings = [_swings(months, scatter, size, penalty * is_mortality) for size in _SWING_SIZES]
-        start = _best(model.fit([*each, *trends]) for each in swings for trends in (undated, lines))
-        events = [term for term in fit.terms if term not in lines]
-        beside = [term for term in model.search(lambda _: ([], events), start.terms).terms if not term.spread]
-        swinging = _best(model.fit([*each, *beside]) for each in swings)
-        passing = np.any([term.parts["calendar"] for term in fit.terms if term.kind == ONE_OFF], axis=0)
-        fit = swinging if passing.mean() > MOST_PASSING else _best([fit, swinging])
-    return list(zip(fit.terms, fit.coefficients[1:]))
-
-
-def _best(fits: Iterable[Fit]) -> Fit:
-    return max(fits, key=lambda fit: fit.merit)
-
-
-def _swings(months: Shapes, scatter: float, size: float, penalty: float) -> list[Term]:
-    """The main waves of a level that wanders and comes back, with a correlation of 1/e after a year.
-
-    They are random effects, and together pay for their freedom as in Laplace's method.
-    """
-    dates, claims = months.centres, months.weight / scatter
-    variances, waves = np.linalg.eigh(np.exp(-np.abs(dates - dates[:, None])))
-    waves = (waves * np.sqrt(variances)).T[-min(round(2 * np.ptp(dates)) + 1, _MOST_WAVES) :]
-    penalty += np.linalg.slogdet(np.eye(len(waves)) + size**2 * (waves * claims) @ waves.T)[1]
-    return [Term(SWING, {"calendar": wave}, penalty / len(waves), size) for wave in waves]
-
-
-def _scatter(cells: Cells) -> float:
-    """How far one month's claims vary from the next's, over what chance explains. Events hardly move it."""
-    sums = cells.along("calendar", ["lives", "expected_lives"]).query("expected_lives > 0")
-    claims, expected = sums["lives"].to_numpy(), sums["expected_lives"].to_numpy()
-    # The roots of Poisson counts have a variance of 1/4, so the median gap between two is 0.477.
-    gaps = np.abs(np.diff(np.sqrt(claims) - np.sqrt(expected * claims.sum() / expected.sum())))
-    scatter = (np.median(gaps) / 0.477) ** 2
-    return float(scatter) if scatter > 1 + 6 / np.sqrt(len(gaps)) else 1.0
-
-
-def _seasons(centres: np.ndarray, width: float) -> np.ndarray:
-    """A wave with its crest in each month, and each month alone."""
-    if np.ptp(centres) < PASSING_YEARS or width > 0.1:
-        return np.empty((0, len(centres)))
-    month, each = np.floor(centres % 1 * 12), np.arange(12)[:, None]
-    return scaled(np.vstack([np.cos((month - each[:6]) * np.pi / 6), month == each]))
-
-
-def _not_yet_reported(months: Shapes, typical: np.ndarray) -> np.ndarray:
-    """Minus the log of the share of claims that is known, for some `typical` delays, even or sharp."""
-    last = np.flatnonzero(months.weight > 1e-9)[-1]
-    ago, delays = (last + 0.5 - np.arange(len(months.weight))).clip(0.5), product(typical, (1, 2, 6))
-    known = np.array([-np.expm1(-((ago / delay) ** sharpness)) for delay, sharpness in delays])
-    # The first quarter of the study at least must be complete, or there is nothing to compare with.
-    return scaled(-np.log(known[known[:, last // 4] > 0.95].clip(0.02)))
-
-
-def _never_reported(cells: Cells, age: Shapes) -> np.ndarray:
-    """Minus the log of the share that is really alive. The dead who stay on file outlast the rest."""
-    above = cells.along("age", ["expected_lives"])["expected_lives"][::-1].cumsum()[::-1].to_numpy()
-    ages = age.centres.clip(max=age.centres[above >= min(3, above[0])][-1])
-    curves = [np.logaddexp(0, (ages - half) / years) for half in range(90, 113, 2) for years in (3, 4.5, 6)]
-    return scaled(np.minimum(curves, 3) * (ages[-1] > GREAT_AGE + 5))
-
-
 def _read_periods(
     terms: list[tuple[Term, float]], months: np.ndarray, sums: pd.DataFrame, materiality: float
 ) -> tuple[list[Period], list[float]]:
@@ -341,6 +227,8 @@ def _read_periods(
             reasons[(shape > 0) & (reasons != LATE)] = FALL if effect < 0 else RISE
         elif term.kind == STEP:
             changes.append(float(months[1 + np.diff(shape).nonzero()[0][0]]))
+    if np.mean(reasons == ONE_OFF) > MOST_PASSING:
+        reasons[reasons == ONE_OFF] = ""
     turns = np.flatnonzero(np.r_[True, reasons[1:] != reasons[:-1], True])
     return [(months[a], months[b], reasons[a]) for a, b in zip(turns, turns[1:]) if reasons[a]], changes
 

@@ -188,6 +188,7 @@ def _in_basis(features: pd.DataFrame, views: Views) -> np.ndarray:
         missed = moved * (1 if row["direction"] == "high" else -1) > scope.settings.materiality
         middle = np.linspace(low, high, 11)
         passing = within(middle, views.review.screening.set_aside().get(factor, [])).any()
+        passing |= factor == "calendar" and views.review.screening.swing_variance > 0
         allowed.append(bool(scope.experience.basis) and (row["recurs"] or not (missed or passing)))
     return np.array(allowed, bool)
 

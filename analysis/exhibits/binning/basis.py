@@ -18,10 +18,11 @@ from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, cut_short, look, pl
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, sentences, shown, spelled, when
 from analysis.experience import adjustments, averaging, model, review, screening, shapes
+from analysis.experience.events import LATE, ONE_OFF
 from analysis.experience.graduation import reading
 from analysis.experience.proposal import Proposal
 from analysis.experience.review import KEEP
-from analysis.experience.screening import BY_THE_STUDY, FALL, LATE, ONE_OFF, RISE, UNEXPOSED, Periods
+from analysis.experience.screening import BY_THE_STUDY, FALL, RISE, UNEXPOSED, Periods
 from analysis.experience.study import BinningResults
 from analysis.experience.views import ALL, BY, EXPERT, JUDGED, WHOLE, BasisFit
 
@@ -263,7 +264,7 @@ def set_aside(results: BinningResults, view: Shown) -> Said:
     if results.periods and results.periods.swing:
         body = f"They are typically {results.periods.swing:.0%} from their usual level, as next year may be. "
         body += "The proposal does not follow the swings."
-        points.append(Text("Claims swing from year to year.", body, "bullet"))
+        points.append(Text("Claims swing up and down over time.", body, "bullet"))
     if results.survivors:
         oldest, age = results.doubtful_ages.iloc[0], results.survivors.doubtful_age
         body = f"Some deaths may be unreported, so ages from {age:g} are set aside."
