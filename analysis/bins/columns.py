@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from analysis.statistics import divide, poisson_interval
@@ -23,13 +24,15 @@ def blurred(places: np.ndarray, claims: np.ndarray, min_cell: int) -> np.ndarray
     return np.asarray(shown.round(3))
 
 
-def dispersion(rows: pd.DataFrame) -> np.ndarray:
-    """The variance of claims over their mean.
+def binomial_share(variance: ArrayLike, expected: ArrayLike) -> np.ndarray:
+    """The share of Poisson's variance that is left. A life can claim only once, so a high q lowers it."""
+    return np.asarray(np.nan_to_num(divide(variance, expected), nan=1).clip(0.05, 1))
 
-    It is over 1 where lives hold several policies. A life can claim only once, so a high q lowers it.
-    """
-    binomial = np.nan_to_num(divide(rows["variance"], rows["expected"]), nan=1) if "variance" in rows else 1
-    return np.asarray(rows["variance_ratio"] * np.clip(binomial, 0.05, 1), float)
+
+def dispersion(rows: pd.DataFrame) -> np.ndarray:
+    """The variance of claims over their mean. It is over 1 where lives hold several policies."""
+    binomial = binomial_share(rows["variance"], rows["expected"]) if "variance" in rows else 1
+    return np.asarray(rows["variance_ratio"] * binomial, float)
 
 
 def bounds(expected: str) -> dict[str, Role]:

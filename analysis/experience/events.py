@@ -1,13 +1,12 @@
 """The model by month, age and duration, whose terms are seasons, swings, one-offs and missing reports."""
 
-from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
 from scipy.special import chdtri
 
 from analysis.experience.cells import Cells
-from analysis.experience.model import Family, Fit, Model, Term, shared_out
+from analysis.experience.model import Family, Fit, Model, Term, best_fit, shared_out
 from analysis.experience.shapes import BEND, STEP, TREND, Shapes, scaled
 
 LATE, ONE_OFF, SEASON, SWING, SURVIVORS = "late", "one-off", "season", "swing", "survivors"
@@ -74,34 +73,33 @@ def find_events(cells: Cells, is_mortality: bool, false_alarm: float) -> list[tu
     lines = [Term(TREND, {name: line}, penalty) for name in shapes for line in shapes[name].trends()]
     undated = [line for line in lines if "calendar" not in line.parts]
     # A steady fall and a long delay can each pass for the other, so each has a search of its own.
-    fit = _best([search(offered, lines), search(offered + slow, undated)])
+    fit = best_fit([search(offered, lines), search(offered + slow, undated)])
     if months and any(term.kind in (ONE_OFF, STEP, BEND) for term in fit.terms):
         # An event or a drift must stand out from any swings. Lapses often have them, and deaths seldom do.
         doubt = chdtri(1, false_alarm * _SHARES[SWING]) if is_mortality else 0
-        swings = [_swings(months, scatter, size, doubt) for size in _SWING_SIZES]
-        start = _best(model.fit([*each, *trends]) for each in swings for trends in (undated, lines))
+        swings = _swings(months, scatter, doubt)
+        start = best_fit(model.fit([*each, *trends]) for each in swings for trends in (undated, lines))
         events = [term for term in fit.terms if term not in lines]
         beside = [term for term in model.search(lambda _: ([], events), start.terms).terms if not term.spread]
-        swinging = _best(model.fit([*each, *beside]) for each in swings)
+        swinging = best_fit(model.fit([*each, *beside]) for each in swings)
         passing = np.any([term.parts["calendar"] for term in fit.terms if term.kind == ONE_OFF], axis=0)
-        fit = swinging if passing.mean() > MOST_PASSING else _best([fit, swinging])
+        fit = swinging if passing.mean() > MOST_PASSING else best_fit([fit, swinging])
     return list(zip(fit.terms, fit.coefficients[1:]))
 
 
-def _best(fits: Iterable[Fit]) -> Fit:
-    return max(fits, key=lambda fit: fit.merit)
-
-
-def _swings(months: Shapes, scatter: float, size: float, penalty: float) -> list[Term]:
-    """The main waves of a level that wanders and comes back, with a correlation of 1/e after a year.
+def _swings(months: Shapes, scatter: float, penalty: float) -> list[list[Term]]:
+    """For each size: the main waves of a level that wanders, with a correlation of 1/e after a year.
 
     They are random effects, and together pay for their freedom as in Laplace's method.
     """
-    dates, claims = months.centres, months.weight / scatter
+    dates, options = months.centres, []
     variances, waves = np.linalg.eigh(np.exp(-np.abs(dates - dates[:, None])))
     waves = (waves * np.sqrt(variances)).T[-min(round(2 * np.ptp(dates)) + 1, _MOST_WAVES) :]
-    penalty += np.linalg.slogdet(np.eye(len(waves)) + size**2 * (waves * claims) @ waves.T)[1]
-    return [Term(SWING, {"calendar": wave}, penalty / len(waves), size) for wave in waves]
+    information = (waves * months.weight / scatter) @ waves.T
+    for size in _SWING_SIZES:
+        total = penalty + np.linalg.slogdet(np.eye(len(waves)) + size**2 * information)[1]
+        options.append([Term(SWING, {"calendar": wave}, total / len(waves), size) for wave in waves])
+    return options
 
 
 def _scatter(cells: Cells) -> float:

@@ -4,7 +4,7 @@ Terms enter one at a time. Each must save more deviance than chance would, allow
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -99,6 +99,11 @@ class Fit:
         return [each for each in self.terms if each is not term]
 
 
+def best_fit(fits: Iterable[Fit]) -> Fit:
+    """Of equals, the first."""
+    return max(fits, key=lambda fit: fit.merit)
+
+
 # What a search may add to a fit: families of rivals, and single terms that have their penalty already.
 Offers = Callable[[Fit], tuple[list[Family], list[Term]]]
 
@@ -163,7 +168,7 @@ class Model:
                 if {*whole.parts} == {*within.parts} - {name} and np.isin(part, (0, 1)).all():
                     rest = replace(within, parts=within.parts | {name: 1 - part})
                     simpler.append(self.fit([rest if t is within else t for t in fit.without(whole)]))
-        best = max([fit, *simpler], key=lambda each: each.merit)
+        best = best_fit([fit, *simpler])
         return fit if best is fit else self._untangled(best)
 
     def _grown(self, fit: Fit, offers: Offers) -> Fit:
@@ -187,7 +192,7 @@ class Model:
         for margin, family, term in sorted(hopes, key=lambda hope: -hope[0])[:_FITTED]:
             if margin > -3 and (larger := self.fit([*fit.terms, term])).coefficients[-1] < family.highest:
                 tried.append(larger)
-        return max([fit, *tried], key=lambda each: each.merit)
+        return best_fit([fit, *tried])
 
     def _best_of(self, family: Family, fit: Fit, sums: np.ndarray) -> tuple[float, Family, Term]:
         """By score tests, net of what the terms of `fit` could mimic. With its margin over its penalty."""

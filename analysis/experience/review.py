@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from analysis.bins.columns import deviance
+from analysis.bins.columns import binomial_share, deviance
 from analysis.bins.scope import Scope
 from analysis.experience.averaging import Averaging, Weighed
 from analysis.experience.cells import ISSUE_YEAR, Cells, combinations
@@ -183,7 +183,7 @@ class Review:
         volume, sums = max(claims, expected), self.cells.sums
         # Where claims swing, a few years tell little of the usual level, however many claims they have.
         credibility = volume / (volume + (1 + volume * self.screening.swing_variance) / TYPICAL_MISS**2)
-        binomial = max(sums["variance"].sum() / sums["expected"].sum(), 0.05)
+        binomial = binomial_share(sums["variance"].sum(), sums["expected"].sum())
         blended = max(round(1 + credibility * (claims / expected - 1), 2), 0.01)
 
         def differs_from(level: float) -> bool:

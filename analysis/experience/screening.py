@@ -81,6 +81,7 @@ class Screening:
     is_mortality: bool
     # The dates at which the level changed for good.
     changes: list[float]
+    # Each month's season and swing, which the review expects.
     season: RateTable = ALL_ONES
     # The variance that swings give to the level of the whole study, however many claims it has.
     swing_variance: float = 0.0

@@ -80,7 +80,7 @@ CELLS = Table(
         "expected": Private("The claims that the basis expects; with no basis, the graduated base table"),
         "variance": Private("Their variance, if each policy claimed by itself"),
         "lives": Private("The claims as the model counts them, which is by lives"),
-        "expected_lives": Private("The same for those expected, allowing for any season"),
+        "expected_lives": Private("The same for those expected, allowing for any season or swing"),
         "claim_amount": Private(AMOUNTS["claim_amount"].meaning),
         "expected_amount": Private("The amount that is expected"),
         "amount_variance": Private("Its variance, if each policy claimed by itself"),

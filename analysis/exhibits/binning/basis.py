@@ -17,7 +17,7 @@ from analysis.exhibits.section import Section, constants_of
 from analysis.exhibits.style import BLUE, GREY, INK, ORANGE, cut_short, look, plain_years, rate_axis
 from analysis.exhibits.table import Table
 from analysis.exhibits.text import Said, Text, listing, opening, percent, sentences, shown, spelled, when
-from analysis.experience import adjustments, averaging, model, review, screening, shapes
+from analysis.experience import adjustments, averaging, events, model, review, screening, shapes
 from analysis.experience.events import LATE, ONE_OFF
 from analysis.experience.graduation import reading
 from analysis.experience.proposal import Proposal
@@ -71,7 +71,7 @@ def outside(fit: BasisFit, view: Shown) -> Said:
 @section.facts("review")
 def review_facts(results: BinningResults, view: Shown) -> dict[str, Any]:
     """With every constant that decides a finding."""
-    return constants_of(adjustments, averaging, model, reading, review, screening, shapes) | {
+    return constants_of(adjustments, averaging, events, model, reading, review, screening, shapes) | {
         "sets_aside": bool(set_aside(view)),
         "materiality": f"{100 * view.settings.materiality:g}%",
         "false_alarm": f"{100 * view.settings.false_alarm:g}%",
